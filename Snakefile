@@ -1,0 +1,47 @@
+import sys
+from pathlib import Path
+
+from snakemake.settings.types import DeploymentMethod
+from snakemake.utils import min_version
+
+min_version("9.27")
+HERE = Path(workflow.basedir)
+sys.path.insert(0, str(HERE / "src"))
+
+from acnegrade.workflow.session import Session
+from acnegrade.workflow.targets import targets
+
+
+configfile: HERE / "config.yaml"
+
+
+session = Session(config, DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method)
+study, settings = session.study, session.study.settings
+shell.prefix("{session.shell_prefix}")
+ENVIRONMENT = str(HERE / "envs" / session.environment)
+TARGETS = targets(study)
+
+
+include: "rules/targets.smk"
+include: "rules/cohorts.smk"
+include: "rules/weights.smk"
+include: "rules/audit.smk"
+include: "rules/features.smk"
+include: "rules/detection.smk"
+include: "rules/training.smk"
+include: "rules/results.smk"
+
+
+rule report:
+    """Everything, ending in the HTML report."""
+    default_target: True
+    input:
+        study.path("report"),
+
+
+onsuccess:
+    session.print_result()
+
+
+onerror:
+    session.print_failure()

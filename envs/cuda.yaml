@@ -1,0 +1,26 @@
+# For GPU jobs. Conda picks a CPU build of torch on a login node, which has no GPU; PyPI's Linux
+# build always has CUDA. So everything comes from pip here.
+channels:
+  - conda-forge
+dependencies:
+  - python =3.11
+  - pip
+  - pip:
+      - filelock>=3.12
+      - huggingface_hub>=1.0
+      - jinja2>=3.1
+      - matplotlib>=3.9
+      - numcodecs>=0.15
+      - numpy>=2.0
+      - opencv-python-headless>=4.10
+      - pillow>=11.0
+      - pyarrow>=17
+      - pydantic>=2.9
+      - safetensors>=0.4
+      - scipy>=1.13
+      - timm>=1.0.20
+      - torch>=2.6
+      - torchvision>=0.21
+      - typer>=0.16
+      - ultralytics-opencv-headless>=8.4.25,<8.5
+      - zarr>=3.1,<4

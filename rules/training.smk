@@ -1,0 +1,113 @@
+rule train_global_head:
+    """The global head, for every seed."""
+    input:
+        labels=lambda w: study.of_cohort("labels", w.model),
+        splits=lambda w: study.of_cohort("splits", w.model),
+        faces=lambda w: study.faces(w.model),
+    output:
+        study.path("global_heads"),
+    log:
+        study.log("global_head/{model}/{fold}"),
+    benchmark:
+        study.benchmark("global_head/{model}/{fold}")
+    conda:
+        ENVIRONMENT
+    threads: 1
+    resources:
+        mem_mb=2000,
+        runtime=60,
+        gpu=session.gpus,
+    params:
+        settings=lambda w: settings.global_head(w.model, w.fold),
+    shell:
+        "acnegrade stage --threads {threads} global-head --settings {params.settings:q} "
+        "--labels {input.labels:q} --splits {input.splits:q} --faces {input.faces:q} "
+        "--out {output:q} 2> {log:q}"
+
+
+rule run_global:
+    """The global head's own predictions."""
+    input:
+        splits=lambda w: study.of_cohort("splits", w.model),
+        faces=lambda w: study.faces(w.model),
+        heads=lambda w: study.global_heads(w.model, w.fold),
+    output:
+        study.path("predictions"),
+    log:
+        study.log("global/{model}/{fold}"),
+    benchmark:
+        study.benchmark("global/{model}/{fold}")
+    wildcard_constraints:
+        model=study.pattern_of("global"),
+    conda:
+        ENVIRONMENT
+    threads: 1
+    resources:
+        mem_mb=2000,
+        runtime=10,
+        gpu=session.gpus,
+    params:
+        settings=lambda w: settings.model(w.model, w.fold),
+    shell:
+        "acnegrade stage --threads {threads} global-model --settings {params.settings:q} "
+        "--splits {input.splits:q} --faces {input.faces:q} --heads {input.heads:q} "
+        "--out {output:q} 2> {log:q}"
+
+
+rule run_count_rule:
+    """The grade that the number of boxes implies."""
+    input:
+        splits=lambda w: study.of_cohort("splits", w.model),
+        boxes=lambda w: study.boxes(w.model, w.fold),
+    output:
+        study.path("predictions"),
+    log:
+        study.log("count_rule/{model}/{fold}"),
+    benchmark:
+        study.benchmark("count_rule/{model}/{fold}")
+    wildcard_constraints:
+        model=study.pattern_of("count_rule"),
+    conda:
+        ENVIRONMENT
+    threads: 1
+    resources:
+        mem_mb=2000,
+        runtime=10,
+    params:
+        settings=lambda w: settings.model(w.model, w.fold),
+    shell:
+        "acnegrade stage --threads {threads} count-rule --settings {params.settings:q} "
+        "--splits {input.splits:q} --boxes {input.boxes:q} --out {output:q} 2> {log:q}"
+
+
+rule run_lens_grf:
+    """The Set Transformer and gated fusion, for every seed, and their predictions."""
+    input:
+        labels=lambda w: study.of_cohort("labels", w.model),
+        splits=lambda w: study.of_cohort("splits", w.model),
+        faces=lambda w: study.faces(w.model),
+        lesions=lambda w: study.lesions(w.model, w.fold),
+        anchor=lambda w: study.global_heads(w.model, w.fold),
+    output:
+        heads=study.path("fusion_heads"),
+        predictions=study.path("predictions"),
+    log:
+        study.log("lens_grf/{model}/{fold}"),
+    benchmark:
+        study.benchmark("lens_grf/{model}/{fold}")
+    wildcard_constraints:
+        model=study.pattern_of("lens_grf"),
+    conda:
+        ENVIRONMENT
+    threads: 1
+    resources:
+        mem_mb=2000,
+        runtime=120,
+        gpu=session.gpus,
+    params:
+        settings=lambda w: settings.model(w.model, w.fold),
+    shell:
+        "acnegrade stage --threads {threads} lens-grf --settings {params.settings:q} "
+        "--labels {input.labels:q} --splits {input.splits:q} --faces {input.faces:q} "
+        "--lesions {input.lesions:q} --anchor {input.anchor:q} --heads {output.heads:q} "
+        "--out {output.predictions:q} 2> {log:q}"

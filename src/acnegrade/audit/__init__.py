@@ -1,0 +1,1 @@
+"""Checks of the data that limit what results mean."""

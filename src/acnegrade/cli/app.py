@@ -1,0 +1,48 @@
+"""The `acnegrade` command."""
+
+import logging
+import sys
+from typing import Annotated
+
+import typer
+
+from acnegrade import __version__
+from acnegrade.cli import feature_stages, input_stages, model_stages, result_stages
+from acnegrade.cli.options import stage_options
+from acnegrade.errors import PREFIX, UserError
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+stage = typer.Typer(callback=stage_options, no_args_is_help=True)
+for module in (input_stages, feature_stages, model_stages, result_stages):
+    stage.add_typer(module.app)
+app.add_typer(stage, name="stage")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Grade acne from facial photos, and evaluate graders honestly."""
+
+
+def main() -> None:
+    log = logging.getLogger("acnegrade")
+    log.addHandler(logging.StreamHandler())
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        app(prog_name="acnegrade")
+    except UserError as error:
+        sys.exit(f"{PREFIX}{error}")
+    except OSError as error:
+        if error.strerror is None:
+            raise
+        sys.exit(f"{PREFIX}{error.filename or 'A file operation failed'}: {error.strerror}.")

@@ -1,0 +1,1 @@
+"""Reading photos, labels and boxes; splits; the demo generator."""

@@ -1,0 +1,1 @@
+"""A synthetic cohort, drawn from a seed."""

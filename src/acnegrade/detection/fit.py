@@ -1,0 +1,75 @@
+"""One Ultralytics training, which picks up from its last epoch if it was stopped."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from acnegrade.config.jobs import DetectorJob
+from acnegrade.detection.yolo import open_model
+from acnegrade.progress import Progress
+from acnegrade.runtime import Runtime
+
+log = logging.getLogger(__name__)
+
+# Colour is what tells a lesion from a mole, and size is evidence too, so both vary less than usual.
+AUGMENTATION = {"hsv_h": 0.01, "hsv_s": 0.3, "hsv_v": 0.3, "scale": 0.2}
+
+
+def fit(job: DetectorJob, first: Path, data: Path, folder: Path, runtime: Runtime) -> Path:
+    """Train in `folder`, and return the checkpoint of the last epoch."""
+    device = runtime.torch_device()
+    settings = job.training
+    last, saved = folder / "weights/last.pt", folder / "resume.pt"
+    resume = saved.exists()
+    model = open_model(saved if resume else first)
+    start = next(model.model.parameters()).detach().float().clone()
+    if resume:
+        log.info("detector: resuming after epoch %d", model.ckpt["epoch"] + 1)
+
+    def on_start(trainer: Any) -> None:
+        runtime.torch_device()
+        if not torch.equal(next(trainer.model.parameters()).cpu(), start):
+            raise RuntimeError("Ultralytics dropped the weights that training was to start from.")
+        trainer.model.to(memory_format=torch.channels_last)
+        steps = (trainer.epochs - trainer.start_epoch) * len(trainer.train_loader)
+        progress = Progress("detector training steps", steps)
+        trainer.add_callback("on_train_batch_end", lambda _: progress.advance())
+
+    def on_save(trainer: Any) -> None:
+        losses = trainer.label_loss_items(trainer.tloss)
+        log.info("detector: epoch %d of %d, %s", trainer.epoch + 1, trainer.epochs, losses)
+        if trainer.epoch + 1 < trainer.epochs:
+            last.replace(saved)  # it writes in place, so a kill could leave half of last.pt
+
+    model.add_callback("on_train_start", on_start)
+    model.add_callback("on_model_save", on_save)
+    model.train(
+        data=str(data),
+        project=str(folder.parent),
+        name=folder.name,
+        save_dir=str(folder),
+        exist_ok=True,
+        resume=resume,
+        device=device.type,
+        workers=runtime.threads,
+        amp=device.type == "cuda",
+        imgsz=settings.tile or job.image_size,
+        epochs=settings.epochs,
+        batch=settings.batch,
+        nbs=settings.batch,
+        seed=settings.seed,
+        optimizer="AdamW",
+        lr0=settings.learning_rate,
+        cos_lr=True,
+        warmup_epochs=settings.epochs / 20,
+        warmup_bias_lr=0.0,
+        mosaic=settings.mosaic,
+        close_mosaic=settings.epochs // 10,
+        val=False,
+        patience=0,
+        plots=False,
+        **AUGMENTATION,
+    )
+    return last

@@ -1,0 +1,31 @@
+"""The error that users are meant to read."""
+
+from collections.abc import Sequence
+
+PREFIX = "acnegrade stopped: "
+
+
+class UserError(Exception):
+    """A fault in the input or the set-up. It is shown as its message, with no traceback."""
+
+
+def some(names: Sequence[str], most: int = 5) -> str:
+    """The first few names, and how many more there are."""
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def raise_all(problems: Sequence[str], most: int = 20) -> None:
+    """Raise one error that lists the problems, if there are any."""
+    if len(problems) == 1:
+        raise UserError(problems[0])
+    if problems:
+        lines = [f"{len(problems)} problems:", *problems[:most]]
+        if len(problems) > most:
+            lines.append(f"... and {len(problems) - most} more")
+        raise UserError("\n  ".join(lines))
+
+
+def first_line(error: BaseException) -> str:
+    """A library's error, cut to what fits in one of our messages."""
+    return str(error).strip().partition("\n")[0][:200] or type(error).__name__

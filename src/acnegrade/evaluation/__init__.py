@@ -1,0 +1,1 @@
+"""Metrics, intervals and tests. They read predictions and labels only."""

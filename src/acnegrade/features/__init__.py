@@ -1,0 +1,1 @@
+"""Skin masks, frozen encoders, and the embeddings that they give."""

@@ -1,0 +1,79 @@
+"""A frozen timm model that turns images into vectors."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import timm
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from acnegrade.cohorts.photos import Pixels
+from acnegrade.errors import UserError, some
+
+BATCH_PIXELS = {"cpu": 8 * 224**2, "cuda": 64 * 224**2}
+
+
+def build_network(description: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> nn.Module:
+    """The model without its classifier. Weights that do not fit it exactly are an error."""
+    arguments = {**description["arguments"], "num_classes": 0}
+    if "norm_eps" in arguments:
+        arguments["norm_layer"] = partial(nn.LayerNorm, eps=arguments.pop("norm_eps"))
+    network: Any = timm.create_model(description["architecture"], pretrained=False, **arguments)
+    classifier = network.pretrained_cfg.get("classifier") or ()
+    layers = [classifier] if isinstance(classifier, str) else classifier
+    dropped = tuple(f"{layer}." for layer in layers)
+    expected = {name: tensor.shape for name, tensor in network.state_dict().items()}
+    given = {n: t for n, t in tensors.items() if n in expected or not n.startswith(dropped)}
+    misfits = [
+        name
+        for name in sorted(expected.keys() | given.keys())
+        if (name not in given or given[name].shape != expected.get(name))
+        and not name.endswith("num_batches_tracked")
+    ]
+    if misfits:
+        raise UserError(
+            f"The weights `{description['source']}` do not fit {description['architecture']}: "
+            f"they differ in {some(misfits, most=3)}. Check `architecture`."
+        )
+    network.load_state_dict(given, strict=False)
+    return network.eval()  # type: ignore[no-any-return]
+
+
+class Encoder:
+    def __init__(
+        self,
+        description: Mapping[str, Any],
+        tensors: Mapping[str, Tensor],
+        size: int,
+        device: torch.device,
+    ) -> None:
+        network: Any = build_network(description, tensors)
+        if hasattr(network, "set_input_size"):
+            network.set_input_size(img_size=(size, size))
+        elif network.pretrained_cfg.get("fixed_input_size"):
+            native = network.pretrained_cfg["input_size"][-1]
+            if size != native:
+                raise UserError(f"The encoder `{description['source']}` needs `size: {native}`.")
+        self._network = network.to(device, memory_format=torch.channels_last)
+        self._mean = torch.tensor(description["mean"], device=device).view(3, 1, 1)
+        self._std = torch.tensor(description["std"], device=device).view(3, 1, 1)
+        self._source = description["source"]
+        self._batch = max(1, BATCH_PIXELS[device.type] // size**2)
+
+    def embed(self, images: Iterable[Pixels]) -> Iterator[NDArray[np.float16]]:
+        """Each image's pooled features: for a ViT, its CLS token."""
+        remaining = iter(images)
+        while batch := list(islice(remaining, self._batch)):
+            yield from self._embed_batch(np.stack(batch))
+
+    @torch.inference_mode()
+    def _embed_batch(self, batch: NDArray[np.uint8]) -> NDArray[np.float16]:
+        pixels = torch.from_numpy(batch).to(self._mean.device).permute(0, 3, 1, 2)
+        features: Tensor = self._network((pixels / 255 - self._mean) / self._std).half().cpu()
+        if not features.isfinite().all():
+            raise UserError(f"The encoder `{self._source}` gives values that fp16 cannot hold.")
+        return features.numpy()

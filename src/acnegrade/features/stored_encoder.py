@@ -1,0 +1,35 @@
+"""An encoder as the weights stage left it. Torch is imported only if it has to run."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from acnegrade.runtime import Runtime
+from acnegrade.store.hub import WEIGHTS_FILE
+from acnegrade.store.records import Record, read_record
+
+if TYPE_CHECKING:
+    from acnegrade.features.encoder import Encoder
+
+DESCRIPTION_FILE = "encoder.json"
+
+
+class StoredEncoder:
+    def __init__(self, folder: Path, size: int) -> None:
+        self._folder = folder
+        self._size = size
+        self._description = read_record(folder / DESCRIPTION_FILE, "encoder")
+        self.width: int = self._description["width"]
+
+    @property
+    def recipe(self) -> Record:
+        """All that decides an embedding. Where the weights came from does not."""
+        names = ("sha256", "architecture", "arguments", "mean", "std")
+        return {"size": self._size, **{name: self._description[name] for name in names}}
+
+    def load(self, runtime: Runtime) -> "Encoder":
+        from acnegrade.features.encoder import Encoder
+        from acnegrade.store.weights import read_tensors
+
+        device = runtime.torch_device()
+        tensors = read_tensors(self._folder / WEIGHTS_FILE)
+        return Encoder(self._description, tensors, self._size, device)

@@ -1,0 +1,52 @@
+"""A ViT saved by the transformers library, renamed for timm's VisionTransformer."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+BLOCK_NAMES = {
+    "layernorm_before": "norm1",
+    "attention.output.dense": "attn.proj",
+    "layernorm_after": "norm2",
+    "intermediate.dense": "mlp.fc1",
+    "output.dense": "mlp.fc2",
+}
+
+
+def timm_arguments(config: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        "img_size": config["image_size"],
+        "patch_size": config["patch_size"],
+        "embed_dim": config["hidden_size"],
+        "depth": config["num_hidden_layers"],
+        "num_heads": config["num_attention_heads"],
+        "mlp_ratio": config["intermediate_size"] / config["hidden_size"],
+        "act_layer": config["hidden_act"],
+        "norm_eps": config["layer_norm_eps"],
+    }
+
+
+def timm_tensors(tensors: Mapping[str, Tensor], depth: int) -> dict[str, Tensor]:
+    source = {name.removeprefix("vit."): tensor for name, tensor in tensors.items()}
+    renamed = {
+        "cls_token": source["embeddings.cls_token"],
+        "pos_embed": source["embeddings.position_embeddings"],
+    }
+    for part in ("weight", "bias"):
+        renamed[f"patch_embed.proj.{part}"] = source[
+            f"embeddings.patch_embeddings.projection.{part}"
+        ]
+        renamed[f"norm.{part}"] = source[f"layernorm.{part}"]
+        for block in range(depth):
+            theirs, ours = f"encoder.layer.{block}", f"blocks.{block}"
+            for old, new in BLOCK_NAMES.items():
+                renamed[f"{ours}.{new}.{part}"] = source[f"{theirs}.{old}.{part}"]
+            renamed[f"{ours}.attn.qkv.{part}"] = torch.cat(
+                [
+                    source[f"{theirs}.attention.attention.{role}.{part}"]
+                    for role in ("query", "key", "value")
+                ]
+            )
+    return renamed

@@ -1,0 +1,62 @@
+"""Finding files and telling whether they changed."""
+
+import hashlib
+import json
+import os
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+from acnegrade.errors import UserError
+
+PHOTO_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"})
+
+
+def find_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
+    """The files below a folder that have one of these suffixes, sorted. Hidden ones are skipped."""
+    if not folder.is_dir():
+        raise UserError(f"{folder}: no such folder.")
+
+    def refuse(error: OSError) -> None:
+        raise UserError(f"{error.filename}: cannot be listed ({error.strerror}).")
+
+    found: list[Path] = []
+    visited: set[Path] = set()
+    for parent, subfolders, names in os.walk(folder, onerror=refuse, followlinks=True):
+        here = Path(parent)
+        if here.resolve() in visited:  # links can lead in a circle
+            subfolders.clear()
+            continue
+        visited.add(here.resolve())
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+        files = (here / name for name in names if not name.startswith("."))
+        found += [file for file in files if file.suffix.lower() in suffixes]
+    return sorted(found)
+
+
+def digest(value: object) -> str:
+    """The SHA-256 of a JSON value, whatever the order of its keys."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def seed_from(*parts: object) -> int:
+    """A 64-bit seed that depends on these JSON values and nothing else."""
+    return int(digest(parts)[:16], 16)
+
+
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def stamp(path: Path) -> tuple[int, int, int]:
+    """What changes when a file is edited or replaced, even by a copy that keeps size and date."""
+    try:
+        status = path.stat()
+    except OSError as error:
+        raise UserError(f"{path}: cannot be read ({error.strerror}).") from error
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def fingerprint(paths: Iterable[Path]) -> str:
+    """A digest of files' names and stamps, made without reading them."""
+    return digest([(str(path), stamp(path)) for path in paths])

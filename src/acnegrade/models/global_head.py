@@ -1,0 +1,30 @@
+"""The global branch: a grade from the whole face's embedding."""
+
+import torch
+from torch import Tensor, nn
+
+from acnegrade.config.schema import GlobalHeadSettings
+
+
+class GlobalHead(nn.Module):
+    def __init__(self, face_width: int, grades: int, settings: GlobalHeadSettings) -> None:
+        super().__init__()
+        self.project = nn.Sequential(
+            nn.LayerNorm(face_width),
+            nn.Linear(face_width, settings.width),
+            nn.GELU(),
+            nn.Dropout(settings.dropout),
+        )
+        self.classify = nn.Linear(settings.width, grades)
+
+    def forward(self, face: Tensor) -> tuple[Tensor, Tensor]:
+        """(batch, face width) -> h_g (batch, width) and z_g (batch, grades)."""
+        hidden = self.project(face)
+        return hidden, self.classify(hidden)
+
+
+def uncertainty(probabilities: Tensor) -> Tensor:
+    """u_g: the two largest probabilities, their margin and the entropy. -> (batch, 4)"""
+    first, second = probabilities.topk(2).values.unbind(-1)
+    entropy = -(probabilities * (probabilities + 1e-8).log()).sum(-1)
+    return torch.stack([first, second, first - second, entropy], -1)

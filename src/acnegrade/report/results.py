@@ -1,0 +1,91 @@
+"""Gathers what the stages found out about each cohort."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+from acnegrade.config.schema import Detector
+from acnegrade.store.records import Record, read_record
+from acnegrade.store.tables import read_table
+from acnegrade.workflow.study import Study
+
+
+@dataclass(frozen=True)
+class MaskSummary:
+    name: str
+    median_coverage: float
+    flagged: list[str]
+    lesions: int
+    lesions_kept: int
+
+
+@dataclass(frozen=True)
+class DetectorSummary:
+    name: str
+    fold: int
+    settings: Detector
+    scores: Record
+
+
+@dataclass(frozen=True)
+class CohortResults:
+    name: str
+    intake: Record
+    audit: Record
+    statistics: Record
+    masks: list[MaskSummary]
+    detectors: list[DetectorSummary]
+    fused: bool
+
+
+def gather(study: Study, cohort: str) -> CohortResults:
+    def record(kind: str, **names: object) -> Record:
+        return read_record(Path(study.path(kind, cohort=cohort, **names)), kind)
+
+    return CohortResults(
+        name=cohort,
+        intake=record("intake"),
+        audit=record("audit"),
+        statistics=record("statistics"),
+        masks=[
+            _mask_summary(mask, Path(study.path("mask_quality", cohort=cohort, mask=mask)))
+            for its_cohort, mask in study.mask_runs()
+            if its_cohort == cohort
+        ],
+        detectors=[
+            DetectorSummary(
+                name,
+                fold,
+                study.config.detectors[name],
+                record("detector_scores", detector=name, fold=fold),
+            )
+            for its_cohort, name, fold in study.detector_runs()
+            if its_cohort == cohort
+        ],
+        fused=any(m.kind == "lens_grf" and m.cohort == cohort for m in study.models.values()),
+    )
+
+
+def weights_used(study: Study) -> list[tuple[str, str, str]]:
+    """The name, source and hash of every encoder, and of each detector's first weights."""
+    used = []
+    for name in study.encoders():
+        folder = Path(study.path("encoder_weights", encoder=name))
+        record = read_record(folder / "encoder.json", "encoder")
+        used.append((name, record["source"], record["sha256"]))
+    for name in dict.fromkeys(name for _, name, _ in study.detector_runs()):
+        folder = Path(study.path("detector_weights", detector=name))
+        record = read_record(folder / "detector.json", "detector")
+        used.append((name, record["source"], record["identity"]))
+    return used
+
+
+def _mask_summary(name: str, table: Path) -> MaskSummary:
+    rows = read_table(table, "mask_quality")
+    return MaskSummary(
+        name,
+        median_coverage=median(row["coverage"] for row in rows),
+        flagged=[row["photo"] for row in rows if row["little_skin"]],
+        lesions=sum(row["lesions"] or 0 for row in rows),
+        lesions_kept=sum(row["lesions_kept"] or 0 for row in rows),
+    )

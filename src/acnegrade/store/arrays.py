@@ -1,0 +1,72 @@
+"""Zarr stores with a row for each photo: masks, face embeddings and lesion sets."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+from numpy.typing import DTypeLike, NDArray
+from zarr.codecs import ZstdCodec
+
+from acnegrade.store.atomic import published
+from acnegrade.store.records import check_stamp, stamped
+
+COMPRESSION = ZstdCodec(level=3, checksum=True)
+CHUNK_BYTES = 2**18
+SHARD_BYTES = 2**26
+
+
+def write_arrays(
+    path: Path,
+    kind: str,
+    photos: Sequence[str],
+    rows: Iterable[Mapping[str, NDArray[Any]]],
+    **facts: Any,
+) -> None:
+    """Write one mapping of arrays for each photo. Memory holds about one shard at a time."""
+    remaining = iter(rows)
+    block = [next(remaining)]
+    row_bytes = sum(value.nbytes for value in block[0].values())
+    chunk = min(max(1, CHUNK_BYTES // row_bytes), len(photos))
+    shard = chunk * math.ceil(min(max(1, SHARD_BYTES // row_bytes), len(photos)) / chunk)
+    with published(path) as draft:
+        attributes = stamped(kind, {"photos": list(photos), **facts})
+        group = zarr.create_group(draft, attributes=attributes)
+
+        def create(name: str, shape: tuple[int, ...], dtype: DTypeLike) -> Any:
+            return group.create_array(
+                name,
+                shape=(len(photos), *shape),
+                chunks=(chunk, *shape),
+                shards=(shard, *shape),
+                dtype=np.dtype(dtype),
+                compressors=COMPRESSION,
+            )
+
+        arrays = {name: create(name, value.shape, value.dtype) for name, value in block[0].items()}
+        for start in range(0, len(photos), shard):
+            block += islice(remaining, shard - len(block))
+            assert len(block) == min(shard, len(photos) - start)
+            for name, array in arrays.items():
+                array[start : start + len(block)] = np.stack([row[name] for row in block])
+            block = []
+
+
+class Arrays:
+    """An open store. Rows are asked for by photo."""
+
+    def __init__(self, path: Path, kind: str) -> None:
+        group = zarr.open_group(path, mode="r")
+        self.facts = check_stamp(path, kind, group.attrs.asdict())
+        self.rows: dict[str, int] = {photo: row for row, photo in enumerate(self.facts["photos"])}
+        self._arrays = dict(group.arrays())
+
+    def one(self, name: str, photo: str) -> NDArray[Any]:
+        return np.asarray(self._arrays[name][self.rows[photo]])
+
+    def many(self, name: str, photos: Sequence[str]) -> NDArray[Any]:
+        """One bulk read, which is far faster than a read for each row."""
+        return np.asarray(self._arrays[name][:])[[self.rows[photo] for photo in photos]]

@@ -1,0 +1,33 @@
+"""Finding a pretrained model's files, on disk or on the Hugging Face Hub."""
+
+from pathlib import Path
+
+from acnegrade.config.weights import local_encoder
+from acnegrade.errors import UserError, first_line
+
+WEIGHTS_FILE = "model.safetensors"
+
+
+def model_file(weights: str, name: str) -> Path | None:
+    """One file of the model that `weights` names, or None if it is a bare file without that one."""
+    local = local_encoder(weights)
+    if local is None:
+        return _download(weights, name)
+    if local.is_file():
+        return local if name == WEIGHTS_FILE else None
+    if not (local / name).is_file():
+        raise UserError(f"{local / name}: no such file.")
+    return local / name
+
+
+def _download(weights: str, name: str) -> Path:
+    from huggingface_hub import hf_hub_download
+
+    repository, _, revision = weights.partition("@")
+    try:
+        return Path(hf_hub_download(repository, name, revision=revision or None))
+    except Exception as error:  # its HTTP client's errors have no common base
+        raise UserError(
+            f"Cannot get the weights `{weights}` from the Hugging Face Hub ({first_line(error)}). "
+            "Check the name and the network, or give the path of a local copy."
+        ) from error

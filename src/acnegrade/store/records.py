@@ -1,0 +1,40 @@
+"""The format stamp that every stored file carries, and small results kept as JSON."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from acnegrade.errors import UserError, first_line
+from acnegrade.store.atomic import published
+from acnegrade.versions import FORMATS
+
+Record = dict[str, Any]
+
+
+def stamped(kind: str, values: Mapping[str, Any]) -> Record:
+    return {"format": kind, "format_version": FORMATS[kind], **values}
+
+
+def check_stamp(path: Path, kind: str, record: Mapping[str, Any]) -> Record:
+    if record.get("format") != kind:
+        raise UserError(f"{path}: not an acnegrade `{kind}` file.")
+    if record["format_version"] > FORMATS[kind]:
+        raise UserError(
+            f"{path}: format version {record['format_version']} is newer than this acnegrade "
+            f"reads ({FORMATS[kind]}). Upgrade acnegrade."
+        )
+    return dict(record)
+
+
+def write_record(path: Path, kind: str, values: Mapping[str, Any]) -> None:
+    with published(path) as draft:
+        text = json.dumps(stamped(kind, values), indent=1, ensure_ascii=False, allow_nan=False)
+        draft.write_text(text + "\n", encoding="utf-8")
+
+
+def read_record(path: Path, kind: str) -> Record:
+    try:
+        return check_stamp(path, kind, json.loads(path.read_text(encoding="utf-8")))
+    except ValueError as error:
+        raise UserError(f"{path}: damaged ({first_line(error)}).") from error

@@ -1,0 +1,91 @@
+"""The Parquet tables that carry everything between stages."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from acnegrade.errors import UserError, first_line
+from acnegrade.store.atomic import published
+from acnegrade.store.records import Record, check_stamp, stamped
+
+BOX_COLUMNS = ("x0", "y0", "x1", "y1", "confidence")
+
+SCHEMAS = {
+    "photos": {
+        "photo": pa.string(),
+        "path": pa.string(),
+        "sha256": pa.string(),
+        "width": pa.int32(),
+        "height": pa.int32(),
+    },
+    "labels": {
+        "photo": pa.string(),
+        "subject": pa.string(),
+        "visit": pa.string(),
+        "view": pa.string(),
+        "grade": pa.int32(),
+        "count": pa.int32(),
+    },
+    "splits": {"photo": pa.string(), "fold": pa.int32(), "split": pa.string()},
+    "boxes": {
+        "photo": pa.string(),
+        "source": pa.string(),
+        **dict.fromkeys(BOX_COLUMNS, pa.float32()),
+        "lesion_type": pa.string(),
+    },
+    "predictions": {
+        "photo": pa.string(),
+        "model": pa.string(),
+        "fold": pa.int32(),
+        "seed": pa.int32(),
+        "split": pa.string(),
+        "probabilities": pa.list_(pa.float32()),
+        "grade": pa.int32(),
+        "count": pa.int32(),
+        "gate": pa.float32(),
+        "flags": pa.list_(pa.string()),
+    },
+    "mask_quality": {
+        "photo": pa.string(),
+        "coverage": pa.float32(),
+        "little_skin": pa.bool_(),
+        "lesions": pa.int32(),
+        "lesions_kept": pa.int32(),
+    },
+}
+
+
+def write_table(path: Path, kind: str, rows: Iterable[Mapping[str, Any]], **facts: Any) -> None:
+    """Write rows, and facts about the whole table. A column that a row lacks is null."""
+    metadata = {"acnegrade": json.dumps(stamped(kind, facts))}
+    table = pa.Table.from_pylist(list(rows), pa.schema(SCHEMAS[kind], metadata))
+    with published(path) as draft:
+        pq.write_table(table, draft, compression="zstd")
+
+
+def read_facts(path: Path, kind: str) -> Record:
+    try:
+        metadata = pq.read_schema(path).metadata or {}
+    except pa.ArrowInvalid as error:
+        raise UserError(f"{path}: damaged ({first_line(error)}).") from error
+    return check_stamp(path, kind, json.loads(metadata.get(b"acnegrade", "{}")))
+
+
+def read_table(path: Path, kind: str, columns: Sequence[str] | None = None) -> list[Record]:
+    read_facts(path, kind)
+    with pq.ParquetFile(path) as file:
+        rows: list[Record] = file.read(columns).to_pylist()
+    return rows
+
+
+def read_labels(path: Path) -> dict[str, Record]:
+    return {row["photo"]: row for row in read_table(path, "labels")}
+
+
+def read_splits(path: Path, fold: int) -> dict[str, str]:
+    """Each photo's split in one fold."""
+    return {row["photo"]: row["split"] for row in read_table(path, "splits") if row["fold"] == fold}

@@ -1,0 +1,1 @@
+"""Light heads, trained from the caches."""

@@ -1,0 +1,45 @@
+"""Versions of what is computed and of how it is stored."""
+
+# Raise a stage's number when a code change alters its results. Snakemake does not see Python
+# imports, so this is what makes it rerun the stage; the number is also part of the cache recipe.
+STAGES = {
+    "demo": 1,
+    "scan": 1,
+    "labels": 1,
+    "audit": 1,
+    "encoder_weights": 1,
+    "detector_weights": 1,
+    "masks": 1,
+    "mask_quality": 1,
+    "faces": 1,
+    "detector": 1,
+    "detections": 1,
+    "lesions": 1,
+    "global": 1,
+    "count_rule": 1,
+    "lens_grf": 1,
+    "detector_scores": 1,
+    "statistics": 1,
+    "report": 1,
+}
+
+# Raise a format's number when its layout changes, and keep reading the older ones.
+FORMATS = {
+    "cache": 1,
+    "photos": 1,
+    "labels": 1,
+    "splits": 1,
+    "boxes": 1,
+    "predictions": 1,
+    "mask_quality": 1,
+    "masks": 1,
+    "faces": 1,
+    "lesions": 1,
+    "intake": 1,
+    "audit": 1,
+    "encoder": 1,
+    "detector": 1,
+    "heads": 1,
+    "detector_scores": 1,
+    "statistics": 1,
+}

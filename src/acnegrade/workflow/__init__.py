@@ -1,0 +1,1 @@
+"""What the rules ask of the config. It loads with Snakemake alone installed."""

@@ -1,0 +1,160 @@
+"""A study: which results it needs, and the path of each."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TypeVar
+
+from acnegrade.config.schema import RATER, Config, Model
+from acnegrade.workflow.settings import JobSettings
+from acnegrade.workflow.sources import Source
+
+ALL_FOLDS = "all"  # stands for the fold in the path of a result that no fold changes
+
+# Below results/{study}/. The braces are Snakemake's wildcards.
+PATHS = {
+    "drawn": "cohorts/{cohort}/drawn",
+    "photos": "cohorts/{cohort}/photos.parquet",
+    "labels": "cohorts/{cohort}/labels.parquet",
+    "splits": "cohorts/{cohort}/splits.parquet",
+    "intake": "cohorts/{cohort}/intake.json",
+    "audit": "audit/{cohort}/leaks.json",
+    "encoder_weights": "weights/encoders/{encoder}",
+    "detector_weights": "weights/detectors/{detector}",
+    "masks": "features/{cohort}/masks/{mask}.zarr",
+    "mask_quality": "audit/{cohort}/masks/{mask}.parquet",
+    "faces": "features/{cohort}/faces/{encoder}/{mask}.zarr",
+    "detector": "detectors/{cohort}/{detector}/{fold}",
+    "rater_boxes": "boxes/{cohort}/rater.parquet",
+    "detections": "boxes/{cohort}/{detector}/{fold}.parquet",
+    "lesions": "features/{cohort}/lesions/{model}/{fold}.zarr",
+    "global_heads": "runs/{model}/{fold}/global.safetensors",
+    "fusion_heads": "runs/{model}/{fold}/fusion.safetensors",
+    "predictions": "runs/{model}/{fold}/predictions.parquet",
+    "detector_scores": "statistics/{cohort}/detectors/{detector}/{fold}.json",
+    "statistics": "statistics/{cohort}/models.json",
+    "report": "report.html",
+    "headline": "headline.txt",
+}
+
+T = TypeVar("T")
+
+
+class Study:
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.folder = config.results / config.study
+        self.settings = JobSettings(config)
+        self.models = {name: config.models[name] for name in config.run}
+        self.sources = {
+            name: Source(name, config, Path(self.path("drawn", cohort=name)))
+            for name in _unique(model.cohort for model in self.models.values())
+        }
+
+    def check(self) -> None:
+        """Look for the user's files, so that a wrong path is told before any job starts."""
+        for source in self.sources.values():
+            source.check()
+            _ = source.scan_settings, source.labels_settings
+        for encoder in self.encoders():
+            self.settings.encoder_weights(encoder)
+        for detector in _unique(name for _, name, _ in self.detector_runs()):
+            self.settings.detector_weights(detector)
+
+    def path(self, kind: str, **names: object) -> str:
+        """The path of a result or, with no names, its pattern."""
+        return str(self.folder / (PATHS[kind].format(**names) if names else PATHS[kind]))
+
+    def log(self, name: str) -> str:
+        return str(self.folder / "logs" / f"{name}.log")
+
+    def benchmark(self, name: str) -> str:
+        return str(self.folder / "benchmarks" / f"{name}.tsv")
+
+    # What one job reads
+
+    def drawn(self, cohort: str) -> list[str]:
+        return [self.path("drawn", cohort=cohort)] if self.config.cohorts[cohort].synthetic else []
+
+    def detector(self, cohort: str, detector: str, fold: str) -> str:
+        kind = "detector" if self.config.detectors[detector].train else "detector_weights"
+        return self.path(kind, cohort=cohort, detector=detector, fold=fold)
+
+    def of_cohort(self, kind: str, model: str) -> str:
+        return self.path(kind, cohort=self.models[model].cohort)
+
+    def faces(self, name: str) -> str:
+        model = self.models[name]
+        return self.path("faces", cohort=model.cohort, encoder=model.encoder, mask=model.mask)
+
+    def patch_weights(self, name: str) -> str:
+        return self.path("encoder_weights", encoder=self.models[name].patch_encoder)
+
+    def boxes(self, name: str, fold: object) -> str:
+        model = self.models[name]
+        if model.boxes == RATER:
+            return self.of_cohort("rater_boxes", name)
+        return self.detections(model.cohort, model.boxes, fold)
+
+    def detections(self, cohort: str, detector: str, fold: object) -> str:
+        fold = self._boxes_fold(detector, fold)
+        return self.path("detections", cohort=cohort, detector=detector, fold=fold)
+
+    def lesions(self, name: str, fold: object) -> str:
+        def recipe(other: str, model: Model) -> object:
+            inputs = model.kind, model.cohort, model.boxes, model.patch_encoder
+            return inputs, self.settings.lesions(other)
+
+        model = self.models[name]
+        fold = self._boxes_fold(model.boxes, fold)
+        return self.path("lesions", cohort=model.cohort, model=self._owner(name, recipe), fold=fold)
+
+    def global_heads(self, name: str, fold: str) -> str:
+        def recipe(other: str, model: Model) -> object:
+            return model.uses_faces, self.faces(other), self.settings.global_head(other, fold)
+
+        return self.path("global_heads", model=self._owner(name, recipe), fold=fold)
+
+    def _owner(self, name: str, recipe: Callable[[str, Model], object]) -> str:
+        """Models that need the same result share one, filed under the first of them in `run`."""
+        wanted = recipe(name, self.models[name])
+        return next(other for other, model in self.models.items() if recipe(other, model) == wanted)
+
+    def _boxes_fold(self, source: str, fold: object) -> object:
+        return fold if source != RATER and self.config.detectors[source].train else ALL_FOLDS
+
+    # What the whole study needs
+
+    def runs(self) -> list[tuple[str, Model, int]]:
+        return [
+            (name, model, fold)
+            for name, model in self.models.items()
+            for fold in self.config.cohorts[model.cohort].folds
+        ]
+
+    def detector_runs(self) -> list[tuple[str, str, int]]:
+        """Each cohort, detector and fold."""
+        return _unique((m.cohort, m.detector, fold) for _, m, fold in self.runs() if m.detector)
+
+    def mask_runs(self) -> list[tuple[str, str]]:
+        return _unique((m.cohort, m.mask) for m in self.models.values() if m.uses_faces)
+
+    def encoders(self) -> list[str]:
+        faces = [model.encoder for model in self.models.values() if model.uses_faces]
+        patches = [m.patch_encoder for m in self.models.values() if m.kind == "lens_grf"]
+        return _unique(faces + patches)
+
+    def predictions(self, cohort: str) -> list[str]:
+        return [
+            self.path("predictions", model=name, fold=fold)
+            for name, model, fold in self.runs()
+            if model.cohort == cohort
+        ]
+
+    def pattern_of(self, kind: str) -> str:
+        """A wildcard constraint for the models of one kind."""
+        names = (name for name, model in self.models.items() if model.kind == kind)
+        return "|".join(name.replace(".", r"\.") for name in names) or "(?!)"
+
+
+def _unique(items: Iterable[T]) -> list[T]:
+    return list(dict.fromkeys(items))
