@@ -1,0 +1,98 @@
+import re
+import tomllib
+
+import pytest
+import yaml
+
+from acnegrade.errors import UserError
+from acnegrade.workflow.study import Study
+from helpers import DEFAULTS, ROOT, config_with
+
+
+def test_an_entry_states_only_what_differs():
+    config = config_with(
+        models={"small": {"like": "lens_grf_oracle", "fusion": {"blocks": 1}}},
+        defaults={"model": {"fusion": {"epochs": 7}}},
+    )
+    small = config.models["small"]
+    assert (small.boxes, small.fusion.blocks, small.fusion.epochs) == ("rater", 1, 7)
+    assert (small.fusion.heads, small.global_head.epochs) == (4, 40)
+
+
+def test_numbers_that_yaml_reads_as_text_are_numbers():
+    config = config_with(**yaml.safe_load("defaults: {model: {fusion: {learning_rate: 1e-3}}}"))
+    assert config.models["lens_grf"].fusion.learning_rate == 0.001
+
+
+@pytest.mark.parametrize(
+    ("overlay", "message"),
+    [
+        ("stduy: x", "config: unknown key `stduy`. Did you mean `study`?"),
+        ("defaults: {modle: {}}", "config, defaults: unknown key `modle`. Did you mean `model`?"),
+        (
+            "defaults: {model: {seed: 1}}",
+            "defaults.model: unknown key `seed`. Did you mean `seeds`?",
+        ),
+        ("scales: {x: {grade: [a, b]}}", "scales.x: unknown key `grade`. Did you mean `grades`?"),
+        ("run: [lens-grf]", "no such model `lens-grf`. Did you mean `lens_grf`?"),
+        ("run: global", "config, run: expected a list"),
+        ("run: [global, global]", "a value is listed twice"),
+        ("study: ../x", "config, study: a name is made of"),
+        ("models: {a: {like: b}, b: {like: a}}", "a -> b -> a goes in a circle"),
+        ("models: {a: {like: globl}}", "no such entry `globl`. Did you mean `global`?"),
+        ("models: {a: 3}", "config, models.a: expected `key: value` settings"),
+        ("models: []", "config, models: expected a mapping"),
+        ("defaults: {model: {confidence: 2}}", "config, defaults.model.confidence: Input should"),
+        ("models: {global: {confidence: 2}}", "config, models.global.confidence: Input should"),
+        ("defaults: {model: {cohort: dmeo}}", "no such cohort `dmeo`. Did you mean `demo`?"),
+        ("models: {lens_grf: {confidence: 0.001}}", "under the detector's floor, 0.01"),
+        ("detectors: {yolo: {train: false}}", "`train: false` needs `weights`"),
+        ("cohorts: {demo: {scale: pillsbury}}", "has no `count_limits`"),
+        ("cohorts: {demo: {layout: csv, table: t.csv}}", "has no `boxes`"),
+        ("scales: {hayashi: {count_limits: [5, 20]}}", "a rising number for each grade"),
+        ("statistics: {comparisons: [[global, x]]}", "both models must be listed in `run`"),
+    ],
+)
+def test_a_slip_is_told_once_with_its_place(overlay, message):
+    with pytest.raises(UserError, match=re.escape(message)) as error:
+        config_with(**yaml.safe_load(overlay))
+    assert "\n" not in str(error.value)
+
+
+def test_the_papers_config_has_the_published_settings():
+    config = config_with(**yaml.safe_load((ROOT / "configs/acne04-paper.yaml").read_text()))
+    model, detector = config.models["lens_grf"], config.detectors["yolo"]
+    assert (detector.weights, detector.image_size, config.device) == ("yolo11s.pt", 960, "cuda")
+    assert (model.cohort, model.confidence, model.max_lesions) == ("acne04", 0.075, 16)
+    fusion = model.fusion
+    assert (fusion.learning_rate, fusion.batch, fusion.epochs) == (1e-4, 8, 40)
+
+
+def test_the_cpu_config_runs_three_seeds_on_fold_0():
+    config = config_with(**yaml.safe_load((ROOT / "configs/acne04-cpu.yaml").read_text()))
+    assert {(m.cohort, len(m.seeds), fold) for _, m, fold in Study(config).runs()} == {
+        ("acne04", 3, 0)
+    }
+
+
+def test_models_share_the_results_that_they_have_in_common():
+    ablations = {"unmasked": {"mask": "none"}, "more": {"max_lesions": 32}}
+    study = Study(config_with(models=ablations, run=[*DEFAULTS.run, *ablations]))
+    assert study.global_heads("more", "0") == study.global_heads("global", "0")
+    assert study.global_heads("unmasked", "0") != study.global_heads("global", "0")
+    assert study.lesions("unmasked", "0") == study.lesions("lens_grf", "0")
+    assert study.lesions("more", "0") != study.lesions("lens_grf", "0")
+
+
+def test_results_inside_the_photo_folder_are_refused(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "labels.csv").touch()
+    config = config_with(run=["global"], cohorts={"demo": {"layout": "csv", "table": "labels.csv"}})
+    with pytest.raises(UserError, match="lies inside the photo folder"):
+        Study(config).check()
+
+
+def test_the_cuda_environment_has_the_packages_dependencies():
+    needed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    listed = yaml.safe_load((ROOT / "envs/cuda.yaml").read_text())["dependencies"][-1]["pip"]
+    assert listed == [name for name in needed if not name.startswith("snakemake")]

@@ -1,0 +1,146 @@
+"""Real Ultralytics training, on a few drawn photos."""
+
+import socket
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from acnegrade.cohorts.demo.cohort import draw_cohort
+from acnegrade.cohorts.photos import read_photos
+from acnegrade.cohorts.scan import scan
+from acnegrade.cohorts.voc import read_voc_folder
+from acnegrade.config.jobs import DetectionsJob, DetectorJob, DetectorWeightsJob
+from acnegrade.config.schema import Drawing
+from acnegrade.detection import fit
+from acnegrade.detection.detect import detect
+from acnegrade.detection.first_weights import fetch_detector
+from acnegrade.detection.train import train_detector
+from acnegrade.detection.yolo import open_model, ultralytics
+from acnegrade.errors import UserError
+from acnegrade.evaluation.detection import average_precision
+from acnegrade.runtime import Runtime
+from acnegrade.store.box_table import read_boxes, write_boxes
+from acnegrade.store.hub import WEIGHTS_FILE, model_file
+from acnegrade.store.tables import write_table
+from acnegrade.store.weights import read_tensors
+from helpers import DEFAULTS, changed
+
+YOLO = DEFAULTS.detectors["yolo"]
+
+
+class Bench:
+    def __init__(self, at):
+        self.at = at
+        self.runtime = Runtime(at / "cache", "cpu", 2)
+        draw_cohort(Drawing(subjects=4, duplicates=0, size=384, seed=0), at / "demo")
+        scan(at / "demo/photos", at / "cache", at / "scan")
+        photos = {photo.photo: photo for photo in read_photos(at / "scan")}
+        write_boxes(at / "boxes", "rater", read_voc_folder(at / "demo/boxes", photos, photos))
+        self.held_out = [photo for photo in photos if "right" in photo]
+        splits = {photo: "test" if photo in self.held_out else "train" for photo in photos}
+        write_table(
+            at / "splits",
+            "splits",
+            ({"photo": p, "fold": 0, "split": s} for p, s in splits.items()),
+        )
+
+    def fetch(self, architecture=YOLO.architecture, weights=None, backbone=YOLO.backbone):
+        job = DetectorWeightsJob(
+            architecture=architecture, backbone=backbone, weights=weights, seed=0
+        )
+        fetch_detector(job, self.at / "first")
+
+    def train(self, image_size, **training):
+        job = DetectorJob(
+            fold=0, image_size=image_size, training=changed(YOLO.training, **training)
+        )
+        inputs = [self.at / name for name in ("scan", "splits", "boxes", "first")]
+        train_detector(job, *inputs, self.runtime, self.at / "trained")
+
+    def detect(self, image_size, photos="scan", floor=0.01):
+        job = DetectionsJob(
+            source="yolo", image_size=image_size, confidence_floor=floor, nms_iou=0.5, max_boxes=100
+        )
+        detect(job, self.at / photos, self.at / "trained", self.runtime, self.at / "found")
+        return read_boxes(self.at / "found").by_photo
+
+
+@pytest.fixture
+def bench(tmp_path):
+    return Bench(tmp_path)
+
+
+def test_it_learns_with_no_network_and_its_boxes_are_in_the_photos_pixels(bench, monkeypatch):
+    bench.fetch()
+    attempts = []
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *given, **_: attempts.append(given) or [])
+    photos = {path: path.read_bytes() for path in (bench.at / "demo/photos").iterdir()}
+    bench.train(384, tile=64, epochs=12, batch=8)
+    found, true = bench.detect(384), read_boxes(bench.at / "boxes").by_photo
+    assert average_precision([(found[photo], true[photo]) for photo in bench.held_out]) > 0.5
+    assert not attempts
+    assert all(path.read_bytes() == data for path, data in photos.items())
+
+    (bench.at / "large").mkdir()
+    for photo in bench.held_out:
+        with Image.open(bench.at / "demo/photos" / photo) as image:
+            image.resize((3 * image.width, 3 * image.height)).save(bench.at / "large" / photo)
+    scan(bench.at / "large", bench.at / "cache", bench.at / "large scan")
+    large = bench.detect(384, "large scan")
+    thrice = np.float32([3, 3, 3, 3, 1])
+    assert average_precision([(large[photo], true[photo] * thrice) for photo in large]) > 0.5
+
+
+def test_the_backbone_holds_imagenets_weights(bench):
+    bench.fetch()
+    built = open_model(bench.at / "first/model.pt").model.model[0].m[6][1].conv2.weight
+    published = read_tensors(model_file(YOLO.backbone, WEIGHTS_FILE))["layer3.1.conv2.weight"]
+    torch.testing.assert_close(built, published, rtol=1e-3, atol=1e-6)
+
+
+@pytest.mark.parametrize("architecture", ["yolo11n.yaml", "yolo26n.yaml"])
+def test_ultralytics_architectures_train_on_whole_photos_and_from_a_checkpoint(bench, architecture):
+    bench.fetch(architecture)
+    bench.train(64, tile=None, epochs=1, mosaic=1.0)
+    (bench.at / "trained/model.pt").rename(bench.at / "mine.pt")
+    bench.fetch(weights=str(bench.at / "mine.pt"))
+    bench.train(64, tile=None, epochs=1)
+    assert open_model(bench.at / "trained/model.pt").model.yaml["yaml_file"] == architecture
+    assert all(len(boxes) for boxes in bench.detect(64, floor=1e-6).values())
+
+
+def test_a_stopped_training_goes_on_from_its_last_epoch(bench, monkeypatch):
+    steps = []
+
+    class StopsAtTheThirdStep(fit.Progress):
+        def advance(self):
+            steps.append(None)
+            if len(steps) == 3:
+                raise KeyboardInterrupt
+
+    bench.fetch()
+    monkeypatch.setattr(fit, "Progress", StopsAtTheThirdStep)
+    with pytest.raises(KeyboardInterrupt):
+        bench.train(64, tile=None, epochs=4)  # one step an epoch
+    assert not (bench.at / "trained").exists()
+    bench.train(64, tile=None, epochs=4)
+    assert len(steps) == 3 + 2
+    assert not list((bench.at / "cache").rglob("*.png"))
+
+
+def test_weights_that_cannot_be_downloaded_are_an_error(bench, monkeypatch):
+    def unreachable(_):
+        raise ConnectionError("no route")
+
+    monkeypatch.setattr(ultralytics().utils.downloads, "attempt_download_asset", unreachable)
+    with pytest.raises(UserError, match=r"Cannot get the weights `yolo11s\.pt` .*no route"):
+        bench.fetch(weights="yolo11s.pt")
+    assert not (bench.at / "first").exists()
+
+
+def test_a_file_that_is_no_detector_is_an_error(bench):
+    (bench.at / "notes.pt").write_text("hello")
+    with pytest.raises(UserError, match=r"notes\.pt: Ultralytics cannot load this detector"):
+        bench.fetch(weights=str(bench.at / "notes.pt"))

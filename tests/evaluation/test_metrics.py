@@ -1,0 +1,94 @@
+import numpy as np
+import pytest
+from scipy import stats
+from sklearn import metrics as sk
+
+from acnegrade.evaluation.bootstrap import interval, resampled_sums
+from acnegrade.evaluation.metrics import (
+    Answers,
+    confusion_of,
+    grade_metrics,
+    mean_and_sd,
+    metrics,
+    per_grade,
+    tallies,
+)
+
+
+def generated(seed, photos=None):
+    rng = np.random.default_rng(seed)
+    grades, photos = rng.integers(3, 6), photos or rng.integers(4, 60)
+    truth = rng.choice(grades, photos, p=rng.dirichlet(np.ones(grades)))
+    scores = rng.dirichlet(np.ones(grades), photos) + 0.3 * np.eye(grades)[truth]
+    errors = np.where(np.arange(photos) % 3 == 1, np.nan, rng.integers(9, size=photos))
+    return Answers(truth, scores / 1.3, errors)
+
+
+def test_the_published_values():
+    first = np.array([[89, 9, 1, 0], [9, 113, 9, 0], [0, 3, 30, 3], [0, 0, 3, 23]], float)
+    expected = {
+        "accuracy": 255 / 292,
+        "balanced_accuracy": 0.869884,
+        "macro_f1": 0.857619,
+        "kappa": 0.917317,
+        "grade_mae": 38 / 292,
+    }
+    assert grade_metrics(first) == pytest.approx(expected, abs=5e-7)
+    second = grade_metrics(np.array([[103, 0, 0, 0], [5, 119, 3, 0], [0, 1, 35, 0], [0, 0, 2, 24]]))
+    assert (second["macro_f1"], second["kappa"]) == pytest.approx((0.9552, 0.9773), abs=5e-5)
+    assert mean_and_sd(np.array([281, 281, 278]) / 2.92) == pytest.approx((95.89, 0.59), abs=5e-3)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("seed", range(30))
+def test_metrics_agree_with_scikit_learn(seed):
+    answers = generated(seed)
+    truth, probabilities, labels = answers.truth, answers.probabilities, range(answers.grades)
+    predicted, confidence = probabilities.argmax(1), probabilities.max(1)
+    bins = np.digitize(confidence, np.linspace(0, 1, 11), right=True)
+    sums = tallies(answers).sum(0)
+    assert metrics(sums, answers.grades) == pytest.approx(
+        {
+            "accuracy": sk.accuracy_score(truth, predicted),
+            "balanced_accuracy": sk.balanced_accuracy_score(truth, predicted),
+            "macro_f1": sk.f1_score(truth, predicted, average="macro"),
+            "kappa": sk.cohen_kappa_score(truth, predicted, labels=labels, weights="quadratic"),
+            "grade_mae": sk.mean_absolute_error(truth, predicted),
+            "nll": sk.log_loss(truth, probabilities, labels=labels),
+            "brier": sk.brier_score_loss(truth, probabilities, labels=labels),
+            "ece": sum(
+                np.mean(bins == b)
+                * abs(np.mean((truth == predicted)[bins == b]) - confidence[bins == b].mean())
+                for b in set(bins)
+            ),
+            "count_mae": np.nanmean(answers.count_error),
+        }
+    )
+    expected = sk.precision_recall_fscore_support(truth, predicted, labels=labels, zero_division=0)
+    found = per_grade(confusion_of(sums, answers.grades))
+    np.testing.assert_allclose([found["precision"], found["recall"], found["f1"]], expected[:3])
+
+
+def test_one_grade_throughout_gives_no_nan():
+    answers = Answers(np.zeros(3, int), np.eye(4)[[0, 0, 0]], np.zeros(3))
+    values = metrics(tallies(answers).sum(0), 4)
+    assert np.isfinite(list(values.values())).all()
+    assert values["kappa"] == 1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_intervals_agree_with_scipys_bootstrap(seed):
+    answers = generated(seed, photos=300)
+    sums = resampled_sums(tallies(answers), list(map(str, range(300))), 20_000, seed)
+    expected = stats.bootstrap((answers.right,), np.mean, method="percentile", rng=99)
+    found = interval(metrics(sums, answers.grades)["accuracy"])
+    assert found == pytest.approx(tuple(expected.confidence_interval), abs=1.5 / 300)
+
+
+def test_copies_of_a_subjects_photo_do_not_narrow_the_interval():
+    answers = generated(0, photos=50)
+    each, subjects = tallies(answers), list(map(str, range(50)))
+    once = resampled_sums(each, subjects, 500, seed=0)
+    thrice = resampled_sums(np.tile(each, (3, 1)), subjects * 3, 500, seed=0)
+    np.testing.assert_allclose(thrice, 3 * once, atol=1e-9)
+    assert metrics(once, answers.grades)["accuracy"].std() > 0.03

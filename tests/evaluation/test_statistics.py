@@ -1,0 +1,67 @@
+import pytest
+
+from acnegrade.boxes import as_boxes
+from acnegrade.config.jobs import StatisticsJob
+from acnegrade.evaluation.detection import average_precision, count_mae
+from acnegrade.evaluation.statistics import evaluate
+from acnegrade.scale import Scale
+
+LABELS = {photo: {"grade": 0, "count": 2, "subject": None} for photo in "abcd"}
+
+
+def rows(model, seed, chances, count=None):
+    common = {"model": model, "seed": seed, "count": count, "gate": None, "flags": []}
+    return [{"photo": photo, "probabilities": [p, 1 - p], **common} for photo, p in chances.items()]
+
+
+def evaluated(predictions, *comparisons):
+    job = StatisticsJob(
+        models=list(dict.fromkeys(row["model"] for row in predictions)),
+        scale=Scale(grades=["low", "high"]),
+        synthetic=False,
+        privileged=[],
+        comparisons=comparisons,
+        resamples=200,
+        seed=0,
+    )
+    return evaluate(job, predictions, LABELS)
+
+
+def test_seeds_are_averaged_before_grading_and_also_scored_alone():
+    predictions = rows("m", 0, {"a": 0.9, "b": 0.9}) + rows("m", 1, {"a": 0.4, "b": 0.9})
+    metrics = evaluated(predictions)["models"]["m"]["metrics"]
+    accuracy = metrics["accuracy"]
+    assert (accuracy["value"], accuracy["seed_mean"]) == (1, 0.75)
+    assert accuracy["seed_sd"] == pytest.approx(0.5 / 2**0.5)
+    assert "count_mae" not in metrics
+
+
+def test_a_photo_that_two_folds_test_counts_once():
+    result = evaluated(rows("m", 0, {"a": 0.9, "b": 0.2}, count=3) + rows("m", 0, {"a": 0.7}, 7))
+    metrics = result["models"]["m"]["metrics"]
+    assert (result["photos"], metrics["accuracy"]["value"]) == (2, 0.5)
+    assert metrics["count_mae"]["value"] == (3 + 1) / 2
+
+
+def test_comparisons_are_paired():
+    mixed = {"a": 1, "b": 0, "c": 0, "d": 0}
+    predictions = rows("x", 0, mixed) + rows("twin", 0, mixed)
+    predictions += rows("best", 0, dict.fromkeys("abcd", 1))
+    twins, better = evaluated(predictions, ("x", "twin"), ("best", "x"))["comparisons"]
+    assert twins["differences"]["accuracy"] == {"value": 0, "low": 0, "high": 0}
+    assert better["differences"]["accuracy"]["value"] == 0.75
+    assert (better["only_first"], better["only_second"]) == (3, 0)
+    assert (better["p"], better["p_holm"]) == pytest.approx((0.25, 0.5))
+
+
+def test_average_precision_by_hand():
+    true = as_boxes([[0, 0, 10, 10, 1], [20, 0, 30, 10, 1], [40, 0, 50, 10, 1]])
+    # A hit, a second box on the same lesion, one that overlaps too little, and another hit.
+    found = as_boxes(
+        [[0, 0, 10, 9, 0.9], [0, 0, 10, 10, 0.8], [40, 0, 44, 10, 0.7], [21, 0, 30, 10, 0.6]]
+    )
+    none = as_boxes([])
+    assert average_precision([(found, true)]) == pytest.approx((1 + 2 / 4) / 3)
+    assert average_precision([(none, true)]) == 0
+    assert average_precision([(found, none)]) is None
+    assert count_mae([(found, true), (found, none)], confidence=0.75) == (1 + 2) / 2

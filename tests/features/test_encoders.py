@@ -1,0 +1,80 @@
+import json
+
+import numpy as np
+import pytest
+import timm
+import torch
+from transformers import ViTImageProcessorPil, ViTModel
+
+from acnegrade.config.jobs import EncoderWeightsJob
+from acnegrade.errors import UserError
+from acnegrade.features.pretrained import fetch_encoder
+from acnegrade.features.stored_encoder import StoredEncoder
+from acnegrade.runtime import Runtime
+from helpers import DEFAULTS, noise, save_tiny_encoder
+
+
+def embed(tmp_path, weights, pixels, architecture=None):
+    job = EncoderWeightsJob(weights=str(weights), architecture=architecture)
+    fetch_encoder(job, tmp_path / "stored")
+    encoder = StoredEncoder(tmp_path / "stored", len(pixels)).load(Runtime(tmp_path, "cpu", 2))
+    [embedding] = encoder.embed([pixels])
+    return embedding
+
+
+def normalised(pixels, mean, std):
+    return torch.tensor((pixels / 255 - mean) / std, dtype=torch.float32).permute(2, 0, 1)[None]
+
+
+@torch.no_grad()
+def test_the_converted_vit_agrees_with_the_transformers_model(tmp_path):
+    weights, pixels = DEFAULTS.encoders["face"].weights, noise(0, 224, 224)
+    name, revision = weights.split("@")
+    inputs = ViTImageProcessorPil.from_pretrained(name, revision=revision)(
+        pixels, return_tensors="pt"
+    )
+    model = ViTModel.from_pretrained(name, revision=revision, add_pooling_layer=False)
+    expected = model(**inputs).last_hidden_state[0, 0].numpy()
+    np.testing.assert_allclose(embed(tmp_path, weights, pixels), expected, rtol=1e-3, atol=1e-4)
+
+
+@torch.no_grad()
+def test_a_hub_resnet_agrees_with_timms_own_loading(tmp_path):
+    weights, pixels = DEFAULTS.encoders["patch"].weights, noise(0, 80, 80)
+    model = timm.create_model(f"hf-hub:{weights}", pretrained=True, num_classes=0).eval()
+    expected = model(normalised(pixels, (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)))[0].numpy()
+    np.testing.assert_allclose(embed(tmp_path, weights, pixels), expected, rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize("architecture", ["test_vit", "test_convnext"])
+@torch.no_grad()
+def test_a_local_folder_is_read_with_its_own_preprocessing(tmp_path, architecture):
+    model = save_tiny_encoder(tmp_path / "model.safetensors", architecture, seed=0)
+    statistics = {"mean": [0.1, 0.2, 0.3], "std": [0.9, 0.8, 0.7]}
+    config = {"architecture": architecture, "pretrained_cfg": statistics}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    pixels = noise(0, 160, 160)
+    expected = model.forward_head(model.forward_features(normalised(pixels, **statistics)), True)
+    np.testing.assert_allclose(embed(tmp_path, tmp_path, pixels), expected[0], rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("architecture", "message"),
+    [
+        ("test_resnet", "do not fit test_resnet"),
+        ("no_such_net", "timm has no model `no_such_net`"),
+        (None, "set the encoder's `architecture`"),
+    ],
+)
+def test_weights_for_another_model_are_an_error(tmp_path, architecture, message):
+    save_tiny_encoder(tmp_path / "a.safetensors", "test_vit", seed=0)
+    with pytest.raises(UserError, match=message):
+        embed(tmp_path, tmp_path / "a.safetensors", noise(0, 64, 64), architecture)
+    assert not (tmp_path / "stored").exists()
+
+
+@pytest.mark.parametrize("name", ["a.safetensors", "a.pth"])
+def test_a_damaged_file_is_named(tmp_path, name):
+    (tmp_path / name).write_text("<html>Not found</html>")
+    with pytest.raises(UserError, match=f"{name}: not a readable file of weights"):
+        embed(tmp_path, tmp_path / name, noise(0, 64, 64), "test_vit")

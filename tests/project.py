@@ -1,0 +1,135 @@
+"""A user's folder with a tiny cohort, on which the real workflow runs."""
+
+import csv
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+
+import pyarrow.parquet as pq
+import yaml
+
+from acnegrade.cohorts.demo.cohort import draw_cohort
+from acnegrade.config.load import merge
+from acnegrade.config.schema import Drawing
+from helpers import ROOT, save_tiny_encoder
+
+PHOTOS = 30  # 14 subjects in two views, and two copies
+CONTENTS = 28
+HEAD = {"epochs": 2, "warmup_epochs": 1, "width": 16, "learning_rate": 0.003}
+TINY = {
+    "study": "tiny",
+    "device": "cpu",
+    "data": "my data",
+    "run": ["global", "count_rule", "lens_grf", "lens_grf_oracle"],
+    "cohorts": {"clinic": {"folder": "photos", "table": "labels.csv", "boxes": "boxes"}},
+    "encoders": {
+        "face": {"weights": "face.safetensors", "architecture": "test_vit", "size": 64},
+        "patch": {"weights": "patch.safetensors", "architecture": "test_resnet", "size": 32},
+    },
+    "detectors": {
+        "yolo": {
+            "image_size": 128,
+            "confidence_floor": 0.001,
+            "max_boxes": 40,
+            "training": {"tile": 64, "epochs": 2, "batch": 8},
+        }
+    },
+    "statistics": {"resamples": 200},
+    "defaults": {
+        "model": {
+            "cohort": "clinic",
+            "confidence": 0.005,
+            "max_lesions": 4,
+            "seeds": [0, 1],
+            "global_head": HEAD,
+            "fusion": HEAD,
+        }
+    },
+}
+
+
+@dataclass
+class Run:
+    status: int
+    output: str
+    jobs: set  # the kinds of job that ran
+    computed: dict  # by stage: photos that it added to the cache; for `detector`, trainings
+
+
+class Project:
+    def __init__(self, folder):
+        self.folder = folder
+        self.results = folder / "results/tiny"
+        self.config = TINY
+        draw_cohort(Drawing(subjects=14, duplicates=2, size=128, seed=1), self.data)
+        save_tiny_encoder(folder / "face.safetensors", "test_vit", seed=0)
+        save_tiny_encoder(folder / "patch.safetensors", "test_resnet", seed=0)
+
+    @property
+    def data(self):
+        return self.folder / self.config["data"]
+
+    def configure(self, **changes):
+        self.config = merge(self.config, changes)
+
+    def rows(self):
+        with (self.data / "labels.csv").open(newline="") as file:
+            return list(csv.DictReader(file))
+
+    def write_rows(self, rows):
+        with (self.data / "labels.csv").open("w", newline="") as file:
+            writer = csv.DictWriter(file, list(rows[0]))
+            writer.writeheader()
+            writer.writerows(rows)
+
+    def predictions(self, model, fold=0):
+        return pq.read_table(self.results / f"runs/{model}/{fold}/predictions.parquet").to_pylist()
+
+    def run(self, *arguments, **options):
+        run = self.attempt(*arguments, **options)
+        assert run.status == 0, run.output
+        return run
+
+    def attempt(self, *arguments, environment=None):
+        (self.folder / "study.yaml").write_text(yaml.safe_dump(self.config))
+        logs, segments = self._logs(), self._segments()
+        command = [sys.executable, "-m", "snakemake", *arguments, "--cores", "8"]
+        process = subprocess.run(
+            [*command, "--snakefile", ROOT / "Snakefile", "--configfile", "study.yaml"],
+            cwd=self.folder,
+            env={**os.environ, **(environment or {})},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            check=False,
+        )
+        jobs = {path.parts[0].removesuffix(".log") for path, _ in self._logs() - logs}
+        return Run(process.returncode, process.stdout, jobs, _photos(self._segments() - segments))
+
+    def _logs(self):
+        folder = self.results / "logs"
+        return {(log.relative_to(folder), log.stat().st_mtime_ns) for log in folder.rglob("*.log")}
+
+    def _segments(self):
+        cache = self.folder / "results/cache"
+        return {
+            (path, path.stat().st_mtime_ns)
+            for suffix in ("zarr", "parquet", "pt")
+            for path in cache.glob(f"*/*/*/*.{suffix}")
+        }
+
+
+def _photos(segments):
+    """Counted from the cache's files, not from what the jobs say of themselves."""
+    stages = {}
+    for path, _ in segments:
+        if path.suffix == ".zarr":
+            keys = json.loads((path / "zarr.json").read_text())["attributes"]["keys"]
+        elif path.suffix == ".parquet":
+            keys = pq.read_table(path)["key"].to_pylist()
+        else:
+            keys = [path.parent.name]
+        stages.setdefault(path.parts[-3], set()).update(key[:64] for key in keys)
+    return {stage: len(photos) for stage, photos in stages.items()}

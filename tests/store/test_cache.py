@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+
+from acnegrade.errors import UserError
+from acnegrade.store import cache
+from acnegrade.store.cache import Shelf
+from acnegrade.store.segments import ArraySegments, RecordSegments
+
+
+def value(number):
+    return np.full((number % 3, 2), number, np.float16)
+
+
+def fill(folder, numbers, recipe="a", fail_at=None):
+    """Fill a newly opened shelf, check what it gives back, and return what it computed."""
+    computed = []
+
+    def compute(missing):
+        for number in missing:
+            if number == fail_at:
+                raise KeyboardInterrupt
+            computed.append(number)
+            yield value(number)
+
+    shelf = Shelf(folder, "faces", recipe, ArraySegments())
+    shelf.fill({str(number): number for number in numbers}, compute)
+    for number, stored in zip(numbers, shelf.read([str(n) for n in numbers]), strict=True):
+        np.testing.assert_array_equal(stored, value(number), strict=True)
+    return computed
+
+
+def test_only_missing_keys_are_computed_and_recipes_do_not_mix(tmp_path):
+    assert fill(tmp_path, [1, 2, 3]) == [1, 2, 3]
+    assert fill(tmp_path, [4, 3, 1, 1]) == [4]
+    assert fill(tmp_path, [1], recipe="b") == [1]
+
+
+def test_a_segment_of_empty_values_is_read_back(tmp_path):
+    assert fill(tmp_path, [0, 3]) == [0, 3]
+    assert fill(tmp_path, [3]) == []
+
+
+def test_values_come_in_the_asked_order_from_many_segments(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "SEGMENT_BYTES", 20)
+    monkeypatch.setattr(cache, "READ_BLOCK", 7)
+    fill(tmp_path, range(30))
+    assert len(list(tmp_path.rglob("*.zarr"))) > 4
+    assert fill(tmp_path, np.random.default_rng(0).permutation(30).tolist()) == []
+
+
+def test_an_interrupted_job_keeps_what_it_finished(tmp_path):
+    with pytest.raises(KeyboardInterrupt):
+        fill(tmp_path, [1, 2, 4, 5], fail_at=4)
+    assert fill(tmp_path, [1, 2, 4, 5]) == [4, 5]
+
+
+@pytest.mark.parametrize("damage", [lambda p: p.unlink(), lambda p: p.write_bytes(b"\0" * 9)])
+def test_a_damaged_segment_is_named_and_not_read_as_zeros(tmp_path, damage):
+    fill(tmp_path, [1, 2])
+    [chunk] = tmp_path.rglob("c.0.0")
+    damage(chunk)
+    with pytest.raises(UserError, match=f"{chunk.parent.name}: this cache segment is damaged"):
+        fill(tmp_path, [1, 2])
+
+
+def test_records_with_empty_lists_are_read_back(tmp_path):
+    for records in ({"a": {"boxes": []}}, {"b": {"boxes": []}, "c": {"boxes": [{"x0": 0.1}]}}):
+        Shelf(tmp_path, "detections", None, RecordSegments()).fill(records, iter)
+        reopened = Shelf(tmp_path, "detections", None, RecordSegments())
+        assert list(reopened.read(list(records))) == list(records.values())

@@ -1,0 +1,102 @@
+"""The training stages, on features whose meaning is known."""
+
+import numpy as np
+import pytest
+
+from acnegrade.config.jobs import CountRuleJob, FusionJob, GlobalJob, ModelJob
+from acnegrade.errors import UserError
+from acnegrade.runtime import Runtime
+from acnegrade.store.arrays import write_arrays
+from acnegrade.store.box_table import write_boxes
+from acnegrade.store.tables import BOX_COLUMNS, read_table, write_table
+from acnegrade.training.count_rule import run_count_rule
+from acnegrade.training.fusion import train_fusion
+from acnegrade.training.global_model import run_global, train_global
+from acnegrade.training.loop import warm_cosine
+from helpers import HAYASHI, MODEL, changed
+
+PHOTOS = [f"{number:03d}" for number in range(200)]
+GRADES = np.arange(200) % 4
+COUNTS = np.array([0, 10, 30, 60])[GRADES]
+QUICK = {"epochs": 12, "warmup_epochs": 1, "learning_rate": 0.003, "width": 32, "batch": 16}
+JOB = {"model": "m", "fold": 0, "scale": HAYASHI, "synthetic": False, "privileged": False}
+
+
+def prepare(at, signal, learning_rate=QUICK["learning_rate"]):
+    """Faces that show the grade as strongly as `signal`, and counts that give it away."""
+    faces = np.random.default_rng(0).normal(size=(200, 2, 8)) + signal * np.eye(8)[GRADES, None]
+    splits = ["train"] * 120 + ["validation"] * 40 + ["test"] * 40
+    rows = [
+        {"photo": photo, "fold": 0, "split": split, "grade": int(grade), "count": int(count)}
+        for photo, split, grade, count in zip(PHOTOS, splits, GRADES, COUNTS, strict=True)
+    ]
+    write_table(at / "splits", "splits", rows)
+    write_table(at / "labels", "labels", rows[:160])  # training must not miss the test labels
+    face_rows = ({"embedding": face, "little_skin": np.asarray(False)} for face in faces)
+    write_arrays(at / "faces", "faces", PHOTOS, face_rows)
+    blank = {"embedding": np.zeros((2, 3, 4), "f2"), "geometry": np.zeros((2, 3, 5), "f4")}
+    lesion_rows = ({**blank, "count": np.asarray(count)} for count in COUNTS)
+    write_arrays(at / "lesions", "lesions", PHOTOS, lesion_rows, cap=60)
+    runtime = Runtime(at, "cpu", 1)
+    head = changed(MODEL.global_head, **{**QUICK, "learning_rate": learning_rate})
+    job = GlobalJob(fold=0, scale=HAYASHI, seeds=[0], head=head)
+    train_global(job, at / "labels", at / "splits", at / "faces", runtime, at / "global")
+    run_global(ModelJob(**JOB), at / "splits", at / "faces", at / "global", runtime, at / "out")
+    return runtime
+
+
+def predictions(at):
+    return [row for row in read_table(at / "out", "predictions") if row["split"] == "test"]
+
+
+def accuracy(at):
+    return np.mean([row["grade"] == GRADES[int(row["photo"])] for row in predictions(at)])
+
+
+def test_the_global_head_learns_what_faces_show(tmp_path):
+    prepare(tmp_path, signal=5)
+    assert accuracy(tmp_path) > 0.95
+
+
+def test_fusion_learns_from_lesions_what_faces_do_not_show(tmp_path):
+    runtime = prepare(tmp_path, signal=0)
+    assert accuracy(tmp_path) < 0.5
+    fusion = changed(MODEL.fusion, **{**QUICK, "epochs": 40})
+    job = FusionJob(**JOB, prior_smoothing=0.08, fusion=fusion)
+    inputs = [tmp_path / name for name in ("labels", "splits", "faces", "lesions", "global")]
+    train_fusion(job, *inputs, runtime, tmp_path / "fusion", tmp_path / "out")
+    assert accuracy(tmp_path) > 0.95
+    assert [row["flags"] for row in predictions(tmp_path)[:4]] == [[], [], [], ["detector_at_cap"]]
+
+
+def test_the_best_validation_epoch_is_kept_not_the_last(tmp_path, caplog):
+    with caplog.at_level("INFO", logger="acnegrade"):
+        prepare(tmp_path, signal=0, learning_rate=0.03)
+    epoch, _, nll = caplog.records[-1].args
+    rows = [row for row in read_table(tmp_path / "out", "predictions") if row["split"] != "test"]
+    losses = [-np.log(row["probabilities"][GRADES[int(row["photo"])]]) for row in rows]
+    assert epoch < QUICK["epochs"]
+    assert np.mean(losses) == pytest.approx(nll, rel=1e-4)
+
+
+def test_the_schedule_warms_up_and_then_falls():
+    factors = [warm_cosine(step, warmup=4, total=12) for step in (0, 3, 4, 8, 12)]
+    assert factors == pytest.approx([0.25, 1, 1, 0.5, 0])
+
+
+def test_the_count_rule_counts_boxes_from_the_threshold_up(tmp_path):
+    def boxes(*confidences):
+        return [dict(zip(BOX_COLUMNS, (0, 0, 5, 5, c), strict=True)) for c in confidences]
+
+    write_table(
+        tmp_path / "splits", "splits", [{"photo": p, "fold": 0, "split": "test"} for p in "abc"]
+    )
+    found = {"a": boxes(*[0.7] * 6), "b": boxes(*[0.7] * 5, 0.69), "c": []}
+    job = CountRuleJob(**JOB, confidence=0.7, prior_smoothing=0.08)
+    write_boxes(tmp_path / "boxes", "yolo", found)
+    run_count_rule(job, tmp_path / "splits", tmp_path / "boxes", tmp_path / "out")
+    assert [(r["count"], r["grade"]) for r in predictions(tmp_path)] == [(6, 1), (5, 0), (0, 0)]
+
+    write_boxes(tmp_path / "boxes", "rater", {"a": [], "b": []})
+    with pytest.raises(UserError, match=r"there is no box file for c\."):
+        run_count_rule(job, tmp_path / "splits", tmp_path / "boxes", tmp_path / "out")

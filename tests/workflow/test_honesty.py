@@ -1,0 +1,54 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from helpers import voc
+
+
+def test_a_cold_run_with_scrambled_test_labels_and_boxes_predicts_the_same(first, fresh):
+    """Its cache is its own, so this also shows that the same seed gives the same predictions."""
+    rows = fresh.rows()
+    for row in rows:
+        if row["split"] == "test":
+            row.update(grade="Severe" if row["grade"] == "Mild" else "Mild", count=99)
+            boxes = voc([("papule", 5, 5, 15, 15)], size=(115, 128))
+            (fresh.data / "boxes" / row["image"]).with_suffix(".xml").write_text(boxes)
+    fresh.write_rows(rows)
+    fresh.run("train")
+    for model in ("global", "count_rule", "lens_grf"):
+        assert fresh.predictions(model) == first.predictions[model]
+    assert fresh.predictions("lens_grf_oracle") != first.predictions["lens_grf_oracle"]
+    assert any(row["count"] for row in first.predictions["lens_grf"])
+
+
+def test_other_seeds_give_other_predictions(first):
+    for model in ("global", "lens_grf"):
+        zero, one = (
+            [row["probabilities"] for row in first.predictions[model] if row["seed"] == seed]
+            for seed in (0, 1)
+        )
+        assert len(zero) == len(one) > 0
+        assert zero != one
+
+
+def test_a_pasted_training_command_needs_no_photo_encoder_or_cache(project):
+    before = project.predictions("lens_grf")
+    printed = project.run("train", "--dry-run", "-p", "--forcerun", "run_lens_grf").output
+    [command] = (
+        line[line.index("acnegrade stage") :]
+        for line in printed.splitlines()
+        if "acnegrade stage" in line and "runs/lens_grf/" in line
+    )
+    (project.results / "runs/lens_grf/0/predictions.parquet").unlink()
+    hidden = [project.data, project.results / "weights", project.folder / "results/cache"]
+    for path in hidden:
+        path.rename(f"{path}.away")
+    try:
+        search_path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        environment = {**os.environ, "PATH": search_path, "ACNEGRADE_DEVICE": "cpu"}
+        subprocess.run(["bash", "-c", command], cwd=project.folder, env=environment, check=True)
+    finally:
+        for path in hidden:
+            Path(f"{path}.away").rename(path)
+    assert project.predictions("lens_grf") == before

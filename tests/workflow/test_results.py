@@ -1,0 +1,101 @@
+import json
+import shutil
+
+import pytest
+from sklearn.metrics import accuracy_score
+
+from helpers import HAYASHI
+from project import CONTENTS
+
+
+def test_the_run_ends_with_the_headline_table_and_the_reports_path(first):
+    truth = {row["image"]: HAYASHI.grades.index(row["grade"]) for row in first.rows}
+    rows = [row for row in first.predictions["count_rule"] if row["split"] == "test"]
+    accuracy = accuracy_score([truth[row["photo"]] for row in rows], [r["grade"] for r in rows])
+    statistics = json.loads(first.statistics)["test"]
+    assert statistics["models"]["count_rule"]["metrics"]["accuracy"]["value"] == pytest.approx(
+        accuracy
+    )
+    ending = first.run.output.splitlines()[-12:]
+    assert any(line.split()[:2] == ["count_rule", f"{100 * accuracy:.1f}"] for line in ending)
+    assert f"Report: {first.project.results / 'report.html'}" in ending
+
+
+def test_an_oracle_is_marked_wherever_it_appears(first):
+    assert "lens_grf_oracle (privileged)" in first.run.output
+    body = first.report.partition("All settings")[0]
+    assert body.count("lens_grf_oracle") == body.count('lens_grf_oracle <span class="tag">priv') > 0
+    assert all("privileged" in row["flags"] for row in first.predictions["lens_grf_oracle"])
+    assert not any("privileged" in row["flags"] for row in first.predictions["lens_grf"])
+
+
+def test_the_report_shows_the_planted_duplicates_and_no_synthetic_banner(first):
+    assert "identical photos that lie in more than one split: 1." in first.report
+    assert "identical photos whose labels differ: 1." in first.report
+    assert "Synthetic data" not in first.report
+
+
+def test_the_demo_says_on_top_that_it_is_synthetic(fresh):
+    fresh.configure(
+        run=["count_rule_oracle"],
+        cohorts={"demo": {"drawing": {"subjects": 7, "size": 128}}},
+        defaults={"model": {"cohort": "demo"}},
+    )
+    assert "SYNTHETIC" in fresh.run().output
+    page = (fresh.results / "report.html").read_text(encoding="utf-8")
+    assert page.index("Synthetic data") < page.index("<h1>")
+    assert all("synthetic" in row["flags"] for row in fresh.predictions("count_rule_oracle"))
+
+
+def test_users_text_stays_text_in_the_report(fresh):
+    grades = ["<b>Mild</b>", "Moderate", "Severe", "Very severe"]
+    rows = [{**row, "grade": row["grade"].replace("Mild", grades[0])} for row in fresh.rows()]
+    fresh.write_rows([*rows, {**rows[0], "image": "<script>x.jpg"}])
+    fresh.configure(
+        run=["count_rule_oracle"],
+        scales={"hayashi": {"grades": grades}},
+        cohorts={"clinic": {"allow_missing_photos": True}},
+    )
+    fresh.run()
+    page = (fresh.results / "report.html").read_text(encoding="utf-8")
+    assert "&lt;script&gt;x.jpg" in page
+    assert "&lt;b&gt;Mild" in page
+    assert "<script>" not in page
+    assert "<b>" not in page
+
+
+def test_acne04s_layout_runs_on_several_folds_with_a_brought_detector(first, fresh):
+    lists = fresh.data / "Classification"
+    shutil.copytree(fresh.data / "photos", lists / "JPEGImages")
+    shutil.copytree(fresh.data / "boxes", fresh.data / "Detection/VOC2007/Annotations")
+    lines = [
+        f"{r['image']}  {HAYASHI.grades.index(r['grade'])}  {r['count']}" for r in fresh.rows()
+    ]
+    lines.append("absent.jpg  0  1")
+    for fold in range(5):
+        test = lines[fold::5]
+        (lists / f"NNEW_test_{fold}.txt").write_text("\n".join(test))
+        rest = (line for line in lines if line not in test)
+        (lists / f"NNEW_trainval_{fold}.txt").write_text("\n".join(rest))
+    (fresh.folder / "mine.pt").write_bytes(first.detector)
+    cohort = {"layout": "acne04", "folds": [1, 3], "validation_share": 0.3}
+    fresh.configure(
+        run=["count_rule", "lens_grf"],
+        cohorts={"acne04": {**cohort, "allow_missing_photos": True}},
+        detectors={"yolo": {"weights": "mine.pt", "train": False}},
+        defaults={"model": {"cohort": "acne04", "seeds": [0]}},
+    )
+
+    run = fresh.run()
+
+    assert "detector" not in run.jobs
+    assert run.computed["detections"] == CONTENTS
+    for fold in (1, 3):
+        tested = {r["photo"] for r in fresh.predictions("lens_grf", fold) if r["split"] == "test"}
+        assert tested == {line.split()[0] for line in lines[fold::5]}
+    assert "acne04: 12 test photos" in run.output
+    page = (fresh.results / "report.html").read_text(encoding="utf-8")
+    assert "absent, and left out: 1 of 31." in page
+
+    shutil.copy(first.project.results / "weights/detectors/yolo/model.pt", fresh.folder / "mine.pt")
+    assert fresh.run("detections").computed == {"detections": CONTENTS}
