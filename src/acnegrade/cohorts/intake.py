@@ -29,8 +29,7 @@ def read_cohort(
     else:
         listings = read_csv_listings(job.table, job.scale, job.first_grade)
     listed, absent = _match(listings, photos, job)
-    lesions = _counted(read_voc_folder(job.boxes, photos), job) if job.boxes else {}
-    lesions = {photo: lesions[photo] for photo in listed if photo in lesions}
+    lesions = _counted(read_voc_folder(job.boxes, photos, listed), job) if job.boxes else {}
     folds = {fold: _split(fold, listed, photos, job) for fold in job.folds}
 
     write_table(labels, "labels", (_label(*pair, lesions) for pair in listed.items()))

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -14,15 +14,17 @@ from acnegrade.files import find_files
 from acnegrade.store.records import Record
 
 
-def read_voc_folder(folder: Path, photos: Mapping[str, Photo]) -> dict[str, list[Record]]:
-    """The boxes of each photo that has a file named after it."""
+def read_voc_folder(
+    folder: Path, photos: Mapping[str, Photo], wanted: Container[str]
+) -> dict[str, list[Record]]:
+    """The boxes of each wanted photo that has a file named after it."""
     names = PhotoNames(photos)
     files: dict[str, Path] = {}
     boxes, problems = {}, []
     for path in find_files(folder, {".xml"}):
         try:
             photo = names.find(path.relative_to(folder).with_suffix("").as_posix(), str(path))
-            if photo is None:
+            if photo is None or photo not in wanted:
                 continue
             if files.setdefault(photo, path) != path:
                 raise UserError(f"{path}: {photo} already has its boxes in {files[photo]}.")
@@ -31,7 +33,7 @@ def read_voc_folder(folder: Path, photos: Mapping[str, Photo]) -> dict[str, list
             problems.append(str(error))
     raise_all(problems)
     if not boxes:
-        raise UserError(f"{folder}: holds no .xml file that is named after one of the photos.")
+        raise UserError(f"{folder}: holds no .xml file that is named after a listed photo.")
     return boxes
 
 

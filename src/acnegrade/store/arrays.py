@@ -1,7 +1,8 @@
 """Zarr stores with a row for each photo: masks, face embeddings and lesion sets."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -62,11 +63,11 @@ class Arrays:
         group = zarr.open_group(path, mode="r")
         self.facts = check_stamp(path, kind, group.attrs.asdict())
         self.rows: dict[str, int] = {photo: row for row, photo in enumerate(self.facts["photos"])}
-        self._arrays = dict(group.arrays())
+        self._array: Callable[[str], Any] = cache(group.__getitem__)
 
     def one(self, name: str, photo: str) -> NDArray[Any]:
-        return np.asarray(self._arrays[name][self.rows[photo]])
+        return np.asarray(self._array(name)[self.rows[photo]])
 
     def many(self, name: str, photos: Sequence[str]) -> NDArray[Any]:
         """One bulk read, which is far faster than a read for each row."""
-        return np.asarray(self._arrays[name][:])[[self.rows[photo] for photo in photos]]
+        return np.asarray(self._array(name)[:])[[self.rows[photo] for photo in photos]]
