@@ -23,6 +23,16 @@ STAGES = {
     "report": 1,
 }
 
+# The stages whose code also shapes a cached stage's values. The photo reader counts as `scan`.
+BUILT_ON = {
+    "scan": [],
+    "masks": ["scan"],
+    "faces": ["scan", "encoder_weights"],
+    "lesions": ["scan", "encoder_weights"],
+    "detector": ["scan", "detector_weights"],
+    "detections": ["scan"],
+}
+
 # Raise a format's number when its layout changes, and keep reading the older ones.
 FORMATS = {
     "cache": 1,

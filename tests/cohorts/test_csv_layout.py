@@ -42,6 +42,11 @@ def test_every_way_of_saving_a_table_reads_the_same(tmp_path, content):
     ]
 
 
+def test_a_subject_in_another_letter_case_is_the_same_person(tmp_path):
+    rows = read(tmp_path, "image,grade,subject\na,Mild,P01\nb,Mild,p01\nc,Mild,P1\n")
+    assert [row[3] for row in rows] == ["P01", "P01", "P1"]
+
+
 def test_numbered_grades_are_never_guessed(tmp_path):
     table = "image,grade\na.jpg,1\nb.jpg,3\n"
     assert [row[1] for row in read(tmp_path, table, first_grade=0)] == [1, 3]

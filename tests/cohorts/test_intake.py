@@ -9,7 +9,7 @@ from acnegrade.cohorts.splits import complete_splits
 from acnegrade.config.jobs import LabelsJob
 from acnegrade.errors import UserError
 from acnegrade.store.box_table import read_boxes
-from acnegrade.store.tables import read_labels
+from acnegrade.store.tables import read_labels, read_splits
 from helpers import HAYASHI, noise, save_photo, voc
 
 TABLE = "image,grade,split\na.png,Mild,train\nb.png,Mild,val\nc.png,Severe,test\n"
@@ -74,6 +74,19 @@ def test_a_photo_listed_twice_is_refused(take_in):
 def test_an_empty_split_is_refused(take_in):
     with pytest.raises(UserError, match="fold 0 has no test photos"):
         take_in(TABLE.replace("test", "train"))
+
+
+def test_edited_photos_keep_their_drawn_splits_and_copies_stay_together(take_in, tmp_path):
+    names = [f"p{number:02d}.png" for number in range(60)]
+    drawn = []
+    for edit in (0, 100):
+        for number, name in enumerate(names):
+            save_photo(tmp_path / "photos" / name, noise(edit + number // 2))
+        scan(tmp_path / "photos", tmp_path / "cache", tmp_path / "scan")
+        take_in("image,grade\na.png,Mild\n" + "".join(f"{name},Mild\n" for name in names))
+        drawn.append([read_splits(tmp_path / "splits", 0)[name] for name in names])
+    assert drawn[0] == drawn[1]
+    assert drawn[0][::2] == drawn[0][1::2]
 
 
 def test_acne04s_labels_come_from_fold_0(tmp_path):

@@ -35,6 +35,13 @@ def test_only_missing_keys_are_computed_and_recipes_do_not_mix(tmp_path):
     assert fill(tmp_path, [1], recipe="b") == [1]
 
 
+@pytest.mark.parametrize("stage", ["faces", "scan", "encoder_weights"])
+def test_a_new_version_of_the_code_behind_a_value_computes_it_again(tmp_path, monkeypatch, stage):
+    fill(tmp_path, [1])
+    monkeypatch.setitem(cache.STAGES, stage, 99)
+    assert fill(tmp_path, [1]) == [1]
+
+
 def test_a_segment_of_empty_values_is_read_back(tmp_path):
     assert fill(tmp_path, [0, 3]) == [0, 3]
     assert fill(tmp_path, [3]) == []

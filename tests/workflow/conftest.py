@@ -13,7 +13,7 @@ def fresh(tmp_path):
 @pytest.fixture(scope="session")
 def first(tmp_path_factory):
     """A cold run of everything, and what it gave."""
-    project = Project(tmp_path_factory.mktemp("project"))
+    project = Project(tmp_path_factory.mktemp("project") / "Anna's study")
     run = project.run()
     return SimpleNamespace(
         project=project,

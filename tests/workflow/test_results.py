@@ -33,6 +33,7 @@ def test_the_report_shows_the_planted_duplicates_and_no_synthetic_banner(first):
     assert "identical photos that lie in more than one split: 1." in first.report
     assert "identical photos whose labels differ: 1." in first.report
     assert "Synthetic data" not in first.report
+    assert "for a photo of half a face" in first.report
 
 
 def test_the_demo_says_on_top_that_it_is_synthetic(fresh):
@@ -96,6 +97,8 @@ def test_acne04s_layout_runs_on_several_folds_with_a_brought_detector(first, fre
     assert "acne04: 12 test photos" in run.output
     page = (fresh.results / "report.html").read_text(encoding="utf-8")
     assert "absent, and left out: 1 of 31." in page
+    assert "Choose settings by this table" not in page
+    assert "Choose settings by this table" in first.report
 
     shutil.copy(first.project.results / "weights/detectors/yolo/model.pt", fresh.folder / "mine.pt")
     assert fresh.run("detections").computed == {"detections": CONTENTS}

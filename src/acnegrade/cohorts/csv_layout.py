@@ -22,7 +22,10 @@ NOT_GIVEN = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-")
 
 def read_csv_listings(path: Path, scale: Scale, first_grade: int | None) -> list[Listing]:
     listings, problems = [], []
+    spellings: dict[str, str] = {}
     for where, cells in _rows(path):
+        if subject := cells.get("subject"):  # P01 and p01 are one person
+            cells["subject"] = spellings.setdefault(plain(subject), subject)
         try:
             listings.append(_listing(cells, where, scale, first_grade))
         except ValueError as error:

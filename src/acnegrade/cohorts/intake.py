@@ -109,14 +109,33 @@ def _split(
         for photo, listing in listed.items()
         if fold in listing.splits or not listing.splits
     }
-    units = {photo: listed[photo].subject or photos[photo].sha256 for photo in given}
+    units = _units(listed, photos, job)
     splits = complete_splits(given, units, job.validation_share, job.test_share, job.split_seed)
     if empty := [split for split in SPLITS if split not in splits.values()]:
+        remedy = "Name some in a `split` column"
+        if empty == ["validation"] or None in given.values():
+            remedy += ", or change the cohort's `validation_share`, `test_share` or `split_seed`"
         raise UserError(
-            f"{job.table}: fold {fold} has no {' and no '.join(empty)} photos. Name some in a "
-            "`split` column, or change the cohort's `validation_share` or `test_share`."
+            f"{job.table}: fold {fold} has no {' and no '.join(empty)} photos. {remedy}."
         )
     return splits
+
+
+def _units(
+    listed: Mapping[str, Listing], photos: Mapping[str, Photo], job: LabelsJob
+) -> dict[str, str]:
+    """What each photo's split is drawn from. Identical photos with no subject share one.
+
+    A user's photo may be edited, so it goes by name. A release is not, but a partial copy of it
+    may gain duplicates, so its photos go by content.
+    """
+    if job.layout == "acne04":
+        return {photo: photos[photo].sha256 for photo in listed}
+    first_name: dict[str, str] = {}
+    return {
+        photo: plain(listing.subject or first_name.setdefault(photos[photo].sha256, photo))
+        for photo, listing in listed.items()
+    }
 
 
 def _label(photo: str, listing: Listing, lesions: Mapping[str, list[Record]]) -> Record:

@@ -1,8 +1,8 @@
 """The splits that a cohort does not give itself.
 
-Each unit (a subject, or else a photo's content) draws its own lot from its name and the seed. So
-adding photos moves none that is already placed, identical photos stay together, and no label has a
-say. The price is that shares are approximate and grades are not balanced.
+Each unit (a subject, or else a photo) draws its own lot from its name and the seed. So adding
+photos moves none that is already placed, and no label has a say. The price is that shares are
+approximate and grades are not balanced.
 """
 
 from collections.abc import Mapping

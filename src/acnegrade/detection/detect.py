@@ -10,7 +10,7 @@ from acnegrade.cohorts.photos import Photo, read_photos, with_long_side
 from acnegrade.config.jobs import DetectionsJob
 from acnegrade.detection.dataset import scaling
 from acnegrade.detection.stored_detector import CHECKPOINT_FILE, origin_of
-from acnegrade.detection.yolo import open_model
+from acnegrade.detection.yolo import open_model, ultralytics
 from acnegrade.runtime import Runtime
 from acnegrade.store.box_table import write_boxes
 from acnegrade.store.cache import Shelf
@@ -40,6 +40,8 @@ def _predict(
     model = open_model(checkpoint)
     device = runtime.torch_device()
     model.add_callback("on_predict_start", lambda _: runtime.torch_device())
+    # Older versions skip NMS for YOLO26 and YOLOv10 unless told; newer ones have no such argument.
+    with_nms = {"end2end": False} if "end2end" in ultralytics().utils.DEFAULT_CFG_DICT else {}
     for photo in photos:
         pixels = with_long_side(photo.pixels(), job.image_size)
         # One photo a call: in a batch, padding depends on the other photos, and the time limit of
@@ -54,6 +56,7 @@ def _predict(
             device=device.type,
             save=False,
             verbose=False,
+            **with_nms,
         )
         rows = result.boxes.data.cpu().numpy()
         boxes = as_boxes(rows[:, :5]) / scaling(photo, pixels)

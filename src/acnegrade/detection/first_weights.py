@@ -62,7 +62,9 @@ def _build(job: DetectorWeightsJob, checkpoint: Path) -> tuple[str, str]:
         backbone = _load_backbone(model, job.backbone)
         source = f"a YOLO head on {job.backbone}"
     else:
-        model = open_model(local_detector(job.architecture) or job.architecture)
+        local = local_detector(job.architecture)
+        # By a relative name, a user's yolo11n.yaml can lose to the built-in one.
+        model = open_model(local.absolute() if local else job.architecture)
         backbone, source = None, f"{job.architecture}, from scratch"
     model.save(checkpoint)
     layers = {key: value for key, value in model.model.yaml.items() if key != "yaml_file"}

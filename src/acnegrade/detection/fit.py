@@ -1,6 +1,7 @@
 """One Ultralytics training, which picks up from its last epoch if it was stopped."""
 
 import logging
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from acnegrade.config.jobs import DetectorJob
 from acnegrade.detection.yolo import open_model
 from acnegrade.progress import Progress
 from acnegrade.runtime import Runtime
+from acnegrade.store.atomic import published
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +24,8 @@ def fit(job: DetectorJob, first: Path, data: Path, folder: Path, runtime: Runtim
     device = runtime.torch_device()
     settings = job.training
     last, saved = folder / "weights/last.pt", folder / "resume.pt"
-    resume = saved.exists()
+    # In a project that was moved, some versions would go on writing to the old folder.
+    resume = saved.exists() and open_model(saved).ckpt["train_args"]["save_dir"] == str(folder)
     model = open_model(saved if resume else first)
     start = next(model.model.parameters()).detach().float().clone()
     if resume:
@@ -41,7 +44,8 @@ def fit(job: DetectorJob, first: Path, data: Path, folder: Path, runtime: Runtim
         losses = trainer.label_loss_items(trainer.tloss)
         log.info("detector: epoch %d of %d, %s", trainer.epoch + 1, trainer.epochs, losses)
         if trainer.epoch + 1 < trainer.epochs:
-            last.replace(saved)  # it writes in place, so a kill could leave half of last.pt
+            with published(saved) as draft:  # a kill can leave half of last.pt
+                shutil.copyfile(last, draft)
 
     model.add_callback("on_train_start", on_start)
     model.add_callback("on_model_save", on_save)

@@ -23,12 +23,17 @@ def ultralytics() -> Any:
     )
     import ultralytics as library
     from ultralytics.engine import trainer
-    from ultralytics.utils import SETTINGS, USER_CONFIG_DIR
+    from ultralytics.utils import SETTINGS, USER_CONFIG_DIR, downloads
 
     # Its switches are for analytics and for experiment trackers, which upload photos.
     SETTINGS.update({name: False for name, value in SETTINGS.items() if value is True})
     (USER_CONFIG_DIR / "Arial.ttf").touch()  # or it fetches this font, for plots that we turn off
     vars(trainer)["check_amp"] = _has_mixed_precision  # its own check downloads a model
+    # It strips apostrophes from every checkpoint's path, even that of a file which is there.
+    download = downloads.attempt_download_asset
+    vars(downloads)["attempt_download_asset"] = lambda file, *rest, **options: (
+        str(file) if Path(file).is_file() else download(file, *rest, **options)
+    )
     return library
 
 

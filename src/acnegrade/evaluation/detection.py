@@ -31,8 +31,10 @@ def score_detector(
         "best_confidence": None,
         "best_count_mae": None,
     }
-    if validation:
-        error, confidence = min((count_mae(validation, c), c) for c in CANDIDATE_CONFIDENCES)
+    # Below the detector's floor there are no boxes to count, and the config allows no threshold.
+    lowest = min((found[:, 4].min(initial=1) for found, _ in validation), default=1)
+    if candidates := [c for c in CANDIDATE_CONFIDENCES if c >= lowest]:
+        error, confidence = min((count_mae(validation, c), c) for c in candidates)
         scores |= {"best_confidence": confidence, "best_count_mae": error}
     write_record(out, "detector_scores", scores)
 

@@ -42,6 +42,8 @@ def write_statistics(
         split: evaluate(job, [row for row in rows if row["split"] == split], labels)
         for split in ("validation", "test")
     }
+    validated, tested = ({r["photo"] for r in rows if r["split"] == split} for split in splits)
+    splits["validation"]["tested_in_other_folds"] = len(validated & tested)
     write_record(out, "statistics", {**job.model_dump(exclude={"models", "comparisons"}), **splits})
 
 

@@ -42,6 +42,11 @@ def _about_models(results: CohortResults) -> Iterator[str]:
             "Privileged models are given the rater's boxes of the test photos. They show what "
             "perfect detection would allow, and are not results of automatic grading."
         )
+    if results.assumes_half_faces:
+        yield (
+            "Counts become grades by Hayashi's limits, which are for a photo of half a face. For "
+            "frontal photos, declare a scale with your own limits."
+        )
     if results.fused:
         yield (
             "Nothing is cross-fitted: fusion learns from its branches' output on their own "

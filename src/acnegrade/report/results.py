@@ -36,12 +36,15 @@ class CohortResults:
     masks: list[MaskSummary]
     detectors: list[DetectorSummary]
     fused: bool
+    assumes_half_faces: bool
 
 
 def gather(study: Study, cohort: str) -> CohortResults:
     def record(kind: str, **names: object) -> Record:
         return read_record(Path(study.path(kind, cohort=cohort, **names)), kind)
 
+    settings = study.config.cohorts[cohort]
+    models = [model for model in study.models.values() if model.cohort == cohort]
     return CohortResults(
         name=cohort,
         intake=record("intake"),
@@ -62,7 +65,9 @@ def gather(study: Study, cohort: str) -> CohortResults:
             for its_cohort, name, fold in study.detector_runs()
             if its_cohort == cohort
         ],
-        fused=any(m.kind == "lens_grf" and m.cohort == cohort for m in study.models.values()),
+        fused=any(model.kind == "lens_grf" for model in models),
+        assumes_half_faces=(settings.layout, settings.scale) == ("csv", "hayashi")
+        and any(model.uses_boxes for model in models),
     )
 
 

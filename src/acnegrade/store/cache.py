@@ -19,7 +19,7 @@ from acnegrade.files import digest
 from acnegrade.progress import Progress
 from acnegrade.store.atomic import published
 from acnegrade.store.segments import Segments
-from acnegrade.versions import FORMATS, STAGES
+from acnegrade.versions import BUILT_ON, FORMATS, STAGES
 
 SEGMENT_BYTES = 2**26
 SEGMENT_SECONDS = 120  # the most work that a killed job loses
@@ -32,7 +32,8 @@ log = logging.getLogger(__name__)
 
 def recipe_folder(cache: Path, stage: str, recipe: object) -> Path:
     """Where the results of a recipe go. It must hold all that changes them, and nothing else."""
-    return cache / f"v{FORMATS['cache']}" / stage / digest([STAGES[stage], recipe])[:24]
+    versions = [STAGES[name] for name in (stage, *BUILT_ON[stage])]
+    return cache / f"v{FORMATS['cache']}" / stage / digest([versions, recipe])[:24]
 
 
 def photo_key(sha256: str, *details: object) -> str:
