@@ -19,4 +19,4 @@ detectors:
 defaults:
   model:
     cohort: acne04
-    confidence: 0.1  # the lowest count error on the validation photos
+    confidence: 0.095  # the lowest count error on the validation photos
