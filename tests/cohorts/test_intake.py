@@ -77,7 +77,7 @@ def test_an_empty_split_is_refused(take_in):
 
 
 def test_edited_photos_keep_their_drawn_splits_and_copies_stay_together(take_in, tmp_path):
-    names = [f"p{number:02d}.png" for number in range(60)]
+    names = [f"p{number:03d}.png" for number in range(200)]
     drawn = []
     for edit in (0, 100):
         for number, name in enumerate(names):
@@ -105,6 +105,9 @@ def test_acne04s_labels_come_from_fold_0(tmp_path):
     ]
     (tmp_path / "NNEW_test_2.txt").write_text("levle0_1.jpg  4  9\n")
     with pytest.raises(UserError, match=r"NNEW_test_2\.txt, line 1: expected a name, a grade"):
+        read_acne04_listings(tmp_path, [2], HAYASHI)
+    (tmp_path / "NNEW_test_2.txt").write_text("")
+    with pytest.raises(UserError, match=r"NNEW_test_2\.txt: is empty"):
         read_acne04_listings(tmp_path, [2], HAYASHI)
 
 

@@ -33,7 +33,7 @@ YOLO = DEFAULTS.detectors["yolo"]
 class Bench:
     def __init__(self, at):
         self.at = at
-        self.runtime = Runtime(at / "cache", "cpu", 2)
+        self.runtime = Runtime(at / "cache", "cpu", 1)
         draw_cohort(Drawing(subjects=4, duplicates=0, size=384, seed=0), at / "demo")
         scan(at / "demo/photos", at / "cache", at / "scan")
         photos = {photo.photo: photo for photo in read_photos(at / "scan")}

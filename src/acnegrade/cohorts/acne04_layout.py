@@ -30,7 +30,10 @@ def read_acne04_listings(folder: Path, folds: Sequence[int], scale: Scale) -> li
 
 
 def _read_split_file(path: Path, scale: Scale) -> Iterator[Listing]:
-    for number, line in enumerate(read_text(path).splitlines(), start=1):
+    text = read_text(path)
+    if not text.strip():
+        raise UserError(f"{path}: is empty.")
+    for number, line in enumerate(text.splitlines(), start=1):
         if not line.strip():
             continue
         where = f"{path}, line {number}"

@@ -25,6 +25,9 @@ def read_text(path: Path) -> str:
 
 
 def whole_number(text: str) -> int | None:
-    """The number in `2`, `2.0` or `2,00`. Not in `2,000`, which could be two thousand."""
-    match = re.fullmatch(r"\+?([0-9]{1,9})(?:[.,](?:0{1,2}|0{4,}))?", text)
-    return int(match[1]) if match else None
+    """The number in `2`, `2.0`, `2,00` or `2E+00`. Not in `2,000`, which may be two thousand."""
+    match = re.fullmatch(r"\+?\d+(?:[.,](\d+))?([eE][+-]?\d+)?", text)
+    if not match or (len(match[1] or "") == 3 and not match[2]):
+        return None
+    value = float(text.replace(",", "."))
+    return int(value) if value.is_integer() and value < 1e9 else None

@@ -8,6 +8,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from PIL import Image
+
 from acnegrade.errors import UserError, first_line
 
 
@@ -21,10 +23,12 @@ def ultralytics() -> Any:
         YOLO_AUTOINSTALL="false",
         YOLO_VERBOSE="false",
     )
+    pillows_open = Image.open
     import ultralytics as library
     from ultralytics.engine import trainer
     from ultralytics.utils import SETTINGS, USER_CONFIG_DIR, downloads
 
+    Image.open = pillows_open  # it swaps in one that looks for a plugin when a photo is damaged
     # Its switches are for analytics and for experiment trackers, which upload photos.
     SETTINGS.update({name: False for name, value in SETTINGS.items() if value is True})
     (USER_CONFIG_DIR / "Arial.ttf").touch()  # or it fetches this font, for plots that we turn off
