@@ -30,17 +30,17 @@ TINY = {
     },
     "detectors": {
         "yolo": {
-            "image_size": 128,
+            "image_size": 320,
             "confidence_floor": 0.001,
             "max_boxes": 40,
-            "training": {"tile": 64, "epochs": 2, "batch": 8},
+            "training": {"tile": 64, "epochs": 3, "batch": 8},
         }
     },
     "statistics": {"resamples": 200},
     "defaults": {
         "model": {
             "cohort": "clinic",
-            "confidence": 0.005,
+            "confidence": 0.01,
             "max_lesions": 4,
             "seeds": [0, 1],
             "global_head": HEAD,
@@ -63,7 +63,7 @@ class Project:
         self.folder = folder
         self.results = folder / "results/tiny"
         self.config = TINY
-        draw_cohort(Drawing(subjects=14, duplicates=2, size=128, seed=1), self.data)
+        draw_cohort(Drawing(subjects=14, duplicates=2, size=320, seed=1), self.data)
         save_tiny_encoder(folder / "face.safetensors", "test_vit", seed=0)
         save_tiny_encoder(folder / "patch.safetensors", "test_resnet", seed=0)
 

@@ -12,7 +12,7 @@ def test_a_cold_run_with_scrambled_test_labels_and_boxes_predicts_the_same(first
     for row in rows:
         if row["split"] == "test":
             row.update(grade="Severe" if row["grade"] == "Mild" else "Mild", count=99)
-            boxes = voc([("papule", 5, 5, 15, 15)], size=(115, 128))
+            boxes = voc([("papule", 5, 5, 15, 15)], size=(288, 320))
             (fresh.data / "boxes" / row["image"]).with_suffix(".xml").write_text(boxes)
     fresh.write_rows(rows)
     fresh.run("train")

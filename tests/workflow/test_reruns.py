@@ -47,7 +47,7 @@ def test_a_learning_rate_reruns_only_its_head(project):
 
 def test_a_confidence_threshold_reruns_no_detector(project):
     before = [row["count"] for row in project.predictions("count_rule")]
-    project.configure(models={name: {"confidence": 0.03} for name in ("count_rule", "lens_grf")})
+    project.configure(models={name: {"confidence": 0.2} for name in ("count_rule", "lens_grf")})
     run = project.run("train")
     assert run.jobs == {"count_rule", "lesions", "lens_grf"}
     assert run.computed.keys() <= {"lesions"}

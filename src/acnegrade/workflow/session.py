@@ -1,6 +1,5 @@
 """One Snakemake run: how it starts, how its jobs are launched, and its last words."""
 
-import os
 import shlex
 import shutil
 import sys
@@ -23,8 +22,7 @@ class Session:
             self.study = Study(load_config(raw_config))
             self.study.check()
         except UserError as error:
-            print(f"{PREFIX}{error}", file=sys.stderr, flush=True)
-            os._exit(1)  # Snakemake would wrap any exception, SystemExit too, in a traceback
+            sys.exit(f"{PREFIX}{error}")
         config = self.study.config
         # The drivers of a GPU bring nvidia-smi. Torch cannot be asked: it may not be installed yet.
         cuda = config.device == "cuda" or (config.device == "auto" and shutil.which("nvidia-smi"))
