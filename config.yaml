@@ -79,7 +79,7 @@ defaults:
     test_share: 0.2        # where the cohort names no splits
     split_seed: 0
     allow_missing_photos: false  # true: listed photos that are absent are counted and left out
-    drawing: {subjects: 70, duplicates: 4, size: 640, seed: 0}  # demo
+    drawing: {subjects: 56, duplicates: 4, size: 640, seed: 0}  # demo
 
   encoder:
     weights: null       # a Hub name, as owner/name or owner/name@revision; a folder; or a file

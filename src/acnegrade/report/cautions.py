@@ -50,7 +50,8 @@ def _about_models(results: CohortResults) -> Iterator[str]:
     if results.fused:
         yield (
             "Nothing is cross-fitted: fusion learns from its branches' output on their own "
-            "training photos, where they look better than on new ones."
+            "training photos, where they look better than on new ones. With few photos it then "
+            "keeps to the global answer, and can trail the count rule."
         )
     for name in dict.fromkeys(d.name for d in results.detectors if not d.settings.train):
         yield f"The detector {name} was trained elsewhere. Check that it saw no test photo."
