@@ -1,9 +1,11 @@
-rule find_leaks:
+rule audit_cohort:
     """Identical photos, and subjects on both sides of a split."""
     input:
         photos=study.path("photos"),
         labels=study.path("labels"),
         splits=study.path("splits"),
+        boxes=study.path("rater_boxes"),
+        intake=study.path("intake"),
     output:
         study.path("audit"),
     log:
@@ -18,10 +20,11 @@ rule find_leaks:
         mem_mb=1000,
         runtime=10,
     params:
-        settings=settings.plain("audit"),
+        settings=lambda w: settings.audit(w.cohort),
     shell:
-        "acnegrade stage --threads {threads} audit --photos {input.photos:q} --labels {input.labels:q} "
-        "--splits {input.splits:q} --out {output:q} 2> {log:q}"
+        "acnegrade stage --threads {threads} audit --settings {params.settings:q} "
+        "--photos {input.photos:q} --labels {input.labels:q} --splits {input.splits:q} "
+        "--boxes {input.boxes:q} --intake {input.intake:q} --out {output:q} 2> {log:q}"
 
 
 rule check_masks:

@@ -1,6 +1,7 @@
 """The error that users are meant to read."""
 
 from collections.abc import Sequence
+from textwrap import shorten
 
 PREFIX = "acnegrade stopped: "
 
@@ -28,4 +29,5 @@ def raise_all(problems: Sequence[str], most: int = 20) -> None:
 
 def first_line(error: BaseException) -> str:
     """A library's error, cut to what fits in one of our messages."""
-    return str(error).strip().partition("\n")[0][:200] or type(error).__name__
+    line = str(error).strip().partition("\n")[0]
+    return shorten(line, 200, placeholder=" ...") or type(error).__name__

@@ -1,10 +1,9 @@
 import numpy as np
 
-from acnegrade.audit.leaks import audit_leaks
+from acnegrade.audit.leaks import find_leaks
 from acnegrade.audit.masks import lesions_kept
 from acnegrade.boxes import as_boxes
 from acnegrade.cohorts.photos import Photo
-from acnegrade.store.records import read_record
 from acnegrade.store.tables import write_table
 
 
@@ -20,8 +19,7 @@ def test_copies_conflicts_and_split_subjects_are_found(tmp_path):
     rows = [{"fold": 0, **dict(zip(columns, row, strict=True))} for row in table]
     for kind in ("photos", "labels", "splits"):
         write_table(tmp_path / kind, kind, rows)
-    audit_leaks(*(tmp_path / name for name in ("photos", "labels", "splits", "out")))
-    audit = read_record(tmp_path / "out", "audit")
+    audit = find_leaks(*(tmp_path / name for name in ("photos", "labels", "splits")))
     leak = [{"fold": 0, "splits": ["test", "train"]}]
     assert [(g["photos"], g["conflict"], g["crossings"]) for g in audit["duplicates"]] == [
         (["a", "b"], False, leak),

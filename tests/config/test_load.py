@@ -49,6 +49,7 @@ def test_numbers_that_yaml_reads_as_text_are_numbers():
         ("detectors: {yolo: {train: false}}", "`train: false` needs `weights`"),
         ("cohorts: {demo: {scale: pillsbury}}", "has no `count_limits`"),
         ("cohorts: {demo: {layout: csv, table: t.csv}}", "has no `boxes`"),
+        ("cohorts: {mine: {table: t.csv}}", "Add `defaults: {model: {cohort: mine}}`"),
         ("scales: {hayashi: {count_limits: [5, 20]}}", "a rising number for each grade"),
         ("statistics: {comparisons: [[global, x]]}", "both models must be listed in `run`"),
     ],

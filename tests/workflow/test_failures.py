@@ -47,6 +47,11 @@ def test_a_missing_file_of_weights(fresh):
     assert message_of(fresh).startswith("patch.safetensors: no such file.")
 
 
+def test_a_box_file_that_an_oracle_needs_is_missed_before_training(fresh):
+    (fresh.data / "boxes/s002_left.xml").unlink()
+    assert "no box file for s002_left.jpg" in message_of(fresh, "audit")
+
+
 def test_a_job_told_to_use_a_gpu_fails_without_one(fresh):
     fresh.configure(run=["global"], device="cuda")
     assert "finds no GPU" in message_of(fresh, environment={"CUDA_VISIBLE_DEVICES": ""})

@@ -36,12 +36,31 @@ def test_the_report_shows_the_planted_duplicates_and_no_synthetic_banner(first):
     assert "for a photo of half a face" in first.report
 
 
-def test_the_demo_says_on_top_that_it_is_synthetic(fresh):
+def test_the_audit_prints_its_findings_and_names_ignored_columns(fresh):
+    fresh.write_rows([{"Patient ID": row.pop("subject"), **row} for row in fresh.rows()])
+    printed = fresh.run("audit").output
+    assert "Fold 0: 17 training, 4 validation and 9 test photos." in printed
+    assert "identical photos that lie in more than one split: 1." in printed
+    assert "Columns that were ignored: patient id, skin_tone." in printed
+    assert "Validation photos: only 4." in printed
+
+
+def test_the_report_warns_of_a_detector_that_finds_nothing(first, fresh):
+    untrained = first.project.results / "weights/detectors/yolo/model.pt"
     fresh.configure(
-        run=["count_rule_oracle"],
-        cohorts={"demo": {"drawing": {"subjects": 7, "size": 128}}},
-        defaults={"model": {"cohort": "demo"}},
+        run=["count_rule"], detectors={"yolo": {"weights": str(untrained), "train": False}}
     )
+    fresh.run()
+    assert "finds almost no lesions" in (fresh.results / "report.html").read_text(encoding="utf-8")
+    assert "finds almost no lesions" not in first.report
+
+
+def test_the_demo_says_on_top_that_it_is_synthetic(fresh):
+    fresh.config = {
+        "study": "tiny",
+        "run": ["count_rule_oracle"],
+        "cohorts": {"demo": {"drawing": {"subjects": 7, "size": 128}}},
+    }
     assert "SYNTHETIC" in fresh.run().output
     page = (fresh.results / "report.html").read_text(encoding="utf-8")
     assert page.index("Synthetic data") < page.index("<h1>")

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from acnegrade.store.records import Record, write_record
+from acnegrade.store.records import Record
 from acnegrade.store.tables import read_labels, read_table
 
 
-def audit_leaks(photos_table: Path, labels_table: Path, splits_table: Path, out: Path) -> None:
+def find_leaks(photos_table: Path, labels_table: Path, splits_table: Path) -> Record:
     labels = read_labels(labels_table)
     hashes = {row["photo"]: row["sha256"] for row in read_table(photos_table, "photos")}
     folds: dict[int, dict[str, str]] = {}
@@ -33,11 +33,11 @@ def audit_leaks(photos_table: Path, labels_table: Path, splits_table: Path, out:
         if (crossings := _crossings(photos, folds))
     ]
     without_subject = sum(row["subject"] is None for row in labels.values())
-    write_record(
-        out,
-        "audit",
-        {"duplicates": duplicates, "subjects": split_subjects, "without_subject": without_subject},
-    )
+    return {
+        "duplicates": duplicates,
+        "subjects": split_subjects,
+        "without_subject": without_subject,
+    }
 
 
 def _groups(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:

@@ -12,11 +12,19 @@ app = Typer()
 
 
 @app.command()
-def audit(photos: Input, labels: Input, splits: Input, out: Output) -> None:
+def audit(
+    settings: Json,
+    photos: Input,
+    labels: Input,
+    splits: Input,
+    boxes: Input,
+    intake: Input,
+    out: Output,
+) -> None:
     """Find identical photos, and subjects on both sides of a split."""
-    from acnegrade.audit.leaks import audit_leaks
+    from acnegrade.audit.cohort import audit_cohort
 
-    audit_leaks(photos, labels, splits, out)
+    print(audit_cohort(decode(settings, jobs.AuditJob), photos, labels, splits, boxes, intake, out))
 
 
 @app.command()

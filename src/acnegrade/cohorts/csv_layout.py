@@ -36,6 +36,11 @@ def read_csv_listings(path: Path, scale: Scale, first_grade: int | None) -> list
     return listings
 
 
+def ignored_columns(path: Path) -> list[str]:
+    _, cells = next(_rows(path))
+    return [name for name in cells if name and name not in COLUMNS]
+
+
 def _rows(path: Path) -> Iterator[tuple[str, dict[str, str]]]:
     """The rows under the header, which is the first line to name `image` and `grade`."""
     text = read_text(path)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from acnegrade.cohorts.acne04_layout import read_acne04_listings
-from acnegrade.cohorts.csv_layout import read_csv_listings
+from acnegrade.cohorts.csv_layout import ignored_columns, read_csv_listings
 from acnegrade.cohorts.listing import Listing
 from acnegrade.cohorts.names import PhotoNames, plain
 from acnegrade.cohorts.photos import Photo, read_photos
@@ -50,6 +50,7 @@ def read_cohort(
             "listed": len(listings),
             "absent": absent,
             "unlisted": sorted(photos.keys() - listed.keys()),
+            "ignored_columns": ignored_columns(job.table) if job.layout == "csv" else [],
             "with_boxes": len(lesions),
             "lesions": sum(map(len, lesions.values())),
             "folds": [

@@ -46,6 +46,11 @@ class LabelsJob(Settings):
     allow_missing_photos: bool
 
 
+class AuditJob(Settings):
+    cohort: str
+    oracles: dict[str, bool]  # the models on the rater's boxes, and whether each trains on them
+
+
 class EncoderWeightsJob(Settings):
     weights: str
     architecture: str | None

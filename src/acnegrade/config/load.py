@@ -141,6 +141,12 @@ def _broken_links(config: Config) -> Iterator[str]:
         for fault in _model_faults(model, config):
             faults.setdefault(fault, name)
     yield from (f"config, models.{name}: {fault}" for fault, name in faults.items())
+    real = [name for name, cohort in config.cohorts.items() if not cohort.synthetic]
+    if real and running and not faults and not any(m.cohort in real for m in running.values()):
+        yield (
+            f"config, cohorts.{real[0]}: no model uses it, so only the demo would run. "
+            f"Add `defaults: {{model: {{cohort: {real[0]}}}}}`."
+        )
     seen = set()
     for pair in config.statistics.comparisons or ():
         where = f"config, statistics.comparisons, [{', '.join(pair)}]"

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 
+from acnegrade.audit.findings import findings
 from acnegrade.report.results import CohortResults
 
 SMALL_GROUP = 10
+USELESS_AP50 = 0.05
 
 
 def cautions(results: CohortResults) -> list[str]:
@@ -12,20 +14,8 @@ def cautions(results: CohortResults) -> list[str]:
 
 
 def _about_data(results: CohortResults) -> Iterator[str]:
-    intake, audit, statistics = results.intake, results.audit, results.statistics
-    if absent := len(intake["absent"]):
-        yield f"Listed photos that are absent, and left out: {absent} of {intake['listed']}."
-    if crossing := sum(bool(group["crossings"]) for group in audit["duplicates"]):
-        yield f"Groups of identical photos that lie in more than one split: {crossing}."
-    if conflicts := sum(group["conflict"] for group in audit["duplicates"]):
-        yield f"Groups of identical photos whose labels differ: {conflicts}."
-    if audit["subjects"]:
-        yield f"Subjects with photos in more than one split: {len(audit['subjects'])}."
-    if audit["without_subject"]:
-        yield (
-            f"Photos with no subject: {audit['without_subject']}. One person may be in both "
-            "training and test, which flatters the scores and narrows the intervals."
-        )
+    statistics = results.statistics
+    yield from findings(results.intake, results.audit)
     confusion = next(iter(statistics["test"]["models"].values()))["confusion"]
     sizes = zip(statistics["scale"]["grades"], map(sum, confusion), strict=True)
     if small := [f"{grade} ({size})" for grade, size in sizes if size < SMALL_GROUP]:
@@ -53,6 +43,12 @@ def _about_models(results: CohortResults) -> Iterator[str]:
             "training photos, where they look better than on new ones. With few photos it then "
             "keeps to the global answer, and can trail the count rule."
         )
+    for detector in results.detectors:
+        if (ap50 := detector.scores["validation_ap50"]) is not None and ap50 < USELESS_AP50:
+            yield (
+                f"The detector {detector.name} finds almost no lesions in fold {detector.fold} "
+                f"(validation AP50 {ap50:.3f}). It needs more boxes or more epochs."
+            )
     for name in dict.fromkeys(d.name for d in results.detectors if not d.settings.train):
         yield f"The detector {name} was trained elsewhere. Check that it saw no test photo."
     for name, model in statistics["test"]["models"].items():

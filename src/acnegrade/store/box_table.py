@@ -3,11 +3,12 @@
 A photo with no lesions has one row with null corners. A photo that nobody annotated has no row.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from acnegrade.boxes import Boxes, as_boxes
+from acnegrade.errors import UserError, some
 from acnegrade.store.records import Record
 from acnegrade.store.tables import BOX_COLUMNS, read_facts, read_table, write_table
 
@@ -37,3 +38,11 @@ def read_boxes(path: Path) -> BoxTable:
             boxes.append([row[column] for column in BOX_COLUMNS])
     by_photo = {photo: as_boxes(boxes) for photo, boxes in rows.items()}
     return BoxTable(by_photo, read_facts(path, "boxes")["cap"])
+
+
+def require_boxes(model: str, photos: Collection[str], annotated: Collection[str]) -> None:
+    if missing := [photo for photo in photos if photo not in annotated]:
+        raise UserError(
+            f"The model `{model}` needs the rater's boxes, but there is no box file for "
+            f"{some(missing)}. Add the files, or leave the model out of `run`."
+        )

@@ -21,13 +21,14 @@ def model_file(weights: str, name: str) -> Path | None:
 
 
 def _download(weights: str, name: str) -> Path:
-    from huggingface_hub import hf_hub_download
+    from huggingface_hub import constants, hf_hub_download
 
     repository, _, revision = weights.partition("@")
     try:
         return Path(hf_hub_download(repository, name, revision=revision or None))
     except Exception as error:  # its HTTP client's errors have no common base
+        cause = "HF_HUB_OFFLINE is set" if constants.HF_HUB_OFFLINE else first_line(error)
         raise UserError(
-            f"Cannot get the weights `{weights}` from the Hugging Face Hub ({first_line(error)}). "
-            "Check the name and the network, or give the path of a local copy."
+            f"Cannot get the weights `{weights}`: there is no such folder here, and the Hugging "
+            f"Face Hub did not give their {name} ({cause}). Check the name and the network."
         ) from error

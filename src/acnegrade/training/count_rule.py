@@ -4,9 +4,9 @@ from pathlib import Path
 
 from acnegrade.boxes import ranked
 from acnegrade.config.jobs import CountRuleJob
-from acnegrade.store.box_table import read_boxes
+from acnegrade.store.box_table import read_boxes, require_boxes
 from acnegrade.store.tables import write_table
-from acnegrade.training.fold import Fold, require_boxes
+from acnegrade.training.fold import Fold
 from acnegrade.training.predictions import prediction_rows
 
 

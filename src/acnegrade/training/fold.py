@@ -1,10 +1,8 @@
 """One fold's photos, and the labels that training may see."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from acnegrade.errors import UserError, some
 from acnegrade.store.records import Record
 from acnegrade.store.tables import read_labels, read_splits
 
@@ -28,11 +26,3 @@ class Fold:
         """The only way by which labels reach training. Those of test photos are not among them."""
         labels = read_labels(labels_table)
         return {photo: labels[photo] for photo in self.photos("train", "validation")}
-
-
-def require_boxes(model: str, photos: Collection[str], annotated: Collection[str]) -> None:
-    if missing := [photo for photo in photos if photo not in annotated]:
-        raise UserError(
-            f"The model `{model}` needs the rater's boxes, but there is no box file for "
-            f"{some(missing)}. Add the files, or leave the model out of `run`."
-        )

@@ -29,6 +29,15 @@ class JobSettings:
     def demo(self, cohort: str) -> str:
         return encode("demo", self._config.cohorts[cohort].drawing)
 
+    def audit(self, cohort: str) -> str:
+        models = {name: self._config.models[name] for name in self._config.run}
+        oracles = {
+            name: model.kind != "count_rule"
+            for name, model in models.items()
+            if model.privileged and model.cohort == cohort
+        }
+        return encode("audit", jobs.AuditJob(cohort=cohort, oracles=oracles))
+
     def encoder_weights(self, name: str) -> str:
         encoder = self._config.encoders[name]
         job = jobs.EncoderWeightsJob(weights=encoder.weights, architecture=encoder.architecture)

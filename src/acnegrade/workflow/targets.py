@@ -15,7 +15,7 @@ def targets(study: Study) -> dict[str, list[str]]:
     files = {
         "weights": [path("encoder_weights", encoder=name) for name in study.encoders()]
         + [path("detector_weights", detector=name) for _, name, _ in detectors],
-        "audit": of_cohorts("audit") + of_cohorts("intake"),
+        "audit": of_cohorts("audit"),
         "masks": of_masks("masks") + of_masks("mask_quality"),
         "detections": [study.detections(*run) for run in detectors],
         "features": [study.faces(name) for name, model, _ in runs if model.uses_faces]
