@@ -28,7 +28,7 @@ def findings(intake: Record, audit: Record) -> Iterator[str]:
                 "If one tells who is shown, name it subject."
             )
     if (fewest := min(fold["validation"] for fold in intake["folds"])) < SMALL_VALIDATION:
-        yield f"Validation photos: only {fewest}. Epochs and settings chosen on them are unreliable."
+        yield f"Validation photos: only {fewest}. What is chosen on them is unreliable."
 
 
 def summary(intake: Record, audit: Record) -> str:
