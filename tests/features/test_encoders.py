@@ -58,6 +58,17 @@ def test_a_local_folder_is_read_with_its_own_preprocessing(tmp_path, architectur
     np.testing.assert_allclose(embed(tmp_path, tmp_path, pixels), expected[0], rtol=1e-3, atol=1e-4)
 
 
+def test_a_pytorch_checkpoint_gives_what_its_safetensors_twin_gives(tmp_path):
+    model = save_tiny_encoder(tmp_path / "a.safetensors", "test_resnet", seed=0)
+    torch.save({"state_dict": model.state_dict()}, tmp_path / "a.pth")
+    first, second = (
+        embed(tmp_path, tmp_path / name, noise(0, 64, 64), "test_resnet")
+        for name in ("a.safetensors", "a.pth")
+    )
+    assert first.any()
+    assert np.array_equal(first, second)
+
+
 @pytest.mark.parametrize(
     ("architecture", "message"),
     [
