@@ -85,6 +85,7 @@ defaults:
     weights: null       # a Hub name, as owner/name or owner/name@revision; a folder; or a file
     architecture: null  # the timm model that a bare file is for
     size: 224           # pixels a side
+    precision: fp32     # bf16 is about twice as fast on processors that have it
 
   detector:
     # resnet18: a YOLO head on the weights in `backbone`. Or any Ultralytics architecture, such as
@@ -101,6 +102,7 @@ defaults:
       batch: 16
       learning_rate: 0.002
       mosaic: 0.0       # probability
+      precision: fp32   # or bf16
       seed: 0
     confidence_floor: 0.01  # detections are cached down to here
     nms_iou: 0.5

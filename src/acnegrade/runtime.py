@@ -1,6 +1,8 @@
 """Where a job runs. None of this is part of a result's recipe."""
 
+import ctypes
 import os
+import platform
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -42,6 +44,36 @@ class Runtime:
                 "Run on a machine that has one, or set `device: auto`."
             )
         return torch.device("cpu")
+
+    def dtype(self, precision: str) -> "torch.dtype":
+        """Where bf16 has to be emulated it is a hundred times slower, so there it is refused."""
+        import torch
+
+        if precision == "fp32":
+            return torch.float32
+        if self.torch_device().type == "cuda":
+            native = torch.cuda.is_bf16_supported(including_emulation=False)
+        else:
+            native = _processor_has_bf16()
+        if not native:
+            raise UserError(
+                "The config says `precision: bf16`, which this processor lacks. Set it to fp32."
+            )
+        return torch.bfloat16
+
+
+def _processor_has_bf16() -> bool:
+    features = Path("/proc/cpuinfo")
+    return features.exists() and "bf16" in features.read_text()
+
+
+def keep_freed_memory() -> None:
+    """Let glibc reuse freed blocks. By default it hands each large tensor back to the system and
+    faults its pages in again, which can take a third of an encoder's time."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**29)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)
 
 
 def limit_threads(wanted: int) -> int:

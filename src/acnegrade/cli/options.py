@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from acnegrade.runtime import Runtime, limit_threads
+from acnegrade.runtime import Runtime, keep_freed_memory, limit_threads
 
 Input = Annotated[Path, typer.Option(exists=True)]
 Inputs = Annotated[list[Path], typer.Argument(exists=True)]
@@ -32,4 +32,5 @@ def stage_options(
     if device not in ("auto", "cpu", "cuda"):
         raise typer.BadParameter("--device is auto, cpu or cuda.")
     cache = cache or Path(context.with_resource(TemporaryDirectory()))
+    keep_freed_memory()
     context.obj = Runtime(cache, device, limit_threads(threads))

@@ -10,6 +10,7 @@ from acnegrade.config.schema import (
     DetectorTraining,
     FusionSettings,
     GlobalHeadSettings,
+    Precision,
     Settings,
 )
 from acnegrade.scale import Scale
@@ -65,6 +66,7 @@ class DetectorWeightsJob(Settings):
 
 class FacesJob(Settings):
     size: int
+    precision: Precision
     augmentation: Augmentation
 
 
@@ -86,6 +88,7 @@ class LesionsJob(Settings):
     confidence: float
     max_lesions: int
     size: int
+    precision: Precision
     augmentation: Augmentation
 
 

@@ -43,6 +43,7 @@ ByteRange = Annotated[tuple[Byte, Byte], AfterValidator(_rising)]
 Seed = Annotated[int, Field(ge=0, lt=2**31)]
 Seeds = Annotated[tuple[Seed, ...], Field(min_length=1), AfterValidator(_no_repeats)]
 Fold = Annotated[int, Field(ge=0, le=4)]
+Precision = Literal["fp32", "bf16"]
 YoloSide = Annotated[int, Field(ge=64, multiple_of=32)]
 
 
@@ -93,6 +94,7 @@ class Encoder(Settings):
     weights: str
     architecture: str | None
     size: Annotated[int, Field(ge=16)]
+    precision: Precision
 
 
 class DetectorTraining(Settings):
@@ -102,6 +104,7 @@ class DetectorTraining(Settings):
     batch: PositiveInt
     learning_rate: PositiveFloat
     mosaic: Share
+    precision: Precision
     seed: Seed
 
 

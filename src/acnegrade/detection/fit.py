@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ def fit(job: DetectorJob, first: Path, data: Path, folder: Path, runtime: Runtim
     """Train in `folder`, and return the checkpoint of the last epoch."""
     device = runtime.torch_device()
     settings = job.training
+    dtype = runtime.dtype(settings.precision)
     last, saved = folder / "weights/last.pt", folder / "resume.pt"
     # In a project that was moved, some versions would go on writing to the old folder.
     resume = saved.exists() and open_model(saved).ckpt["train_args"]["save_dir"] == str(folder)
@@ -36,6 +38,8 @@ def fit(job: DetectorJob, first: Path, data: Path, folder: Path, runtime: Runtim
         if not torch.equal(next(trainer.model.parameters()).cpu(), start):
             raise RuntimeError("Ultralytics dropped the weights that training was to start from.")
         trainer.model.to(memory_format=torch.channels_last)
+        if dtype == torch.bfloat16:
+            trainer.model.predict = _in_bf16(trainer.model.predict, device)
         steps = (trainer.epochs - trainer.start_epoch) * len(trainer.train_loader)
         progress = Progress("detector training steps", steps)
         trainer.add_callback("on_train_batch_end", lambda _: progress.advance())
@@ -58,7 +62,7 @@ def fit(job: DetectorJob, first: Path, data: Path, folder: Path, runtime: Runtim
         resume=resume,
         device=device.type,
         workers=runtime.threads,
-        amp=device.type == "cuda",
+        amp=device.type == "cuda" and dtype == torch.float32,
         imgsz=settings.tile or job.image_size,
         epochs=settings.epochs,
         batch=settings.batch,
@@ -77,3 +81,21 @@ def fit(job: DetectorJob, first: Path, data: Path, folder: Path, runtime: Runtim
         **AUGMENTATION,
     )
     return last
+
+
+def _in_bf16(predict: Callable[..., Any], device: torch.device) -> Callable[..., Any]:
+    """The network runs in bf16. Its loss stays in fp32, since bf16 is too coarse for corners."""
+
+    def wrapped(*arguments: Any, **options: Any) -> Any:
+        with torch.autocast(device.type, torch.bfloat16):
+            return _as_fp32(predict(*arguments, **options))
+
+    return wrapped
+
+
+def _as_fp32(output: Any) -> Any:
+    if isinstance(output, dict):
+        return {name: _as_fp32(value) for name, value in output.items()}
+    if isinstance(output, list | tuple):
+        return type(output)(map(_as_fp32, output))
+    return output.float() if isinstance(output, torch.Tensor) else output

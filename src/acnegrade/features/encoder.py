@@ -50,6 +50,7 @@ class Encoder:
         tensors: Mapping[str, Tensor],
         size: int,
         device: torch.device,
+        dtype: torch.dtype,
     ) -> None:
         network: Any = build_network(description, tensors)
         if hasattr(network, "set_input_size"):
@@ -58,7 +59,8 @@ class Encoder:
             native = network.pretrained_cfg["input_size"][-1]
             if size != native:
                 raise UserError(f"The encoder `{description['source']}` needs `size: {native}`.")
-        self._network = network.to(device, memory_format=torch.channels_last)
+        self._network = network.to(device, dtype, memory_format=torch.channels_last)
+        self._dtype = dtype
         self._mean = torch.tensor(description["mean"], device=device).view(3, 1, 1)
         self._std = torch.tensor(description["std"], device=device).view(3, 1, 1)
         self._source = description["source"]
@@ -72,8 +74,14 @@ class Encoder:
 
     @torch.inference_mode()
     def _embed_batch(self, batch: NDArray[np.uint8]) -> NDArray[np.float16]:
+        return self._stored(self._network(self._input(batch)))
+
+    def _input(self, batch: NDArray[np.uint8]) -> Tensor:
         pixels = torch.from_numpy(batch).to(self._mean.device).permute(0, 3, 1, 2)
-        features: Tensor = self._network((pixels / 255 - self._mean) / self._std).half().cpu()
+        return ((pixels / 255 - self._mean) / self._std).to(self._dtype)
+
+    def _stored(self, features: Tensor) -> NDArray[np.float16]:
+        features = features.half().cpu()
         if not features.isfinite().all():
             raise UserError(f"The encoder `{self._source}` gives values that fp16 cannot hold.")
         return features.numpy()

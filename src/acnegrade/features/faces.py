@@ -24,7 +24,7 @@ def embed_faces(
     photos = read_photos(photos_table)
     masks = Arrays(masks_store, "masks")
     mask_recipe = masks.facts["recipe"]
-    encoder = StoredEncoder(weights, job.size)
+    encoder = StoredEncoder(weights, job.size, job.precision)
 
     def compute(missing: list[tuple[Photo, View]]) -> Iterator[NDArray[np.float16]]:
         images = (

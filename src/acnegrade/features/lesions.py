@@ -34,7 +34,7 @@ def embed_lesions(
     found = {photo: ranked(boxes.by_photo[photo.photo], job.confidence) for photo in photos}
     chosen = {photo: found[photo][: job.max_lesions] for photo in photos}
     views = {photo: views_of(photo.sha256, job.augmentation) for photo in photos}
-    encoder = StoredEncoder(weights, job.size)
+    encoder = StoredEncoder(weights, job.size, job.precision)
 
     def compute(missing: list[tuple[Photo, View]]) -> Iterator[NDArray[np.float16]]:
         # One stream of patches keeps the batches full, however few lesions each photo has.

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from acnegrade.config.schema import Precision
 from acnegrade.runtime import Runtime
 from acnegrade.store.hub import WEIGHTS_FILE
 from acnegrade.store.records import Record, read_record
@@ -14,9 +15,10 @@ DESCRIPTION_FILE = "encoder.json"
 
 
 class StoredEncoder:
-    def __init__(self, folder: Path, size: int) -> None:
+    def __init__(self, folder: Path, size: int, precision: Precision = "fp32") -> None:
         self._folder = folder
         self._size = size
+        self._precision = precision
         self._description = read_record(folder / DESCRIPTION_FILE, "encoder")
         self.width: int = self._description["width"]
 
@@ -24,7 +26,8 @@ class StoredEncoder:
     def recipe(self) -> Record:
         """All that decides an embedding. Where the weights came from does not."""
         names = ("sha256", "architecture", "arguments", "mean", "std")
-        return {"size": self._size, **{name: self._description[name] for name in names}}
+        stored = {name: self._description[name] for name in names}
+        return {"size": self._size, "precision": self._precision, **stored}
 
     def load(self, runtime: Runtime) -> "Encoder":
         from acnegrade.features.encoder import Encoder
@@ -32,4 +35,4 @@ class StoredEncoder:
 
         device = runtime.torch_device()
         tensors = read_tensors(self._folder / WEIGHTS_FILE)
-        return Encoder(self._description, tensors, self._size, device)
+        return Encoder(self._description, tensors, self._size, device, runtime.dtype(self._precision))

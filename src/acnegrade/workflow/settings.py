@@ -59,8 +59,8 @@ class JobSettings:
         return encode("masks", self._config.masks[mask])
 
     def faces(self, encoder: str) -> str:
-        size = self._config.encoders[encoder].size
-        return encode("faces", jobs.FacesJob(size=size, augmentation=self._config.augmentation))
+        values = self._config.encoders[encoder].model_dump(include={"size", "precision"})
+        return encode("faces", jobs.FacesJob(augmentation=self._config.augmentation, **values))
 
     def detector(self, name: str, fold: str) -> str:
         detector = self._config.detectors[name]
@@ -79,8 +79,8 @@ class JobSettings:
         job = jobs.LesionsJob(
             confidence=0 if model.privileged else model.confidence,
             max_lesions=model.max_lesions,
-            size=self._config.encoders[model.patch_encoder].size,
             augmentation=self._config.augmentation,
+            **self._config.encoders[model.patch_encoder].model_dump(include={"size", "precision"}),
         )
         return encode("lesions", job)
 
