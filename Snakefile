@@ -9,13 +9,15 @@ HERE = Path(workflow.basedir)
 sys.path.insert(0, str(HERE / "src"))
 
 from acnegrade.workflow.session import Session
+from acnegrade.workflow.shell import each
 from acnegrade.workflow.targets import targets
 
 
 configfile: HERE / "config.yaml"
 
 
-session = Session(config, DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method)
+use_conda = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
+session = Session(config, workflow.config_settings.config, use_conda)
 study, settings = session.study, session.study.settings
 shell.prefix("{session.shell_prefix}")
 ENVIRONMENT = str(HERE / "envs" / session.environment)

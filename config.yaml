@@ -2,14 +2,18 @@
 # For a study of your own, write what differs in another file and pass it with --configfile.
 # Its mappings are merged into these; its lists replace them.
 
-study: demo           # outputs go to {results}/{study}/
+study: null           # outputs go to {results}/{study}/; null: the cohort's name
 results: results
 cache: results/cache  # shared by all studies; deleting it loses time and nothing else
 data: .               # the cohorts' relative paths start here
+splits: splits        # drawn splits are saved as {splits}/{cohort}.csv; keep them
 device: auto          # auto: CUDA where there is one; cpu; cuda: fail without a GPU
 
-# The models to train and report.
-run: [global, count_rule, lens_grf, count_rule_oracle, lens_grf_oracle]
+# The models to train and report. null: those of `usual_run` that the cohort can feed.
+run: null
+usual_run:
+  demo: [global, count_rule, lens_grf, count_rule_oracle, lens_grf_oracle]
+  own: [global, count_rule, lens_grf]
 
 # Named entries. Each states what differs from `defaults` below, or, with `like: NAME`, from
 # another entry of its kind.
@@ -21,7 +25,23 @@ models:
   lens_grf_oracle: {like: lens_grf, boxes: rater}
 
 cohorts:
-  demo: {layout: demo}
+  demo:
+    layout: demo
+    folder: photos
+    table: labels.csv
+    boxes: boxes
+    audit_with: [demo_external]
+  demo_external:  # another clinic: three views, its own scale, and three raters who drew on crops
+    layout: demo
+    drawing: {external: true, subjects: 4, duplicates: 0, size: 640, framing: 0.65, seed: 1}
+    folder: photos
+    table: labels.csv
+    scale: pillsbury
+    raters:
+      a: {grade: grade_a, boxes: boxes/a, crops: crops/a}
+      b: {grade: grade_b, boxes: boxes/b, crops: crops/b}
+      c: {grade: grade_c, boxes: boxes/c, crops: crops/c}
+    reference: median
 
 encoders:
   face:
@@ -29,6 +49,7 @@ encoders:
   patch:
     weights: &resnet18 timm/resnet18.a1_in1k@491b427b45c94c7fb0e78b5474cc919aff584bbf
     size: 80
+  sketch: {weights: *resnet18, size: 96}  # proposes near-duplicates
 
 detectors:
   yolo: {}
@@ -46,9 +67,11 @@ scales:
   pillsbury:
     grades: [Grade 1, Grade 2, Grade 3, Grade 4]
     count_limits: null
+    first_number: 1
   iga:
     grades: [Clear, Almost clear, Mild, Moderate, Severe]
     count_limits: null
+    first_number: 0
 
 # Each photo is encoded plain and in this many seeded views. A training epoch draws one of them.
 augmentation:
@@ -59,6 +82,23 @@ augmentation:
   contrast: 0.1
   seed: 0
 
+audit:
+  near_duplicates: true  # false: identical files only, with no encoder
+  encoder: sketch
+  neighbours: 10         # the most alike photos that each photo is matched against
+
+# What a rater's crop must meet to be placed on its photo.
+registration:
+  max_side: 1600     # both are shrunk to this; `max_error` is in those pixels
+  min_matches: 12
+  min_inliers: 10
+  min_inlier_ratio: 0.45
+  max_error: 3       # the inliers' median
+  scale: [0.5, 2]
+  max_rotation: 15   # degrees
+  min_agreement: 0.5 # of the two pictures' fine detail, once aligned
+  pictures: false    # true: draw each fit. These show faces.
+
 statistics:
   resamples: 5000
   seed: 0
@@ -67,19 +107,34 @@ statistics:
 
 defaults:
   cohort:
-    layout: csv       # csv, acne04 (the release as it unpacks) or demo
-    folder: .         # csv: the photos; acne04: the folder that holds Classification/
-    table: null       # csv: the table of labels
-    boxes: null       # csv: a folder of Pascal VOC files
+    layout: own       # own, acne04 (the release as it unpacks) or demo
+    folder: .         # the photos; for acne04, the folder that holds Classification/
+    table: null       # CSV, TSV, xlsx or Parquet; null: `folder` has a folder for each grade
+    sheet: null       # of an xlsx file; null: the first that holds such a table
+    columns: {}       # your names for image, grade, count, subject, visit, view and split
     scale: hayashi
-    first_grade: null   # csv: 0 or 1, where the table gives grades as numbers
-    lesion_types: null  # the box classes that count as lesions; null: all
-    folds: [0]          # acne04: any of 0 to 4
+    first_grade: null   # 0 or 1: the number that means the lowest grade
+    boxes: null         # a folder of VOC, YOLO or LabelMe files; a COCO file; or a table
+    raters: {}          # NAME: {grade: COLUMN, boxes: PATH, crops: FOLDER}, each part optional
+    reference: null     # the true grade: a rater, `median` or a column; null: the column `grade`
+    reference_boxes: null  # the rater whose boxes are the truth; null: `boxes`, or the first
+    box_suffix: null       # xml, txt or json, where a folder holds several formats
+    rescale_boxes: false   # true: boxes drawn on a resized copy are scaled to the photo
+    lesion_types: null     # the box classes that count as lesions; null: all
+    rename_types: {}       # such as {papula: papule, mole: null}; null leaves a class out
+    lesion_size: null      # a typical box's side, in the photos' pixels. Set it for large photos.
+    allow_missing_photos: false  # true: go on without listed photos that are absent,
+    skip_bad_photos: false       # without those that are unreadable or have no grade,
+    skip_bad_boxes: false        # and without faulty boxes. The report lists them all.
+    common_only: false     # true: only subjects whose every crop was registered
+    splits: auto           # given, drawn, or auto: given if the cohort has any
+    fold_count: 5          # of drawn splits
+    folds: null            # those to run, from 0; null: all
     validation_share: 0.1  # of the training photos, where the cohort names no validation part
-    test_share: 0.2        # where the cohort names no splits
     split_seed: 0
-    allow_missing_photos: false  # true: listed photos that are absent are counted and left out
-    drawing: {subjects: 56, duplicates: 4, size: 640, seed: 0}  # demo
+    audit_with: []         # further cohorts to check, and to search for this one's photos
+    # demo: `framing` is the share of a photo's height that the head takes
+    drawing: {subjects: 56, duplicates: 4, size: 640, framing: 1, external: false, seed: 0}
 
   encoder:
     weights: null       # a Hub name, as owner/name or owner/name@revision; a folder; or a file
@@ -94,7 +149,9 @@ defaults:
     backbone: *resnet18
     weights: null       # start from these instead: a .pt file, or a name such as yolo11s.pt
     train: true         # false: use `weights` as they are
+    cohorts: null       # whose boxes it learns from; null: those of the model's cohort
     image_size: 640     # photos are scaled to this long side
+    lesion_pixels: 28   # or, where a cohort has a `lesion_size`, until lesions are this wide
     training:
       tile: 160         # train on tiles of this side; null: on whole photos
       empty_tiles: 0.25 # the share of lesion-free tiles that is kept
@@ -121,10 +178,11 @@ defaults:
 
   model:
     kind: lens_grf      # global, count_rule or lens_grf
-    cohort: demo
+    cohort: null        # null: your cohort, or else the demo
     encoder: face
     mask: afss
     boxes: yolo         # a detector, or `rater`, which makes the model privileged
+    rater: null         # with `boxes: rater`, whose; null: the cohort's reference
     confidence: 0.075   # boxes under this are dropped
     max_lesions: 16     # the most confident boxes become tokens
     patch_encoder: patch

@@ -2,6 +2,7 @@
 #   snakemake --cores 8 --configfile configs/acne04-cpu.yaml --config data=/path/to/ACNE04
 study: acne04-cpu
 data: data/acne04  # the folder that holds Classification/ and Detection/
+run: [global, count_rule, lens_grf, count_rule_oracle, lens_grf_oracle]
 
 cohorts:
   acne04:
@@ -18,5 +19,4 @@ detectors:
 
 defaults:
   model:
-    cohort: acne04
     confidence: 0.095  # the lowest count error on the validation photos

@@ -5,6 +5,7 @@
 study: acne04-paper
 data: data/acne04  # the folder that holds Classification/ and Detection/
 device: cuda
+run: [global, count_rule, lens_grf, count_rule_oracle, lens_grf_oracle]
 
 cohorts:
   acne04:
@@ -21,7 +22,3 @@ detectors:
     # The paper does not say how its detector was trained. These follow Ultralytics' defaults.
     training: {tile: null, epochs: 100, mosaic: 1.0}
     nms_iou: 0.7
-
-defaults:
-  model:
-    cohort: acne04

@@ -11,11 +11,15 @@ dependencies:
   - matplotlib-base >=3.9
   - numcodecs >=0.15
   - numpy >=2.0
+  - openpyxl >=3.1
   - pillow >=11.0
+  - pillow-heif >=1.0
   - py-opencv >=4.10 headless*
   - pyarrow >=17
   - pydantic >=2.9
+  - pyyaml >=6.0
   - safetensors >=0.4
+  - scikit-learn >=1.5
   - scipy >=1.13
   - timm >=1.0.20
   - typer >=0.16

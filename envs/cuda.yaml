@@ -13,10 +13,14 @@ dependencies:
       - numcodecs>=0.15
       - numpy>=2.0
       - opencv-python-headless>=4.10
+      - openpyxl>=3.1
       - pillow>=11.0
+      - pillow-heif>=1.0
       - pyarrow>=17
       - pydantic>=2.9
+      - pyyaml>=6.0
       - safetensors>=0.4
+      - scikit-learn>=1.5
       - scipy>=1.13
       - timm>=1.0.20
       - torch>=2.6

@@ -1,11 +1,67 @@
-rule audit_cohort:
-    """Identical photos, and subjects on both sides of a split."""
+rule sketch_photos:
+    """A small embedding of each photo. It waits for the check, whose faults come first."""
     input:
         photos=study.path("photos"),
-        labels=study.path("labels"),
-        splits=study.path("splits"),
+        checked=study.path("intake"),
+        weights=study.path("encoder_weights", encoder=study.config.audit.encoder),
+    output:
+        directory(study.path("sketches")),
+    log:
+        study.log("sketches/{cohort}"),
+    benchmark:
+        study.benchmark("sketches/{cohort}")
+    priority: 1
+    conda:
+        ENVIRONMENT
+    threads: 8
+    resources:
+        mem_mb=2000,
+        runtime=240,
+        gpu=session.gpus,
+    params:
+        settings=settings.sketches(),
+    shell:
+        "acnegrade stage --threads {threads} sketches --settings {params.settings:q} "
+        "--photos {input.photos:q} --weights {input.weights:q} --out {output:q} 2> {log:q}"
+
+
+rule find_duplicates:
+    """Identical photos, altered copies and other shots of one face, in and across cohorts."""
+    input:
+        photos=study.of_all("photos"),
+        sketches=study.sketches(),
+    output:
+        study.path("duplicates"),
+    log:
+        study.log("duplicates"),
+    benchmark:
+        study.benchmark("duplicates")
+    priority: 1
+    conda:
+        ENVIRONMENT
+    threads: 1
+    resources:
+        mem_mb=4000,
+        runtime=480,
+    params:
+        settings=settings.duplicates(sorted(study.sources)),
+        photos=lambda _, input: each("photos", input.photos),
+        sketches=lambda _, input: each("sketches", input.sketches),
+    shell:
+        "acnegrade stage --threads {threads} duplicates --settings {params.settings:q} "
+        "{params.photos} {params.sketches} --out {output:q} 2> {log:q}"
+
+
+rule audit_cohort:
+    """Leaks across splits, labels that contradict, and shortcuts in the files' metadata."""
+    input:
+        photos=study.path("photos"),
+        labels=study.of_all("labels"),
         boxes=study.path("rater_boxes"),
         intake=study.path("intake"),
+        registration=study.path("registration"),
+        duplicates=study.path("duplicates"),
+        splits=lambda w: study.splits(w.cohort),
     output:
         study.path("audit"),
     log:
@@ -17,14 +73,17 @@ rule audit_cohort:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=1000,
+        mem_mb=2000,
         runtime=10,
     params:
-        settings=lambda w: settings.audit(w.cohort),
+        settings=lambda w: settings.audit(w.cohort, study.sources),
+        labels=lambda _, input: each("labels", input.labels),
+        splits=lambda _, input: each("splits", input.splits),
     shell:
         "acnegrade stage --threads {threads} audit --settings {params.settings:q} "
-        "--photos {input.photos:q} --labels {input.labels:q} --splits {input.splits:q} "
-        "--boxes {input.boxes:q} --intake {input.intake:q} --out {output:q} 2> {log:q}"
+        "--photos {input.photos:q} {params.labels} --boxes {input.boxes:q} "
+        "--intake {input.intake:q} --registration {input.registration:q} "
+        "--duplicates {input.duplicates:q} {params.splits} --out {output:q} 2> {log:q}"
 
 
 rule check_masks:

@@ -44,15 +44,15 @@ rule scan_photos:
 
 
 rule read_labels:
-    """Grades, splits and the rater's boxes."""
+    """The check of a cohort's own files; then its grades, and the raters' boxes as drawn."""
     input:
         lambda w: study.drawn(w.cohort),
         photos=study.path("photos"),
     output:
         labels=study.path("labels"),
-        splits=study.path("splits"),
-        boxes=study.path("rater_boxes"),
+        boxes=study.path("drawn_boxes"),
         intake=study.path("intake"),
+        disagreements=study.path("disagreements"),
     log:
         study.log("labels/{cohort}"),
     benchmark:
@@ -68,5 +68,63 @@ rule read_labels:
         settings=lambda w: study.sources[w.cohort].labels_settings,
     shell:
         "acnegrade stage --threads {threads} labels --settings {params.settings:q} "
-        "--photos {input.photos:q} --labels {output.labels:q} --splits {output.splits:q} "
-        "--boxes {output.boxes:q} --intake {output.intake:q} 2> {log:q}"
+        "--photos {input.photos:q} --labels {output.labels:q} --boxes {output.boxes:q} "
+        "--intake {output.intake:q} --disagreements {output.disagreements:q} 2> {log:q}"
+
+
+rule register_crops:
+    """Every rater's boxes on the whole photos, and the subjects that all raters share."""
+    input:
+        photos=study.path("photos"),
+        labels=study.path("labels"),
+        drawn=study.path("drawn_boxes"),
+        intake=study.path("intake"),
+    output:
+        boxes=study.path("rater_boxes"),
+        fits=directory(study.path("registration")),
+    log:
+        study.log("registration/{cohort}"),
+    benchmark:
+        study.benchmark("registration/{cohort}")
+    priority: 1
+    conda:
+        ENVIRONMENT
+    threads: 1
+    resources:
+        mem_mb=2000,
+        runtime=240,
+    params:
+        settings=settings.registration(),
+    shell:
+        "acnegrade stage --threads {threads} register --settings {params.settings:q} "
+        "--photos {input.photos:q} --labels {input.labels:q} --drawn {input.drawn:q} "
+        "--intake {input.intake:q} --boxes {output.boxes:q} --out {output.fits:q} 2> {log:q}"
+
+
+rule split_cohort:
+    """The given splits, or folds that keep subjects and duplicates together."""
+    input:
+        photos=study.path("photos"),
+        labels=study.path("labels"),
+        duplicates=study.path("duplicates"),
+        registration=lambda w: study.common_cohort(w.cohort),
+    output:
+        study.path("splits"),
+    log:
+        study.log("splits/{cohort}"),
+    benchmark:
+        study.benchmark("splits/{cohort}")
+    priority: 1
+    conda:
+        ENVIRONMENT
+    threads: 1
+    resources:
+        mem_mb=2000,
+        runtime=10,
+    params:
+        settings=lambda w: study.splits_settings(w.cohort),
+        registration=lambda _, input: each("registration", input.registration),
+    shell:
+        "acnegrade stage --threads {threads} splits --settings {params.settings:q} "
+        "--photos {input.photos:q} --labels {input.labels:q} --duplicates {input.duplicates:q} "
+        "{params.registration} --out {output:q} 2> {log:q}"

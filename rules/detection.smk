@@ -1,9 +1,10 @@
 rule train_detector:
-    """An Ultralytics detector, trained on one fold's training photos."""
+    """An Ultralytics detector, trained on one fold's training photos or on other cohorts."""
     input:
-        photos=study.path("photos"),
-        splits=study.path("splits"),
-        boxes=study.path("rater_boxes"),
+        photos=lambda w: study.of_teachers("photos", w.cohort, w.detector),
+        boxes=lambda w: study.of_teachers("rater_boxes", w.cohort, w.detector),
+        splits=lambda w: study.fold_splits(w.cohort, w.fold),
+        duplicates=study.path("duplicates"),
         weights=study.path("detector_weights"),
     output:
         directory(study.path("detector")),
@@ -19,10 +20,13 @@ rule train_detector:
         runtime=720,
         gpu=session.gpus,
     params:
-        settings=lambda w: settings.detector(w.detector, w.fold),
+        settings=lambda w: settings.detector(w.cohort, w.detector, w.fold),
+        photos=lambda _, input: each("photos", input.photos),
+        boxes=lambda _, input: each("boxes", input.boxes),
+        splits=lambda _, input: each("splits", input.splits),
     shell:
         "acnegrade stage --threads {threads} detector --settings {params.settings:q} "
-        "--photos {input.photos:q} --splits {input.splits:q} --boxes {input.boxes:q} "
+        "{params.photos} {params.boxes} {params.splits} --duplicates {input.duplicates:q} "
         "--weights {input.weights:q} --out {output:q} 2> {log:q}"
 
 
@@ -45,7 +49,7 @@ rule detect_lesions:
         runtime=240,
         gpu=session.gpus,
     params:
-        settings=lambda w: settings.detections(w.detector),
+        settings=lambda w: settings.detections(w.cohort, w.detector),
     shell:
         "acnegrade stage --threads {threads} detections --settings {params.settings:q} "
         "--photos {input.photos:q} --detector {input.detector:q} --out {output:q} 2> {log:q}"

@@ -28,6 +28,7 @@ rule compare_models:
     """Metrics, bootstrap intervals, and McNemar's test with Holm's correction."""
     input:
         labels=study.path("labels"),
+        splits=study.path("splits"),
         predictions=lambda w: study.predictions(w.cohort),
     output:
         study.path("statistics"),
@@ -45,7 +46,8 @@ rule compare_models:
         settings=lambda w: settings.statistics(w.cohort),
     shell:
         "acnegrade stage --threads {threads} statistics --settings {params.settings:q} "
-        "--labels {input.labels:q} --out {output:q} {input.predictions:q} 2> {log:q}"
+        "--labels {input.labels:q} --splits {input.splits:q} --out {output:q} "
+        "{input.predictions:q} 2> {log:q}"
 
 
 rule write_report:

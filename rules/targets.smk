@@ -14,7 +14,7 @@ rule weights:
 
 
 rule audit:
-    """The scan, the splits and the search for leaks."""
+    """The check, registration, the splits and the search for leaks."""
     input:
         TARGETS["audit"],
 

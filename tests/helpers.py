@@ -9,7 +9,9 @@ import yaml
 from PIL import Image
 from safetensors.torch import save_file
 
-from acnegrade.config.load import load_config, merge
+from acnegrade.cohorts.demo.scene import a_look, draw_scene
+from acnegrade.config.keys import merge
+from acnegrade.config.load import load_config
 
 ROOT = Path(__file__).parents[1]
 SHIPPED = yaml.safe_load((ROOT / "config.yaml").read_text(encoding="utf-8"))
@@ -30,6 +32,12 @@ def changed(settings, **changes):
 
 def noise(seed, height=48, width=64):
     return np.random.default_rng(seed).integers(256, size=(height, width, 3), dtype=np.uint8)
+
+
+def a_face(seed, tone=4, size=400):
+    rng = np.random.default_rng(seed)
+    drawing = changed(DEFAULTS.cohorts["demo"].drawing, size=size)
+    return np.asarray(draw_scene(a_look(tone, rng), 0.7, 12, drawing, rng)[0])
 
 
 def save_photo(path, pixels, **options):

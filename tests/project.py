@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import yaml
 
 from acnegrade.cohorts.demo.cohort import draw_cohort
-from acnegrade.config.load import merge
+from acnegrade.config.keys import merge
 from acnegrade.config.schema import Drawing
 from helpers import ROOT, save_tiny_encoder
 
@@ -27,6 +27,7 @@ TINY = {
     "encoders": {
         "face": {"weights": "face.safetensors", "architecture": "test_vit", "size": 64},
         "patch": {"weights": "patch.safetensors", "architecture": "test_resnet", "size": 32},
+        "sketch": {"weights": "patch.safetensors", "architecture": "test_resnet", "size": 32},
     },
     "detectors": {
         "yolo": {
@@ -36,6 +37,7 @@ TINY = {
             "training": {"tile": 64, "epochs": 3, "batch": 8},
         }
     },
+    "audit": {"near_duplicates": False},
     "statistics": {"resamples": 200},
     "defaults": {
         "model": {

@@ -16,14 +16,14 @@ def some(names: Sequence[str], most: int = 5) -> str:
     return ", ".join(names[:most]) + rest
 
 
-def raise_all(problems: Sequence[str], most: int = 20) -> None:
+def raise_all(problems: Sequence[str], most: int = 20, rest: str = "") -> None:
     """Raise one error that lists the problems, if there are any."""
     if len(problems) == 1:
         raise UserError(problems[0])
     if problems:
         lines = [f"{len(problems)} problems:", *problems[:most]]
         if len(problems) > most:
-            lines.append(f"... and {len(problems) - most} more")
+            lines.append(f"... and {len(problems) - most} more{rest and f'; {rest}'}.")
         raise UserError("\n  ".join(lines))
 
 

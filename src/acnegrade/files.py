@@ -8,7 +8,11 @@ from pathlib import Path
 
 from acnegrade.errors import UserError
 
-PHOTO_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"})
+PHOTO_SUFFIXES = frozenset(
+    {".bmp", ".heic", ".heif", ".jfif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
+)
+BOX_SUFFIXES = frozenset({".json", ".txt", ".xml"})
+CLASS_FILES = ("classes.txt", "obj.names", "data.yaml", "dataset.yaml")
 
 
 def find_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
@@ -31,6 +35,21 @@ def find_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
         files = (here / name for name in names if not name.startswith("."))
         found += [file for file in files if file.suffix.lower() in suffixes]
     return sorted(found)
+
+
+def class_file(folder: Path) -> Path | None:
+    """The class names of YOLO labels, in their folder or up to two above it."""
+    places = (folder, *folder.absolute().parents[:2])
+    return next((p / name for p in places for name in CLASS_FILES if (p / name).is_file()), None)
+
+
+def read_bytes(path: Path, max_megabytes: int) -> bytes:
+    try:
+        if path.stat().st_size > max_megabytes * 1e6:
+            raise UserError(f"{path}: is larger than the limit of {max_megabytes} MB.")
+        return path.read_bytes()
+    except OSError as error:
+        raise UserError(f"{path}: cannot be read ({error.strerror}).") from error
 
 
 def digest(value: object) -> str:
@@ -59,4 +78,4 @@ def stamp(path: Path) -> tuple[int, int, int]:
 
 def fingerprint(paths: Iterable[Path]) -> str:
     """A digest of files' names and stamps, made without reading them."""
-    return digest([(str(path), stamp(path)) for path in paths])
+    return digest([(str(path), stamp(path)) for path in paths if path.exists()])

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from itertools import pairwise
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, model_validator
 
@@ -14,6 +14,7 @@ class Scale(BaseModel):
 
     grades: tuple[str, ...] = Field(min_length=2)
     count_limits: tuple[NonNegativeInt, ...] | None = None
+    first_number: Literal[0, 1] | None = None  # where the scale itself numbers its grades
 
     @model_validator(mode="after")
     def _check(self) -> Self:

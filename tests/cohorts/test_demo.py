@@ -1,7 +1,7 @@
 import csv
 
+from acnegrade.cohorts.annotations.voc import read_voc
 from acnegrade.cohorts.demo.cohort import draw_cohort
-from acnegrade.cohorts.voc import read_voc
 from acnegrade.config.schema import Drawing
 from helpers import HAYASHI
 
@@ -22,8 +22,8 @@ def test_it_covers_all_tones_and_types_and_its_grades_follow_its_boxes(tmp_path)
         rows = list(csv.DictReader(file))[:-2]
     types = set()
     for row in rows:
-        boxes = read_voc((tmp_path / "demo/boxes" / row["image"]).with_suffix(".xml"), 90, 100)
+        boxes = read_voc((tmp_path / "demo/boxes" / row["image"]).with_suffix(".xml"), "").marks
         assert HAYASHI.grades[HAYASHI.grade_of(len(boxes))] == row["grade"]
-        types |= {box["lesion_type"] for box in boxes}
+        types |= {box.lesion_type for box in boxes}
     assert types == {"comedone", "papule", "pustule", "nodule"}
     assert {int(row["skin_tone"]) for row in rows} == set(range(1, 11))

@@ -1,30 +1,58 @@
 import struct
 import zlib
+from contextlib import suppress
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageCms
 
-from acnegrade.cohorts.photos import decode, read_photos
+from acnegrade.cohorts.photos import read_photo as read
 from acnegrade.cohorts.scan import scan
 from acnegrade.errors import UserError
+from clinic import damaged
 from helpers import noise, save_photo
 
 
-def read(path):
-    return decode(path.read_bytes(), path)
-
-
 def scanned(tmp_path):
-    scan(tmp_path / "photos", tmp_path / "cache", tmp_path / "photos.parquet")
-    return read_photos(tmp_path / "photos.parquet")
+    return list(scan(tmp_path / "photos", tmp_path / "cache").photos.values())
 
 
-def test_exif_rotation_is_applied(tmp_path):
+FORMATS = ["jpg", "png", "tif", "webp", "heic"]
+RAMP = np.dstack([*np.indices((48, 64)) * 3, np.full((48, 64), 90)]).astype(np.uint8)
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+def test_every_format_is_read_upright_with_its_camera(tmp_path, suffix):
     exif = Image.Exif()
-    exif[0x0112] = 6  # turn clockwise to view
-    path = save_photo(tmp_path / "a.png", noise(0), exif=exif)
-    assert np.array_equal(read(path), np.rot90(noise(0), -1))
+    exif.update({0x0112: 6, 0x010F: "Maker", 0x0110: "One"})  # 6: turn clockwise to view
+    save_photo(tmp_path / f"photos/a.{suffix}", RAMP, exif=exif.tobytes())
+    [photo] = scanned(tmp_path)
+    assert (photo.width, photo.height, photo.camera) == (48, 64, "Maker One")
+    assert np.abs(photo.pixels() - np.rot90(RAMP, -1).astype(int)).mean() < 3
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("suffix", FORMATS)
+def test_a_truncated_or_damaged_photo_gives_our_own_error(tmp_path, suffix):
+    path, rng = save_photo(tmp_path / f"a.{suffix}", noise(0)), np.random.default_rng(0)
+    whole = path.read_bytes()
+    path.write_bytes(whole[: len(whole) * 2 // 3])
+    with pytest.raises(UserError, match="unreadable photo"):
+        read(path)
+    for _ in range(40):
+        path.write_bytes(damaged(whole[:400], rng) + whole[400:])
+        with suppress(UserError):
+            assert read(path).shape[2] == 3
+
+
+def test_cmyk_and_a_colour_profile_become_srgb(tmp_path):
+    Image.new("CMYK", (8, 8), (0, 255, 255, 0)).save(tmp_path / "ink.jpg")
+    np.testing.assert_allclose(read(tmp_path / "ink.jpg")[0, 0], [255, 0, 0], atol=2)
+    # A profile whose red and blue primaries have changed places.
+    srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    swapped = srgb.replace(b"rXYZ", b"_XYZ").replace(b"bXYZ", b"rXYZ").replace(b"_XYZ", b"bXYZ")
+    Image.new("RGB", (8, 8), (200, 90, 10)).save(tmp_path / "a.png", icc_profile=swapped)
+    np.testing.assert_allclose(read(tmp_path / "a.png")[0, 0], [10, 90, 200], atol=2)
 
 
 @pytest.mark.parametrize(
@@ -63,9 +91,12 @@ def test_the_scan_names_every_bad_photo(tmp_path):
     whole = save_photo(tmp_path / "photos/good.jpg", noise(0)).read_bytes()
     (tmp_path / "photos/cut.jpg").write_bytes(whole[:-500])
     (tmp_path / "photos/text.jpg").write_text("hello")
-    with pytest.raises(UserError, match=r"(?s)cut\.jpg: unreadable.*text\.jpg: .*not an image"):
-        scanned(tmp_path)
-    assert not (tmp_path / "photos.parquet").exists()
+    (tmp_path / "photos/link.jpg").symlink_to("nowhere")
+    found = scan(tmp_path / "photos", tmp_path / "cache")
+    assert list(found.photos) == ["good.jpg"]
+    assert "cut.jpg: unreadable photo (image file is truncated" in found.unreadable["cut.jpg"]
+    assert "not an image" in found.unreadable["text.jpg"]
+    assert "a link to nothing" in found.unreadable["link.jpg"]
 
 
 def test_a_photo_that_changed_after_the_scan_is_not_read(tmp_path):

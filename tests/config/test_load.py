@@ -4,6 +4,8 @@ import tomllib
 import pytest
 import yaml
 
+from acnegrade.config.files import with_shipped
+from acnegrade.config.load import load_config
 from acnegrade.errors import UserError
 from acnegrade.workflow.study import Study
 from helpers import DEFAULTS, ROOT, config_with
@@ -17,6 +19,25 @@ def test_an_entry_states_only_what_differs():
     small = config.models["small"]
     assert (small.boxes, small.fusion.blocks, small.fusion.epochs) == ("rater", 1, 7)
     assert (small.fusion.heads, small.global_head.epochs) == (4, 40)
+
+
+def test_one_entry_is_a_study_with_the_models_that_it_can_feed():
+    bare = config_with(cohorts={"mine": {"table": "t.csv"}})
+    assert (bare.study, bare.run, bare.models["global"].cohort) == ("mine", ("global",), "mine")
+    assert config_with(cohorts={"mine": {"boxes": "b"}}).run == DEFAULTS.usual_run.own
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_an_untidy_config_gives_the_tidy_ones_settings(tmp_path, encoding):
+    untidy = """
+    Run: [Global, " LENS_GRF"]
+    Cohorts:
+      mine: {Table: 'Études\\t.csv ', Boxes: 2024, SCALE: IGA, First_Grade: 1.0, Splits: Drawn}
+    """
+    (tmp_path / "c.yaml").write_bytes(untidy.encode(encoding))
+    cohort = {"table": "Études/t.csv", "boxes": "2024", "scale": "iga", "first_grade": 1}
+    tidy = config_with(run=["global", "lens_grf"], cohorts={"mine": {**cohort, "splits": "drawn"}})
+    assert load_config(with_shipped([tmp_path / "c.yaml"])) == tidy
 
 
 def test_numbers_that_yaml_reads_as_text_are_numbers():
@@ -47,9 +68,12 @@ def test_numbers_that_yaml_reads_as_text_are_numbers():
         ("defaults: {model: {cohort: dmeo}}", "no such cohort `dmeo`. Did you mean `demo`?"),
         ("models: {lens_grf: {confidence: 0.001}}", "under the detector's floor, 0.01"),
         ("detectors: {yolo: {train: false}}", "`train: false` needs `weights`"),
-        ("cohorts: {demo: {scale: pillsbury}}", "has no `count_limits`"),
-        ("cohorts: {demo: {layout: csv, table: t.csv}}", "has no `boxes`"),
-        ("cohorts: {mine: {table: t.csv}}", "Add `defaults: {model: {cohort: mine}}`"),
+        ("{run: [count_rule], cohorts: {demo: {scale: pillsbury}}}", "has no `count_limits`"),
+        ("{run: [lens_grf], cohorts: {mine: {table: t.csv}}}", "has no `boxes`"),
+        ("cohorts: {a: {}, b: {}}", "which of a, b is the study about?"),
+        ("cohorts: {a: {raters: {x: {grde: g}}}}", "raters.x: unknown key `grde`"),
+        ("cohorts: {a: {columns: {img: x}}}", "Input should be 'image', 'grade'"),
+        ("models: {lens_grf_oracle: {rater: ann}}", "no such rater with boxes `ann`"),
         ("scales: {hayashi: {count_limits: [5, 20]}}", "a rising number for each grade"),
         ("statistics: {comparisons: [[global, x]]}", "both models must be listed in `run`"),
     ],
@@ -88,7 +112,7 @@ def test_models_share_the_results_that_they_have_in_common():
 def test_results_inside_the_photo_folder_are_refused(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "labels.csv").touch()
-    config = config_with(run=["global"], cohorts={"demo": {"layout": "csv", "table": "labels.csv"}})
+    config = config_with(run=["global"], cohorts={"mine": {"table": "labels.csv"}})
     with pytest.raises(UserError, match="lies inside the photo folder"):
         Study(config).check()
 

@@ -1,8 +1,10 @@
+import cv2
 import numpy as np
 import pytest
 
 from acnegrade.boxes import as_boxes
 from acnegrade.detection.dataset import tiles
+from acnegrade.detection.detect import in_tiles
 
 
 @pytest.mark.parametrize("shape", [(128, 128), (150, 200), (40, 100)])
@@ -24,3 +26,18 @@ def test_every_lesion_is_in_a_tile_and_its_box_lies_on_it(shape):
                 columns.max() + 1,
                 rows.max() + 1,
             ]
+
+
+@pytest.mark.parametrize("shape", [(90, 100), (100, 101), (333, 520)])
+def test_over_tiles_each_lesion_is_found_whole_and_once(shape):
+    def look(tile):
+        assert max(tile.shape) <= 100
+        stats = cv2.connectedComponentsWithStats(tile[..., 0].copy())[2][1:]
+        return np.float32([[x, y, x + w, y + h, 1, 0] for x, y, w, h, _ in stats]).reshape(-1, 6)
+
+    pixels = np.zeros((*shape, 3), np.uint8)
+    places = [(x, y) for x in range(0, shape[1] - 9, 13) for y in range(0, shape[0] - 9, 13)]
+    for x, y in places:
+        pixels[y : y + 9, x : x + 9] = 255
+    found = in_tiles(look, pixels, 100)[:, :4].tolist()
+    assert sorted(found) == [[x, y, x + 9, y + 9] for x, y in places]

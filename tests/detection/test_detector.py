@@ -8,13 +8,12 @@ import torch
 from PIL import Image
 
 from acnegrade.cohorts.demo.cohort import draw_cohort
-from acnegrade.cohorts.photos import read_photos
 from acnegrade.cohorts.scan import scan
-from acnegrade.cohorts.voc import read_voc_folder
 from acnegrade.config.jobs import DetectionsJob, DetectorJob, DetectorWeightsJob
 from acnegrade.config.schema import Drawing
 from acnegrade.detection import fit
 from acnegrade.detection.detect import detect
+from acnegrade.detection.examples import Annotated
 from acnegrade.detection.first_weights import fetch_detector
 from acnegrade.detection.train import train_detector
 from acnegrade.detection.yolo import open_model, ultralytics
@@ -25,6 +24,7 @@ from acnegrade.store.box_table import read_boxes, write_boxes
 from acnegrade.store.hub import WEIGHTS_FILE, model_file
 from acnegrade.store.tables import write_table
 from acnegrade.store.weights import read_tensors
+from clinic import Clinic
 from helpers import DEFAULTS, changed
 
 YOLO = DEFAULTS.detectors["yolo"]
@@ -35,9 +35,10 @@ class Bench:
         self.at = at
         self.runtime = Runtime(at / "cache", "cpu", 1)
         draw_cohort(Drawing(subjects=4, duplicates=0, size=384, seed=0), at / "demo")
-        scan(at / "demo/photos", at / "cache", at / "scan")
-        photos = {photo.photo: photo for photo in read_photos(at / "scan")}
-        write_boxes(at / "boxes", "rater", read_voc_folder(at / "demo/boxes", photos, photos))
+        scan(at / "demo/photos", at / "cache").write(at / "scan")
+        photos = Clinic(at / "demo", ()).read(boxes="boxes").raters["rater"].by_photo
+        write_boxes(at / "boxes", {"rater": photos}, "rater")
+        write_table(at / "pairs", "duplicates", [])
         self.held_out = [photo for photo in photos if "right" in photo]
         splits = {photo: "test" if photo in self.held_out else "train" for photo in photos}
         write_table(
@@ -54,14 +55,25 @@ class Bench:
 
     def train(self, image_size, **training):
         job = DetectorJob(
-            fold=0, image_size=image_size, training=changed(YOLO.training, **training)
+            cohort="c",
+            fold=0,
+            learns_from=["c"],
+            zooms={"c": None},
+            image_size=image_size,
+            training=changed(YOLO.training, **training),
         )
-        inputs = [self.at / name for name in ("scan", "splits", "boxes", "first")]
-        train_detector(job, *inputs, self.runtime, self.at / "trained")
+        at = self.at
+        tables = Annotated([at / "scan"], [at / "boxes"], at / "splits", at / "pairs")
+        train_detector(job, tables, at / "first", self.runtime, self.at / "trained")
 
-    def detect(self, image_size, photos="scan", floor=0.01):
+    def detect(self, image_size, photos="scan", floor=0.01, zoom=None):
         job = DetectionsJob(
-            source="yolo", image_size=image_size, confidence_floor=floor, nms_iou=0.5, max_boxes=100
+            source="yolo",
+            zoom=zoom,
+            image_size=image_size,
+            confidence_floor=floor,
+            nms_iou=0.5,
+            max_boxes=100,
         )
         detect(job, self.at / photos, self.at / "trained", self.runtime, self.at / "found")
         return read_boxes(self.at / "found").by_photo
@@ -87,10 +99,10 @@ def test_it_learns_with_no_network_and_its_boxes_are_in_the_photos_pixels(bench,
     for photo in bench.held_out:
         with Image.open(bench.at / "demo/photos" / photo) as image:
             image.resize((3 * image.width, 3 * image.height)).save(bench.at / "large" / photo)
-    scan(bench.at / "large", bench.at / "cache", bench.at / "large scan")
-    large = bench.detect(384, "large scan")
+    scan(bench.at / "large", bench.at / "cache").write(bench.at / "large scan")
     thrice = np.float32([3, 3, 3, 3, 1])
-    assert average_precision([(large[photo], true[photo] * thrice) for photo in large]) > 0.5
+    for large in (bench.detect(384, "large scan"), bench.detect(160, "large scan", zoom=1 / 3)):
+        assert average_precision([(large[photo], true[photo] * thrice) for photo in large]) > 0.5
 
 
 def test_the_backbone_holds_imagenets_weights(bench):

@@ -31,7 +31,7 @@ class Bench:
         self.runtime = Runtime(folder / "cache", "cpu", 1)
         for name, pixels in PHOTOS.items():
             save_photo(folder / "photos" / name, pixels)
-        scan(folder / "photos", folder / "cache", folder / "scan")
+        scan(folder / "photos", folder / "cache").write(folder / "scan")
         self.model = save_tiny_encoder(folder / "a.safetensors", "test_vit", seed=0)
         job = EncoderWeightsJob(weights=str(folder / "a.safetensors"), architecture="test_vit")
         fetch_encoder(job, folder / "encoder")
@@ -45,15 +45,22 @@ class Bench:
     def faces(self):
         at = self.folder
         make_masks(DEFAULTS.masks["afss"], at / "scan", at / "cache", at / "masks")
-        job = FacesJob(size=160, augmentation=MIRROR)
+        job = FacesJob(size=160, precision="fp32", augmentation=MIRROR)
         embed_faces(job, at / "scan", at / "masks", at / "encoder", self.runtime, at / "faces")
         return Arrays(at / "faces", "faces")
 
     def lesions(self, boxes, cache="cache"):
         at = self.folder
         rows = [dict(zip(BOX_COLUMNS, box, strict=True)) for box in boxes]
-        write_boxes(at / "boxes", "rater", {"wall.png": rows, "skin.png": []})
-        job = LesionsJob(confidence=0.1, max_lesions=3, size=160, augmentation=MIRROR)
+        write_boxes(at / "boxes", {"rater": {"wall.png": rows, "skin.png": []}}, "rater")
+        job = LesionsJob(
+            rater=None,
+            precision="fp32",
+            confidence=0.1,
+            max_lesions=3,
+            size=160,
+            augmentation=MIRROR,
+        )
         runtime = Runtime(at / cache, "cpu", 1)
         embed_lesions(job, at / "scan", at / "boxes", at / "encoder", runtime, at / "lesions")
         store = Arrays(at / "lesions", "lesions")

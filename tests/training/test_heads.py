@@ -92,11 +92,11 @@ def test_the_count_rule_counts_boxes_from_the_threshold_up(tmp_path):
         tmp_path / "splits", "splits", [{"photo": p, "fold": 0, "split": "test"} for p in "abc"]
     )
     found = {"a": boxes(*[0.7] * 6), "b": boxes(*[0.7] * 5, 0.69), "c": []}
-    job = CountRuleJob(**JOB, confidence=0.7, prior_smoothing=0.08)
-    write_boxes(tmp_path / "boxes", "yolo", found)
+    job = CountRuleJob(**JOB, rater=None, confidence=0.7, prior_smoothing=0.08)
+    write_boxes(tmp_path / "boxes", {"yolo": found}, "yolo")
     run_count_rule(job, tmp_path / "splits", tmp_path / "boxes", tmp_path / "out")
     assert [(r["count"], r["grade"]) for r in predictions(tmp_path)] == [(6, 1), (5, 0), (0, 0)]
 
-    write_boxes(tmp_path / "boxes", "rater", {"a": [], "b": []})
+    write_boxes(tmp_path / "boxes", {"rater": {"a": [], "b": []}}, "rater")
     with pytest.raises(UserError, match=r"there is no box file for c\."):
         run_count_rule(job, tmp_path / "splits", tmp_path / "boxes", tmp_path / "out")

@@ -14,7 +14,7 @@ def message_of(project, *arguments, **options):
 
 def test_a_missing_folder(fresh):
     fresh.configure(cohorts={"clinic": {"folder": "fotos"}})
-    assert message_of(fresh).startswith("my data/fotos: no such folder.")
+    assert message_of(fresh).startswith("my data/fotos: no such folder,")
     assert not fresh.results.exists()
 
 
@@ -29,8 +29,8 @@ def test_an_unknown_key(fresh):
 def test_an_unreadable_photo(fresh):
     photo = fresh.data / "photos/s003_left.jpg"
     photo.write_bytes(photo.read_bytes()[:1500])
-    assert message_of(fresh, "masks").startswith(f"{photo}: unreadable photo")
-    assert not list(fresh.results.rglob("*.parquet"))
+    assert message_of(fresh, "audit").startswith(f"{photo}: unreadable photo")
+    assert not list(fresh.results.rglob("labels.parquet"))
 
 
 def test_unreachable_weights(fresh):
@@ -49,7 +49,7 @@ def test_a_missing_file_of_weights(fresh):
 
 def test_a_box_file_that_an_oracle_needs_is_missed_before_training(fresh):
     (fresh.data / "boxes/s002_left.xml").unlink()
-    assert "no box file for s002_left.jpg" in message_of(fresh, "audit")
+    assert "there are none for s002_left.jpg" in message_of(fresh, "audit")
 
 
 def test_a_job_told_to_use_a_gpu_fails_without_one(fresh):

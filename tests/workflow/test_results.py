@@ -1,11 +1,14 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 from sklearn.metrics import accuracy_score
 
+from acnegrade.boxes import iou
+from acnegrade.store.box_table import read_boxes
 from helpers import HAYASHI
-from project import CONTENTS
+from project import CONTENTS, TINY
 
 
 def test_the_run_ends_with_the_headline_table_and_the_reports_path(first):
@@ -16,7 +19,7 @@ def test_the_run_ends_with_the_headline_table_and_the_reports_path(first):
     assert statistics["models"]["count_rule"]["metrics"]["accuracy"]["value"] == pytest.approx(
         accuracy
     )
-    ending = first.run.output.splitlines()[-12:]
+    ending = first.run.output.splitlines()[-20:]
     assert any(line.split()[:2] == ["count_rule", f"{100 * accuracy:.1f}"] for line in ending)
     assert f"Report: {first.project.results / 'report.html'}" in ending
 
@@ -36,12 +39,22 @@ def test_the_report_shows_the_planted_duplicates_and_no_synthetic_banner(first):
     assert "for a photo of half a face" in first.report
 
 
+def test_given_splits_are_also_scored_without_their_leaked_photo(first):
+    truth = {row["image"]: HAYASHI.grades.index(row["grade"]) for row in first.rows}
+    rows = [row for row in first.predictions["count_rule"] if row["split"] == "test"]
+    right = [row["grade"] == truth[row["photo"]] for row in rows if "s014" not in row["photo"]]
+    clean = json.loads(first.statistics)["unleaked"]
+    assert clean["photos"] == len(right) == len(rows) - 1
+    assert clean["models"]["count_rule"]["metrics"]["accuracy"]["value"] == np.mean(right)
+    assert "Without the leaked test photos" in first.report
+
+
 def test_the_audit_prints_its_findings_and_names_ignored_columns(fresh):
     fresh.write_rows([{"Patient ID": row.pop("subject"), **row} for row in fresh.rows()])
     printed = fresh.run("audit").output
     assert "Fold 0: 17 training, 4 validation and 9 test photos." in printed
     assert "identical photos that lie in more than one split: 1." in printed
-    assert "Columns that were ignored: patient id, skin_tone." in printed
+    assert "one of the columns Patient ID, skin_tone tells who is shown" in printed
     assert "Validation photos: only 4." in printed
 
 
@@ -55,16 +68,31 @@ def test_the_report_warns_of_a_detector_that_finds_nothing(first, fresh):
     assert "finds almost no lesions" not in first.report
 
 
-def test_the_demo_says_on_top_that_it_is_synthetic(fresh):
+def test_the_demo_says_that_it_is_synthetic_and_shows_what_was_planted(fresh):
     fresh.config = {
         "study": "tiny",
         "run": ["count_rule_oracle"],
-        "cohorts": {"demo": {"drawing": {"subjects": 7, "size": 128}}},
+        "encoders": TINY["encoders"],
+        "registration": {"pictures": True},
+        "cohorts": {
+            "demo": {"drawing": {"subjects": 7, "size": 256}},
+            "demo_external": {"drawing": {"subjects": 2, "size": 400}},
+        },
     }
     assert "SYNTHETIC" in fresh.run().output
     page = (fresh.results / "report.html").read_text(encoding="utf-8")
     assert page.index("Synthetic data") < page.index("<h1>")
     assert all("synthetic" in row["flags"] for row in fresh.predictions("count_rule_oracle"))
+    assert "Groups of altered copies that lie in more than one split: 2." in page
+    assert "17 of the raters' 18 crops were placed" in page
+    assert "<td>x001_front.jpg</td><td>the crop is mirrored" in page
+    fits = fresh.results / "registration/demo_external"
+    assert len(list(fits.glob("pictures/*/*.jpg"))) == 18
+    assert (fits / "common_cohort.csv").read_text().count("x000") == 2 * 3
+    # Each rater drew the same lesions on a crop of their own, so on the photo their boxes meet.
+    table = fresh.results / "boxes/demo_external/raters.parquet"
+    a, b = (read_boxes(table, rater).by_photo["x001_left.jpg"] for rater in "ab")
+    assert np.median(iou(b, a).max(axis=1)) > 0.8
 
 
 def test_users_text_stays_text_in_the_report(fresh):

@@ -6,34 +6,61 @@ from acnegrade.errors import some
 from acnegrade.store.records import Record
 
 SMALL_VALIDATION = 30
+SHORTCUT_P = 0.01
+GROUPS = {"exact": "identical photos", "near": "altered copies", "same_face": "shots of one face"}
 
 
-def findings(intake: Record, audit: Record) -> Iterator[str]:
-    if absent := len(intake["absent"]):
-        yield f"Listed photos that are absent, and left out: {absent} of {intake['listed']}."
-    if crossing := sum(bool(group["crossings"]) for group in audit["duplicates"]):
-        yield f"Groups of identical photos that lie in more than one split: {crossing}."
-    if conflicts := sum(group["conflict"] for group in audit["duplicates"]):
-        yield f"Groups of identical photos whose labels differ: {conflicts}."
-    if audit["subjects"]:
-        yield f"Subjects with photos in more than one split: {len(audit['subjects'])}."
+def findings(intake: Record, audit: Record, registration: Record) -> Iterator[str]:
+    counts = {
+        "Listed photos that are absent, and left out: {} of {listed}.": len(intake["absent"]),
+        "Faulty photos or boxes that were left out: {}.": len(intake["left_out"]),
+        "Crops that could not be registered, and whose boxes are not used: {}.": sum(
+            not fit["accepted"] for fit in registration["fits"]
+        ),
+        "Photos on which the raters' grades differ: {}.": intake["disagreements"],
+        "Photos whose count means another grade: {}.": len(audit["contradictions"]),
+    }
+    for kind, name in GROUPS.items():
+        groups = [group for group in audit["duplicates"] if group["kind"] == kind]
+        crossing, conflicts = (
+            sum(bool(g[key]) for g in groups) for key in ("crossings", "conflict")
+        )
+        counts[f"Groups of {name} that lie in more than one split: {{}}."] = crossing
+        counts[f"Groups of {name} whose labels differ: {{}}."] = conflicts
+    counts |= {
+        "Pairs of duplicates with another cohort: {}.": len(audit["other_cohorts"]),
+        "Subjects with photos in more than one split: {}.": len(audit["subjects"]),
+        "Test photos whose subject or duplicate was trained on: {}.": len(audit["leaked"]),
+    }
+    yield from (text.format(n, listed=intake["listed"]) for text, n in counts.items() if n)
+    yield from _doubts(intake, audit)
+
+
+def _doubts(intake: Record, audit: Record) -> Iterator[str]:
+    if (shortcut := audit["shortcut"]) and shortcut["p"] < SHORTCUT_P:
+        yield (
+            f"File size, image size and camera alone give {shortcut['accuracy']:.0%} of grades, "
+            f"against {shortcut['commonest']:.0%} for the commonest grade. A model may learn them."
+        )
     if audit["without_subject"]:
         yield (
             f"Photos with no subject: {audit['without_subject']}. One person may be in both "
             "training and test, which flatters the scores and narrows the intervals."
         )
-        if intake["ignored_columns"]:
+        if further := intake["further_columns"]:
             yield (
-                f"Columns that were ignored: {some(intake['ignored_columns'], most=20)}. "
-                "If one tells who is shown, name it subject."
+                f"If one of the columns {some(further, most=20)} tells who is shown, "
+                "say so: columns: {subject: NAME}."
             )
-    if (fewest := min(fold["validation"] for fold in intake["folds"])) < SMALL_VALIDATION:
+    fewest = min((fold["validation"] for fold in audit["folds"]), default=SMALL_VALIDATION)
+    if fewest < SMALL_VALIDATION:
         yield f"Validation photos: only {fewest}. What is chosen on them is unreliable."
 
 
-def summary(intake: Record, audit: Record) -> str:
+def summary(intake: Record, audit: Record, registration: Record) -> str:
     sizes = (
         "Fold {fold}: {train} training, {validation} validation and {test} test photos.".format(**f)
-        for f in intake["folds"]
+        for f in audit["folds"]
     )
-    return "\n".join(f"  {line}" for line in [*sizes, *findings(intake, audit)])
+    lines = [*intake["notices"], *sizes, *findings(intake, audit, registration)]
+    return "\n".join(f"  {line}" for line in lines)

@@ -7,14 +7,19 @@ from typing import Annotated
 import typer
 
 from acnegrade import __version__
-from acnegrade.cli import feature_stages, input_stages, model_stages, result_stages
+from acnegrade.cli import audit_stages, feature_stages, input_stages, model_stages, result_stages
+from acnegrade.cli.audit import audit
+from acnegrade.cli.check import check
 from acnegrade.cli.options import stage_options
+from acnegrade.cli.register import register
 from acnegrade.errors import PREFIX, UserError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 stage = typer.Typer(callback=stage_options, no_args_is_help=True)
-for module in (input_stages, feature_stages, model_stages, result_stages):
+for module in (input_stages, audit_stages, feature_stages, model_stages, result_stages):
     stage.add_typer(module.app)
+for command in (check, audit, register):
+    app.command()(command)
 app.add_typer(stage, name="stage")
 
 
@@ -36,7 +41,6 @@ def options(
 def main() -> None:
     log = logging.getLogger("acnegrade")
     log.addHandler(logging.StreamHandler())
-    log.setLevel(logging.INFO)
     log.propagate = False
     try:
         app(prog_name="acnegrade")

@@ -2,7 +2,7 @@
 
 from typer import Context, Typer
 
-from acnegrade.cli.options import Input, Json, Output
+from acnegrade.cli.options import Input, Json, ManyInputs, MaybeInput, Output
 from acnegrade.config import jobs
 from acnegrade.config.jobs import decode
 from acnegrade.config.schema import Mask
@@ -32,17 +32,19 @@ def faces(
 def detector(
     context: Context,
     settings: Json,
-    photos: Input,
-    splits: Input,
-    boxes: Input,
+    photos: ManyInputs,
+    boxes: ManyInputs,
+    duplicates: Input,
     weights: Input,
     out: Output,
+    splits: MaybeInput = None,
 ) -> None:
     """Train a detector."""
+    from acnegrade.detection.examples import Annotated
     from acnegrade.detection.train import train_detector
 
     job = decode(settings, jobs.DetectorJob)
-    train_detector(job, photos, splits, boxes, weights, context.obj, out)
+    train_detector(job, Annotated(photos, boxes, splits, duplicates), weights, context.obj, out)
 
 
 @app.command()

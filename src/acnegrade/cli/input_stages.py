@@ -23,17 +23,24 @@ def scan(context: Context, settings: Json, out: Output) -> None:
     """Hash and decode every photo."""
     from acnegrade.cohorts.scan import scan
 
-    scan(decode(settings, jobs.ScanJob).folder, context.obj.cache, out)
+    scan(decode(settings, jobs.ScanJob).folder, context.obj.cache).write(out)
 
 
 @app.command()
 def labels(
-    settings: Json, photos: Input, labels: Output, splits: Output, boxes: Output, intake: Output
+    context: Context,
+    settings: Json,
+    photos: Input,
+    labels: Output,
+    boxes: Output,
+    intake: Output,
+    disagreements: Output,
 ) -> None:
-    """Read grades, splits and the rater's boxes."""
+    """Check and read the table and the raters' boxes."""
     from acnegrade.cohorts.intake import read_cohort
 
-    read_cohort(decode(settings, jobs.LabelsJob), photos, labels, splits, boxes, intake)
+    job = decode(settings, jobs.LabelsJob)
+    read_cohort(job, photos, context.obj.cache, labels, boxes, intake, disagreements)
 
 
 @app.command()

@@ -1,4 +1,4 @@
-"""Stages that audit, score and report."""
+"""Stages that score and report."""
 
 from typing import Annotated
 
@@ -12,30 +12,6 @@ app = Typer()
 
 
 @app.command()
-def audit(
-    settings: Json,
-    photos: Input,
-    labels: Input,
-    splits: Input,
-    boxes: Input,
-    intake: Input,
-    out: Output,
-) -> None:
-    """Find identical photos, and subjects on both sides of a split."""
-    from acnegrade.audit.cohort import audit_cohort
-
-    print(audit_cohort(decode(settings, jobs.AuditJob), photos, labels, splits, boxes, intake, out))
-
-
-@app.command()
-def mask_quality(photos: Input, masks: Input, boxes: Input, out: Output) -> None:
-    """Measure how much skin and how many lesions each mask keeps."""
-    from acnegrade.audit.masks import audit_masks
-
-    audit_masks(photos, masks, boxes, out)
-
-
-@app.command()
 def detector_scores(
     fold: Annotated[int, Option()], splits: Input, boxes: Input, detections: Input, out: Output
 ) -> None:
@@ -46,11 +22,13 @@ def detector_scores(
 
 
 @app.command()
-def statistics(predictions: Inputs, settings: Json, labels: Input, out: Output) -> None:
+def statistics(
+    predictions: Inputs, settings: Json, labels: Input, splits: Input, out: Output
+) -> None:
     """Compute metrics, intervals and paired tests."""
     from acnegrade.evaluation.statistics import write_statistics
 
-    write_statistics(decode(settings, jobs.StatisticsJob), labels, predictions, out)
+    write_statistics(decode(settings, jobs.StatisticsJob), labels, splits, predictions, out)
 
 
 @app.command()

@@ -4,15 +4,15 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from acnegrade.cohorts.listing import Listing
-from acnegrade.cohorts.text import read_text, whole_number
 from acnegrade.errors import UserError
 from acnegrade.scale import Scale
+from acnegrade.sheets.text import read_text, whole_number
 
 PARTS = {"trainval": "train", "test": "test"}
 
 
 def read_acne04_listings(folder: Path, folds: Sequence[int], scale: Scale) -> list[Listing]:
-    """Labels come from fold 0's files whichever folds are used.
+    """Labels come from fold 0's files whichever folds are used, if any.
 
     The folds disagree on some counts, and only fold 0's match the boxes. A photo's name does not
     tell its grade.
@@ -26,7 +26,7 @@ def read_acne04_listings(folder: Path, folds: Sequence[int], scale: Scale) -> li
                     raise UserError(f"{line.where}: {line.name} is listed twice in fold {fold}.")
                 if fold in folds:
                     listing.splits[fold] = split
-    return [listing for listing in listings.values() if listing.splits]
+    return [listing for listing in listings.values() if listing.splits or not folds]
 
 
 def _read_split_file(path: Path, scale: Scale) -> Iterator[Listing]:

@@ -1,16 +1,11 @@
 """Matching the names that people write to the photos that are there."""
 
-import unicodedata
 from collections.abc import Iterable
 from pathlib import PurePosixPath
 
 from acnegrade.errors import UserError, some
 from acnegrade.files import PHOTO_SUFFIXES
-
-
-def plain(text: str) -> str:
-    """Text with its case, spacing and Unicode form evened out."""
-    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+from acnegrade.sheets.text import plain
 
 
 class PhotoNames:
@@ -18,19 +13,23 @@ class PhotoNames:
 
     def __init__(self, photos: Iterable[str]) -> None:
         self._photos = set(photos)
-        self._by_stem: dict[str, list[tuple[str, tuple[str, ...], str]]] = {}
+        # Under its stem, and under that with its folder: many clinics name every photo left.jpg.
+        self._index: dict[tuple[str, ...], list[tuple[str, tuple[str, ...], str]]] = {}
         for photo in sorted(self._photos):
             folders, stem, suffix = _parts(photo)
-            self._by_stem.setdefault(stem, []).append((photo, folders, suffix))
+            for key in [(stem,), (stem, *(folders[-1:] or [""]))]:
+                self._index.setdefault(key, []).append((photo, folders, suffix))
 
-    def find(self, name: str, where: str) -> str | None:
+    def find(self, name: str, where: str, any_suffix: bool = False) -> str | None:
         if name in self._photos:
             return name
         folders, stem, suffix = _parts(name)
+        keys = [(stem, folders[-1]), (stem, "")] if folders else [(stem,)]
         matches = {
             photo: its_folders
-            for photo, its_folders, its_suffix in self._by_stem.get(stem, [])
-            if suffix in ("", its_suffix)
+            for key in keys
+            for photo, its_folders, its_suffix in self._index.get(key, [])
+            if (any_suffix or suffix in ("", its_suffix))
             and all(a == b for a, b in zip(folders[::-1], its_folders[::-1], strict=False))
         }
         best = [photo for photo in matches if matches[photo] == folders] or list(matches)

@@ -9,16 +9,20 @@ from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
+from pillow_heif import register_heif_opener
 
 from acnegrade.errors import UserError, first_line
+from acnegrade.files import read_bytes
 from acnegrade.store.tables import read_table
 
 Pixels = NDArray[np.uint8]  # (height, width, 3), sRGB, upright
 T = TypeVar("T")
 
 MAX_MEGAPIXELS = 250
+MAX_MEGABYTES = 2000
 Image.MAX_IMAGE_PIXELS = None  # Pillow's own limit refuses the largest phone cameras
+register_heif_opener()
 
 
 @dataclass(frozen=True)
@@ -28,13 +32,19 @@ class Photo:
     sha256: str
     width: int
     height: int
+    size: int = 0  # of the file, in bytes
+    camera: str = ""
 
     def pixels(self) -> Pixels:
-        data = read_bytes(Path(self.path))
+        data = read_bytes(Path(self.path), MAX_MEGABYTES)
         # Otherwise the new pixels' features would be cached under the old photo's hash.
         if hashlib.sha256(data).hexdigest() != self.sha256:
             raise UserError(f"{self.path}: changed since the cohort was scanned. Run again.")
         return decode(data, Path(self.path))
+
+
+def read_photo(path: Path) -> Pixels:
+    return decode(read_bytes(path, MAX_MEGABYTES), path)
 
 
 def read_photos(table: Path) -> list[Photo]:
@@ -50,11 +60,12 @@ def with_pixels(items: Iterable[tuple[Photo, T]]) -> Iterator[tuple[Photo, Pixel
         yield photo, pixels, detail
 
 
-def read_bytes(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise UserError(f"{path}: cannot be read ({error.strerror}).") from error
+def camera_of(data: bytes) -> str:
+    """The make and model that a readable photo's EXIF names, if any."""
+    with Image.open(io.BytesIO(data)) as image:
+        exif = image.getexif()
+    words = " ".join(str(exif.get(tag, "")) for tag in (ExifTags.Base.Make, ExifTags.Base.Model))
+    return " ".join("".join(filter(str.isprintable, words)).split())
 
 
 def decode(data: bytes, path: Path) -> Pixels:
@@ -66,16 +77,22 @@ def decode(data: bytes, path: Path) -> Pixels:
                     f"{MAX_MEGAPIXELS} megapixels."
                 )
             return np.asarray(_to_srgb(ImageOps.exif_transpose(image)))
-    except (OSError, ValueError, SyntaxError) as error:
+    except (UserError, MemoryError):
+        raise
+    except Exception as error:  # a damaged file can fail in any way while it is parsed
         unknown = isinstance(error, UnidentifiedImageError)
         cause = "not an image" if unknown else first_line(error)
-        raise UserError(f"{path}: unreadable photo ({cause}). Replace or remove it.") from error
+        raise UserError(f"{path}: unreadable photo ({cause}).") from error
 
 
 def _to_srgb(image: Image.Image) -> Image.Image:
     profile = image.info.get("icc_profile")
     if image.mode.startswith("I"):  # 16-bit grey, which convert() would clip to white
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.mode == "F":  # floating-point grey, which runs to 1 or to 255
+        levels = np.nan_to_num(np.asarray(image))
+        levels = levels * 255 if levels.max() <= 1 else levels
+        image = Image.fromarray(levels.round().clip(0, 255).astype(np.uint8))
     if image.has_transparency_data:
         white = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")

@@ -1,44 +1,69 @@
 """The scan: a folder becomes the photos table."""
 
 import hashlib
-from collections.abc import Iterator
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from acnegrade.cohorts.photos import decode, read_bytes
-from acnegrade.errors import UserError, raise_all
-from acnegrade.files import PHOTO_SUFFIXES, digest, find_files, stamp
+from acnegrade.cohorts.photos import MAX_MEGABYTES, Photo, camera_of, decode, read_photos
+from acnegrade.errors import UserError
+from acnegrade.files import PHOTO_SUFFIXES, digest, find_files, read_bytes, stamp
 from acnegrade.store.cache import Shelf
 from acnegrade.store.records import Record
 from acnegrade.store.segments import RecordSegments
-from acnegrade.store.tables import write_table
+from acnegrade.store.tables import read_facts, write_table
+
+FACTS = ("sha256", "width", "height", "size", "camera", "problem")
 
 
-def scan(folder: Path, cache: Path, out: Path) -> None:
+@dataclass(frozen=True)
+class Scan:
+    photos: dict[str, Photo]
+    unreadable: dict[str, str]  # each with a message. It matters only if the photo is listed.
+
+    @property
+    def names(self) -> list[str]:
+        return sorted([*self.photos, *self.unreadable])
+
+    def write(self, table: Path) -> None:
+        write_table(table, "photos", map(asdict, self.photos.values()), unreadable=self.unreadable)
+
+    @classmethod
+    def read(cls, table: Path) -> "Scan":
+        photos = {photo.photo: photo for photo in read_photos(table)}
+        return cls(photos, read_facts(table, "photos")["unreadable"])
+
+
+def scan(folder: Path, cache: Path) -> Scan:
     paths = {
         path.relative_to(folder).as_posix(): path for path in find_files(folder, PHOTO_SUFFIXES)
     }
     if not paths:
         raise UserError(f"{folder}: holds no photos ({', '.join(sorted(PHOTO_SUFFIXES))}).")
+    result = Scan({}, {})
+    for photo, path in list(paths.items()):
+        printable = photo.encode(errors="replace").decode()
+        if printable != photo or not path.exists():
+            cause = "a link to nothing" if printable == photo else "its name is not UTF-8"
+            result.unreadable[printable] = f"{folder / printable}: {cause}."
+            del paths[photo]
     # A file is read again only when it may have changed. Renaming its folder changes none of this.
     keys = [digest([photo, path.stat().st_ino, stamp(path)]) for photo, path in paths.items()]
-    shelf = Shelf(cache, "scan", None, RecordSegments())
-    shelf.fill(dict(zip(keys, paths.values(), strict=True)), _inspect)
-    rows = (
-        {"photo": photo, "path": str(path.absolute()), **facts}
-        for (photo, path), facts in zip(paths.items(), shelf.read(keys), strict=True)
-    )
-    write_table(out, "photos", rows)
+    shelf = Shelf(cache, "scan", FACTS, RecordSegments())
+    shelf.fill(dict(zip(keys, paths.values(), strict=True)), lambda missing: map(_inspect, missing))
+    for (photo, path), facts in zip(paths.items(), shelf.read(keys), strict=True):
+        if problem := facts.pop("problem"):
+            result.unreadable[photo] = f"{path}{problem}"
+        else:
+            result.photos[photo] = Photo(photo, str(path.absolute()), **facts)
+    return result
 
 
-def _inspect(paths: list[Path]) -> Iterator[Record]:
-    """Decode each photo in full, so that every bad one is named now and not hours into a run."""
-    problems = []
-    for path in paths:
-        try:
-            data = read_bytes(path)
-            height, width, _ = decode(data, path).shape
-        except UserError as error:
-            problems.append(str(error))
-        if not problems:
-            yield {"sha256": hashlib.sha256(data).hexdigest(), "width": width, "height": height}
-    raise_all(problems)
+def _inspect(path: Path) -> Record:
+    """Decode a photo in full, so that a bad one is named now and not hours into a run."""
+    try:
+        data = read_bytes(path, MAX_MEGABYTES)
+        height, width, _ = decode(data, path).shape
+    except UserError as error:
+        return {**dict.fromkeys(FACTS), "problem": str(error).removeprefix(str(path))}
+    values = hashlib.sha256(data).hexdigest(), width, height, len(data), camera_of(data), None
+    return dict(zip(FACTS, values, strict=True))

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 from acnegrade.config.schema import (
     Augmentation,
@@ -11,6 +11,7 @@ from acnegrade.config.schema import (
     FusionSettings,
     GlobalHeadSettings,
     Precision,
+    Reading,
     Settings,
 )
 from acnegrade.scale import Scale
@@ -25,6 +26,15 @@ def encode(stage: str, settings: Settings | None = None, files: str | None = Non
     return json.dumps({"files": files, "values": values, "version": STAGES[stage]}, sort_keys=True)
 
 
+def taken_from(settings: Settings, kind: type[S], /, **further: object) -> S:
+    """A job with those of its values that some settings hold."""
+    return kind(**{**settings.model_dump(include=set(kind.model_fields)), **further})
+
+
+def files_of(param: str) -> str:
+    return str(json.loads(param)["files"])
+
+
 def decode(param: str, kind: type[S]) -> S:
     return kind.model_validate(json.loads(param)["values"])
 
@@ -33,23 +43,38 @@ class ScanJob(Settings):
     folder: Path
 
 
-class LabelsJob(Settings):
-    layout: Literal["csv", "acne04"]
-    table: Path  # for ACNE04, the folder of its split files
-    boxes: Path | None
+class LabelsJob(Reading):
+    """Its paths are complete, and for ACNE04 `table` is the folder of the split files."""
+
     scale: Scale
-    first_grade: int | None
-    lesion_types: tuple[str, ...] | None
+    folds: tuple[int, ...]
+
+
+class SketchesJob(Settings):
+    size: int
+    precision: Precision
+
+
+class DuplicatesJob(Settings):
+    cohorts: tuple[str, ...]
+    neighbours: int
+
+
+class SplitsJob(Settings):
+    cohort: str
+    file: Path | None  # where drawn splits are kept; None for given ones
+    fold_count: int
     folds: tuple[int, ...]
     validation_share: float
-    test_share: float
-    split_seed: int
-    allow_missing_photos: bool
+    seed: int
+    by_content: bool
 
 
 class AuditJob(Settings):
     cohort: str
-    oracles: dict[str, bool]  # the models on the rater's boxes, and whether each trains on them
+    scales: dict[str, Scale]  # of every cohort; their labels come in the order of their names
+    near_duplicates: bool
+    oracles: dict[str, tuple[str | None, bool]]  # each one's rater, and whether it trains on them
 
 
 class EncoderWeightsJob(Settings):
@@ -70,8 +95,14 @@ class FacesJob(Settings):
     augmentation: Augmentation
 
 
-class DetectorJob(Settings):
-    fold: int
+class Lessons(Settings):
+    cohort: str  # the one that the detector is for
+    fold: int | None  # None if it learns from other cohorts only
+    learns_from: tuple[str, ...]
+
+
+class DetectorJob(Lessons):
+    zooms: dict[str, float | None]  # by cohort
     image_size: int
     training: DetectorTraining
 
@@ -79,12 +110,14 @@ class DetectorJob(Settings):
 class DetectionsJob(Settings):
     source: str
     image_size: int
+    zoom: float | None  # None: the photo's long side becomes `image_size`
     confidence_floor: float
     nms_iou: float
     max_boxes: int
 
 
 class LesionsJob(Settings):
+    rater: str | None
     confidence: float
     max_lesions: int
     size: int
@@ -108,6 +141,7 @@ class ModelJob(Settings):
 
 
 class CountRuleJob(ModelJob):
+    rater: str | None
     confidence: float
     prior_smoothing: float
 

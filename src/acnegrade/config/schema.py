@@ -1,11 +1,13 @@
 """The type and range of every setting. config.yaml says what each one means."""
 
+import os
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     NonNegativeFloat,
@@ -18,8 +20,16 @@ from pydantic import (
 from acnegrade.scale import Scale
 
 RATER = "rater"
+MEDIAN = "median"
 RESNET_YOLO = "resnet18"
 NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_.-]*"
+Column = Literal["image", "grade", "count", "subject", "visit", "view", "split"]
+COLUMNS: tuple[Column, ...] = get_args(Column)
+SPLIT_NAMES = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["validation", "valid", "val", "dev"], "validation"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
 
 
 def _no_repeats(values: tuple[object, ...]) -> tuple[object, ...]:
@@ -28,65 +38,128 @@ def _no_repeats(values: tuple[object, ...]) -> tuple[object, ...]:
     return values
 
 
-def _rising(pair: tuple[int, int]) -> tuple[int, int]:
+def _rising(pair: tuple[float, float]) -> tuple[float, float]:
     if pair[0] > pair[1]:
         raise ValueError("the lower limit comes first")
     return pair
 
 
+def _path(given: object) -> object:
+    """A path with either slash. YAML reads a folder named 2024 as a number."""
+    text = str(given).strip() if isinstance(given, str | int) else given
+    return text.replace("\\", "/") if isinstance(text, str) and not os.path.lexists(text) else text
+
+
+AnyCase = BeforeValidator(lambda text: text.strip().lower() if isinstance(text, str) else text)
 Name = Annotated[str, Field(pattern=f"^{NAME_PATTERN}$")]
-Location = Annotated[Path, AfterValidator(Path.expanduser)]
+Text = Annotated[str, Field(min_length=1)]
+Location = Annotated[Path, BeforeValidator(_path), AfterValidator(Path.expanduser)]
 Share = Annotated[float, Field(ge=0, le=1)]
 ProperShare = Annotated[float, Field(gt=0, lt=1)]
 Byte = Annotated[int, Field(ge=0, le=255)]
 ByteRange = Annotated[tuple[Byte, Byte], AfterValidator(_rising)]
 Seed = Annotated[int, Field(ge=0, lt=2**31)]
 Seeds = Annotated[tuple[Seed, ...], Field(min_length=1), AfterValidator(_no_repeats)]
-Fold = Annotated[int, Field(ge=0, le=4)]
-Precision = Literal["fp32", "bf16"]
+Fold = Annotated[int, Field(ge=0)]
+Precision = Annotated[Literal["fp32", "bf16"], AnyCase]
 YoloSide = Annotated[int, Field(ge=64, multiple_of=32)]
 
 
 class Settings(BaseModel):
     model_config = ConfigDict(
-        frozen=True, extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False
+        frozen=True,
+        extra="forbid",
+        coerce_numbers_to_str=True,
+        allow_inf_nan=False,
+        str_strip_whitespace=True,
     )
 
 
 class Drawing(Settings):
     subjects: PositiveInt
     duplicates: NonNegativeInt
-    size: Annotated[int, Field(ge=64)]
+    size: Annotated[int, Field(ge=64, le=8000)]
     seed: Seed
+    framing: Annotated[float, Field(ge=0.2, le=1)] = 1
+    external: bool = False
 
 
-class Cohort(Settings):
-    layout: Literal["csv", "acne04", "demo"]
+class Rater(Settings):
+    grade: Text | None = None
+    boxes: Location | None = None
+    crops: Location | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.boxes is None and (self.crops or not self.grade):
+            raise ValueError("a rater needs `grade` or `boxes`, and `crops` need `boxes`")
+        return self
+
+
+class Reading(Settings):
+    """How a cohort's own files are read."""
+
+    layout: Annotated[Literal["own", "acne04", "demo"], AnyCase]
     folder: Location
     table: Location | None
+    sheet: Text | None
+    columns: dict[Annotated[Column, AnyCase], Text]
+    first_grade: Annotated[int, Field(ge=0, le=1)] | None
+    raters: dict[Text, Rater]
+    reference: Text | None
+    reference_boxes: Text | None
+    box_suffix: Annotated[Literal["xml", "txt", "json"], AnyCase] | None
+    rescale_boxes: bool
+    lesion_types: Annotated[tuple[Text, ...], Field(min_length=1)] | None
+    rename_types: dict[Text, Text | None]
+    allow_missing_photos: bool
+    skip_bad_photos: bool
+    skip_bad_boxes: bool
+    splits: Annotated[Literal["auto", "given", "drawn"], AnyCase]
+
+
+class Cohort(Reading):
     boxes: Location | None
     scale: Name
-    first_grade: Annotated[int, Field(ge=0, le=1)] | None
-    lesion_types: Annotated[tuple[str, ...], Field(min_length=1)] | None
-    folds: Annotated[tuple[Fold, ...], Field(min_length=1), AfterValidator(_no_repeats)]
+    lesion_size: Annotated[float, Field(ge=2)] | None
+    fold_count: Annotated[int, Field(ge=2, le=100)]
+    folds: Annotated[tuple[Fold, ...], Field(min_length=1), AfterValidator(_no_repeats)] | None
     validation_share: ProperShare
-    test_share: ProperShare
     split_seed: Seed
-    allow_missing_photos: bool
+    common_only: bool
+    audit_with: tuple[Name, ...]
     drawing: Drawing
 
     @property
     def synthetic(self) -> bool:
         return self.layout == "demo"
 
+    @property
+    def box_raters(self) -> list[str]:
+        """Who drew boxes, the reference first. The cohort's own `boxes` are by `rater`."""
+        names = [RATER] if self.boxes or self.layout == "acne04" else []
+        names += [name for name, rater in self.raters.items() if rater.boxes]
+        return sorted(names, key=lambda name: name != (self.reference_boxes or self.reference))
+
+    @property
+    def has_crops(self) -> bool:
+        return any(rater.crops for rater in self.raters.values())
+
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.layout == "csv" and self.table is None:
-            raise ValueError("the csv layout needs a `table`")
-        if self.layout != "csv" and (self.table or self.boxes):
-            raise ValueError("`table` and `boxes` belong to the csv layout")
-        if self.layout != "acne04" and self.folds != (0,):
-            raise ValueError("only the acne04 layout has `folds`")
+        if self.layout == "acne04" and (self.table or self.boxes):
+            raise ValueError("the acne04 layout has its own `table` and `boxes`")
+        if {RATER, MEDIAN} & self.raters.keys():
+            raise ValueError(f"no rater can be named `{RATER}` or `{MEDIAN}`")
+        if self.reference_boxes not in (None, *self.box_raters):
+            raise ValueError("`reference_boxes` must name a rater who has `boxes`")
+        graders = [rater for rater in self.raters.values() if rater.grade]
+        if graders and self.table is None:
+            raise ValueError("a rater's `grade` is a column, so it needs a `table`")
+        if self.reference == MEDIAN and not graders:
+            raise ValueError(f"`reference: {MEDIAN}` needs `raters` who each have a `grade`")
+        if self.common_only and not self.has_crops:
+            raise ValueError("`common_only` needs a rater with `crops`")
         return self
 
 
@@ -113,7 +186,9 @@ class Detector(Settings):
     backbone: str
     weights: str | None
     train: bool
+    cohorts: Annotated[tuple[Name, ...], Field(min_length=1), AfterValidator(_no_repeats)] | None
     image_size: YoloSide
+    lesion_pixels: Annotated[float, Field(ge=4)]
     training: DetectorTraining
     confidence_floor: ProperShare
     nms_iou: ProperShare
@@ -131,7 +206,7 @@ class Detector(Settings):
 
 
 class Mask(Settings):
-    mode: Literal["afss", "afss_filled", "none"]
+    mode: Annotated[Literal["afss", "afss_filled", "none"], AnyCase]
     cr: ByteRange
     cb: ByteRange
     max_side: Annotated[int, Field(ge=64)]
@@ -183,11 +258,12 @@ class FusionSettings(Training):
 
 
 class Model(Settings):
-    kind: Literal["global", "count_rule", "lens_grf"]
+    kind: Annotated[Literal["global", "count_rule", "lens_grf"], AnyCase]
     cohort: Name
     encoder: Name
     mask: Name
     boxes: Name
+    rater: Text | None
     confidence: Share
     max_lesions: PositiveInt
     patch_encoder: Name
@@ -219,12 +295,37 @@ class Statistics(Settings):
     comparisons: tuple[tuple[Name, Name], ...] | None
 
 
+class Audit(Settings):
+    near_duplicates: bool
+    encoder: Name
+    neighbours: Annotated[int, Field(ge=1, le=1000)]
+
+
+class Registration(Settings):
+    max_side: Annotated[int, Field(ge=64)]
+    min_matches: Annotated[int, Field(ge=4)]
+    min_inliers: Annotated[int, Field(ge=4)]
+    min_inlier_ratio: Share
+    max_error: PositiveFloat
+    scale: Annotated[tuple[PositiveFloat, PositiveFloat], AfterValidator(_rising)]
+    max_rotation: Annotated[float, Field(ge=0, le=180)]
+    min_agreement: Share
+    pictures: bool
+
+
+class UsualRun(Settings):
+    demo: tuple[Name, ...]
+    own: tuple[Name, ...]
+
+
 class Config(Settings):
     study: Name
     results: Location
     cache: Location
     data: Location
-    device: Literal["auto", "cpu", "cuda"]
+    splits: Location
+    device: Annotated[Literal["auto", "cpu", "cuda"], AnyCase]
+    usual_run: UsualRun
     run: Annotated[tuple[Name, ...], Field(min_length=1), AfterValidator(_no_repeats)]
     models: dict[Name, Model]
     cohorts: dict[Name, Cohort]
@@ -233,4 +334,16 @@ class Config(Settings):
     masks: dict[Name, Mask]
     scales: dict[Name, Scale]
     augmentation: Augmentation
+    audit: Audit
+    registration: Registration
     statistics: Statistics
+
+    def teachers(self, detector: str, cohort: str) -> tuple[str, ...]:
+        """The cohorts whose boxes a detector learns from, when it is made for `cohort`."""
+        settings = self.detectors[detector]
+        return (settings.cohorts or (cohort,)) if settings.train else ()
+
+    def zoom(self, detector: str, cohort: str) -> float | None:
+        """The factor that brings a cohort's lesions to the detector's size, if theirs is known."""
+        declared = self.cohorts[cohort].lesion_size
+        return declared and self.detectors[detector].lesion_pixels / declared

@@ -4,7 +4,6 @@ They are copies made by our reader, since Ultralytics rewrites files that it tak
 """
 
 import json
-import math
 import shutil
 from collections.abc import Iterator, Sequence
 from itertools import product
@@ -14,8 +13,10 @@ import numpy as np
 from PIL import Image
 
 from acnegrade.boxes import Boxes, centres, sizes
-from acnegrade.cohorts.photos import Photo, Pixels, with_long_side
+from acnegrade.cohorts.photos import Pixels
 from acnegrade.config.jobs import DetectorJob
+from acnegrade.detection.examples import Example
+from acnegrade.detection.scaling import as_seen, tile_starts
 from acnegrade.files import seed_from
 from acnegrade.progress import Progress
 
@@ -23,15 +24,15 @@ PADDING = 114  # Ultralytics' own grey
 MIN_VISIBLE = 0.4  # the share of a box that a tile must hold for it to be labelled there
 
 
-def write_dataset(examples: Sequence[tuple[Photo, Boxes]], job: DetectorJob, folder: Path) -> Path:
+def write_dataset(examples: Sequence[Example], job: DetectorJob, folder: Path) -> Path:
     """Write the data set afresh, and return its YAML file."""
     shutil.rmtree(folder, ignore_errors=True)
     for part in ("images", "labels"):
         (folder / part).mkdir(parents=True)
     progress = Progress("detector's training images", len(examples))
     with_lesions = []
-    for number, (photo, boxes) in enumerate(examples):
-        for index, (pixels, labels) in enumerate(training_images(photo, boxes, job)):
+    for number, example in enumerate(examples):
+        for index, (pixels, labels) in enumerate(training_images(example, job)):
             name = f"{number:07d}-{index:04d}"
             Image.fromarray(pixels).save(folder / f"images/{name}.png", compress_level=1)
             (folder / f"labels/{name}.txt").write_text(_yolo_lines(labels, pixels))
@@ -45,34 +46,25 @@ def write_dataset(examples: Sequence[tuple[Photo, Boxes]], job: DetectorJob, fol
     return folder / "data.yaml"
 
 
-def training_images(photo: Photo, boxes: Boxes, job: DetectorJob) -> Iterator[tuple[Pixels, Boxes]]:
+def training_images(example: Example, job: DetectorJob) -> Iterator[tuple[Pixels, Boxes]]:
     """The photo at the detector's scale: whole, or its tiles with lesions and some without."""
-    pixels = with_long_side(photo.pixels(), job.image_size)
-    boxes = boxes * scaling(photo, pixels)
-    if job.training.tile is None:
+    zoom = job.zooms[example.cohort]
+    pixels, factors = as_seen(example.photo, job.image_size, zoom)
+    boxes = example.boxes * factors
+    if job.training.tile is None and zoom is None:
         yield pixels, boxes
         return
-    rng = np.random.default_rng(seed_from(photo.sha256, job.training.seed))
-    for tile, labels in tiles(pixels, boxes, job.training.tile):
+    rng = np.random.default_rng(seed_from(example.photo.sha256, job.training.seed))
+    for tile, labels in tiles(pixels, boxes, job.training.tile or job.image_size):
         if len(labels) or rng.random() < job.training.empty_tiles:
             yield tile, labels
-
-
-def scaling(photo: Photo, pixels: Pixels) -> Boxes:
-    """The factors that take a photo's boxes to a resized copy of it."""
-    x, y = pixels.shape[1] / photo.width, pixels.shape[0] / photo.height
-    return np.array([x, y, x, y, 1], np.float32)
 
 
 def tiles(pixels: Pixels, boxes: Boxes, side: int) -> Iterator[tuple[Pixels, Boxes]]:
     """Square tiles that cover the image, each with its boxes in its own coordinates."""
     short = [(0, max(0, side - length)) for length in pixels.shape[:2]]
     pixels = np.pad(pixels, [*short, (0, 0)], constant_values=PADDING)
-    starts = [
-        np.linspace(0, length - side, math.ceil(length / side)).round().astype(int)
-        for length in pixels.shape[:2]
-    ]
-    for top, left in product(*starts):
+    for top, left in product(*(tile_starts(length, side) for length in pixels.shape[:2])):
         inside = (boxes - np.array([left, top, left, top, 0], np.float32)).clip(0, side)
         centred = ((centres(boxes) - (left, top)) // side == 0).all(axis=1)
         visible = sizes(inside).prod(axis=1) >= MIN_VISIBLE * sizes(boxes).prod(axis=1)

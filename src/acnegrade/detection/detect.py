@@ -1,14 +1,17 @@
 """The detections stage: every photo's boxes, down to the confidence floor."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import product
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
-from acnegrade.boxes import as_boxes
-from acnegrade.cohorts.photos import Photo, read_photos, with_long_side
+from acnegrade.boxes import as_boxes, centres
+from acnegrade.cohorts.photos import Photo, Pixels, read_photos
 from acnegrade.config.jobs import DetectionsJob
-from acnegrade.detection.dataset import scaling
+from acnegrade.detection.dataset import PADDING
+from acnegrade.detection.scaling import as_seen, tile_shares
 from acnegrade.detection.stored_detector import CHECKPOINT_FILE, origin_of
 from acnegrade.detection.yolo import open_model, ultralytics
 from acnegrade.runtime import Runtime
@@ -17,6 +20,10 @@ from acnegrade.store.cache import Shelf
 from acnegrade.store.records import Record
 from acnegrade.store.segments import RecordSegments
 from acnegrade.store.tables import BOX_COLUMNS
+
+STRIDE = 32  # a tile is padded to a multiple of this, or Ultralytics would rescale it
+
+Rows = NDArray[np.float32]  # (boxes, 6): the corners, the confidence and the class
 
 
 def detect(
@@ -31,7 +38,7 @@ def detect(
     )
     found = shelf.read([photo.sha256 for photo in photos])
     boxes = {photo.photo: record["boxes"] for photo, record in zip(photos, found, strict=True)}
-    write_boxes(out, job.source, boxes, cap=job.max_boxes)
+    write_boxes(out, {job.source: boxes}, job.source, cap=job.max_boxes)
 
 
 def _predict(
@@ -42,13 +49,16 @@ def _predict(
     model.add_callback("on_predict_start", lambda _: runtime.torch_device())
     # Older versions skip NMS for YOLO26 and YOLOv10 unless told; newer ones have no such argument.
     with_nms = {"end2end": False} if "end2end" in ultralytics().utils.DEFAULT_CFG_DICT else {}
-    for photo in photos:
-        pixels = with_long_side(photo.pixels(), job.image_size)
-        # One photo a call: in a batch, padding depends on the other photos, and the time limit of
-        # NMS can leave the last ones empty.
+
+    def look(pixels: Pixels) -> Rows:
+        # One image a call: in a batch, padding depends on the others, and the time limit of NMS
+        # can leave the last ones empty.
+        side = job.image_size if job.zoom is None else max(pixels.shape[:2])
+        short = [(0, -length % STRIDE if job.zoom else 0) for length in pixels.shape[:2]]
+        pixels = np.pad(pixels, [*short, (0, 0)], constant_values=PADDING)
         [result] = model.predict(
             np.ascontiguousarray(pixels[..., ::-1]),
-            imgsz=job.image_size,
+            imgsz=side + -side % STRIDE,
             conf=job.confidence_floor,
             iou=job.nms_iou,
             max_det=job.max_boxes,
@@ -58,12 +68,31 @@ def _predict(
             verbose=False,
             **with_nms,
         )
-        rows = result.boxes.data.cpu().numpy()
-        boxes = as_boxes(rows[:, :5]) / scaling(photo, pixels)
+        return np.asarray(result.boxes.data.cpu().numpy())
+
+    for photo in photos:
+        pixels, factors = as_seen(photo, job.image_size, job.zoom)
+        rows = in_tiles(look, pixels, job.image_size)[: job.max_boxes]
+        limits = np.array([photo.width, photo.height] * 2 + [1])
+        boxes = (as_boxes(rows[:, :5]) / factors).clip(0, limits)
         yield {
             "boxes": [
-                {**dict(zip(BOX_COLUMNS, box, strict=True)), "lesion_type": result.names[int(kind)]}
+                {**dict(zip(BOX_COLUMNS, box, strict=True)), "lesion_type": model.names[int(kind)]}
                 for box, kind in zip(boxes.tolist(), rows[:, 5], strict=True)
                 if box[2] > box[0] and box[3] > box[1]
             ]
         }
+
+
+def in_tiles(look: Callable[[Pixels], Rows], pixels: Pixels, side: int) -> Rows:
+    """What overlapping tiles show, most confident first. A box counts in the tile where it is
+    farthest from an edge, so a lesion on a seam is seen whole, and once."""
+    down, across = (tile_shares(length, side, side // 5) for length in pixels.shape[:2])
+    kept = []
+    for (top, low, high), (left, start, end) in product(down, across):
+        rows = look(pixels[top : top + side, left : left + side])
+        rows = rows + np.array([left, top, left, top, 0, 0], np.float32)
+        x, y = centres(rows).T
+        kept.append(rows[(start <= x) & (x < end) & (low <= y) & (y < high)])
+    rows = np.concatenate(kept)
+    return rows[np.argsort(-rows[:, 4], kind="stable")]

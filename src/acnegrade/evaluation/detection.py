@@ -1,6 +1,6 @@
 """A detector's boxes against the rater's."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from acnegrade.boxes import Boxes, iou, ranked
 from acnegrade.store.box_table import read_boxes
 from acnegrade.store.records import Record, write_record
-from acnegrade.store.tables import read_splits
+from acnegrade.store.tables import read_leaked, read_splits
 
 CANDIDATE_CONFIDENCES = [step / 200 for step in range(2, 181)]
 
@@ -21,13 +21,17 @@ def score_detector(
     splits = read_splits(splits_table, fold)
     annotated, detected = read_boxes(boxes_table).by_photo, read_boxes(detections).by_photo
 
-    def pairs(split: str) -> list[Pair]:
-        return [(detected[p], annotated[p]) for p in annotated if splits.get(p) == split]
+    leaked = {photo for its_fold, photo in read_leaked(splits_table) if its_fold == fold}
+
+    def pairs(split: str, without: Container[str] = ()) -> list[Pair]:
+        photos = (p for p in annotated if splits.get(p) == split and p not in without)
+        return [(detected[photo], annotated[photo]) for photo in photos]
 
     validation = pairs("validation")
     scores: Record = {
         "validation_ap50": average_precision(validation),
         "test_ap50": average_precision(pairs("test")),
+        "unleaked_ap50": average_precision(pairs("test", without=leaked)),
         "best_confidence": None,
         "best_count_mae": None,
     }

@@ -20,7 +20,7 @@ from acnegrade.evaluation.metrics import (
 )
 from acnegrade.evaluation.significance import holm, mcnemar
 from acnegrade.store.records import Record, write_record
-from acnegrade.store.tables import read_labels, read_table
+from acnegrade.store.tables import read_labels, read_leaked, read_table
 
 COMPARED = ("accuracy", "balanced_accuracy", "macro_f1", "kappa", "grade_mae")
 
@@ -34,7 +34,11 @@ class Scored:
 
 
 def write_statistics(
-    job: StatisticsJob, labels_table: Path, predictions: Sequence[Path], out: Path
+    job: StatisticsJob,
+    labels_table: Path,
+    splits_table: Path,
+    predictions: Sequence[Path],
+    out: Path,
 ) -> None:
     labels = read_labels(labels_table)
     rows = [row for path in predictions for row in read_table(path, "predictions")]
@@ -44,7 +48,11 @@ def write_statistics(
     }
     validated, tested = ({r["photo"] for r in rows if r["split"] == split} for split in splits)
     splits["validation"]["tested_in_other_folds"] = len(validated & tested)
-    write_record(out, "statistics", {**job.model_dump(exclude={"models", "comparisons"}), **splits})
+    leaked = {photo for _, photo in read_leaked(splits_table)}
+    clean = [row for row in rows if row["split"] == "test" and row["photo"] not in leaked]
+    unleaked = evaluate(job, clean, labels) if leaked and clean else None
+    settings = job.model_dump(exclude={"models", "comparisons"})
+    write_record(out, "statistics", {**settings, **splits, "unleaked": unleaked})
 
 
 def evaluate(job: StatisticsJob, rows: Sequence[Record], labels: Mapping[str, Record]) -> Record:

@@ -29,7 +29,7 @@ def embed_lesions(
     runtime: Runtime,
     out: Path,
 ) -> None:
-    boxes = read_boxes(boxes_table)
+    boxes = read_boxes(boxes_table, job.rater)
     photos = [photo for photo in read_photos(photos_table) if photo.photo in boxes.by_photo]
     found = {photo: ranked(boxes.by_photo[photo.photo], job.confidence) for photo in photos}
     chosen = {photo: found[photo][: job.max_lesions] for photo in photos}

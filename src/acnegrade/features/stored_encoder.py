@@ -35,4 +35,6 @@ class StoredEncoder:
 
         device = runtime.torch_device()
         tensors = read_tensors(self._folder / WEIGHTS_FILE)
-        return Encoder(self._description, tensors, self._size, device, runtime.dtype(self._precision))
+        return Encoder(
+            self._description, tensors, self._size, device, runtime.dtype(self._precision)
+        )

@@ -15,7 +15,7 @@ def cautions(results: CohortResults) -> list[str]:
 
 def _about_data(results: CohortResults) -> Iterator[str]:
     statistics = results.statistics
-    yield from findings(results.intake, results.audit)
+    yield from findings(results.intake, results.audit, results.registration)
     confusion = next(iter(statistics["test"]["models"].values()))["confusion"]
     sizes = zip(statistics["scale"]["grades"], map(sum, confusion), strict=True)
     if small := [f"{grade} ({size})" for grade, size in sizes if size < SMALL_GROUP]:

@@ -5,6 +5,7 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from acnegrade import __version__
+from acnegrade.audit.findings import GROUPS, findings
 from acnegrade.config.schema import Config
 from acnegrade.errors import some
 from acnegrade.report import numbers
@@ -27,7 +28,12 @@ def write_report(config: Config, page_out: Path, headline_out: Path) -> None:
         lstrip_blocks=True,
     )
     templates.globals.update(
-        numbers=numbers, cautions=cautions, accuracy_plot=accuracy_plot, some=some
+        numbers=numbers,
+        cautions=cautions,
+        accuracy_plot=accuracy_plot,
+        some=some,
+        findings=findings,
+        kinds=GROUPS,
     )
     page = templates.get_template("report.html").render(
         study=config.study,
@@ -36,6 +42,7 @@ def write_report(config: Config, page_out: Path, headline_out: Path) -> None:
         version=__version__,
         config=config.model_dump_json(indent=2),
     )
-    for path, text in [(page_out, page), (headline_out, "\n".join(map(headline, cohorts)))]:
+    graded = [cohort for cohort in cohorts if cohort.statistics]
+    for path, text in [(page_out, page), (headline_out, "\n".join(map(headline, graded)))]:
         with published(path) as draft:
             draft.write_text(text, encoding="utf-8")

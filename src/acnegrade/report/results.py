@@ -5,7 +5,7 @@ from pathlib import Path
 from statistics import median
 
 from acnegrade.config.schema import Detector
-from acnegrade.store.records import Record, read_record
+from acnegrade.store.records import Record, read_record, read_registration
 from acnegrade.store.tables import read_table
 from acnegrade.workflow.study import Study
 
@@ -31,8 +31,11 @@ class DetectorSummary:
 class CohortResults:
     name: str
     intake: Record
+    synthetic: bool
+    grades: tuple[str, ...]
     audit: Record
-    statistics: Record
+    registration: Record
+    statistics: Record  # empty for a cohort that is only audited
     masks: list[MaskSummary]
     detectors: list[DetectorSummary]
     fused: bool
@@ -49,7 +52,10 @@ def gather(study: Study, cohort: str) -> CohortResults:
         name=cohort,
         intake=record("intake"),
         audit=record("audit"),
-        statistics=record("statistics"),
+        registration=read_registration(Path(study.path("registration", cohort=cohort))),
+        statistics=record("statistics") if models else {},
+        synthetic=settings.synthetic,
+        grades=study.config.scales[settings.scale].grades,
         masks=[
             _mask_summary(mask, Path(study.path("mask_quality", cohort=cohort, mask=mask)))
             for its_cohort, mask in study.mask_runs()
@@ -66,7 +72,7 @@ def gather(study: Study, cohort: str) -> CohortResults:
             if its_cohort == cohort
         ],
         fused=any(model.kind == "lens_grf" for model in models),
-        assumes_half_faces=(settings.layout, settings.scale) == ("csv", "hayashi")
+        assumes_half_faces=(settings.layout, settings.scale) == ("own", "hayashi")
         and any(model.uses_boxes for model in models),
     )
 

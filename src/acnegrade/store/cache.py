@@ -42,7 +42,10 @@ def photo_key(sha256: str, *details: object) -> str:
 
 
 class Shelf(Generic[V]):
-    def __init__(self, cache: Path, stage: str, recipe: object, form: Segments[V]) -> None:
+    def __init__(
+        self, cache: Path, stage: str, recipe: object, form: Segments[V], unit: str = "photos"
+    ) -> None:
+        self._unit = unit
         self._stage = stage
         self._form = form
         self._folder = recipe_folder(cache, stage, recipe)
@@ -62,7 +65,13 @@ class Shelf(Generic[V]):
         if missing:
             values = compute([items[key] for key in missing])
             self._store(zip(missing, values, strict=True), Progress(self._stage, len(missing)))
-        log.info("%s: computed %d of %d photos", self._stage, _photos(missing), _photos(items))
+        log.info(
+            "%s: computed %d of %d %s", self._stage, _photos(missing), _photos(items), self._unit
+        )
+
+    def in_stored_order(self, keys: Iterable[str]) -> list[str]:
+        """The order in which these are read fastest."""
+        return sorted(keys, key=lambda key: (self._segment_of[key], key))
 
     def read(self, keys: Sequence[str]) -> Iterator[V]:
         """The stored values, in order. New values come this way too, so cold and warm agree."""

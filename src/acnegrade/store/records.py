@@ -11,6 +11,8 @@ from acnegrade.versions import FORMATS
 
 Record = dict[str, Any]
 
+FITS_FILE = "fits.json"
+
 
 def stamped(kind: str, values: Mapping[str, Any]) -> Record:
     return {"format": kind, "format_version": FORMATS[kind], **values}
@@ -38,3 +40,7 @@ def read_record(path: Path, kind: str) -> Record:
         return check_stamp(path, kind, json.loads(path.read_text(encoding="utf-8")))
     except ValueError as error:
         raise UserError(f"{path}: damaged ({first_line(error)}).") from error
+
+
+def read_registration(folder: Path) -> Record:
+    return read_record(folder / FITS_FILE, "registration")

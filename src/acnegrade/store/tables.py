@@ -21,6 +21,8 @@ SCHEMAS = {
         "sha256": pa.string(),
         "width": pa.int32(),
         "height": pa.int32(),
+        "size": pa.int64(),
+        "camera": pa.string(),
     },
     "labels": {
         "photo": pa.string(),
@@ -29,8 +31,26 @@ SCHEMAS = {
         "view": pa.string(),
         "grade": pa.int32(),
         "count": pa.int32(),
+        "rater_grades": pa.map_(pa.string(), pa.int32()),
+        "columns": pa.map_(pa.string(), pa.string()),
+        "splits": pa.list_(pa.struct({"fold": pa.int32(), "split": pa.string()})),
     },
-    "splits": {"photo": pa.string(), "fold": pa.int32(), "split": pa.string()},
+    "splits": {
+        "photo": pa.string(),
+        "fold": pa.int32(),
+        "split": pa.string(),
+        "group": pa.string(),
+        "leaked": pa.bool_(),
+    },
+    "duplicates": {
+        "first_cohort": pa.string(),
+        "first": pa.string(),
+        "second_cohort": pa.string(),
+        "second": pa.string(),
+        "kind": pa.string(),
+        "inliers": pa.int32(),
+        "agreement": pa.float32(),
+    },
     "boxes": {
         "photo": pa.string(),
         "source": pa.string(),
@@ -89,3 +109,8 @@ def read_labels(path: Path) -> dict[str, Record]:
 def read_splits(path: Path, fold: int) -> dict[str, str]:
     """Each photo's split in one fold."""
     return {row["photo"]: row["split"] for row in read_table(path, "splits") if row["fold"] == fold}
+
+
+def read_leaked(path: Path) -> set[tuple[int, str]]:
+    """Each fold and test photo whose subject or duplicate that fold learns from."""
+    return {(row["fold"], row["photo"]) for row in read_table(path, "splits") if row["leaked"]}

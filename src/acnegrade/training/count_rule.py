@@ -12,7 +12,7 @@ from acnegrade.training.predictions import prediction_rows
 
 def run_count_rule(job: CountRuleJob, splits: Path, boxes_table: Path, out: Path) -> None:
     fold = Fold.read(splits, job.fold)
-    boxes = read_boxes(boxes_table)
+    boxes = read_boxes(boxes_table, job.rater)
     require_boxes(job.model, fold.held_out, boxes.by_photo)
     counts = [len(ranked(boxes.by_photo[photo], job.confidence)) for photo in fold.held_out]
     probabilities = [job.scale.prior(count, job.prior_smoothing) for count in counts]

@@ -8,6 +8,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from acnegrade.config.files import read_settings
+from acnegrade.config.keys import merge
 from acnegrade.config.load import load_config
 from acnegrade.errors import PREFIX, UserError
 from acnegrade.workflow.study import Study
@@ -16,9 +18,17 @@ LAUNCHER = Path(__file__).parents[1] / "__main__.py"
 
 
 class Session:
-    def __init__(self, raw_config: Mapping[str, Any], use_conda: bool) -> None:
+    def __init__(
+        self, raw_config: Mapping[str, Any], overrides: Mapping[str, Any], use_conda: bool
+    ) -> None:
+        """`overrides` are the values of --config."""
         self._started = time.time()
         try:
+            # Snakemake's --configfile takes UTF-8 only, and fails before this file is loaded.
+            if "file" in overrides:
+                from_file = read_settings(Path(str(overrides["file"])))
+                raw_config = merge(merge(raw_config, from_file), overrides)
+                del raw_config["file"]
             self.study = Study(load_config(raw_config))
             self.study.check()
         except UserError as error:

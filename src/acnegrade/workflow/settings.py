@@ -1,10 +1,11 @@
 """Each job's one param: the JSON of the settings that its result depends on."""
 
+from collections.abc import Iterable
 from itertools import combinations
 from pathlib import Path
 
 from acnegrade.config import jobs
-from acnegrade.config.jobs import encode
+from acnegrade.config.jobs import encode, taken_from
 from acnegrade.config.schema import RESNET_YOLO, Config
 from acnegrade.config.weights import local_detector, local_encoder
 from acnegrade.errors import UserError
@@ -29,26 +30,40 @@ class JobSettings:
     def demo(self, cohort: str) -> str:
         return encode("demo", self._config.cohorts[cohort].drawing)
 
-    def audit(self, cohort: str) -> str:
+    def audit(self, cohort: str, cohorts: Iterable[str]) -> str:
         models = {name: self._config.models[name] for name in self._config.run}
         oracles = {
-            name: model.kind != "count_rule"
+            name: (model.rater, model.kind != "count_rule")
             for name, model in models.items()
             if model.privileged and model.cohort == cohort
         }
-        return encode("audit", jobs.AuditJob(cohort=cohort, oracles=oracles))
+        job = jobs.AuditJob(
+            cohort=cohort,
+            scales={name: self._scale(name) for name in cohorts},
+            near_duplicates=self._config.audit.near_duplicates,
+            oracles=oracles,
+        )
+        return encode("audit", job)
+
+    def registration(self) -> str:
+        return encode("registration", self._config.registration)
+
+    def sketches(self) -> str:
+        encoder = self._config.encoders[self._config.audit.encoder]
+        return encode("sketches", taken_from(encoder, jobs.SketchesJob))
+
+    def duplicates(self, cohorts: Iterable[str]) -> str:
+        job = taken_from(self._config.audit, jobs.DuplicatesJob, cohorts=tuple(cohorts))
+        return encode("duplicates", job)
 
     def encoder_weights(self, name: str) -> str:
         encoder = self._config.encoders[name]
-        job = jobs.EncoderWeightsJob(weights=encoder.weights, architecture=encoder.architecture)
+        job = taken_from(encoder, jobs.EncoderWeightsJob)
         return encode("encoder_weights", job, _weights_stamp(local_encoder(encoder.weights)))
 
     def detector_weights(self, name: str) -> str:
         detector = self._config.detectors[name]
-        job = jobs.DetectorWeightsJob(
-            seed=detector.training.seed,
-            **detector.model_dump(include={"architecture", "backbone", "weights"}),
-        )
+        job = taken_from(detector, jobs.DetectorWeightsJob, seed=detector.training.seed)
         if detector.weights is None and detector.architecture == RESNET_YOLO:
             local = local_encoder(detector.backbone)
         else:
@@ -62,21 +77,28 @@ class JobSettings:
         values = self._config.encoders[encoder].model_dump(include={"size", "precision"})
         return encode("faces", jobs.FacesJob(augmentation=self._config.augmentation, **values))
 
-    def detector(self, name: str, fold: str) -> str:
-        detector = self._config.detectors[name]
-        job = jobs.DetectorJob(
-            fold=int(fold), image_size=detector.image_size, training=detector.training
+    def detector(self, cohort: str, name: str, fold: str) -> str:
+        teachers = self._config.teachers(name, cohort)
+        job = taken_from(
+            self._config.detectors[name],
+            jobs.DetectorJob,
+            cohort=cohort,
+            fold=int(fold) if cohort in teachers else None,
+            learns_from=teachers,
+            zooms={teacher: self._config.zoom(name, teacher) for teacher in teachers},
         )
         return encode("detector", job)
 
-    def detections(self, name: str) -> str:
-        used = set(jobs.DetectionsJob.model_fields)
-        values = self._config.detectors[name].model_dump(include=used)
-        return encode("detections", jobs.DetectionsJob(source=name, **values))
+    def detections(self, cohort: str, name: str) -> str:
+        detector, zoom = self._config.detectors[name], self._config.zoom(name, cohort)
+        return encode(
+            "detections", taken_from(detector, jobs.DetectionsJob, source=name, zoom=zoom)
+        )
 
     def lesions(self, name: str) -> str:
         model = self._config.models[name]
         job = jobs.LesionsJob(
+            rater=model.rater,
             confidence=0 if model.privileged else model.confidence,
             max_lesions=model.max_lesions,
             augmentation=self._config.augmentation,
@@ -96,14 +118,14 @@ class JobSettings:
 
     def model(self, name: str, fold: str) -> str:
         model = self._config.models[name]
-        kind = MODEL_JOBS[model.kind]
-        job = kind(
+        job = taken_from(
+            model,
+            MODEL_JOBS[model.kind],
             model=name,
             fold=int(fold),
             scale=self._scale(model.cohort),
             synthetic=self._config.cohorts[model.cohort].synthetic,
             privileged=model.privileged,
-            **model.model_dump(include=set(kind.model_fields)),
         )
         return encode(model.kind, job)
 

@@ -4,10 +4,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from acnegrade.config.jobs import LabelsJob, ScanJob, encode
-from acnegrade.config.schema import Cohort, Config
+from acnegrade.config.jobs import LabelsJob, ScanJob, SplitsJob, encode
+from acnegrade.config.schema import COLUMNS, RATER, SPLIT_NAMES, Cohort, Config, Rater, Reading
 from acnegrade.errors import UserError
-from acnegrade.files import PHOTO_SUFFIXES, find_files, fingerprint
+from acnegrade.files import BOX_SUFFIXES, PHOTO_SUFFIXES, class_file, find_files, fingerprint
+from acnegrade.sheets.sheet import read_sheet
+from acnegrade.sheets.text import plain
+from acnegrade.workflow.kept_file import edit_token
+
+ACNE04_FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -21,35 +26,49 @@ class Source:
         return self.config.cohorts[self.name]
 
     @cached_property
-    def places(self) -> tuple[Path, Path, Path | None]:
-        """The photos, the labels and the boxes."""
-        cohort, data = self.cohort, self.config.data
-        folder = data / cohort.folder
-        if self.cohort.synthetic:
-            return self.drawn / "photos", self.drawn / "labels.csv", self.drawn / "boxes"
+    def reading(self) -> LabelsJob:
+        cohort = self.cohort
+        base = self.drawn if cohort.synthetic else self.config.data
+        folder, table, boxes = base / cohort.folder, cohort.table, cohort.boxes
+        table, boxes = table and base / table, boxes and base / boxes
         if cohort.layout == "acne04":
-            lists, boxes = folder / "Classification", folder / "Detection/VOC2007/Annotations"
+            table, boxes = folder / "Classification", folder / "Detection/VOC2007/Annotations"
+            folder = table / "JPEGImages"
             # The release's two archives unpack separately, and grades alone need only the first.
             models = (self.config.models[name] for name in self.config.run)
-            needed = any(model.uses_boxes and model.cohort == self.name for model in models)
-            return lists / "JPEGImages", lists, boxes if needed or boxes.is_dir() else None
-        assert cohort.table is not None
-        return folder, data / cohort.table, cohort.boxes and data / cohort.boxes
+            boxes = boxes if boxes.is_dir() or any(model.uses_boxes for model in models) else None
+        raters = {RATER: Rater(boxes=boxes)} if boxes else {}
+        for name, rater in cohort.raters.items():
+            paths = {
+                key: base / path for key in ("boxes", "crops") if (path := getattr(rater, key))
+            }
+            raters[name] = rater.model_copy(update=paths)
+        values = {
+            **cohort.model_dump(include=set(Reading.model_fields)),
+            "folder": folder,
+            "table": table,
+            "raters": raters,
+            "reference_boxes": next((name for name in cohort.box_raters if name in raters), None),
+        }
+        folds = (cohort.folds or range(ACNE04_FOLDS)) if cohort.layout == "acne04" else ()
+        return LabelsJob(scale=self.config.scales[cohort.scale], folds=tuple(folds), **values)
 
     def check(self) -> None:
         if self.cohort.synthetic:
             return
-        photos, labels, boxes = self.places
-        wanted = [("folder", self.config.data), ("folder", photos), ("folder", boxes)]
-        wanted.append(("file" if self.cohort.layout == "csv" else "folder", labels))
+        job = self.reading
+        wanted = [("folder", self.config.data), ("folder", job.folder)]
+        wanted += [("file" if job.layout == "own" else "folder", job.table)] if job.table else []
+        for rater in job.raters.values():
+            wanted += [("file or folder", rater.boxes)] if rater.boxes else []
+            wanted += [("folder", rater.crops)] if rater.crops else []
         for kind, path in wanted:
-            if path and not (path.is_dir() if kind == "folder" else path.is_file()):
-                raise UserError(
-                    f"{path}: no such {kind}. The cohort `{self.name}` needs it; check the "
-                    "setting `data` and the cohort's paths."
-                )
+            if not (path.exists() and ("folder" if path.is_dir() else "file") in kind):
+                raise UserError(f"{path}: no such {kind}, for the cohort `{self.name}`.")
+
+    def check_outputs(self) -> None:
         for output in (self.config.results, self.config.cache):
-            if output.resolve().is_relative_to(photos.resolve()):
+            if output.resolve().is_relative_to(self.reading.folder.resolve()):
                 raise UserError(
                     f"{output}: lies inside the photo folder of the cohort `{self.name}`, which is "
                     "only ever read. Set the cohort's `folder`, or move `results` and `cache`."
@@ -57,24 +76,64 @@ class Source:
 
     @cached_property
     def scan_settings(self) -> str:
-        photos = self.places[0].absolute()
+        photos = self.reading.folder.absolute()
         files = None if self.cohort.synthetic else fingerprint(find_files(photos, PHOTO_SUFFIXES))
         return encode("scan", ScanJob(folder=photos), files)
 
     @cached_property
     def labels_settings(self) -> str:
-        _, table, boxes = self.places
-        job = LabelsJob(
-            layout="acne04" if self.cohort.layout == "acne04" else "csv",
-            table=table,
-            boxes=boxes,
-            scale=self.config.scales[self.cohort.scale],
-            **self.cohort.model_dump(
-                exclude={"layout", "folder", "table", "boxes", "scale", "drawing"}
-            ),
-        )
+        job = self.reading
         if self.cohort.synthetic:
             return encode("labels", job)
-        lists = sorted(table.glob("NNEW_*.txt")) if table.is_dir() else [table]
-        files = [*lists, *(find_files(boxes, {".xml"}) if boxes else [])]
-        return encode("labels", job, fingerprint(files))
+        files = [job.table] if job.table else []
+        files += sorted(job.table.glob("NNEW_*.txt")) if job.table else []
+        for rater in job.raters.values():
+            files += find_files(rater.crops, PHOTO_SUFFIXES) if rater.crops else []
+            if rater.boxes and rater.boxes.is_dir():
+                found = find_files(rater.boxes, BOX_SUFFIXES)
+                folders = sorted({path.parent for path in found if path.suffix.lower() == ".txt"})
+                files += [*found, *filter(None, map(class_file, folders))]
+            elif rater.boxes:
+                files.append(rater.boxes)
+        return encode("labels", job, fingerprint(path for path in files if path.is_file()))
+
+    @cached_property
+    def has_given_splits(self) -> bool:
+        """The number of folds shapes the workflow, so this is looked up before any job reads the
+        table. Where that fails, the job that reads it says why."""
+        job = self.reading
+        if job.splits != "auto":
+            return job.splits == "given"
+        if job.layout != "own":
+            return True
+        if job.table is None:
+            folders = job.folder.glob("*/") if job.folder.is_dir() else ()
+            return any(plain(folder.name) in SPLIT_NAMES for folder in folders)
+        names = {name: job.columns.get(name, name) for name in COLUMNS}
+        try:
+            return names["split"] in read_sheet(job.table, names.values(), job.sheet, (), True)
+        except (UserError, ImportError):
+            return False
+
+    @cached_property
+    def folds(self) -> tuple[int, ...]:
+        cohort, count = self.cohort, self.cohort.fold_count
+        if self.has_given_splits:
+            count = ACNE04_FOLDS if cohort.layout == "acne04" else 1
+        if max(cohort.folds or [0]) >= count:
+            raise UserError(f"config, cohorts.{self.name}.folds: its last fold is {count - 1}.")
+        return cohort.folds or tuple(range(count))
+
+    def splits_settings(self, splits_table: Path) -> str:
+        cohort = self.cohort
+        job = SplitsJob(
+            cohort=self.name,
+            file=None if self.has_given_splits else self.config.splits / f"{self.name}.csv",
+            fold_count=cohort.fold_count,
+            folds=self.folds,
+            validation_share=cohort.validation_share,
+            seed=cohort.split_seed,
+            # A user's photo may be edited. A release's is not, but a partial copy may gain twins.
+            by_content=cohort.layout == "acne04",
+        )
+        return encode("splits", job, edit_token(job.file, splits_table) if job.file else None)

@@ -17,6 +17,11 @@ PATHS = {
     "labels": "cohorts/{cohort}/labels.parquet",
     "splits": "cohorts/{cohort}/splits.parquet",
     "intake": "cohorts/{cohort}/intake.json",
+    "disagreements": "cohorts/{cohort}/disagreements.csv",
+    "drawn_boxes": "cohorts/{cohort}/boxes_as_drawn.parquet",
+    "registration": "registration/{cohort}",
+    "sketches": "features/{cohort}/sketches.zarr",
+    "duplicates": "audit/duplicates.parquet",
     "audit": "audit/{cohort}/leaks.json",
     "encoder_weights": "weights/encoders/{encoder}",
     "detector_weights": "weights/detectors/{detector}",
@@ -24,7 +29,7 @@ PATHS = {
     "mask_quality": "audit/{cohort}/masks/{mask}.parquet",
     "faces": "features/{cohort}/faces/{encoder}/{mask}.zarr",
     "detector": "detectors/{cohort}/{detector}/{fold}",
-    "rater_boxes": "boxes/{cohort}/rater.parquet",
+    "rater_boxes": "boxes/{cohort}/raters.parquet",
     "detections": "boxes/{cohort}/{detector}/{fold}.parquet",
     "lesions": "features/{cohort}/lesions/{model}/{fold}.zarr",
     "global_heads": "runs/{model}/{fold}/global.safetensors",
@@ -45,16 +50,22 @@ class Study:
         self.folder = config.results / config.study
         self.settings = JobSettings(config)
         self.models = {name: config.models[name] for name in config.run}
+        self.graded = _unique(model.cohort for model in self.models.values())
+        helping = [name for cohort in self.graded for name in config.cohorts[cohort].audit_with]
+        for model in self.models.values():
+            helping += config.teachers(model.detector, model.cohort) if model.detector else ()
         self.sources = {
             name: Source(name, config, Path(self.path("drawn", cohort=name)))
-            for name in _unique(model.cohort for model in self.models.values())
+            for name in _unique(self.graded + helping)
         }
 
     def check(self) -> None:
         """Look for the user's files, so that a wrong path is told before any job starts."""
         for source in self.sources.values():
             source.check()
+            source.check_outputs()
             _ = source.scan_settings, source.labels_settings
+        self.runs()
         for encoder in self.encoders():
             self.settings.encoder_weights(encoder)
         for detector in _unique(name for _, name, _ in self.detector_runs()):
@@ -74,6 +85,29 @@ class Study:
 
     def drawn(self, cohort: str) -> list[str]:
         return [self.path("drawn", cohort=cohort)] if self.config.cohorts[cohort].synthetic else []
+
+    def of_all(self, kind: str) -> list[str]:
+        return [self.path(kind, cohort=cohort) for cohort in sorted(self.sources)]
+
+    def sketches(self) -> list[str]:
+        return self.of_all("sketches") if self.config.audit.near_duplicates else []
+
+    def splits(self, cohort: str) -> list[str]:
+        """Only a cohort that has models is split."""
+        return [self.path("splits", cohort=cohort)] if cohort in self.graded else []
+
+    def splits_settings(self, cohort: str) -> str:
+        return self.sources[cohort].splits_settings(Path(self.path("splits", cohort=cohort)))
+
+    def common_cohort(self, cohort: str) -> list[str]:
+        wanted = self.config.cohorts[cohort].common_only
+        return [self.path("registration", cohort=cohort)] if wanted else []
+
+    def of_teachers(self, kind: str, cohort: str, detector: str) -> list[str]:
+        return [self.path(kind, cohort=name) for name in self.config.teachers(detector, cohort)]
+
+    def fold_splits(self, cohort: str, fold: str) -> list[str]:
+        return [] if fold == ALL_FOLDS else self.splits(cohort)
 
     def detector(self, cohort: str, detector: str, fold: str) -> str:
         kind = "detector" if self.config.detectors[detector].train else "detector_weights"
@@ -96,7 +130,7 @@ class Study:
         return self.detections(model.cohort, model.boxes, fold)
 
     def detections(self, cohort: str, detector: str, fold: object) -> str:
-        fold = self._boxes_fold(detector, fold)
+        fold = self._boxes_fold(cohort, detector, fold)
         return self.path("detections", cohort=cohort, detector=detector, fold=fold)
 
     def lesions(self, name: str, fold: object) -> str:
@@ -105,7 +139,7 @@ class Study:
             return inputs, self.settings.lesions(other)
 
         model = self.models[name]
-        fold = self._boxes_fold(model.boxes, fold)
+        fold = self._boxes_fold(model.cohort, model.boxes, fold)
         return self.path("lesions", cohort=model.cohort, model=self._owner(name, recipe), fold=fold)
 
     def global_heads(self, name: str, fold: str) -> str:
@@ -119,8 +153,9 @@ class Study:
         wanted = recipe(name, self.models[name])
         return next(other for other, model in self.models.items() if recipe(other, model) == wanted)
 
-    def _boxes_fold(self, source: str, fold: object) -> object:
-        return fold if source != RATER and self.config.detectors[source].train else ALL_FOLDS
+    def _boxes_fold(self, cohort: str, source: str, fold: object) -> object:
+        learns_here = source != RATER and cohort in self.config.teachers(source, cohort)
+        return fold if learns_here else ALL_FOLDS
 
     # What the whole study needs
 
@@ -128,7 +163,7 @@ class Study:
         return [
             (name, model, fold)
             for name, model in self.models.items()
-            for fold in self.config.cohorts[model.cohort].folds
+            for fold in self.sources[model.cohort].folds
         ]
 
     def detector_runs(self) -> list[tuple[str, str, int]]:
@@ -141,7 +176,8 @@ class Study:
     def encoders(self) -> list[str]:
         faces = [model.encoder for model in self.models.values() if model.uses_faces]
         patches = [m.patch_encoder for m in self.models.values() if m.kind == "lens_grf"]
-        return _unique(faces + patches)
+        audit = self.config.audit
+        return _unique(faces + patches + [audit.encoder] * audit.near_duplicates)
 
     def predictions(self, cohort: str) -> list[str]:
         return [

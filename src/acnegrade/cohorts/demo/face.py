@@ -27,6 +27,7 @@ class Look:
     skin: Colour
     hair: Colour
     breadth: float
+    features: tuple[float, ...]  # eight factors near 1, for their places and sizes
 
 
 def draw_face(
@@ -57,13 +58,14 @@ def draw_face(
     oval(0, 1.05, 0.5, 0.5, shade(0.82), skin=False)
     oval(0, 0, 1, 1, look.skin, skin=True)
     oval(-shift, -0.98, 0.8, 0.22, look.hair, skin=False)
+    apart, brow, eye, lid, nose, nostrils, chin, lips = look.features
     for side in (-1, 1):
-        x = shift + 0.38 * side
-        oval(x, -0.36, 0.2, 0.028, look.hair, skin=False)
-        oval(x, -0.2, 0.16, 0.06, (228, 228, 226), skin=False)
-        oval(x, -0.2, 0.06, 0.055, (52, 40, 34), skin=False)
-    oval(1.25 * shift, 0.18, 0.13, 0.07, shade(0.8), skin=False)
-    oval(shift, 0.52, 0.27, 0.07, shade(0.9, 0.62, 0.64), skin=False)
+        x = shift + 0.36 * side * apart
+        oval(x, -0.38 * brow, 0.2 * lips, 0.028, look.hair, skin=False)
+        oval(x, -0.2, 0.16 * eye, 0.06 * lid, (228, 228, 226), skin=False)
+        oval(x, -0.2, 0.06, 0.055 * lid, (52, 40, 34), skin=False)
+    oval(1.25 * shift, 0.18 * nose, 0.13 * nostrils, 0.07, shade(0.8), skin=False)
+    oval(shift, 0.52 * chin, 0.27 * lips, 0.07, shade(0.9, 0.62, 0.64), skin=False)
 
     rows, columns = np.indices((height, width))
     distance = np.hypot((columns - centre[0]) / radii[0] - shift, (rows - centre[1]) / radii[1])

@@ -32,7 +32,15 @@ MOLE = Kind(0.009, (0.42, 0.36, 0.32), edge=8)
 @dataclass(frozen=True)
 class Lesion:
     lesion_type: str
-    corners: tuple[int, int, int, int]
+    corners: tuple[int, ...]
+
+    def moved(self, right: int, down: int, zoom: float) -> "Lesion":
+        corners = (np.array(self.corners) + [right, down] * 2) * zoom
+        return Lesion(self.lesion_type, tuple(corners.round().astype(int).tolist()))
+
+    def mirrored(self, width: int) -> "Lesion":
+        x0, y0, x1, y1 = self.corners
+        return Lesion(self.lesion_type, (width - x1, y0, width - x0, y1))
 
 
 def draw_spots(

@@ -1,0 +1,85 @@
+"""The duplicates stage: identical files, altered copies and other shots of one face."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations, product
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from acnegrade.audit.candidates import nearest_pairs
+from acnegrade.audit.confirmation import Landmarks, confirm
+from acnegrade.cohorts.photos import Photo
+from acnegrade.store.arrays import Arrays
+from acnegrade.store.cache import Shelf
+from acnegrade.store.records import Record
+from acnegrade.store.segments import ArraySegments, RecordSegments
+
+ALL_PAIRS_UP_TO = 30  # more copies of one file are each paired with the first alone
+PAIRS_AT_ONCE = 2000
+
+Member = tuple[str, Photo]  # with its cohort
+
+
+def find_duplicates(
+    cohorts: Mapping[str, Sequence[Photo]],
+    sketches: Mapping[str, Path],
+    neighbours: int,
+    cache: Path,
+) -> list[Record]:
+    """Rows of the duplicates table. With no sketches, only identical files are found."""
+    copies: dict[str, list[Member]] = {}
+    for cohort, photos in cohorts.items():
+        for photo in photos:
+            copies.setdefault(photo.sha256, []).append((cohort, photo))
+    rows = [
+        _row(pair, {"kind": "exact"})
+        for members in copies.values()
+        for pair in (
+            combinations(members, 2)
+            if len(members) <= ALL_PAIRS_UP_TO
+            else product(members[:1], members[1:])
+        )
+    ]
+    if sketches:
+        vectors: dict[str, NDArray[np.float16]] = {}
+        for cohort, photos in cohorts.items():
+            stored = Arrays(sketches[cohort], "sketches").many(
+                "embedding", [p.photo for p in photos]
+            )
+            vectors.update(zip((photo.sha256 for photo in photos), stored, strict=True))
+        distinct = [members[0][1] for members in copies.values()]
+        nearest = nearest_pairs(np.stack([vectors[p.sha256] for p in distinct]), neighbours)
+        candidates = [
+            sorted((distinct[a], distinct[b]), key=lambda p: p.sha256) for a, b in nearest
+        ]
+        for (first, second), verdict in zip(candidates, _confirmed(candidates, cache), strict=True):
+            if verdict["kind"]:
+                pairs = product(*(copies[p.sha256][:ALL_PAIRS_UP_TO] for p in (first, second)))
+                rows += [_row(pair, verdict) for pair in pairs]
+    return sorted(rows, key=lambda row: list(row.values())[:4])
+
+
+def _confirmed(pairs: Sequence[Sequence[Photo]], cache: Path) -> Iterator[Record]:
+    def compute(missing: list[Sequence[Photo]]) -> Iterator[Record]:
+        landmarks = Shelf(cache, "landmarks", None, ArraySegments())
+        landmarks.fill(
+            {photo.sha256: photo for pair in missing for photo in pair},
+            lambda photos: (Landmarks.of(photo.pixels()).packed() for photo in photos),
+        )
+        for start in range(0, len(missing), PAIRS_AT_ONCE):
+            block = missing[start : start + PAIRS_AT_ONCE]
+            keys = landmarks.in_stored_order({photo.sha256 for pair in block for photo in pair})
+            held = dict(zip(keys, map(Landmarks.unpacked, landmarks.read(keys)), strict=True))
+            yield from (confirm(held[first.sha256], held[second.sha256]) for first, second in block)
+
+    keys = [first.sha256 + second.sha256 for first, second in pairs]
+    verdicts = Shelf(cache, "duplicates", None, RecordSegments(), unit="pairs")
+    verdicts.fill(dict(zip(keys, pairs, strict=True)), compute)
+    return verdicts.read(keys)
+
+
+def _row(pair: Sequence[Member], verdict: Record) -> Record:
+    names = sorted((cohort, photo.photo) for cohort, photo in pair)
+    columns = "first_cohort", "first", "second_cohort", "second"
+    return dict(zip(columns, (*names[0], *names[1]), strict=True)) | verdict

@@ -1,0 +1,72 @@
+"""`acnegrade audit`."""
+
+from collections import Counter
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated
+
+from typer import Argument, Context, Option
+
+from acnegrade.cli.options import Cache, ConfigFiles, runtime_for
+from acnegrade.errors import UserError
+
+
+def audit(
+    context: Context,
+    folders: Annotated[list[Path], Argument(help="Folders of photos.")],
+    out: Annotated[Path, Option(help="Gets duplicates.csv, groups.csv and unreadable.csv.")],
+    exact_only: Annotated[
+        bool, Option("--exact-only", help="Find identical files only. This needs no weights.")
+    ] = False,
+    configfile: ConfigFiles = None,
+    cache: Cache = None,
+) -> None:
+    """Find identical photos, altered copies and other shots of one face, in and across folders."""
+    runtime = runtime_for(context, cache)
+    from acnegrade.audit.duplicates import find_duplicates
+    from acnegrade.audit.export import export_duplicates
+    from acnegrade.cohorts.scan import scan
+    from acnegrade.config import jobs
+    from acnegrade.config.files import with_shipped
+    from acnegrade.config.load import load_config
+    from acnegrade.store.exports import write_csv
+
+    config = load_config(with_shipped(configfile or ()))
+    folders = _outermost(folders)
+    if inside := [folder for folder in folders if out.resolve().is_relative_to(folder.resolve())]:
+        raise UserError(f"{out}: lies inside {inside[0]}, which is only ever read.")
+    out.mkdir(parents=True, exist_ok=True)
+    scans = {str(folder): scan(folder, runtime.cache) for folder in folders}
+    photos = {name: list(found.photos.values()) for name, found in scans.items() if found.photos}
+    sketches = {}
+    if photos and config.audit.near_duplicates and not exact_only:
+        from acnegrade.features.pretrained import fetch_encoder
+        from acnegrade.features.sketches import sketch_photos
+
+        scratch = Path(context.with_resource(TemporaryDirectory()))
+        encoder = config.encoders[config.audit.encoder]
+        fetch_encoder(jobs.taken_from(encoder, jobs.EncoderWeightsJob), scratch / "weights")
+        job = jobs.taken_from(encoder, jobs.SketchesJob)
+        for number, name in enumerate(photos):
+            sketches[name] = scratch / str(number)
+            sketch_photos(job, photos[name], scratch / "weights", runtime, sketches[name])
+    pairs = find_duplicates(photos, sketches, config.audit.neighbours, runtime.cache)
+    export_duplicates(pairs, out)
+    unreadable = [
+        [f"{name}/{photo}", problem]
+        for name, found in scans.items()
+        for photo, problem in found.unreadable.items()
+    ]
+    write_csv(out / "unreadable.csv", ["image", "problem"], unreadable)
+
+    for _, problem in unreadable:
+        print(f"Not searched: {problem}")
+    kinds = Counter(pair["kind"] for pair in pairs)
+    tally = ", ".join(f"{count} {kind}" for kind, count in sorted(kinds.items())) or "none"
+    print(f"{sum(map(len, photos.values()))} photos. Pairs: {tally}. See {out / 'duplicates.csv'}")
+
+
+def _outermost(folders: list[Path]) -> list[Path]:
+    """A folder that is named twice, or lies in another, would have every photo copy itself."""
+    places = {folder.resolve(): folder for folder in folders}
+    return [folder for place, folder in places.items() if not places.keys() & set(place.parents)]

@@ -1,0 +1,101 @@
+"""`acnegrade check`."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, BadParameter, Context, Exit, Option
+
+from acnegrade.cli.options import Cache, ConfigFiles, runtime_for
+from acnegrade.errors import UserError
+from acnegrade.progress import Progress
+
+if TYPE_CHECKING:
+    from acnegrade.workflow.sources import Source
+
+COHORT = "cohort"
+
+
+def check(
+    context: Context,
+    table: Annotated[
+        Path | None,
+        Argument(help="CSV, TSV, xlsx or Parquet. Without it: a folder for each grade."),
+    ] = None,
+    photos: Annotated[Path | None, Option(help="The folder of photos.")] = None,
+    scale: Annotated[str | None, Option(help="hayashi (the default), pillsbury or iga.")] = None,
+    first_grade: Annotated[
+        int | None, Option(min=0, max=1, help="The number that means the lowest grade.")
+    ] = None,
+    column: Annotated[
+        list[str] | None, Option(help="Your name for a column, as in subject='Patient ID'.")
+    ] = None,
+    boxes: Annotated[Path | None, Option(help="A folder or file of boxes.")] = None,
+    configfile: ConfigFiles = None,
+    show: Annotated[bool, Option("--print", help="Write the table as understood, as CSV.")] = False,
+    cache: Cache = None,
+) -> None:
+    """List all problems of a cohort's files. The exit status is 1 if there are any."""
+    runtime = runtime_for(context, cache)
+    Progress.stream = sys.stderr
+    from acnegrade.cohorts.check import check_cohort
+    from acnegrade.cohorts.scan import scan
+    from acnegrade.cohorts.understood import labels_table
+    from acnegrade.config.files import with_shipped
+    from acnegrade.store.exports import csv_text
+
+    given = {"table": table, "scale": scale, "first_grade": first_grade, "boxes": boxes}
+    if photos is None and (not configfile or column or any(v is not None for v in given.values())):
+        raise BadParameter("name the folder of photos.", param_hint="--photos")
+    settings = with_shipped(configfile or ())
+    if photos is not None:
+        settings = _with_one_cohort(settings, {**given, "folder": photos}, column or [])
+    sources = _sources(settings, only_given=photos is not None)
+    failed = False
+    for source in sources:
+        source.check()
+        job = source.reading
+        checked = check_cohort(job, scan(job.folder, runtime.cache), runtime.cache)
+        remarks, out = checked.remarks, sys.stderr if show else sys.stdout
+        if show and not remarks.problems and source is sources[0]:
+            sys.stdout.buffer.write(csv_text(*labels_table(checked.listings, job.scale)).encode())
+        lines = {
+            "Notice": remarks.notices,
+            "Left out": remarks.left_out,
+            "Problem": remarks.problems,
+        }
+        for kind, texts in lines.items():
+            out.writelines(f"{kind}: {text}\n" for text in texts)
+        count = len(remarks.problems)
+        verdict = f"{count or 'no'} problem{'' if count == 1 else 's'}"
+        print(f"{job.table or job.folder}: {checked.listed} photos listed, {verdict}.", file=out)
+        failed |= count > 0
+    raise Exit(failed)
+
+
+def _with_one_cohort(
+    settings: dict[str, Any], given: dict[str, Any], columns: list[str]
+) -> dict[str, Any]:
+    from acnegrade.config.keys import merge
+
+    if wrong := [pair for pair in columns if "=" not in pair]:
+        raise BadParameter(f"write `{wrong[0]}` as in image=NAME.", param_hint="--column")
+    cohort = {key: value for key, value in given.items() if value is not None}
+    cohort["columns"] = dict(pair.split("=", 1) for pair in columns)
+    changes = {"cohorts": {COHORT: cohort}, "defaults": {"model": {"cohort": COHORT}}}
+    return merge(settings, {**changes, "data": ".", "run": ["global"], "study": COHORT})
+
+
+def _sources(settings: dict[str, Any], only_given: bool) -> list["Source"]:
+    from acnegrade.config.load import load_config
+    from acnegrade.workflow.study import Study
+
+    sources = Study(load_config(settings)).sources
+    real = [
+        s
+        for name, s in sources.items()
+        if not s.cohort.synthetic and (name == COHORT or not only_given)
+    ]
+    if not real:
+        raise UserError("The config names no cohort of your own.")
+    return real

@@ -1,0 +1,1 @@
+"""Raters' boxes, in the formats of their annotation tools."""

@@ -1,0 +1,60 @@
+"""An annotation's boxes, checked against their image and put into its pixels."""
+
+from acnegrade.cohorts.annotations.marks import Annotation
+from acnegrade.cohorts.listing import Remarks
+from acnegrade.config.schema import Reading
+from acnegrade.sheets.text import spelled
+from acnegrade.store.records import Record
+
+
+def placed(
+    annotation: Annotation, width: int, height: int, reading: Reading, remarks: Remarks
+) -> list[Record] | None:
+    """The boxes that count as lesions, or None if the annotation does not fit the image."""
+
+    def refuse(problem: str) -> None:
+        remarks.refuse(problem, "skip_bad_boxes", reading.skip_bad_boxes)
+
+    stated = annotation.size if annotation.size and min(annotation.size) > 0 else (width, height)
+    if stated != (width, height):
+        sizes = f"drawn on an image of {stated[0]:g}×{stated[1]:g}, not {width}×{height}"
+        if stated == (height, width):
+            refuse(f"{annotation.where}: {sizes}: the tool showed the photo on its side.")
+            return None
+        if not reading.rescale_boxes:
+            remarks.problems.append(
+                f"{annotation.where}: {sizes}. If that was a resized copy, set the cohort's "
+                "`rescale_boxes: true`."
+            )
+            return None
+    across, down = (
+        (width, height) if annotation.relative else (width / stated[0], height / stated[1])
+    )
+    for problem in annotation.problems:
+        refuse(problem)
+    boxes = []
+    for where, (x0, y0, x1, y1), written in annotation.marks:
+        if (lesion_type := counted_as(written, reading)) is None:
+            continue
+        box = {
+            "x0": max(x0 * across, 0),
+            "y0": max(y0 * down, 0),
+            "x1": min(x1 * across, width),
+            "y1": min(y1 * down, height),
+        }
+        if x1 <= x0 or y1 <= y0:
+            refuse(f"{where}: the box has no area.")
+        elif box["x1"] <= box["x0"] or box["y1"] <= box["y0"]:
+            refuse(f"{where}: the box lies outside the image.")
+        else:
+            boxes.append({**box, "confidence": 1.0, "lesion_type": lesion_type})
+    return boxes
+
+
+def counted_as(written: str, reading: Reading) -> str | None:
+    """A class's name after renaming, or None if it does not count as a lesion."""
+    renames = {spelled(old): new for old, new in reading.rename_types.items()}
+    name = renames.get(spelled(written), written)
+    if name is None or reading.lesion_types is None:
+        return name
+    return next((kept for kept in reading.lesion_types if spelled(kept) == spelled(name)), None)

@@ -1,0 +1,116 @@
+"""Reads all of a cohort's own files, and gathers every problem on the way."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from acnegrade.cohorts.acne04_layout import read_acne04_listings
+from acnegrade.cohorts.folder_layout import read_folder_listings
+from acnegrade.cohorts.listing import Listing, Remarks
+from acnegrade.cohorts.names import PhotoNames
+from acnegrade.cohorts.raters import RaterBoxes, read_raters
+from acnegrade.cohorts.scan import Scan
+from acnegrade.cohorts.table_layout import read_table_listings
+from acnegrade.config.jobs import LabelsJob
+from acnegrade.errors import UserError, some
+
+
+@dataclass
+class Checked:
+    remarks: Remarks = field(default_factory=Remarks)
+    listed: int = 0
+    listings: dict[str, Listing] = field(default_factory=dict)  # by photo, in the table's order
+    raters: dict[str, RaterBoxes] = field(default_factory=dict)
+    absent: list[str] = field(default_factory=list)
+    unlisted: list[str] = field(default_factory=list)
+
+
+def check_cohort(job: LabelsJob, photos: Scan, cache: Path) -> Checked:
+    checked = Checked()
+    remarks = checked.remarks
+    try:
+        listings, has_grades = _listings(job, photos, remarks)
+    except UserError as error:
+        remarks.problems.append(str(error))
+        read_raters(job, photos, photos.photos, cache, remarks)
+        return checked
+    checked.listed = len(listings)
+    _match(listings, photos, job, checked)
+    checked.raters = read_raters(job, photos, checked.listings, cache, remarks)
+    _complete(job, has_grades, checked)
+    return checked
+
+
+def _listings(job: LabelsJob, photos: Scan, remarks: Remarks) -> tuple[list[Listing], bool]:
+    if job.table is None:
+        return read_folder_listings(job, photos.names, remarks), True
+    if job.layout == "acne04":
+        folds = () if job.splits == "drawn" else job.folds
+        return read_acne04_listings(job.table, folds, job.scale), True
+    return read_table_listings(job, photos.names, remarks)
+
+
+def _match(listings: list[Listing], photos: Scan, job: LabelsJob, checked: Checked) -> None:
+    names, remarks = PhotoNames(photos.names), checked.remarks
+    seen: dict[str, Listing] = {}
+    absent = []
+    for listing in listings:
+        try:
+            photo = names.find(listing.name, listing.where)
+        except UserError as error:
+            remarks.problems.append(str(error))
+            continue
+        if photo is None:
+            absent.append(listing)
+        elif seen.setdefault(photo, listing) is not listing:
+            remarks.problems.append(
+                f"{listing.where}: {photo} is already listed at {seen[photo].where}."
+            )
+        elif photo in photos.unreadable:
+            row = f" It is listed at {listing.where}." if job.table else ""
+            remarks.refuse(photos.unreadable[photo] + row, "skip_bad_photos", job.skip_bad_photos)
+        else:
+            checked.listings[photo] = listing
+    checked.absent = [listing.name for listing in absent]
+    if absent and not seen:
+        remarks.problems.append(
+            f"{job.table}: none of its photos is in {job.folder}: {some(checked.absent)}."
+        )
+    elif not job.allow_missing_photos:
+        for listing in absent:
+            problem = f"{listing.where}: there is no photo `{listing.name}`."
+            remarks.refuse(problem, "allow_missing_photos", skip=False)
+    checked.unlisted = [photo for photo in photos.names if photo not in seen]
+    if checked.unlisted:
+        remarks.notices.append(
+            f"{job.folder}: {len(checked.unlisted)} not listed, and not used: "
+            f"{some(checked.unlisted)}."
+        )
+    remarks.notices += [photos.unreadable[p] for p in checked.unlisted if p in photos.unreadable]
+
+
+def _complete(job: LabelsJob, has_grades: bool, checked: Checked) -> None:
+    """Counts from the reference boxes where none is written, and grades from counts likewise."""
+    remarks = checked.remarks
+    boxes = checked.raters.get(job.reference_boxes or "", RaterBoxes()).by_photo
+    listings = {
+        photo: replace(row, count=len(boxes[photo]))
+        if row.count is None and photo in boxes
+        else row
+        for photo, row in checked.listings.items()
+    }
+    if not has_grades:
+        if not job.scale.count_limits or all(row.count is None for row in listings.values()):
+            remarks.notices.append(f"{job.table}: has no grades, so no model can be trained on it.")
+            checked.listings = listings
+            return
+        remarks.notices.append(f"{job.table}: has no grades, so they follow from the counts.")
+        for photo, row in listings.items():
+            if row.count is not None:
+                listings[photo] = replace(row, grade=job.scale.grade_of(row.count))
+    checked.listings = {}
+    for photo, row in listings.items():
+        if row.grade is None and not row.faulty:
+            problem = f"{row.where}: {photo} has no grade."
+            remarks.refuse(problem, "skip_bad_photos", job.skip_bad_photos)
+        else:
+            checked.listings[photo] = row

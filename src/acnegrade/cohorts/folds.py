@@ -1,0 +1,51 @@
+"""Drawing folds: stratified by grade, with each group whole, and moving no photo that is placed."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from acnegrade.files import seed_from
+
+
+class Place(NamedTuple):
+    test_fold: int
+    validation: bool  # in the other folds; otherwise it is trained on there
+
+    def split_in(self, fold: int) -> str:
+        return "test" if fold == self.test_fold else "validation" if self.validation else "train"
+
+
+def draw_folds(
+    groups: Sequence[Sequence[str]],
+    grades: Mapping[str, int],
+    placed: Mapping[str, Place],
+    fold_count: int,
+    validation_share: float,
+    seed: int,
+) -> dict[str, Place]:
+    """Every photo's place. A group with a placed photo follows it; the rest even out the grades."""
+    totals = np.bincount(list(grades.values()))
+    tested = np.zeros((fold_count, len(totals)))
+    validated = np.zeros_like(tested)
+    places: dict[str, Place] = {}
+
+    def known(group: Sequence[str]) -> Place | None:
+        return next((placed[photo] for photo in group if photo in placed), None)
+
+    # Large groups go first, while small ones are left to fill the gaps.
+    for group in sorted(groups, key=lambda g: (not known(g), -len(g), seed_from(seed, g[0]))):
+        counts = np.bincount([grades[photo] for photo in group], minlength=len(totals))
+        if (place := known(group)) is None:
+            crowding = (tested / totals.clip(min=1)) @ counts
+            fold = int(np.lexsort((tested.sum(axis=1), crowding))[0])
+            owed = validation_share * (tested.sum(axis=0) + counts) - validated.sum(axis=0)
+            # Each fold validates on the other folds' photos, so these must be spread over folds.
+            has_turn = validated[fold].sum() <= validated.sum(axis=1).mean()
+            is_due = owed @ counts >= counts @ counts / 2
+            needed = tested[fold].any() and np.count_nonzero(validated.any(axis=1)) < 2
+            place = Place(fold, bool(has_turn and (is_due or needed)))
+        tested[place.test_fold] += counts
+        validated[place.test_fold] += counts * place.validation
+        places |= dict.fromkeys(group, place)
+    return places

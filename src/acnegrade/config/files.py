@@ -1,0 +1,34 @@
+"""Config files, for the commands that run without Snakemake."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from acnegrade.config.keys import merge
+from acnegrade.errors import UserError
+from acnegrade.sheets.text import read_text
+
+PACKAGE = Path(__file__).parents[1]
+
+
+def with_shipped(files: Iterable[Path] = ()) -> dict[str, Any]:
+    """The shipped settings, with those of some files merged in."""
+    installed = PACKAGE / "config.yaml"
+    merged = read_settings(installed if installed.exists() else PACKAGE.parents[1] / "config.yaml")
+    for path in files:
+        merged = merge(merged, read_settings(path))
+    return merged
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    try:
+        settings = yaml.safe_load(read_text(path))
+    except (yaml.YAMLError, ValueError) as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f"{path}, line {mark.line + 1}" if mark else path
+        raise UserError(f"{where}: not valid YAML ({getattr(error, 'problem', error)}).") from error
+    if not isinstance(settings, Mapping):
+        raise UserError(f"{path}: expected `key: value` settings.")
+    return dict(settings)

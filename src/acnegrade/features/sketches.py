@@ -1,0 +1,37 @@
+"""The sketches stage: a small embedding of each photo that no flip or quarter turn changes."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from acnegrade.cohorts.photos import Photo, resized
+from acnegrade.config.jobs import SketchesJob
+from acnegrade.features.stored_encoder import StoredEncoder
+from acnegrade.runtime import Runtime
+from acnegrade.store.arrays import write_arrays
+from acnegrade.store.cache import Shelf
+from acnegrade.store.segments import ArraySegments
+
+POSES = [(mirror, turns) for mirror in (1, -1) for turns in range(4)]
+
+
+def sketch_photos(
+    job: SketchesJob, photos: Sequence[Photo], weights: Path, runtime: Runtime, out: Path
+) -> None:
+    encoder = StoredEncoder(weights, job.size, job.precision)
+
+    def compute(missing: list[Photo]) -> Iterator[NDArray[np.float16]]:
+        small = (resized(photo.pixels(), job.size, job.size) for photo in missing)
+        posed = (np.rot90(image[:, ::mirror], turns) for image in small for mirror, turns in POSES)
+        embeddings = encoder.load(runtime).embed(posed)
+        for _ in missing:
+            poses = np.array(list(islice(embeddings, len(POSES))), np.float32)
+            yield np.asarray(poses.mean(axis=0), np.float16)
+
+    shelf = Shelf(runtime.cache, "sketches", encoder.recipe, ArraySegments())
+    shelf.fill({photo.sha256: photo for photo in photos}, compute)
+    rows = ({"embedding": row} for row in shelf.read([photo.sha256 for photo in photos]))
+    write_arrays(out, "sketches", [photo.photo for photo in photos], rows)

@@ -1,0 +1,1 @@
+"""Moving raters' boxes from the crops that they drew on to the whole photos."""

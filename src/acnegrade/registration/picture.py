@@ -1,0 +1,51 @@
+"""A picture of one fit, to check by eye."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from acnegrade.cohorts.photos import Pixels, with_long_side
+from acnegrade.geometry.homography import corners, warped
+from acnegrade.store.atomic import published
+from acnegrade.store.records import Record
+
+SIDE = 800
+CAPTION = 34
+ACCEPTED, REFUSED, BOXES = "#56b4e9", "#e69f00", "#f0e442"
+
+
+def draw_fit(
+    crop: Pixels,
+    photo: Pixels,
+    fit: Record,
+    out: Path,
+    drawn: Sequence[Record] = (),
+    moved: Sequence[Record] = (),
+) -> None:
+    """The crop with the boxes as drawn, beside the photo with its outline and the moved boxes."""
+    left, right = _panel(crop, drawn), _panel(photo, moved)
+    colour = ACCEPTED if fit["accepted"] else REFUSED
+    if fit["homography"] is not None:
+        outline = warped(corners(crop.shape), np.array(fit["homography"]))
+        points = (outline * right.width / photo.shape[1]).clip(-10 * SIDE, 10 * SIDE)
+        ImageDraw.Draw(right).polygon(points.ravel().tolist(), outline=colour, width=3)
+    size = left.width + right.width + 8, max(left.height, right.height) + CAPTION
+    sheet = Image.new("RGB", size)
+    sheet.paste(left, (0, CAPTION))
+    sheet.paste(right, (left.width + 8, CAPTION))
+    caption = (
+        f"Refused: {fit['reason']}" if fit["reason"] else f"Accepted: {fit['inliers']} inliers"
+    )
+    ImageDraw.Draw(sheet).text((8, 5), caption, colour, font_size=20)
+    with published(out) as draft:
+        sheet.save(draft, "PNG" if out.suffix.lower() == ".png" else "JPEG", quality=88)
+
+
+def _panel(pixels: Pixels, boxes: Sequence[Record]) -> Image.Image:
+    image = Image.fromarray(with_long_side(pixels, SIDE))
+    for box in boxes:
+        edges = [box[name] * image.width / pixels.shape[1] for name in ("x0", "y0", "x1", "y1")]
+        ImageDraw.Draw(image).rectangle(edges, outline=BOXES)
+    return image

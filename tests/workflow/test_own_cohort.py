@@ -1,0 +1,91 @@
+"""A newcomer's path, and the cohorts that newcomers have."""
+
+import csv
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import openpyxl
+import yaml
+
+from acnegrade.cohorts.demo.cohort import draw_cohort
+from helpers import DEFAULTS, ROOT, changed
+from project import TINY
+
+
+def test_the_how_to_leads_from_a_spreadsheet_to_a_report(fresh):
+    page = (ROOT / "docs/own-cohort.md").read_text(encoding="utf-8").partition("\n## Next")[0]
+    [settings] = re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)
+    commands = "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL))
+    shutil.copytree(fresh.data / "photos", fresh.folder / "clinic/photos")
+    book = openpyxl.Workbook()
+    book.active.append(["File", "Grade", "Patient ID"])
+    for row in fresh.rows():
+        book.active.append([row["image"], row["grade"], row["subject"]])
+    book.save(fresh.folder / "clinic/grades.xlsx")
+    # The page's settings, with encoders that are small enough for a test.
+    small = {"encoders": TINY["encoders"], "defaults": {"model": {"seeds": [0]}}}
+    (fresh.folder / "clinic.yaml").write_text(settings + yaml.safe_dump(small))
+
+    def follow(script):
+        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        script = script.replace("snakemake ", f"snakemake --snakefile '{ROOT}/Snakefile' ")
+        run = subprocess.run(
+            ["bash", "-ec", script],
+            cwd=fresh.folder,
+            env={**os.environ, "PATH": path},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            check=False,
+        )
+        assert run.returncode == 0, run.stdout
+        return run.stdout
+
+    printed = follow(commands)
+    assert "30 photos listed, no problems." in printed
+    assert "clinic: 30 test photos" in printed
+    assert "identical photos whose labels differ: 1." in printed
+    assert "more than one split" not in printed
+    assert (fresh.folder / "results/clinic/report.html").exists()
+    with (fresh.folder / "splits/clinic.csv").open() as file:
+        folds = {row["image"]: row["test_fold"] for row in csv.DictReader(file)}
+    assert set(folds.values()) == set("01234")
+    assert folds["s000_left.jpg"] == folds["s000_right.jpg"] == folds["s014_left.jpg"]
+    assert "Nothing to be done" in follow(commands.splitlines()[-1])
+
+
+def test_few_boxes_are_pooled_with_another_cohorts_and_no_boxes_borrow_its_detector(fresh):
+    drawing = changed(DEFAULTS.cohorts["demo"].drawing, subjects=2, duplicates=0, size=320, seed=5)
+    draw_cohort(drawing, fresh.data / "public")
+    for path in sorted((fresh.data / "boxes").iterdir())[2:]:
+        path.unlink()
+    fresh.write_rows([{**row, "count": ""} for row in fresh.rows()])
+    quick = {**TINY["detectors"]["yolo"], "image_size": 128, "training": {"tile": 64, "epochs": 1}}
+    public = {key: f"public/{path}" for key, path in TINY["cohorts"]["clinic"].items()}
+    fresh.configure(
+        run=["lens_grf"],
+        cohorts={"public": public},
+        detectors={"yolo": {**quick, "cohorts": ["clinic", "public"]}},
+        defaults={"model": {"seeds": [0]}},
+    )
+
+    def learnt_from(fold):
+        origin = fresh.results / f"detectors/clinic/yolo/{fold}/detector.json"
+        return json.loads(origin.read_text())["photos"]
+
+    fresh.run("train")
+    assert learnt_from(0) == 2 + 4
+    assert len(fresh.predictions("lens_grf")) == 13
+
+    fresh.configure(
+        run=["count_rule"],
+        cohorts={"clinic": {"boxes": None, "lesion_size": 14}},
+        detectors={"yolo": {"cohorts": ["public"], "lesion_pixels": 7}},
+    )
+    assert "count_rule" in fresh.run().output
+    assert learnt_from("all") == 4
