@@ -21,6 +21,9 @@ models:
   global: {kind: global}
   count_rule: {kind: count_rule}
   lens_grf: {kind: lens_grf}
+  best: {kind: ordinal, boxes: density}
+  best_fixed: {like: best, thresholds: fixed}
+  lens_grf_density: {like: lens_grf, boxes: density}
   count_rule_oracle: {like: count_rule, boxes: rater}
   lens_grf_oracle: {like: lens_grf, boxes: rater}
 
@@ -49,10 +52,17 @@ encoders:
   patch:
     weights: &resnet18 timm/resnet18.a1_in1k@491b427b45c94c7fb0e78b5474cc919aff584bbf
     size: 80
+  dense:
+    weights: facebook/dinov2-small@ed25f3a31f01632728cabb09d1542f84ab7b0056
+    size: 672
+    tile: 224
+    layers: [8]
+    lesion_pixels: 32
   sketch: {weights: *resnet18, size: 96}  # proposes near-duplicates
 
 detectors:
   yolo: {}
+  density: {kind: density}
 
 masks:
   afss: {}
@@ -141,15 +151,35 @@ defaults:
     architecture: null  # the timm model that a bare file is for
     size: 224           # pixels a side
     precision: fp32     # bf16 is about twice as fast on processors that have it
+    # For grids of tokens only:
+    layers: null        # blocks of a ViT or stages of a CNN, from 1; null: the last
+    tile: null          # encode in tiles of this side, which costs less; null: whole
+    mirror: false       # also encode the mirror image, to train on and to average with
+    lesion_pixels: null # where a cohort has a `lesion_size`, `size` is chosen to give this one
 
   detector:
+    kind: yolo          # yolo, or density: small heads on cached tokens
+    cohorts: null       # whose boxes it learns from; null: those of the model's cohort
+    max_boxes: 300
+    density:
+      encoders: [dense] # each gets heads of its own, and their maps are averaged
+      inner_folds: 4    # a head for each; 1: one head, and no cross-fitting
+      width: 32
+      epochs: 5
+      min_steps: 600    # a small cohort gets more epochs
+      batch: 4
+      learning_rate: 0.003
+      weight_decay: 0.05
+      count_weight: 1.0
+      seed: 0
+      memory_gb: 5      # of tokens held in memory; the rest are read from disk
+    # The rest is for yolo.
     # resnet18: a YOLO head on the weights in `backbone`. Or any Ultralytics architecture, such as
     # yolo11n.yaml, or a YAML file of your own: these start from scratch.
     architecture: resnet18
     backbone: *resnet18
     weights: null       # start from these instead: a .pt file, or a name such as yolo11s.pt
     train: true         # false: use `weights` as they are
-    cohorts: null       # whose boxes it learns from; null: those of the model's cohort
     image_size: 640     # photos are scaled to this long side
     lesion_pixels: 28   # or, where a cohort has a `lesion_size`, until lesions are this wide
     training:
@@ -163,7 +193,6 @@ defaults:
       seed: 0
     confidence_floor: 0.01  # detections are cached down to here
     nms_iou: 0.5
-    max_boxes: 300
 
   mask:
     mode: afss          # afss, afss_filled (holes filled) or none
@@ -177,7 +206,7 @@ defaults:
     min_coverage: 0.1   # a photo with less skin than this is flagged
 
   model:
-    kind: lens_grf      # global, count_rule or lens_grf
+    kind: lens_grf      # global, count_rule, lens_grf or ordinal
     cohort: null        # null: your cohort, or else the demo
     encoder: face
     mask: afss
@@ -187,6 +216,8 @@ defaults:
     max_lesions: 16     # the most confident boxes become tokens
     patch_encoder: patch
     prior_smoothing: 0.08
+    thresholds: auto    # ordinal: the scale's (fixed), refitted, or auto: by inner cross-validation
+    appearance: true    # ordinal: may it use what the lesions look like?
     seeds: [0, 1, 2]
     global_head:
       <<: &training

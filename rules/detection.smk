@@ -12,6 +12,8 @@ rule train_detector:
         study.log("detector/{cohort}/{detector}/{fold}"),
     benchmark:
         study.benchmark("detector/{cohort}/{detector}/{fold}")
+    wildcard_constraints:
+        detector=study.pattern_of("yolo"),
     conda:
         ENVIRONMENT
     threads: 8
@@ -41,6 +43,8 @@ rule detect_lesions:
         study.log("detections/{cohort}/{detector}/{fold}"),
     benchmark:
         study.benchmark("detections/{cohort}/{detector}/{fold}")
+    wildcard_constraints:
+        detector=study.pattern_of("yolo"),
     conda:
         ENVIRONMENT
     threads: 8
@@ -53,3 +57,42 @@ rule detect_lesions:
     shell:
         "acnegrade stage --threads {threads} detections --settings {params.settings:q} "
         "--photos {input.photos:q} --detector {input.detector:q} --out {output:q} 2> {log:q}"
+
+
+rule fit_density:
+    """Cross-fitted heads on cached tokens; every photo's density map, soft count and boxes."""
+    input:
+        photos=study.path("photos"),
+        teachers=lambda w: study.of_teachers("photos", w.cohort, w.detector),
+        boxes=lambda w: study.of_teachers("rater_boxes", w.cohort, w.detector),
+        splits=lambda w: study.fold_splits(w.cohort, w.fold),
+        duplicates=study.path("duplicates"),
+        tokens=lambda w: study.tokens(w.cohort, w.detector),
+    output:
+        heads=directory(study.path("detector")),
+        maps=directory(study.path("density")),
+        boxes=study.path("detections"),
+    log:
+        study.log("density/{cohort}/{detector}/{fold}"),
+    benchmark:
+        study.benchmark("density/{cohort}/{detector}/{fold}")
+    wildcard_constraints:
+        detector=study.pattern_of("density"),
+    conda:
+        ENVIRONMENT
+    threads: 1
+    resources:
+        mem_mb=8000,
+        runtime=240,
+        gpu=session.gpus,
+    params:
+        settings=lambda w: settings.density(w.cohort, w.detector, w.fold),
+        teachers=lambda _, input: each("teachers", input.teachers),
+        boxes=lambda _, input: each("boxes", input.boxes),
+        splits=lambda _, input: each("splits", input.splits),
+        tokens=lambda _, input: each("tokens", input.tokens),
+    shell:
+        "acnegrade stage --threads {threads} density --settings {params.settings:q} "
+        "--photos {input.photos:q} {params.teachers} {params.boxes} {params.splits} "
+        "{params.tokens} --duplicates {input.duplicates:q} --heads {output.heads:q} "
+        "--maps {output.maps:q} --out {output.boxes:q} 2> {log:q}"

@@ -73,3 +73,28 @@ rule embed_lesions:
         "acnegrade stage --threads {threads} lesions --settings {params.settings:q} "
         "--photos {input.photos:q} --boxes {input.boxes:q} --weights {input.weights:q} "
         "--out {output:q} 2> {log:q}"
+
+
+rule embed_tokens:
+    """A grid of patch tokens for each photo, plain and mirrored."""
+    input:
+        photos=study.path("photos"),
+        weights=study.path("encoder_weights"),
+    output:
+        directory(study.path("tokens")),
+    log:
+        study.log("tokens/{cohort}/{encoder}"),
+    benchmark:
+        study.benchmark("tokens/{cohort}/{encoder}")
+    conda:
+        ENVIRONMENT
+    threads: 8
+    resources:
+        mem_mb=4000,
+        runtime=480,
+        gpu=session.gpus,
+    params:
+        settings=lambda w: settings.tokens(w.cohort, w.encoder),
+    shell:
+        "acnegrade stage --threads {threads} tokens --settings {params.settings:q} "
+        "--photos {input.photos:q} --weights {input.weights:q} --out {output:q} 2> {log:q}"

@@ -111,3 +111,32 @@ rule run_lens_grf:
         "--labels {input.labels:q} --splits {input.splits:q} --faces {input.faces:q} "
         "--lesions {input.lesions:q} --anchor {input.anchor:q} --heads {output.heads:q} "
         "--out {output.predictions:q} 2> {log:q}"
+
+
+rule run_ordinal:
+    """The ordinal grader on a density detector's out-of-fold evidence, and its predictions."""
+    input:
+        labels=lambda w: study.of_cohort("labels", w.model),
+        splits=lambda w: study.of_cohort("splits", w.model),
+        density=lambda w: study.density(w.model, w.fold),
+    output:
+        grader=study.path("grader"),
+        predictions=study.path("predictions"),
+    log:
+        study.log("ordinal/{model}/{fold}"),
+    benchmark:
+        study.benchmark("ordinal/{model}/{fold}")
+    wildcard_constraints:
+        model=study.pattern_of("ordinal"),
+    conda:
+        ENVIRONMENT
+    threads: 1
+    resources:
+        mem_mb=2000,
+        runtime=30,
+    params:
+        settings=lambda w: settings.model(w.model, w.fold),
+    shell:
+        "acnegrade stage --threads {threads} ordinal --settings {params.settings:q} "
+        "--labels {input.labels:q} --splits {input.splits:q} --density {input.density:q} "
+        "--grader {output.grader:q} --out {output.predictions:q} 2> {log:q}"

@@ -8,12 +8,12 @@ import torch
 from PIL import Image
 
 from acnegrade.cohorts.demo.cohort import draw_cohort
+from acnegrade.cohorts.examples import Annotated
 from acnegrade.cohorts.scan import scan
 from acnegrade.config.jobs import DetectionsJob, DetectorJob, DetectorWeightsJob
 from acnegrade.config.schema import Drawing
 from acnegrade.detection import fit
 from acnegrade.detection.detect import detect
-from acnegrade.detection.examples import Annotated
 from acnegrade.detection.first_weights import fetch_detector
 from acnegrade.detection.train import train_detector
 from acnegrade.detection.yolo import open_model, ultralytics

@@ -27,11 +27,11 @@ def nearest_pairs(embeddings: NDArray[Any], neighbours: int) -> list[tuple[int, 
 
 
 def _evened(vectors: NDArray[np.float32]) -> NDArray[np.float32]:
-    """Unit vectors, mostly whitened: the largest differences between faces are of light and framing,
+    """Unit vectors, mostly whitened: the largest differences between faces are light and framing,
     which a copy may change."""
     vectors = np.sign(vectors) * np.sqrt(np.abs(vectors))
     vectors -= vectors.mean(axis=0)
-    if len(vectors) < 2 * vectors.shape[1]:  # whitened, so few would be equally far apart
+    if len(vectors) < 2 * vectors.shape[1]:  # so few, whitened, would be equally far apart
         return _unit(vectors)
     variances, axes = np.linalg.eigh(vectors.T @ vectors)
     floor = 1e-4 * variances.max() + 1e-12

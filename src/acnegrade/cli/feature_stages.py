@@ -40,7 +40,7 @@ def detector(
     splits: MaybeInput = None,
 ) -> None:
     """Train a detector."""
-    from acnegrade.detection.examples import Annotated
+    from acnegrade.cohorts.examples import Annotated
     from acnegrade.detection.train import train_detector
 
     job = decode(settings, jobs.DetectorJob)
@@ -55,6 +55,14 @@ def detections(
     from acnegrade.detection.detect import detect
 
     detect(decode(settings, jobs.DetectionsJob), photos, detector, context.obj, out)
+
+
+@app.command()
+def tokens(context: Context, settings: Json, photos: Input, weights: Input, out: Output) -> None:
+    """Encode each photo as a grid of tokens."""
+    from acnegrade.features.tokens import embed_tokens
+
+    embed_tokens(decode(settings, jobs.TokensJob), photos, weights, context.obj, out)
 
 
 @app.command()

@@ -2,11 +2,45 @@
 
 from typer import Context, Typer
 
-from acnegrade.cli.options import Input, Json, Output
+from acnegrade.cli.options import Input, Json, ManyInputs, MaybeInput, Output
 from acnegrade.config import jobs
 from acnegrade.config.jobs import decode
 
 app = Typer()
+
+
+@app.command()
+def density(
+    context: Context,
+    settings: Json,
+    photos: Input,
+    teachers: ManyInputs,
+    boxes: ManyInputs,
+    duplicates: Input,
+    tokens: ManyInputs,
+    heads: Output,
+    maps: Output,
+    out: Output,
+    splits: MaybeInput = None,
+) -> None:
+    """Train a density detector's heads, and find lesions with them."""
+    from acnegrade.cohorts.examples import Annotated
+    from acnegrade.density.stage import run_density
+
+    job, paths = decode(settings, jobs.DensityJob), iter(tokens)
+    stores = [{cohort: next(paths) for cohort in job.cohorts} for _ in job.density.encoders]
+    tables = Annotated(teachers, boxes, splits, duplicates)
+    run_density(job, photos, tables, stores, context.obj, heads, maps, out)
+
+
+@app.command()
+def ordinal(
+    settings: Json, labels: Input, splits: Input, density: Input, grader: Output, out: Output
+) -> None:
+    """Choose and fit the ordinal grader, and predict."""
+    from acnegrade.training.ordinal_model import run_ordinal
+
+    run_ordinal(decode(settings, jobs.OrdinalJob), labels, splits, density, grader, out)
 
 
 @app.command()

@@ -7,6 +7,7 @@ from typing import TypeVar
 from acnegrade.config.schema import (
     Augmentation,
     Config,
+    DensitySettings,
     DetectorTraining,
     FusionSettings,
     GlobalHeadSettings,
@@ -100,11 +101,30 @@ class Lessons(Settings):
     fold: int | None  # None if it learns from other cohorts only
     learns_from: tuple[str, ...]
 
+    @property
+    def cohorts(self) -> list[str]:
+        return sorted({self.cohort, *self.learns_from})
+
 
 class DetectorJob(Lessons):
     zooms: dict[str, float | None]  # by cohort
     image_size: int
     training: DetectorTraining
+
+
+class TokensJob(Settings):
+    size: int
+    precision: Precision
+    layers: tuple[int, ...] | None
+    tile: int | None
+    mirror: bool
+    zoom: float | None
+
+
+class DensityJob(Lessons):
+    source: str
+    density: DensitySettings
+    max_boxes: int
 
 
 class DetectionsJob(Settings):
@@ -143,6 +163,12 @@ class ModelJob(Settings):
 class CountRuleJob(ModelJob):
     rater: str | None
     confidence: float
+    prior_smoothing: float
+
+
+class OrdinalJob(ModelJob):
+    thresholds: str
+    appearance: bool
     prior_smoothing: float
 
 

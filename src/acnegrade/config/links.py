@@ -58,6 +58,10 @@ def model_faults(model: Model, config: Config) -> Iterator[Fault]:
         ("encoder", model.encoder, config.encoders),
         ("encoder", model.patch_encoder, config.encoders),
         ("encoder", config.audit.encoder, config.encoders),
+        *(
+            ("encoder", name, config.encoders)
+            for name in (detector.density.encoders if detector else ())
+        ),
         ("mask", model.mask, config.masks),
         ("source of boxes", model.boxes, [RATER, *config.detectors]),
     ]
@@ -70,10 +74,11 @@ def model_faults(model: Model, config: Config) -> Iterator[Fault]:
 def _faults_of_boxes(model: Model, config: Config) -> Iterator[Fault]:
     cohort, detector = config.cohorts[model.cohort], config.detectors.get(model.boxes)
     limits = config.scales[cohort.scale].count_limits
-    if model.kind == "count_rule" and limits is None:
-        message = (
-            f"the scale `{cohort.scale}` has no `count_limits`. Leave count rules out of `run`."
-        )
+    if model.kind == "ordinal" and (detector is None or detector.kind != "density"):
+        yield Fault("an ordinal model needs `boxes` from a detector of the kind `density`.")
+    fixed = model.kind == "count_rule" or (model.kind, model.thresholds) == ("ordinal", "fixed")
+    if fixed and limits is None:
+        message = f"the scale `{cohort.scale}` has no `count_limits`. Leave the model out of `run`."
         yield Fault(message, lacking=True)
     if model.kind == "lens_grf" and limits and model.fusion.count_cap <= limits[-1]:
         yield Fault(f"`fusion.count_cap` must be above the scale's last count limit, {limits[-1]}.")

@@ -14,7 +14,7 @@ DEMO = "demo"
 # The settings that name another entry, and its section.
 LINKS = {
     "cohorts": {"scale": "scales", "audit_with": "cohorts"},
-    "detectors": {"cohorts": "cohorts", "encoder": "encoders"},
+    "detectors": {"cohorts": "cohorts"},
     "models": {
         "cohort": "cohorts",
         "encoder": "encoders",

@@ -168,6 +168,32 @@ class Encoder(Settings):
     architecture: str | None
     size: Annotated[int, Field(ge=16)]
     precision: Precision
+    layers: (
+        Annotated[tuple[PositiveInt, ...], Field(min_length=1), AfterValidator(_no_repeats)] | None
+    )
+    tile: Annotated[int, Field(ge=16)] | None
+    mirror: bool
+    lesion_pixels: Annotated[float, Field(ge=4)] | None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.tile and self.size % self.tile:
+            raise ValueError("`size` must be a multiple of `tile`")
+        return self
+
+
+class DensitySettings(Settings):
+    encoders: Annotated[tuple[Name, ...], Field(min_length=1), AfterValidator(_no_repeats)]
+    inner_folds: Annotated[int, Field(ge=1, le=20)]
+    width: PositiveInt
+    epochs: PositiveInt
+    min_steps: PositiveInt
+    batch: PositiveInt
+    learning_rate: PositiveFloat
+    weight_decay: NonNegativeFloat
+    count_weight: NonNegativeFloat
+    seed: Seed
+    memory_gb: NonNegativeFloat
 
 
 class DetectorTraining(Settings):
@@ -182,6 +208,8 @@ class DetectorTraining(Settings):
 
 
 class Detector(Settings):
+    kind: Annotated[Literal["yolo", "density"], AnyCase]
+    density: DensitySettings
     architecture: str
     backbone: str
     weights: str | None
@@ -196,6 +224,8 @@ class Detector(Settings):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        if self.kind == "density" and not self.train:
+            raise ValueError("a density detector is always trained")
         if not self.train and self.weights is None:
             raise ValueError("`train: false` needs `weights`")
         if self.architecture != RESNET_YOLO and not self.architecture.endswith((".yaml", ".yml")):
@@ -258,7 +288,7 @@ class FusionSettings(Training):
 
 
 class Model(Settings):
-    kind: Annotated[Literal["global", "count_rule", "lens_grf"], AnyCase]
+    kind: Annotated[Literal["global", "count_rule", "lens_grf", "ordinal"], AnyCase]
     cohort: Name
     encoder: Name
     mask: Name
@@ -268,13 +298,15 @@ class Model(Settings):
     max_lesions: PositiveInt
     patch_encoder: Name
     prior_smoothing: ProperShare
+    thresholds: Annotated[Literal["auto", "fixed", "refitted"], AnyCase]
+    appearance: bool
     seeds: Seeds
     global_head: GlobalHeadSettings
     fusion: FusionSettings
 
     @property
     def uses_faces(self) -> bool:
-        return self.kind != "count_rule"
+        return self.kind in ("global", "lens_grf")
 
     @property
     def uses_boxes(self) -> bool:

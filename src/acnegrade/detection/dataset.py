@@ -13,9 +13,9 @@ import numpy as np
 from PIL import Image
 
 from acnegrade.boxes import Boxes, centres, sizes
+from acnegrade.cohorts.examples import Example
 from acnegrade.cohorts.photos import Pixels
 from acnegrade.config.jobs import DetectorJob
-from acnegrade.detection.examples import Example
 from acnegrade.detection.scaling import as_seen, tile_starts
 from acnegrade.files import seed_from
 from acnegrade.progress import Progress

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from acnegrade.cohorts.examples import Annotated, examples_for
 from acnegrade.config.jobs import DetectorJob
 from acnegrade.detection.dataset import write_dataset
-from acnegrade.detection.examples import Annotated, examples_for
 from acnegrade.detection.stored_detector import CHECKPOINT_FILE, origin_of, store_detector
 from acnegrade.files import file_sha256
 from acnegrade.runtime import Runtime

@@ -1,6 +1,6 @@
-"""A frozen timm model that turns images into vectors."""
+"""A frozen timm model that turns images into vectors, or into grids of tokens."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -10,11 +10,12 @@ import timm
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.nn.functional import interpolate, layer_norm
 
 from acnegrade.cohorts.photos import Pixels
-from acnegrade.errors import UserError, some
+from acnegrade.errors import UserError, first_line, some
 
-BATCH_PIXELS = {"cpu": 8 * 224**2, "cuda": 64 * 224**2}
+BATCH_PIXELS = {"cpu": 9 * 224**2, "cuda": 64 * 224**2}
 
 
 def build_network(description: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> nn.Module:
@@ -60,7 +61,7 @@ class Encoder:
             if size != native:
                 raise UserError(f"The encoder `{description['source']}` needs `size: {native}`.")
         self._network = network.to(device, dtype, memory_format=torch.channels_last)
-        self._dtype = dtype
+        self._dtype, self._size = dtype, size
         self._mean = torch.tensor(description["mean"], device=device).view(3, 1, 1)
         self._std = torch.tensor(description["std"], device=device).view(3, 1, 1)
         self._source = description["source"]
@@ -75,6 +76,42 @@ class Encoder:
     @torch.inference_mode()
     def _embed_batch(self, batch: NDArray[np.uint8]) -> NDArray[np.float16]:
         return self._stored(self._network(self._input(batch)))
+
+    @torch.inference_mode()
+    def token_grid(self, square: Pixels, layers: Sequence[int] | None) -> NDArray[np.float16]:
+        """Some layers' normalised features, side by side on the finest of their grids: (rows,
+        columns, channels). The image is encoded in tiles of the encoder's size."""
+        across, side = len(square) // self._size, self._size
+        tiles = (
+            square.reshape(across, side, across, side, 3).swapaxes(1, 2).reshape(-1, side, side, 3)
+        )
+        parts = range(0, len(tiles), self._batch)
+        maps = torch.cat([self._maps(tiles[i : i + self._batch].copy(), layers) for i in parts])
+        grid = maps.unflatten(0, (across, across)).transpose(1, 2).flatten(2, 3).flatten(0, 1)
+        return self._stored(grid)
+
+    def _maps(self, batch: NDArray[np.uint8], layers: Sequence[int] | None) -> Tensor:
+        if not hasattr(self._network, "forward_intermediates"):
+            raise UserError(f"timm gives no feature maps for the encoder `{self._source}`.")
+        try:
+            maps = self._network.forward_intermediates(
+                self._input(batch),
+                indices=[layer - 1 for layer in layers] if layers else 1,
+                stop_early=True,
+                intermediates_only=True,
+            )
+        except AssertionError as error:
+            raise UserError(
+                f"The encoder `{self._source}` does not fit its `layers` or `size` "
+                f"({first_line(error)})."
+            ) from error
+        finest = max(each.shape[-2:] for each in maps)
+        maps = [
+            m if m.shape[-2:] == finest else interpolate(m, finest, mode="bilinear") for m in maps
+        ]
+        return torch.cat(
+            [layer_norm(m.permute(0, 2, 3, 1).float(), m.shape[1:2]) for m in maps], -1
+        )
 
     def _input(self, batch: NDArray[np.uint8]) -> Tensor:
         pixels = torch.from_numpy(batch).to(self._mean.device).permute(0, 3, 1, 2)

@@ -25,7 +25,7 @@ def fetch_encoder(job: EncoderWeightsJob, out: Path) -> None:
     assert weights_file is not None
     tensors = read_tensors(weights_file)
     try:
-        if config.get("model_type") == "vit":
+        if config.get("model_type") in vit_layout.BLOCK_NAMES:
             model, tensors = _from_transformers(job, config, tensors)
         else:
             model = _from_timm(job, config)
@@ -51,7 +51,7 @@ def _from_transformers(
         "mean": preprocessing["image_mean"],
         "std": preprocessing["image_std"],
     }
-    return model, vit_layout.timm_tensors(tensors, config["num_hidden_layers"])
+    return model, vit_layout.timm_tensors(tensors, config)
 
 
 def _from_timm(job: EncoderWeightsJob, config: Record) -> Record:
@@ -59,7 +59,7 @@ def _from_timm(job: EncoderWeightsJob, config: Record) -> Record:
     if not architecture:
         raise UserError(
             f"Cannot tell which model the weights `{job.weights}` are for. Use a timm model or a "
-            "transformers ViT; for a bare file, set the encoder's `architecture`."
+            "transformers ViT or DINOv2; for a bare file, set the encoder's `architecture`."
         )
     try:
         registered = timm.get_pretrained_cfg(architecture) if timm.is_model(architecture) else None

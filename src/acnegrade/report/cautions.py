@@ -39,10 +39,17 @@ def _about_models(results: CohortResults) -> Iterator[str]:
         )
     if results.fused:
         yield (
-            "Nothing is cross-fitted: fusion learns from its branches' output on their own "
-            "training photos, where they look better than on new ones. With few photos it then "
+            "The global head is not cross-fitted: fusion learns from its output on its own "
+            "training photos, where it looks better than on new ones. With few photos fusion then "
             "keeps to the global answer, and can trail the count rule."
         )
+    for name, settings in {d.name: d.settings for d in results.detectors}.items():
+        own = settings.train and results.name in (settings.cohorts or [results.name])
+        if own and (settings.kind == "yolo" or settings.density.inner_folds == 1):
+            yield (
+                f"The detector {name} is not cross-fitted: what learns from its boxes sees better "
+                "ones than new photos get."
+            )
     for detector in results.detectors:
         if (ap50 := detector.scores["validation_ap50"]) is not None and ap50 < USELESS_AP50:
             yield (

@@ -38,6 +38,7 @@ class CohortResults:
     statistics: Record  # empty for a cohort that is only audited
     masks: list[MaskSummary]
     detectors: list[DetectorSummary]
+    graders: list[tuple[str, int, Record]]  # each ordinal model, fold and choice
     fused: bool
     assumes_half_faces: bool
 
@@ -71,9 +72,17 @@ def gather(study: Study, cohort: str) -> CohortResults:
             for its_cohort, name, fold in study.detector_runs()
             if its_cohort == cohort
         ],
+        graders=[
+            (name, fold, record("grader", model=name, fold=fold))
+            for name, model, fold in study.runs()
+            if model.cohort == cohort and model.kind == "ordinal"
+        ],
         fused=any(model.kind == "lens_grf" for model in models),
         assumes_half_faces=(settings.layout, settings.scale) == ("own", "hayashi")
-        and any(model.uses_boxes for model in models),
+        and any(
+            model.uses_boxes and (model.kind, model.thresholds) != ("ordinal", "refitted")
+            for model in models
+        ),
     )
 
 
@@ -84,7 +93,7 @@ def weights_used(study: Study) -> list[tuple[str, str, str]]:
         folder = Path(study.path("encoder_weights", encoder=name))
         record = read_record(folder / "encoder.json", "encoder")
         used.append((name, record["source"], record["sha256"]))
-    for name in dict.fromkeys(name for _, name, _ in study.detector_runs()):
+    for name in study.detectors("yolo"):
         folder = Path(study.path("detector_weights", detector=name))
         record = read_record(folder / "detector.json", "detector")
         used.append((name, record["source"], record["identity"]))

@@ -73,12 +73,12 @@ class Shelf(Generic[V]):
         """The order in which these are read fastest."""
         return sorted(keys, key=lambda key: (self._segment_of[key], key))
 
-    def read(self, keys: Sequence[str]) -> Iterator[V]:
+    def read(self, keys: Sequence[str], at_once: int = READ_BLOCK) -> Iterator[V]:
         """The stored values, in order. New values come this way too, so cold and warm agree."""
         held: Path | None = None
         values: dict[str, V] = {}
-        for start in range(0, len(keys), READ_BLOCK):
-            block = keys[start : start + READ_BLOCK]
+        for start in range(0, len(keys), at_once):
+            block = keys[start : start + at_once]
             wanted: dict[Path, list[str]] = {}
             for key in block:
                 wanted.setdefault(self._segment_of[key], []).append(key)

@@ -12,12 +12,12 @@ from acnegrade.progress import Progress
 from acnegrade.runtime import Runtime
 from acnegrade.store.arrays import Arrays
 from acnegrade.store.box_table import require_boxes
+from acnegrade.store.heads import save_heads
 from acnegrade.store.records import Record
 from acnegrade.store.tables import write_table
 from acnegrade.training.batches import Batch, Examples, Features
 from acnegrade.training.fold import Fold
 from acnegrade.training.global_model import load_global
-from acnegrade.training.heads import save_heads
 from acnegrade.training.loop import fit
 from acnegrade.training.predictions import prediction_rows
 

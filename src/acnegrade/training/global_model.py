@@ -11,11 +11,11 @@ from acnegrade.models.global_head import GlobalHead
 from acnegrade.progress import Progress
 from acnegrade.runtime import Runtime
 from acnegrade.store.arrays import Arrays
+from acnegrade.store.heads import load_heads, save_heads
 from acnegrade.store.records import Record
 from acnegrade.store.tables import write_table
 from acnegrade.training.batches import Batch, Examples, Features
 from acnegrade.training.fold import Fold
-from acnegrade.training.heads import load_heads, save_heads
 from acnegrade.training.loop import fit
 from acnegrade.training.predictions import prediction_rows
 

@@ -16,6 +16,7 @@ MODEL_JOBS: dict[str, type[jobs.ModelJob]] = {
     "global": jobs.ModelJob,
     "count_rule": jobs.CountRuleJob,
     "lens_grf": jobs.FusionJob,
+    "ordinal": jobs.OrdinalJob,
 }
 
 
@@ -77,17 +78,32 @@ class JobSettings:
         values = self._config.encoders[encoder].model_dump(include={"size", "precision"})
         return encode("faces", jobs.FacesJob(augmentation=self._config.augmentation, **values))
 
+    def tokens(self, cohort: str, name: str) -> str:
+        encoder, declared = self._config.encoders[name], self._config.cohorts[cohort].lesion_size
+        zoom = declared and encoder.lesion_pixels and encoder.lesion_pixels / declared
+        return encode("tokens", taken_from(encoder, jobs.TokensJob, zoom=zoom))
+
     def detector(self, cohort: str, name: str, fold: str) -> str:
+        zooms = {
+            other: self._config.zoom(name, other) for other in self._config.teachers(name, cohort)
+        }
+        return encode("detector", self._lessons(jobs.DetectorJob, cohort, name, fold, zooms=zooms))
+
+    def density(self, cohort: str, name: str, fold: str) -> str:
+        return encode("density", self._lessons(jobs.DensityJob, cohort, name, fold, source=name))
+
+    def _lessons(
+        self, kind: type[jobs.Lessons], cohort: str, name: str, fold: str, **further: object
+    ) -> jobs.Lessons:
         teachers = self._config.teachers(name, cohort)
-        job = taken_from(
+        return taken_from(
             self._config.detectors[name],
-            jobs.DetectorJob,
+            kind,
             cohort=cohort,
             fold=int(fold) if cohort in teachers else None,
             learns_from=teachers,
-            zooms={teacher: self._config.zoom(name, teacher) for teacher in teachers},
+            **further,
         )
-        return encode("detector", job)
 
     def detections(self, cohort: str, name: str) -> str:
         detector, zoom = self._config.detectors[name], self._config.zoom(name, cohort)

@@ -29,11 +29,14 @@ PATHS = {
     "mask_quality": "audit/{cohort}/masks/{mask}.parquet",
     "faces": "features/{cohort}/faces/{encoder}/{mask}.zarr",
     "detector": "detectors/{cohort}/{detector}/{fold}",
+    "tokens": "features/{cohort}/tokens/{encoder}.zarr",
+    "density": "features/{cohort}/density/{detector}/{fold}.zarr",
     "rater_boxes": "boxes/{cohort}/raters.parquet",
     "detections": "boxes/{cohort}/{detector}/{fold}.parquet",
     "lesions": "features/{cohort}/lesions/{model}/{fold}.zarr",
     "global_heads": "runs/{model}/{fold}/global.safetensors",
     "fusion_heads": "runs/{model}/{fold}/fusion.safetensors",
+    "grader": "runs/{model}/{fold}/grader.json",
     "predictions": "runs/{model}/{fold}/predictions.parquet",
     "detector_scores": "statistics/{cohort}/detectors/{detector}/{fold}.json",
     "statistics": "statistics/{cohort}/models.json",
@@ -68,7 +71,7 @@ class Study:
         self.runs()
         for encoder in self.encoders():
             self.settings.encoder_weights(encoder)
-        for detector in _unique(name for _, name, _ in self.detector_runs()):
+        for detector in self.detectors("yolo"):
             self.settings.detector_weights(detector)
 
     def path(self, kind: str, **names: object) -> str:
@@ -112,6 +115,17 @@ class Study:
     def detector(self, cohort: str, detector: str, fold: str) -> str:
         kind = "detector" if self.config.detectors[detector].train else "detector_weights"
         return self.path(kind, cohort=cohort, detector=detector, fold=fold)
+
+    def tokens(self, cohort: str, detector: str) -> list[str]:
+        """Each encoder's store of each cohort that a density detector reads, by cohort name."""
+        cohorts = sorted({cohort, *self.config.teachers(detector, cohort)})
+        encoders = self.config.detectors[detector].density.encoders
+        return [self.path("tokens", cohort=c, encoder=name) for name in encoders for c in cohorts]
+
+    def density(self, name: str, fold: object) -> str:
+        cohort, detector = self.models[name].cohort, self.models[name].boxes
+        fold = self._boxes_fold(cohort, detector, fold)
+        return self.path("density", cohort=cohort, detector=detector, fold=fold)
 
     def of_cohort(self, kind: str, model: str) -> str:
         return self.path(kind, cohort=self.models[model].cohort)
@@ -170,14 +184,19 @@ class Study:
         """Each cohort, detector and fold."""
         return _unique((m.cohort, m.detector, fold) for _, m, fold in self.runs() if m.detector)
 
+    def detectors(self, kind: str) -> list[str]:
+        names = _unique(name for _, name, _ in self.detector_runs())
+        return [name for name in names if self.config.detectors[name].kind == kind]
+
     def mask_runs(self) -> list[tuple[str, str]]:
         return _unique((m.cohort, m.mask) for m in self.models.values() if m.uses_faces)
 
     def encoders(self) -> list[str]:
         faces = [model.encoder for model in self.models.values() if model.uses_faces]
         patches = [m.patch_encoder for m in self.models.values() if m.kind == "lens_grf"]
-        audit = self.config.audit
-        return _unique(faces + patches + [audit.encoder] * audit.near_duplicates)
+        settings = (self.config.detectors[name].density for name in self.detectors("density"))
+        dense, audit = [name for each in settings for name in each.encoders], self.config.audit
+        return _unique(faces + patches + dense + [audit.encoder] * audit.near_duplicates)
 
     def predictions(self, cohort: str) -> list[str]:
         return [
@@ -187,8 +206,9 @@ class Study:
         ]
 
     def pattern_of(self, kind: str) -> str:
-        """A wildcard constraint for the models of one kind."""
-        names = (name for name, model in self.models.items() if model.kind == kind)
+        """A wildcard constraint for the models or detectors of one kind."""
+        names = [name for name, model in self.models.items() if model.kind == kind]
+        names += self.detectors(kind)
         return "|".join(name.replace(".", r"\.") for name in names) or "(?!)"
 
 

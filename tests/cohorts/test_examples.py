@@ -1,7 +1,7 @@
 import pytest
 
+from acnegrade.cohorts.examples import Annotated, examples_for
 from acnegrade.config.jobs import Lessons
-from acnegrade.detection.examples import Annotated, examples_for
 from acnegrade.errors import UserError
 from acnegrade.store.box_table import write_boxes
 from acnegrade.store.tables import write_table

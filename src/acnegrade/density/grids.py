@@ -1,0 +1,41 @@
+"""Token grids for training, within a budget of memory."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from acnegrade.store.arrays import Arrays
+
+Key = tuple[str, str]  # a cohort, and a photo of it
+
+
+class TokenGrids:
+    """One encoder's grids. They stay on the device while the budget lasts; the rest are read from
+    disk each time, which is slower and gives the same."""
+
+    def __init__(
+        self, stores: Mapping[str, Path], budget_bytes: float, device: torch.device
+    ) -> None:
+        self._stores = {cohort: Arrays(path, "tokens") for cohort, path in stores.items()}
+        self._held: dict[Key, Tensor] = {}
+        self._left = budget_bytes
+        self.device = device
+        self.recipes = {cohort: store.facts["recipe"] for cohort, store in self._stores.items()}
+
+    def views(self, key: Key, hold: bool = True) -> Tensor:
+        """(views, rows, columns, channels) in fp16: the plain photo, then any mirror image."""
+        if (grids := self._held.get(key)) is None:
+            cohort, photo = key
+            grids = torch.from_numpy(self._stores[cohort].one("tokens", photo)).to(self.device)
+            if hold and grids.nbytes <= self._left:
+                self._left -= grids.nbytes
+                self._held[key] = grids
+        return grids
+
+    def moments(self, keys: Sequence[Key]) -> tuple[Tensor, Tensor]:
+        """Each channel's mean and SD, over these photos' plain tokens."""
+        each = [torch.var_mean(self.views(key)[0].float(), (0, 1), correction=0) for key in keys]
+        variances, means = map(torch.stack, zip(*each, strict=True))
+        return means.mean(0), (variances.mean(0) + means.var(0, correction=0)).sqrt() + 1e-3

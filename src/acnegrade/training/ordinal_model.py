@@ -1,0 +1,52 @@
+"""The ordinal stage: choose and fit the grader on out-of-fold evidence, and predict."""
+
+from pathlib import Path
+
+import numpy as np
+
+from acnegrade.config.jobs import OrdinalJob
+from acnegrade.errors import UserError
+from acnegrade.store.arrays import Arrays
+from acnegrade.store.records import write_record
+from acnegrade.store.tables import read_table, write_table
+from acnegrade.training.fold import Fold
+from acnegrade.training.grader import Evidence, Grader, Known, choose, cross_validated
+from acnegrade.training.predictions import prediction_rows
+
+INNER_FOLDS = 4  # where the detector has none, because it learnt from other cohorts
+
+
+def run_ordinal(
+    job: OrdinalJob, labels_table: Path, splits: Path, density: Path, grader_out: Path, out: Path
+) -> None:
+    fold, store = Fold.read(splits, job.fold), Arrays(density, "density")
+    labels, tested = fold.labels(labels_table), fold.photos("test")
+
+    def evidence(photos: list[str]) -> Evidence:
+        return Evidence(*(store.many(name, photos).astype(float) for name in Evidence._fields))
+
+    photos = list(labels)
+    known = Known(
+        evidence(photos),
+        np.array([row["grade"] for row in labels.values()]),
+        np.array([row["count"] for row in labels.values()], float),
+    )
+    folds = store.many("inner_fold", photos)
+    if len(set(folds)) == 1:
+        groups = {row["photo"]: row["group"] for row in read_table(splits, "splits")}
+        folds = np.unique([groups[photo] for photo in photos], return_inverse=True)[1] % INNER_FOLDS
+    if len(set(folds)) == 1:
+        raise UserError(f"The model `{job.model}` needs two or more subjects to train on.")
+
+    winner, candidates = choose(job, known, folds)
+    grader = Grader.fit(job, winner, known)
+    # The grader learns from the validation photos too, so their rows are cross-validated ones.
+    answers = dict(
+        zip(photos, zip(*cross_validated(job, winner, known, folds), strict=True), strict=True)
+    )
+    answers |= zip(tested, zip(*grader.grade(evidence(tested)), strict=True), strict=True)
+    probabilities = [answers[photo][0].tolist() for photo in fold.held_out]
+    counts = [int(answers[photo][1]) for photo in fold.held_out]
+    facts = {"photos": len(photos), "candidates": candidates, "fitted": grader.record()}
+    write_record(grader_out, "grader", facts)
+    write_table(out, "predictions", prediction_rows(job, fold, 0, probabilities, counts=counts))

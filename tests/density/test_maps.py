@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+import torch
+
+from acnegrade.boxes import as_boxes, iou
+from acnegrade.density.maps import boxes_of, map_of
+from acnegrade.density.reading import evidence_of
+from acnegrade.models.density import Density, DensityHead, density_loss
+
+BOXES = as_boxes([[0.1, 0.6, 0.16, 0.68, 1], [0.7, 0.2, 0.78, 0.25, 1], [0, 0, 0.06, 0.06, 1]])
+
+
+def a_head():
+    torch.manual_seed(0)
+    head = DensityHead(torch.randn(8), torch.rand(8) + 0.5, cells=36, width=4)
+    torch.nn.init.normal_(head.context.weight)
+    return head
+
+
+def test_a_map_sums_to_its_count_and_gives_its_boxes_back():
+    lesions, log_size = map_of(BOXES, 40)
+    assert lesions.sum() == pytest.approx(3)
+    assert iou(BOXES, boxes_of(lesions, log_size, most=9)).max(axis=1).min() > 0.75
+    assert len(boxes_of(lesions, log_size, most=2)) == 2
+
+
+def test_no_lesions_and_lesions_on_one_spot_are_counted():
+    assert len(boxes_of(*map_of(BOXES[:0], 10), most=9)) == 0
+    assert len(boxes_of(*map_of(BOXES[[0, 0, 0, 0]], 10), most=9)) == 4
+
+
+def test_the_head_standardises_its_tokens():
+    head, tokens = a_head(), torch.randn(2, 6, 6, 8)
+    expected = head(tokens, tokens.mean((1, 2))).lesions
+    standard = (tokens - head.mean) / head.spread
+    head.mean, head.spread = torch.zeros(8), torch.ones(8)
+    torch.testing.assert_close(head(standard, standard.mean((1, 2))).lesions, expected)
+
+
+def test_every_parameter_gets_a_gradient_and_the_truth_has_the_least_loss():
+    head, tokens = a_head(), torch.randn(1, 6, 6, 8)
+    true = Density(*(torch.from_numpy(part)[None] for part in map_of(BOXES, 6)))
+    density_loss(head(tokens, tokens.mean((1, 2))), true, 1).backward()
+    assert all(parameter.grad.abs().sum() > 0 for parameter in head.parameters())
+    wrong = [1.2 * true.lesions, 0.8 * true.lesions, true.lesions.flip(2)]
+    least = density_loss(true, true, 1)
+    assert all(density_loss(true._replace(lesions=each), true, 1) > least for each in wrong)
+
+
+def test_views_and_encoders_are_averaged_in_the_plain_photos_frame():
+    def first_channel(tokens, _):
+        return Density(tokens[..., 0], torch.zeros(*tokens.shape[:3], 2))
+
+    fine, coarse = torch.zeros(2, 8, 8, 2), torch.zeros(1, 4, 4, 2)
+    fine[0, 2, 1], fine[1, 2, 6] = torch.tensor([2.0, 1]), torch.tensor([6.0, 5])
+    coarse[0, 3, 3, 0] = 2
+    found = evidence_of([fine, coarse], [[first_channel]] * 2)
+    assert found.lesions[2, 1] == pytest.approx(4 / 2)
+    assert found.lesions[5:, 5:].sum() == pytest.approx(2 / 2)
+    np.testing.assert_allclose(found.appearance, [(4 + 36) / 8, (2 + 30) / 8, 2, 0])

@@ -1,0 +1,87 @@
+import numpy as np
+import pytest
+import timm
+import torch
+from torch.nn.functional import layer_norm
+from transformers import Dinov2Model
+
+from acnegrade.cohorts.photos import Photo
+from acnegrade.cohorts.scan import scan
+from acnegrade.config.jobs import EncoderWeightsJob, TokensJob
+from acnegrade.errors import UserError
+from acnegrade.features.pretrained import fetch_encoder
+from acnegrade.features.tokens import embed_tokens, side_for
+from acnegrade.runtime import Runtime, _processor_has_bf16
+from acnegrade.store.arrays import Arrays
+from helpers import DEFAULTS, a_face, changed, noise, save_photo, save_tiny_encoder
+
+JOB = TokensJob(size=64, precision="fp32", layers=None, tile=None, mirror=False, zoom=None)
+
+
+def tokens(at, pixels, weights, architecture=None, **settings):
+    save_photo(at / "photos/a.png", pixels)
+    scan(at / "photos", at / "cache").write(at / "scan")
+    fetch_encoder(
+        EncoderWeightsJob(weights=str(weights), architecture=architecture), at / "weights"
+    )
+    runtime = Runtime(at / "cache", "cpu", 1)
+    embed_tokens(changed(JOB, **settings), at / "scan", at / "weights", runtime, at / "out")
+    return Arrays(at / "out", "tokens").one("tokens", "a.png").astype(np.float32)
+
+
+def tiny(at, pixels, architecture="test_vit", **settings):
+    save_tiny_encoder(at / "a.safetensors", architecture, seed=0)
+    return tokens(at, pixels, at / "a.safetensors", architecture, **settings)
+
+
+def test_dinov2s_tokens_agree_with_the_transformers_model(tmp_path):
+    weights, pixels = DEFAULTS.encoders["dense"].weights, a_face(0, size=640)[:518, :518]
+    name, revision = weights.split("@")
+    standard = (pixels / 255 - timm.data.IMAGENET_DEFAULT_MEAN) / timm.data.IMAGENET_DEFAULT_STD
+    with torch.no_grad():
+        model = Dinov2Model.from_pretrained(name, revision=revision)
+        batch = torch.tensor(standard).float().permute(2, 0, 1)[None]
+        hidden = model(batch, output_hidden_states=True).hidden_states[8][0, 1:]
+    expected = layer_norm(hidden, hidden.shape[1:]).reshape(37, 37, -1)
+    [found] = tokens(tmp_path, pixels, weights, size=518, layers=(8,))
+    np.testing.assert_allclose(found, expected, atol=0.02)
+
+
+def test_tiles_and_the_mirror_image_are_each_encoded_in_their_place(tmp_path):
+    pixels = noise(0, 64, 64)
+    plain, mirrored = tiny(tmp_path, pixels, tile=32, mirror=True)
+    np.testing.assert_allclose(
+        plain[:2, 2:], tiny(tmp_path, pixels[:32, 32:], size=32)[0], atol=0.01
+    )
+    assert np.array_equal(mirrored, tiny(tmp_path, pixels[:, ::-1], tile=32)[0])
+
+
+def test_a_cnns_stages_lie_side_by_side_on_the_finest_grid(tmp_path):
+    pixels = noise(0, 64, 64)
+    fine, coarse, both = (
+        tiny(tmp_path, pixels, "test_resnet", layers=n) for n in [(3,), (4,), (3, 4)]
+    )
+    assert (fine.shape[1], coarse.shape[1]) == (8, 4)
+    assert both.shape == (1, 8, 8, fine.shape[3] + coarse.shape[3])
+    assert np.array_equal(both[..., : fine.shape[3]], fine)
+    with pytest.raises(UserError, match="does not fit its `layers`"):
+        tiny(tmp_path, pixels, "test_resnet", layers=(9,))
+
+
+def test_a_declared_lesion_size_sets_the_number_of_tiles():
+    photos = [Photo("", "", "", 4000, 3000)]
+    assert side_for(changed(JOB, tile=224, zoom=32 / 100), photos) == 5 * 224
+    with pytest.raises(UserError, match="lesion_size"):
+        side_for(changed(JOB, tile=224, zoom=32 / 4), photos)
+
+
+def test_bf16_is_refused_where_the_processor_lacks_it(tmp_path, monkeypatch):
+    monkeypatch.setattr("acnegrade.runtime._processor_has_bf16", lambda: False)
+    with pytest.raises(UserError, match="which this processor lacks"):
+        tiny(tmp_path, noise(0, 64, 64), precision="bf16")
+
+
+@pytest.mark.skipif(not _processor_has_bf16(), reason="this processor has no bf16")
+def test_bf16_gives_close_values_under_a_recipe_of_its_own(tmp_path):
+    exact, quick = (tiny(tmp_path, noise(0, 64, 64), precision=p) for p in ("fp32", "bf16"))
+    assert 0 < np.abs(exact - quick).mean() < 0.03
