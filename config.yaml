@@ -217,7 +217,6 @@ defaults:
     patch_encoder: patch
     prior_smoothing: 0.08
     thresholds: auto    # ordinal: the scale's (fixed), refitted, or auto: by inner cross-validation
-    appearance: true    # ordinal: may it use what the lesions look like?
     seeds: [0, 1, 2]
     global_head:
       <<: &training

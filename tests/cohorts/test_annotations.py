@@ -181,13 +181,28 @@ def test_every_bad_box_is_reported_or_left_out_and_others_are_clipped(clinic):
     assert len(checked.remarks.left_out) == 4
 
 
+def test_a_table_of_boxes_tells_all_its_problems(clinic):
+    clinic.write("b.csv", "image,x,y,w,h\n,1,1,2,2\na,0.5,0.5,0.1,0.1\na,60,40,900,900\n")
+    causes = [
+        "row 2: `image` is empty",
+        "row 3: the box is under a pixel",
+        "row 4: the box lies out",
+    ]
+    assert all(map(str.__contains__, clinic.problems(boxes="b.csv"), causes))
+    assert len(clinic.problems(boxes="b.csv")) == 3
+
+
 def test_classes_are_renamed_or_left_out(clinic):
     written(clinic, as_voc({"a": [(kind.upper(), 1, 1, 4) for kind in TYPES]}, 1))
 
     def types(**settings):
         return [box[0] for box in found_in(clinic.read(boxes="boxes", **settings))["a"]]
 
-    assert types(rename_types={"pápula": "papule", "mole": None}) == ["PAPULE", "papule"]
+    assert (
+        types(rename_types={"pápula": "papule", "mole": None})
+        == types(rename_types={"pápula": "papule", "mole": "None"})
+        == ["PAPULE", "papule"]
+    )
     assert types(rename_types={"pápula": "papule"}, lesion_types=["papule"]) == ["papule"] * 2
     assert "No box has the type papul," in clinic.problems(boxes="boxes", lesion_types=["papul"])[0]
 

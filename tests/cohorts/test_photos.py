@@ -60,6 +60,7 @@ def test_cmyk_and_a_colour_profile_become_srgb(tmp_path):
     [
         (np.full((4, 4), 100, np.uint8), [100, 100, 100]),
         (np.full((4, 4), 100 * 257, np.uint16), [100, 100, 100]),
+        (np.full((4, 4), 100 * 16, np.uint16), [100, 100, 100]),
         (np.full((4, 4, 4), (10, 20, 30, 255), np.uint8), [10, 20, 30]),
         (np.full((4, 4, 4), (10, 20, 30, 0), np.uint8), [255, 255, 255]),
     ],

@@ -87,6 +87,15 @@ def test_new_photos_other_grades_and_another_seed_move_none(split):
     assert before.items() <= sides(split(more, seed=1)).items()
 
 
+def test_a_photo_that_moves_to_another_folder_keeps_its_place(split):
+    rows = [{**row, "subject": None} for row in cohort(100)]
+    before, after = (
+        fold_of(split([{**row, "photo": f"{folder}/{row['photo']}"} for row in rows], seed=seed))
+        for seed, folder in enumerate(["Mild", "Severe"])
+    )
+    assert {photo.replace("Mild", "Severe"): fold for photo, fold in before.items()} == after
+
+
 def test_a_users_edit_is_followed_and_their_notes_are_kept(split, tmp_path):
     moved = (fold_of(split(cohort(100)))["p0000"] + 1) % 5
     with (tmp_path / "c.csv").open() as file:

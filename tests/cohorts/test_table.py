@@ -11,7 +11,7 @@ from acnegrade.cohorts.names import PhotoNames
 from acnegrade.cohorts.understood import disagreements
 from acnegrade.errors import UserError
 from clinic import Clinic, damaged
-from helpers import HAYASHI
+from helpers import HAYASHI, noise, save_photo
 
 CLEAN = "image,grade,count,subject,split\né.jpg,Very severe,60,0870,train\nb.jpg,Mild,,7,test\n"
 MEANT = {"é.jpg": (3, 60, "0870", {0: "train"}), "b.jpg": (0, None, "7", {0: "test"})}
@@ -61,6 +61,7 @@ def workbook(path, *sheets):
         CLEAN.replace("60", "60.0").replace(",,7", ",NA,7.0").replace("test", "Test"),
         CLEAN.replace("b.jpg", r"C:\study\photos\B.JPG"),
         CLEAN.replace("b.jpg", "image,grade,count,subject,split\nb.jpg"),
+        CLEAN + "Total:,,60,,\n,Mean,60,,\n",
         CLEAN.replace("Very severe", "3.0").replace("Mild", "0"),
         CLEAN.replace("Very severe", "Grade IV").replace("Mild", "I"),
     ],
@@ -93,11 +94,19 @@ def test_a_workbook_is_read_as_its_owner_sees_it(clinic):
 
 def test_of_two_worksheets_the_first_is_read_and_the_other_is_named(clinic):
     sheets = ([["image", "grade"], [name, "Mild"]] for name in "ab")
-    workbook(clinic.folder / "t.xlsx", *sheets)
+    book = workbook(clinic.folder / "t.xlsx", *sheets)
     checked = clinic.read(file="t.xlsx")
     assert list(checked.listings) == ["a.jpg"]
     assert any("did not read the sheets S1" in notice for notice in checked.remarks.notices)
     assert list(clinic.read(file="t.xlsx", sheet="s1").listings) == ["b.jpg"]
+    book["S0"].sheet_state = "hidden"
+    book.save(clinic.folder / "t.xlsx")
+    assert list(clinic.read(file="t.xlsx").listings) == ["b.jpg"]
+
+
+def test_ids_that_differ_by_leading_zeros_get_a_notice(clinic):
+    notices = clinic.read("image,grade,subject\na,Mild,0870\nb,Mild,870\n").remarks.notices
+    assert "the subjects 0870 also appear without their leading zeros" in notices[0]
 
 
 def test_parquet_reads_the_same(clinic):
@@ -123,7 +132,11 @@ def test_columns_are_mapped_and_further_ones_are_kept(clinic):
         ((1, 3), {"first_grade": 1}, [0, 2], None),
         ((0, 2), {}, [0, 2], "0 is Mild"),
         ((2, 4), {}, [1, 3], "1 is Mild"),
-        ((1, 3), {"scale": "pillsbury"}, [0, 2], "1 is Grade 1"),
+        ((1, "III"), {"scale": "pillsbury"}, [0, 2], None),
+        (("Grade 0", "Grade 1"), {"scale": "pillsbury", "first_grade": 0}, [0, 1], None),
+        ((0, "I", "III"), {}, [0, 1, 3], "0 is Mild"),
+        (("I", "III"), {}, [0, 2], "1 is Mild"),
+        (("I", "III"), {"scale": "iga"}, [1, 3], "0 is Clear"),
         ((1, 3), {"scale": "iga"}, [1, 3], "0 is Clear"),
         ((3.0, 1), {"scale": "own", "scales": {"own": {"grades": [1, 2, 3]}}}, [2, 0], None),
         (
@@ -184,6 +197,9 @@ def test_a_folder_for_each_grade_needs_no_table(tmp_path, parent):
     assert sorted(grades(checked)) == [0, 3]
     assert checked.unlisted == ["logo.png"]
     assert len(clinic.source(table=None).folds) == (1 if parent else 5)
+    if parent:
+        save_photo(tmp_path / "photos/Severe/1.jpg", noise(0))
+        assert "none of them holds Severe/1.jpg" in clinic.problems(file=None)[0]
     (tmp_path / f"photos/{parent}mild").rename(tmp_path / f"photos/{parent}mlid")
     assert "folder mlid: the grade `mlid` is not one of" in clinic.problems(file=None)[0]
 
@@ -203,6 +219,7 @@ def test_a_folder_for_each_grade_needs_no_table(tmp_path, parent):
         (CLEAN.replace("0870", '"0870'), "row 2: a quotation mark is never closed"),
         (CLEAN.replace("b.jpg", "É.JPG"), "row 3: é.jpg is already listed at labels.csv, row 2"),
         (CLEAN.replace("b.jpg", "gone.jpg"), "row 3: there is no photo `gone.jpg`"),
+        (CLEAN.replace("b.jpg", "b.heic"), "row 3: there is no photo `b.heic`. Is it b.jpg?"),
         (CLEAN.replace("count", "grade"), "has two columns named `grade`"),
         ("image,grade\n", "has no rows"),
         ("", "is empty"),

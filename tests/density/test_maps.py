@@ -1,4 +1,3 @@
-import numpy as np
 import pytest
 import torch
 
@@ -57,4 +56,3 @@ def test_views_and_encoders_are_averaged_in_the_plain_photos_frame():
     found = evidence_of([fine, coarse], [[first_channel]] * 2)
     assert found.lesions[2, 1] == pytest.approx(4 / 2)
     assert found.lesions[5:, 5:].sum() == pytest.approx(2 / 2)
-    np.testing.assert_allclose(found.appearance, [(4 + 36) / 8, (2 + 30) / 8, 2, 0])

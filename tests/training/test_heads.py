@@ -98,5 +98,5 @@ def test_the_count_rule_counts_boxes_from_the_threshold_up(tmp_path):
     assert [(r["count"], r["grade"]) for r in predictions(tmp_path)] == [(6, 1), (5, 0), (0, 0)]
 
     write_boxes(tmp_path / "boxes", {"rater": {"a": [], "b": []}}, "rater")
-    with pytest.raises(UserError, match=r"there is no box file for c\."):
+    with pytest.raises(UserError, match=r"there are none for c\."):
         run_count_rule(job, tmp_path / "splits", tmp_path / "boxes", tmp_path / "out")

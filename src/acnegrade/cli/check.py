@@ -13,7 +13,7 @@ from acnegrade.progress import Progress
 if TYPE_CHECKING:
     from acnegrade.workflow.sources import Source
 
-COHORT = "cohort"
+COHORT = "checked"
 
 
 def check(
@@ -30,6 +30,7 @@ def check(
     column: Annotated[
         list[str] | None, Option(help="Your name for a column, as in subject='Patient ID'.")
     ] = None,
+    sheet: Annotated[str | None, Option(help="The worksheet of an xlsx file.")] = None,
     boxes: Annotated[Path | None, Option(help="A folder or file of boxes.")] = None,
     configfile: ConfigFiles = None,
     show: Annotated[bool, Option("--print", help="Write the table as understood, as CSV.")] = False,
@@ -45,6 +46,7 @@ def check(
     from acnegrade.store.exports import csv_text
 
     given = {"table": table, "scale": scale, "first_grade": first_grade, "boxes": boxes}
+    given["sheet"] = sheet
     if photos is None and (not configfile or column or any(v is not None for v in given.values())):
         raise BadParameter("name the folder of photos.", param_hint="--photos")
     settings = with_shipped(configfile or ())
@@ -66,6 +68,9 @@ def check(
         }
         for kind, texts in lines.items():
             out.writelines(f"{kind}: {text}\n" for text in texts)
+        for name, rater in checked.raters.items():
+            lesions = sum(map(len, rater.by_photo.values()))
+            print(f"Boxes by {name}: {lesions}, on {len(rater.by_photo)} photos.", file=out)
         count = len(remarks.problems)
         verdict = f"{count or 'no'} problem{'' if count == 1 else 's'}"
         print(f"{job.table or job.folder}: {checked.listed} photos listed, {verdict}.", file=out)
@@ -76,10 +81,16 @@ def check(
 def _with_one_cohort(
     settings: dict[str, Any], given: dict[str, Any], columns: list[str]
 ) -> dict[str, Any]:
-    from acnegrade.config.keys import merge
+    from acnegrade.config.keys import known_name, merge, nearest
+    from acnegrade.config.schema import COLUMNS
 
-    if wrong := [pair for pair in columns if "=" not in pair]:
-        raise BadParameter(f"write `{wrong[0]}` as in image=NAME.", param_hint="--column")
+    for pair in columns:
+        if "=" not in pair or known_name(pair.partition("=")[0], COLUMNS) not in COLUMNS:
+            advice = f"write `{pair}` as KEY=NAME, where KEY is one of {', '.join(COLUMNS)}."
+            raise BadParameter(advice, param_hint="--column")
+    scales = settings["scales"]
+    if given["scale"] and known_name(given["scale"], scales) not in scales:
+        raise BadParameter(f"no such scale {nearest(given['scale'], scales)}", param_hint="--scale")
     cohort = {key: value for key, value in given.items() if value is not None}
     cohort["columns"] = dict(pair.split("=", 1) for pair in columns)
     changes = {"cohorts": {COHORT: cohort}, "defaults": {"model": {"cohort": COHORT}}}

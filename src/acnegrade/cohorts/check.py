@@ -1,7 +1,8 @@
 """Reads all of a cohort's own files, and gathers every problem on the way."""
 
+import os
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from acnegrade.cohorts.acne04_layout import read_acne04_listings
 from acnegrade.cohorts.folder_layout import read_folder_listings
@@ -12,6 +13,7 @@ from acnegrade.cohorts.scan import Scan
 from acnegrade.cohorts.table_layout import read_table_listings
 from acnegrade.config.jobs import LabelsJob
 from acnegrade.errors import UserError, some
+from acnegrade.sheets.text import plain
 
 
 @dataclass
@@ -75,9 +77,16 @@ def _match(listings: list[Listing], photos: Scan, job: LabelsJob, checked: Check
         remarks.problems.append(
             f"{job.table}: none of its photos is in {job.folder}: {some(checked.absent)}."
         )
-    elif not job.allow_missing_photos:
+    elif absent and not job.allow_missing_photos:
+        by_stem: dict[str, list[str]] = {}
+        for photo in photos.photos.keys() - seen.keys():
+            by_stem.setdefault(plain(PureWindowsPath(photo).stem), []).append(photo)
         for listing in absent:
             problem = f"{listing.where}: there is no photo `{listing.name}`."
+            if others := by_stem.get(plain(PureWindowsPath(listing.name).stem)):
+                problem += f" Is it {some(others, most=3)}?"
+            elif os.path.isfile(job.folder / listing.name):  # noqa: PTH113 (takes any name)
+                problem += " The file is there, but is of a kind that is not read."
             remarks.refuse(problem, "allow_missing_photos", skip=False)
     checked.unlisted = [photo for photo in photos.names if photo not in seen]
     if checked.unlisted:
@@ -100,7 +109,10 @@ def _complete(job: LabelsJob, has_grades: bool, checked: Checked) -> None:
     }
     if not has_grades:
         if not job.scale.count_limits or all(row.count is None for row in listings.values()):
-            remarks.notices.append(f"{job.table}: has no grades, so no model can be trained on it.")
+            remarks.notices.append(
+                f"{job.table}: has no column `grade`, so no model can be trained on it. If yours "
+                "has another name, say so: `columns: {grade: NAME}` (--column grade=NAME)."
+            )
             checked.listings = listings
             return
         remarks.notices.append(f"{job.table}: has no grades, so they follow from the counts.")

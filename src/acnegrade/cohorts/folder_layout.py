@@ -7,7 +7,7 @@ from acnegrade.cohorts.grades import GradeReader
 from acnegrade.cohorts.listing import Listing, Remarks
 from acnegrade.config.jobs import LabelsJob
 from acnegrade.config.schema import SPLIT_NAMES
-from acnegrade.errors import UserError
+from acnegrade.errors import UserError, some
 from acnegrade.sheets.text import plain
 
 
@@ -25,6 +25,11 @@ def read_folder_listings(job: LabelsJob, photos: Iterable[str], remarks: Remarks
         except ValueError as error:
             problem = f"{job.folder}, folder {folder}: {error}"
             remarks.refuse(problem, "skip_bad_photos", job.skip_bad_photos)
+    outside = [photo for photo, (split, folder) in places.items() if folder in grades and not split]
+    if outside and job.splits != "drawn" and any(split for split, _ in places.values()):
+        remarks.problems.append(
+            f"{job.folder}: has folders for the splits, but none of them holds {some(outside)}."
+        )
     return [
         Listing(
             name=photo,

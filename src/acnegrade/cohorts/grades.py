@@ -1,4 +1,4 @@
-"""Grades as people write them: a scale's names, numbers from 0 or 1, or Roman numerals."""
+"""Grades as people write them: a scale's names, or numbers from 0 or 1, Arabic or Roman."""
 
 import re
 from collections.abc import Iterable
@@ -12,54 +12,61 @@ ROMAN = ("i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix", "x")
 
 
 class GradeReader:
-    """Reads the grades of one file. It sees them all first, to learn how they are numbered."""
+    """Reads the grades of one file. It sees them all first, so that one numbering holds for all."""
 
     def __init__(
         self, scale: Scale, first: int | None, texts: Iterable[str], path: Path, remarks: Remarks
     ) -> None:
         self._scale = scale
-        self._names = [spelled(name) for name in scale.grades]
-        numbers = {self._number(text) for text in set(texts) if self._named(text) is None} - {None}
-        self._first = scale.first_number if first is None else first
-        lowest, size = scale.grades[0], len(scale.grades)
-        if self._first is None and (0 in numbers) != (size in numbers):
-            self._first = 0 if 0 in numbers else 1
-        if numbers and self._first is None:
+        own = [_number(name) for name in scale.grades]
+        self._named = {
+            spelled(name): grade for grade, name in enumerate(scale.grades) if own[grade] is None
+        }
+        written = [text for text in set(texts) if _number(text) is not None]
+        if first is None and any(number is not None for number in own):
+            self._numbers: list[int | None] = own  # the scale's names are numbers themselves
+            return
+        start = next((n for n in (first, scale.first_number) if n is not None), None)
+        start = _only_start(written, len(own)) if start is None else start
+        self._numbers = [] if start is None else list(range(start, start + len(own)))
+        if written and start is None:
             remarks.problems.append(
-                f"{path}: its grades are numbers, and {lowest} could be 0 or 1. Set the cohort's "
-                "`first_grade` (--first-grade) to the number that means it."
+                f"{path}: its grades are numbers, and {scale.grades[0]} could be 0 or 1. Set the "
+                "cohort's `first_grade` (--first-grade) to the number that means it."
             )
-        elif numbers and self._first is not None and first is None:
-            key = ", ".join(f"{n} is {name}" for n, name in enumerate(scale.grades, self._first))
+        elif written and first is None:
+            key = ", ".join(map("{} is {}".format, self._numbers, scale.grades))
             remarks.notices.append(f"{path}: read its numbered grades so that {key}.")
 
     def is_given(self, text: str) -> bool:
-        return is_given(text) or self._named(text) is not None
+        return is_given(text) or spelled(text) in self._named
 
     def read(self, text: str) -> int | None:
         """The grade, from 0. None if there is none, or if the numbering is in doubt."""
-        if (named := self._named(text)) is not None or not is_given(text):
-            return named
-        number = self._number(text)
+        if spelled(text) in self._named or not is_given(text):
+            return self._named.get(spelled(text))
+        number = _number(text)
         if number is None:
             raise ValueError(f"the grade `{text}` is not one of {', '.join(self._scale.grades)}.")
-        low = self._first or 0
-        high = (1 if self._first is None else low) + len(self._names) - 1
-        if not low <= number <= high:
-            raise ValueError(f"the grade {text} is outside {low} to {high}.")
-        return None if self._first is None else number - low
-
-    def _named(self, text: str) -> int | None:
-        number = whole_number(text)
-        name = spelled(text) if number is None else str(number)
-        for names, word in [(self._names, name), (ROMAN[: len(self._names)], _bare(name))]:
-            if word in names and (names is self._names or self._scale.first_number != 0):
-                return names.index(word)
+        if number in self._numbers:
+            return self._numbers.index(number)
+        possible = [n for n in self._numbers if n is not None] or range(len(self._scale.grades) + 1)
+        if number not in possible:
+            raise ValueError(f"the grade {text} is outside {possible[0]} to {possible[-1]}.")
         return None
 
-    def _number(self, text: str) -> int | None:
-        return whole_number(_bare(spelled(text)))
+
+def _only_start(written: list[str], size: int) -> int | None:
+    """The first grade's number, where only one fits."""
+    numbers = set(map(_number, written))
+    from_one = size in numbers or (0 not in numbers and any(_bare(t) in ROMAN for t in written))
+    return None if (0 in numbers) == from_one else int(from_one)
 
 
-def _bare(name: str) -> str:
-    return re.sub(r"^(grade|level) ?", "", name)
+def _number(text: str) -> int | None:
+    bare = _bare(text)
+    return ROMAN.index(bare) + 1 if bare in ROMAN else whole_number(bare)
+
+
+def _bare(text: str) -> str:
+    return re.sub(r"^(grade|level) ?", "", spelled(text))

@@ -88,7 +88,9 @@ def decode(data: bytes, path: Path) -> Pixels:
 def _to_srgb(image: Image.Image) -> Image.Image:
     profile = image.info.get("icc_profile")
     if image.mode.startswith("I"):  # 16-bit grey, which convert() would clip to white
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+        deep = np.asarray(image)
+        unused = 4 if deep.max() < 2**12 else 0  # scientific cameras fill only 12 of the bits
+        image = Image.fromarray((deep >> (8 - unused)).astype(np.uint8))
     if image.mode == "F":  # floating-point grey, which runs to 1 or to 255
         levels = np.nan_to_num(np.asarray(image))
         levels = levels * 255 if levels.max() <= 1 else levels

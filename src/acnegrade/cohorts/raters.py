@@ -52,7 +52,7 @@ def _read_rater(
     if not annotations and len(remarks.problems) == told:
         raise UserError(
             f"{source}: holds no boxes for any of the {'crops' if crops else 'photos'}. Expected "
-            "VOC, YOLO or LabelMe files named after them, a COCO file, or a table."
+            "VOC, YOLO or LabelMe files named after them, or the path of a COCO file or a table."
         )
     result = RaterBoxes()
     for image, annotation in annotations.items():
@@ -89,7 +89,7 @@ def _check_types(job: LabelsJob, written: set[str], remarks: Remarks) -> None:
             f"No box has the type {some(unknown)}, which `lesion_types` lists. {there}"
         )
     if unknown := [name for name in job.rename_types if spelled(name) not in present]:
-        remarks.notices.append(
+        remarks.problems.append(
             f"No box has the type {some(unknown)}, which `rename_types` lists. {there}"
         )
     if job.lesion_types is None and not job.rename_types and len(present) > 1:

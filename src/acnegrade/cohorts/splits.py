@@ -94,7 +94,7 @@ def _drawn(
             f"The cohort `{job.cohort}` names its own splits. Set its `splits: given` to use them, "
             "or `splits: drawn` for cross-validation."
         )
-    placed = read_places(file, list(labels), job.fold_count)
+    placed, strays = read_places(file, list(labels), job.fold_count)
     raise_all([_torn(file, g, placed, links) for g in groups if len(_places(g, placed)) > 1])
     grades = {photo: row["grade"] for photo, row in labels.items()}
     places = draw_folds(groups, grades, placed, job.fold_count, job.validation_share, job.seed)
@@ -110,6 +110,10 @@ def _drawn(
             )
     if new := {photo: place for photo, place in places.items() if photo not in placed}:
         add_places(file, new)
+    if placed:
+        print(f"{file}: kept the places of {len(placed)} photos, and added {len(new)}.")
+    if strays:
+        print(f"{file}: lists photos that are not in the cohort: {some(strays)}.")
     return folds
 
 
@@ -134,7 +138,7 @@ def _torn(
         if link.first in group and placed.get(link.first, 0) != placed.get(link.second, 1)
     )
     new = [photo for photo in group if photo not in placed]
-    cause = f"the new {some(new)} links them" if new else "they belong together"
+    cause = f"they are linked by {some(new)}, which is new" if new else "they belong together"
     return (
         f"{file}: has {sides}, but {cause}: {some(list(ties), most=6)}. "
         "Give them one place in that file, or leave a linking photo out of the cohort."

@@ -1,7 +1,7 @@
 """The file in which drawn splits are kept. Users may edit it, and new photos are added to it."""
 
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Iterable, Mapping
+from pathlib import Path, PureWindowsPath
 
 from acnegrade.cohorts.folds import Place
 from acnegrade.cohorts.names import PhotoNames
@@ -17,14 +17,16 @@ ANSWERS = {
 }
 
 
-def read_places(path: Path, photos: list[str], fold_count: int) -> dict[str, Place]:
-    """The places of those photos that the file lists."""
+def read_places(
+    path: Path, photos: list[str], fold_count: int
+) -> tuple[dict[str, Place], list[str]]:
+    """The places of those photos that the file lists, and the names in it that match no photo."""
     if not path.exists():
-        return {}
+        return {}, []
     sheet, names = read_sheet(path, HEADER, expected=photos), PhotoNames(photos)
     for column in HEADER:
         sheet.require(column)
-    places, problems = {}, []
+    places, strays, problems = {}, {}, []
     for row in sheet.rows:
         photo = names.find(row["image"], row.where)
         fold, validation = whole_number(row["test_fold"]), ANSWERS.get(plain(row["validation"]))
@@ -34,10 +36,24 @@ def read_places(path: Path, photos: list[str], fold_count: int) -> dict[str, Pla
             problems.append(f"{row.where}: `validation` is yes or no.")
         elif photo in places:
             problems.append(f"{row.where}: {photo} is listed twice.")
-        elif photo is not None:
+        elif photo is None:
+            strays[row["image"]] = Place(fold, validation)
+        else:
             places[photo] = Place(fold, validation)
     raise_all(problems)
-    return places
+    # A photo that moved to another grade's folder keeps its place.
+    new = _by_file_name(photo for photo in photos if photo not in places)
+    for name, old in _by_file_name(strays).items():
+        if len(old) == len(new.get(name, [])) == 1:
+            places[new[name][0]] = strays.pop(old[0])
+    return places, list(strays)
+
+
+def _by_file_name(photos: Iterable[str]) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for photo in photos:
+        found.setdefault(plain(PureWindowsPath(photo).name), []).append(photo)
+    return found
 
 
 def add_places(path: Path, new: Mapping[str, Place]) -> None:

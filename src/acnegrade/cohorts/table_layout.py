@@ -6,15 +6,18 @@ from statistics import median_high
 
 from acnegrade.cohorts.grades import GradeReader
 from acnegrade.cohorts.listing import Listing, Remarks
+from acnegrade.cohorts.names import PhotoNames
 from acnegrade.config.jobs import LabelsJob
 from acnegrade.config.schema import COLUMNS, MEDIAN, SPLIT_NAMES
 from acnegrade.errors import UserError, some
 from acnegrade.sheets.sheet import Row, Sheet, read_sheet
 from acnegrade.sheets.text import identifier, is_given, plain, spelled, whole_number
 
+TOTALS = ("total", "totals", "grand total", "sum", "mean", "average", "median")
+
 
 def read_table_listings(
-    job: LabelsJob, photos: Iterable[str], remarks: Remarks
+    job: LabelsJob, photos: list[str], remarks: Remarks
 ) -> tuple[list[Listing], bool]:
     """The rows, and whether the table has grades in any column."""
     assert job.table is not None
@@ -28,8 +31,9 @@ def read_table_listings(
     sheet = read_sheet(job.table, known, job.sheet, [*photos, *job.scale.grades])
     _check_header(sheet, job, columns, declared, remarks)
 
+    rows = _without_totals(sheet.rows, columns["image"], photos, remarks)
     graded = [name for name in (columns["grade"], *raters.values()) if name in sheet]
-    texts = (row[name] for row in sheet.rows for name in graded)
+    texts = (row[name] for row in rows for name in graded)
     grades = GradeReader(job.scale, job.first_grade, texts, job.table, remarks)
     further = [name for key, name in sheet.columns.items() if key not in map(spelled, known)]
     if further:
@@ -37,7 +41,7 @@ def read_table_listings(
     has_splits = columns["split"] in sheet and job.splits != "drawn"
     spellings: dict[str, str] = {}
     listings = []
-    for row in sheet.rows:
+    for row in rows:
         faults = _faults(row, columns, has_splits)
         found: dict[str, int | None] = {}
         for name in graded:
@@ -52,15 +56,44 @@ def read_table_listings(
             r: grade for r, name in raters.items() if (grade := found.get(name)) is not None
         }
         unread = any(found.get(name) is None and grades.is_given(row[name]) for name in graded)
+        grade = _reference(job.reference, found.get(columns["grade"]), raters, by_rater)
+        if grade is None and len(set(by_rater.values())) > 1 and not unread:
+            remarks.notices.append(f"{row.where}: the raters differ, and the reference is empty.")
         listing = replace(
             _listing(row, columns, has_splits, spellings),
-            grade=_reference(job.reference, found.get(columns["grade"]), raters, by_rater),
+            grade=grade,
             rater_grades=by_rater,
             columns={name: row[name] for name in further},
             faulty=bool(faults) or unread,
         )
         listings.append(listing)
+    _check_subjects(listings, sheet, columns["subject"], remarks)
     return listings, bool(graded)
+
+
+def _without_totals(rows: list[Row], image: str, photos: list[str], remarks: Remarks) -> list[Row]:
+    """A spreadsheet often ends in rows that sum it up."""
+    names, end = PhotoNames(photos), len(rows)
+    for row in reversed(rows[1:]):
+        label = row[image] or next(filter(None, row.cells.values()), "")
+        if plain(label).rstrip(":") not in TOTALS or names.find(label, row.where):
+            break
+        remarks.notices.append(f"{row.where}: taken for a summary, not a photo.")
+        end -= 1
+    return rows[:end]
+
+
+def _check_subjects(listings: list[Listing], sheet: Sheet, column: str, remarks: Remarks) -> None:
+    subjects = {listing.subject for listing in listings if listing.subject}
+    if column in sheet and not subjects:
+        remarks.notices.append(f"{sheet.path}: the column `{column}` is empty.")
+    if padded := sorted(
+        name for name in subjects if name[0] == "0" and name.lstrip("0") in subjects
+    ):
+        remarks.notices.append(
+            f"{sheet.path}: the subjects {some(padded)} also appear without their leading zeros, "
+            "and count as other people there."
+        )
 
 
 def _check_header(
@@ -82,8 +115,9 @@ def _check_header(
         raise UserError(f"{sheet.path}: has no rows under its header.")
     if sheet.passed_over:
         remarks.notices.append(
-            f"{sheet.path}: did not read the sheets {some(sheet.passed_over)}. "
-            "The cohort's `sheet` picks one."
+            f"{sheet.path}: read {sheet.title}, and did not read the sheets "
+            f"{some(sheet.passed_over)}. "
+            "The cohort's `sheet` (--sheet) picks one."
         )
 
 

@@ -168,7 +168,6 @@ class CountRuleJob(ModelJob):
 
 class OrdinalJob(ModelJob):
     thresholds: str
-    appearance: bool
     prior_smoothing: float
 
 

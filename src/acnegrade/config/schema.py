@@ -299,7 +299,6 @@ class Model(Settings):
     patch_encoder: Name
     prior_smoothing: ProperShare
     thresholds: Annotated[Literal["auto", "fixed", "refitted"], AnyCase]
-    appearance: bool
     seeds: Seeds
     global_head: GlobalHeadSettings
     fusion: FusionSettings

@@ -15,24 +15,21 @@ from acnegrade.models.density import DensityHead
 class Evidence(NamedTuple):
     lesions: Map  # (cells, cells), on the first encoder's grid
     log_size: Map  # (cells, cells, 2)
-    appearance: Map  # the tokens' mean, weighted by the density: what its lesions look like
 
 
 @torch.no_grad()
 def evidence_of(views: Sequence[Tensor], heads: Sequence[Sequence[DensityHead]]) -> Evidence:
     """The mean over encoders, heads and views. Both sequences have an item for each encoder."""
     cells = views[0].shape[1]
-    lesions, log_sizes, appearances = [], [], []
+    lesions, log_sizes = [], []
     for grids, its_heads in zip(views, heads, strict=True):
         tokens = grids.float()
         found = [head(tokens, tokens.mean((1, 2))) for head in its_heads]
         density, log_size = (torch.stack(part).mean(0) for part in zip(*found, strict=True))
-        appearances.append(density.flatten() @ tokens.flatten(0, 2) / density.sum().clamp(min=1e-9))
         moved = _on_grid(density[..., None], cells)[..., 0]
         lesions.append(moved * density.sum() / len(density) / moved.sum().clamp(min=1e-9))
         log_sizes.append(_on_grid(log_size, cells) + math.log(cells / grids.shape[1]))
-    parts = torch.stack(lesions).mean(0), torch.stack(log_sizes).mean(0), torch.cat(appearances)
-    return Evidence(*(part.cpu().numpy() for part in parts))
+    return Evidence(*(torch.stack(part).mean(0).cpu().numpy() for part in (lesions, log_sizes)))
 
 
 def _on_grid(maps: Tensor, cells: int) -> Tensor:

@@ -87,7 +87,6 @@ def run_density(
             yield {
                 "density": found.lesions,
                 "count": np.asarray(found.lesions.sum(), np.float32),
-                "appearance": found.appearance.astype(np.float16),
                 "inner_fold": np.asarray(fold, np.int32),
             }
 

@@ -66,7 +66,9 @@ def _refusals(fit: Record, limits: Registration) -> Iterator[str]:
     if fit["median_error"] > limits.max_error:
         yield f"the median error is {fit['median_error']:.1f} pixels, over {limits.max_error:g}"
     if not limits.scale[0] <= fit["scale"] <= limits.scale[1]:
-        yield "the scale is {:.2f}, outside {:g} to {:g}".format(fit["scale"], *limits.scale)
+        yield "the scale is {:.2f}, outside the setting `registration.scale`, {:g} to {:g}".format(
+            fit["scale"], *limits.scale
+        )
     if abs(fit["rotation"]) > limits.max_rotation:
         yield f"the rotation is {fit['rotation']:.0f} degrees, over {limits.max_rotation:g}"
     if fit["agreement"] < limits.min_agreement:

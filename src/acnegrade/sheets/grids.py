@@ -68,7 +68,7 @@ def _worksheets(data: io.BytesIO, most_rows: int | None) -> list[tuple[str | Non
     # The quick, read-only way does not know of merged cells.
     book = openpyxl.load_workbook(data, data_only=True, read_only=most_rows is not None)
     grids: list[tuple[str | None, Grid]] = []
-    for sheet in book.worksheets:
+    for sheet in sorted(book.worksheets, key=lambda sheet: sheet.sheet_state != "visible"):
         rows = [[_shown(cell) for cell in row] for row in islice(sheet.iter_rows(), most_rows)]
         for merged in getattr(sheet, "merged_cells", ()):
             # A subject or a grade is often written once, down the rows of its photos.

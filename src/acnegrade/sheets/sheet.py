@@ -26,6 +26,7 @@ class Row:
 @dataclass(frozen=True)
 class Sheet:
     path: Path
+    title: str | None  # of its worksheet
     columns: dict[str, str]  # spelled name -> as written
     rows: list[Row]
     passed_over: list[str]  # other worksheets that hold such a table
@@ -81,6 +82,7 @@ def read_sheet(
     others = {grids[-other][0] for score, _, other, _ in candidates if score == named}
     return Sheet(
         path,
+        title,
         {name: cell for name, cell in zip(names, header, strict=True) if name},
         rows,
         sorted(other for other in others if other and other != title),

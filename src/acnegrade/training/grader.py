@@ -1,10 +1,9 @@
-"""The ordinal grader: from a density detector's evidence to a grade and a count.
+"""The ordinal grader: from a density detector's soft count to a grade and a count.
 
 Every choice is made by cross-validation over the detector's own inner folds.
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,107 +12,81 @@ from numpy.typing import NDArray
 from scipy.ndimage import median_filter
 
 from acnegrade.config.jobs import OrdinalJob
-from acnegrade.models.ordinal import LOOSE, Floats, Ordinal, fit_ordinal
+from acnegrade.models.ordinal import Floats, Ordinal, fit_ordinal
 from acnegrade.store.records import Record
-
-APPEARANCE_PENALTIES = (3000.0, 1000.0, 300.0)  # for each 384 features
 
 Integers = NDArray[np.int64]
 
 
-class Evidence(NamedTuple):
-    count: Floats  # (photos,): the density's sum
-    appearance: Floats  # (photos, channels)
-
-    def of(self, rows: NDArray[Any]) -> "Evidence":
-        return Evidence(self.count[rows], self.appearance[rows])
-
-    def features(self, with_appearance: bool) -> Floats:
-        return np.column_stack([np.log1p(self.count), *([self.appearance] * with_appearance)])
-
-
 class Known(NamedTuple):
-    evidence: Evidence
+    """Each is (photos,)."""
+
+    soft_count: Floats  # the density's sum, from a head that did not see the photo
     grade: Integers
-    count: Floats  # NaN where it is unknown
+    count: Floats  # the rater's; NaN where it is unknown
 
     def of(self, rows: NDArray[Any]) -> "Known":
-        return Known(self.evidence.of(rows), self.grade[rows], self.count[rows])
+        return Known(self.soft_count[rows], self.grade[rows], self.count[rows])
 
 
 class Candidate(NamedTuple):
-    thresholds: str  # fixed or refitted
-    penalty: float | None = None  # on the appearance; None leaves it out
-    refit_counts: bool = False
+    refit_thresholds: bool
+    refit_counts: bool
 
 
 @dataclass(frozen=True)
 class Grader:
     job: OrdinalJob
-    ordinal: Ordinal | None = None  # None: the scale's own thresholds
-    curve: tuple[Floats, Floats] | None = None  # scores, and the typical count at each
+    ordinal: Ordinal | None  # on log(1 + soft count); None: the scale's own thresholds
+    curve: tuple[Floats, Floats] | None  # soft counts, and the rater's typical count at each
 
     @classmethod
     def fit(cls, job: OrdinalJob, candidate: Candidate, known: Known) -> "Grader":
-        if candidate.thresholds == "fixed":
-            return cls(job)
-        features = known.evidence.features(candidate.penalty is not None)
-        channels = features.shape[1] - 1
-        penalties = np.array([LOOSE, *[(candidate.penalty or 0) * channels / 384] * channels])
-        ordinal = fit_ordinal(features, known.grade, len(job.scale.grades), penalties)
-        counted = np.isfinite(known.count)
-        if not candidate.refit_counts or not counted.any():
-            return cls(job, ordinal)
-        return cls(job, ordinal, _typical(ordinal.score(features)[counted], known.count[counted]))
+        ordinal = curve = None
+        if candidate.refit_thresholds:
+            ordinal = fit_ordinal(_features(known.soft_count), known.grade, len(job.scale.grades))
+        if candidate.refit_counts and (counted := np.isfinite(known.count)).any():
+            curve = _typical(known.soft_count[counted], known.count[counted])
+        return cls(job, ordinal, curve)
 
-    def grade(self, evidence: Evidence) -> tuple[Floats, Integers]:
+    def grade(self, soft_counts: Floats) -> tuple[Floats, Integers]:
         """Each photo's probabilities, and its count."""
-        counts = evidence.count.round().astype(np.int64)
-        if self.ordinal is None:
-            priors = [self.job.scale.prior(count, self.job.prior_smoothing) for count in counts]
-            return np.array(priors), counts
-        features = evidence.features(len(self.ordinal.weights) > 1)
-        if self.curve is not None:
-            counts = np.interp(self.ordinal.score(features), *self.curve).round().astype(np.int64)
-        return self.ordinal.probabilities(features), counts
+        typical = soft_counts if self.curve is None else np.interp(soft_counts, *self.curve)
+        counts = np.rint(typical).astype(np.int64)
+        if self.ordinal is not None:
+            return self.ordinal.probabilities(_features(soft_counts)), counts
+        return np.array([self.job.scale.prior(n, self.job.prior_smoothing) for n in counts]), counts
 
     def record(self) -> Record:
         parts = {**vars(self.ordinal)} if self.ordinal else {}
-        parts |= dict(zip(("scores", "counts"), self.curve or (), strict=False))
+        parts |= dict(zip(("soft_counts", "counts"), self.curve or (), strict=False))
         return {name: values.tolist() for name, values in parts.items()}
 
 
-def _typical(scores: Floats, counts: Floats) -> tuple[Floats, Floats]:
+def _features(soft_counts: Floats) -> Floats:
+    return np.log1p(soft_counts)[:, None]
+
+
+def _typical(soft_counts: Floats, counts: Floats) -> tuple[Floats, Floats]:
     """The running median of the counts, which has the least absolute error where raters' counts
     bunch. It is kept as at most 101 rising points."""
-    order = np.argsort(scores, kind="stable")
+    order = np.argsort(soft_counts, kind="stable")
     medians = np.sort(median_filter(counts[order], 2 * math.isqrt(len(order)) + 1, mode="nearest"))
     kept = np.unique(np.linspace(0, len(order) - 1, 101).round().astype(int))
-    return scores[order][kept], medians[kept]
+    return soft_counts[order][kept], medians[kept]
 
 
 def choose(job: OrdinalJob, known: Known, folds: Integers) -> tuple[Candidate, list[Record]]:
-    """The winner, and every candidate's cross-validated scores. Ties go to the simpler one."""
-    scores: dict[Candidate, Record] = {}
-
-    def best(candidates: list[Candidate], loss: Callable[[Record], float]) -> Candidate:
-        for candidate in candidates:
-            if candidate not in scores:
-                scores[candidate] = _scores(*cross_validated(job, candidate, known, folds), known)
-        return min(candidates, key=lambda candidate: loss(scores[candidate]))
-
-    finalists = (
-        [Candidate("fixed")] if job.scale.count_limits and job.thresholds != "refitted" else []
-    )
+    """The winner, by accuracy and then by count error, and every candidate's cross-validated
+    scores. Ties go to the simpler one."""
+    candidates = []
+    if job.scale.count_limits and job.thresholds != "refitted":
+        candidates += [Candidate(False, False)]
     if job.thresholds != "fixed":
-        penalties = [None, *(APPEARANCE_PENALTIES if job.appearance else ())]
-        refitted = best([Candidate("refitted", p) for p in penalties], lambda s: s["nll"])
-        both = [refitted, refitted._replace(refit_counts=True)]
-        finalists.append(best(both, lambda s: s["count_mae"] or 0))
-    winner = best(finalists, lambda s: -s["accuracy"])
-    return winner, [
-        {**c._asdict(), **values, "chosen": c == winner} for c, values in scores.items()
-    ]
+        candidates += [Candidate(True, False), Candidate(True, True)]
+    scores = {c: _scores(*cross_validated(job, c, known, folds), known) for c in candidates}
+    winner = min(scores, key=lambda c: (-scores[c]["accuracy"], scores[c]["count_mae"] or 0))
+    return winner, [{**c._asdict(), **each, "chosen": c == winner} for c, each in scores.items()]
 
 
 def cross_validated(
@@ -125,7 +98,7 @@ def cross_validated(
     for fold in np.unique(folds):
         held = folds == fold
         grader = Grader.fit(job, candidate, known.of(~held))
-        probabilities[held], counts[held] = grader.grade(known.evidence.of(held))
+        probabilities[held], counts[held] = grader.grade(known.soft_count[held])
     return probabilities, counts
 
 

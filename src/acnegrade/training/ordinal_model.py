@@ -1,4 +1,4 @@
-"""The ordinal stage: choose and fit the grader on out-of-fold evidence, and predict."""
+"""The ordinal stage: choose and fit the grader on out-of-fold counts, and predict."""
 
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from acnegrade.store.arrays import Arrays
 from acnegrade.store.records import write_record
 from acnegrade.store.tables import read_table, write_table
 from acnegrade.training.fold import Fold
-from acnegrade.training.grader import Evidence, Grader, Known, choose, cross_validated
+from acnegrade.training.grader import Grader, Known, choose, cross_validated
 from acnegrade.training.predictions import prediction_rows
 
 INNER_FOLDS = 4  # where the detector has none, because it learnt from other cohorts
@@ -22,12 +22,9 @@ def run_ordinal(
     fold, store = Fold.read(splits, job.fold), Arrays(density, "density")
     labels, tested = fold.labels(labels_table), fold.photos("test")
 
-    def evidence(photos: list[str]) -> Evidence:
-        return Evidence(*(store.many(name, photos).astype(float) for name in Evidence._fields))
-
     photos = list(labels)
     known = Known(
-        evidence(photos),
+        store.many("count", photos).astype(float),
         np.array([row["grade"] for row in labels.values()]),
         np.array([row["count"] for row in labels.values()], float),
     )
@@ -44,7 +41,11 @@ def run_ordinal(
     answers = dict(
         zip(photos, zip(*cross_validated(job, winner, known, folds), strict=True), strict=True)
     )
-    answers |= zip(tested, zip(*grader.grade(evidence(tested)), strict=True), strict=True)
+    answers |= zip(
+        tested,
+        zip(*grader.grade(store.many("count", tested).astype(float)), strict=True),
+        strict=True,
+    )
     probabilities = [answers[photo][0].tolist() for photo in fold.held_out]
     counts = [int(answers[photo][1]) for photo in fold.held_out]
     facts = {"photos": len(photos), "candidates": candidates, "fitted": grader.record()}

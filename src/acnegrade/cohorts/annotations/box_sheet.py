@@ -4,6 +4,7 @@ from functools import partial
 from pathlib import Path
 
 from acnegrade.cohorts.annotations.marks import Annotation, Corners
+from acnegrade.cohorts.listing import Remarks
 from acnegrade.errors import UserError
 from acnegrade.sheets.sheet import Row, read_sheet
 from acnegrade.sheets.text import identifier, is_given, number
@@ -19,7 +20,7 @@ CORNERS = (
 CORNER_AND_SIZE = (("x", "y", "width", "height"), ("x", "y", "w", "h"))
 
 
-def read_box_sheet(path: Path, expected: list[str]) -> list[Annotation]:
+def read_box_sheet(path: Path, expected: list[str], remarks: Remarks) -> list[Annotation]:
     forms = (*CORNERS, *CORNER_AND_SIZE)
     known = {*IMAGE, *LESION_TYPE, *(name for form in forms for name in form)}
     sheet = read_sheet(path, known, expected=expected)
@@ -36,7 +37,8 @@ def read_box_sheet(path: Path, expected: list[str]) -> list[Annotation]:
         name = identifier(row[image])
         if not name or row.overflows:
             cause = "has more cells than the header" if name else f"`{image}` is empty"
-            raise UserError(f"{row.where}: {cause}.")
+            remarks.problems.append(f"{row.where}: {cause}.")
+            continue
         annotation = images.setdefault(name, Annotation([name], row.where))
         if stated and annotation.size is None:
             width, height = (number(row[column] or 0, f"`{column}`") for column in stated)

@@ -3,8 +3,10 @@
 from acnegrade.cohorts.annotations.marks import Annotation
 from acnegrade.cohorts.listing import Remarks
 from acnegrade.config.schema import Reading
-from acnegrade.sheets.text import spelled
+from acnegrade.sheets.text import is_given, spelled
 from acnegrade.store.records import Record
+
+MIN_INSIDE = 0.05  # the share of a box that must lie on the image
 
 
 def placed(
@@ -42,9 +44,13 @@ def placed(
             "x1": min(x1 * across, width),
             "y1": min(y1 * down, height),
         }
+        wide, high = (x1 - x0) * across, (y1 - y0) * down
+        inside = box["x1"] - box["x0"], box["y1"] - box["y0"]
         if x1 <= x0 or y1 <= y0:
             refuse(f"{where}: the box has no area.")
-        elif box["x1"] <= box["x0"] or box["y1"] <= box["y0"]:
+        elif max(wide, high) < 1:
+            refuse(f"{where}: the box is under a pixel wide. Corners are in pixels, not 0 to 1.")
+        elif min(inside) <= 0 or inside[0] * inside[1] < MIN_INSIDE * wide * high:
             refuse(f"{where}: the box lies outside the image.")
         else:
             boxes.append({**box, "confidence": 1.0, "lesion_type": lesion_type})
@@ -55,6 +61,8 @@ def counted_as(written: str, reading: Reading) -> str | None:
     """A class's name after renaming, or None if it does not count as a lesion."""
     renames = {spelled(old): new for old, new in reading.rename_types.items()}
     name = renames.get(spelled(written), written)
+    if spelled(written) in renames and not is_given(name or ""):
+        return None
     if name is None or reading.lesion_types is None:
         return name
     return next((kept for kept in reading.lesion_types if spelled(kept) == spelled(name)), None)

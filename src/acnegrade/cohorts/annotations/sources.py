@@ -12,7 +12,7 @@ from acnegrade.cohorts.annotations.yolo import read_classes, read_yolo
 from acnegrade.cohorts.listing import Remarks
 from acnegrade.cohorts.names import PhotoNames
 from acnegrade.errors import UserError, some
-from acnegrade.files import BOX_SUFFIXES, class_file, find_files
+from acnegrade.files import BOX_SUFFIXES, CLASS_FILES, class_file, find_files
 
 
 def read_annotations(
@@ -36,7 +36,7 @@ def read_annotations(
                 "Of two formats in a folder, the cohort's `box_suffix` picks one."
             )
     if strays:
-        remarks.notices.append(f"{source}: boxes of images that are not there: {some(strays)}.")
+        remarks.notices.append(f"{source}: names that match no image: {some(strays)}.")
     return found
 
 
@@ -62,9 +62,9 @@ def _annotations(
                     raise UserError(f"{path}: is neither a COCO nor a LabelMe file.")
                 yield from annotations or ()
             elif alone and kind != ".xml":
-                yield from read_box_sheet(path, images)
+                yield from read_box_sheet(path, images, remarks)
             elif names.find(name, str(path)) is None:
-                if kind == ".xml":  # a text file that is named after no image may be anything
+                if path.name not in CLASS_FILES:
                     yield Annotation([name], str(path))
             elif kind == ".xml":
                 yield read_voc(path, name)
