@@ -13,7 +13,7 @@ device: auto          # auto: CUDA where there is one; cpu; cuda: fail without a
 run: null
 usual_run:
   demo: [global, count_rule, lens_grf, count_rule_oracle, lens_grf_oracle]
-  own: [global, count_rule, lens_grf]
+  own: [global, best, best_fixed]
 
 # Named entries. Each states what differs from `defaults` below, or, with `like: NAME`, from
 # another entry of its kind.
@@ -58,6 +58,11 @@ encoders:
     tile: 224
     layers: [8]
     lesion_pixels: 32
+  dense_wide:
+    like: dense
+    weights: facebook/dinov2-base@f9e44c814b77203eaa57a6bdbbd535f21ede1415
+    size: 448
+    lesion_pixels: 21
   sketch: {weights: *resnet18, size: 96}  # proposes near-duplicates
 
 detectors:
@@ -154,7 +159,6 @@ defaults:
     # For grids of tokens only:
     layers: null        # blocks of a ViT or stages of a CNN, from 1; null: the last
     tile: null          # encode in tiles of this side, which costs less; null: whole
-    mirror: false       # also encode the mirror image, to train on and to average with
     lesion_pixels: null # where a cohort has a `lesion_size`, `size` is chosen to give this one
 
   detector:
@@ -162,14 +166,14 @@ defaults:
     cohorts: null       # whose boxes it learns from; null: those of the model's cohort
     max_boxes: 300
     density:
-      encoders: [dense] # each gets heads of its own, and their maps are averaged
+      encoders: [dense, dense_wide]  # each gets its own heads, and their maps are averaged
       inner_folds: 4    # a head for each; 1: one head, and no cross-fitting
       width: 32
       epochs: 5
       min_steps: 600    # a small cohort gets more epochs
       batch: 4
       learning_rate: 0.003
-      weight_decay: 0.05
+      weight_decay: 1.0
       count_weight: 1.0
       seed: 0
       memory_gb: 5      # of tokens held in memory; the rest are read from disk

@@ -76,7 +76,7 @@ rule embed_lesions:
 
 
 rule embed_tokens:
-    """A grid of patch tokens for each photo, plain and mirrored."""
+    """A grid of patch tokens for each photo."""
     input:
         photos=study.path("photos"),
         weights=study.path("encoder_weights"),

@@ -22,20 +22,30 @@ TINY = {
     "study": "tiny",
     "device": "cpu",
     "data": "my data",
-    "run": ["global", "count_rule", "lens_grf", "lens_grf_oracle"],
+    "run": ["global", "count_rule", "lens_grf", "lens_grf_oracle", "best"],
     "cohorts": {"clinic": {"folder": "photos", "table": "labels.csv", "boxes": "boxes"}},
     "encoders": {
         "face": {"weights": "face.safetensors", "architecture": "test_vit", "size": 64},
         "patch": {"weights": "patch.safetensors", "architecture": "test_resnet", "size": 32},
+        "dense": {
+            "weights": "face.safetensors",
+            "architecture": "test_vit",
+            "size": 128,
+            "tile": 64,
+            "layers": [2],
+        },
         "sketch": {"weights": "patch.safetensors", "architecture": "test_resnet", "size": 32},
     },
     "detectors": {
+        "density": {
+            "density": {"encoders": ["dense"], "inner_folds": 2, "width": 4, "min_steps": 30}
+        },
         "yolo": {
             "image_size": 320,
             "confidence_floor": 0.001,
             "max_boxes": 40,
             "training": {"tile": 64, "epochs": 3, "batch": 8},
-        }
+        },
     },
     "audit": {"near_duplicates": False},
     "statistics": {"resamples": 200},
@@ -57,7 +67,7 @@ class Run:
     status: int
     output: str
     jobs: set  # the kinds of job that ran
-    computed: dict  # by stage: photos that it added to the cache; for `detector`, trainings
+    computed: dict  # by stage: photos that it added to the cache; for detectors, trainings
 
 
 class Project:
@@ -118,7 +128,7 @@ class Project:
         cache = self.folder / "results/cache"
         return {
             (path, path.stat().st_mtime_ns)
-            for suffix in ("zarr", "parquet", "pt")
+            for suffix in ("zarr", "parquet", "pt", "safetensors")
             for path in cache.glob(f"*/*/*/*.{suffix}")
         }
 

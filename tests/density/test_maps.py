@@ -1,3 +1,5 @@
+import math
+
 import pytest
 import torch
 
@@ -46,13 +48,13 @@ def test_every_parameter_gets_a_gradient_and_the_truth_has_the_least_loss():
     assert all(density_loss(true._replace(lesions=each), true, 1) > least for each in wrong)
 
 
-def test_views_and_encoders_are_averaged_in_the_plain_photos_frame():
-    def first_channel(tokens, _):
-        return Density(tokens[..., 0], torch.zeros(*tokens.shape[:3], 2))
+def test_encoders_and_heads_are_averaged_on_the_first_grid():
+    def head(factor):
+        return lambda tokens, _: Density(factor * tokens[..., 0], torch.zeros(*tokens.shape[:3], 2))
 
-    fine, coarse = torch.zeros(2, 8, 8, 2), torch.zeros(1, 4, 4, 2)
-    fine[0, 2, 1], fine[1, 2, 6] = torch.tensor([2.0, 1]), torch.tensor([6.0, 5])
-    coarse[0, 3, 3, 0] = 2
-    found = evidence_of([fine, coarse], [[first_channel]] * 2)
+    fine, coarse = torch.zeros(8, 8, 1), torch.zeros(4, 4, 1)
+    fine[2, 1], coarse[3, 3] = 2, 2
+    found = evidence_of([fine, coarse], [[head(1), head(3)], [head(1)]])
     assert found.lesions[2, 1] == pytest.approx(4 / 2)
     assert found.lesions[5:, 5:].sum() == pytest.approx(2 / 2)
+    assert found.log_size[0, 0, 0] == pytest.approx(math.log(2) / 2)

@@ -28,7 +28,7 @@ def run(tmp_path):
             tokens[row, column, 0] += 3
             corners = 20 * column - 5, 10 * row - 3, 20 * column + 25, 10 * row + 13, 1
             boxes[name].append(dict(zip(BOX_COLUMNS, corners, strict=True)))
-        rows.append({"tokens": np.stack([tokens, tokens[:, ::-1]])})
+        rows.append({"tokens": tokens})
     write_arrays(tmp_path / "tokens", "tokens", NAMES, rows, recipe=0)
     photos = ({"photo": n, "sha256": n, "width": 240, "height": 120} for n in NAMES)
     write_table(tmp_path / "photos", "photos", photos)
@@ -63,7 +63,7 @@ def run(tmp_path):
 
 
 def test_it_learns_to_count_and_to_box_in_the_photos_pixels(run, tmp_path):
-    counts, _ = run(learning_rate=0.02)
+    counts, _ = run(learning_rate=0.02, weight_decay=0.05)
     found, true = (read_boxes(tmp_path / name).by_photo for name in ("found", "true"))
     assert np.abs(counts - [len(true[name]) for name in NAMES]).mean() < 0.5
     assert [len(found[name]) for name in NAMES] == counts.round().tolist()

@@ -15,7 +15,7 @@ from acnegrade.runtime import Runtime, _processor_has_bf16
 from acnegrade.store.arrays import Arrays
 from helpers import DEFAULTS, a_face, changed, noise, save_photo, save_tiny_encoder
 
-JOB = TokensJob(size=64, precision="fp32", layers=None, tile=None, mirror=False, zoom=None)
+JOB = TokensJob(size=64, precision="fp32", layers=None, tile=None, zoom=None)
 
 
 def tokens(at, pixels, weights, architecture=None, **settings):
@@ -43,17 +43,14 @@ def test_dinov2s_tokens_agree_with_the_transformers_model(tmp_path):
         batch = torch.tensor(standard).float().permute(2, 0, 1)[None]
         hidden = model(batch, output_hidden_states=True).hidden_states[8][0, 1:]
     expected = layer_norm(hidden, hidden.shape[1:]).reshape(37, 37, -1)
-    [found] = tokens(tmp_path, pixels, weights, size=518, layers=(8,))
+    found = tokens(tmp_path, pixels, weights, size=518, layers=(8,))
     np.testing.assert_allclose(found, expected, atol=0.02)
 
 
-def test_tiles_and_the_mirror_image_are_each_encoded_in_their_place(tmp_path):
+def test_each_tile_is_encoded_by_itself_and_in_its_place(tmp_path):
     pixels = noise(0, 64, 64)
-    plain, mirrored = tiny(tmp_path, pixels, tile=32, mirror=True)
-    np.testing.assert_allclose(
-        plain[:2, 2:], tiny(tmp_path, pixels[:32, 32:], size=32)[0], atol=0.01
-    )
-    assert np.array_equal(mirrored, tiny(tmp_path, pixels[:, ::-1], tile=32)[0])
+    tiled, corner = tiny(tmp_path, pixels, tile=32), tiny(tmp_path, pixels[:32, 32:], size=32)
+    np.testing.assert_allclose(tiled[:2, 2:], corner, atol=0.01)
 
 
 def test_a_cnns_stages_lie_side_by_side_on_the_finest_grid(tmp_path):
@@ -62,8 +59,8 @@ def test_a_cnns_stages_lie_side_by_side_on_the_finest_grid(tmp_path):
         tiny(tmp_path, pixels, "test_resnet", layers=n) for n in [(3,), (4,), (3, 4)]
     )
     assert (fine.shape[1], coarse.shape[1]) == (8, 4)
-    assert both.shape == (1, 8, 8, fine.shape[3] + coarse.shape[3])
-    assert np.array_equal(both[..., : fine.shape[3]], fine)
+    assert both.shape == (8, 8, fine.shape[2] + coarse.shape[2])
+    assert np.array_equal(both[..., : fine.shape[2]], fine)
     with pytest.raises(UserError, match="does not fit its `layers`"):
         tiny(tmp_path, pixels, "test_resnet", layers=(9,))
 

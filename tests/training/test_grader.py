@@ -59,6 +59,7 @@ def test_one_that_sees_half_gets_refitted_thresholds_and_counts_unless_they_are_
     known = cohort(0.5)
     winner, _ = choose(JOB, known, FOLDS)
     assert winner == Candidate(refit_thresholds=True, refit_counts=True)
-    probabilities, counts = Grader.fit(JOB, winner, known).grade(np.array([5.0]))
+    stored = Grader.fit(JOB, winner, known).record()
+    probabilities, counts = Grader.from_record(JOB, stored).grade(np.array([5.0]))
     assert (probabilities.argmax(), counts[0]) == (1, 10)
     assert choose(changed(JOB, thresholds="fixed"), known, FOLDS)[0] == Candidate(False, False)

@@ -16,7 +16,7 @@ def test_a_cold_run_with_scrambled_test_labels_and_boxes_predicts_the_same(first
             (fresh.data / "boxes" / row["image"]).with_suffix(".xml").write_text(boxes)
     fresh.write_rows(rows)
     fresh.run("train")
-    for model in ("global", "count_rule", "lens_grf"):
+    for model in ("global", "count_rule", "lens_grf", "best"):
         assert fresh.predictions(model) == first.predictions[model]
     assert fresh.predictions("lens_grf_oracle") != first.predictions["lens_grf_oracle"]
     assert any(row["count"] for row in first.predictions["lens_grf"])

@@ -68,9 +68,12 @@ def test_few_boxes_are_pooled_with_another_cohorts_and_no_boxes_borrow_its_detec
     quick = {**TINY["detectors"]["yolo"], "image_size": 128, "training": {"tile": 64, "epochs": 1}}
     public = {key: f"public/{path}" for key, path in TINY["cohorts"]["clinic"].items()}
     fresh.configure(
-        run=["lens_grf"],
+        run=["lens_grf", "lens_grf_density", "best"],
         cohorts={"public": public},
-        detectors={"yolo": {**quick, "cohorts": ["clinic", "public"]}},
+        detectors={
+            "yolo": {**quick, "cohorts": ["clinic", "public"]},
+            "density": {"cohorts": ["clinic", "public"]},
+        },
         defaults={"model": {"seeds": [0]}},
     )
 
@@ -80,12 +83,16 @@ def test_few_boxes_are_pooled_with_another_cohorts_and_no_boxes_borrow_its_detec
 
     fresh.run("train")
     assert learnt_from(0) == 2 + 4
-    assert len(fresh.predictions("lens_grf")) == 13
+    assert {len(fresh.predictions(model)) for model in fresh.config["run"]} == {13}
 
     fresh.configure(
-        run=["count_rule"],
+        run=["count_rule", "best"],
         cohorts={"clinic": {"boxes": None, "lesion_size": 14}},
-        detectors={"yolo": {"cohorts": ["public"], "lesion_pixels": 7}},
+        detectors={
+            "yolo": {"cohorts": ["public"], "lesion_pixels": 7},
+            "density": {"cohorts": ["public"]},
+        },
     )
     assert "count_rule" in fresh.run().output
     assert learnt_from("all") == 4
+    assert len(fresh.predictions("best")) == 13

@@ -19,7 +19,7 @@ def test_the_run_ends_with_the_headline_table_and_the_reports_path(first):
     assert statistics["models"]["count_rule"]["metrics"]["accuracy"]["value"] == pytest.approx(
         accuracy
     )
-    ending = first.run.output.splitlines()[-20:]
+    ending = first.run.output.splitlines()[-22:]
     assert any(line.split()[:2] == ["count_rule", f"{100 * accuracy:.1f}"] for line in ending)
     assert f"Report: {first.project.results / 'report.html'}" in ending
 

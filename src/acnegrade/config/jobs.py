@@ -117,7 +117,6 @@ class TokensJob(Settings):
     precision: Precision
     layers: tuple[int, ...] | None
     tile: int | None
-    mirror: bool
     zoom: float | None
 
 

@@ -172,7 +172,6 @@ class Encoder(Settings):
         Annotated[tuple[PositiveInt, ...], Field(min_length=1), AfterValidator(_no_repeats)] | None
     )
     tile: Annotated[int, Field(ge=16)] | None
-    mirror: bool
     lesion_pixels: Annotated[float, Field(ge=4)] | None
 
     @model_validator(mode="after")

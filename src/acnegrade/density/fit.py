@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -33,7 +34,7 @@ def fit_heads(
     torch.manual_seed(settings.seed)
     sample = lessons[:: math.ceil(len(lessons) / SAMPLED_FOR_MOMENTS)]
     mean, spread = grids.moments([lesson.key for lesson in sample])
-    cells = grids.views(lessons[0].key).shape[1] ** 2
+    cells = len(grids.grid(lessons[0].key)) ** 2
     heads = [
         DensityHead(mean, spread, cells, settings.width).to(grids.device)
         for _ in range(settings.inner_folds)
@@ -52,7 +53,7 @@ def fit_heads(
     )
     progress = Progress("density head steps", len(batches))
     for batch in batches:
-        tokens, true = _drawn(batch, grids)
+        tokens, true = _loaded(batch, grids)
         pooled = tokens.mean((1, 2))
         optimiser.zero_grad()
         for number, head in enumerate(heads):
@@ -80,14 +81,9 @@ def _batches(lessons: Sequence[Lesson], settings: DensitySettings) -> list[list[
     return [batches[index] for index in torch.randperm(len(batches))]
 
 
-def _drawn(batch: Sequence[Lesson], grids: TokenGrids) -> tuple[Tensor, Density]:
-    """Each photo in one of its views, and what its boxes say there."""
-    tokens, maps = [], []
-    for lesson in batch:
-        views = grids.views(lesson.key)
-        mirrored = int(torch.randint(len(views), ()))
-        tokens.append(views[mirrored])
-        plain = map(torch.from_numpy, map_of(lesson.boxes, views.shape[1]))
-        maps.append([part.flip(1) if mirrored else part for part in plain])
-    true = Density(*(torch.stack(part).to(grids.device) for part in zip(*maps, strict=True)))
-    return torch.stack(tokens).float(), true
+def _loaded(batch: Sequence[Lesson], grids: TokenGrids) -> tuple[Tensor, Density]:
+    """The photos' tokens, and what their boxes say."""
+    tokens = torch.stack([grids.grid(lesson.key) for lesson in batch])
+    maps = zip(*(map_of(lesson.boxes, tokens.shape[1]) for lesson in batch), strict=True)
+    true = Density(*(torch.from_numpy(np.stack(part)).to(grids.device) for part in maps))
+    return tokens.float(), true

@@ -24,18 +24,18 @@ class TokenGrids:
         self.device = device
         self.recipes = {cohort: store.facts["recipe"] for cohort, store in self._stores.items()}
 
-    def views(self, key: Key, hold: bool = True) -> Tensor:
-        """(views, rows, columns, channels) in fp16: the plain photo, then any mirror image."""
-        if (grids := self._held.get(key)) is None:
+    def grid(self, key: Key, hold: bool = True) -> Tensor:
+        """(rows, columns, channels), in fp16."""
+        if (grid := self._held.get(key)) is None:
             cohort, photo = key
-            grids = torch.from_numpy(self._stores[cohort].one("tokens", photo)).to(self.device)
-            if hold and grids.nbytes <= self._left:
-                self._left -= grids.nbytes
-                self._held[key] = grids
-        return grids
+            grid = torch.from_numpy(self._stores[cohort].one("tokens", photo)).to(self.device)
+            if hold and grid.nbytes <= self._left:
+                self._left -= grid.nbytes
+                self._held[key] = grid
+        return grid
 
     def moments(self, keys: Sequence[Key]) -> tuple[Tensor, Tensor]:
-        """Each channel's mean and SD, over these photos' plain tokens."""
-        each = [torch.var_mean(self.views(key)[0].float(), (0, 1), correction=0) for key in keys]
+        """Each channel's mean and SD, over these photos' tokens."""
+        each = [torch.var_mean(self.grid(key).float(), (0, 1), correction=0) for key in keys]
         variances, means = map(torch.stack, zip(*each, strict=True))
         return means.mean(0), (variances.mean(0) + means.var(0, correction=0)).sqrt() + 1e-3

@@ -78,7 +78,7 @@ def run_density(
         for photo in photos:
             fold = inner.get(photo.photo, SEEN_BY_ALL)
             unseen = [every if fold == SEEN_BY_ALL else [every[fold]] for every in heads]
-            found = evidence_of([g.views((job.cohort, photo.photo), False) for g in grids], unseen)
+            found = evidence_of([g.grid((job.cohort, photo.photo), False) for g in grids], unseen)
             placed = boxes_of(found.lesions, found.log_size, job.max_boxes) * _frame(photo)
             boxes[photo.photo] = [
                 dict(zip(BOX_COLUMNS, box, strict=True)) for box in placed.tolist()
@@ -139,11 +139,16 @@ def _heads(
         save_heads(cached, dict(enumerate(fit_heads(lessons, grids, job.density))), job.density)
     log.info("density: computed %d of %d photos", len(lessons) * missing, len(lessons))
     shutil.copyfile(cached, out)
+    return [head.to(grids.device) for head in load_density_heads(out)]
+
+
+def load_density_heads(path: Path) -> list[DensityHead]:
+    states, settings = load_heads(path)
     heads = []
-    for _, state in sorted(load_heads(out)[0].items()):
-        heads.append(DensityHead(state["mean"], state["spread"], 1, job.density.width))
+    for _, state in sorted(states.items()):
+        heads.append(DensityHead(state["mean"], state["spread"], 1, settings["width"]).eval())
         heads[-1].load_state_dict(state)
-    return [head.to(grids.device).eval() for head in heads]
+    return heads
 
 
 def _frame(photo: Photo) -> NDArray[np.float32]:

@@ -1,4 +1,4 @@
-"""The tokens stage: a grid of a frozen encoder's features for each photo, plain and mirrored."""
+"""The tokens stage: a grid of a frozen encoder's features for each photo."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from acnegrade.cohorts.photos import Photo, read_photos, with_pixels
+from acnegrade.cohorts.photos import Photo, read_photos
 from acnegrade.config.jobs import TokensJob
 from acnegrade.errors import UserError
 from acnegrade.features.stored_encoder import StoredEncoder
 from acnegrade.runtime import Runtime
 from acnegrade.store.arrays import write_arrays
-from acnegrade.store.cache import Shelf, photo_key
+from acnegrade.store.cache import Shelf
 from acnegrade.store.segments import ArraySegments
 
 MAX_SIDE = 4096
@@ -28,23 +28,18 @@ def embed_tokens(
     side = side_for(job, photos)
     encoder = StoredEncoder(weights, job.tile or side, job.precision)
 
-    def compute(missing: list[tuple[Photo, bool]]) -> Iterator[NDArray[np.float16]]:
+    def compute(missing: list[Photo]) -> Iterator[NDArray[np.float16]]:
         network = encoder.load(runtime)
-        for _, pixels, mirrored in with_pixels(missing):
-            square = np.asarray(
-                Image.fromarray(pixels).resize((side, side), Image.Resampling.BICUBIC)
-            )
-            yield network.token_grid(square[:, ::-1] if mirrored else square, job.layers)
+        for photo in missing:
+            square = Image.fromarray(photo.pixels()).resize((side, side), Image.Resampling.BICUBIC)
+            yield network.token_grid(np.asarray(square), job.layers)
 
-    views = [False, True] if job.mirror else [False]
-    items = [(photo, mirrored) for photo in photos for mirrored in views]
-    keys = [photo_key(photo.sha256, mirrored) for photo, mirrored in items]
     recipe = [encoder.recipe, side, job.layers]
     shelf = Shelf(runtime.cache, "tokens", recipe, ArraySegments())
-    shelf.fill(dict(zip(keys, items, strict=True)), compute)
-    grids = shelf.read(keys, READ_AT_ONCE)
-    rows = ({"tokens": np.stack([next(grids) for _ in views])} for _ in photos)
-    write_arrays(out, "tokens", [photo.photo for photo in photos], rows, recipe=[*recipe, views])
+    shelf.fill({photo.sha256: photo for photo in photos}, compute)
+    grids = shelf.read([photo.sha256 for photo in photos], READ_AT_ONCE)
+    rows = ({"tokens": grid} for grid in grids)
+    write_arrays(out, "tokens", [photo.photo for photo in photos], rows, recipe=recipe)
 
 
 def side_for(job: TokensJob, photos: list[Photo]) -> int:

@@ -62,6 +62,14 @@ class Grader:
         parts |= dict(zip(("soft_counts", "counts"), self.curve or (), strict=False))
         return {name: values.tolist() for name, values in parts.items()}
 
+    @classmethod
+    def from_record(cls, job: OrdinalJob, record: Record) -> "Grader":
+        parts = {name: np.array(values) for name, values in record.items()}
+        ordinal = Ordinal(parts["weights"], parts["thresholds"]) if "weights" in parts else None
+        return cls(
+            job, ordinal, (parts["soft_counts"], parts["counts"]) if "counts" in parts else None
+        )
+
 
 def _features(soft_counts: Floats) -> Floats:
     return np.log1p(soft_counts)[:, None]
