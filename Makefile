@@ -7,7 +7,7 @@ demo: install
 	$(BIN)/snakemake --cores 8
 
 test: install
-	$(BIN)/pytest
+	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 lint: install
 	$(BIN)/ruff check

@@ -64,8 +64,8 @@ def test_the_report_warns_of_a_detector_that_finds_nothing(first, fresh):
         run=["count_rule"], detectors={"yolo": {"weights": str(untrained), "train": False}}
     )
     fresh.run()
-    assert "finds almost no lesions" in (fresh.results / "report.html").read_text(encoding="utf-8")
-    assert "finds almost no lesions" not in first.report
+    assert "yolo finds almost no" in (fresh.results / "report.html").read_text(encoding="utf-8")
+    assert "yolo finds almost no" not in first.report
 
 
 def test_the_demo_says_that_it_is_synthetic_and_shows_what_was_planted(fresh):

@@ -24,7 +24,7 @@ def with_shipped(files: Iterable[Path] = ()) -> dict[str, Any]:
 
 def read_settings(path: Path) -> dict[str, Any]:
     try:
-        settings = yaml.safe_load(read_text(path))
+        settings = yaml.safe_load(read_text(path).replace("\N{NO-BREAK SPACE}", " "))
     except (yaml.YAMLError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f"{path}, line {mark.line + 1}" if mark else path

@@ -81,7 +81,7 @@ def whole_number(text: str) -> int | None:
 def number(value: object, name: str) -> float:
     """A finite number, from a number or from text with a decimal point or comma."""
     try:
-        result = float(str(value).replace(",", "."))
+        result = float(unicodedata.normalize("NFKC", str(value)).replace(",", "."))
     except ValueError:
         result = math.nan
     if not math.isfinite(result):
