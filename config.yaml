@@ -23,7 +23,7 @@ models:
   lens_grf: {kind: lens_grf}
   best: {kind: ordinal, boxes: density}
   best_fixed: {like: best, thresholds: fixed}
-  lens_grf_density: {like: lens_grf, boxes: density}
+  lens_grf_density: {like: lens_grf, boxes: density, confidence: 0}
   count_rule_oracle: {like: count_rule, boxes: rater}
   lens_grf_oracle: {like: lens_grf, boxes: rater}
 
@@ -59,15 +59,16 @@ encoders:
     layers: [8]
     lesion_pixels: 32
   dense_wide:
-    like: dense
     weights: facebook/dinov2-base@f9e44c814b77203eaa57a6bdbbd535f21ede1415
     size: 448
+    tile: 224
+    layers: [8]
     lesion_pixels: 21
   sketch: {weights: *resnet18, size: 96}  # proposes near-duplicates
 
 detectors:
   yolo: {}
-  density: {kind: density}
+  density: {kind: density, train: true}
 
 masks:
   afss: {}
@@ -176,7 +177,7 @@ defaults:
       weight_decay: 1.0
       count_weight: 1.0
       seed: 0
-      memory_gb: 5      # of tokens held in memory; the rest are read from disk
+      memory_gb: 5      # of tokens held in memory, or on the GPU; the rest are read from disk
     # The rest is for yolo.
     # resnet18: a YOLO head on the weights in `backbone`. Or any Ultralytics architecture, such as
     # yolo11n.yaml, or a YAML file of your own: these start from scratch.

@@ -2,6 +2,7 @@ rule train_detector:
     """An Ultralytics detector, trained on one fold's training photos or on other cohorts."""
     input:
         photos=lambda w: study.of_teachers("photos", w.cohort, w.detector),
+        labels=lambda w: study.of_teachers("labels", w.cohort, w.detector),
         boxes=lambda w: study.of_teachers("rater_boxes", w.cohort, w.detector),
         splits=lambda w: study.fold_splits(w.cohort, w.fold),
         duplicates=study.path("duplicates"),
@@ -24,12 +25,13 @@ rule train_detector:
     params:
         settings=lambda w: settings.detector(w.cohort, w.detector, w.fold),
         photos=lambda _, input: each("photos", input.photos),
+        labels=lambda _, input: each("labels", input.labels),
         boxes=lambda _, input: each("boxes", input.boxes),
         splits=lambda _, input: each("splits", input.splits),
     shell:
         "acnegrade stage --threads {threads} detector --settings {params.settings:q} "
-        "{params.photos} {params.boxes} {params.splits} --duplicates {input.duplicates:q} "
-        "--weights {input.weights:q} --out {output:q} 2> {log:q}"
+        "{params.photos} {params.labels} {params.boxes} {params.splits} "
+        "--duplicates {input.duplicates:q} --weights {input.weights:q} --out {output:q} 2> {log:q}"
 
 
 rule detect_lesions:
@@ -64,6 +66,7 @@ rule fit_density:
     input:
         photos=study.path("photos"),
         teachers=lambda w: study.of_teachers("photos", w.cohort, w.detector),
+        labels=lambda w: study.of_teachers("labels", w.cohort, w.detector),
         boxes=lambda w: study.of_teachers("rater_boxes", w.cohort, w.detector),
         splits=lambda w: study.fold_splits(w.cohort, w.fold),
         duplicates=study.path("duplicates"),
@@ -88,11 +91,12 @@ rule fit_density:
     params:
         settings=lambda w: settings.density(w.cohort, w.detector, w.fold),
         teachers=lambda _, input: each("teachers", input.teachers),
+        labels=lambda _, input: each("labels", input.labels),
         boxes=lambda _, input: each("boxes", input.boxes),
         splits=lambda _, input: each("splits", input.splits),
         tokens=lambda _, input: each("tokens", input.tokens),
     shell:
         "acnegrade stage --threads {threads} density --settings {params.settings:q} "
-        "--photos {input.photos:q} {params.teachers} {params.boxes} {params.splits} "
-        "{params.tokens} --duplicates {input.duplicates:q} --heads {output.heads:q} "
-        "--maps {output.maps:q} --out {output.boxes:q} 2> {log:q}"
+        "--photos {input.photos:q} {params.teachers} {params.labels} {params.boxes} "
+        "{params.splits} {params.tokens} --duplicates {input.duplicates:q} "
+        "--heads {output.heads:q} --maps {output.maps:q} --out {output.boxes:q} 2> {log:q}"

@@ -17,7 +17,10 @@ SPLITS = {"boxed": "train", "bare": "train", "tested": "test"}
 def test_a_detector_learns_from_no_test_photo_nor_its_copy_elsewhere(
     tmp_path, teachers, fold, expected
 ):
-    for cohort, names in {"own": SPLITS, "other": ["far", "copy"]}.items():
+    for cohort, names in {"own": SPLITS, "other": ["far", "copy", "copy's other side"]}.items():
+        write_table(
+            tmp_path / f"{cohort}.labels", "labels", ({"photo": n, "subject": n[:4]} for n in names)
+        )
         write_table(tmp_path / cohort, "photos", ({"photo": n, "sha256": n} for n in names))
         write_boxes(
             tmp_path / f"{cohort}.boxes", {"r": {n: [BOX] for n in names if n != "bare"}}, "r"
@@ -26,8 +29,10 @@ def test_a_detector_learns_from_no_test_photo_nor_its_copy_elsewhere(
     write_table(tmp_path / "splits", "splits", rows)
     pair = {"first_cohort": "other", "first": "copy", "second_cohort": "own", "second": "tested"}
     write_table(tmp_path / "pairs", "duplicates", [pair])
-    photos, boxes = ([tmp_path / f"{name}{end}" for name in teachers] for end in ("", ".boxes"))
-    tables = Annotated(photos, boxes, tmp_path / "splits", tmp_path / "pairs")
+    photos, labels, boxes = (
+        [tmp_path / f"{name}{end}" for name in teachers] for end in ("", ".labels", ".boxes")
+    )
+    tables = Annotated(photos, labels, boxes, tmp_path / "splits", tmp_path / "pairs")
     job = Lessons(cohort="own", fold=fold, learns_from=teachers)
     assert [example.photo.photo for example in examples_for(job, tables, ["train"])] == expected
     if teachers == ["own"]:

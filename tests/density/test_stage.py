@@ -6,6 +6,7 @@ import pytest
 from acnegrade.cohorts.examples import Annotated
 from acnegrade.config.jobs import DensityJob
 from acnegrade.density.stage import run_density
+from acnegrade.errors import UserError
 from acnegrade.evaluation.detection import average_precision
 from acnegrade.runtime import Runtime
 from acnegrade.store.arrays import Arrays, write_arrays
@@ -50,7 +51,7 @@ def run(tmp_path):
             max_boxes=50,
             density=changed(SETTINGS, **settings),
         )
-        tables = Annotated([at / "photos"], [at / "true"], at / "splits", at / "pairs")
+        tables = Annotated([at / "photos"], [], [at / "true"], at / "splits", at / "pairs")
         runtime, outputs = (
             Runtime(at / cache, "cpu", 1),
             (at / n for n in ("heads", "maps", "found")),
@@ -78,6 +79,11 @@ def test_no_photos_count_depends_on_its_own_boxes_or_its_groups(run):
         [name for name, fold in zip(NAMES, folds, strict=True) if fold == 0], min_steps=1
     )
     assert np.array_equal(erased == counts, folds == 0)
+
+
+def test_boxes_on_one_subject_are_too_few_to_cross_fit(run):
+    with pytest.raises(UserError, match="needs lesions boxed on two or more subjects"):
+        run(erased=NAMES[2:])
 
 
 def test_neither_test_boxes_nor_the_budget_of_memory_change_a_count(run):

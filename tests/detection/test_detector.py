@@ -63,7 +63,7 @@ class Bench:
             training=changed(YOLO.training, **training),
         )
         at = self.at
-        tables = Annotated([at / "scan"], [at / "boxes"], at / "splits", at / "pairs")
+        tables = Annotated([at / "scan"], [], [at / "boxes"], at / "splits", at / "pairs")
         train_detector(job, tables, at / "first", self.runtime, self.at / "trained")
 
     def detect(self, image_size, photos="scan", floor=0.01, zoom=None):

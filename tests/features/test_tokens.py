@@ -68,7 +68,7 @@ def test_a_cnns_stages_lie_side_by_side_on_the_finest_grid(tmp_path):
 def test_a_declared_lesion_size_sets_the_number_of_tiles():
     photos = [Photo("", "", "", 4000, 3000)]
     assert side_for(changed(JOB, tile=224, zoom=32 / 100), photos) == 5 * 224
-    with pytest.raises(UserError, match="lesion_size"):
+    with pytest.raises(UserError, match="over the limit of 4096"):
         side_for(changed(JOB, tile=224, zoom=32 / 4), photos)
 
 

@@ -29,7 +29,7 @@ def test_on_two_grades_it_is_logistic_regression():
     rng = np.random.default_rng(0)
     features = rng.normal(size=(500, 3))
     features = (features - features.mean(0)) / features.std(0)
-    grades = (features @ [1, -2, 0] + rng.logistic(size=500) > 0.5).astype(int)
+    grades = (features @ [1, 2, 0.5] + rng.logistic(size=500) > 0.5).astype(int)
     ours = fit_ordinal(features, grades, 2).probabilities(features)
     theirs = LogisticRegression(C=100, tol=1e-8).fit(features, grades).predict_proba(features)
     np.testing.assert_allclose(ours, theirs, atol=1e-3)
@@ -49,6 +49,23 @@ def test_absent_grades_give_finite_probabilities(grades):
     found = fit_ordinal(features, np.array(grades), 4).probabilities(features)
     assert found.argmax(axis=1).tolist() == grades
     np.testing.assert_allclose(found.sum(axis=1), 1)
+
+
+def test_more_lesions_never_lower_the_grade():
+    assert fit_ordinal(np.arange(4.0)[:, None], np.array([3, 2, 1, 0]), 4).weights[0] == 0
+
+
+def test_nothing_is_refitted_on_an_absent_grade_or_a_few_counts():
+    known = cohort(0.5)
+    mild = known.grade < 2
+    assert choose(JOB, known.of(mild), FOLDS[mild])[0] == Candidate(False, False)
+    few = known._replace(true_count=np.where(np.arange(600) < 9, known.true_count, np.nan))
+    assert choose(JOB, few, FOLDS)[0] == Candidate(refit_thresholds=True, refit_counts=False)
+
+
+def test_refitted_counts_go_on_past_those_that_were_seen():
+    grader = Grader.fit(JOB, Candidate(True, True), cohort(0.5))
+    assert grader.grade(np.array([0.0, 100]))[1].tolist() == [0, 200]
 
 
 def test_a_detector_that_counts_right_keeps_the_scales_thresholds():

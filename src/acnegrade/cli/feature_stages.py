@@ -33,6 +33,7 @@ def detector(
     context: Context,
     settings: Json,
     photos: ManyInputs,
+    labels: ManyInputs,
     boxes: ManyInputs,
     duplicates: Input,
     weights: Input,
@@ -44,7 +45,9 @@ def detector(
     from acnegrade.detection.train import train_detector
 
     job = decode(settings, jobs.DetectorJob)
-    train_detector(job, Annotated(photos, boxes, splits, duplicates), weights, context.obj, out)
+    train_detector(
+        job, Annotated(photos, labels, boxes, splits, duplicates), weights, context.obj, out
+    )
 
 
 @app.command()

@@ -15,6 +15,7 @@ def density(
     settings: Json,
     photos: Input,
     teachers: ManyInputs,
+    labels: ManyInputs,
     boxes: ManyInputs,
     duplicates: Input,
     tokens: ManyInputs,
@@ -29,7 +30,7 @@ def density(
 
     job, paths = decode(settings, jobs.DensityJob), iter(tokens)
     stores = [{cohort: next(paths) for cohort in job.cohorts} for _ in job.density.encoders]
-    tables = Annotated(teachers, boxes, splits, duplicates)
+    tables = Annotated(teachers, labels, boxes, splits, duplicates)
     run_density(job, photos, tables, stores, context.obj, heads, maps, out)
 
 

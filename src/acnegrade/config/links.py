@@ -94,5 +94,5 @@ def _faults_of_boxes(model: Model, config: Config) -> Iterator[Fault]:
         yield Fault(f"`rater` goes with `boxes: {RATER}`.")
     elif model.rater and cohort.box_raters and model.rater not in cohort.box_raters:
         yield Fault(f"no such rater with boxes {nearest(model.rater, cohort.box_raters)}")
-    if detector and model.confidence < detector.confidence_floor:
+    if detector and detector.kind == "yolo" and model.confidence < detector.confidence_floor:
         yield Fault(f"`confidence` is under the detector's floor, {detector.confidence_floor}.")

@@ -71,8 +71,10 @@ def fit_heads(
 def _batches(lessons: Sequence[Lesson], settings: DensitySettings) -> list[list[Lesson]]:
     """One epoch. A batch holds one cohort's photos of one inner fold."""
 
-    def kind(lesson: Lesson) -> tuple[str, int]:
-        return lesson.key[0], lesson.inner_fold
+    cohorts = list(dict.fromkeys(lesson.key[0] for lesson in lessons))
+
+    def kind(lesson: Lesson) -> tuple[int, int]:
+        return cohorts.index(lesson.key[0]), lesson.inner_fold
 
     shuffled = sorted((lessons[index] for index in torch.randperm(len(lessons))), key=kind)
     runs = [list(run) for _, run in groupby(shuffled, kind)]

@@ -59,9 +59,11 @@ def run_density(
         )
         for cohort, photo, boxes in examples
     ]
-    if len({lesson.inner_fold for lesson in lessons}) == 1 and lessons[0].inner_fold != SEEN_BY_ALL:
+    with_lesions = {lesson.inner_fold for lesson in lessons if len(lesson.boxes)}
+    if len(with_lesions) == 1 and SEEN_BY_ALL not in with_lesions:
         raise UserError(
-            f"The detector `{job.source}` needs boxes on two or more subjects of fold {job.fold}."
+            f"The detector `{job.source}` needs lesions boxed on two or more subjects that fold "
+            f"{job.fold} trains on."
         )
     budget, device = job.density.memory_gb * 1e9 / len(tokens), runtime.torch_device()
     grids = [TokenGrids(stores, budget, device) for stores in tokens]
@@ -127,7 +129,7 @@ def _heads(
 ) -> list[DensityHead]:
     recipe = [
         [
-            (e.photo.sha256, e.boxes.tolist(), lesson.inner_fold)
+            (job.learns_from.index(e.cohort), e.photo.sha256, e.boxes.tolist(), lesson.inner_fold)
             for e, lesson in zip(examples, lessons, strict=True)
         ],
         [grids.recipes[cohort] for cohort in job.learns_from],

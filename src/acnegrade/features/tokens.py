@@ -52,6 +52,6 @@ def side_for(job: TokensJob, photos: list[Photo]) -> int:
     if side > MAX_SIDE:
         raise UserError(
             f"The photos would be encoded at {side} pixels a side, over the limit of {MAX_SIDE}. "
-            "Check the cohort's `lesion_size`."
+            "Crop them to the face, or lower the encoder's `lesion_pixels`."
         )
     return side

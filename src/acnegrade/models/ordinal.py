@@ -20,11 +20,11 @@ class Ordinal:
     def probabilities(self, features: Floats) -> Floats:
         """(photos, features) -> (photos, grades)"""
         at_most = expit(self.thresholds - (features @ self.weights)[:, None])
-        return np.diff(at_most, axis=1, prepend=0, append=1)
+        return np.asarray(np.diff(at_most, axis=1, prepend=0, append=1))
 
 
 def fit_ordinal(features: Floats, grades: NDArray[np.int64], size: int) -> Ordinal:
-    """By maximum likelihood, for a scale of `size` grades."""
+    """By maximum likelihood, for a scale of `size` grades. No feature can lower the grade."""
     mean, spread, width = features.mean(axis=0), features.std(axis=0) + 1e-6, features.shape[1]
     scaled = (features - mean) / spread
 
@@ -41,7 +41,7 @@ def fit_ordinal(features: Floats, grades: NDArray[np.int64], size: int) -> Ordin
         gradient = np.concatenate([scaled.T @ (rise - fall), by_step]) + PENALTY * values
         return float(PENALTY * values @ values / 2 - np.log(chance).sum()), gradient
 
-    bounds = [(None, None)] * (width + 1) + [(-10, 6)] * (size - 2)
+    bounds = [(0, None)] * width + [(None, None)] + [(-10, 6)] * (size - 2)
     best = minimize(loss, np.zeros(width + size - 1), jac=True, method="L-BFGS-B", bounds=bounds).x
     weights = best[:width] / spread
     return Ordinal(weights, np.cumsum([best[width], *np.exp(best[width + 1 :])]) + mean @ weights)

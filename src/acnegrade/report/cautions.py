@@ -49,7 +49,7 @@ def _about_models(results: CohortResults) -> Iterator[str]:
             yield (
                 f"The detector {name} is not cross-fitted: what learns from its boxes sees better "
                 "ones than new photos get."
-            )
+            ) + " It has learnt from the validation photos too." * (settings.kind == "density")
     for detector in results.detectors:
         if (ap50 := detector.scores["validation_ap50"]) is not None and ap50 < USELESS_AP50:
             yield (

@@ -15,6 +15,9 @@ from acnegrade.config.jobs import OrdinalJob
 from acnegrade.models.ordinal import Floats, Ordinal, fit_ordinal
 from acnegrade.store.records import Record
 
+FEWEST_OF_A_GRADE = 3
+FEWEST_COUNTS = 50
+
 Integers = NDArray[np.int64]
 
 
@@ -23,10 +26,10 @@ class Known(NamedTuple):
 
     soft_count: Floats  # the density's sum, from a head that did not see the photo
     grade: Integers
-    count: Floats  # the rater's; NaN where it is unknown
+    true_count: Floats  # the rater's; NaN where it is unknown
 
     def of(self, rows: NDArray[Any]) -> "Known":
-        return Known(self.soft_count[rows], self.grade[rows], self.count[rows])
+        return Known(self.soft_count[rows], self.grade[rows], self.true_count[rows])
 
 
 class Candidate(NamedTuple):
@@ -45,13 +48,13 @@ class Grader:
         ordinal = curve = None
         if candidate.refit_thresholds:
             ordinal = fit_ordinal(_features(known.soft_count), known.grade, len(job.scale.grades))
-        if candidate.refit_counts and (counted := np.isfinite(known.count)).any():
-            curve = _typical(known.soft_count[counted], known.count[counted])
+        if candidate.refit_counts and (counted := np.isfinite(known.true_count)).any():
+            curve = _typical(known.soft_count[counted], known.true_count[counted])
         return cls(job, ordinal, curve)
 
     def grade(self, soft_counts: Floats) -> tuple[Floats, Integers]:
         """Each photo's probabilities, and its count."""
-        typical = soft_counts if self.curve is None else np.interp(soft_counts, *self.curve)
+        typical = soft_counts if self.curve is None else _along(soft_counts, *self.curve)
         counts = np.rint(typical).astype(np.int64)
         if self.ordinal is not None:
             return self.ordinal.probabilities(_features(soft_counts)), counts
@@ -84,14 +87,25 @@ def _typical(soft_counts: Floats, counts: Floats) -> tuple[Floats, Floats]:
     return soft_counts[order][kept], medians[kept]
 
 
+def _along(soft_counts: Floats, known: Floats, typical: Floats) -> Floats:
+    """Beyond the curve's ends, counts go on in proportion."""
+    nearest = soft_counts.clip(known[0], known[-1]).clip(min=1e-9)
+    return np.asarray(np.interp(soft_counts, known, typical) * soft_counts / nearest)
+
+
 def choose(job: OrdinalJob, known: Known, folds: Integers) -> tuple[Candidate, list[Record]]:
     """The winner, by accuracy and then by count error, and every candidate's cross-validated
     scores. Ties go to the simpler one."""
     candidates = []
     if job.scale.count_limits and job.thresholds != "refitted":
         candidates += [Candidate(False, False)]
-    if job.thresholds != "fixed":
-        candidates += [Candidate(True, False), Candidate(True, True)]
+    # Cross-validation cannot see the harm done to a grade that has next to no photos.
+    rarest = np.bincount(known.grade, minlength=len(job.scale.grades)).min()
+    if job.thresholds != "fixed" and (rarest >= FEWEST_OF_A_GRADE or not candidates):
+        candidates += [Candidate(True, False)]
+        candidates += [Candidate(True, True)] * int(
+            np.isfinite(known.true_count).sum() >= FEWEST_COUNTS
+        )
     scores = {c: _scores(*cross_validated(job, c, known, folds), known) for c in candidates}
     winner = min(scores, key=lambda c: (-scores[c]["accuracy"], scores[c]["count_mae"] or 0))
     return winner, [{**c._asdict(), **each, "chosen": c == winner} for c, each in scores.items()]
@@ -111,7 +125,7 @@ def cross_validated(
 
 
 def _scores(probabilities: Floats, counts: Integers, known: Known) -> Record:
-    errors = np.abs(counts - known.count)[np.isfinite(known.count)]
+    errors = np.abs(counts - known.true_count)[np.isfinite(known.true_count)]
     of_truth = probabilities[np.arange(len(counts)), known.grade]
     return {
         "accuracy": float((probabilities.argmax(axis=1) == known.grade).mean()),
