@@ -2,7 +2,7 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.ndimage import uniform_filter
+from scipy.ndimage import zoom
 
 from acnegrade.boxes import Boxes, as_boxes, centres, sizes
 
@@ -10,6 +10,8 @@ Map = NDArray[np.float32]
 
 SPREAD = 0.2  # a lesion's Gaussian, as a share of its box
 NARROWEST = 0.35  # cells
+FINER = 4  # a peak is placed to this fraction of a cell
+REACH = 0.6  # of a box's side: how far around it the map is used up
 
 
 def map_of(boxes: Boxes, cells: int) -> tuple[Map, Map]:
@@ -28,21 +30,18 @@ def map_of(boxes: Boxes, cells: int) -> tuple[Map, Map]:
 
 
 def boxes_of(lesions: Map, log_size: Map, most: int) -> Boxes:
-    """As many boxes as the map sums to. Each takes up to one lesion's worth from the densest 3×3
-    cells that are left, so a crowded place gets several. Its confidence is the Poisson chance that
-    those cells hold a lesion."""
-    cells = len(lesions)
-    left = np.pad(lesions.astype(np.float64), 1)
+    """As many boxes as the map sums to. Each sits on the highest peak that is left, and damps the
+    map around it. Its confidence is the Poisson chance of a lesion at that density."""
+    left = zoom(lesions.astype(np.float64), FINER, mode="nearest", grid_mode=True).clip(min=0)
+    middles = (np.arange(len(left)) + 0.5) / FINER
     boxes = []
     for _ in range(min(round(float(lesions.sum())), most)):
-        # The cell's own share breaks the tie between the nine windows around a lone peak.
-        density = (uniform_filter(left, 3, mode="constant") + 0.01 * left)[1:-1, 1:-1]
-        row, column = np.unravel_index(density.argmax(), density.shape)
-        window = left[row : row + 3, column : column + 3]
-        mass = window.sum()
-        offset = np.array([window.sum(axis=0), window.sum(axis=1)]) @ [-1, 0, 1] / mass
-        centre, half = offset + np.array([column, row]) + 0.5, np.exp(log_size[row, column]) / 2
-        corners = np.concatenate([centre - half, centre + half]) / cells
-        boxes.append([*corners.clip(0, 1), -np.expm1(-mass)])
-        window *= max(0, 1 - 1 / mass)
+        row, column = np.unravel_index(left.argmax(), left.shape)
+        centre = middles[[column, row]]
+        size = np.exp(log_size[row // FINER, column // FINER]).clip(0.1, len(lesions))
+        corners = np.concatenate([centre - size / 2, centre + size / 2]) / len(lesions)
+        boxes.append([*corners.clip(0, 1), -np.expm1(-left[row, column] * size.prod())])
+        across, down = ((middles - centre[:, None]) / (REACH * size[:, None])) ** 2
+        near = np.ix_(down < 4, across < 4)
+        left[near] *= -np.expm1(-0.5 * (down[near[0]] + across[near[1]]) ** 2)
     return as_boxes(boxes)
