@@ -150,7 +150,7 @@ defaults:
     split_seed: 0
     audit_with: []         # further cohorts to check, and to search for this one's photos
     # demo: `framing` is the share of a photo's height that the head takes
-    drawing: {subjects: 56, duplicates: 4, size: 640, framing: 1, external: false, seed: 0}
+    drawing: {subjects: 49, duplicates: 4, size: 640, framing: 1, external: false, seed: 0}
 
   encoder:
     weights: null       # a Hub name, as owner/name or owner/name@revision; a folder; or a file
