@@ -25,7 +25,8 @@ def draw_scene(
     height, width = round(side / drawing.framing), round(face.shape[1] / drawing.framing)
     # The neck runs out of the frame, so the room is above and beside the head.
     top, left = height - side, int(rng.integers(width - face.shape[1], endpoint=True))
-    image = np.pad(face, [(top, 0), (left, width - face.shape[1] - left), (0, 0)], "edge")
+    image = np.full((height, width, 3), face[0, 0])
+    image[top:, left : left + face.shape[1]] = face
     image += _grain(height, width, rng)
     photo = Image.fromarray(image.clip(0, 255).astype(np.uint8))
     zoom = drawing.size / height
