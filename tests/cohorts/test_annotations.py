@@ -162,6 +162,13 @@ def test_another_stated_size_is_reported(clinic, form):
     assert "drawn on an image of 128×96, not 64×48" in problem
 
 
+def test_a_small_box_survives_being_scaled_to_under_a_pixel(clinic):
+    clinic.write("boxes/a.xml", voc([("spot", 1, 1, 4, 4)], size=(8 * WIDTH, 8 * HEIGHT)))
+    assert found_in(clinic.read(boxes="boxes", rescale_boxes=True)) == {
+        "a": [("spot", 0, 0, 0.5, 0.5)]
+    }
+
+
 def test_boxes_of_a_photo_on_its_side_are_never_rescaled(clinic):
     clinic.write("boxes/a.xml", voc([], size=(HEIGHT, WIDTH)))
     assert "on its side" in clinic.problems(boxes="boxes", rescale_boxes=True)[0]

@@ -48,7 +48,7 @@ def placed(
         inside = box["x1"] - box["x0"], box["y1"] - box["y0"]
         if x1 <= x0 or y1 <= y0:
             refuse(f"{where}: the box has no area.")
-        elif max(wide, high) < 1:
+        elif max(x1 - x0, y1 - y0) < 1 and not annotation.relative:
             refuse(f"{where}: the box is under a pixel wide. Corners are in pixels, not 0 to 1.")
         elif min(inside) <= 0 or inside[0] * inside[1] < MIN_INSIDE * wide * high:
             refuse(f"{where}: the box lies outside the image.")
