@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-from acnegrade.cohorts.groups import KINDS, groups_of, links_of
+from acnegrade.cohorts.groups import REASONS, SUBJECT, groups_of, links_of
 from acnegrade.scale import Scale
 from acnegrade.store.records import Record
 
@@ -78,16 +78,16 @@ def contradictions(labels: Mapping[str, Record], scale: Scale) -> list[Record]:
 def _duplicates(
     cohort: str, labels: Mapping[str, Record], folds: Folds, pairs: Sequence[Record]
 ) -> list[Record]:
-    links = [link for link in links_of(cohort, labels, pairs) if link.reason in KINDS.values()]
-    reasons: dict[str, set[str]] = {}
+    links = [link for link in links_of(cohort, labels, pairs) if link.kind != SUBJECT]
+    kinds: dict[str, set[str]] = {}
     for link in links:
         for photo in (link.first, link.second):
-            reasons.setdefault(photo, set()).add(link.reason)
+            kinds.setdefault(photo, set()).add(link.kind)
     groups = []
-    for photos in groups_of(reasons, links):
-        found = set().union(*(reasons[photo] for photo in photos))
+    for photos in groups_of(kinds, links):
+        found = set().union(*(kinds[photo] for photo in photos))
         grades, counts = ([labels[photo][name] for photo in photos] for name in ("grade", "count"))
-        kind = [kind for kind, reason in KINDS.items() if reason in found][-1]
+        kind = max(found, key=list(REASONS).index)
         groups.append(
             {
                 "kind": kind,

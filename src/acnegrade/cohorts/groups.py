@@ -7,10 +7,13 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from acnegrade.store.records import Record
 
-KINDS = {
+SUBJECT = "subject"
+# Each kind of link, the closest first.
+REASONS = {
     "exact": "is the same file as",
     "near": "is an altered copy of",
     "same_face": "shows the same face as",
+    SUBJECT: "shows the same subject as",
 }
 
 
@@ -18,15 +21,15 @@ KINDS = {
 class Link:
     first: str
     second: str
-    reason: str
+    kind: str
 
     def __str__(self) -> str:
-        return f"{self.first} {self.reason} {self.second}"
+        return f"{self.first} {REASONS[self.kind]} {self.second}"
 
 
 def links_of(cohort: str, labels: Mapping[str, Record], duplicates: Iterable[Record]) -> list[Link]:
     links = [
-        Link(pair["first"], pair["second"], KINDS[pair["kind"]])
+        Link(pair["first"], pair["second"], pair["kind"])
         for pair in duplicates
         if pair["first_cohort"] == pair["second_cohort"] == cohort
         and pair["first"] in labels
@@ -35,7 +38,7 @@ def links_of(cohort: str, labels: Mapping[str, Record], duplicates: Iterable[Rec
     earliest: dict[str, str] = {}
     for photo, row in labels.items():
         if row["subject"] and earliest.setdefault(row["subject"], photo) != photo:
-            links.append(Link(photo, earliest[row["subject"]], "shows the same subject as"))
+            links.append(Link(photo, earliest[row["subject"]], SUBJECT))
     return links
 
 

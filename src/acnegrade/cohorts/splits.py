@@ -41,7 +41,7 @@ def make_splits(
         folds = {fold: _given(job, fold, labels, hashes) for fold in job.folds}
     else:
         folds = _drawn(job, job.file, labels, groups, links)
-    write_table(out, "splits", _rows(folds, groups), drawn=job.file is not None)
+    write_table(out, "splits", _rows(folds, groups))
 
 
 def _rows(folds: Folds, groups: Sequence[Sequence[str]]) -> Iterator[Record]:

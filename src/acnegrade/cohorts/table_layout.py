@@ -8,7 +8,7 @@ from acnegrade.cohorts.grades import GradeReader
 from acnegrade.cohorts.listing import Listing, Remarks
 from acnegrade.cohorts.names import PhotoNames
 from acnegrade.config.jobs import LabelsJob
-from acnegrade.config.schema import COLUMNS, MEDIAN, SPLIT_NAMES
+from acnegrade.config.schema import MEDIAN, SPLIT_NAMES
 from acnegrade.errors import UserError, some
 from acnegrade.sheets.sheet import Row, Sheet, read_sheet
 from acnegrade.sheets.text import identifier, is_given, plain, spelled, whole_number
@@ -21,7 +21,7 @@ def read_table_listings(
 ) -> tuple[list[Listing], bool]:
     """The rows, and whether the table has grades in any column."""
     assert job.table is not None
-    columns: dict[str, str] = {name: job.columns.get(name, name) for name in COLUMNS}
+    columns = job.column_names()
     raters = {name: rater.grade for name, rater in job.raters.items() if rater.grade}
     declared = [*job.columns.values(), *raters.values()]
     if job.reference is not None and plain(job.reference) not in map(plain, [MEDIAN, *raters]):

@@ -117,6 +117,10 @@ class Reading(Settings):
     skip_bad_boxes: bool
     splits: Annotated[Literal["auto", "given", "drawn"], AnyCase]
 
+    def column_names(self) -> dict[str, str]:
+        """What the user's table calls each of our columns."""
+        return {name: self.columns.get(name, name) for name in COLUMNS}
+
 
 class Cohort(Reading):
     boxes: Location | None

@@ -75,8 +75,9 @@ class JobSettings:
         return encode("masks", self._config.masks[mask])
 
     def faces(self, encoder: str) -> str:
-        values = self._config.encoders[encoder].model_dump(include={"size", "precision"})
-        return encode("faces", jobs.FacesJob(augmentation=self._config.augmentation, **values))
+        config = self._config
+        job = taken_from(config.encoders[encoder], jobs.FacesJob, augmentation=config.augmentation)
+        return encode("faces", job)
 
     def tokens(self, cohort: str, name: str) -> str:
         encoder, declared = self._config.encoders[name], self._config.cohorts[cohort].lesion_size
@@ -113,12 +114,13 @@ class JobSettings:
 
     def lesions(self, name: str) -> str:
         model = self._config.models[name]
-        job = jobs.LesionsJob(
+        job = taken_from(
+            self._config.encoders[model.patch_encoder],
+            jobs.LesionsJob,
             rater=model.rater,
             confidence=0 if model.privileged else model.confidence,
             max_lesions=model.max_lesions,
             augmentation=self._config.augmentation,
-            **self._config.encoders[model.patch_encoder].model_dump(include={"size", "precision"}),
         )
         return encode("lesions", job)
 

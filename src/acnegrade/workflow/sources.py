@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 from acnegrade.config.jobs import LabelsJob, ScanJob, SplitsJob, encode
-from acnegrade.config.schema import COLUMNS, RATER, SPLIT_NAMES, Cohort, Config, Rater, Reading
+from acnegrade.config.schema import RATER, SPLIT_NAMES, Cohort, Config, Rater, Reading
 from acnegrade.errors import UserError
 from acnegrade.files import BOX_SUFFIXES, PHOTO_SUFFIXES, class_file, find_files, fingerprint
 from acnegrade.sheets.sheet import read_sheet
@@ -109,7 +109,7 @@ class Source:
         if job.table is None:
             folders = job.folder.glob("*/") if job.folder.is_dir() else ()
             return any(plain(folder.name) in SPLIT_NAMES for folder in folders)
-        names = {name: job.columns.get(name, name) for name in COLUMNS}
+        names = job.column_names()
         try:
             return names["split"] in read_sheet(job.table, names.values(), job.sheet, (), True)
         except (UserError, ImportError):
