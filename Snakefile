@@ -8,6 +8,7 @@ min_version("9.27")
 HERE = Path(workflow.basedir)
 sys.path.insert(0, str(HERE / "src"))
 
+from acnegrade.workflow.frozen import Frozen
 from acnegrade.workflow.session import Session
 from acnegrade.workflow.shell import each
 from acnegrade.workflow.targets import targets
@@ -16,9 +17,12 @@ from acnegrade.workflow.targets import targets
 configfile: HERE / "config.yaml"
 
 
+report: "rules/captions/workflow.rst"
+
+
 use_conda = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
 session = Session(config, workflow.config_settings.config, use_conda)
-study, settings = session.study, session.study.settings
+study, settings, frozen = session.study, session.study.settings, Frozen(session.study)
 shell.prefix("{session.shell_prefix}")
 ENVIRONMENT = str(HERE / "envs" / session.environment)
 TARGETS = targets(study)
@@ -30,7 +34,9 @@ include: "rules/weights.smk"
 include: "rules/audit.smk"
 include: "rules/features.smk"
 include: "rules/detection.smk"
+include: "rules/shards.smk"
 include: "rules/training.smk"
+include: "rules/bundles.smk"
 include: "rules/results.smk"
 
 

@@ -7,13 +7,15 @@ results: results
 cache: results/cache  # shared by all studies; deleting it loses time and nothing else
 data: .               # the cohorts' relative paths start here
 splits: splits        # drawn splits are saved as {splits}/{cohort}.csv; keep them
+shards: 1             # jobs that share each encoder's or detector's photos, on a cluster
 device: auto          # auto: CUDA where there is one; cpu; cuda: fail without a GPU
 
 # The models to train and report. null: those of `usual_run` that the cohort can feed.
 run: null
 usual_run:
-  demo: [global, count_rule, lens_grf, count_rule_oracle, lens_grf_oracle]
+  demo: [global, count_rule, lens_grf, cg_haf, count_rule_oracle, lens_grf_oracle]
   own: [global, best, best_fixed]
+ablate: []  # models of `run` that are also run with every ablation of their kind
 
 # Named entries. Each states what differs from `defaults` below, or, with `like: NAME`, from
 # another entry of its kind.
@@ -21,11 +23,54 @@ models:
   global: {kind: global}
   count_rule: {kind: count_rule}
   lens_grf: {kind: lens_grf}
+  cg_haf:
+    kind: cg_haf
+    confidence: 0.1
+    global_head:
+      {balanced: true, count_sigma: 3, count_weight: 0.5, agreement_weight: 0.5, teacher_weight: 0.5, inner_folds: 1}
+  cg_haf_global: {like: cg_haf, kind: global}
+  count_trees: {kind: count_trees}
   best: {kind: ordinal, boxes: density}
   best_fixed: {like: best, thresholds: fixed}
   lens_grf_density: {like: lens_grf, boxes: density, confidence: 0}
   count_rule_oracle: {like: count_rule, boxes: rater}
+  count_trees_oracle: {like: count_trees, boxes: rater}
   lens_grf_oracle: {like: lens_grf, boxes: rater}
+
+# Changes that any model of a kind can be run with, as MODEL.NAME: lens_grf_oracle.no_cnn is one.
+ablations:
+  lens_grf:
+    no_cnn: {fusion: {appearance: false}}
+    no_gate: {fusion: {gate: false}}
+    no_prior: {fusion: {prior: false}}
+    no_summary: {fusion: {summary: false}}
+    mean_pool: {fusion: {pooling: mean}}
+    concat: {fusion: {residual: false}}
+    no_count_loss: {fusion: {count_weight: 0}}
+    no_consistency_loss: {fusion: {consistency_weight: 0}}
+    no_anchor_loss: {fusion: {anchor_weight: 0}}
+    k8: {max_lesions: 8}
+    k32: {max_lesions: 32}
+    filled_mask: {mask: afss_filled}
+    no_mask: {mask: none}
+    resnet50: {encoder: resnet50}
+    no_cross_fitting: {global_head: {inner_folds: 1}}
+  global: &training_parts  # for cg_haf_global
+    no_mask: {mask: none}
+    no_balance: {global_head: {balanced: false}}
+    no_distribution: {global_head: {count_sigma: 0}}
+    no_count_loss: {global_head: {count_weight: 0, agreement_weight: 0}}
+    no_teacher: {global_head: {teacher_weight: 0}}
+  cg_haf:  # the model itself is F4, and F0 is its global branch alone
+    <<: *training_parts
+    f0: {stack: {features: [probabilities]}}
+    f1: {stack: {features: [probabilities, count_grade]}}
+    f2: {stack: {features: [probabilities, count_grade, count]}}
+    f3: {stack: {features: [probabilities, count_grade, count, confidence]}}
+    local: {stack: {features: [count_grade, count, confidence, area]}}
+    out_of_fold: {stack: {fit_on: out_of_fold}, global_head: {inner_folds: 4}}
+    candidate: {stack: {conditioned: always}}
+    gated: {stack: {conditioned: gated}}
 
 cohorts:
   demo:
@@ -33,7 +78,7 @@ cohorts:
     folder: photos
     table: labels.csv
     boxes: boxes
-    audit_with: [demo_external]
+    transfer_to: [demo_external]
   demo_external:  # another clinic: three views, its own scale, and three raters who drew on crops
     layout: demo
     drawing: {external: true, subjects: 4, duplicates: 0, size: 640, framing: 0.65, seed: 1}
@@ -45,6 +90,8 @@ cohorts:
       b: {grade: grade_b, boxes: boxes/b, crops: crops/b}
       c: {grade: grade_c, boxes: boxes/c, crops: crops/c}
     reference: median
+    mapping: {Mild: Grade 1, Moderate: Grade 2, Severe: Grade 3, Very severe: Grade 4}
+    adapt_criterion: true
 
 encoders:
   face:
@@ -64,6 +111,7 @@ encoders:
     tile: 224
     layers: [8]
     lesion_pixels: 21
+  resnet50: {weights: timm/resnet50.a1_in1k@767268603ca0cb0bfe326fa87277f19c419566ef}
   sketch: {weights: *resnet18, size: 96}  # proposes near-duplicates
 
 detectors:
@@ -118,8 +166,35 @@ registration:
 statistics:
   resamples: 5000
   seed: 0
+  primary: null      # the one comparison that the study is for, as [lens_grf, global]
   # The Holm family, as pairs: [[lens_grf, global], ...]. null: all pairs of unprivileged models.
+  # Each model's ablations are a family of their own.
   comparisons: null
+  subgroups: null    # columns of the table; null: all that have a few values, or numbers
+
+# Frozen models, for grading new photos and for transfer.
+bundles:
+  models: null             # null: all of `run` but ablations
+  include_encoders: false  # true: copy public encoders in, for use with no network
+  coverage: 0.9            # how often the set of plausible grades holds the true one
+  flagged_share: 0.04      # of ordinary photos, that the shift monitor may flag
+
+# The target `stress`. A change that is null is left out.
+stress:
+  report: false  # true: the report includes it
+  photos: 50     # of each fold's test photos
+  shrink: 0.4    # the photo's side, as a share of its wider frame's
+  blur: 0.008    # sigma, as a share of the long side
+  jpeg: 8        # quality
+  cast: 0.25     # blue rises and red falls by this share
+  dim: 0.35      # the share of brightness that is left
+
+# The target `grade`: every bundle grades these photos.
+grading:
+  photos: null   # a folder
+  table: null    # with the columns image, subject and, if you have them, visit and view
+  routing: null  # your own guards and wording
+  review: false  # true: write a page that shows the photos
 
 defaults:
   cohort:
@@ -149,6 +224,11 @@ defaults:
     validation_share: 0.1  # of the training photos, where the cohort names no validation part
     split_seed: 0
     audit_with: []         # further cohorts to check, and to search for this one's photos
+    unit: auto             # what is scored: photo or visit. auto: visit under transfer, else photo
+    combine: mean          # a visit's views: by mean probability, highest grade or summed_count
+    transfer_to: []        # cohorts on which this one's frozen models are scored too
+    mapping: null          # for transfer from another scale: {its grade: this cohort's, ...}
+    adapt_criterion: false # true: refit count rules to this cohort's grades, from raters' boxes
     # demo: `framing` is the share of a photo's height that the head takes
     drawing: {subjects: 49, duplicates: 4, size: 640, framing: 1, external: false, seed: 0}
 
@@ -196,6 +276,7 @@ defaults:
       mosaic: 0.0       # probability
       precision: fp32   # or bf16
       seed: 0
+    inner_folds: 1      # above 1: cross-fitted, at the cost of this many more trainings
     confidence_floor: 0.01  # detections are cached down to here
     nms_iou: 0.5
 
@@ -211,7 +292,8 @@ defaults:
     min_coverage: 0.1   # a photo with less skin than this is flagged
 
   model:
-    kind: lens_grf      # global, count_rule, lens_grf or ordinal
+    kind: lens_grf      # global, count_rule, count_trees, lens_grf, cg_haf or ordinal
+    ablates: null       # a model that this one is reported as an ablation of
     cohort: null        # null: your cohort, or else the demo
     encoder: face
     mask: afss
@@ -231,7 +313,22 @@ defaults:
         epochs: 40
         warmup_epochs: 5
         dropout: 0.25
+        precision: fp32     # bf16: mixed precision
       width: 768
+      inner_folds: 4        # twins that give later stages out-of-fold outputs; 1: no cross-fitting
+      # CG-HAF's aids to training:
+      balanced: false       # draw each grade equally often
+      count_bins: 65
+      count_sigma: 0        # of the label distribution over counts; 0: plain labels
+      count_weight: 0
+      agreement_weight: 0
+      teacher_weight: 0
+      teacher_decay: 0.99
+    stack:
+      features: [probabilities, count_grade, count, confidence, area]
+      count_cap: 65
+      fit_on: validation    # or out_of_fold: the training photos too
+      conditioned: never    # on the count: never, always, or gated: if it passes the selection gate
     fusion:
       <<: *training
       patch_width: 192
@@ -243,3 +340,9 @@ defaults:
       count_weight: 0.15
       consistency_weight: 0.10
       anchor_weight: 0.06
+      appearance: true      # false: tokens hold geometry only
+      pooling: attention    # or mean
+      summary: true
+      prior: true
+      gate: true            # false: g = 1
+      residual: true        # false: the fused evidence gives the logits itself

@@ -7,4 +7,4 @@ cohorts:
   demo:
     drawing: {subjects: 14, duplicates: 4, size: 3650, framing: 0.5}
     lesion_size: 76  # so the detector sees each photo at 1,345 pixels, in nine tiles
-    audit_with: []
+    transfer_to: []

@@ -22,6 +22,7 @@ dependencies:
   - scikit-learn >=1.5
   - scipy >=1.13
   - timm >=1.0.20
+  - tqdm >=4.66
   - typer >=0.16
   - ultralytics >=8.4.25,<8.5
   - zarr >=3.1,<4

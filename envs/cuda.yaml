@@ -25,6 +25,7 @@ dependencies:
       - timm>=1.0.20
       - torch>=2.6
       - torchvision>=0.21
+      - tqdm>=4.66
       - typer>=0.16
       - ultralytics-opencv-headless>=8.4.25,<8.5
       - zarr>=3.1,<4

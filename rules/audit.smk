@@ -109,3 +109,26 @@ rule check_masks:
     shell:
         "acnegrade stage --threads {threads} mask-quality --photos {input.photos:q} "
         "--masks {input.masks:q} --boxes {input.boxes:q} --out {output:q} 2> {log:q}"
+
+
+rule measure_photos:
+    """Each photo's sharpness, exposure, share of skin and skin tone."""
+    input:
+        photos=study.path("photos"),
+    output:
+        study.path("quality"),
+    log:
+        study.log("quality/{cohort}"),
+    benchmark:
+        study.benchmark("quality/{cohort}")
+    conda:
+        ENVIRONMENT
+    threads: 1
+    resources:
+        mem_mb=2000,
+        runtime=240,
+    params:
+        settings=settings.plain("quality"),
+    shell:
+        "acnegrade stage --threads {threads} quality "
+        "--photos {input.photos:q} --out {output:q} 2> {log:q}"

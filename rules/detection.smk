@@ -39,6 +39,7 @@ rule detect_lesions:
     input:
         photos=study.path("photos"),
         detector=lambda w: study.detector(w.cohort, w.detector, w.fold),
+        shards=lambda w: study.shards("detections", w),
     output:
         study.path("detections"),
     log:
@@ -56,8 +57,10 @@ rule detect_lesions:
         gpu=session.gpus,
     params:
         settings=lambda w: settings.detections(w.cohort, w.detector),
+        shard="",
     shell:
-        "acnegrade stage --threads {threads} detections --settings {params.settings:q} "
+        "acnegrade stage --threads {threads} {params.shard} "
+        "detections --settings {params.settings:q} "
         "--photos {input.photos:q} --detector {input.detector:q} --out {output:q} 2> {log:q}"
 
 

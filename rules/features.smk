@@ -27,6 +27,7 @@ rule embed_faces:
         photos=study.path("photos"),
         masks=study.path("masks"),
         weights=study.path("encoder_weights"),
+        shards=lambda w: study.shards("faces", w),
     output:
         directory(study.path("faces")),
     log:
@@ -42,8 +43,10 @@ rule embed_faces:
         gpu=session.gpus,
     params:
         settings=lambda w: settings.faces(w.encoder),
+        shard="",
     shell:
-        "acnegrade stage --threads {threads} faces --settings {params.settings:q} "
+        "acnegrade stage --threads {threads} {params.shard} "
+        "faces --settings {params.settings:q} "
         "--photos {input.photos:q} --masks {input.masks:q} --weights {input.weights:q} "
         "--out {output:q} 2> {log:q}"
 
@@ -54,6 +57,7 @@ rule embed_lesions:
         photos=study.path("photos"),
         boxes=lambda w: study.boxes(w.model, w.fold),
         weights=lambda w: study.patch_weights(w.model),
+        shards=lambda w: study.shards("lesions", w),
     output:
         directory(study.path("lesions")),
     log:
@@ -69,8 +73,10 @@ rule embed_lesions:
         gpu=session.gpus,
     params:
         settings=lambda w: settings.lesions(w.model),
+        shard="",
     shell:
-        "acnegrade stage --threads {threads} lesions --settings {params.settings:q} "
+        "acnegrade stage --threads {threads} {params.shard} "
+        "lesions --settings {params.settings:q} "
         "--photos {input.photos:q} --boxes {input.boxes:q} --weights {input.weights:q} "
         "--out {output:q} 2> {log:q}"
 
@@ -80,6 +86,7 @@ rule embed_tokens:
     input:
         photos=study.path("photos"),
         weights=study.path("encoder_weights"),
+        shards=lambda w: study.shards("tokens", w),
     output:
         directory(study.path("tokens")),
     log:
@@ -95,6 +102,8 @@ rule embed_tokens:
         gpu=session.gpus,
     params:
         settings=lambda w: settings.tokens(w.cohort, w.encoder),
+        shard="",
     shell:
-        "acnegrade stage --threads {threads} tokens --settings {params.settings:q} "
+        "acnegrade stage --threads {threads} {params.shard} "
+        "tokens --settings {params.settings:q} "
         "--photos {input.photos:q} --weights {input.weights:q} --out {output:q} 2> {log:q}"

@@ -4,6 +4,8 @@ wildcard_constraints:
     encoder="[^/]+",
     mask="[^/]+",
     model="[^/]+",
+    target="[^/]+",
+    shard=r"\d+",
     fold=r"\d+|all",
 
 
@@ -47,3 +49,33 @@ rule statistics:
     """Metrics, intervals and paired tests."""
     input:
         TARGETS["statistics"],
+
+
+rule bundles:
+    """Each model, frozen, with its folds as an ensemble."""
+    input:
+        TARGETS["bundles"],
+
+
+rule fold_bundles:
+    """A bundle for each single fold."""
+    input:
+        TARGETS["fold_bundles"],
+
+
+rule transfer:
+    """The frozen models, scored on other cohorts."""
+    input:
+        TARGETS["transfer"],
+
+
+rule stress:
+    """The frozen models on shrunk, blurred, compressed, tinted and dimmed photos."""
+    input:
+        TARGETS["stress"],
+
+
+rule grade:
+    """Grades for the unlabelled photos in `grading.photos`."""
+    input:
+        TARGETS["grade"],

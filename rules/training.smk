@@ -1,11 +1,12 @@
 rule train_global_head:
-    """The global head, for every seed."""
+    """The global head for every seed, and what it says of each photo."""
     input:
         labels=lambda w: study.of_cohort("labels", w.model),
         splits=lambda w: study.of_cohort("splits", w.model),
         faces=lambda w: study.faces(w.model),
     output:
-        study.path("global_heads"),
+        heads=study.path("global_heads"),
+        anchors=directory(study.path("anchors")),
     log:
         study.log("global_head/{model}/{fold}"),
     benchmark:
@@ -22,15 +23,14 @@ rule train_global_head:
     shell:
         "acnegrade stage --threads {threads} global-head --settings {params.settings:q} "
         "--labels {input.labels:q} --splits {input.splits:q} --faces {input.faces:q} "
-        "--out {output:q} 2> {log:q}"
+        "--heads {output.heads:q} --out {output.anchors:q} 2> {log:q}"
 
 
 rule run_global:
     """The global head's own predictions."""
     input:
         splits=lambda w: study.of_cohort("splits", w.model),
-        faces=lambda w: study.faces(w.model),
-        heads=lambda w: study.global_heads(w.model, w.fold),
+        anchors=lambda w: study.of_global_head("anchors", w.model, w.fold),
     output:
         study.path("predictions"),
     log:
@@ -45,28 +45,28 @@ rule run_global:
     resources:
         mem_mb=2000,
         runtime=10,
-        gpu=session.gpus,
     params:
         settings=lambda w: settings.model(w.model, w.fold),
     shell:
         "acnegrade stage --threads {threads} global-model --settings {params.settings:q} "
-        "--splits {input.splits:q} --faces {input.faces:q} --heads {input.heads:q} "
-        "--out {output:q} 2> {log:q}"
+        "--splits {input.splits:q} --anchors {input.anchors:q} --out {output:q} 2> {log:q}"
 
 
-rule run_count_rule:
-    """The grade that the number of boxes implies."""
+rule run_count_model:
+    """The grade that the number of boxes implies, by the scale or by boosted trees."""
     input:
+        labels=lambda w: study.of_cohort("labels", w.model),
         splits=lambda w: study.of_cohort("splits", w.model),
         boxes=lambda w: study.boxes(w.model, w.fold),
     output:
-        study.path("predictions"),
+        fitted=study.path("count_table"),
+        predictions=study.path("predictions"),
     log:
-        study.log("count_rule/{model}/{fold}"),
+        study.log("count_model/{model}/{fold}"),
     benchmark:
-        study.benchmark("count_rule/{model}/{fold}")
+        study.benchmark("count_model/{model}/{fold}")
     wildcard_constraints:
-        model=study.pattern_of("count_rule"),
+        model=study.pattern_of("count_rule", "count_trees"),
     conda:
         ENVIRONMENT
     threads: 1
@@ -76,8 +76,9 @@ rule run_count_rule:
     params:
         settings=lambda w: settings.model(w.model, w.fold),
     shell:
-        "acnegrade stage --threads {threads} count-rule --settings {params.settings:q} "
-        "--splits {input.splits:q} --boxes {input.boxes:q} --out {output:q} 2> {log:q}"
+        "acnegrade stage --threads {threads} count-model --settings {params.settings:q} "
+        "--labels {input.labels:q} --splits {input.splits:q} --boxes {input.boxes:q} "
+        "--fitted {output.fitted:q} --out {output.predictions:q} 2> {log:q}"
 
 
 rule run_lens_grf:
@@ -85,9 +86,8 @@ rule run_lens_grf:
     input:
         labels=lambda w: study.of_cohort("labels", w.model),
         splits=lambda w: study.of_cohort("splits", w.model),
-        faces=lambda w: study.faces(w.model),
+        anchors=lambda w: study.of_global_head("anchors", w.model, w.fold),
         lesions=lambda w: study.lesions(w.model, w.fold),
-        anchor=lambda w: study.global_heads(w.model, w.fold),
     output:
         heads=study.path("fusion_heads"),
         predictions=study.path("predictions"),
@@ -108,8 +108,40 @@ rule run_lens_grf:
         settings=lambda w: settings.model(w.model, w.fold),
     shell:
         "acnegrade stage --threads {threads} lens-grf --settings {params.settings:q} "
-        "--labels {input.labels:q} --splits {input.splits:q} --faces {input.faces:q} "
-        "--lesions {input.lesions:q} --anchor {input.anchor:q} --heads {output.heads:q} "
+        "--labels {input.labels:q} --splits {input.splits:q} --anchors {input.anchors:q} "
+        "--lesions {input.lesions:q} --heads {output.heads:q} --out {output.predictions:q} "
+        "2> {log:q}"
+
+
+rule run_cg_haf:
+    """CG-HAF's stack on the global probabilities and the lesion burden, and its predictions."""
+    input:
+        photos=lambda w: study.of_cohort("photos", w.model),
+        labels=lambda w: study.of_cohort("labels", w.model),
+        splits=lambda w: study.of_cohort("splits", w.model),
+        anchors=lambda w: study.of_global_head("anchors", w.model, w.fold),
+        boxes=lambda w: study.boxes(w.model, w.fold),
+    output:
+        fitted=study.path("stack"),
+        predictions=study.path("predictions"),
+    log:
+        study.log("cg_haf/{model}/{fold}"),
+    benchmark:
+        study.benchmark("cg_haf/{model}/{fold}")
+    wildcard_constraints:
+        model=study.pattern_of("cg_haf"),
+    conda:
+        ENVIRONMENT
+    threads: 1
+    resources:
+        mem_mb=2000,
+        runtime=30,
+    params:
+        settings=lambda w: settings.model(w.model, w.fold),
+    shell:
+        "acnegrade stage --threads {threads} cg-haf --settings {params.settings:q} "
+        "--photos {input.photos:q} --labels {input.labels:q} --splits {input.splits:q} "
+        "--anchors {input.anchors:q} --boxes {input.boxes:q} --fitted {output.fitted:q} "
         "--out {output.predictions:q} 2> {log:q}"
 
 

@@ -22,7 +22,7 @@ TINY = {
     "study": "tiny",
     "device": "cpu",
     "data": "my data",
-    "run": ["global", "count_rule", "lens_grf", "lens_grf_oracle", "best"],
+    "run": ["global", "count_rule", "lens_grf", "lens_grf_oracle", "best", "cg_haf"],
     "cohorts": {"clinic": {"folder": "photos", "table": "labels.csv", "boxes": "boxes"}},
     "encoders": {
         "face": {"weights": "face.safetensors", "architecture": "test_vit", "size": 64},

@@ -19,6 +19,11 @@ def sizes(boxes: Boxes) -> NDArray[np.float32]:
     return boxes[:, 2:4] - boxes[:, :2]
 
 
+def typical_side(boxes: Boxes) -> float:
+    """The median side of a square of each box's area. NaN for no boxes."""
+    return float(np.median(np.sqrt(sizes(boxes).prod(axis=1)))) if len(boxes) else float("nan")
+
+
 def ranked(boxes: Boxes, confidence: float) -> Boxes:
     """The boxes at or above a confidence, most confident first.
 

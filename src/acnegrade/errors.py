@@ -1,9 +1,10 @@
-"""The error that users are meant to read."""
+"""The error that users are meant to read, and the notice on every output."""
 
 from collections.abc import Sequence
 from textwrap import shorten
 
 PREFIX = "acnegrade stopped: "
+NOTICE = "For research. Not a diagnosis."
 
 
 class UserError(Exception):

@@ -1,25 +1,37 @@
-"""Progress as plain lines, which stay readable in a cluster's log and beside other jobs."""
+"""Progress: as plain lines, which stay readable in a cluster's log, or as a bar."""
 
 import sys
 import time
-from typing import TextIO
+from typing import Literal, TextIO
 
 SECONDS_BETWEEN_LINES = 15
 
 
 class Progress:
-    stream: TextIO | None = None  # for a command whose own output goes to stdout
+    style: Literal["lines", "bar"] | None = (
+        None  # commands set it; a program that calls us gets none
+    )
+    stream: TextIO | None = None  # of the lines, for a command whose own output goes to stdout
 
     def __init__(self, task: str, total: int) -> None:
         self._task = task
         self._total = total
         self._done = 0
         self._started = self._printed = time.monotonic()
+        self._bar = None
+        if self.style == "bar":
+            from tqdm import tqdm
+
+            self._bar = tqdm(desc=task, total=total, unit="photo")
 
     def advance(self) -> None:
         self._done += 1
+        if self._bar is not None:
+            self._bar.update()
+            if self._done == self._total:
+                self._bar.close()
         now = time.monotonic()
-        if now - self._printed < SECONDS_BETWEEN_LINES:
+        if self.style != "lines" or now - self._printed < SECONDS_BETWEEN_LINES:
             return
         self._printed = now
         left = (now - self._started) * (self._total - self._done) / self._done

@@ -3,22 +3,28 @@
 import ctypes
 import os
 import platform
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from acnegrade.errors import UserError
 
 if TYPE_CHECKING:
     import torch
 
+DEVICES = ("auto", "cpu", "cuda")
 THREAD_VARIABLES = (
     "MKL_NUM_THREADS",
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
     "OPENCV_FOR_THREADS_NUM",
-    "POLARS_MAX_THREADS",
 )
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -26,6 +32,27 @@ class Runtime:
     cache: Path
     device: str
     threads: int
+    shard: tuple[int, int] = (0, 1)  # this job's number from 0, and how many share the work
+
+    def share_of(self, items: list[Item]) -> list[Item]:
+        """This shard's stretch, which is never empty. Stretches keep the cache's segments in order."""
+        number, shards = self.shard
+        start, end = (len(items) * place // shards for place in (number, number + 1))
+        return items[start : max(end, start + 1)]
+
+    def ahead(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """`map`, with the next few items under way in other threads."""
+        if self.threads == 1:
+            yield from map(work, items)
+            return
+        with ThreadPoolExecutor(self.threads) as pool:
+            started: deque[Future[Result]] = deque()
+            for item in items:
+                started.append(pool.submit(work, item))
+                if len(started) > 2 * self.threads:
+                    yield started.popleft().result()
+            while started:
+                yield started.popleft().result()
 
     def torch_device(self) -> "torch.device":
         """The device to compute on. This also sets torch's threads, which Ultralytics resets."""
@@ -76,12 +103,15 @@ def keep_freed_memory() -> None:
         ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)
 
 
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def limit_threads(wanted: int) -> int:
     """Hold every library to the cores that this process has. Call it before importing them.
 
     `snakemake --cores 8` offers eight threads on two cores too, where they would fight.
     """
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    threads = min(wanted, cores or 1)
+    threads = min(wanted, usable_cores())
     os.environ.update(dict.fromkeys(THREAD_VARIABLES, str(threads)))
     return threads

@@ -1,6 +1,7 @@
 """Grading scales."""
 
 from bisect import bisect_left
+from collections.abc import Mapping
 from itertools import pairwise
 from typing import Literal, Self
 
@@ -30,6 +31,22 @@ class Scale(BaseModel):
     def grade_of(self, count: int) -> int:
         assert self.count_limits is not None
         return bisect_left(self.count_limits, count)
+
+    def mapped_to(self, other: "Scale", mapping: Mapping[str, str]) -> tuple[int, ...]:
+        """Each grade's place on another scale. Scales with the same names need no `mapping`."""
+        if not mapping and self.grades == other.grades:
+            return tuple(range(len(self.grades)))
+        places = {name.casefold(): place for place, name in enumerate(other.grades)}
+        given = {ours.casefold(): places.get(theirs.casefold()) for ours, theirs in mapping.items()}
+        mapped = tuple(p for name in self.grades if (p := given.get(name.casefold())) is not None)
+        if not len(mapped) == len(mapping) == len(self.grades):
+            raise ValueError(
+                f"give each of {', '.join(self.grades)} one of {', '.join(other.grades)}, "
+                f"as in {{{self.grades[0]}: {other.grades[0]}, ...}}."
+            )
+        if list(mapped) != sorted(mapped):
+            raise ValueError("a higher grade is mapped below a lower one.")
+        return mapped
 
     def prior(self, count: int, smoothing: float) -> list[float]:
         """The grade that a count implies, as a smoothed distribution."""

@@ -24,12 +24,22 @@ STAGES = {
     "lesions": 1,
     "global": 1,
     "count_rule": 1,
+    "count_trees": 1,
+    "cg_haf": 1,
+    "quality": 1,
+    "readings": 1,
+    "bundle": 1,
+    "grades": 1,
+    "trial": 1,
+    "stress": 1,
     "lens_grf": 1,
     "ordinal": 1,
     "detector_scores": 1,
     "statistics": 1,
     "report": 1,
 }
+
+FROM_PIXELS = ["scan", "masks", "faces", "lesions", "tokens", "density", "detections", "quality"]
 
 # The stages whose code also shapes a cached stage's values. The photo reader counts as `scan`.
 BUILT_ON = {
@@ -45,6 +55,10 @@ BUILT_ON = {
     "density": ["scan", "encoder_weights", "tokens"],
     "detector": ["scan", "detector_weights"],
     "detections": ["scan"],
+    "quality": ["scan"],
+    "readings": ["scan", "encoder_weights", "tokens", "density"],
+    "grades": FROM_PIXELS,
+    "stress": ["grades", *FROM_PIXELS],
 }
 
 # Raise a format's number when its layout changes, and keep reading the older ones.
@@ -62,6 +76,16 @@ FORMATS = {
     "tokens": 1,
     "density": 1,
     "grader": 1,
+    "anchors": 1,
+    "count_table": 1,
+    "stack": 1,
+    "quality": 1,
+    "bundle": 1,
+    "guards": 1,
+    "guard_scores": 1,
+    "comparison": 1,
+    "grades": 1,
+    "routing": 1,
     "sketches": 1,
     "duplicates": 1,
     "registration": 1,

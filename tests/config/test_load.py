@@ -121,3 +121,31 @@ def test_the_cuda_environment_has_the_packages_dependencies():
     needed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     listed = yaml.safe_load((ROOT / "envs/cuda.yaml").read_text())["dependencies"][-1]["pip"]
     assert listed == [name for name in needed if not name.startswith("snakemake")]
+
+
+def test_ablations_apply_to_any_model_of_their_kind():
+    config = config_with(
+        run=["lens_grf_oracle", "cg_haf", "cg_haf.F0"],
+        ablate=["lens_grf_oracle"],
+        ablations={"lens_grf": {"k8": None, "wide": {"fusion": {"width": 512}}}},
+    )
+    wide = config.models["lens_grf_oracle.wide"]
+    assert (wide.privileged, wide.fusion.width, wide.ablates) == (True, 512, "lens_grf_oracle")
+    assert [name for name in config.run if name.startswith("cg")] == ["cg_haf", "cg_haf.f0"]
+    assert "lens_grf_oracle.k8" not in config.run
+    assert "lens_grf_oracle.k32" in config.run
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"cohorts": {"demo_external": {"mapping": None}}}, "mapping: give each of Mild, Moderate"),
+        ({"cohorts": {"demo_external": {"mapping": {"Mild": "Grade 4"}}}}, "mapped below"),
+        ({"cohorts": {"demo_external": {"combine": "summed_count"}}}, "needs a scale with"),
+        ({"run": ["lens_grf.no_cnn"]}, "it ablates `lens_grf`"),
+        ({"statistics": {"primary": ["best", "global"]}}, "both models must be listed"),
+    ],
+)
+def test_a_study_that_does_not_fit_together_is_refused(changes, message):
+    with pytest.raises(UserError, match=message):
+        config_with(**changes)

@@ -2,8 +2,8 @@ import pytest
 
 from acnegrade.boxes import as_boxes
 from acnegrade.config.jobs import StatisticsJob
-from acnegrade.evaluation.detection import average_precision, count_mae
-from acnegrade.evaluation.statistics import evaluate
+from acnegrade.evaluation.detection import average_precision, count_mae, froc
+from acnegrade.evaluation.statistics import by_model, evaluate
 from acnegrade.scale import Scale
 
 LABELS = {photo: {"grade": 0, "count": 2, "subject": None} for photo in "abcd"}
@@ -24,7 +24,7 @@ def evaluated(predictions, *comparisons):
         resamples=200,
         seed=0,
     )
-    return evaluate(job, predictions, LABELS)
+    return evaluate(job, by_model(predictions), LABELS)
 
 
 def test_seeds_are_averaged_before_grading_and_also_scored_alone():
@@ -34,6 +34,12 @@ def test_seeds_are_averaged_before_grading_and_also_scored_alone():
     assert (accuracy["value"], accuracy["seed_mean"]) == (1, 0.75)
     assert accuracy["seed_sd"] == pytest.approx(0.5 / 2**0.5)
     assert "count_mae" not in metrics
+
+
+def test_a_models_own_combination_of_its_seeds_is_what_is_scored():
+    predictions = rows("m", 0, {"a": 0.1}) + rows("m", 1, {"a": 0.1}) + rows("m", None, {"a": 0.6})
+    accuracy = evaluated(predictions)["models"]["m"]["metrics"]["accuracy"]
+    assert (accuracy["value"], accuracy["seed_values"]) == (1, [0, 0])
 
 
 def test_a_photo_that_two_folds_test_counts_once():
@@ -64,4 +70,6 @@ def test_average_precision_by_hand():
     assert average_precision([(found, true)]) == pytest.approx((1 + 2 / 4) / 3)
     assert average_precision([(none, true)]) == 0
     assert average_precision([(found, none)]) is None
+    curve = dict(froc([(found, true), (none, none)]))
+    assert (curve[0.5], curve[1]) == pytest.approx((1 / 3, 2 / 3))
     assert count_mae([(found, true), (found, none)], confidence=0.75) == (1 + 2) / 2

@@ -6,26 +6,28 @@ import torch
 from scipy.special import log_softmax, softmax
 from scipy.stats import entropy
 
-from acnegrade.models.global_head import GlobalHead, uncertainty
-from acnegrade.models.lens_grf import UNKNOWN_COUNT, LensGrf
+from acnegrade.models.counts import UNKNOWN_COUNT
+from acnegrade.models.global_head import Anchor, GlobalHead, uncertainty
+from acnegrade.models.lens_grf import LensGrf, Sizes
 from acnegrade.models.lesion_set import LesionSet, summary
 from acnegrade.scale import Scale
-from helpers import HAYASHI, MODEL
+from helpers import HAYASHI, MODEL, changed
 
 COUNTS = torch.tensor([0, 3, 16, 70])
 GRADES = torch.tensor([0, 0, 1, 2])
 
 
-def build(scale=HAYASHI):
+def build(scale=HAYASHI, **changes):
     torch.manual_seed(0)
-    anchor = GlobalHead(768, len(scale.grades), MODEL.global_head)
-    return LensGrf(anchor, 512, 16, scale, MODEL.prior_smoothing, MODEL.fusion).eval()
+    return LensGrf(
+        Sizes(768, 512, 16), scale, MODEL.prior_smoothing, changed(MODEL.fusion, **changes)
+    ).eval()
 
 
-def inputs():
+def inputs(grades=4):
     torch.manual_seed(1)
     present = torch.arange(16) < COUNTS[:, None]
-    return torch.randn(4, 768), LesionSet(
+    return Anchor(torch.randn(4, 768), torch.randn(4, grades)), LesionSet(
         torch.randn(4, 16, 512), torch.rand(4, 16, 5), present, COUNTS
     )
 
@@ -34,7 +36,7 @@ def test_the_fused_evidence_has_the_published_size():
     assert build().fuse[0].in_features == 1104
 
 
-@pytest.mark.parametrize("gradients", [False, True])  # torch has a separate path for inference
+@pytest.mark.parametrize("gradients", [False, True])
 def test_shuffling_lesions_changes_nothing(gradients):
     model, (face, lesions) = build(), inputs()
     order = torch.randperm(16)
@@ -68,26 +70,73 @@ def test_a_lesion_that_is_present_matters():
 
 @pytest.mark.parametrize("training", [False, True])
 def test_a_closed_gate_gives_the_global_logits_exactly(training):
-    model, (face, lesions) = build(), inputs()
-    _, expected = model.anchor(face)
-    assert torch.equal(model.train(training)(face, lesions, gate=0).logits, expected)
-    assert not torch.equal(model(face, lesions).logits, expected)
+    model, (anchor, lesions) = build().train(training), inputs()
+    assert not torch.equal(model(anchor, lesions).logits, anchor.logits)
+    torch.nn.init.constant_(model.gate[2].bias, -math.inf)
+    assert torch.equal(model(anchor, lesions).logits, anchor.logits)
 
 
+OFF = [{name: False} for name in ("appearance", "summary", "prior", "gate", "residual")]
+
+
+@pytest.mark.parametrize("changes", [{}, {"pooling": "mean"}, *OFF])
 @pytest.mark.parametrize("scale", [HAYASHI, Scale(grades=list("abcde"))])
-def test_every_trainable_parameter_gets_a_gradient_and_the_anchor_none(scale):
-    model = build(scale).train()
-    model.loss(model(*inputs()), GRADES, COUNTS).backward()
+def test_every_parameter_gets_a_gradient(scale, changes):
+    model = build(scale, **changes).train()
+    model.loss(model(*inputs(len(scale.grades))), GRADES, COUNTS).backward()
     for name, parameter in model.named_parameters():
-        if name.startswith("anchor."):
-            assert parameter.grad is None
-        else:
-            assert 0 < parameter.grad.abs().sum() < math.inf, name
+        assert 0 < parameter.grad.abs().sum() < math.inf, name
+
+
+def test_each_ablation_takes_out_its_part():
+    anchor, lesions = inputs()
+    other_looks = LesionSet(-lesions.embedding, lesions.geometry, lesions.present, COUNTS)
+    blind, ungated, joined = build(appearance=False), build(gate=False), build(residual=False)
+    assert torch.equal(blind(anchor, lesions).logits, blind(anchor, other_looks).logits)
+    assert ungated(anchor, lesions).gate.tolist() == [1] * 4
+    assert [build(**{part: False}).fuse[0].in_features for part in ("summary", "prior")] == [
+        1040,
+        1100,
+    ]
+    torch.nn.init.zeros_(joined.residual[2].weight)
+    torch.testing.assert_close(joined(anchor, lesions).logits, joined.residual[2].bias.expand(4, 4))
+
+
+def test_the_packed_blocks_equal_torchs_transformer_on_padded_sets():
+    ours, (_, lesions) = build().lesion_set, inputs()
+    density = (COUNTS.clamp(max=65) / 65).view(4, 1, 1).expand(4, 16, 1)
+    tokens = ours.token(
+        torch.cat([ours.appearance(lesions.embedding), lesions.geometry, density], -1)
+    )
+    tokens = torch.cat([ours.seed.expand(4, 1, -1), tokens], 1)
+    for block in ours.blocks:
+        layer = torch.nn.TransformerEncoderLayer(256, 4, 1024, 0, "gelu", batch_first=True)
+        layer.self_attn.in_proj_weight.data = torch.cat(
+            [block.query.weight, block.key_value.weight]
+        )
+        layer.self_attn.in_proj_bias.data = torch.cat([block.query.bias, block.key_value.bias])
+        layer.self_attn.out_proj, layer.linear1, layer.linear2 = block.mix, *block.feed[::3]
+        tokens = layer(
+            tokens, src_key_padding_mask=torch.nn.functional.pad(~lesions.present, (1, 0))
+        )
+    torch.testing.assert_close(ours(lesions), tokens[:, 0], atol=1e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize("pooling", ["attention", "mean"])
+def test_the_gpus_way_which_keeps_the_padding_gives_the_same(pooling):
+    class AsIfOnGpu(torch.Tensor):
+        is_cpu = False
+
+    model, (_, lesions) = build(pooling=pooling).lesion_set, inputs()
+    padded = LesionSet(
+        lesions.embedding, lesions.geometry, lesions.present.as_subclass(AsIfOnGpu), COUNTS
+    )
+    torch.testing.assert_close(model(padded).as_subclass(torch.Tensor), model(lesions))
 
 
 def test_every_parameter_of_the_global_head_gets_a_gradient():
     head = GlobalHead(768, 4, MODEL.global_head)
-    torch.nn.functional.cross_entropy(head(inputs()[0])[1], GRADES).backward()
+    torch.nn.functional.cross_entropy(head(torch.randn(4, 768)).logits, GRADES).backward()
     assert all(parameter.grad.abs().sum() > 0 for parameter in head.parameters())
 
 

@@ -1,7 +1,9 @@
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
 import numpy as np
 import pytest
 
-from acnegrade.errors import UserError
 from acnegrade.store import cache
 from acnegrade.store.cache import Shelf
 from acnegrade.store.segments import ArraySegments, RecordSegments
@@ -61,13 +63,63 @@ def test_an_interrupted_job_keeps_what_it_finished(tmp_path):
     assert fill(tmp_path, [1, 2, 4, 5]) == [4, 5]
 
 
-@pytest.mark.parametrize("damage", [lambda p: p.unlink(), lambda p: p.write_bytes(b"\0" * 9)])
-def test_a_damaged_segment_is_named_and_not_read_as_zeros(tmp_path, damage):
+def replace_in(old, new):
+    return lambda path: path.write_bytes(path.read_bytes().replace(old, new))
+
+
+@pytest.mark.parametrize(
+    ("file", "damage"),
+    [
+        ("c.0.0", lambda path: path.unlink()),
+        ("c.0.0", lambda path: path.write_bytes(path.read_bytes()[:-5])),
+        ("zarr.json", lambda path: path.write_bytes(path.read_bytes()[:40])),
+        ("zarr.json", replace_in(b"float16", b"int16")),
+        ("zarr.json", replace_in(b'"1"', b'"4"')),  # it would give 1's value for 4
+    ],
+)
+def test_a_damaged_segment_is_computed_again(tmp_path, file, damage):
     fill(tmp_path, [1, 2])
-    [chunk] = tmp_path.rglob("c.0.0")
-    damage(chunk)
-    with pytest.raises(UserError, match=f"{chunk.parent.name}: this cache segment is damaged"):
-        fill(tmp_path, [1, 2])
+    [path] = tmp_path.rglob(file)
+    fill(tmp_path, [4, 5])
+    damage(path)
+    assert sorted(fill(tmp_path, [1, 2, 4, 5])) == [1, 2]
+    assert fill(tmp_path, [1, 2, 4, 5]) == []
+
+
+def test_a_damaged_model_is_trained_again(tmp_path):
+    trainings = []
+
+    def model():
+        return cache.cached_model(
+            tmp_path, ".pt", ["a"], lambda p: trainings.append(p.write_text("w"))
+        )
+
+    assert model() == model()
+    model().write_text("x")
+    assert (model().read_text(), len(trainings)) == ("w", 2)
+
+
+def test_two_shelves_fill_one_folder_at_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "SEGMENT_BYTES", 20)
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda numbers: fill(tmp_path, numbers), [range(40), range(59, 19, -1)]))
+    assert fill(tmp_path, range(60)) == []
+
+
+def test_a_full_disk_leaves_no_damaged_segment(tmp_path, monkeypatch):
+    fill(tmp_path, [1])
+    before, write = set(tmp_path.rglob("*")), ArraySegments.write
+
+    def half(self, path, values):
+        write(self, path, values)
+        Path("/dev/full").write_bytes(b"x")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(ArraySegments, "write", half)
+        with pytest.raises(OSError, match="No space left"):
+            fill(tmp_path, [1, 2])
+    assert set(tmp_path.rglob("*")) == before
+    assert fill(tmp_path, [1, 2]) == [2]
 
 
 def test_records_with_empty_lists_are_read_back(tmp_path):

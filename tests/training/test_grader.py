@@ -4,7 +4,7 @@ from sklearn.linear_model import LogisticRegression
 
 from acnegrade.config.jobs import OrdinalJob
 from acnegrade.models.ordinal import fit_ordinal
-from acnegrade.training.grader import Candidate, Grader, Known, choose
+from acnegrade.training.grader import Candidate, CountGrader, Known, choose
 from helpers import HAYASHI, changed
 
 JOB = OrdinalJob(
@@ -64,7 +64,7 @@ def test_nothing_is_refitted_on_an_absent_grade_or_a_few_counts():
 
 
 def test_refitted_counts_go_on_past_those_that_were_seen():
-    grader = Grader.fit(JOB, Candidate(True, True), cohort(0.5))
+    grader = CountGrader.fit(JOB, Candidate(True, True), cohort(0.5))
     assert grader.grade(np.array([0.0, 100]))[1].tolist() == [0, 200]
 
 
@@ -76,7 +76,7 @@ def test_one_that_sees_half_gets_refitted_thresholds_and_counts_unless_they_are_
     known = cohort(0.5)
     winner, _ = choose(JOB, known, FOLDS)
     assert winner == Candidate(refit_thresholds=True, refit_counts=True)
-    stored = Grader.fit(JOB, winner, known).record()
-    probabilities, counts = Grader.from_record(JOB, stored).grade(np.array([5.0]))
+    stored = CountGrader.fit(JOB, winner, known).record()
+    probabilities, counts = CountGrader.from_record(JOB, stored).grade(np.array([5.0]))
     assert (probabilities.argmax(), counts[0]) == (1, 10)
     assert choose(changed(JOB, thresholds="fixed"), known, FOLDS)[0] == Candidate(False, False)

@@ -2,18 +2,22 @@
 
 import numpy as np
 import pytest
+import torch
 
-from acnegrade.config.jobs import CountRuleJob, FusionJob, GlobalJob, ModelJob
+from acnegrade.config.jobs import CountJob, FusionJob, GlobalJob, ModelJob
 from acnegrade.errors import UserError
 from acnegrade.runtime import Runtime
-from acnegrade.store.arrays import write_arrays
+from acnegrade.store.arrays import Arrays, write_arrays
 from acnegrade.store.box_table import write_boxes
 from acnegrade.store.tables import BOX_COLUMNS, read_table, write_table
-from acnegrade.training.count_rule import run_count_rule
+from acnegrade.training.batches import shuffled
+from acnegrade.training.count_models import boosted, run_count_model
 from acnegrade.training.fusion import train_fusion
-from acnegrade.training.global_model import run_global, train_global
+from acnegrade.training.global_head import balanced_chances, train_global
+from acnegrade.training.global_model import run_global
 from acnegrade.training.loop import warm_cosine
-from helpers import HAYASHI, MODEL, changed
+from acnegrade.training.optimiser import AdamW
+from helpers import DEFAULTS, HAYASHI, MODEL, changed
 
 PHOTOS = [f"{number:03d}" for number in range(200)]
 GRADES = np.arange(200) % 4
@@ -22,7 +26,7 @@ QUICK = {"epochs": 12, "warmup_epochs": 1, "learning_rate": 0.003, "width": 32, 
 JOB = {"model": "m", "fold": 0, "scale": HAYASHI, "synthetic": False, "privileged": False}
 
 
-def prepare(at, signal, learning_rate=QUICK["learning_rate"]):
+def prepare(at, signal, **changes):
     """Faces that show the grade as strongly as `signal`, and counts that give it away."""
     faces = np.random.default_rng(0).normal(size=(200, 2, 8)) + signal * np.eye(8)[GRADES, None]
     splits = ["train"] * 120 + ["validation"] * 40 + ["test"] * 40
@@ -35,13 +39,17 @@ def prepare(at, signal, learning_rate=QUICK["learning_rate"]):
     face_rows = ({"embedding": face, "little_skin": np.asarray(False)} for face in faces)
     write_arrays(at / "faces", "faces", PHOTOS, face_rows)
     blank = {"embedding": np.zeros((2, 3, 4), "f2"), "geometry": np.zeros((2, 3, 5), "f4")}
-    lesion_rows = ({**blank, "count": np.asarray(count)} for count in COUNTS)
+    lesion_rows = (
+        {**blank, "count": np.asarray(count), "lesion_size": np.asarray(1.0)} for count in COUNTS
+    )
     write_arrays(at / "lesions", "lesions", PHOTOS, lesion_rows, cap=60)
     runtime = Runtime(at, "cpu", 1)
-    head = changed(MODEL.global_head, **{**QUICK, "learning_rate": learning_rate})
+    head = changed(MODEL.global_head, **{**QUICK, "inner_folds": 1, **changes})
     job = GlobalJob(fold=0, scale=HAYASHI, seeds=[0], head=head)
-    train_global(job, at / "labels", at / "splits", at / "faces", runtime, at / "global")
-    run_global(ModelJob(**JOB), at / "splits", at / "faces", at / "global", runtime, at / "out")
+    train_global(
+        job, at / "labels", at / "splits", at / "faces", runtime, at / "global", at / "anchors"
+    )
+    run_global(ModelJob(**JOB), at / "splits", at / "anchors", at / "out")
     return runtime
 
 
@@ -63,7 +71,7 @@ def test_fusion_learns_from_lesions_what_faces_do_not_show(tmp_path):
     assert accuracy(tmp_path) < 0.5
     fusion = changed(MODEL.fusion, **{**QUICK, "epochs": 40})
     job = FusionJob(**JOB, prior_smoothing=0.08, fusion=fusion)
-    inputs = [tmp_path / name for name in ("labels", "splits", "faces", "lesions", "global")]
+    inputs = [tmp_path / name for name in ("labels", "splits", "anchors", "lesions")]
     train_fusion(job, *inputs, runtime, tmp_path / "fusion", tmp_path / "out")
     assert accuracy(tmp_path) > 0.95
     assert [row["flags"] for row in predictions(tmp_path)[:4]] == [[], [], [], ["detector_at_cap"]]
@@ -92,11 +100,57 @@ def test_the_count_rule_counts_boxes_from_the_threshold_up(tmp_path):
         tmp_path / "splits", "splits", [{"photo": p, "fold": 0, "split": "test"} for p in "abc"]
     )
     found = {"a": boxes(*[0.7] * 6), "b": boxes(*[0.7] * 5, 0.69), "c": []}
-    job = CountRuleJob(**JOB, rater=None, confidence=0.7, prior_smoothing=0.08)
+    job = CountJob(**JOB, kind="count_rule", rater=None, confidence=0.7, prior_smoothing=0.08)
+    paths = [tmp_path / name for name in ("labels", "splits", "boxes", "fitted", "out")]
     write_boxes(tmp_path / "boxes", {"yolo": found}, "yolo")
-    run_count_rule(job, tmp_path / "splits", tmp_path / "boxes", tmp_path / "out")
+    run_count_model(job, *paths)
     assert [(r["count"], r["grade"]) for r in predictions(tmp_path)] == [(6, 1), (5, 0), (0, 0)]
 
     write_boxes(tmp_path / "boxes", {"rater": {"a": [], "b": []}}, "rater")
     with pytest.raises(UserError, match=r"there are none for c\."):
-        run_count_rule(job, tmp_path / "splits", tmp_path / "boxes", tmp_path / "out")
+        run_count_model(job, *paths)
+
+
+def test_cross_fitted_anchors_do_not_know_their_own_labels(tmp_path):
+    """The faces are noise, so only a head that learnt a photo by heart can grade it."""
+    right = {}
+    for inner_folds in (1, 3):
+        prepare(tmp_path, 0, inner_folds=inner_folds, epochs=1, batch=2, width=256, dropout=0)
+        logits = Arrays(tmp_path / "anchors", "anchors").many("logits", PHOTOS)[:, 0]
+        right[inner_folds] = logits[:120].argmax(-1) == GRADES[:120, None], logits[120:]
+    assert right[3][0].mean() < 0.32 < right[1][0].mean()
+    np.testing.assert_array_equal(right[1][1], right[3][1])
+
+
+def test_cg_hafs_aids_still_learn_what_faces_show(tmp_path):
+    aids = DEFAULTS.models["cg_haf"].global_head.model_dump(exclude=set(QUICK))
+    prepare(tmp_path, signal=5, **aids)
+    assert accuracy(tmp_path) > 0.95
+
+
+def test_balanced_sampling_draws_a_rare_grade_as_often_as_a_common_one():
+    torch.manual_seed(0)
+    grades = torch.tensor([0] * 1900 + [2] * 100)
+    [batch] = shuffled(torch.arange(2000), 1, 2000, balanced_chances(grades))
+    assert (grades[batch.rows] == 2).float().mean() == pytest.approx(0.5, abs=0.04)
+
+
+def test_the_optimiser_steps_as_torchs_class_does():
+    ours, theirs, x = torch.nn.Linear(3, 2), torch.nn.Linear(3, 2), torch.randn(5, 3)
+    theirs.load_state_dict(ours.state_dict())
+    optimiser, reference = (
+        AdamW(ours, 0.1),
+        torch.optim.AdamW(theirs.parameters(), 0.05, weight_decay=0.1),
+    )
+    for _ in range(4):
+        optimiser.step(ours(x).square().sum(), 0.05)
+        reference.zero_grad()
+        theirs(x).square().sum().backward()
+        reference.step()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+
+
+def test_boosted_trees_find_the_limits_in_the_counts():
+    counts = list(range(30)) * 3
+    table = boosted(counts, [0 if n < 8 else 3 for n in counts], 4)
+    assert table.argmax(axis=1).tolist() == [0] * 8 + [3] * 22

@@ -1,3 +1,4 @@
+import shutil
 from types import SimpleNamespace
 
 import pytest
@@ -15,7 +16,11 @@ def first(tmp_path_factory):
     """A cold run of everything, and what it gave."""
     project = Project(tmp_path_factory.mktemp("project") / "Anna's study")
     run = project.run()
+    kept = shutil.copytree(project.folder, project.folder.with_name("as first run"))
     return SimpleNamespace(
+        kept=kept,
+        results=kept / "results/tiny",
+        photos=kept / "my data/photos",
         project=project,
         run=run,
         rows=project.rows(),

@@ -15,8 +15,10 @@ def test_a_cold_run_with_scrambled_test_labels_and_boxes_predicts_the_same(first
             boxes = voc([("papule", 5, 5, 15, 15)], size=(288, 320))
             (fresh.data / "boxes" / row["image"]).with_suffix(".xml").write_text(boxes)
     fresh.write_rows(rows)
-    fresh.run("train")
-    for model in ("global", "count_rule", "lens_grf", "best"):
+    fresh.run("bundles")
+    for path in first.results.glob("bundles/*/folds/0/guards.json"):
+        assert (fresh.results / path.relative_to(first.results)).read_text() == path.read_text()
+    for model in ("global", "count_rule", "lens_grf", "best", "cg_haf"):
         assert fresh.predictions(model) == first.predictions[model]
     assert fresh.predictions("lens_grf_oracle") != first.predictions["lens_grf_oracle"]
     assert any(row["count"] for row in first.predictions["lens_grf"])

@@ -77,13 +77,16 @@ def test_few_boxes_are_pooled_with_another_cohorts_and_no_boxes_borrow_its_detec
         defaults={"model": {"seeds": [0]}},
     )
 
+    def held_out(model):
+        return sum(row["split"] != "train" for row in fresh.predictions(model))
+
     def learnt_from(fold):
         origin = fresh.results / f"detectors/clinic/yolo/{fold}/detector.json"
         return json.loads(origin.read_text())["photos"]
 
     fresh.run("train")
     assert learnt_from(0) == 2 + 4
-    assert {len(fresh.predictions(model)) for model in fresh.config["run"]} == {13}
+    assert {held_out(model) for model in fresh.config["run"]} == {13}
 
     fresh.configure(
         run=["count_rule", "best"],
@@ -95,4 +98,4 @@ def test_few_boxes_are_pooled_with_another_cohorts_and_no_boxes_borrow_its_detec
     )
     assert "count_rule" in fresh.run().output
     assert learnt_from("all") == 4
-    assert len(fresh.predictions("best")) == 13
+    assert held_out("best") == 13

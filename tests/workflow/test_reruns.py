@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import zipfile
 
 import numpy as np
 from PIL import Image
@@ -27,14 +28,18 @@ def brightened(path, amount):
 
 def test_a_cold_run_computes_each_distinct_photo_once(first):
     expected = {**dict.fromkeys(PER_PHOTO, CONTENTS), "scan": PHOTOS, "detector": 1, "density": 1}
+    expected |= {"quality": CONTENTS, "readings": sum(row["split"] == "test" for row in first.rows)}
     assert first.run.computed == expected
 
 
-def test_a_second_run_has_nothing_to_do(project):
+def test_a_second_run_has_nothing_to_do_and_snakemake_can_report_on_it(project):
     project.run()
     run = project.run()
     assert "Nothing to be done" in run.output
     assert not run.jobs
+    project.run("--report", "snakemake.zip")
+    with zipfile.ZipFile(project.folder / "snakemake.zip") as archive:
+        assert any(name.endswith("/clinic_results.csv") for name in archive.namelist())
 
 
 def test_a_learning_rate_reruns_only_its_head(project):
@@ -49,7 +54,7 @@ def test_a_confidence_threshold_reruns_no_detector(project):
     before = [row["count"] for row in project.predictions("count_rule")]
     project.configure(models={name: {"confidence": 0.2} for name in ("count_rule", "lens_grf")})
     run = project.run("train")
-    assert run.jobs == {"count_rule", "lesions", "lens_grf"}
+    assert run.jobs == {"count_model", "lesions", "lens_grf"}
     assert run.computed.keys() <= {"lesions"}
     assert sum(row["count"] for row in project.predictions("count_rule")) < sum(before)
 
@@ -57,7 +62,7 @@ def test_a_confidence_threshold_reruns_no_detector(project):
 def test_a_mask_setting_reruns_masks_faces_and_their_heads(project):
     project.configure(masks={"afss": {"dilation": 2}})
     run = project.run("train")
-    assert run.jobs == {"masks", "faces", "global_head", "global", "lens_grf"}
+    assert run.jobs == {"masks", "faces", "global_head", "global", "lens_grf", "cg_haf"}
     assert run.computed == dict.fromkeys(["masks", "faces"], contents(project))
 
 

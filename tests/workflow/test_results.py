@@ -5,10 +5,11 @@ import numpy as np
 import pytest
 from sklearn.metrics import accuracy_score
 
+from acnegrade import Grader
 from acnegrade.boxes import iou
 from acnegrade.store.box_table import read_boxes
 from helpers import HAYASHI
-from project import CONTENTS, TINY
+from project import CONTENTS, HEAD, TINY
 
 
 def test_the_run_ends_with_the_headline_table_and_the_reports_path(first):
@@ -26,8 +27,11 @@ def test_the_run_ends_with_the_headline_table_and_the_reports_path(first):
 
 def test_an_oracle_is_marked_wherever_it_appears(first):
     assert "lens_grf_oracle (privileged)" in first.run.output
-    body = first.report.partition("All settings")[0]
-    assert body.count("lens_grf_oracle") == body.count('lens_grf_oracle <span class="tag">priv') > 0
+    tables = (
+        path.read_text(encoding="utf-8") for path in first.results.glob("report/tables/*.csv")
+    )
+    for text in (first.report.partition("All settings")[0], "".join(tables)):
+        assert text.count("lens_grf_oracle") == text.count("lens_grf_oracle (privileged)") > 0
     assert all("privileged" in row["flags"] for row in first.predictions["lens_grf_oracle"])
     assert not any("privileged" in row["flags"] for row in first.predictions["lens_grf"])
 
@@ -59,7 +63,7 @@ def test_the_audit_prints_its_findings_and_names_ignored_columns(fresh):
 
 
 def test_the_report_warns_of_a_detector_that_finds_nothing(first, fresh):
-    untrained = first.project.results / "weights/detectors/yolo/model.pt"
+    untrained = first.results / "weights/detectors/yolo/model.pt"
     fresh.configure(
         run=["count_rule"], detectors={"yolo": {"weights": str(untrained), "train": False}}
     )
@@ -71,21 +75,28 @@ def test_the_report_warns_of_a_detector_that_finds_nothing(first, fresh):
 def test_the_demo_says_that_it_is_synthetic_and_shows_what_was_planted(fresh):
     fresh.config = {
         "study": "tiny",
-        "run": ["count_rule_oracle"],
+        "run": ["global", "global.no_mask", "count_rule_oracle"],
         "encoders": TINY["encoders"],
+        "defaults": {"model": {"seeds": [0], "global_head": HEAD}},
+        "stress": {"report": True, "photos": 2},
+        "grading": {"photos": "my data/photos", "table": "my data/labels.csv"},
         "registration": {"pictures": True},
         "cohorts": {
             "demo": {"drawing": {"subjects": 7, "size": 256}},
             "demo_external": {"drawing": {"subjects": 2, "size": 400}},
         },
     }
-    assert "SYNTHETIC" in fresh.run().output
+    assert "SYNTHETIC" in fresh.run("report", "grade", "fold_bundles").output
     page = (fresh.results / "report.html").read_text(encoding="utf-8")
     assert page.index("Synthetic data") < page.index("<h1>")
     assert all("synthetic" in row["flags"] for row in fresh.predictions("count_rule_oracle"))
     assert "Groups of altered copies that lie in more than one split: 2." in page
     assert "17 of the raters' 18 crops were placed" in page
-    assert "<td>x001_front.jpg</td><td>the crop is mirrored" in page
+    tables = fresh.results / "report/tables"
+    assert (
+        'c,x001_front.jpg,"the crop is mirrored'
+        in (tables / "demo_external_refused_crops.csv").read_text()
+    )
     fits = fresh.results / "registration/demo_external"
     assert len(list(fits.glob("pictures/*/*.jpg"))) == 18
     assert (fits / "common_cohort.csv").read_text().count("x000") == 2 * 3
@@ -94,10 +105,25 @@ def test_the_demo_says_that_it_is_synthetic_and_shows_what_was_planted(fresh):
     a, b = (read_boxes(table, rater).by_photo["x001_left.jpg"] for rater in "ab")
     assert np.median(iou(b, a).max(axis=1)) > 0.8
 
+    moved = json.loads((fresh.results / "transfer/demo/demo_external/models.json").read_text())
+    assert (moved["test"]["photos"], moved["test"]["units"]) == (6, 2)
+    oracles = moved["raters"]["oracles"]["models"]
+    assert all(oracles[f"count_rule_oracle [{r}]"] == oracles[f"count rule [{r}]"] for r in "abc")
+    assert (tables / "demo_stress.csv").read_text().count("\nglobal,") == 6
+    assert "global.no_mask" in (tables / "demo_ablations_global.csv").read_text()
+    assert all("Synthetic data." in path.read_text() for path in tables.glob("demo*.tex"))
+    assert (fresh.results / "grades/global/visits.csv").read_text().count("\ns0") == 16
+    assert (
+        Grader.load(fresh.results / "fold_bundles/global/0")
+        .grade(fresh.data / "photos/s003_left.jpg")[0]
+        .flags[-1]
+        == "synthetic"
+    )
+
 
 def test_users_text_stays_text_in_the_report(fresh):
-    grades = ["<b>Mild</b>", "Moderate", "Severe", "Very severe"]
-    rows = [{**row, "grade": row["grade"].replace("Mild", grades[0])} for row in fresh.rows()]
+    grades = ["<b>Mild</b>", "=$1 & 5%_\\x$", "Severe", "Very severe"]
+    rows = [{**row, "grade": grades[HAYASHI.grades.index(row["grade"])]} for row in fresh.rows()]
     fresh.write_rows([*rows, {**rows[0], "image": "<script>x.jpg"}])
     fresh.configure(
         run=["count_rule_oracle"],
@@ -110,6 +136,9 @@ def test_users_text_stays_text_in_the_report(fresh):
     assert "&lt;b&gt;Mild" in page
     assert "<script>" not in page
     assert "<b>" not in page
+    tables = fresh.results / "report/tables"
+    assert ",'=$1 & 5%_" in (tables / "clinic_confusion.csv").read_text()
+    assert r"=\$1 \& 5\%\_\textbackslash{}x\$" in (tables / "clinic_confusion.tex").read_text()
 
 
 def test_acne04s_layout_runs_on_several_folds_with_a_brought_detector(first, fresh):
@@ -147,5 +176,5 @@ def test_acne04s_layout_runs_on_several_folds_with_a_brought_detector(first, fre
     assert "Choose settings by this table" not in page
     assert "Choose settings by this table" in first.report
 
-    shutil.copy(first.project.results / "weights/detectors/yolo/model.pt", fresh.folder / "mine.pt")
+    shutil.copy(first.results / "weights/detectors/yolo/model.pt", fresh.folder / "mine.pt")
     assert fresh.run("detections").computed == {"detections": CONTENTS}

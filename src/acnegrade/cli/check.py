@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, BadParameter, Context, Exit, Option
 
-from acnegrade.cli.options import Cache, ConfigFiles, runtime_for
+from acnegrade.cli.options import Cache, Columns, ConfigFiles, column_names, runtime_for
 from acnegrade.errors import UserError
 from acnegrade.progress import Progress
 
@@ -27,9 +27,7 @@ def check(
     first_grade: Annotated[
         int | None, Option(min=0, max=1, help="The number that means the lowest grade.")
     ] = None,
-    column: Annotated[
-        list[str] | None, Option(help="Your name for a column, as in subject='Patient ID'.")
-    ] = None,
+    column: Columns = None,
     sheet: Annotated[str | None, Option(help="The worksheet of an xlsx file.")] = None,
     boxes: Annotated[Path | None, Option(help="A folder or file of boxes.")] = None,
     configfile: ConfigFiles = None,
@@ -82,17 +80,12 @@ def _with_one_cohort(
     settings: dict[str, Any], given: dict[str, Any], columns: list[str]
 ) -> dict[str, Any]:
     from acnegrade.config.keys import known_name, merge, nearest
-    from acnegrade.config.schema import COLUMNS
 
-    for pair in columns:
-        if "=" not in pair or known_name(pair.partition("=")[0], COLUMNS) not in COLUMNS:
-            advice = f"write `{pair}` as KEY=NAME, where KEY is one of {', '.join(COLUMNS)}."
-            raise BadParameter(advice, param_hint="--column")
     scales = settings["scales"]
     if given["scale"] and known_name(given["scale"], scales) not in scales:
         raise BadParameter(f"no such scale {nearest(given['scale'], scales)}", param_hint="--scale")
     cohort = {key: value for key, value in given.items() if value is not None}
-    cohort["columns"] = dict(pair.split("=", 1) for pair in columns)
+    cohort["columns"] = column_names(columns)
     changes = {"cohorts": {COHORT: cohort}, "defaults": {"model": {"cohort": COHORT}}}
     return merge(settings, {**changes, "data": ".", "run": ["global"], "study": COHORT})
 

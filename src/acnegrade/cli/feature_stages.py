@@ -15,7 +15,15 @@ def masks(context: Context, settings: Json, photos: Input, out: Output) -> None:
     """Segment the skin."""
     from acnegrade.features.masks import make_masks
 
-    make_masks(decode(settings, Mask), photos, context.obj.cache, out)
+    make_masks(decode(settings, Mask), photos, context.obj, out)
+
+
+@app.command()
+def quality(context: Context, photos: Input, out: Output) -> None:
+    """Measure each photo's sharpness, exposure and skin tone."""
+    from acnegrade.features.quality import measure_photos
+
+    measure_photos(photos, context.obj, out)
 
 
 @app.command()

@@ -46,30 +46,53 @@ def ordinal(
 
 @app.command()
 def global_head(
-    context: Context, settings: Json, labels: Input, splits: Input, faces: Input, out: Output
+    context: Context,
+    settings: Json,
+    labels: Input,
+    splits: Input,
+    faces: Input,
+    heads: Output,
+    out: Output,
 ) -> None:
     """Train the global head."""
-    from acnegrade.training.global_model import train_global
+    from acnegrade.training.global_head import train_global
 
-    train_global(decode(settings, jobs.GlobalJob), labels, splits, faces, context.obj, out)
+    train_global(decode(settings, jobs.GlobalJob), labels, splits, faces, context.obj, heads, out)
 
 
 @app.command()
-def global_model(
-    context: Context, settings: Json, splits: Input, faces: Input, heads: Input, out: Output
-) -> None:
+def global_model(settings: Json, splits: Input, anchors: Input, out: Output) -> None:
     """Predict with the global head alone."""
     from acnegrade.training.global_model import run_global
 
-    run_global(decode(settings, jobs.ModelJob), splits, faces, heads, context.obj, out)
+    run_global(decode(settings, jobs.ModelJob), splits, anchors, out)
 
 
 @app.command()
-def count_rule(settings: Json, splits: Input, boxes: Input, out: Output) -> None:
+def count_model(
+    settings: Json, labels: Input, splits: Input, boxes: Input, fitted: Output, out: Output
+) -> None:
     """Predict from the number of boxes."""
-    from acnegrade.training.count_rule import run_count_rule
+    from acnegrade.training.count_models import run_count_model
 
-    run_count_rule(decode(settings, jobs.CountRuleJob), splits, boxes, out)
+    run_count_model(decode(settings, jobs.CountJob), labels, splits, boxes, fitted, out)
+
+
+@app.command()
+def cg_haf(
+    settings: Json,
+    photos: Input,
+    labels: Input,
+    splits: Input,
+    anchors: Input,
+    boxes: Input,
+    fitted: Output,
+    out: Output,
+) -> None:
+    """Fit CG-HAF's stack, and predict."""
+    from acnegrade.training.stack_model import run_stack
+
+    run_stack(decode(settings, jobs.StackJob), photos, labels, splits, anchors, boxes, fitted, out)
 
 
 @app.command()
@@ -78,9 +101,8 @@ def lens_grf(
     settings: Json,
     labels: Input,
     splits: Input,
-    faces: Input,
+    anchors: Input,
     lesions: Input,
-    anchor: Input,
     heads: Output,
     out: Output,
 ) -> None:
@@ -88,4 +110,4 @@ def lens_grf(
     from acnegrade.training.fusion import train_fusion
 
     job = decode(settings, jobs.FusionJob)
-    train_fusion(job, labels, splits, faces, lesions, anchor, context.obj, heads, out)
+    train_fusion(job, labels, splits, anchors, lesions, context.obj, heads, out)

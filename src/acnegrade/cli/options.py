@@ -5,13 +5,15 @@ should not wait for torch.
 """
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import typer
 
-from acnegrade.runtime import Runtime, keep_freed_memory, limit_threads
+from acnegrade.progress import Progress
+from acnegrade.runtime import DEVICES, Runtime, keep_freed_memory, limit_threads
 
 Input = Annotated[Path, typer.Option(exists=True)]
 Inputs = Annotated[list[Path], typer.Argument(exists=True)]
@@ -25,26 +27,50 @@ Cache = Annotated[
     typer.Option(envvar="ACNEGRADE_CACHE", help="A cache to use. Without one, all is computed."),
 ]
 ConfigFiles = Annotated[list[Path] | None, typer.Option(help="Your settings, as for Snakemake.")]
+Columns = Annotated[
+    list[str] | None, typer.Option(help="Your name for a column, as in subject='Patient ID'.")
+]
+Device = Annotated[str, typer.Option(envvar="ACNEGRADE_DEVICE", help="auto, cpu or cuda.")]
+ScaleName = Annotated[
+    str | None,
+    typer.Option(help="hayashi, pillsbury, iga, or your grades, rising, with commas between."),
+]
+
+
+def column_names(pairs: list[str] | None) -> dict[str, str]:
+    from acnegrade.config.keys import known_name
+    from acnegrade.config.schema import COLUMNS
+
+    names: dict[str, str] = {}
+    for pair in pairs or ():
+        key, _, name = pair.partition("=")
+        if not name.strip() or (key := known_name(key, COLUMNS)) not in COLUMNS:
+            advice = f"write `{pair}` as KEY=NAME, where KEY is one of {', '.join(COLUMNS)}."
+            raise typer.BadParameter(advice, param_hint="--column")
+        names[key] = name.strip()
+    return names
 
 
 def stage_options(
     context: typer.Context,
     cache: Cache = None,
-    device: Annotated[
-        str, typer.Option(envvar="ACNEGRADE_DEVICE", help="auto, cpu or cuda.")
-    ] = "auto",
+    device: Device = "auto",
     threads: Annotated[int, typer.Option(min=1)] = 1,
+    shard: Annotated[
+        tuple[int, int], typer.Option(help="Its number from 0, and how many there are.")
+    ] = (0, 1),
 ) -> None:
     """Run one job of the workflow. `snakemake -p` prints these commands, ready to paste."""
-    if device not in ("auto", "cpu", "cuda"):
-        raise typer.BadParameter("--device is auto, cpu or cuda.")
     logging.getLogger("acnegrade").setLevel(logging.INFO)
-    context.obj = runtime_for(context, cache, device, threads)
+    context.obj = replace(runtime_for(context, cache, device, threads), shard=shard)
 
 
 def runtime_for(
     context: typer.Context, cache: Path | None, device: str = "auto", threads: int = 8
 ) -> Runtime:
+    if device not in DEVICES:
+        raise typer.BadParameter("it is auto, cpu or cuda.", param_hint="--device")
     keep_freed_memory()
+    Progress.style = "lines"
     cache = cache or Path(context.with_resource(TemporaryDirectory()))
     return Runtime(cache, device, limit_threads(threads))

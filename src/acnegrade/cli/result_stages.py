@@ -1,10 +1,8 @@
 """Stages that score and report."""
 
-from typing import Annotated
+from typer import Typer
 
-from typer import Option, Typer
-
-from acnegrade.cli.options import Input, Inputs, Json, Output
+from acnegrade.cli.options import Input, Inputs, Json, MaybeInput, Output
 from acnegrade.config import jobs
 from acnegrade.config.jobs import decode
 
@@ -13,27 +11,37 @@ app = Typer()
 
 @app.command()
 def detector_scores(
-    fold: Annotated[int, Option()], splits: Input, boxes: Input, detections: Input, out: Output
+    settings: Json, labels: Input, splits: Input, boxes: Input, detections: Input, out: Output
 ) -> None:
     """Score a detector against the rater's boxes."""
     from acnegrade.evaluation.detection import score_detector
 
-    score_detector(fold, splits, boxes, detections, out)
+    score_detector(decode(settings, jobs.DetectorScoresJob), labels, splits, boxes, detections, out)
 
 
 @app.command()
 def statistics(
-    predictions: Inputs, settings: Json, labels: Input, splits: Input, out: Output
+    predictions: Inputs,
+    settings: Json,
+    labels: Input,
+    boxes: Input,
+    quality: Input,
+    out: Output,
+    splits: MaybeInput = None,
 ) -> None:
     """Compute metrics, intervals and paired tests."""
-    from acnegrade.evaluation.statistics import write_statistics
+    from acnegrade.evaluation.statistics import Tables, write_statistics
 
-    write_statistics(decode(settings, jobs.StatisticsJob), labels, splits, predictions, out)
+    write_statistics(
+        decode(settings, jobs.StatisticsJob),
+        Tables(labels, boxes, quality, splits, predictions),
+        out,
+    )
 
 
 @app.command()
-def report(settings: Json, out: Output, headline: Output) -> None:
+def report(settings: Json, out: Output, files: Output, headline: Output) -> None:
     """Write the HTML report and the headline table."""
     from acnegrade.report.page import write_report
 
-    write_report(decode(settings, jobs.ReportJob).config, out, headline)
+    write_report(decode(settings, jobs.ReportJob).config, out, files, headline)

@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 from acnegrade.boxes import Boxes, ranked
 from acnegrade.cohorts.groups import groups_of, links_of
+from acnegrade.cohorts.inner_folds import deal
 from acnegrade.cohorts.photos import Photo, read_photos
 from acnegrade.config.jobs import Lessons
 from acnegrade.errors import UserError, some
+from acnegrade.files import seed_from
 from acnegrade.store.box_table import read_boxes
 from acnegrade.store.records import Record
 from acnegrade.store.tables import read_labels, read_splits, read_table
@@ -58,6 +60,44 @@ def examples_for(job: Lessons, tables: Annotated, splits: Sequence[str]) -> list
             f"No training photo of {some(job.learns_from)}{fold} has a box to train a detector on."
         )
     return sorted(examples, key=lambda example: example.photo.sha256)
+
+
+def inner_folds(
+    job: Lessons,
+    tables: Annotated,
+    splits: Sequence[str],
+    examples: Sequence[Example],
+    count: int,
+    seed: int,
+) -> dict[str, int]:
+    """The inner fold of each of its own cohort's photos that a detector may learn from. Groups
+    with boxes are dealt first, so that few boxes are spread over all folds."""
+    if tables.splits is None:
+        return {}
+    groups = {
+        row["photo"]: row["group"]
+        for row in read_table(tables.splits, "splits")
+        if row["fold"] == job.fold and row["split"] in splits
+    }
+    photos = read_photos(tables.photos[job.learns_from.index(job.cohort)])
+    hashes = {photo.photo: photo.sha256 for photo in photos}
+    annotated = {example.photo.photo for example in examples if example.cohort == job.cohort}
+
+    def lot(group: list[str]) -> tuple[bool, int]:
+        return annotated.isdisjoint(group), seed_from(seed, min(map(hashes.__getitem__, group)))
+
+    inner = deal(groups, groups, count, lot)
+    taught = {
+        inner.get(e.photo.photo) if e.cohort == job.cohort else None
+        for e in examples
+        if len(e.boxes)
+    }
+    if len(taught) == 1 and None not in taught:
+        raise UserError(
+            f"To be cross-fitted, a detector needs lesions boxed on two or more subjects that fold "
+            f"{job.fold} of `{job.cohort}` trains on."
+        )
+    return inner
 
 
 def _strangers(

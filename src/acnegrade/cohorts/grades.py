@@ -18,11 +18,11 @@ class GradeReader:
         self, scale: Scale, first: int | None, texts: Iterable[str], path: Path, remarks: Remarks
     ) -> None:
         self._scale = scale
-        own = [_number(name) for name in scale.grades]
+        own = [number_of(name) for name in scale.grades]
         self._named = {
             spelled(name): grade for grade, name in enumerate(scale.grades) if own[grade] is None
         }
-        written = [text for text in set(texts) if _number(text) is not None]
+        written = [text for text in set(texts) if number_of(text) is not None]
         if first is None and any(number is not None for number in own):
             self._numbers: list[int | None] = own  # the scale's names are numbers themselves
             return
@@ -45,7 +45,7 @@ class GradeReader:
         """The grade, from 0. None if there is none, or if the numbering is in doubt."""
         if spelled(text) in self._named or not is_given(text):
             return self._named.get(spelled(text))
-        number = _number(text)
+        number = number_of(text)
         if number is None:
             raise ValueError(f"the grade `{text}` is not one of {', '.join(self._scale.grades)}.")
         if number in self._numbers:
@@ -58,12 +58,12 @@ class GradeReader:
 
 def _only_start(written: list[str], size: int) -> int | None:
     """The first grade's number, where only one fits."""
-    numbers = set(map(_number, written))
+    numbers = set(map(number_of, written))
     from_one = size in numbers or (0 not in numbers and any(_bare(t) in ROMAN for t in written))
     return None if (0 in numbers) == from_one else int(from_one)
 
 
-def _number(text: str) -> int | None:
+def number_of(text: str) -> int | None:
     bare = _bare(text)
     return ROMAN.index(bare) + 1 if bare in ROMAN else whole_number(bare)
 

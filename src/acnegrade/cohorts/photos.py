@@ -3,7 +3,8 @@
 import hashlib
 import io
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import groupby
 from pathlib import Path
 from typing import TypeVar
 
@@ -35,7 +36,17 @@ class Photo:
     size: int = 0  # of the file, in bytes
     camera: str = ""
 
-    def pixels(self) -> Pixels:
+    @property
+    def frame(self) -> NDArray[np.float32]:
+        """The factors that take a box from shares of the photo to pixels."""
+        return np.array([self.width, self.height] * 2 + [1], np.float32)
+
+    def pixels(self, max_side: int | None = None) -> Pixels:
+        """Shrunk, if its long side is over `max_side`."""
+        image = self.image()
+        return np.asarray(image if max_side is None else _shrunk(image, max_side))
+
+    def image(self) -> Image.Image:
         data = read_bytes(Path(self.path), MAX_MEGABYTES)
         # Otherwise the new pixels' features would be cached under the old photo's hash.
         if hashlib.sha256(data).hexdigest() != self.sha256:
@@ -43,21 +54,32 @@ class Photo:
         return decode(data, Path(self.path))
 
 
+@dataclass(frozen=True)
+class DecodedPhoto(Photo):
+    """One that is held in memory, so that every stage can have it for one decoding."""
+
+    decoded: Image.Image = field(kw_only=True, compare=False)
+
+    @classmethod
+    def of(cls, image: Image.Image, sha256: str) -> "DecodedPhoto":
+        return cls("", "the photo", sha256, image.width, image.height, decoded=image)
+
+    def image(self) -> Image.Image:
+        return self.decoded
+
+
 def read_photo(path: Path) -> Pixels:
-    return decode(read_bytes(path, MAX_MEGABYTES), path)
+    return np.asarray(decode(read_bytes(path, MAX_MEGABYTES), path))
 
 
 def read_photos(table: Path) -> list[Photo]:
     return [Photo(**row) for row in read_table(table, "photos")]
 
 
-def with_pixels(items: Iterable[tuple[Photo, T]]) -> Iterator[tuple[Photo, Pixels, T]]:
-    """Add each photo's pixels. A photo that comes several times running is decoded once."""
-    previous = None
-    for photo, detail in items:
-        if photo != previous:
-            previous, pixels = photo, photo.pixels()
-        yield photo, pixels, detail
+def by_photo(items: Iterable[tuple[Photo, T]]) -> Iterator[tuple[Photo, list[T]]]:
+    """Gather the details of a photo that comes several times running, so it is decoded once."""
+    for photo, run in groupby(items, lambda item: item[0]):
+        yield photo, [detail for _, detail in run]
 
 
 def camera_of(data: bytes) -> str:
@@ -68,7 +90,7 @@ def camera_of(data: bytes) -> str:
     return " ".join("".join(filter(str.isprintable, words)).split())
 
 
-def decode(data: bytes, path: Path) -> Pixels:
+def decode(data: bytes, path: Path) -> Image.Image:
     try:
         with Image.open(io.BytesIO(data)) as image:
             if image.width * image.height > MAX_MEGAPIXELS * 1e6:
@@ -76,7 +98,8 @@ def decode(data: bytes, path: Path) -> Pixels:
                     f"{path}: {image.width}×{image.height} pixels is over the limit of "
                     f"{MAX_MEGAPIXELS} megapixels."
                 )
-            return np.asarray(_to_srgb(ImageOps.exif_transpose(image)))
+            ImageOps.exif_transpose(image, in_place=True)  # this also decodes it
+            return _to_srgb(image)
     except (UserError, MemoryError):
         raise
     except Exception as error:  # a damaged file can fail in any way while it is parsed
@@ -105,7 +128,16 @@ def _to_srgb(image: Image.Image) -> Image.Image:
             image = ImageCms.profileToProfile(image, source, srgb, outputMode="RGB") or image
         except (OSError, ImageCms.PyCMSError):
             pass  # viewers show a photo with a broken profile as sRGB too
-    return image.convert("RGB")
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def _shrunk(image: Image.Image, max_side: int) -> Image.Image:
+    scale = max_side / max(image.size)
+    if scale >= 1:
+        return image
+    width, height = (max(1, round(side * scale)) for side in image.size)
+    # Averaging whole blocks first takes a third of the time.
+    return image.resize((width, height), Image.Resampling.BILINEAR, reducing_gap=1)
 
 
 def resized(pixels: NDArray[np.uint8], width: int, height: int) -> NDArray[np.uint8]:

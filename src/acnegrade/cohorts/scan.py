@@ -7,7 +7,7 @@ from pathlib import Path
 from acnegrade.cohorts.photos import MAX_MEGABYTES, Photo, camera_of, decode, read_photos
 from acnegrade.errors import UserError
 from acnegrade.files import PHOTO_SUFFIXES, digest, find_files, read_bytes, stamp
-from acnegrade.store.cache import Shelf
+from acnegrade.store.cache import cached
 from acnegrade.store.records import Record
 from acnegrade.store.segments import RecordSegments
 from acnegrade.store.tables import read_facts, write_table
@@ -48,9 +48,9 @@ def scan(folder: Path, cache: Path) -> Scan:
             del paths[photo]
     # A file is read again only when it may have changed. Renaming its folder changes none of this.
     keys = [digest([photo, path.stat().st_ino, stamp(path)]) for photo, path in paths.items()]
-    shelf = Shelf(cache, "scan", FACTS, RecordSegments())
-    shelf.fill(dict(zip(keys, paths.values(), strict=True)), lambda missing: map(_inspect, missing))
-    for (photo, path), facts in zip(paths.items(), shelf.read(keys), strict=True):
+    items = list(zip(keys, paths.values(), strict=True))
+    found = cached(cache, "scan", FACTS, RecordSegments(), items, lambda new: map(_inspect, new))
+    for (photo, path), facts in zip(paths.items(), found, strict=True):
         if problem := facts.pop("problem"):
             result.unreadable[photo] = f"{path}{problem}"
         else:
@@ -62,7 +62,7 @@ def _inspect(path: Path) -> Record:
     """Decode a photo in full, so that a bad one is named now and not hours into a run."""
     try:
         data = read_bytes(path, MAX_MEGABYTES)
-        height, width, _ = decode(data, path).shape
+        width, height = decode(data, path).size
     except UserError as error:
         return {**dict.fromkeys(FACTS), "problem": str(error).removeprefix(str(path))}
     values = hashlib.sha256(data).hexdigest(), width, height, len(data), camera_of(data), None

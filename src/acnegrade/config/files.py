@@ -6,8 +6,9 @@ from typing import Any
 
 import yaml
 
-from acnegrade.config.keys import merge
+from acnegrade.config.keys import known_name, merge
 from acnegrade.errors import UserError
+from acnegrade.scale import Scale
 from acnegrade.sheets.text import read_text
 
 PACKAGE = Path(__file__).parents[1]
@@ -20,6 +21,19 @@ def with_shipped(files: Iterable[Path] = ()) -> dict[str, Any]:
     for path in files:
         merged = merge(merged, read_settings(path))
     return merged
+
+
+def scale_from(text: str) -> Scale:
+    """A shipped scale's name, or the grades' names, rising, with commas between."""
+    scales = with_shipped()["scales"]
+    if (name := known_name(text, scales)) in scales:
+        return Scale(**scales[name])
+    grades = tuple(grade.strip() for grade in text.split(","))
+    if not all(grades) or len({grade.casefold() for grade in grades}) != max(2, len(grades)):
+        raise UserError(
+            f"`{text}` is no scale. Name {', '.join(scales)}, or two or more grades with commas between, each once."
+        )
+    return Scale(grades=grades)
 
 
 def read_settings(path: Path) -> dict[str, Any]:

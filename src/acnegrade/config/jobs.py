@@ -1,19 +1,31 @@
 """What each job is told. A job takes settings from nowhere else, so a change reruns just it."""
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeVar
+
+from pydantic import Field
 
 from acnegrade.config.schema import (
     Augmentation,
     Config,
     DensitySettings,
+    Detector,
     DetectorTraining,
+    Encoder,
     FusionSettings,
     GlobalHeadSettings,
+    Guards,
+    Kind,
+    Mask,
+    Model,
+    Name,
     Precision,
     Reading,
     Settings,
+    StackSettings,
+    Stress,
 )
 from acnegrade.scale import Scale
 from acnegrade.versions import STAGES
@@ -110,6 +122,7 @@ class DetectorJob(Lessons):
     zooms: dict[str, float | None]  # by cohort
     image_size: int
     training: DetectorTraining
+    inner_folds: int
 
 
 class TokensJob(Settings):
@@ -159,10 +172,17 @@ class ModelJob(Settings):
     privileged: bool
 
 
-class CountRuleJob(ModelJob):
+class CountJob(ModelJob):
+    kind: str
     rater: str | None
     confidence: float
     prior_smoothing: float
+
+
+class StackJob(ModelJob):
+    rater: str | None
+    confidence: float
+    stack: StackSettings
 
 
 class OrdinalJob(ModelJob):
@@ -175,6 +195,18 @@ class FusionJob(ModelJob):
     fusion: FusionSettings
 
 
+class DetectorScoresJob(Settings):
+    fold: int
+    grades: int
+    confidence: float
+
+
+class Transfer(Settings):
+    cohort: str  # that the models were trained on
+    scale: Scale
+    mapping: tuple[int, ...]  # each of its grades' place on the other cohort's scale
+
+
 class StatisticsJob(Settings):
     models: tuple[str, ...]
     scale: Scale
@@ -183,6 +215,98 @@ class StatisticsJob(Settings):
     comparisons: tuple[tuple[str, str], ...]
     resamples: int
     seed: int
+    primary: tuple[str, str] | None = None
+    ablations: dict[str, str] = Field(default_factory=dict)  # each one's parent
+    max_lesions: dict[str, int] = Field(default_factory=dict)  # of each model that has a limit
+    unit: str = "photo"
+    combine: str = "mean"
+    subgroups: tuple[str, ...] | None = None
+    adapt_criterion: bool = False
+    source: Transfer | None = None
+
+    def grades_of_counts(self, counts: Iterable[float]) -> list[int] | None:
+        """By the limits that the models know, or else the cohort's own. None if neither has any."""
+        if self.source and self.source.scale.count_limits:
+            return [self.source.mapping[self.source.scale.grade_of(int(n))] for n in counts]
+        return [self.scale.grade_of(int(n)) for n in counts] if self.scale.count_limits else None
+
+
+class FrozenEncoder(Settings):
+    name: Name
+    size: int  # for a grid of tokens, the photo's side
+    precision: Precision
+    layers: tuple[int, ...] | None
+    tile: int | None
+
+
+class Recipe(Settings):
+    """How a frozen model goes from a photo to its answer. A bundle stores this."""
+
+    model: str
+    kind: Kind
+    scale: Scale
+    synthetic: bool
+    privileged: bool
+    gated: bool  # it has a global answer to fall back on
+    mask: Mask | None
+    face: FrozenEncoder | None
+    patch: FrozenEncoder | None
+    dense: tuple[FrozenEncoder, ...]
+    yolo: DetectionsJob | None
+    max_boxes: int | None
+    confidence: float
+    prior_smoothing: float
+    stack: StackSettings | None
+
+    @property
+    def encoders(self) -> list[FrozenEncoder]:
+        return [encoder for encoder in (self.face, self.patch, *self.dense) if encoder]
+
+
+class Described(Settings):
+    """A model with all that shaped it, for the methods and the model card."""
+
+    name: str
+    model: Model
+    detector: Detector | None
+    encoders: dict[str, Encoder]
+    mask: Mask
+    views: int
+    guards: Guards
+
+
+class FoldFiles(Settings):
+    """What a bundle takes from one fold: files to keep, and stores to fit its guards on."""
+
+    kept: dict[str, Path]  # by their names in the bundle
+    stores: dict[str, Path]
+
+
+class BundleJob(Settings):
+    recipe: Recipe
+    described: Described
+    folds: dict[int, FoldFiles]
+    encoders: dict[str, Path]
+    zooms: dict[str, float | None]  # of the encoders of token grids
+    include_encoders: bool
+    boxes_held_out: bool  # those of the training photos too
+
+
+class TrialJob(Settings):
+    cohort: str
+    source: Transfer | None  # None: each fold is tried on its own test photos
+    grades: int
+    synthetic: bool
+    stress: Stress | None
+    resamples: int
+    seed: int
+
+
+class GradingJob(Settings):
+    photos: Path
+    table: Path | None
+    routing: Path | None
+    review: bool
 
 
 class ReportJob(Settings):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, get_args
 
 from pydantic import BaseModel
 
@@ -45,8 +45,8 @@ def nearest(name: object, valid: Iterable[str]) -> str:
 def with_known_keys(raw: Mapping[str, Any]) -> dict[str, Any]:
     """Done before entries inherit, so that a slip is reported once, where it was written."""
     problems: list[str] = []
-    config = _settings(raw, schema.Config, "", problems, also=["defaults"])
-    for section in ["defaults", "scales", *SECTIONS]:
+    config = _settings(raw, schema.Config, "", problems, also=["defaults", "ablations"])
+    for section in ["defaults", "ablations", "scales", *SECTIONS]:
         if not isinstance(config.get(section), Mapping):
             raise_all([*problems, f"config, {section}: expected a mapping of names to settings."])
     kinds = dict(SECTIONS.values())
@@ -57,8 +57,33 @@ def with_known_keys(raw: Mapping[str, Any]) -> dict[str, Any]:
     config["scales"] = _entries(config["scales"], Scale, "scales", problems)
     for section, (_, kind) in SECTIONS.items():
         config[section] = _entries(config[section], kind, section, problems, also=["like"])
+    config["ablations"] = {
+        kind: _ablations(changes, f"ablations.{kind}", problems)
+        for kind, changes in _keyed(
+            config["ablations"], get_args(schema.Kind), "config, ablations", problems
+        ).items()
+    }
     raise_all(problems)
     return config
+
+
+def settings_with_known_keys(
+    values: object, kind: type[BaseModel], where: str, problems: list[str]
+) -> dict[str, Any]:
+    """For a file of settings other than the config."""
+    found: list[str] = []
+    settings = _settings(values, kind, "", found)
+    problems += [where + problem.removeprefix("config") for problem in found]
+    return settings
+
+
+def _ablations(changes: object, path: str, problems: list[str]) -> dict[str, Any]:
+    """An ablation that is set to null is left out."""
+    if not isinstance(changes, Mapping | None):
+        problems.append(f"config, {path}: expected a mapping of names to settings.")
+        return {}
+    kept = {name: change for name, change in (changes or {}).items() if change is not None}
+    return _entries(kept, schema.Model, path, problems)
 
 
 def _entries(

@@ -1,6 +1,6 @@
 """Settings that are each valid, but do not fit together."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from acnegrade.config.keys import nearest
@@ -31,9 +31,53 @@ def broken_links(config: Config) -> Iterator[str]:
             f"config, cohorts.{real[0]}: no model uses it, so only the demo would run. "
             f"Add `defaults: {{model: {{cohort: {real[0]}}}}}`."
         )
+    yield from _faults_of_pairs("comparisons", config.statistics.comparisons or (), running)
+    yield from _faults_of_pairs("primary", filter(None, [config.statistics.primary]), running)
+    for key, names in [("ablate", config.ablate), ("bundles.models", config.bundles.models or ())]:
+        yield from (
+            f"config, {key}: `run` has no model {nearest(n, running)}"
+            for n in names
+            if n not in running
+        )
+    for name, model in running.items():
+        if model.ablates and (
+            model.ablates == name
+            or getattr(running.get(model.ablates), "cohort", None) != model.cohort
+        ):
+            yield f"config, models.{name}: it ablates `{model.ablates}`, so list that model, of the same cohort, in `run` too."
+    if not faults:
+        for cohort in dict.fromkeys(model.cohort for model in running.values()):
+            yield from _faults_of_transfer(cohort, config)
+
+
+def _faults_of_transfer(source: str, config: Config) -> Iterator[str]:
+    ours = config.scale_of(source)
+    for name in (source, *config.cohorts[source].transfer_to):
+        cohort, theirs, where = (
+            config.cohorts[name],
+            config.scale_of(name),
+            f"config, cohorts.{name}",
+        )
+        if cohort.combine == "summed_count" and not theirs.count_limits:
+            yield f"{where}: `combine: summed_count` needs a scale with `count_limits`."
+        if cohort.adapt_criterion and not cohort.box_raters:
+            yield f"{where}: `adapt_criterion` needs `boxes`."
+    for name in config.cohorts[source].transfer_to:
+        if name == source:
+            yield f"config, cohorts.{name}: `transfer_to` names the cohort itself."
+        elif config.cohorts[name].mapping or ours.grades != config.scale_of(name).grades:
+            try:
+                ours.mapped_to(config.scale_of(name), config.cohorts[name].mapping or {})
+            except ValueError as error:
+                yield f"config, cohorts.{name}.mapping: {error}"
+
+
+def _faults_of_pairs(
+    key: str, pairs: Iterable[tuple[str, str]], running: Mapping[str, Model]
+) -> Iterator[str]:
     seen = set()
-    for pair in config.statistics.comparisons or ():
-        where = f"config, statistics.comparisons, [{', '.join(pair)}]"
+    for pair in pairs:
+        where = f"config, statistics.{key}, [{', '.join(pair)}]"
         if not set(pair) <= running.keys():
             yield f"{where}: both models must be listed in `run`."
         elif pair[0] == pair[1] or running[pair[0]].cohort != running[pair[1]].cohort:
@@ -47,7 +91,9 @@ def model_faults(model: Model, config: Config) -> Iterator[Fault]:
     detector = config.detectors.get(model.boxes) if model.uses_boxes else None
     cohorts = [model.cohort, *((detector.cohorts or ()) if detector else ())]
     if model.cohort in config.cohorts:
-        cohorts += config.cohorts[model.cohort].audit_with
+        cohorts += (
+            config.cohorts[model.cohort].audit_with + config.cohorts[model.cohort].transfer_to
+        )
     links: list[tuple[str, str, Iterable[str]]] = [
         *(("cohort", name, config.cohorts) for name in cohorts),
         *(
@@ -67,6 +113,22 @@ def model_faults(model: Model, config: Config) -> Iterator[Fault]:
     ]
     missing = [f"no such {what} {nearest(n, valid)}" for what, n, valid in links if n not in valid]
     yield from map(Fault, missing)
+    if not missing and model.uses_faces:
+        head, limits = model.global_head, config.scale_of(model.cohort).count_limits
+        if (
+            (head.count_sigma or head.agreement_weight)
+            and limits
+            and head.count_bins <= limits[-1] + 1
+        ):
+            yield Fault(
+                f"`global_head.count_bins` must be above {limits[-1] + 1}, to reach the last grade."
+            )
+        if model.kind == "cg_haf" and model.stack.fit_on == "out_of_fold" and head.inner_folds == 1:
+            yield Fault("`stack.fit_on: out_of_fold` needs `global_head.inner_folds` of 2 or more.")
+        if model.kind == "cg_haf" and model.stack.features == ("count_grade",) and not limits:
+            yield Fault(
+                "the feature `count_grade` needs a scale with `count_limits`.", lacking=True
+            )
     if not missing and model.uses_boxes:
         yield from _faults_of_boxes(model, config)
 

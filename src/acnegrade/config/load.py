@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from acnegrade.config.ablations import add_ablations, with_ablations
 from acnegrade.config.keys import SECTIONS, known_name, merge, nearest, with_known_keys
 from acnegrade.config.links import broken_links, model_faults
 from acnegrade.config.schema import RATER, Config
@@ -13,7 +14,7 @@ from acnegrade.errors import UserError, raise_all, some
 DEMO = "demo"
 # The settings that name another entry, and its section.
 LINKS = {
-    "cohorts": {"scale": "scales", "audit_with": "cohorts"},
+    "cohorts": {"scale": "scales", "audit_with": "cohorts", "transfer_to": "cohorts"},
     "detectors": {"cohorts": "cohorts"},
     "models": {
         "cohort": "cohorts",
@@ -21,18 +22,20 @@ LINKS = {
         "patch_encoder": "encoders",
         "mask": "masks",
         "boxes": "detectors",
+        "ablates": "models",
     },
 }
 
 
 def load_config(written: Mapping[str, Any]) -> Config:
     raw = with_known_keys(written)
-    resolved = {key: value for key, value in raw.items() if key != "defaults"}
+    resolved = {key: value for key, value in raw.items() if key not in ("defaults", "ablations")}
     for section, (kind, _) in SECTIONS.items():
         resolved[section] = {
             name: merge(raw["defaults"][kind], _inherit(section, raw[section], [name]))
             for name in raw[section]
         }
+    add_ablations(resolved, raw["ablations"])
     _even_out_names(resolved)
     left_open = _fill_in(resolved)
     try:
@@ -41,6 +44,7 @@ def load_config(written: Mapping[str, Any]) -> Config:
         raise_all(_describe(error, raw))
     if left_open:
         config = config.model_copy(update={"run": _usual_run(config)})
+    config = config.model_copy(update={"run": with_ablations(config)})
     raise_all(list(broken_links(config)))
     return config
 
@@ -55,7 +59,8 @@ def _inherit(section: str, entries: Mapping[str, Any], chain: list[str]) -> dict
         raise UserError(f"{where}: {' -> '.join([*chain, parent])} goes in a circle.")
     if parent not in entries:
         raise UserError(f"{where}: no such entry {nearest(parent, entries)}")
-    return merge(_inherit(section, entries, [*chain, parent]), entry)
+    inherited = _inherit(section, entries, [*chain, parent])
+    return merge({key: value for key, value in inherited.items() if key != "ablates"}, entry)
 
 
 def _even_out_names(config: dict[str, Any]) -> None:
@@ -68,9 +73,11 @@ def _even_out_names(config: dict[str, Any]) -> None:
         for entry in config[section].values():
             for key in links.keys() & entry.keys():
                 entry[key] = evened(entry[key], [*config[links[key]], RATER])
-    config["run"] = evened(config["run"], list(config["models"]))
-    statistics = config["statistics"]
-    statistics["comparisons"] = evened(statistics["comparisons"], list(config["models"]))
+    naming_models = [(config, "run"), (config, "ablate"), (config["bundles"], "models")]
+    for place, key in naming_models + [
+        (config["statistics"], k) for k in ("primary", "comparisons")
+    ]:
+        place[key] = evened(place[key], list(config["models"]))
 
 
 def _fill_in(config: dict[str, Any]) -> bool:
@@ -78,7 +85,7 @@ def _fill_in(config: dict[str, Any]) -> bool:
     cohorts, models = config["cohorts"], config["models"]
     own = [name for name, entry in cohorts.items() if str(entry["layout"]).lower() != DEMO]
     helpers = [entry["cohorts"] for entry in config["detectors"].values()]
-    helpers += [entry["audit_with"] for entry in cohorts.values()]
+    helpers += [entry[key] for entry in cohorts.values() for key in ("audit_with", "transfer_to")]
     helping = {str(name) for names in helpers if isinstance(names, list) for name in names}
     main = [name for name in own if name not in helping] or own or [DEMO]
     left_open = config["run"] is None

@@ -24,6 +24,8 @@ MEDIAN = "median"
 RESNET_YOLO = "resnet18"
 NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_.-]*"
 Column = Literal["image", "grade", "count", "subject", "visit", "view", "split"]
+Kind = Literal["global", "count_rule", "count_trees", "lens_grf", "cg_haf", "ordinal"]
+StackBlock = Literal["probabilities", "count_grade", "count", "confidence", "area"]
 COLUMNS: tuple[Column, ...] = get_args(Column)
 SPLIT_NAMES = {
     **dict.fromkeys(["train", "training"], "train"),
@@ -62,6 +64,7 @@ Seed = Annotated[int, Field(ge=0, lt=2**31)]
 Seeds = Annotated[tuple[Seed, ...], Field(min_length=1), AfterValidator(_no_repeats)]
 Fold = Annotated[int, Field(ge=0)]
 Precision = Annotated[Literal["fp32", "bf16"], AnyCase]
+InnerFolds = Annotated[int, Field(ge=1, le=20)]
 YoloSide = Annotated[int, Field(ge=64, multiple_of=32)]
 
 
@@ -133,6 +136,11 @@ class Cohort(Reading):
     common_only: bool
     audit_with: tuple[Name, ...]
     drawing: Drawing
+    unit: Annotated[Literal["auto", "photo", "visit"], AnyCase]
+    combine: Annotated[Literal["mean", "highest", "summed_count"], AnyCase]
+    transfer_to: Annotated[tuple[Name, ...], AfterValidator(_no_repeats)]
+    mapping: dict[Text, Text] | None
+    adapt_criterion: bool
 
     @property
     def synthetic(self) -> bool:
@@ -187,7 +195,7 @@ class Encoder(Settings):
 
 class DensitySettings(Settings):
     encoders: Annotated[tuple[Name, ...], Field(min_length=1), AfterValidator(_no_repeats)]
-    inner_folds: Annotated[int, Field(ge=1, le=20)]
+    inner_folds: InnerFolds
     width: PositiveInt
     epochs: PositiveInt
     min_steps: PositiveInt
@@ -221,6 +229,7 @@ class Detector(Settings):
     image_size: YoloSide
     lesion_pixels: Annotated[float, Field(ge=4)]
     training: DetectorTraining
+    inner_folds: InnerFolds
     confidence_floor: ProperShare
     nms_iou: ProperShare
     max_boxes: PositiveInt
@@ -266,10 +275,28 @@ class Training(Settings):
     epochs: PositiveInt
     warmup_epochs: NonNegativeInt
     dropout: Annotated[float, Field(ge=0, lt=1)]
+    precision: Precision
 
 
 class GlobalHeadSettings(Training):
     width: PositiveInt
+    inner_folds: InnerFolds
+    balanced: bool
+    count_bins: Annotated[int, Field(ge=2, le=1000)]
+    count_sigma: NonNegativeFloat
+    count_weight: NonNegativeFloat
+    agreement_weight: NonNegativeFloat
+    teacher_weight: NonNegativeFloat
+    teacher_decay: ProperShare
+
+
+class StackSettings(Settings):
+    features: Annotated[
+        tuple[Annotated[StackBlock, AnyCase], ...], Field(min_length=1), AfterValidator(_no_repeats)
+    ]
+    count_cap: PositiveInt
+    fit_on: Annotated[Literal["validation", "out_of_fold"], AnyCase]
+    conditioned: Annotated[Literal["never", "gated", "always"], AnyCase]
 
 
 class FusionSettings(Training):
@@ -282,6 +309,12 @@ class FusionSettings(Training):
     count_weight: NonNegativeFloat
     consistency_weight: NonNegativeFloat
     anchor_weight: NonNegativeFloat
+    appearance: bool
+    pooling: Annotated[Literal["attention", "mean"], AnyCase]
+    summary: bool
+    prior: bool
+    gate: bool
+    residual: bool
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -291,7 +324,7 @@ class FusionSettings(Training):
 
 
 class Model(Settings):
-    kind: Annotated[Literal["global", "count_rule", "lens_grf", "ordinal"], AnyCase]
+    kind: Annotated[Kind, AnyCase]
     cohort: Name
     encoder: Name
     mask: Name
@@ -305,14 +338,23 @@ class Model(Settings):
     seeds: Seeds
     global_head: GlobalHeadSettings
     fusion: FusionSettings
+    stack: StackSettings
+    ablates: Name | None
 
     @property
     def uses_faces(self) -> bool:
-        return self.kind in ("global", "lens_grf")
+        return self.kind in ("global", "lens_grf", "cg_haf")
 
     @property
     def uses_boxes(self) -> bool:
         return self.kind != "global"
+
+    @property
+    def trains_on_boxes(self) -> bool:
+        """Whether it reads the boxes of training photos, and not only those of held-out ones."""
+        if self.kind == "cg_haf":
+            return self.stack.fit_on == "out_of_fold"
+        return self.kind not in ("global", "count_rule")
 
     @property
     def privileged(self) -> bool:
@@ -326,7 +368,39 @@ class Model(Settings):
 class Statistics(Settings):
     resamples: Annotated[int, Field(ge=100, le=1_000_000)]
     seed: Seed
+    primary: tuple[Name, Name] | None
     comparisons: tuple[tuple[Name, Name], ...] | None
+    subgroups: tuple[Text, ...] | None
+
+
+class Guards(Settings):
+    coverage: ProperShare
+    flagged_share: Annotated[float, Field(gt=0, lt=0.5)]
+
+
+class Bundles(Guards):
+    models: Annotated[tuple[Name, ...], AfterValidator(_no_repeats)] | None
+    include_encoders: bool
+
+
+class Stresses(Settings):
+    shrink: ProperShare | None
+    blur: Annotated[float, Field(gt=0, le=0.1)] | None
+    jpeg: Annotated[int, Field(ge=1, le=95)] | None
+    cast: ProperShare | None
+    dim: ProperShare | None
+
+
+class Stress(Stresses):
+    report: bool
+    photos: PositiveInt
+
+
+class Grading(Settings):
+    photos: Location | None
+    table: Location | None
+    routing: Location | None
+    review: bool
 
 
 class Audit(Settings):
@@ -371,6 +445,36 @@ class Config(Settings):
     audit: Audit
     registration: Registration
     statistics: Statistics
+    ablate: tuple[Name, ...]
+    shards: Annotated[int, Field(ge=1, le=1000)]
+    bundles: Bundles
+    stress: Stress
+    grading: Grading
+
+    def scale_of(self, cohort: str) -> Scale:
+        return self.scales[self.cohorts[cohort].scale]
+
+    def bundled(self, cohort: str | None = None) -> list[str]:
+        """The models that are frozen, of one cohort or of all."""
+        main = [name for name in self.run if not self.models[name].ablates]
+        names = main if self.bundles.models is None else self.bundles.models
+        return [name for name in names if cohort in (None, self.models[name].cohort)]
+
+    def encoders_of(self, name: str) -> list[str]:
+        model = self.models[name]
+        detector = self.detectors[model.detector] if model.detector else None
+        dense = detector.density.encoders if detector and detector.kind == "density" else ()
+        return (
+            [model.encoder] * model.uses_faces
+            + [model.patch_encoder] * (model.kind == "lens_grf")
+            + list(dense)
+        )
+
+    def boxes_held_out(self, detector: str, cohort: str) -> bool:
+        """Whether every photo of the cohort gets its boxes from a detector that has not seen it."""
+        settings = self.detectors[detector]
+        inner = settings.inner_folds if settings.kind == "yolo" else settings.density.inner_folds
+        return inner > 1 or cohort not in self.teachers(detector, cohort)
 
     def teachers(self, detector: str, cohort: str) -> tuple[str, ...]:
         """The cohorts whose boxes a detector learns from, when it is made for `cohort`."""

@@ -17,7 +17,6 @@ from acnegrade.errors import UserError
 from acnegrade.models.density import Density, DensityHead, density_loss
 from acnegrade.progress import Progress
 
-SEEN_BY_ALL = -1
 SAMPLED_FOR_MOMENTS = 100
 
 

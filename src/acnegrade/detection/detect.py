@@ -1,8 +1,10 @@
 """The detections stage: every photo's boxes, down to the confidence floor."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,11 +14,11 @@ from acnegrade.cohorts.photos import Photo, Pixels, read_photos
 from acnegrade.config.jobs import DetectionsJob
 from acnegrade.detection.dataset import PADDING
 from acnegrade.detection.scaling import as_seen, tile_shares
-from acnegrade.detection.stored_detector import CHECKPOINT_FILE, origin_of
+from acnegrade.detection.stored_detector import CHECKPOINT_FILE, inner_detector, origin_of
 from acnegrade.detection.yolo import open_model, ultralytics
 from acnegrade.runtime import Runtime
 from acnegrade.store.box_table import write_boxes
-from acnegrade.store.cache import Shelf
+from acnegrade.store.cache import Cache, cached
 from acnegrade.store.records import Record
 from acnegrade.store.segments import RecordSegments
 from acnegrade.store.tables import BOX_COLUMNS
@@ -29,24 +31,50 @@ Rows = NDArray[np.float32]  # (boxes, 6): the corners, the confidence and the cl
 def detect(
     job: DetectionsJob, photos_table: Path, detector: Path, runtime: Runtime, out: Path
 ) -> None:
-    photos = read_photos(photos_table)
-    recipe = [origin_of(detector)["identity"], job.model_dump(exclude={"source"})]
-    shelf = Shelf(runtime.cache, "detections", recipe, RecordSegments())
-    shelf.fill(
-        {photo.sha256: photo for photo in photos},
-        lambda missing: _predict(missing, job, detector / CHECKPOINT_FILE, runtime),
+    """A photo that the detector was trained on is searched by its twin that was not, if any."""
+    photos, inner = (
+        runtime.share_of(read_photos(photos_table)),
+        origin_of(detector).get("inner_folds", {}),
     )
-    found = shelf.read([photo.sha256 for photo in photos])
-    boxes = {photo.photo: record["boxes"] for photo, record in zip(photos, found, strict=True)}
+    searches: dict[Path, list[Photo]] = {}
+    for photo in photos:
+        folder = inner_detector(detector, inner[photo.photo]) if photo.photo in inner else detector
+        searches.setdefault(folder, []).append(photo)
+    boxes: dict[str, list[Record]] = {}
+    for folder, its_photos in searches.items():
+        identity, load = (
+            origin_of(folder)["identity"],
+            partial(open_model, folder / CHECKPOINT_FILE),
+        )
+        found = detections_of(its_photos, job, identity, load, runtime, runtime.cache)
+        boxes.update(zip((photo.photo for photo in its_photos), found, strict=True))
     write_boxes(out, {job.source: boxes}, job.source, cap=job.max_boxes)
 
 
+def detections_of(
+    photos: Sequence[Photo],
+    job: DetectionsJob,
+    identity: str,
+    load: Callable[[], Any],
+    runtime: Runtime,
+    cache: Cache,
+) -> Iterator[list[Record]]:
+    found = cached(
+        cache,
+        "detections",
+        [identity, job.model_dump(exclude={"source"})],
+        RecordSegments(),
+        [(photo.sha256, photo) for photo in photos],
+        lambda missing: _predict(missing, job, load(), runtime),
+    )
+    return (record["boxes"] for record in found)
+
+
 def _predict(
-    photos: list[Photo], job: DetectionsJob, checkpoint: Path, runtime: Runtime
+    photos: list[Photo], job: DetectionsJob, model: Any, runtime: Runtime
 ) -> Iterator[Record]:
-    model = open_model(checkpoint)
     device = runtime.torch_device()
-    model.add_callback("on_predict_start", lambda _: runtime.torch_device())
+    model.callbacks["on_predict_start"] = [lambda _: runtime.torch_device()]
     # Older versions skip NMS for YOLO26 and YOLOv10 unless told; newer ones have no such argument.
     with_nms = {"end2end": False} if "end2end" in ultralytics().utils.DEFAULT_CFG_DICT else {}
 
@@ -70,11 +98,10 @@ def _predict(
         )
         return np.asarray(result.boxes.data.cpu().numpy())
 
-    for photo in photos:
-        pixels, factors = as_seen(photo, job.image_size, job.zoom)
+    scaled = runtime.ahead(lambda photo: as_seen(photo, job.image_size, job.zoom), photos)
+    for photo, (pixels, factors) in zip(photos, scaled, strict=True):
         rows = in_tiles(look, pixels, job.image_size)[: job.max_boxes]
-        limits = np.array([photo.width, photo.height] * 2 + [1])
-        boxes = (as_boxes(rows[:, :5]) / factors).clip(0, limits)
+        boxes = (as_boxes(rows[:, :5]) / factors).clip(0, photo.frame)
         yield {
             "boxes": [
                 {**dict(zip(BOX_COLUMNS, box, strict=True)), "lesion_type": model.names[int(kind)]}

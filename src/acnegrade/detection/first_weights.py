@@ -10,6 +10,7 @@ import torch
 from acnegrade.config.jobs import DetectorWeightsJob
 from acnegrade.config.schema import RESNET_YOLO
 from acnegrade.config.weights import local_detector
+from acnegrade.detection.plain_weights import save_plain
 from acnegrade.detection.stored_detector import CHECKPOINT_FILE, store_detector
 from acnegrade.detection.yolo import open_model, ultralytics
 from acnegrade.errors import UserError, first_line
@@ -32,6 +33,7 @@ def fetch_detector(job: DetectorWeightsJob, out: Path) -> None:
             open_model(checkpoint, source)
             identity = file_sha256(checkpoint)
         store_detector(out, checkpoint, source, identity)
+    save_plain(out)
 
 
 def _download(name: str, folder: Path) -> Path:

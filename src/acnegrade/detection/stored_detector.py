@@ -8,6 +8,7 @@ from acnegrade.store.atomic import published
 from acnegrade.store.records import Record, read_record, write_record
 
 CHECKPOINT_FILE = "model.pt"
+PLAIN_FILE = "model.safetensors"  # the same, without a pickle
 ORIGIN_FILE = "detector.json"
 
 
@@ -17,6 +18,11 @@ def store_detector(out: Path, checkpoint: Path, source: str, identity: str, **fa
         origin = {"source": source, "identity": identity, **facts}
         write_record(folder / ORIGIN_FILE, "detector", origin)
         shutil.copyfile(checkpoint, folder / CHECKPOINT_FILE)
+
+
+def inner_detector(folder: Path, inner_fold: int) -> Path:
+    """The folder of the detector that did not see one inner fold."""
+    return folder / f"without_{inner_fold}"
 
 
 def origin_of(folder: Path) -> Record:

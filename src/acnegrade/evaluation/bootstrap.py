@@ -1,36 +1,55 @@
 """Percentile intervals from resampled subjects."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from acnegrade.evaluation.metrics import Floats
+from acnegrade.evaluation.metrics import Floats, ratio
 
 DRAWS_AT_ONCE = 2**22
 
-
-def resampled_sums(tallies: Floats, subjects: Sequence[str], resamples: int, seed: int) -> Floats:
-    """The tallies' sums in each resample: (photos, tallies) -> (resamples, tallies).
-
-    A subject's photos are drawn together. The draws depend only on the subjects and the seed, so
-    two models' resamples are paired.
-    """
-    names, subject_of = np.unique(np.array(subjects), return_inverse=True)
-    size = len(names)
-    by_subject = np.zeros((size, tallies.shape[1]))
-    np.add.at(by_subject, subject_of, tallies)
-    rng = np.random.default_rng(seed)
-    step = max(1, DRAWS_AT_ONCE // size)
-    sums = []
-    for start in range(0, resamples, step):
-        rows = min(step, resamples - start)
-        draws = rng.integers(size, size=(rows, size)) + size * np.arange(rows)[:, None]
-        times_drawn = np.bincount(draws.ravel(), minlength=rows * size).reshape(rows, size)
-        sums.append(times_drawn @ by_subject)
-    return np.concatenate(sums)
+Estimate = dict[str, float] | None  # value, low and high
 
 
-def interval(resampled: Floats) -> tuple[float, float]:
-    """The middle 95% of the resamples in which the value is defined."""
-    low, high = np.nanpercentile(resampled, [2.5, 97.5])
-    return float(low), float(high)
+@dataclass(frozen=True)
+class Resampling:
+    resamples: int
+    seed: int
+
+    def sums(self, tallies: Floats, subjects: Sequence[str]) -> Floats:
+        """The tallies' own sums, then those of each resample: (units, tallies) -> (1 + resamples,
+        tallies).
+
+        A subject's units are drawn together. The draws depend only on the subjects and the seed,
+        so two models' resamples are paired.
+        """
+        names, subject_of = np.unique(np.array(subjects), return_inverse=True)
+        size = len(names)
+        by_subject = np.zeros((size, tallies.shape[1]))
+        np.add.at(by_subject, subject_of, tallies)
+        rng = np.random.default_rng(self.seed)
+        step = max(1, DRAWS_AT_ONCE // size)
+        sums = [by_subject.sum(axis=0, keepdims=True)]
+        for start in range(0, self.resamples, step):
+            rows = min(step, self.resamples - start)
+            draws = rng.integers(size, size=(rows, size)) + size * np.arange(rows)[:, None]
+            times_drawn = np.bincount(draws.ravel(), minlength=rows * size).reshape(rows, size)
+            sums.append(times_drawn.astype(float) @ by_subject)
+        return np.concatenate(sums)
+
+    def mean(self, values: ArrayLike, subjects: Sequence[str]) -> Estimate:
+        """Of the values that are not NaN."""
+        each = np.asarray(values, float)
+        sums = self.sums(np.column_stack([np.nan_to_num(each), np.isfinite(each)]), subjects)
+        return estimate(ratio(sums[:, 0], sums[:, 1], undefined=np.nan))
+
+
+def estimate(values: Floats) -> Estimate:
+    """The first value, with the middle 95% of those resamples in which it is defined."""
+    if not np.isfinite(values[0]):
+        return None
+    resampled = values[1:][np.isfinite(values[1:])]
+    low, high = np.percentile(resampled if len(resampled) else values[:1], [2.5, 97.5])
+    return {"value": float(values[0]), "low": float(low), "high": float(high)}

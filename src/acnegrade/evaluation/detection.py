@@ -4,34 +4,52 @@ from collections.abc import Container, Sequence
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from acnegrade.boxes import Boxes, iou, ranked
+from acnegrade.config.jobs import DetectorScoresJob
 from acnegrade.store.box_table import read_boxes
 from acnegrade.store.records import Record, write_record
-from acnegrade.store.tables import read_leaked, read_splits
+from acnegrade.store.tables import read_labels, read_leaked, read_splits
 
 CANDIDATE_CONFIDENCES = [step / 200 for step in range(2, 181)]
+FALSE_PER_PHOTO = [2 ** (step / 2) for step in range(-6, 11)]
+LOOSE_IOU = 0.25  # raters differ much in how wide they draw a lesion
 
 Pair = tuple[Boxes, Boxes]  # one photo's detected and annotated boxes
 
 
 def score_detector(
-    fold: int, splits_table: Path, boxes_table: Path, detections: Path, out: Path
+    job: DetectorScoresJob,
+    labels_table: Path,
+    splits_table: Path,
+    boxes_table: Path,
+    detections: Path,
+    out: Path,
 ) -> None:
-    splits = read_splits(splits_table, fold)
+    splits, labels = read_splits(splits_table, job.fold), read_labels(labels_table)
     annotated, detected = read_boxes(boxes_table).by_photo, read_boxes(detections).by_photo
 
-    leaked = {photo for its_fold, photo in read_leaked(splits_table) if its_fold == fold}
+    leaked = {photo for its_fold, photo in read_leaked(splits_table) if its_fold == job.fold}
 
     def pairs(split: str, without: Container[str] = ()) -> list[Pair]:
         photos = (p for p in annotated if splits.get(p) == split and p not in without)
         return [(detected[photo], annotated[photo]) for photo in photos]
+
+    def count_errors(grade: int) -> Record:
+        others = {photo for photo, row in labels.items() if row["grade"] != grade}
+        errors = [len(ranked(f, job.confidence)) - len(true) for f, true in pairs("test", others)]
+        return {"photos": len(errors), "summed": sum(errors), "absolute": sum(map(abs, errors))}
 
     validation = pairs("validation")
     scores: Record = {
         "validation_ap50": average_precision(validation),
         "test_ap50": average_precision(pairs("test")),
         "unleaked_ap50": average_precision(pairs("test", without=leaked)),
+        "test_ap25": average_precision(pairs("test"), LOOSE_IOU),
+        "froc": froc(pairs("test")),
+        "confidence": job.confidence,
+        "count_errors": [count_errors(grade) for grade in range(job.grades)],
         "best_confidence": None,
         "best_count_mae": None,
     }
@@ -54,6 +72,23 @@ def average_precision(pairs: Sequence[Pair], min_iou: float = 0.5) -> float | No
     lesions = sum(len(true) for _, true in pairs)
     if not lesions:
         return None
+    hits = _hits(pairs, min_iou)
+    precision = hits.cumsum() / np.arange(1, len(hits) + 1)
+    envelope = np.maximum.accumulate(precision[::-1])[::-1]
+    return float(envelope[hits].sum() / lesions)
+
+
+def froc(pairs: Sequence[Pair], min_iou: float = 0.5) -> list[tuple[float, float]]:
+    """The share of lesions found, at each of some numbers of false boxes per photo."""
+    lesions, hits = sum(len(true) for _, true in pairs), _hits(pairs, min_iou)
+    if not lesions:
+        return []
+    false = (~hits).cumsum() / len(pairs)
+    return [(rate, float(hits[false <= rate].sum() / lesions)) for rate in FALSE_PER_PHOTO]
+
+
+def _hits(pairs: Sequence[Pair], min_iou: float) -> NDArray[np.bool_]:
+    """Whether each box, from the most confident down, is the first to match some lesion."""
     confidences, hits = [], []
     for found, true in pairs:
         found = ranked(found, 0)
@@ -63,7 +98,4 @@ def average_precision(pairs: Sequence[Pair], min_iou: float = 0.5) -> float | No
             if hits[-1]:
                 unclaimed[(overlaps * unclaimed).argmax()] = False
         confidences += found[:, 4].tolist()
-    ordered = np.array(hits, bool)[np.argsort(-np.array(confidences), kind="stable")]
-    precision = ordered.cumsum() / np.arange(1, len(ordered) + 1)
-    envelope = np.maximum.accumulate(precision[::-1])[::-1]
-    return float(envelope[ordered].sum() / lesions)
+    return np.array(hits, bool)[np.argsort(-np.array(confidences), kind="stable")]

@@ -18,11 +18,19 @@ SMALLEST_PROBABILITY = 1e-12
 
 @dataclass(frozen=True)
 class Answers:
-    """One model's answers beside the truth, a row for each photo."""
+    """One model's answers beside the truth, a row for each photo or visit."""
 
     truth: Integers
     probabilities: Floats  # (photos, grades)
     count_error: Floats  # absolute; NaN where either count is unknown
+
+    @classmethod
+    def of_grades(cls, truth: Integers, predicted: Integers, grades: int) -> "Answers":
+        """For a grader who gives no probabilities and no counts."""
+        return cls(truth, np.eye(grades)[predicted], np.full(len(truth), np.nan))
+
+    def of(self, rows: NDArray[np.bool_]) -> "Answers":
+        return Answers(self.truth[rows], self.probabilities[rows], self.count_error[rows])
 
     @property
     def grades(self) -> int:
@@ -41,17 +49,27 @@ def tallies(answers: Answers) -> Floats:
     """What each photo adds to the sums: (photos, tallies)."""
     truth, probabilities, grades = answers.truth, answers.probabilities, answers.grades
     confidence = probabilities.max(axis=1)
-    bins = (np.ceil(confidence * CALIBRATION_BINS).astype(int) - 1).clip(0, CALIBRATION_BINS - 1)
     return np.column_stack(
         [
             np.eye(grades**2)[truth * grades + answers.predicted],
-            np.eye(CALIBRATION_BINS)[bins] * (confidence - answers.right)[:, None],
+            np.eye(CALIBRATION_BINS)[_bins(confidence)] * (confidence - answers.right)[:, None],
             -np.log(probabilities[np.arange(len(truth)), truth].clip(min=SMALLEST_PROBABILITY)),
             ((probabilities - np.eye(grades)[truth]) ** 2).sum(axis=1),
             np.nan_to_num(answers.count_error),
             np.isfinite(answers.count_error),
         ]
     )
+
+
+def reliability(answers: Answers) -> list[tuple[float, float, int]]:
+    """The mean confidence, the accuracy and the size of each bin that is not empty."""
+    confidence = answers.probabilities.max(axis=1)
+    bins = (_bins(confidence) == number for number in np.unique(_bins(confidence)))
+    return [(confidence[b].mean(), answers.right[b].mean(), int(b.sum())) for b in bins]
+
+
+def _bins(confidence: Floats) -> Integers:
+    return np.asarray(np.ceil(confidence * CALIBRATION_BINS) - 1, int).clip(0, CALIBRATION_BINS - 1)
 
 
 def confusion_of(sums: Floats, grades: int) -> Floats:
@@ -70,7 +88,7 @@ def metrics(sums: Floats, grades: int) -> dict[str, Floats]:
         "nll": nll / photos,
         "brier": brier / photos,
         "ece": np.abs(overconfidence).sum(axis=-1) / photos,
-        "count_mae": _ratio(count_error, counted, undefined=np.nan),
+        "count_mae": ratio(count_error, counted, undefined=np.nan),
     }
 
 
@@ -91,23 +109,23 @@ def grade_metrics(confusion: Floats) -> dict[str, Floats]:
         "balanced_accuracy": scores["recall"].sum(axis=-1) / (true > 0).sum(axis=-1),
         "macro_f1": scores["f1"].sum(axis=-1) / (true + predicted > 0).sum(axis=-1),
         # Chance has no disagreement only if all photos share a grade and get it. That counts as 1.
-        "kappa": 1 - _ratio(weighted(confusion, distance**2), weighted(by_chance, distance**2)),
+        "kappa": 1 - ratio(weighted(confusion, distance**2), weighted(by_chance, distance**2)),
         "grade_mae": weighted(confusion, distance) / photos,
     }
 
 
-def per_grade(confusion: Floats) -> dict[str, Floats]:
-    """Each is (..., grades), and 0 where it is undefined."""
+def per_grade(confusion: Floats, undefined: float = 0.0) -> dict[str, Floats]:
+    """Each is (..., grades)."""
     right = np.diagonal(confusion, axis1=-2, axis2=-1)
     true, predicted = confusion.sum(axis=-1), confusion.sum(axis=-2)
     return {
-        "precision": _ratio(right, predicted),
-        "recall": _ratio(right, true),
-        "f1": _ratio(2 * right, true + predicted),
+        "precision": ratio(right, predicted, undefined),
+        "recall": ratio(right, true, undefined),
+        "f1": ratio(2 * right, true + predicted, undefined),
     }
 
 
-def _ratio(part: Floats, whole: Floats, undefined: float = 0.0) -> Floats:
+def ratio(part: Floats, whole: Floats, undefined: float = 0.0) -> Floats:
     ratio = np.full(np.shape(part), undefined)
     np.divide(part, whole, out=ratio, where=whole > 0)
     return ratio

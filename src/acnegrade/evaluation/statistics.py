@@ -1,151 +1,122 @@
 """The statistics stage: one cohort's models, scored and compared."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from acnegrade.config.jobs import StatisticsJob
-from acnegrade.evaluation.bootstrap import interval, resampled_sums
-from acnegrade.evaluation.metrics import (
-    Answers,
-    Floats,
-    confusion_of,
-    mean_and_sd,
-    metrics,
-    per_grade,
-    tallies,
-)
-from acnegrade.evaluation.significance import holm, mcnemar
+from acnegrade.evaluation.bootstrap import Resampling
+from acnegrade.evaluation.criterion import adapt_criterion
+from acnegrade.evaluation.diagnostics import diagnose
+from acnegrade.evaluation.metrics import mean_and_sd, metrics, reliability, tallies
+from acnegrade.evaluation.raters import study_raters
+from acnegrade.evaluation.scoring import Scored, compare, score
+from acnegrade.evaluation.subgroups import score_subgroups
+from acnegrade.evaluation.units import Units
+from acnegrade.store.box_table import read_box_records
 from acnegrade.store.records import Record, write_record
 from acnegrade.store.tables import read_labels, read_leaked, read_table
 
-COMPARED = ("accuracy", "balanced_accuracy", "macro_f1", "kappa", "grade_mae")
+
+class Tables(NamedTuple):
+    labels: Path
+    boxes: Path
+    quality: Path
+    splits: Path | None  # a cohort that models are transferred to has none
+    predictions: Sequence[Path]
 
 
-@dataclass(frozen=True)
-class Scored:
-    answers: Answers
-    sums: Floats
-    values: dict[str, Floats]
-    resampled: dict[str, Floats]
-
-
-def write_statistics(
-    job: StatisticsJob,
-    labels_table: Path,
-    splits_table: Path,
-    predictions: Sequence[Path],
-    out: Path,
-) -> None:
-    labels = read_labels(labels_table)
-    rows = [row for path in predictions for row in read_table(path, "predictions")]
-    splits = {
-        split: evaluate(job, [row for row in rows if row["split"] == split], labels)
-        for split in ("validation", "test")
+def write_statistics(job: StatisticsJob, tables: Tables, out: Path) -> None:
+    labels, boxes = read_labels(tables.labels), read_box_records(tables.boxes)
+    if not any(row["subject"] for row in labels.values()):
+        job = job.model_copy(update={"unit": "photo"})
+    rows = [row for path in tables.predictions for row in read_table(path, "predictions")]
+    tested, validated = (
+        by_model(r for r in rows if r["split"] == s) for s in ("test", "validation")
+    )
+    main = {name: tested[name] for name in job.models if name not in job.ablations}
+    units = units_of(job, labels, main)
+    angles = {row["photo"]: row["ita"] for row in read_table(tables.quality, "quality")}
+    results = {
+        "test": evaluate(job, tested, labels),
+        "validation": None,
+        "unleaked": None,
+        "subgroups": score_subgroups(units, main, angles),
+        "diagnostics": {name: diagnose(job, name, its, labels) for name, its in main.items()},
+        "raters": study_raters(
+            units, {n: tested[n] for n in tested if n not in job.ablations}, boxes
+        ),
+        "criterion": adapt_criterion(Units.of(job, labels, labels), boxes)
+        if job.adapt_criterion
+        else [],
     }
-    validated, tested = ({r["photo"] for r in rows if r["split"] == split} for split in splits)
-    splits["validation"]["tested_in_other_folds"] = len(validated & tested)
-    leaked = {photo for _, photo in read_leaked(splits_table)}
-    clean = [row for row in rows if row["split"] == "test" and row["photo"] not in leaked]
-    unleaked = evaluate(job, clean, labels) if leaked and clean else None
-    settings = job.model_dump(exclude={"models", "comparisons"})
-    write_record(out, "statistics", {**settings, **splits, "unleaked": unleaked})
+    if tables.splits is not None:
+        shared = set(units_of(job, labels, validated).photos) & set(units.photos)
+        results["validation"] = {
+            **evaluate(job, validated, labels),
+            "tested_in_other_folds": len(shared),
+        }
+        leaked = {photo for _, photo in read_leaked(tables.splits)}
+        if leaked and not leaked.issuperset(units.photos):
+            clean = {n: [r for r in its if r["photo"] not in leaked] for n, its in tested.items()}
+            results["unleaked"] = evaluate(job, clean, labels)
+    write_record(out, "statistics", {**job.model_dump(exclude={"comparisons"}), **results})
 
 
-def evaluate(job: StatisticsJob, rows: Sequence[Record], labels: Mapping[str, Record]) -> Record:
-    photos = sorted({row["photo"] for row in rows})
-    # A photo with no known subject is a subject of its own.
-    subjects = [
-        f"subject {name}" if (name := labels[photo]["subject"]) else f"photo {photo}"
-        for photo in photos
-    ]
-    scores, models = {}, {}
-    for model in job.models:
-        own = [row for row in rows if row["model"] == model]
-        scores[model] = _score(combine(own, photos, labels), subjects, job)
-        models[model] = _describe(scores[model], own, photos, labels)
-    comparisons = [
-        {"first": first, "second": second, **_compare(scores[first], scores[second])}
-        for first, second in job.comparisons
-    ]
-    for comparison, p_holm in zip(comparisons, holm([c["p"] for c in comparisons]), strict=True):
-        comparison["p_holm"] = p_holm
-    return {
-        "photos": len(photos),
-        "subjects": len(set(subjects)),
-        "models": models,
-        "comparisons": comparisons,
-    }
-
-
-def combine(rows: Sequence[Record], photos: Sequence[str], labels: Mapping[str, Record]) -> Answers:
-    """One answer a photo: the mean over seeds, and over folds where several hold the photo out."""
-    by_photo: dict[str, list[Record]] = {photo: [] for photo in photos}
+def by_model(rows: Iterable[Record]) -> dict[str, list[Record]]:
+    grouped: dict[str, list[Record]] = {}
     for row in rows:
-        by_photo[row["photo"]].append(row)
-
-    def mean(column: str) -> Floats:
-        own = (np.array([row[column] for row in by_photo[photo]], float) for photo in photos)
-        return np.array([values.mean(axis=0) for values in own])
-
-    counts = np.array([labels[photo]["count"] for photo in photos], float)
-    truth = np.array([labels[photo]["grade"] for photo in photos])
-    return Answers(truth, mean("probabilities"), np.abs(mean("count") - counts))
+        grouped.setdefault(row["model"], []).append(row)
+    return grouped
 
 
-def _score(answers: Answers, subjects: Sequence[str], job: StatisticsJob) -> Scored:
-    each = tallies(answers)
-    sums, resampled = each.sum(axis=0), resampled_sums(each, subjects, job.resamples, job.seed)
-    return Scored(answers, sums, metrics(sums, answers.grades), metrics(resampled, answers.grades))
+def units_of(
+    job: StatisticsJob, labels: Mapping[str, Record], rows: Mapping[str, list[Record]]
+) -> Units:
+    """Every model of the job has answered for the same photos."""
+    first = next(name for name in job.models if name in rows)
+    return Units.of(job, labels, (row["photo"] for row in rows[first]))
 
 
-def _describe(
-    scored: Scored, rows: Sequence[Record], photos: Sequence[str], labels: Mapping[str, Record]
+def evaluate(
+    job: StatisticsJob, rows: Mapping[str, list[Record]], labels: Mapping[str, Record]
 ) -> Record:
-    grades = scored.answers.grades
-    seeds = sorted({row["seed"] for row in rows})
-    by_seed = [combine([r for r in rows if r["seed"] == seed], photos, labels) for seed in seeds]
-    seed_values = metrics(np.stack([tallies(answers).sum(axis=0) for answers in by_seed]), grades)
-    confusion = confusion_of(scored.sums, grades)
+    units = units_of(job, labels, rows)
+    answers = {name: units.answers(rows[name]) for name in job.models}
+    scores = score(answers, units.subjects, Resampling(job.resamples, job.seed))
+    families = (
+        [pair for pair in job.ablations.items() if pair[1] == parent] for parent in job.models
+    )
+    return {
+        "photos": len(units.photos),
+        "units": len(units),
+        "subjects": len(set(units.subjects)),
+        "models": {name: _describe(scores[name], rows[name], units) for name in job.models},
+        "comparisons": compare(scores, job.comparisons),
+        "ablations": [pair for family in families for pair in compare(scores, family)],
+    }
+
+
+def _describe(scored: Scored, rows: Sequence[Record], units: Units) -> Record:
+    seeds = sorted({row["seed"] for row in rows} - {None})
+    by_seed = [units.answers([row for row in rows if row["seed"] == seed]) for seed in seeds]
+    sums = np.stack([tallies(answers).sum(axis=0) for answers in by_seed or [scored.answers]])
+    seed_values = metrics(sums, scored.answers.grades)
     flagged = {(flag, row["photo"]) for row in rows for flag in row["flags"]}
-    gates = [row["gate"] for row in rows if row["gate"] is not None]
     return {
         "metrics": {
             name: {
-                **_estimate(value, scored.resampled[name]),
+                **values,
                 **dict(zip(("seed_mean", "seed_sd"), mean_and_sd(seed_values[name]), strict=True)),
+                "seed_values": seed_values[name].tolist(),
             }
-            for name, value in scored.values.items()
-            if np.isfinite(value)
+            for name, values in scored.estimates().items()
         },
         "seeds": seeds,
-        "confusion": confusion.astype(int).tolist(),
-        "per_grade": {name: values.tolist() for name, values in per_grade(confusion).items()},
+        **scored.by_grade(),
+        "reliability": reliability(scored.answers),
         "flags": dict(sorted(Counter(flag for flag, _ in flagged).items())),
-        "mean_gate": float(np.mean(gates)) if gates else None,
     }
-
-
-def _compare(first: Scored, second: Scored) -> Record:
-    only_first = int((first.answers.right & ~second.answers.right).sum())
-    only_second = int((second.answers.right & ~first.answers.right).sum())
-    return {
-        "differences": {
-            name: _estimate(
-                first.values[name] - second.values[name],
-                first.resampled[name] - second.resampled[name],
-            )
-            for name in COMPARED
-        },
-        "only_first": only_first,
-        "only_second": only_second,
-        "p": mcnemar(only_first, only_second),
-    }
-
-
-def _estimate(value: Floats, resampled: Floats) -> Record:
-    low, high = interval(resampled)
-    return {"value": float(value), "low": low, "high": high}

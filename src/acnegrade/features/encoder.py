@@ -1,6 +1,7 @@
 """A frozen timm model that turns images into vectors, or into grids of tokens."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 import timm
 import torch
 from numpy.typing import NDArray
+from timm.models.vision_transformer import Block, VisionTransformer
 from torch import Tensor, nn
 from torch.nn.functional import interpolate, layer_norm
 
@@ -75,7 +77,55 @@ class Encoder:
 
     @torch.inference_mode()
     def _embed_batch(self, batch: NDArray[np.uint8]) -> NDArray[np.float16]:
-        return self._stored(self._network(self._input(batch)))
+        try:
+            with self._only_what_is_read():
+                return self._stored(self._network(self._input(batch)))
+        except torch.OutOfMemoryError:
+            if len(batch) == 1:
+                raise
+        self._batch = len(batch) // 2
+        return np.concatenate([self._embed_batch(half) for half in np.array_split(batch, 2)])
+
+    def _only_what_is_read(self) -> AbstractContextManager[object]:
+        """Of a ViT's last block only the CLS token is read, so the others skip its MLP."""
+        if (block := self._last_block()) is None:
+            return nullcontext()
+        hook: AbstractContextManager[object] = block.norm2.register_forward_pre_hook(
+            lambda _, given: given[0][:, :1]
+        )
+        return hook
+
+    def _last_block(self) -> Any:
+        network = self._network
+        plain = type(network) is VisionTransformer and network.global_pool == "token"
+        return network.blocks[-1] if plain and type(network.blocks[-1]) is Block else None
+
+    def activation_map(
+        self, image: Pixels, score: Callable[[Tensor], Tensor]
+    ) -> NDArray[np.float32] | None:
+        """Grad-CAM: where the last features speak for a score of the embedding: (rows, columns).
+        None for an encoder that is neither a plain ViT nor gives maps with channels first."""
+        network, block, seen = self._network.requires_grad_(False), self._last_block(), []
+
+        def watched(features: Tensor) -> Tensor:
+            seen.append(features.detach().requires_grad_())
+            return seen[0]
+
+        pixels = self._input(image[None].copy())
+        if block is not None:
+            with block.register_forward_pre_hook(lambda _, given: watched(given[0])):
+                embedding = network(pixels)
+        else:
+            embedding = network.forward_head(watched(network.forward_features(pixels)))
+        both = torch.cat([seen[0], *torch.autograd.grad(score(embedding.float()), seen[0])]).float()
+        if block is not None:
+            both = both[:, network.num_prefix_tokens :].unflatten(1, network.patch_embed.grid_size)
+        elif both.ndim == 4 and both.shape[1] == network.num_features:
+            both = both.permute(0, 2, 3, 1)
+        else:
+            return None
+        features, gradient = both.detach().cpu().numpy()
+        return np.asarray((features * gradient.mean((0, 1))).sum(-1).clip(min=0))
 
     @torch.inference_mode()
     def token_grid(self, square: Pixels, layers: Sequence[int] | None) -> NDArray[np.float16]:
@@ -114,7 +164,10 @@ class Encoder:
         )
 
     def _input(self, batch: NDArray[np.uint8]) -> Tensor:
-        pixels = torch.from_numpy(batch).to(self._mean.device).permute(0, 3, 1, 2)
+        pixels = torch.from_numpy(batch)
+        if self._mean.is_cuda:
+            pixels = pixels.pin_memory().to(self._mean.device, non_blocking=True)
+        pixels = pixels.permute(0, 3, 1, 2)
         return ((pixels / 255 - self._mean) / self._std).to(self._dtype)
 
     def _stored(self, features: Tensor) -> NDArray[np.float16]:

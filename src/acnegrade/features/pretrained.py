@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import timm
-from safetensors.torch import save_file
+from safetensors.torch import save
 from torch import Tensor
 
 from acnegrade.config.jobs import EncoderWeightsJob
@@ -14,7 +14,7 @@ from acnegrade.features.encoder import build_network
 from acnegrade.features.stored_encoder import DESCRIPTION_FILE
 from acnegrade.files import file_sha256
 from acnegrade.store.atomic import published
-from acnegrade.store.hub import WEIGHTS_FILE, model_file
+from acnegrade.store.hub import WEIGHTS_FILE, model_file, pinned
 from acnegrade.store.records import Record, write_record
 from acnegrade.store.weights import read_tensors
 
@@ -34,11 +34,12 @@ def fetch_encoder(job: EncoderWeightsJob, out: Path) -> None:
             f"The weights `{job.weights}` are incomplete: {error} is missing."
         ) from error
     description = {"source": job.weights, "sha256": file_sha256(weights_file), **model}
+    description["public"] = pinned(job.weights, weights_file)
     network = build_network(description, tensors)
     description["width"] = getattr(network, "head_hidden_size", network.num_features)
     with published(out) as folder:
         write_record(folder / DESCRIPTION_FILE, "encoder", description)
-        save_file(network.state_dict(), folder / WEIGHTS_FILE)
+        (folder / WEIGHTS_FILE).write_bytes(save(network.state_dict()))
 
 
 def _from_transformers(

@@ -12,7 +12,7 @@ from acnegrade.config.jobs import SketchesJob
 from acnegrade.features.stored_encoder import StoredEncoder
 from acnegrade.runtime import Runtime
 from acnegrade.store.arrays import write_arrays
-from acnegrade.store.cache import Shelf
+from acnegrade.store.cache import cached
 from acnegrade.store.segments import ArraySegments
 
 POSES = [(mirror, turns) for mirror in (1, -1) for turns in range(4)]
@@ -24,14 +24,14 @@ def sketch_photos(
     encoder = StoredEncoder(weights, job.size, job.precision)
 
     def compute(missing: list[Photo]) -> Iterator[NDArray[np.float16]]:
-        small = (resized(photo.pixels(), job.size, job.size) for photo in missing)
+        small = runtime.ahead(lambda photo: resized(photo.pixels(), job.size, job.size), missing)
         posed = (np.rot90(image[:, ::mirror], turns) for image in small for mirror, turns in POSES)
         embeddings = encoder.load(runtime).embed(posed)
         for _ in missing:
             poses = np.array(list(islice(embeddings, len(POSES))), np.float32)
             yield np.asarray(poses.mean(axis=0), np.float16)
 
-    shelf = Shelf(runtime.cache, "sketches", encoder.recipe, ArraySegments())
-    shelf.fill({photo.sha256: photo for photo in photos}, compute)
-    rows = ({"embedding": row} for row in shelf.read([photo.sha256 for photo in photos]))
+    items = [(photo.sha256, photo) for photo in photos]
+    sketches = cached(runtime.cache, "sketches", encoder.recipe, ArraySegments(), items, compute)
+    rows = ({"embedding": row} for row in sketches)
     write_arrays(out, "sketches", [photo.photo for photo in photos], rows)

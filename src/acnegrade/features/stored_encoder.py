@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from acnegrade.config.schema import Precision
 from acnegrade.runtime import Runtime
 from acnegrade.store.hub import WEIGHTS_FILE
 from acnegrade.store.records import Record, read_record
@@ -15,9 +14,10 @@ DESCRIPTION_FILE = "encoder.json"
 
 
 class StoredEncoder:
-    def __init__(self, folder: Path, size: int, precision: Precision = "fp32") -> None:
+    def __init__(self, folder: Path, size: int, precision: str = "fp32") -> None:
         self._folder = folder
-        self._size = size
+        self.size = size
+        self._loaded: Encoder | None = None
         self._precision = precision
         self._description = read_record(folder / DESCRIPTION_FILE, "encoder")
         self.width: int = self._description["width"]
@@ -27,14 +27,14 @@ class StoredEncoder:
         """All that decides an embedding. Where the weights came from does not."""
         names = ("sha256", "architecture", "arguments", "mean", "std")
         stored = {name: self._description[name] for name in names}
-        return {"size": self._size, "precision": self._precision, **stored}
+        return {"size": self.size, "precision": self._precision, **stored}
 
     def load(self, runtime: Runtime) -> "Encoder":
         from acnegrade.features.encoder import Encoder
         from acnegrade.store.weights import read_tensors
 
-        device = runtime.torch_device()
-        tensors = read_tensors(self._folder / WEIGHTS_FILE)
-        return Encoder(
-            self._description, tensors, self._size, device, runtime.dtype(self._precision)
-        )
+        if self._loaded is None:
+            device, dtype = runtime.torch_device(), runtime.dtype(self._precision)
+            tensors = read_tensors(self._folder / WEIGHTS_FILE)
+            self._loaded = Encoder(self._description, tensors, self.size, device, dtype)
+        return self._loaded

@@ -1,6 +1,6 @@
 """The tokens stage: a grid of a frozen encoder's features for each photo."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from statistics import median
 
@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from acnegrade.cohorts.photos import Photo, read_photos
+from acnegrade.cohorts.photos import Photo, Pixels, read_photos
 from acnegrade.config.jobs import TokensJob
 from acnegrade.errors import UserError
 from acnegrade.features.stored_encoder import StoredEncoder
 from acnegrade.runtime import Runtime
 from acnegrade.store.arrays import write_arrays
-from acnegrade.store.cache import Shelf
+from acnegrade.store.cache import Cache, cached
 from acnegrade.store.segments import ArraySegments
 
 MAX_SIDE = 4096
@@ -27,19 +27,29 @@ def embed_tokens(
     photos = read_photos(photos_table)
     side = side_for(job, photos)
     encoder = StoredEncoder(weights, job.tile or side, job.precision)
+    photos = runtime.share_of(photos)
+    grids = tokens_of(photos, encoder, side, job.layers, runtime, runtime.cache)
+    rows, recipe = ({"tokens": grid} for grid in grids), [encoder.recipe, side, job.layers]
+    write_arrays(out, "tokens", [photo.photo for photo in photos], rows, recipe=recipe)
+
+
+def tokens_of(
+    photos: Sequence[Photo],
+    encoder: StoredEncoder,
+    side: int,
+    layers: Sequence[int] | None,
+    runtime: Runtime,
+    cache: Cache,
+) -> Iterator[NDArray[np.float16]]:
+    def square(photo: Photo) -> Pixels:
+        return np.asarray(photo.image().resize((side, side), Image.Resampling.BICUBIC))
 
     def compute(missing: list[Photo]) -> Iterator[NDArray[np.float16]]:
         network = encoder.load(runtime)
-        for photo in missing:
-            square = Image.fromarray(photo.pixels()).resize((side, side), Image.Resampling.BICUBIC)
-            yield network.token_grid(np.asarray(square), job.layers)
+        return (network.token_grid(pixels, layers) for pixels in runtime.ahead(square, missing))
 
-    recipe = [encoder.recipe, side, job.layers]
-    shelf = Shelf(runtime.cache, "tokens", recipe, ArraySegments())
-    shelf.fill({photo.sha256: photo for photo in photos}, compute)
-    grids = shelf.read([photo.sha256 for photo in photos], READ_AT_ONCE)
-    rows = ({"tokens": grid} for grid in grids)
-    write_arrays(out, "tokens", [photo.photo for photo in photos], rows, recipe=recipe)
+    items, recipe = [(photo.sha256, photo) for photo in photos], [encoder.recipe, side, layers]
+    return cached(cache, "tokens", recipe, ArraySegments(), items, compute, READ_AT_ONCE)
 
 
 def side_for(job: TokensJob, photos: list[Photo]) -> int:

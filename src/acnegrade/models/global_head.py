@@ -1,9 +1,16 @@
 """The global branch: a grade from the whole face's embedding."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 
 from acnegrade.config.schema import GlobalHeadSettings
+
+
+class Anchor(NamedTuple):
+    hidden: Tensor  # h_g (batch, width)
+    logits: Tensor  # z_g (batch, grades)
 
 
 class GlobalHead(nn.Module):
@@ -17,10 +24,10 @@ class GlobalHead(nn.Module):
         )
         self.classify = nn.Linear(settings.width, grades)
 
-    def forward(self, face: Tensor) -> tuple[Tensor, Tensor]:
-        """(batch, face width) -> h_g (batch, width) and z_g (batch, grades)."""
+    def forward(self, face: Tensor) -> Anchor:
+        """face (batch, face width)"""
         hidden = self.project(face)
-        return hidden, self.classify(hidden)
+        return Anchor(hidden, self.classify(hidden))
 
 
 def uncertainty(probabilities: Tensor) -> Tensor:

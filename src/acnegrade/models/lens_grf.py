@@ -1,17 +1,16 @@
 """LENS-GRF: lesion evidence corrects the global answer, through a gate."""
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, kl_div, one_hot
+from torch.nn.functional import cross_entropy
 
 from acnegrade.config.schema import FusionSettings
-from acnegrade.models.global_head import GlobalHead, uncertainty
+from acnegrade.models.counts import UNKNOWN_COUNT, divergence, grade_of_count
+from acnegrade.models.global_head import Anchor, uncertainty
 from acnegrade.models.lesion_set import SUMMARY_WIDTH, LesionSet, SetTransformer, summary
 from acnegrade.scale import Scale
-
-UNKNOWN_COUNT = -1
 
 
 class Fused(NamedTuple):
@@ -21,56 +20,55 @@ class Fused(NamedTuple):
     count_logits: Tensor  # (batch, count_cap + 1)
     prior: Tensor  # π (batch, grades), or (batch, 0) on a scale that does not count
 
+    @property
+    def correction(self) -> Tensor:
+        """‖g·Δz‖ (batch,)"""
+        return self.gate * self.residual.square().sum(-1).sqrt()
+
+
+class Sizes(NamedTuple):
+    anchor_width: int
+    patch_width: int
+    max_lesions: int
+
 
 class LensGrf(nn.Module):
     priors: Tensor  # (count_cap + 1, grades): π for each count
-    grade_of_count: Tensor  # (count_cap + 1, grades), one-hot
+    grade_of_count: Tensor
 
     def __init__(
-        self,
-        anchor: GlobalHead,
-        patch_width: int,
-        max_lesions: int,
-        scale: Scale,
-        prior_smoothing: float,
-        settings: FusionSettings,
+        self, sizes: Sizes, scale: Scale, prior_smoothing: float, settings: FusionSettings
     ) -> None:
         super().__init__()
-        self.settings = settings
-        self.max_lesions = max_lesions
+        self.settings, self.max_lesions = settings, sizes.max_lesions
         grades, width, bins = len(scale.grades), settings.width, settings.count_cap + 1
-        priors = grade_of_count = torch.empty(bins, 0)
-        if scale.count_limits:
-            priors = torch.tensor([scale.prior(count, prior_smoothing) for count in range(bins)])
-            grade_of_count = one_hot(priors.argmax(-1), grades).float()
-        self.register_buffer("priors", priors)
-        self.register_buffer("grade_of_count", grade_of_count)
+        self.register_buffer("grade_of_count", one_hot := grade_of_count(scale, bins))
+        self.register_buffer("priors", (1 - prior_smoothing) * one_hot + prior_smoothing / grades)
 
-        self.anchor = anchor.requires_grad_(False).eval()
-        self.lesion_set = SetTransformer(patch_width, settings)
-        self.summarise = nn.Sequential(nn.Linear(SUMMARY_WIDTH, 64), nn.LayerNorm(64), nn.GELU())
-        evidence = anchor.classify.in_features + width + 64 + 2 * grades + 4 + priors.shape[1]
+        self.lesion_set = SetTransformer(sizes.patch_width, settings)
+        summarise = nn.Sequential(nn.Linear(SUMMARY_WIDTH, 64), nn.LayerNorm(64), nn.GELU())
+        self.summarise = summarise if settings.summary else None
+        evidence = sizes.anchor_width + width + 2 * grades + 4
+        evidence += 64 * settings.summary + one_hot.shape[1] * settings.prior
         self.fuse = nn.Sequential(
             nn.Linear(evidence, width), nn.LayerNorm(width), nn.GELU(), nn.Dropout(settings.dropout)
         )
         self.residual = nn.Sequential(nn.Linear(width, 64), nn.GELU(), nn.Linear(64, grades))
-        self.gate = nn.Sequential(nn.Linear(width, 32), nn.GELU(), nn.Linear(32, 1), nn.Sigmoid())
+        gate = nn.Sequential(nn.Linear(width, 32), nn.GELU(), nn.Linear(32, 1), nn.Sigmoid())
+        self.gate = gate if settings.gate and settings.residual else None
         self.count = nn.Linear(width, bins)
 
-    def train(self, mode: bool = True) -> Self:
-        super().train(mode)
-        self.anchor.eval()  # frozen, so that a closed gate gives back the global model itself
-        return self
-
-    def forward(self, face: Tensor, lesions: LesionSet, gate: float | None = None) -> Fused:
-        """A given `gate` replaces the learned one."""
-        h_g, z_g = self.anchor(face)
+    def forward(self, anchor: Anchor, lesions: LesionSet) -> Fused:
+        h_g, z_g = anchor
         p_g = z_g.softmax(-1)
         prior = self.priors[lesions.count.clamp(max=self.settings.count_cap)]
-        local = [self.lesion_set(lesions), self.summarise(summary(lesions, self.max_lesions))]
-        h_f = self.fuse(torch.cat([h_g, *local, z_g, p_g, uncertainty(p_g), prior], -1))
-        residual = self.residual(h_f)
-        g = self.gate(h_f) if gate is None else z_g.new_full((len(z_g), 1), gate)
+        evidence = [h_g, self.lesion_set(lesions), z_g, p_g, uncertainty(p_g)]
+        if self.summarise is not None:
+            evidence.append(self.summarise(summary(lesions, self.max_lesions)))
+        h_f = self.fuse(torch.cat(evidence + [prior] * self.settings.prior, -1))
+        # Without the residual path, the MLP gives z_f itself.
+        residual = self.residual(h_f) if self.settings.residual else self.residual(h_f) - z_g
+        g = torch.ones_like(z_g[:, :1]) if self.gate is None else self.gate(h_f)
         return Fused(z_g + g * residual, g[:, 0], residual, self.count(h_f), prior)
 
     def loss(self, fused: Fused, grade: Tensor, count: Tensor) -> Tensor:
@@ -84,10 +82,9 @@ class LensGrf(nn.Module):
             reduction="sum",
         ) / (count != UNKNOWN_COUNT).sum().clamp(min=1)
         by_grade = fused.count_logits.softmax(-1) @ self.grade_of_count
-        consistency = kl_div((by_grade + 1e-8).log(), fused.prior, reduction="batchmean")
         return (
             cross_entropy(fused.logits, grade)
             + settings.count_weight * counting
-            + settings.consistency_weight * consistency
-            + settings.anchor_weight * fused.residual.square().sum(-1).mean()
+            + settings.consistency_weight * divergence(fused.prior, by_grade).mean()
+            + settings.anchor_weight * settings.residual * fused.residual.square().sum(-1).mean()
         )

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from acnegrade.audit.findings import findings
+from acnegrade.errors import some
 from acnegrade.report.results import CohortResults
 
 SMALL_GROUP = 10
@@ -10,54 +11,68 @@ USELESS_AP50 = 0.05
 
 
 def cautions(results: CohortResults) -> list[str]:
-    return [*_about_data(results), *_about_models(results)]
+    return [*_about_data(results), *_about_models(results), *_about_detectors(results)]
 
 
 def _about_data(results: CohortResults) -> Iterator[str]:
-    statistics = results.statistics
+    statistics, unit = results.statistics, results.statistics["unit"]
+    if results.synthetic:
+        yield "The photos are synthetic."
     yield from findings(results.intake, results.audit, results.registration)
     confusion = next(iter(statistics["test"]["models"].values()))["confusion"]
-    sizes = zip(statistics["scale"]["grades"], map(sum, confusion), strict=True)
+    sizes = zip(results.grades, map(sum, confusion), strict=True)
     if small := [f"{grade} ({size})" for grade, size in sizes if size < SMALL_GROUP]:
-        yield f"Grades with fewer than {SMALL_GROUP} test photos: {', '.join(small)}."
-    for mask in results.masks:
-        if mask.flagged:
-            yield f"Photos of which the mask {mask.name} keeps almost nothing: {len(mask.flagged)}."
+        yield f"Grades with fewer than {SMALL_GROUP} test {unit}s: {', '.join(small)}."
+    if few := sum(row["subjects"] < SMALL_GROUP for row in statistics["subgroups"]):
+        yield f"Subgroups with fewer than {SMALL_GROUP} subjects: {few} of {len(statistics['subgroups'])}."
+    for name, rows in results.masks.items():
+        if flagged := sum(row["little_skin"] for row in rows):
+            yield f"Photos of which the mask {name} keeps almost nothing: {flagged}."
 
 
 def _about_models(results: CohortResults) -> Iterator[str]:
-    statistics = results.statistics
+    statistics, models = results.statistics, results.models
+    cohort = results.study.config.cohorts[results.name]
     if statistics["privileged"]:
         yield (
             "Privileged models are given the rater's boxes of the test photos. They show what "
             "perfect detection would allow, and are not results of automatic grading."
         )
-    if results.assumes_half_faces:
+    counting = any(
+        m.uses_boxes and (m.kind, m.thresholds) != ("ordinal", "refitted") for m in models.values()
+    )
+    if (cohort.layout, cohort.scale) == ("own", "hayashi") and counting:
         yield (
             "Counts become grades by Hayashi's limits, which are for a photo of half a face. For "
             "frontal photos, declare a scale with your own limits."
         )
-    if results.fused:
+    if (statistics["unit"], statistics["combine"]) == ("visit", "summed_count"):
+        yield f"The limits of the scale {cohort.scale} are applied to counts summed over views. Check that they are meant for that."
+    if plain := [
+        n for n, m in models.items() if m.kind == "lens_grf" and m.global_head.inner_folds == 1
+    ]:
         yield (
-            "The global head is not cross-fitted: fusion learns from its output on its own "
-            "training photos, where it looks better than on new ones. With few photos fusion then "
-            "keeps to the global answer, and can trail the count rule."
+            f"The global head of {some(plain)} is not cross-fitted: fusion learns from its output "
+            "on its own training photos, where it looks better than on new ones."
         )
-    for name, settings in {d.name: d.settings for d in results.detectors}.items():
-        own = settings.train and results.name in (settings.cohorts or [results.name])
-        if own and (settings.kind == "yolo" or settings.density.inner_folds == 1):
+    for name in models:
+        if capped := statistics["test"]["models"][name]["flags"].get("detector_at_cap"):
+            yield f"Test photos on which the count of {name} stopped at `max_boxes`: {capped}."
+
+
+def _about_detectors(results: CohortResults) -> Iterator[str]:
+    for name in dict.fromkeys(name for name, _ in results.detectors):
+        detector = results.study.config.detectors[name]
+        if not detector.train:
+            yield f"The detector {name} was trained elsewhere. Check that it saw no test photo."
+        elif not results.study.config.boxes_held_out(name, results.name):
             yield (
                 f"The detector {name} is not cross-fitted: what learns from its boxes sees better "
                 "ones than new photos get."
-            ) + " It has learnt from the validation photos too." * (settings.kind == "density")
-    for detector in results.detectors:
-        if (ap50 := detector.scores["validation_ap50"]) is not None and ap50 < USELESS_AP50:
+            ) + " It has learnt from the validation photos too." * (detector.kind == "density")
+    for (name, fold), scores in results.detectors.items():
+        if (ap50 := scores["validation_ap50"]) is not None and ap50 < USELESS_AP50:
             yield (
-                f"The detector {detector.name} finds almost no lesions in fold {detector.fold} "
+                f"The detector {name} finds almost no lesions in fold {fold} "
                 f"(validation AP50 {ap50:.3f}). It needs more boxes or more epochs."
             )
-    for name in dict.fromkeys(d.name for d in results.detectors if not d.settings.train):
-        yield f"The detector {name} was trained elsewhere. Check that it saw no test photo."
-    for name, model in statistics["test"]["models"].items():
-        if capped := model["flags"].get("detector_at_cap"):
-            yield f"Test photos on which the count of {name} stopped at `max_boxes`: {capped}."

@@ -1,37 +1,123 @@
-"""Figures, as SVG for the page to embed."""
+"""The kinds of plot. Colours are Okabe and Ito's, and series differ in shape too."""
 
-import base64
-import io
+from collections.abc import Mapping, Sequence
+from itertools import cycle
+from typing import Any, NamedTuple
 
-import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter
 
-from acnegrade.report.numbers import model_label
 from acnegrade.store.records import Record
 
-AUTOMATIC, PRIVILEGED = "#0b5c96", "#8a5a00"
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+MARKERS = "os^DvPX*"
+SMALL = (3.7, 3.1)  # inches; it is readable on a phone
+STYLE: dict[Any, Any] = {
+    "text.parse_math": False,  # users' names may hold a $
+    "svg.hashsalt": "acnegrade",
+    "svg.fonttype": "none",
+    "pdf.fonttype": 42,
+    "font.size": 9,
+    "axes.titlesize": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": "#e3e6ea",
+    "legend.frameon": False,
+    "figure.constrained_layout.use": True,
+}
+
+Points = Sequence[Sequence[float]]
 
 
-def accuracy_plot(statistics: Record) -> str:
-    """Each model's test accuracy and its interval, as a data URL."""
-    models = statistics["test"]["models"]
-    figure = Figure(figsize=(6.4, 0.8 + 0.34 * len(models)), layout="constrained")
-    axes = figure.subplots()
-    for row, (name, model) in enumerate(models.items()):
-        low, value, high = (100 * model["metrics"]["accuracy"][k] for k in ("low", "value", "high"))
-        privileged = name in statistics["privileged"]
-        colour = PRIVILEGED if privileged else AUTOMATIC
+class Line(NamedTuple):
+    label: str
+    estimate: Record  # of a share
+    privileged: bool = False
+
+
+def forest(lines: Sequence[Line], label: str, reference: float | None = None) -> Figure:
+    """Shares in percent, with their intervals. A privileged one is hollow."""
+    figure, axes = _blank((6.4, 0.9 + 0.26 * len(lines)), label, "")
+    for row, line in enumerate(lines):
+        low, value, high = (100 * line.estimate[name] for name in ("low", "value", "high"))
+        colour = COLOURS[line.privileged]
         axes.plot([low, high], [row, row], color=colour, linewidth=2)
-        axes.plot(value, row, "o", color=colour, markerfacecolor="white" if privileged else colour)
-    axes.set_yticks(range(len(models)), [model_label(name, statistics) for name in models])
-    axes.set_ylim(len(models) - 0.5, -0.5)
-    photos = "synthetic test photos" if statistics["synthetic"] else "test photos"
-    axes.set_xlabel(f"Accuracy on {photos}, % (95% interval)")
-    axes.grid(axis="x", color="#e3e6ea")
-    axes.tick_params(length=0)
-    for spine in axes.spines.values():
-        spine.set_visible(False)
-    svg = io.BytesIO()
-    with matplotlib.rc_context({"svg.hashsalt": "acnegrade"}):  # the same bytes on every run
-        figure.savefig(svg, format="svg", metadata={"Date": None})
-    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+        axes.plot(
+            value, row, "o", color=colour, markerfacecolor="white" if line.privileged else colour
+        )
+    if reference is not None:
+        axes.axvline(reference, color="#56616d", linewidth=1)
+    axes.set_yticks(range(len(lines)), [line.label for line in lines])
+    axes.set_ylim(len(lines) - 0.5, -0.5)
+    axes.grid(axis="y", visible=False)
+    return figure
+
+
+def curves(
+    series: Mapping[str, Points],
+    x: str,
+    y: str,
+    diagonal: bool = False,
+    log_x: bool = False,
+    marks: int = 1,
+) -> Figure:
+    """`marks` is the step between the points that get a marker."""
+    figure, axes = _blank((SMALL[0], SMALL[1] + 0.2 * len(series)), x, y)
+    if diagonal:
+        axes.plot([0, 1], [0, 1], color="#56616d", linewidth=1, linestyle="--")
+    drawn = []
+    for points, colour, marker in zip(
+        series.values(), cycle(COLOURS), cycle(MARKERS), strict=False
+    ):
+        drawn += axes.plot(
+            *np.array(points).T[:2], color=colour, marker=marker, markersize=4, markevery=marks
+        )
+    if log_x:
+        axes.set_xscale("log", base=2)
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    figure.legend(drawn, list(series), loc="outside upper left")
+    return figure
+
+
+def scatter(
+    points: Points,
+    title: str,
+    x: str,
+    y: str,
+    levels: Mapping[str, float] | None = None,
+    y_range: tuple[float, float] | None = None,
+) -> Figure:
+    figure, axes = _blank(SMALL, x, y)
+    axes.plot(
+        *np.array(points).T, "o", color=COLOURS[0], markersize=3, alpha=0.45, markeredgewidth=0
+    )
+    for (name, level), style in zip((levels or {}).items(), cycle(["--", "-"]), strict=False):
+        axes.axhline(level, color=COLOURS[1], linewidth=1, linestyle=style)
+        axes.annotate(name, (1, level), xycoords=("axes fraction", "data"), ha="right", va="bottom")
+    axes.set(title=title, ylim=y_range)
+    return figure
+
+
+def boxes(groups: Mapping[str, Sequence[float]], title: str, x: str, y: str) -> Figure:
+    """Of values from 0 to 1."""
+    figure, axes = _blank(SMALL, x, y)
+    axes.boxplot(
+        list(groups.values()),
+        tick_labels=list(groups),
+        medianprops={"color": COLOURS[1]},
+        flierprops={"markersize": 3},
+    )
+    axes.set(title=title, ylim=(-0.03, 1.03))
+    axes.tick_params(axis="x", labelsize=8)
+    return figure
+
+
+def _blank(size: tuple[float, float], x: str, y: str) -> tuple[Figure, Axes]:
+    figure = Figure(figsize=size)
+    axes = figure.subplots()
+    axes.set(xlabel=x, ylabel=y)
+    return figure, axes

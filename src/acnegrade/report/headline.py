@@ -1,36 +1,66 @@
-"""The table that ends a run."""
+"""Results as text, for the terminal."""
 
-from acnegrade.report.numbers import NOTHING, heading, model_label, number, span
-from acnegrade.report.results import CohortResults
-from acnegrade.store.records import Record
+from collections.abc import Sequence
+from typing import Any
 
-SHOWN = ("accuracy", "kappa", "macro_f1", "count_mae")
+from acnegrade.report.numbers import heading, model_label, number, with_span
+
 WITH_INTERVAL = ("accuracy", "kappa")
+PLAIN = ("macro_f1", "count_mae")
+COMPARED = ("accuracy", "balanced_accuracy", "macro_f1", "kappa", "grade_mae")
 
 
-def headline(results: CohortResults) -> str:
-    statistics = results.statistics
-    origin = "SYNTHETIC " if statistics["synthetic"] else ""
-    text = (
-        f"{results.name}: {statistics['test']['photos']} {origin}test photos, with 95% intervals\n"
-    )
-    text += _table(statistics["test"], statistics)
+def headline(title: str, statistics: dict[str, Any]) -> str:
+    origin, unit = "SYNTHETIC " * statistics["synthetic"], statistics["unit"]
+    text = f"{title}: {statistics['test']['units']} {origin}test {unit}s, with 95% intervals\n"
+    text += _scores(statistics["test"], statistics)
     if clean := statistics["unleaked"]:
-        text += f"\nThe {clean['photos']} of them whose subject or duplicate was not trained on\n"
-        text += _table(clean, statistics)
+        text += f"\nThe {clean['units']} of them whose subject or duplicate was not trained on\n"
+        text += _scores(clean, statistics)
     return text
 
 
-def _table(scores: Record, statistics: Record) -> str:
-    rows = [["Model", *map(heading, SHOWN)]]
-    for name, model in scores["models"].items():
-        cells = [model_label(name, statistics)]
-        for metric in SHOWN:
-            estimate = model["metrics"].get(metric)
-            cells.append(number(estimate["value"], metric) if estimate else NOTHING)
-            if metric in WITH_INTERVAL:
-                cells[-1] += f" ({span(estimate, metric)})"
-        rows.append(cells)
+def _scores(scores: dict[str, Any], statistics: dict[str, Any]) -> str:
+    rows = [
+        [
+            model_label(name, statistics),
+            *(with_span(model["metrics"][metric], metric) for metric in WITH_INTERVAL),
+            *(number(model["metrics"].get(metric, {}).get("value"), metric) for metric in PLAIN),
+        ]
+        for name, model in scores["models"].items()
+        if name not in statistics["ablations"]
+    ]
+    return _aligned([["Model", *map(heading, WITH_INTERVAL + PLAIN)], *rows])
+
+
+def comparison_text(result: dict[str, Any]) -> str:
+    text = f"{result['rows']} photos of {result['subjects']} subjects, with 95% intervals\n"
+    models = [
+        [name, *(with_span(its[m], m) for m in COMPARED)] for name, its in result["models"].items()
+    ]
+    text += _aligned([["Model", *map(heading, COMPARED)], *models])
+    tests = [
+        "p",
+        "p_holm",
+        *["p_bootstrap", "p_bootstrap_holm"] * (result["subjects"] < result["rows"]),
+    ]
+    pairs = [
+        [
+            f"{pair['first']} - {pair['second']}",
+            *(with_span(pair["differences"][metric], metric) for metric in WITH_INTERVAL),
+            f"{pair['only_first']} v {pair['only_second']}",
+            *(number(pair[name], "p") for name in tests),
+        ]
+        for pair in result["comparisons"]
+    ]
+    if pairs:
+        text += "\n" + _aligned(
+            [["Difference", "Accuracy, points", "Kappa", "Right alone", *tests], *pairs]
+        )
+    return "\n".join([text, *result["notices"]]).rstrip()
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> str:
+    rows = [["".join(c if c.isprintable() else " " for c in text) for text in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    return "\n".join(lines) + "\n"
+    return "".join("  ".join(map(str.ljust, row, widths)).rstrip() + "\n" for row in rows)

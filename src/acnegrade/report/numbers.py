@@ -1,9 +1,9 @@
-"""How each metric is named and rounded, on the page and in the terminal alike."""
+"""How each kind of number is named and rounded, on the page and in the terminal alike."""
 
-from acnegrade.store.records import Record
+from typing import Any
 
 # Its heading, the factor that it is shown with, and its decimals.
-METRICS = {
+KINDS = {
     "accuracy": ("Accuracy, %", 100, 1),
     "balanced_accuracy": ("Balanced accuracy", 1, 3),
     "macro_f1": ("Macro-F1", 1, 3),
@@ -13,26 +13,39 @@ METRICS = {
     "nll": ("NLL", 1, 3),
     "brier": ("Brier", 1, 3),
     "ece": ("ECE", 1, 3),
+    "percent": ("", 100, 1),
+    "score": ("", 1, 3),
+    "amount": ("", 1, 2),
+    "p": ("", 1, 4),
 }
 NOTHING = "-"
 
 
-def heading(metric: str) -> str:
-    return METRICS[metric][0]
+def heading(kind: str) -> str:
+    return KINDS[kind][0]
 
 
-def number(value: float | None, metric: str) -> str:
-    _, factor, decimals = METRICS[metric]
-    return NOTHING if value is None else f"{value * factor:z.{decimals}f}"
+def in_unit(value: float, kind: str) -> float:
+    return value * KINDS[kind][1]
 
 
-def span(estimate: Record, metric: str) -> str:
-    return f"{number(estimate['low'], metric)} to {number(estimate['high'], metric)}"
+def number(value: float | None, kind: str) -> str:
+    if value is None:
+        return NOTHING
+    return (
+        "< 0.0001"
+        if kind == "p" and value < 0.0001
+        else f"{in_unit(value, kind):z.{KINDS[kind][2]}f}"
+    )
 
 
-def p_value(p: float) -> str:
-    return "< 0.0001" if p < 0.0001 else f"{p:.4f}"
+def span(estimate: dict[str, Any], kind: str) -> str:
+    return f"{number(estimate['low'], kind)} to {number(estimate['high'], kind)}"
 
 
-def model_label(name: str, statistics: Record) -> str:
+def with_span(estimate: dict[str, Any] | None, kind: str) -> str:
+    return f"{number(estimate['value'], kind)} ({span(estimate, kind)})" if estimate else NOTHING
+
+
+def model_label(name: str, statistics: dict[str, Any]) -> str:
     return f"{name} (privileged)" if name in statistics["privileged"] else name

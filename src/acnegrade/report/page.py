@@ -1,48 +1,154 @@
-"""The report stage."""
+"""The report stage: the sections in their order, as one page and as files."""
 
+import warnings
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+import matplotlib
 
-from acnegrade import __version__
-from acnegrade.audit.findings import GROUPS, findings
 from acnegrade.config.schema import Config
-from acnegrade.errors import some
-from acnegrade.report import numbers
-from acnegrade.report.cautions import cautions
-from acnegrade.report.figures import accuracy_plot
+from acnegrade.report.blocks import Block, Cautions, Plot, Section, Table
+from acnegrade.report.card import card_markdown, model_card
+from acnegrade.report.exports import export_plot, export_table
+from acnegrade.report.figures import STYLE
 from acnegrade.report.headline import headline
-from acnegrade.report.results import gather, weights_used
+from acnegrade.report.methods import data_text, model_text, statistics_text
+from acnegrade.report.numbers import model_label
+from acnegrade.report.results import CohortResults
+from acnegrade.report.sections.ablations import ablations
+from acnegrade.report.sections.answer import answer
+from acnegrade.report.sections.data import data
+from acnegrade.report.sections.detectors import detectors
+from acnegrade.report.sections.fusion import fusion
+from acnegrade.report.sections.guards import guards
+from acnegrade.report.sections.provenance import provenance, run_times
+from acnegrade.report.sections.raters import raters
+from acnegrade.report.sections.scores import scores
+from acnegrade.report.sections.subgroups import masks, subgroups
+from acnegrade.report.sections.transfer import transfer
 from acnegrade.store.atomic import published
+from acnegrade.store.pages import render
+from acnegrade.workflow.frozen import Frozen
 from acnegrade.workflow.study import Study
 
 
-def write_report(config: Config, page_out: Path, headline_out: Path) -> None:
+def write_report(config: Config, page_out: Path, files_out: Path, headline_out: Path) -> None:
     study = Study(config)
-    cohorts = [gather(study, name) for name in study.sources]
-    templates = Environment(
-        loader=FileSystemLoader(Path(__file__).with_name("templates")),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.globals.update(
-        numbers=numbers,
-        cautions=cautions,
-        accuracy_plot=accuracy_plot,
-        some=some,
-        findings=findings,
-        kinds=GROUPS,
-    )
-    page = templates.get_template("report.html").render(
+    cohorts = {name: CohortResults(study, name) for name in study.sources}
+    with published(files_out) as folder, matplotlib.rc_context(STYLE), warnings.catch_warnings():
+        warnings.filterwarnings(
+            "ignore", "Glyph .* missing"
+        )  # in an SVG, the browser's fonts draw it
+        folder.mkdir()
+        sections = [section for section in _sections(study, cohorts, folder) if section.blocks]
+        pictures = {}
+        for section in sections:
+            for block in section.blocks:
+                if isinstance(block, Table):
+                    export_table(block, folder / "tables", section.synthetic)
+                for plot in block if isinstance(block, list) else ():
+                    pictures[plot.name] = export_plot(plot, folder / "figures", section.synthetic)
+    drawn = [name for name, cohort in cohorts.items() if cohort.synthetic]
+    template = Path(__file__).with_name("report.html")
+    page = render(
+        template,
         study=config.study,
-        cohorts=cohorts,
-        weights=weights_used(study),
-        version=__version__,
-        config=config.model_dump_json(indent=2),
+        sections=sections,
+        pictures=pictures,
+        drawn=drawn,
+        files=files_out.name,
     )
-    graded = [cohort for cohort in cohorts if cohort.statistics]
-    for path, text in [(page_out, page), (headline_out, "\n".join(map(headline, graded)))]:
+    headlines = []
+    for name in study.graded:
+        headlines.append(headline(name, cohorts[name].statistics))
+        headlines += [
+            headline(f"{name} to {target}", its) for target, its in cohorts[name].transfers.items()
+        ]
+    for path, text in [(page_out, page), (headline_out, "\n".join(headlines))]:
         with published(path) as draft:
             draft.write_text(text, encoding="utf-8")
+
+
+def _sections(study: Study, cohorts: dict[str, CohortResults], folder: Path) -> Iterator[Section]:
+    graded = [cohorts[name] for name in study.graded]
+
+    def section(title: str, blocks: Iterable[Block], *about: CohortResults) -> Section:
+        prefix = "_to_".join(cohort.name for cohort in about)
+        named = [kept for block in blocks if (kept := _named(block, prefix))]
+        return Section(title, named, any(cohort.synthetic for cohort in about))
+
+    for home in graded:
+        yield section(f"The answer on {home.name}", answer(home), home)
+    for home in graded:
+        on = f" on {home.name}" * (len(graded) > 1)
+        yield section(f"The data of {home.name}", data(home), home)
+        yield section(f"Results{on}", scores(home), home)
+        yield section(f"Ablations{on}", ablations(home), home)
+        yield section(f"Fusion{on}", fusion(home), home)
+        yield section(f"Detectors{on}", detectors(home), home)
+        for name, theirs in home.transfers.items():
+            yield section(
+                f"Transfer{on and f' from {home.name}'} to {name}",
+                transfer(home, cohorts[name]),
+                home,
+                cohorts[name],
+            )
+            yield section(f"Raters of {name}", raters(theirs), home, cohorts[name])
+            yield section(
+                f"Subgroups of {name}", subgroups(theirs, home.leader), home, cohorts[name]
+            )
+        yield section(f"Raters of {home.name}", raters(home.statistics), home)
+        yield section(
+            f"Subgroups of {home.name}",
+            [*subgroups(home.statistics, home.leader), *masks(home)],
+            home,
+        )
+        yield section(f"When not to answer{on}", guards(home), home)
+    for name, other in cohorts.items():
+        if name not in study.graded:
+            yield section(f"The data of {name}", data(other), other)
+    yield section("Run times", run_times(study))
+    for home in graded:
+        yield section(
+            f"Methods and model card{f' for {home.name}' * (len(graded) > 1)}",
+            _methods(home, folder),
+            home,
+        )
+    yield section("Provenance", provenance(study))
+
+
+def _methods(home: CohortResults, folder: Path) -> Iterator[Block]:
+    """These are written to files too."""
+    described, statistics = Frozen(home.study).described, home.statistics
+    paragraphs = [data_text(statistics, home.audit, home.intake)]
+    paragraphs += [
+        f"{model_label(name, statistics)}. {model_text(described(name))}" for name in home.models
+    ]
+    paragraphs.append(statistics_text(statistics))
+    card = model_card(described(home.leader), statistics, home.audit, home.intake)
+    (folder / f"{home.name}_methods.txt").write_text(
+        "\n\n".join(paragraphs) + "\n", encoding="utf-8"
+    )
+    (folder / f"{home.name}_model_card.md").write_text(
+        card_markdown(home.leader, card), encoding="utf-8"
+    )
+    yield from paragraphs
+    yield Table(
+        "model_card",
+        f"The model card of {model_label(home.leader, statistics)}.",
+        ["TRIPOD+AI item", "Topic", "Statement"],
+        card,
+    )
+
+
+def _named(block: Block, prefix: str) -> Block | None:
+    """With its files' name under the prefix, and a plot as a row of plots. None if it is empty."""
+    if isinstance(block, Table):
+        return replace(block, name=f"{prefix}_{block.name}".lstrip("_")) if block.rows else None
+    if isinstance(block, Plot | list):
+        return [
+            replace(p, name=f"{prefix}_{p.name}")
+            for p in (block if isinstance(block, list) else [block])
+        ]
+    return None if isinstance(block, Cautions) and not block.lines else block

@@ -1,111 +1,108 @@
 """Gathers what the stages found out about each cohort."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from statistics import median
 
-from acnegrade.config.schema import Detector
+from acnegrade.config.schema import Model
 from acnegrade.store.records import Record, read_record, read_registration
 from acnegrade.store.tables import read_table
+from acnegrade.workflow.frozen import Frozen
 from acnegrade.workflow.study import Study
 
 
 @dataclass(frozen=True)
-class MaskSummary:
-    name: str
-    median_coverage: float
-    flagged: list[str]
-    lesions: int
-    lesions_kept: int
-
-
-@dataclass(frozen=True)
-class DetectorSummary:
-    name: str
-    fold: int
-    settings: Detector
-    scores: Record
-
-
-@dataclass(frozen=True)
 class CohortResults:
+    study: Study
     name: str
-    intake: Record
-    synthetic: bool
-    grades: tuple[str, ...]
-    audit: Record
-    registration: Record
-    statistics: Record  # empty for a cohort that is only audited
-    masks: list[MaskSummary]
-    detectors: list[DetectorSummary]
-    graders: list[tuple[str, int, Record]]  # each ordinal model, fold and choice
-    fused: bool
-    assumes_half_faces: bool
 
+    def record(self, kind: str, stored_as: str | None = None, **names: object) -> Record:
+        return read_record(
+            Path(self.study.path(kind, cohort=self.name, **names)), stored_as or kind
+        )
 
-def gather(study: Study, cohort: str) -> CohortResults:
-    def record(kind: str, **names: object) -> Record:
-        return read_record(Path(study.path(kind, cohort=cohort, **names)), kind)
+    def rows(self, kind: str, **names: object) -> list[Record]:
+        return read_table(Path(self.study.path(kind, cohort=self.name, **names)), kind)
 
-    settings = study.config.cohorts[cohort]
-    models = [model for model in study.models.values() if model.cohort == cohort]
-    return CohortResults(
-        name=cohort,
-        intake=record("intake"),
-        audit=record("audit"),
-        registration=read_registration(Path(study.path("registration", cohort=cohort))),
-        statistics=record("statistics") if models else {},
-        synthetic=settings.synthetic,
-        grades=study.config.scales[settings.scale].grades,
-        masks=[
-            _mask_summary(mask, Path(study.path("mask_quality", cohort=cohort, mask=mask)))
-            for its_cohort, mask in study.mask_runs()
-            if its_cohort == cohort
-        ],
-        detectors=[
-            DetectorSummary(
-                name,
-                fold,
-                study.config.detectors[name],
-                record("detector_scores", detector=name, fold=fold),
-            )
-            for its_cohort, name, fold in study.detector_runs()
-            if its_cohort == cohort
-        ],
-        graders=[
-            (name, fold, record("grader", model=name, fold=fold))
-            for name, model, fold in study.runs()
-            if model.cohort == cohort and model.kind == "ordinal"
-        ],
-        fused=any(model.kind == "lens_grf" for model in models),
-        assumes_half_faces=(settings.layout, settings.scale) == ("own", "hayashi")
-        and any(
-            model.uses_boxes and (model.kind, model.thresholds) != ("ordinal", "refitted")
-            for model in models
-        ),
-    )
+    @property
+    def synthetic(self) -> bool:
+        return self.study.config.cohorts[self.name].synthetic
 
+    @property
+    def grades(self) -> tuple[str, ...]:
+        return self.study.config.scale_of(self.name).grades
 
-def weights_used(study: Study) -> list[tuple[str, str, str]]:
-    """The name, source and hash of every encoder, and of each detector's first weights."""
-    used = []
-    for name in study.encoders():
-        folder = Path(study.path("encoder_weights", encoder=name))
-        record = read_record(folder / "encoder.json", "encoder")
-        used.append((name, record["source"], record["sha256"]))
-    for name in study.detectors("yolo"):
-        folder = Path(study.path("detector_weights", detector=name))
-        record = read_record(folder / "detector.json", "detector")
-        used.append((name, record["source"], record["identity"]))
-    return used
+    @cached_property
+    def intake(self) -> Record:
+        return self.record("intake")
 
+    @cached_property
+    def audit(self) -> Record:
+        return self.record("audit")
 
-def _mask_summary(name: str, table: Path) -> MaskSummary:
-    rows = read_table(table, "mask_quality")
-    return MaskSummary(
-        name,
-        median_coverage=median(row["coverage"] for row in rows),
-        flagged=[row["photo"] for row in rows if row["little_skin"]],
-        lesions=sum(row["lesions"] or 0 for row in rows),
-        lesions_kept=sum(row["lesions_kept"] or 0 for row in rows),
-    )
+    @cached_property
+    def registration(self) -> Record:
+        return read_registration(Path(self.study.path("registration", cohort=self.name)))
+
+    @cached_property
+    def statistics(self) -> Record:
+        return self.record("statistics")
+
+    @property
+    def models(self) -> dict[str, Model]:
+        """Without the ablations."""
+        return {
+            n: m for n, m in self.study.models.items() if m.cohort == self.name and not m.ablates
+        }
+
+    @cached_property
+    def leader(self) -> str:
+        """The model that the report is about: the declared one, or the best on validation."""
+        if primary := self.statistics["primary"]:
+            return str(primary[0])
+        scores = self.statistics["validation"]["models"]
+        return max(
+            self.models,
+            key=lambda n: (
+                not self.models[n].privileged,
+                scores[n]["metrics"]["accuracy"]["value"],
+            ),
+        )
+
+    @cached_property
+    def masks(self) -> dict[str, list[Record]]:
+        runs = self.study.mask_runs()
+        return {
+            mask: self.rows("mask_quality", mask=mask)
+            for cohort, mask in runs
+            if cohort == self.name
+        }
+
+    @cached_property
+    def detectors(self) -> dict[tuple[str, int], Record]:
+        """Each one's scores in each fold."""
+        runs = [
+            (name, fold) for cohort, name, fold in self.study.detector_runs() if cohort == self.name
+        ]
+        return {
+            (n, fold): self.record("detector_scores", detector=n, fold=fold) for n, fold in runs
+        }
+
+    def fitted(self, kind: str, stored_as: str) -> dict[tuple[str, int], Record]:
+        """What each model of a kind fitted in each fold."""
+        runs = [
+            (n, fold) for n, m, fold in self.study.runs() if (m.cohort, m.kind) == (self.name, kind)
+        ]
+        return {(n, fold): self.record(stored_as, model=n, fold=fold) for n, fold in runs}
+
+    @cached_property
+    def transfers(self) -> dict[str, Record]:
+        """The statistics on each other cohort."""
+        targets = Frozen(self.study).targets(self.name)
+        return {t: self.record("transfer_statistics", "statistics", target=t) for t in targets}
+
+    def guards(self, kind: str, **names: object) -> dict[str, Record]:
+        """By model and stress."""
+        if not Frozen(self.study).automatic(self.name):
+            return {}
+        return dict(self.record(kind, "guard_scores", **names)["models"])

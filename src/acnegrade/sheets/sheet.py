@@ -30,6 +30,7 @@ class Sheet:
     columns: dict[str, str]  # spelled name -> as written
     rows: list[Row]
     passed_over: list[str]  # other worksheets that hold such a table
+    repeated: list[str]  # names that several columns have; the last of them is read
 
     def __contains__(self, column: str) -> bool:
         return spelled(column) in self.columns
@@ -86,6 +87,7 @@ def read_sheet(
         {name: cell for name, cell in zip(names, header, strict=True) if name},
         rows,
         sorted(other for other in others if other and other != title),
+        [cell for place, cell in enumerate(header) if cell and names[place] in names[:place]],
     )
 
 

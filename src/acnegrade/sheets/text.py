@@ -78,6 +78,19 @@ def whole_number(text: str) -> int | None:
     return int(value) if value.is_integer() and value < 1e9 else None
 
 
+def decimal_number(text: str) -> float | None:
+    try:
+        return number(text, "")
+    except ValueError:
+        return None
+
+
+def natural_order(text: str) -> list[tuple[float, str]]:
+    """A sort key by which week 9 comes before week 10."""
+    parts = re.split(r"([0-9]+)", plain(text))
+    return [(float(part), "") if place % 2 else (0, part) for place, part in enumerate(parts)]
+
+
 def number(value: object, name: str) -> float:
     """A finite number, from a number or from text with a decimal point or comma."""
     try:

@@ -11,17 +11,17 @@ def published(path: Path) -> Iterator[Path]:
     """Yield a place to write a file or folder, which becomes `path` if all goes well."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".partial-{path.name}")
-    _remove(draft)  # left by a job that was killed
+    remove(draft)  # left by a job that was killed
     try:
         yield draft
         if path.is_dir():
             shutil.rmtree(path)
         draft.replace(path)
     finally:
-        _remove(draft)
+        remove(draft)
 
 
-def _remove(path: Path) -> None:
+def remove(path: Path) -> None:
     if path.is_dir():
         shutil.rmtree(path)
     else:

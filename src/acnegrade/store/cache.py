@@ -5,28 +5,29 @@ of one recipe, in immutable segments that each have one writer and appear by an 
 killed job keeps what it finished, and jobs that share a shelf need no lock.
 """
 
+import json
 import logging
 import time
-import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from copy import copy
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
-from acnegrade.errors import UserError, first_line
+from acnegrade.errors import UserError
 from acnegrade.files import digest
 from acnegrade.progress import Progress
-from acnegrade.store.atomic import published
+from acnegrade.store.sealed import discard, first_intact, is_intact, seal, sealed_in
 from acnegrade.store.segments import Segments
 from acnegrade.versions import BUILT_ON, FORMATS, STAGES
 
 SEGMENT_BYTES = 2**26
 SEGMENT_SECONDS = 120  # the most work that a killed job loses
 READ_BLOCK = 256
+TRAINED_ON = ".json"  # the suffix of a trained model's list of photos
 
 Item = TypeVar("Item")
 V = TypeVar("V")
+Cache = Path | dict[tuple[str, str], Any]  # a folder, or memory for values that are used at once
 log = logging.getLogger(__name__)
 
 
@@ -41,6 +42,41 @@ def photo_key(sha256: str, *details: object) -> str:
     return f"{sha256}-{digest(details)[:24]}"
 
 
+def cached(
+    cache: Cache,
+    stage: str,
+    recipe: object,
+    form: Segments[V],
+    items: Sequence[tuple[str, Item]],
+    compute: Callable[[list[Item]], Iterable[V]],
+    at_once: int | None = None,
+) -> Iterator[V]:
+    """The value of each key and item, in order. Only those that the cache lacks are computed."""
+    keys = [key for key, _ in items]
+    if isinstance(cache, Path):
+        shelf = Shelf(cache, stage, recipe, form)
+        shelf.fill(dict(items), compute)
+        return shelf.read(keys, at_once)
+    held = cache.setdefault((stage, digest(recipe)), {})
+    if missing := {key: item for key, item in items if key not in held}:
+        held.update(zip(missing, compute(list(missing.values())), strict=True))
+    return (held[key] for key in keys)
+
+
+def cached_model(
+    folder: Path, suffix: str, photos: Sequence[str], train: Callable[[Path], object]
+) -> Path:
+    """The file of a model that was trained on the photos with these hashes."""
+    found = first_intact(folder, suffix)
+    if not first_intact(folder, TRAINED_ON):
+        seal(folder, TRAINED_ON, lambda path: path.write_text(json.dumps(photos)))
+    path = found or seal(folder, suffix, train)
+    log.info(
+        "%s: computed %d of %d photos", folder.parent.name, len(photos) * (not found), len(photos)
+    )
+    return path
+
+
 class Shelf(Generic[V]):
     def __init__(
         self, cache: Path, stage: str, recipe: object, form: Segments[V], unit: str = "photos"
@@ -50,10 +86,17 @@ class Shelf(Generic[V]):
         self._form = form
         self._folder = recipe_folder(cache, stage, recipe)
         self._segment_of: dict[str, Path] = {}
-        for segment in sorted(self._folder.glob(f"[!.]*{form.suffix}")):
-            with _reading(segment):
-                for key in form.keys(segment):
-                    self._segment_of.setdefault(key, segment)
+        self._refill: Callable[[], object] = lambda: None
+        for segment in sealed_in(self._folder, form.suffix):
+            try:
+                keys = form.keys(segment)
+            except Exception:  # a damaged file can fail in any way while it is parsed
+                if is_intact(segment):
+                    raise
+                discard(segment)
+                continue
+            for key in keys:
+                self._segment_of.setdefault(key, segment)
 
     def fill(self, items: Mapping[str, Item], compute: Callable[[list[Item]], Iterable[V]]) -> None:
         """Store a value for each key that has none.
@@ -61,6 +104,7 @@ class Shelf(Generic[V]):
         `compute` gets the missing items and yields their values in order. It is not called when
         nothing is missing, so a warm job need not load a model.
         """
+        self._refill = lambda: self.fill(items, compute)
         missing = [key for key in items if key not in self._segment_of]
         if missing:
             values = compute([items[key] for key in missing])
@@ -71,25 +115,32 @@ class Shelf(Generic[V]):
 
     def in_stored_order(self, keys: Iterable[str]) -> list[str]:
         """The order in which these are read fastest."""
-        return sorted(keys, key=lambda key: (self._segment_of[key], key))
+        return sorted(keys, key=lambda key: (self._segment_of[key].name, key))
 
-    def read(self, keys: Sequence[str], at_once: int = READ_BLOCK) -> Iterator[V]:
+    def read(self, keys: Sequence[str], at_once: int | None = None) -> Iterator[V]:
         """The stored values, in order. New values come this way too, so cold and warm agree."""
         held: Path | None = None
         values: dict[str, V] = {}
+        at_once = at_once or READ_BLOCK
         for start in range(0, len(keys), at_once):
             block = keys[start : start + at_once]
-            wanted: dict[Path, list[str]] = {}
-            for key in block:
-                wanted.setdefault(self._segment_of[key], []).append(key)
             found: dict[str, V] = {}
-            for segment, its_keys in wanted.items():
-                if segment != held:
-                    with _reading(segment):
-                        held, values = segment, self._form.read(segment)
-                # A copy, since a view would keep its whole segment in memory.
-                found.update((key, copy(values[key])) for key in its_keys)
+            for key in sorted(block, key=lambda key: self._segment_of[key].name):
+                if self._segment_of[key] != held:
+                    held = self._intact_segment(key)
+                    values = self._form.read(held)
+                found[key] = copy(values[key])  # a view would keep its whole segment in memory
             yield from (found[key] for key in block)
+
+    def _intact_segment(self, key: str) -> Path:
+        if is_intact(segment := self._segment_of[key]):
+            return segment
+        discard(segment)
+        self._segment_of = {k: path for k, path in self._segment_of.items() if path != segment}
+        self._refill()
+        if not is_intact(segment := self._segment_of[key]):
+            raise UserError(f"{segment}: changed as soon as it was written. Check the disk.")
+        return segment
 
     def _store(self, results: Iterable[tuple[str, V]], progress: Progress) -> None:
         pending: dict[str, V] = {}
@@ -108,23 +159,9 @@ class Shelf(Generic[V]):
                 self._publish(pending)
 
     def _publish(self, values: Mapping[str, V]) -> None:
-        # The time comes first so that, of two values for one key, every reader takes the older.
-        segment = self._folder / f"{time.time_ns():x}-{uuid.uuid4().hex[:12]}{self._form.suffix}"
-        with published(segment) as draft:
-            self._form.write(draft, values)
+        segment = seal(self._folder, self._form.suffix, lambda p: self._form.write(p, values))
         self._segment_of.update(dict.fromkeys(values, segment))
 
 
 def _photos(keys: Iterable[str]) -> int:
     return len({key.partition("-")[0] for key in keys})
-
-
-@contextmanager
-def _reading(segment: Path) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, ValueError, RuntimeError, KeyError) as error:
-        raise UserError(
-            f"{segment}: this cache segment is damaged ({first_line(error)}). "
-            "Delete it, and its photos will be computed again."
-        ) from error

@@ -20,6 +20,12 @@ def model_file(weights: str, name: str) -> Path | None:
     return local / name
 
 
+def pinned(weights: str, file: Path) -> str | None:
+    """The Hub's name and revision that always give this file. None for local weights."""
+    # The Hub's cache keeps each revision's files in a folder of its name.
+    return None if local_encoder(weights) else f"{weights.partition('@')[0]}@{file.parent.name}"
+
+
 def _download(weights: str, name: str) -> Path:
     from huggingface_hub import constants, hf_hub_download
 

@@ -19,7 +19,7 @@ def stamped(kind: str, values: Mapping[str, Any]) -> Record:
 
 
 def check_stamp(path: Path, kind: str, record: Mapping[str, Any]) -> Record:
-    if record.get("format") != kind:
+    if record.get("format") != kind or not isinstance(record.get("format_version"), int):
         raise UserError(f"{path}: not an acnegrade `{kind}` file.")
     if record["format_version"] > FORMATS[kind]:
         raise UserError(
@@ -38,7 +38,7 @@ def write_record(path: Path, kind: str, values: Mapping[str, Any]) -> None:
 def read_record(path: Path, kind: str) -> Record:
     try:
         return check_stamp(path, kind, json.loads(path.read_text(encoding="utf-8")))
-    except ValueError as error:
+    except (ValueError, AttributeError, RecursionError) as error:
         raise UserError(f"{path}: damaged ({first_line(error)}).") from error
 
 

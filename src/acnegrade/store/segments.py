@@ -56,8 +56,6 @@ class ArraySegments:
 
     def read(self, path: Path) -> dict[str, NDArray[Any]]:
         array: Any = zarr.open_array(path, mode="r")
-        if array.size and not array.nchunks_initialized:
-            raise ValueError("its data is missing")  # Zarr would hand back zeros
         parts = np.split(array[:], np.cumsum(array.attrs["lengths"])[:-1])
         return dict(zip(array.attrs["keys"], parts, strict=True))
 
@@ -72,12 +70,12 @@ class RecordSegments:
 
     def write(self, path: Path, values: Mapping[str, Record]) -> None:
         table = pa.Table.from_pylist([{"key": key, **value} for key, value in values.items()])
-        pq.write_table(table, path, compression="zstd", write_page_checksum=True)
+        pq.write_table(table, path, compression="zstd")
 
     def keys(self, path: Path) -> list[str]:
-        with pq.ParquetFile(path, page_checksum_verification=True) as file:
+        with pq.ParquetFile(path) as file:
             return list(file.read(["key"])["key"].to_pylist())
 
     def read(self, path: Path) -> dict[str, Record]:
-        with pq.ParquetFile(path, page_checksum_verification=True) as file:
+        with pq.ParquetFile(path) as file:
             return {row.pop("key"): row for row in file.read().to_pylist()}

@@ -67,7 +67,20 @@ SCHEMAS = {
         "grade": pa.int32(),
         "count": pa.int32(),
         "gate": pa.float32(),
+        "correction": pa.float32(),
+        "lesion_size": pa.float32(),
         "flags": pa.list_(pa.string()),
+        # These are filled where a bundle gave the answer.
+        "anchor": pa.list_(pa.float32()),
+        "guarded": pa.list_(pa.float32()),
+        "plausible": pa.list_(pa.int32()),
+        "stress": pa.string(),
+    },
+    "quality": {
+        "photo": pa.string(),
+        **dict.fromkeys(
+            ("skin", "contrast", "brightest", "burnt", "sharpness", "letters", "ita"), pa.float32()
+        ),
     },
     "mask_quality": {
         "photo": pa.string(),

@@ -1,18 +1,17 @@
-"""Cached features as tensors that stay on the device, and batches drawn from them."""
+"""A fold's cached features as tensors that stay on the device, and batches drawn from them."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from acnegrade.models.lens_grf import UNKNOWN_COUNT
-from acnegrade.models.lesion_set import LesionSet
+from acnegrade.models.counts import UNKNOWN_COUNT
 from acnegrade.store.arrays import Arrays
 from acnegrade.store.records import Record
+from acnegrade.training.fold import Fold
 
-EVALUATION_BATCH = 256
+EVALUATION_BATCH = 32
 
 
 class Batch(NamedTuple):
@@ -20,67 +19,34 @@ class Batch(NamedTuple):
     views: Tensor  # (batch,): which view of each; 0 is the plain photo
 
 
-class Features:
-    """The features of some photos. Stored fp16 stays fp16 until a batch is drawn."""
+class Resident:
+    """A fold's photos, numbered so that those whose labels training may see come first."""
 
-    def __init__(
-        self, photos: Sequence[str], faces: Arrays, lesions: Arrays | None, device: torch.device
-    ) -> None:
-        def load(store: Arrays, name: str) -> Tensor:
-            return torch.from_numpy(store.many(name, photos)).to(device)
-
+    def __init__(self, fold: Fold, labels: Mapping[str, Record], device: torch.device) -> None:
+        self.photos = [*labels, *fold.photos("test")]
         self.device = device
-        self._faces = load(faces, "embedding")
-        self.photos, self.views, self.face_width = self._faces.shape
-        if lesions is not None:
-            self._patches = load(lesions, "embedding")
-            self._geometry = load(lesions, "geometry")
-            self._count = load(lesions, "count").long()
-            self.max_lesions, self.patch_width = self._patches.shape[2:]
-            self._present = torch.arange(self.max_lesions, device=device) < self._count[:, None]
+        self._rows = {photo: row for row, photo in enumerate(self.photos)}
+        counts = [
+            UNKNOWN_COUNT if row["count"] is None else row["count"] for row in labels.values()
+        ]
+        self.grade = torch.tensor([row["grade"] for row in labels.values()], device=device)
+        self.count = torch.tensor(counts, device=device)
 
-    def face(self, batch: Batch) -> Tensor:
-        return self._faces[batch.rows, batch.views].float()
+    def rows(self, photos: list[str]) -> Tensor:
+        return torch.tensor([self._rows[photo] for photo in photos], device=self.device)
 
-    def lesions(self, batch: Batch) -> LesionSet:
-        rows, views = batch
-        return LesionSet(
-            self._patches[rows, views].float(),
-            self._geometry[rows, views],
-            self._present[rows],
-            self._count[rows],
-        )
-
-    def shuffled(self, size: int) -> Iterator[Batch]:
-        """One epoch: every photo once, in one of its views."""
-        rows = torch.randperm(self.photos).to(self.device)
-        views = torch.randint(self.views, (self.photos,)).to(self.device)
-        return map(Batch, rows.split(size), views.split(size))
-
-    def plain(self) -> Iterator[Batch]:
-        for rows in torch.arange(self.photos, device=self.device).split(EVALUATION_BATCH):
-            yield Batch(rows, torch.zeros_like(rows))
+    def load(self, store: Arrays, name: str) -> Tensor:
+        """Stored fp16 stays fp16 until a batch is drawn."""
+        return torch.from_numpy(store.many(name, self.photos)).to(self.device)
 
 
-@dataclass(frozen=True)
-class Examples:
-    features: Features
-    grade: Tensor
-    count: Tensor
+def shuffled(rows: Tensor, views: int, size: int, chances: Tensor | None = None) -> Iterator[Batch]:
+    """One epoch: every photo once, or as many drawn by their `chances`; each in one of its views."""
+    count = len(rows)
+    order = torch.randperm(count) if chances is None else torch.multinomial(chances, count, True)
+    drawn = torch.randint(views, (count,)).to(rows.device)
+    return map(Batch, rows[order.to(rows.device)].split(size), drawn.split(size))
 
-    @classmethod
-    def load(
-        cls,
-        photos: Sequence[str],
-        labels: Mapping[str, Record],
-        faces: Arrays,
-        lesions: Arrays | None,
-        device: torch.device,
-    ) -> "Examples":
-        grades = [labels[photo]["grade"] for photo in photos]
-        counts = [labels[photo]["count"] for photo in photos]
-        return cls(
-            Features(photos, faces, lesions, device),
-            torch.tensor(grades, device=device),
-            torch.tensor([UNKNOWN_COUNT if n is None else n for n in counts], device=device),
-        )
+
+def plain(rows: Tensor) -> Iterator[Batch]:
+    return (Batch(some, torch.zeros_like(some)) for some in rows.split(EVALUATION_BATCH))

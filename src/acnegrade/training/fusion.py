@@ -1,23 +1,26 @@
 """LENS-GRF's fusion, trained on top of each seed's frozen global head."""
 
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import torch
 from torch import Tensor
+from torch.nn.functional import cross_entropy
 
 from acnegrade.config.jobs import FusionJob
-from acnegrade.models.global_head import GlobalHead
-from acnegrade.models.lens_grf import Fused, LensGrf
+from acnegrade.models.global_head import Anchor
+from acnegrade.models.lens_grf import Fused, LensGrf, Sizes
+from acnegrade.models.lesion_set import LesionSet
 from acnegrade.progress import Progress
 from acnegrade.runtime import Runtime
 from acnegrade.store.arrays import Arrays
 from acnegrade.store.box_table import require_boxes
-from acnegrade.store.heads import save_heads
+from acnegrade.store.heads import load_heads, save_heads
 from acnegrade.store.records import Record
 from acnegrade.store.tables import write_table
-from acnegrade.training.batches import Batch, Examples, Features
+from acnegrade.training.batches import Batch, Resident, plain, shuffled
 from acnegrade.training.fold import Fold
-from acnegrade.training.global_model import load_global
 from acnegrade.training.loop import fit
 from acnegrade.training.predictions import prediction_rows
 
@@ -26,73 +29,72 @@ def train_fusion(
     job: FusionJob,
     labels_table: Path,
     splits: Path,
-    faces_store: Path,
+    anchors_store: Path,
     lesions_store: Path,
-    global_heads: Path,
     runtime: Runtime,
     heads_out: Path,
     predictions_out: Path,
 ) -> None:
-    device = runtime.torch_device()
     fold = Fold.read(splits, job.fold)
-    faces, lesions = Arrays(faces_store, "faces"), Arrays(lesions_store, "lesions")
+    anchors, lesions = Arrays(anchors_store, "anchors"), Arrays(lesions_store, "lesions")
     require_boxes(job.model, fold.splits, lesions.rows)
-    labels = fold.labels(labels_table)
-    train, validation = (
-        Examples.load(fold.photos(split), labels, faces, lesions, device)
-        for split in ("train", "validation")
-    )
-    anchors = load_global(global_heads, device)
-    progress = Progress(f"{job.model} epochs", len(anchors) * job.fusion.epochs)
-    models = {
-        seed: _trained(job, seed, anchor, train, validation, progress)
-        for seed, anchor in anchors.items()
-    }
+    data = Resident(fold, fold.labels(labels_table), runtime.torch_device())
+    hidden, logits = (data.load(anchors, name) for name in Anchor._fields)
+    patches, geometry, count = (data.load(lesions, n) for n in ("embedding", "geometry", "count"))
+    sizes = Sizes(hidden.shape[-1], patches.shape[-1], patches.shape[-2])
+    training, validation = (data.rows(fold.photos(split)) for split in ("train", "validation"))
+    seeds, models = anchors.facts["seeds"], {}
+    progress = Progress(f"{job.model} epochs", len(seeds) * job.fusion.epochs)
 
-    features = Features(fold.held_out, faces, lesions, device)
-    rows: list[Record] = []
-    for seed, model in models.items():
-        with torch.no_grad():
-            outputs = [_fused(model, features, batch) for batch in features.plain()]
-        rows += prediction_rows(
+    def run(place: int, seed: int) -> Iterator[Record]:
+        torch.manual_seed(seed)
+        model = LensGrf(sizes, job.scale, job.prior_smoothing, job.fusion).to(data.device)
+
+        def fused(batch: Batch) -> Fused:
+            anchor = Anchor(hidden[:, place][batch], logits[:, place][batch])
+            found: Fused = model(
+                anchor, LesionSet.of(patches[batch], geometry[batch], count[batch.rows])
+            )
+            return found
+
+        def loss(batch: Batch) -> Tensor:
+            return model.loss(fused(batch), data.grade[batch.rows], data.count[batch.rows])
+
+        @torch.no_grad()
+        def answers(rows: Tensor) -> Fused:
+            return Fused(*map(torch.cat, zip(*map(fused, plain(rows)), strict=True)))
+
+        def validation_nll() -> Tensor:
+            return cross_entropy(answers(validation).logits, data.grade[validation])
+
+        epoch = partial(shuffled, training, patches.shape[1], job.fusion.batch)
+        fit(model, epoch, loss, validation_nll, job.fusion, runtime, progress)
+        models[seed], photos = model, fold.held_out
+        found = answers(data.rows(photos))
+        return prediction_rows(
             job,
             fold,
+            photos,
             seed,
-            torch.cat([fused.logits for fused in outputs]).softmax(-1).tolist(),
-            gates=torch.cat([fused.gate for fused in outputs]).tolist(),
-            counts=lesions.many("count", fold.held_out).tolist(),
+            found.logits.softmax(-1).cpu(),
             cap=lesions.facts["cap"],
-            little_skin=faces.many("little_skin", fold.held_out).tolist(),
+            gate=found.gate.cpu(),
+            correction=found.correction.cpu(),
+            little_skin=anchors.many("little_skin", photos),
+            **{name: lesions.many(name, photos) for name in ("count", "lesion_size")},
         )
-    save_heads(heads_out, models, job)
+
+    rows = [row for place, seed in enumerate(seeds) for row in run(place, seed)]
+    save_heads(heads_out, models, {**job.model_dump(mode="json"), "sizes": sizes})
     write_table(predictions_out, "predictions", rows)
 
 
-def _trained(
-    job: FusionJob,
-    seed: int,
-    anchor: GlobalHead,
-    train: Examples,
-    validation: Examples,
-    progress: Progress,
-) -> LensGrf:
-    torch.manual_seed(seed)
-    shape = train.features
-    model = LensGrf(
-        anchor, shape.patch_width, shape.max_lesions, job.scale, job.prior_smoothing, job.fusion
-    ).to(shape.device)
-
-    def logits(features: Features, batch: Batch) -> Tensor:
-        return _fused(model, features, batch).logits
-
-    def loss(examples: Examples, batch: Batch) -> Tensor:
-        fused = _fused(model, examples.features, batch)
-        return model.loss(fused, examples.grade[batch.rows], examples.count[batch.rows])
-
-    fit(model, loss, logits, train, validation, job.fusion, progress)
-    return model
-
-
-def _fused(model: LensGrf, features: Features, batch: Batch) -> Fused:
-    fused: Fused = model(features.face(batch), features.lesions(batch))
-    return fused
+def load_fusion(path: Path, device: torch.device) -> dict[int, LensGrf]:
+    states, settings = load_heads(path)
+    sizes, models = Sizes(*settings.pop("sizes")), {}
+    job = FusionJob.model_validate(settings)
+    for seed, state in states.items():
+        model = LensGrf(sizes, job.scale, job.prior_smoothing, job.fusion)
+        model.load_state_dict(state)
+        models[seed] = model.to(device).eval().requires_grad_(False)
+    return models

@@ -13,6 +13,7 @@ from scipy.ndimage import median_filter
 
 from acnegrade.config.jobs import OrdinalJob
 from acnegrade.models.ordinal import Floats, Ordinal, fit_ordinal
+from acnegrade.scale import Scale
 from acnegrade.store.records import Record
 
 FEWEST_OF_A_GRADE = 3
@@ -38,19 +39,20 @@ class Candidate(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Grader:
-    job: OrdinalJob
+class CountGrader:
+    scale: Scale
+    prior_smoothing: float
     ordinal: Ordinal | None  # on log(1 + soft count); None: the scale's own thresholds
     curve: tuple[Floats, Floats] | None  # soft counts, and the rater's typical count at each
 
     @classmethod
-    def fit(cls, job: OrdinalJob, candidate: Candidate, known: Known) -> "Grader":
+    def fit(cls, job: OrdinalJob, candidate: Candidate, known: Known) -> "CountGrader":
         ordinal = curve = None
         if candidate.refit_thresholds:
             ordinal = fit_ordinal(_features(known.soft_count), known.grade, len(job.scale.grades))
         if candidate.refit_counts and (counted := np.isfinite(known.true_count)).any():
             curve = _typical(known.soft_count[counted], known.true_count[counted])
-        return cls(job, ordinal, curve)
+        return cls(job.scale, job.prior_smoothing, ordinal, curve)
 
     def grade(self, soft_counts: Floats) -> tuple[Floats, Integers]:
         """Each photo's probabilities, and its count."""
@@ -58,7 +60,7 @@ class Grader:
         counts = np.rint(typical).astype(np.int64)
         if self.ordinal is not None:
             return self.ordinal.probabilities(_features(soft_counts)), counts
-        return np.array([self.job.scale.prior(n, self.job.prior_smoothing) for n in counts]), counts
+        return np.array([self.scale.prior(n, self.prior_smoothing) for n in counts]), counts
 
     def record(self) -> Record:
         parts = {**vars(self.ordinal)} if self.ordinal else {}
@@ -66,12 +68,11 @@ class Grader:
         return {name: values.tolist() for name, values in parts.items()}
 
     @classmethod
-    def from_record(cls, job: OrdinalJob, record: Record) -> "Grader":
+    def from_record(cls, scale: Scale, prior_smoothing: float, record: Record) -> "CountGrader":
         parts = {name: np.array(values) for name, values in record.items()}
         ordinal = Ordinal(parts["weights"], parts["thresholds"]) if "weights" in parts else None
-        return cls(
-            job, ordinal, (parts["soft_counts"], parts["counts"]) if "counts" in parts else None
-        )
+        curve = (parts["soft_counts"], parts["counts"]) if "counts" in parts else None
+        return cls(scale, prior_smoothing, ordinal, curve)
 
 
 def _features(soft_counts: Floats) -> Floats:
@@ -119,7 +120,7 @@ def cross_validated(
     counts = np.empty(len(folds), np.int64)
     for fold in np.unique(folds):
         held = folds == fold
-        grader = Grader.fit(job, candidate, known.of(~held))
+        grader = CountGrader.fit(job, candidate, known.of(~held))
         probabilities[held], counts[held] = grader.grade(known.soft_count[held])
     return probabilities, counts
 

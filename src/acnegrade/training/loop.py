@@ -2,56 +2,49 @@
 
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from copy import deepcopy
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
 
 from acnegrade.config.schema import Training
 from acnegrade.errors import UserError
 from acnegrade.progress import Progress
-from acnegrade.training.batches import Batch, Examples, Features
+from acnegrade.runtime import Runtime
+from acnegrade.training.batches import Batch
+from acnegrade.training.optimiser import AdamW
 
 log = logging.getLogger(__name__)
 
 
 def fit(
     model: nn.Module,
-    loss: Callable[[Examples, Batch], Tensor],
-    logits: Callable[[Features, Batch], Tensor],
-    train: Examples,
-    validation: Examples,
+    draw_epoch: Callable[[], Iterable[Batch]],
+    loss: Callable[[Batch], Tensor],
+    validation_nll: Callable[[], Tensor],
     settings: Training,
+    runtime: Runtime,
     progress: Progress,
 ) -> None:
     """Train a model, and leave it as it was after the epoch with the lowest validation NLL."""
-    steps = math.ceil(train.features.photos / settings.batch)
-    optimiser = torch.optim.AdamW(
-        [parameter for parameter in model.parameters() if parameter.requires_grad],
-        lr=settings.learning_rate,
-        weight_decay=settings.weight_decay,
-        fused=True,
-    )
-    schedule = torch.optim.lr_scheduler.LambdaLR(
-        optimiser,
-        lambda step: warm_cosine(step, settings.warmup_epochs * steps, settings.epochs * steps),
-    )
+    optimiser = AdamW(model, settings.weight_decay)
+    mixed = runtime.dtype(settings.precision) == torch.bfloat16
+    device = runtime.torch_device().type
     best_nll, best_epoch, best_state = math.inf, 0, None
-    for epoch in range(1, settings.epochs + 1):
+    for epoch in range(settings.epochs):
         model.train()
-        for batch in train.features.shuffled(settings.batch):
-            optimiser.zero_grad()
-            loss(train, batch).backward()
-            optimiser.step()
-            schedule.step()
+        batches = list(draw_epoch())
+        warmup, total = (len(batches) * n for n in (settings.warmup_epochs, settings.epochs))
+        for step, batch in enumerate(batches, start=epoch * len(batches)):
+            with torch.autocast(device, torch.bfloat16, enabled=mixed):
+                value = loss(batch)
+            optimiser.step(value, settings.learning_rate * warm_cosine(step, warmup, total))
         model.eval()
         with torch.no_grad():
-            outputs = [logits(validation.features, batch) for batch in validation.features.plain()]
-        nll = cross_entropy(torch.cat(outputs), validation.grade).item()
+            nll = validation_nll().item()
         if nll < best_nll:
-            best_nll, best_epoch, best_state = nll, epoch, deepcopy(model.state_dict())
+            best_nll, best_epoch, best_state = nll, epoch + 1, deepcopy(model.state_dict())
         progress.advance()
     if best_state is None:
         raise UserError(f"Training diverged at a `learning_rate` of {settings.learning_rate:g}.")

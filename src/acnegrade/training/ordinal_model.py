@@ -8,9 +8,9 @@ from acnegrade.config.jobs import OrdinalJob
 from acnegrade.errors import UserError
 from acnegrade.store.arrays import Arrays
 from acnegrade.store.records import write_record
-from acnegrade.store.tables import read_table, write_table
+from acnegrade.store.tables import write_table
 from acnegrade.training.fold import Fold
-from acnegrade.training.grader import Grader, Known, choose, cross_validated
+from acnegrade.training.grader import CountGrader, Known, choose, cross_validated
 from acnegrade.training.predictions import prediction_rows
 
 INNER_FOLDS = 4  # where the detector has none, because it learnt from other cohorts
@@ -30,24 +30,31 @@ def run_ordinal(
     )
     folds = store.many("inner_fold", photos)
     if len(set(folds)) == 1:
-        groups = {row["photo"]: row["group"] for row in read_table(splits, "splits")}
-        folds = np.unique([groups[photo] for photo in photos], return_inverse=True)[1] % INNER_FOLDS
+        folds = (
+            np.unique([fold.groups[photo] for photo in photos], return_inverse=True)[1]
+            % INNER_FOLDS
+        )
     if len(set(folds)) == 1:
         raise UserError(f"The model `{job.model}` needs two or more subjects to train on.")
 
     winner, candidates = choose(job, known, folds)
-    grader = Grader.fit(job, winner, known)
-    # The grader learns from the validation photos too, so their rows are cross-validated ones.
-    answers = dict(
-        zip(photos, zip(*cross_validated(job, winner, known, folds), strict=True), strict=True)
+    grader = CountGrader.fit(job, winner, known)
+    # The grader learns from these photos, so their rows are cross-validated ones.
+    answers = (
+        cross_validated(job, winner, known, folds),
+        grader.grade(store.many("count", tested).astype(float)),
     )
-    answers |= zip(
-        tested,
-        zip(*grader.grade(store.many("count", tested).astype(float)), strict=True),
-        strict=True,
+    probabilities, counts = map(np.concatenate, zip(*answers, strict=True))
+    everyone = photos + tested
+    rows = prediction_rows(
+        job,
+        fold,
+        everyone,
+        0,
+        probabilities,
+        count=counts,
+        lesion_size=store.many("lesion_size", everyone),
     )
-    probabilities = [answers[photo][0].tolist() for photo in fold.held_out]
-    counts = [int(answers[photo][1]) for photo in fold.held_out]
     facts = {"photos": len(photos), "candidates": candidates, "fitted": grader.record()}
     write_record(grader_out, "grader", facts)
-    write_table(out, "predictions", prediction_rows(job, fold, 0, probabilities, counts=counts))
+    write_table(out, "predictions", rows)

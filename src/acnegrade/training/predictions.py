@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from acnegrade.config.jobs import ModelJob
 from acnegrade.store.records import Record
@@ -12,32 +13,32 @@ from acnegrade.training.fold import Fold
 def prediction_rows(
     job: ModelJob,
     fold: Fold,
-    seed: int,
-    probabilities: Sequence[Sequence[float]],
-    *,
-    counts: Sequence[int] | None = None,
+    photos: Sequence[str],
+    seed: int | None,
+    probabilities: ArrayLike,
     cap: int | None = None,
-    gates: Sequence[float] | None = None,
-    little_skin: Sequence[bool] | None = None,
+    **columns: ArrayLike,
 ) -> Iterator[Record]:
-    """A row for each held-out photo. Every sequence is in the order of `fold.held_out`."""
-    for row, photo in enumerate(fold.held_out):
-        count = counts[row] if counts else None
+    """A row for each photo. `seed` is None for a model's own combination of its seeds."""
+    lists = {
+        name: np.asarray(v).tolist()
+        for name, v in {"probabilities": probabilities, **columns}.items()
+    }
+    for number, photo in enumerate(photos):
+        row = {name: values[number] for name, values in lists.items()}
         flags = {
             "synthetic": job.synthetic,
             "privileged": job.privileged,
-            "little_skin": little_skin and little_skin[row],
-            "detector_at_cap": cap is not None and count == cap,
+            "little_skin": row.pop("little_skin", False),
+            "detector_at_cap": cap is not None and row["count"] == cap,
         }
         yield {
+            **{name: None if value != value else value for name, value in row.items()},
             "photo": photo,
             "model": job.model,
             "fold": job.fold,
             "seed": seed,
             "split": fold.splits[photo],
-            "probabilities": probabilities[row],
-            "grade": int(np.argmax(probabilities[row])),
-            "count": count,
-            "gate": gates[row] if gates else None,
+            "grade": int(np.argmax(row["probabilities"])),
             "flags": [name for name, raised in flags.items() if raised],
         }

@@ -10,11 +10,12 @@ from acnegrade.config.schema import RESNET_YOLO, Config
 from acnegrade.config.weights import local_detector, local_encoder
 from acnegrade.errors import UserError
 from acnegrade.files import fingerprint
-from acnegrade.scale import Scale
 
 MODEL_JOBS: dict[str, type[jobs.ModelJob]] = {
     "global": jobs.ModelJob,
-    "count_rule": jobs.CountRuleJob,
+    "count_rule": jobs.CountJob,
+    "count_trees": jobs.CountJob,
+    "cg_haf": jobs.StackJob,
     "lens_grf": jobs.FusionJob,
     "ordinal": jobs.OrdinalJob,
 }
@@ -34,13 +35,13 @@ class JobSettings:
     def audit(self, cohort: str, cohorts: Iterable[str]) -> str:
         models = {name: self._config.models[name] for name in self._config.run}
         oracles = {
-            name: (model.rater, model.kind != "count_rule")
+            name: (model.rater, model.trains_on_boxes)
             for name, model in models.items()
             if model.privileged and model.cohort == cohort
         }
         job = jobs.AuditJob(
             cohort=cohort,
-            scales={name: self._scale(name) for name in cohorts},
+            scales={name: self._config.scale_of(name) for name in cohorts},
             near_duplicates=self._config.audit.near_duplicates,
             oracles=oracles,
         )
@@ -128,7 +129,7 @@ class JobSettings:
         model = self._config.models[name]
         job = jobs.GlobalJob(
             fold=int(fold),
-            scale=self._scale(model.cohort),
+            scale=self._config.scale_of(model.cohort),
             seeds=model.seeds,
             head=model.global_head,
         )
@@ -141,36 +142,71 @@ class JobSettings:
             MODEL_JOBS[model.kind],
             model=name,
             fold=int(fold),
-            scale=self._scale(model.cohort),
+            scale=self._config.scale_of(model.cohort),
             synthetic=self._config.cohorts[model.cohort].synthetic,
             privileged=model.privileged,
         )
         return encode(model.kind, job)
 
-    def statistics(self, cohort: str) -> str:
-        config = self._config
-        models = [name for name in config.run if config.models[name].cohort == cohort]
-        privileged = [name for name in models if config.models[name].privileged]
-        pairs = config.statistics.comparisons
+    def detector_scores(self, cohort: str, detector: str, fold: str) -> str:
+        """Counts are taken at the confidence of the first model that uses the detector."""
+        models = (self._config.models[name] for name in self._config.run)
+        model = next(m for m in models if (m.cohort, m.detector) == (cohort, detector))
+        confidence, grades = (
+            model.confidence * (model.kind != "ordinal"),
+            len(self._config.scale_of(cohort).grades),
+        )
+        return encode(
+            "detector_scores",
+            jobs.DetectorScoresJob(fold=int(fold), grades=grades, confidence=confidence),
+        )
+
+    def transfer(self, cohort: str, target: str) -> jobs.Transfer:
+        scale = self._config.scale_of(cohort)
+        mapping = scale.mapped_to(
+            self._config.scale_of(target), self._config.cohorts[target].mapping or {}
+        )
+        return jobs.Transfer(cohort=cohort, scale=scale, mapping=mapping)
+
+    def statistics(self, home: str, target: str | None = None) -> str:
+        config, cohort = self._config, self._config.cohorts[target or home]
+        models = {
+            name: config.models[name] for name in config.run if config.models[name].cohort == home
+        }
+        if target:
+            models = {
+                name: models[name] for name in config.bundled(home) if not models[name].privileged
+            }
+        ablations = {name: m.ablates for name, m in models.items() if m.ablates and not target}
+        pairs, primary = config.statistics.comparisons, config.statistics.primary
         if pairs is None:
-            automatic = [name for name in models if name not in privileged]
+            automatic = [
+                name for name, m in models.items() if not m.privileged and name not in ablations
+            ]
             pairs = tuple((later, earlier) for earlier, later in combinations(automatic, 2))
-        job = jobs.StatisticsJob(
+        if primary:
+            pairs = (primary, *(pair for pair in pairs if set(pair) != set(primary)))
+        pairs = tuple(pair for pair in pairs if set(pair) <= models.keys())
+        job = taken_from(
+            config.statistics,
+            jobs.StatisticsJob,
             models=tuple(models),
-            scale=self._scale(cohort),
-            synthetic=config.cohorts[cohort].synthetic,
-            privileged=tuple(privileged),
-            comparisons=tuple(pair for pair in pairs if pair[0] in models),
-            resamples=config.statistics.resamples,
-            seed=config.statistics.seed,
+            scale=self._config.scale_of(target or home),
+            synthetic=cohort.synthetic or config.cohorts[home].synthetic,
+            privileged=tuple(name for name, model in models.items() if model.privileged),
+            comparisons=pairs,
+            primary=primary if primary in pairs else None,
+            ablations=ablations,
+            max_lesions={name: m.max_lesions for name, m in models.items() if m.kind == "lens_grf"},
+            unit=("visit" if target else "photo") if cohort.unit == "auto" else cohort.unit,
+            combine=cohort.combine,
+            adapt_criterion=cohort.adapt_criterion,
+            source=target and self.transfer(home, target),
         )
         return encode("statistics", job)
 
     def report(self) -> str:
         return encode("report", jobs.ReportJob(config=self._config))
-
-    def _scale(self, cohort: str) -> Scale:
-        return self._config.scales[self._config.cohorts[cohort].scale]
 
 
 def _weights_stamp(local: Path | None) -> str | None:

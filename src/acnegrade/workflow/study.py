@@ -1,48 +1,15 @@
 """A study: which results it needs, and the path of each."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TypeVar
 
 from acnegrade.config.schema import RATER, Config, Model
+from acnegrade.workflow.paths import PATHS
 from acnegrade.workflow.settings import JobSettings
 from acnegrade.workflow.sources import Source
 
 ALL_FOLDS = "all"  # stands for the fold in the path of a result that no fold changes
-
-# Below results/{study}/. The braces are Snakemake's wildcards.
-PATHS = {
-    "drawn": "cohorts/{cohort}/drawn",
-    "photos": "cohorts/{cohort}/photos.parquet",
-    "labels": "cohorts/{cohort}/labels.parquet",
-    "splits": "cohorts/{cohort}/splits.parquet",
-    "intake": "cohorts/{cohort}/intake.json",
-    "disagreements": "cohorts/{cohort}/disagreements.csv",
-    "drawn_boxes": "cohorts/{cohort}/boxes_as_drawn.parquet",
-    "registration": "registration/{cohort}",
-    "sketches": "features/{cohort}/sketches.zarr",
-    "duplicates": "audit/duplicates.parquet",
-    "audit": "audit/{cohort}/leaks.json",
-    "encoder_weights": "weights/encoders/{encoder}",
-    "detector_weights": "weights/detectors/{detector}",
-    "masks": "features/{cohort}/masks/{mask}.zarr",
-    "mask_quality": "audit/{cohort}/masks/{mask}.parquet",
-    "faces": "features/{cohort}/faces/{encoder}/{mask}.zarr",
-    "detector": "detectors/{cohort}/{detector}/{fold}",
-    "tokens": "features/{cohort}/tokens/{encoder}.zarr",
-    "density": "features/{cohort}/density/{detector}/{fold}.zarr",
-    "rater_boxes": "boxes/{cohort}/raters.parquet",
-    "detections": "boxes/{cohort}/{detector}/{fold}.parquet",
-    "lesions": "features/{cohort}/lesions/{model}/{fold}.zarr",
-    "global_heads": "runs/{model}/{fold}/global.safetensors",
-    "fusion_heads": "runs/{model}/{fold}/fusion.safetensors",
-    "grader": "runs/{model}/{fold}/grader.json",
-    "predictions": "runs/{model}/{fold}/predictions.parquet",
-    "detector_scores": "statistics/{cohort}/detectors/{detector}/{fold}.json",
-    "statistics": "statistics/{cohort}/models.json",
-    "report": "report.html",
-    "headline": "headline.txt",
-}
 
 T = TypeVar("T")
 
@@ -53,8 +20,13 @@ class Study:
         self.folder = config.results / config.study
         self.settings = JobSettings(config)
         self.models = {name: config.models[name] for name in config.run}
+        self._owners: dict[str, dict[str, str]] = {}
         self.graded = _unique(model.cohort for model in self.models.values())
-        helping = [name for cohort in self.graded for name in config.cohorts[cohort].audit_with]
+        helping = [
+            name
+            for cohort in self.graded
+            for name in (*config.cohorts[cohort].audit_with, *config.cohorts[cohort].transfer_to)
+        ]
         for model in self.models.values():
             helping += config.teachers(model.detector, model.cohort) if model.detector else ()
         self.sources = {
@@ -86,6 +58,17 @@ class Study:
 
     # What one job reads
 
+    def shard(self, kind: str) -> str:
+        return str(self.folder / "shards/{shard}" / PATHS[kind])
+
+    def shards(self, kind: str, names: Mapping[str, str]) -> list[str]:
+        """The outputs of the jobs that fill the cache ahead of the one that writes the result."""
+        numbers = range(self.config.shards) if self.config.shards > 1 else ()
+        return [
+            str(self.folder / f"shards/{n}" / PATHS[kind].format(**dict(names.items())))
+            for n in numbers
+        ]
+
     def drawn(self, cohort: str) -> list[str]:
         return [self.path("drawn", cohort=cohort)] if self.config.cohorts[cohort].synthetic else []
 
@@ -112,7 +95,7 @@ class Study:
     def fold_splits(self, cohort: str, fold: str) -> list[str]:
         return [] if fold == ALL_FOLDS else self.splits(cohort)
 
-    def detector(self, cohort: str, detector: str, fold: str) -> str:
+    def detector(self, cohort: str, detector: str, fold: object) -> str:
         kind = "detector" if self.config.detectors[detector].train else "detector_weights"
         return self.path(kind, cohort=cohort, detector=detector, fold=fold)
 
@@ -124,7 +107,7 @@ class Study:
 
     def density(self, name: str, fold: object) -> str:
         cohort, detector = self.models[name].cohort, self.models[name].boxes
-        fold = self._boxes_fold(cohort, detector, fold)
+        fold = self.boxes_fold(cohort, detector, fold)
         return self.path("density", cohort=cohort, detector=detector, fold=fold)
 
     def of_cohort(self, kind: str, model: str) -> str:
@@ -144,7 +127,7 @@ class Study:
         return self.detections(model.cohort, model.boxes, fold)
 
     def detections(self, cohort: str, detector: str, fold: object) -> str:
-        fold = self._boxes_fold(cohort, detector, fold)
+        fold = self.boxes_fold(cohort, detector, fold)
         return self.path("detections", cohort=cohort, detector=detector, fold=fold)
 
     def lesions(self, name: str, fold: object) -> str:
@@ -153,21 +136,24 @@ class Study:
             return inputs, self.settings.lesions(other)
 
         model = self.models[name]
-        fold = self._boxes_fold(model.cohort, model.boxes, fold)
+        fold = self.boxes_fold(model.cohort, model.boxes, fold)
         return self.path("lesions", cohort=model.cohort, model=self._owner(name, recipe), fold=fold)
 
-    def global_heads(self, name: str, fold: str) -> str:
+    def of_global_head(self, kind: str, name: str, fold: object) -> str:
         def recipe(other: str, model: Model) -> object:
-            return model.uses_faces, self.faces(other), self.settings.global_head(other, fold)
+            return model.uses_faces, self.faces(other), self.settings.global_head(other, "0")
 
-        return self.path("global_heads", model=self._owner(name, recipe), fold=fold)
+        return self.path(kind, model=self._owner(name, recipe), fold=fold)
 
     def _owner(self, name: str, recipe: Callable[[str, Model], object]) -> str:
         """Models that need the same result share one, filed under the first of them in `run`."""
-        wanted = recipe(name, self.models[name])
-        return next(other for other, model in self.models.items() if recipe(other, model) == wanted)
+        if (owners := self._owners.get(recipe.__qualname__)) is None:
+            first: dict[object, str] = {}
+            owners = {n: first.setdefault(recipe(n, model), n) for n, model in self.models.items()}
+            self._owners[recipe.__qualname__] = owners
+        return owners[name]
 
-    def _boxes_fold(self, cohort: str, source: str, fold: object) -> object:
+    def boxes_fold(self, cohort: str, source: str, fold: object) -> object:
         learns_here = source != RATER and cohort in self.config.teachers(source, cohort)
         return fold if learns_here else ALL_FOLDS
 
@@ -192,11 +178,11 @@ class Study:
         return _unique((m.cohort, m.mask) for m in self.models.values() if m.uses_faces)
 
     def encoders(self) -> list[str]:
-        faces = [model.encoder for model in self.models.values() if model.uses_faces]
-        patches = [m.patch_encoder for m in self.models.values() if m.kind == "lens_grf"]
-        settings = (self.config.detectors[name].density for name in self.detectors("density"))
-        dense, audit = [name for each in settings for name in each.encoders], self.config.audit
-        return _unique(faces + patches + dense + [audit.encoder] * audit.near_duplicates)
+        used, audit = (
+            [e for name in self.models for e in self.config.encoders_of(name)],
+            self.config.audit,
+        )
+        return _unique(used + [audit.encoder] * audit.near_duplicates)
 
     def predictions(self, cohort: str) -> list[str]:
         return [
@@ -205,10 +191,10 @@ class Study:
             if model.cohort == cohort
         ]
 
-    def pattern_of(self, kind: str) -> str:
-        """A wildcard constraint for the models or detectors of one kind."""
-        names = [name for name, model in self.models.items() if model.kind == kind]
-        names += self.detectors(kind)
+    def pattern_of(self, *kinds: str) -> str:
+        """A wildcard constraint for the models or detectors of these kinds."""
+        names = [name for name, model in self.models.items() if model.kind in kinds]
+        names += [name for kind in kinds for name in self.detectors(kind)]
         return "|".join(name.replace(".", r"\.") for name in names) or "(?!)"
 
 

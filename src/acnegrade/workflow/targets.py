@@ -1,9 +1,12 @@
 """The files behind each named target."""
 
+from acnegrade.workflow.frozen import Frozen
 from acnegrade.workflow.study import Study
 
 
 def targets(study: Study) -> dict[str, list[str]]:
+    frozen = Frozen(study)
+    with_bundles = [cohort for cohort in study.graded if frozen.automatic(cohort)]
     path, runs, detectors = study.path, study.runs(), study.detector_runs()
 
     def of_masks(kind: str) -> list[str]:
@@ -21,5 +24,27 @@ def targets(study: Study) -> dict[str, list[str]]:
         "train": [path("predictions", model=name, fold=fold) for name, _, fold in runs],
         "statistics": [path("statistics", cohort=cohort) for cohort in study.graded]
         + [path("detector_scores", cohort=c, detector=d, fold=f) for c, d, f in detectors],
+        "bundles": [path("bundle", model=name) for name in frozen.automatic()],
+        "fold_bundles": [
+            path("fold_bundle", model=n, fold=f) for n, _, f in runs if n in frozen.automatic()
+        ],
+        "guards": [path("guard_scores", cohort=cohort) for cohort in with_bundles],
+        "transfer": [
+            path("transfer_statistics", cohort=c, target=t)
+            for c in study.graded
+            for t in frozen.targets(c)
+        ],
+        "stress": [path("stress_scores", cohort=cohort) for cohort in with_bundles],
+        "grade": [path("grades", model=name) for name in frozen.automatic()],
     }
+    reported = [
+        "weights",
+        "audit",
+        "masks",
+        "statistics",
+        "guards",
+        "transfer",
+        *["stress"] * study.config.stress.report,
+    ]
+    files["report"] = [file for name in reported for file in files[name]]
     return {name: list(dict.fromkeys(paths)) for name, paths in files.items()}

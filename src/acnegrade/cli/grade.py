@@ -1,0 +1,105 @@
+"""`acnegrade grade` and `acnegrade recalibrate`."""
+
+import json
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, BadParameter, Context, Exit, Option
+
+from acnegrade.cli.options import Cache, Columns, Device, ScaleName, column_names, runtime_for
+from acnegrade.errors import NOTICE
+from acnegrade.progress import Progress
+
+SOME_UNGRADED = 3
+
+BundleFolder = Annotated[Path, Argument(help="The folder of a bundle.")]
+OneFold = Annotated[int | None, Option(help="Use one fold's model, and not the ensemble.")]
+
+
+def grade(
+    context: Context,
+    bundle: BundleFolder,
+    paths: Annotated[list[Path], Argument(help="Photos, or folders of them.")],
+    out: Annotated[Path, Option(help="Gets grades.csv.")],
+    table: Annotated[
+        Path | None, Option(help="With the columns image, subject and maybe visit and view.")
+    ] = None,
+    column: Columns = None,
+    review: Annotated[bool, Option("--review", help="Write a page with the evidence.")] = False,
+    fold: OneFold = None,
+    routing: Annotated[Path | None, Option(help="Your own guards and wording.")] = None,
+    llm_url: Annotated[
+        str | None, Option(help="An OpenAI-compatible endpoint, to word the messages.")
+    ] = None,
+    llm_model: Annotated[str | None, Option(help="The language model's name there.")] = None,
+    device: Device = "auto",
+    cache: Annotated[
+        Path | None, Option(envvar="ACNEGRADE_CACHE", help="Without it: cache/ in --out.")
+    ] = None,
+) -> None:
+    """Grade new photos. The exit status is 3 if some got no grade. For research; not a diagnosis."""
+    runtime = runtime_for(context, cache or out / "cache", device)
+    Progress.style = "bar"
+    from acnegrade.grading.bundle import Bundle
+    from acnegrade.grading.grader import Grader
+    from acnegrade.grading.language_model import LanguageModel
+    from acnegrade.grading.outputs import GRADES_FILE, REVIEW_FOLDER, grade_into
+
+    if bool(llm_url) != bool(llm_model):
+        raise BadParameter("--llm-url and --llm-model go together.")
+    language_model = LanguageModel(llm_url, llm_model) if llm_url and llm_model else None
+    grader = Grader.of(Bundle.open(bundle), fold, runtime, routing, language_model)
+    grades = grade_into(out, grader, paths, table, column_names(column), review)
+    ungraded = [each for each in grades if each.grade is None]
+    for each in ungraded[:10]:
+        print(f"No grade for {each.image}, as {each.reason}.")
+    tally = ", ".join(f"{n} {status}" for status, n in Counter(g.status for g in grades).items())
+    print(f"{len(grades)} photos: {tally}. See {out / GRADES_FILE}")
+    if review:
+        print(f"Review page: {out / REVIEW_FOLDER / 'index.html'}")
+    if grader.examiner.bundle.recipe.synthetic:
+        print("This model learnt from SYNTHETIC photos.")
+    print(NOTICE)
+    raise Exit(SOME_UNGRADED if ungraded else 0)
+
+
+def recalibrate(
+    context: Context,
+    bundle: BundleFolder,
+    table: Annotated[Path, Argument(help="With the columns image, grade and, if known, subject.")],
+    photos: Annotated[Path, Option(help="The folder of your photos.")],
+    out: Annotated[Path, Option(help="A new folder, for the new bundle.")],
+    scale: ScaleName = None,
+    first_grade: Annotated[
+        int | None, Option(min=0, max=1, help="The number that means the lowest grade.")
+    ] = None,
+    column: Columns = None,
+    fold: OneFold = None,
+    as_json: Annotated[bool, Option("--json", help="Print every figure, unrounded.")] = False,
+    device: Device = "auto",
+    cache: Cache = None,
+) -> None:
+    """Refit a bundle's last step to a few dozen graded photos of your own site."""
+    runtime = runtime_for(context, cache, device)
+    Progress.style = "bar"
+    from acnegrade.config.files import scale_from
+    from acnegrade.grading import recalibration
+    from acnegrade.grading.bundle import Bundle
+    from acnegrade.grading.grader import Grader
+    from acnegrade.report.headline import comparison_text
+
+    opened = Bundle.open(bundle)
+    theirs = scale_from(scale) if scale else opened.scale
+    grader = Grader.of(opened, fold, runtime)
+    result = recalibration.recalibrate(
+        grader, table, photos, column_names(column), theirs, first_grade, out
+    )
+    if as_json:
+        print(json.dumps({**result, "notice": NOTICE}, indent=1))
+        return
+    print(comparison_text(result))
+    print(
+        f"`after` is cross-validated by subject. The old monitor flags {result['shifted']} of these photos."
+    )
+    print(f"New bundle: {out}\n{NOTICE}")

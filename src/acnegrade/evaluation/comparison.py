@@ -1,0 +1,34 @@
+"""The statistics of `acnegrade compare`."""
+
+from itertools import combinations
+from typing import Any
+
+from acnegrade.evaluation.bootstrap import Resampling
+from acnegrade.evaluation.grade_sheet import GradeSheet
+from acnegrade.evaluation.metrics import Answers
+from acnegrade.evaluation.scoring import COMPARED, compare, score
+
+DEPENDENT = (
+    "Some subjects have several photos. McNemar's test takes photos to be independent, so its p "
+    "can be too small: go by the intervals and p_bootstrap, which resample whole subjects."
+)
+
+
+def compare_sheet(sheet: GradeSheet, resampling: Resampling) -> dict[str, Any]:
+    size, subjects = len(sheet.scale.grades), len(set(sheet.subjects))
+    answers = {
+        name: Answers.of_grades(sheet.truth, its, size) for name, its in sheet.models.items()
+    }
+    scores = score(answers, sheet.subjects, resampling)
+    return {
+        "rows": len(sheet.truth),
+        "subjects": subjects,
+        "grades": sheet.scale.grades,
+        "resamples": resampling.resamples,
+        "seed": resampling.seed,
+        "models": {
+            name: {**its.estimates(COMPARED), **its.by_grade()} for name, its in scores.items()
+        },
+        "comparisons": compare(scores, combinations(scores, 2)),
+        "notices": sheet.notices + [DEPENDENT] * (subjects < len(sheet.truth)),
+    }

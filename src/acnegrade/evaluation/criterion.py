@@ -1,0 +1,59 @@
+"""Criterion adaptation: how far a rater's boxes explain a cohort's grades, by three rules.
+
+It uses that cohort's labels and boxes, so it is a privileged diagnostic and no transfer result.
+"""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from acnegrade.evaluation.bootstrap import Resampling
+from acnegrade.evaluation.metrics import Answers, Floats, Integers
+from acnegrade.evaluation.scoring import COMPARED, score
+from acnegrade.evaluation.units import Units
+from acnegrade.files import seed_from
+from acnegrade.models.ordinal import fit_ordinal
+from acnegrade.store.records import Record
+
+FOLDS = 5
+
+
+def adapt_criterion(
+    everything: Units, boxes: Mapping[str, Mapping[str, Sequence[Record]]]
+) -> list[Record]:
+    job, results = everything.job, []
+    size = len(job.scale.grades)
+    for rater, by_photo in boxes.items():
+        units = everything.where(by_photo.__contains__)
+        if len(set(units.subjects)) < 2:
+            continue
+        tallied = [Counter(box["lesion_type"] or "" for box in by_photo[p]) for p in units.photos]
+        types = sorted({name for its in tallied for name in its}) or [""]
+        by_view = np.array([[its[name] for name in types] for its in tallied], float)
+        by_type, answers = units.summed(by_view), {}
+        if locked := job.grades_of_counts(by_view.sum(axis=1)):
+            answers["locked"] = units.combined(np.eye(size)[locked], by_view.sum(axis=1))
+        for rule, counts in [("burden", by_type.sum(axis=1, keepdims=True)), ("types", by_type)]:
+            held_out = cross_validated(np.log1p(counts), units.truth, units.subjects, size)
+            answers[rule] = Answers.of_grades(units.truth, held_out.argmax(axis=1), size)
+        scores = score(answers, units.subjects, Resampling(job.resamples, job.seed))
+        rules = {name: its.estimates(COMPARED) for name, its in scores.items()}
+        results.append({"rater": rater, "units": len(units), "types": types, "rules": rules})
+    return results
+
+
+def cross_validated(
+    features: Floats, grades: Integers, subjects: Sequence[str], size: int
+) -> Floats:
+    """Each row's probabilities, from a proportional-odds model that did not see its subject."""
+    highest: dict[str, int] = {}
+    for subject, grade in zip(subjects, grades.tolist(), strict=True):
+        highest[subject] = max(grade, highest.get(subject, 0))
+    dealt = sorted(highest, key=lambda subject: (highest[subject], seed_from(subject)))
+    fold_of = {subject: turn % FOLDS for turn, subject in enumerate(dealt)}
+    folds, probabilities = np.array([fold_of[s] for s in subjects]), np.empty((len(grades), size))
+    for held in (folds == fold for fold in np.unique(folds)):
+        model = fit_ordinal(features[~held], grades[~held], size)
+        probabilities[held] = model.probabilities(features[held])
+    return probabilities

@@ -1,0 +1,67 @@
+"""Metrics with intervals, and paired comparisons, for any graders' answers on the same units."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from acnegrade.evaluation.bootstrap import Resampling, estimate
+from acnegrade.evaluation.metrics import Answers, Floats, confusion_of, metrics, per_grade, tallies
+from acnegrade.evaluation.significance import holm, mcnemar
+
+COMPARED = ("accuracy", "balanced_accuracy", "macro_f1", "kappa", "grade_mae")
+
+
+@dataclass(frozen=True)
+class Scored:
+    answers: Answers
+    sums: Floats  # (1 + resamples, tallies): the data's own, then each resample's
+    values: dict[str, Floats]  # each (1 + resamples,)
+
+    def estimates(self, names: Iterable[str] | None = None) -> dict[str, Any]:
+        known = (name for name in names or self.values if np.isfinite(self.values[name][0]))
+        return {name: estimate(self.values[name]) for name in known}
+
+    def by_grade(self) -> dict[str, Any]:
+        """A grade's figure is None where it is undefined, and so is left out of its interval."""
+        confusion = confusion_of(self.sums, self.answers.grades)
+        scores = per_grade(confusion, undefined=np.nan)
+        return {
+            "confusion": confusion[0].astype(int).tolist(),
+            "per_grade": {name: list(map(estimate, values.T)) for name, values in scores.items()},
+        }
+
+
+def score(
+    answers: Mapping[str, Answers], subjects: Sequence[str], resampling: Resampling
+) -> dict[str, Scored]:
+    each = np.hstack([tallies(its) for its in answers.values()])
+    sums = np.split(resampling.sums(each, subjects), len(answers), axis=1)
+    return {
+        name: Scored(its, its_sums, metrics(its_sums, its.grades))
+        for (name, its), its_sums in zip(answers.items(), sums, strict=True)
+    }
+
+
+def compare(scores: Mapping[str, Scored], family: Iterable[Sequence[str]]) -> list[dict[str, Any]]:
+    """Each pair's first minus its second. Holm's correction runs over the family."""
+    pairs = [{"first": a, "second": b, **_difference(scores[a], scores[b])} for a, b in family]
+    for name in ("p", "p_bootstrap"):
+        for pair, adjusted in zip(pairs, holm([pair[name] for pair in pairs]), strict=True):
+            pair[f"{name}_holm"] = adjusted
+    return pairs
+
+
+def _difference(first: Scored, second: Scored) -> dict[str, Any]:
+    only_first = int((first.answers.right & ~second.answers.right).sum())
+    only_second = int((second.answers.right & ~first.answers.right).sum())
+    resampled = (first.values["accuracy"] - second.values["accuracy"])[1:]
+    rarer_side = min((resampled <= 0).sum(), (resampled >= 0).sum())
+    return {
+        "differences": {n: estimate(first.values[n] - second.values[n]) for n in COMPARED},
+        "only_first": only_first,
+        "only_second": only_second,
+        "p": mcnemar(only_first, only_second),
+        "p_bootstrap": min(1.0, float(2 * (rarer_side + 1) / (len(resampled) + 1))),
+    }

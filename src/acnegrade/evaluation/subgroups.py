@@ -1,0 +1,103 @@
+"""Every metric within each level of a column, and of the estimated skin tone."""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from acnegrade.errors import UserError, some
+from acnegrade.evaluation.bootstrap import Resampling
+from acnegrade.evaluation.scoring import score
+from acnegrade.evaluation.units import Units
+from acnegrade.sheets.text import decimal_number, is_given, natural_order, plain, spelled
+from acnegrade.store.records import Record
+
+TONE = "estimated skin tone"
+UNKNOWN = "(not known)"
+# The usual classes of the individual typology angle, each with its lower limit in degrees.
+TONES = {"very light": 55, "light": 41, "intermediate": 28, "tan": 10, "brown": -30, "dark": -91}
+MOST_LEVELS = 12  # more numbers are cut into quartiles; more texts are taken for names or notes
+MOST_NAMED_LEVELS = 200
+
+
+def tone_of(angle: float | None) -> str:
+    return UNKNOWN if angle is None else next(name for name, low in TONES.items() if angle > low)
+
+
+def score_subgroups(
+    units: Units, rows: Mapping[str, Sequence[Record]], angles: Mapping[str, float | None]
+) -> list[Record]:
+    answers = {name: units.answers(its) for name, its in rows.items()}
+    resampling, subjects = Resampling(units.job.resamples, units.job.seed), np.array(units.subjects)
+    measured = (
+        [a for photo in photos if (a := angles[photo]) is not None] for photos in units.members
+    )
+    tones = [tone_of(float(np.median(its)) if its else None) for its in measured]
+    results = []
+    for column, (levels, order) in {**_columns(units), TONE: (tones, list(TONES))}.items():
+        for level in [*order, UNKNOWN]:
+            if (inside := np.array(levels) == level).any():
+                theirs = subjects[inside].tolist()
+                scores = score(
+                    {n: its.of(inside) for n, its in answers.items()}, theirs, resampling
+                )
+                results.append(
+                    {
+                        "column": column,
+                        "level": level,
+                        "units": len(theirs),
+                        "subjects": len(set(theirs)),
+                        "models": {name: its.estimates() for name, its in scores.items()},
+                    }
+                )
+    return results
+
+
+def _columns(units: Units) -> dict[str, tuple[list[str], list[str]]]:
+    """Each unit's level in each column, and the levels' order. A visit has its first photo's."""
+    wanted = units.job.subgroups
+    labels = [units.labels[first] for first, *_ in units.members]
+    ours = (
+        ["view"] * (units.job.unit == "photo") if wanted is None else ["view", "visit", "subject"]
+    )
+    cells = [
+        {**{name: row[name] or "" for name in ours}, **dict(row["columns"] or ())} for row in labels
+    ]
+    names = {spelled(name): name for name in cells[0]}
+    # Under transfer, a column of the first cohort may well be absent.
+    if (absent := [n for n in wanted or () if spelled(n) not in names]) and not units.job.source:
+        raise UserError(
+            f"config, statistics.subgroups: the table has no column {some(absent)}. "
+            f"It has {some(list(names.values()), most=20)}."
+        )
+    columns = {}
+    for key, name in names.items():
+        if wanted is None or key in map(spelled, wanted):
+            levels, order = levels_of([row[name] for row in cells])
+            if wanted is None and not 1 < len(order) <= min(MOST_LEVELS, len(cells) / 2):
+                continue
+            if len(order) > MOST_NAMED_LEVELS:
+                raise UserError(
+                    f"config, statistics.subgroups: `{name}` has {len(order)} values, over the "
+                    f"limit of {MOST_NAMED_LEVELS}."
+                )
+            columns[name] = levels, order
+    return columns
+
+
+def levels_of(texts: Sequence[str]) -> tuple[list[str], list[str]]:
+    """F and f are one level, which keeps the spelling that came first."""
+    spellings = {plain(text): text for text in reversed(texts) if is_given(text)}
+    numbers = {key: n for key in spellings if (n := decimal_number(key)) is not None}
+    if len(numbers) == len(spellings) > MOST_LEVELS:
+        known = [numbers[plain(text)] for text in texts if is_given(text)]
+        cuts = np.unique(np.quantile(known, [0.25, 0.5, 0.75], method="lower"))
+        order = [
+            f"up to {cuts[0]:g}",
+            *(f"over {a:g}, up to {b:g}" for a, b in pairwise(cuts)),
+            f"over {cuts[-1]:g}",
+        ]
+        spellings = {key: order[np.searchsorted(cuts, n)] for key, n in numbers.items()}
+    else:
+        order = sorted(spellings.values(), key=natural_order)
+    return [spellings.get(plain(text), UNKNOWN) for text in texts], order

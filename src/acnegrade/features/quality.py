@@ -1,0 +1,120 @@
+"""What a photo's pixels say of its fitness for grading, and of the skin's tone.
+
+The measures go by hue and by contrast relative to the surroundings, never by how light the skin is.
+"""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from acnegrade.cohorts.photos import Photo, Pixels, read_photos
+from acnegrade.runtime import Runtime
+from acnegrade.store.cache import Cache, cached
+from acnegrade.store.records import Record
+from acnegrade.store.segments import RecordSegments
+from acnegrade.store.tables import write_table
+
+SIDE = 512  # photos are measured with their long side shrunk to this
+SKIN_HUES = (-35, 52)  # degrees: from the purple of scars and cold light to yellow
+SKIN_SATURATIONS = (0.04, 0.8)
+ROUGHEST_SKIN = 0.1  # the local SD, as a share of the local brightness
+FEWEST_SKIN_PIXELS = 100
+
+Grey = NDArray[np.float32]
+
+
+def measure_photos(photos_table: Path, runtime: Runtime, out: Path) -> None:
+    photos = read_photos(photos_table)
+    measures = zip(photos, quality_of(photos, runtime, runtime.cache), strict=True)
+    write_table(out, "quality", ({"photo": photo.photo, **found} for photo, found in measures))
+
+
+def quality_of(photos: Sequence[Photo], runtime: Runtime, cache: Cache) -> Iterator[Record]:
+    def compute(missing: list[Photo]) -> Iterator[Record]:
+        return runtime.ahead(lambda photo: measure(photo.pixels(SIDE)), missing)
+
+    items = [(photo.sha256, photo) for photo in photos]
+    return cached(cache, "quality", None, RecordSegments(), items, compute)
+
+
+def measure(pixels: Pixels) -> Record:
+    calm = _without_specks(pixels)
+    grey, skin = _grey(calm), _skin(calm)
+    darkest, brightest = np.percentile(calm.max(axis=2), [0.5, 99.5])
+    return {
+        "skin": float(skin.mean()),
+        "contrast": float((brightest - darkest) / max(brightest, 1)),
+        "brightest": float(brightest),
+        "burnt": _burnt(calm),
+        "sharpness": _sharpness(_grey(pixels)),
+        "letters": _letters(grey),
+        "ita": _typology_angle(calm, skin),
+    }
+
+
+def skin_of(photo: Photo) -> NDArray[np.bool_]:
+    return _skin(_without_specks(photo.pixels(SIDE)))
+
+
+def _without_specks(pixels: Pixels) -> Pixels:
+    return np.asarray(cv2.medianBlur(pixels, 3), np.uint8)
+
+
+def _grey(pixels: Pixels) -> Grey:
+    return np.asarray(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), np.float32)
+
+
+def _skin(pixels: Pixels) -> NDArray[np.bool_]:
+    """Where the photo is smooth and has the hue of some skin."""
+    colours = cv2.blur(pixels.astype(np.float32) / 255, (5, 5))
+    hue, saturation, value = cv2.split(cv2.cvtColor(colours, cv2.COLOR_RGB2HSV))
+    hue = (hue + 180) % 360 - 180
+    grey = _grey(pixels)
+    mean = cv2.blur(grey, (7, 7))
+    spread = np.sqrt((cv2.blur(grey**2, (7, 7)) - mean**2).clip(min=0))
+    return np.asarray(
+        (SKIN_HUES[0] <= hue) & (hue <= SKIN_HUES[1])
+        & (SKIN_SATURATIONS[0] <= saturation) & (saturation <= SKIN_SATURATIONS[1])
+        & (spread <= ROUGHEST_SKIN * mean + 2)  # a sensor's noise does not shrink with the light
+        & (value > 0.03)
+    )  # fmt: skip
+
+
+def _burnt(pixels: Pixels) -> float:
+    """The share of the photo's middle that is pure white. A white backdrop lies around it."""
+    height, width, _ = pixels.shape
+    middle = pixels[height // 3 : height - height // 3, width // 3 : width - width // 3]
+    return float((middle.min(axis=2) >= 250).mean())
+
+
+def _sharpness(grey: Grey) -> float:
+    """How much of their slope the steepest edges lose to a slight blur: 0 if already blurred."""
+
+    def steepest(sigma: float) -> float:
+        smooth = cv2.GaussianBlur(grey, (0, 0), sigma)
+        slopes = np.hypot(cv2.Sobel(smooth, -1, 1, 0), cv2.Sobel(smooth, -1, 0, 1))
+        return float(np.percentile(slopes, 99.5))
+
+    return 1 - (steepest(2.5) + 1e-3) / (steepest(1) + 1e-3)
+
+
+def _letters(grey: Grey) -> float:
+    """The share of the photo that small, dark marks take, where they stand on even ground."""
+    ground = cv2.morphologyEx(grey, cv2.MORPH_CLOSE, np.ones((11, 11), np.uint8))
+    is_paper = np.abs(ground - np.median(ground)) < 0.15 * np.median(ground)
+    return float(((grey < 0.75 * ground - 10) & is_paper).mean() * (is_paper.mean() > 0.7))
+
+
+def _typology_angle(pixels: Pixels, skin: NDArray[np.bool_]) -> float | None:
+    """The individual typology angle, in degrees. The middle counts most, as hair lies around it."""
+    rows, columns = np.nonzero(skin)
+    if len(rows) < FEWEST_SKIN_PIXELS:
+        return None
+    away = np.hypot(rows - rows.mean(), columns - columns.mean())
+    inner = pixels[skin][away <= np.median(away)]
+    lab = cv2.cvtColor(inner[None].astype(np.float32) / 255, cv2.COLOR_RGB2Lab)[0]
+    lightness, _, yellowness = np.median(np.asarray(lab, np.float64), axis=0)
+    return float(np.degrees(np.arctan2(lightness - 50, max(yellowness, 1e-3))))

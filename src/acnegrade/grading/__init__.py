@@ -1,0 +1,1 @@
+"""Frozen models: bundles, their guards, and the grading of new photos."""

@@ -1,0 +1,35 @@
+"""The flags that a photo can get, and the limits of those that refuse it."""
+
+from acnegrade.store.records import Record
+
+FEWEST_PIXELS = 224  # on the short side
+
+# A photo with one of these gets no grade. Each has its reason, in words.
+REFUSALS = {
+    "too_small": f"it has fewer than {FEWEST_PIXELS} pixels on its short side",
+    "too_dark": "it is too dark",
+    "too_bright": "it is overexposed",
+    "blank": "it is blank",
+    "text": "it looks like a page of text",
+    "no_skin": "it shows too little skin",
+    "blurred": "it is blurred",
+}
+DOUBTS = {
+    "shift": "it is unlike the photos that the model learnt from",
+    "little_skin": "the model's skin mask misses the face",
+    "wide_set": "too many grades are plausible",
+    "detector_at_cap": "the count stopped at the detector's limit",
+}
+
+
+def refusals(quality: Record, width: int, height: int) -> list[str]:
+    found = {
+        "too_small": min(width, height) < FEWEST_PIXELS,
+        "too_dark": quality["brightest"] < 24,  # the darkest skin, alone in the frame, reaches 40
+        "too_bright": quality["burnt"] > 0.6 and quality["letters"] <= 0.02,
+        "blank": quality["contrast"] < 0.04,
+        "text": quality["letters"] > 0.02,
+        "no_skin": quality["skin"] < 0.05,
+        "blurred": quality["sharpness"] < 0.15,
+    }
+    return [name for name in REFUSALS if found[name]]

@@ -1,0 +1,115 @@
+"""Grading a batch of photos into a folder of tables, for the command and the workflow alike."""
+
+from collections.abc import Mapping, Sequence
+from itertools import groupby
+from pathlib import Path
+
+from acnegrade.errors import NOTICE
+from acnegrade.grading.grader import Grade, Grader, photo_files
+from acnegrade.grading.photo_sheet import read_photo_sheet
+from acnegrade.grading.visits import Visit, visits_of
+from acnegrade.store.atomic import remove
+from acnegrade.store.exports import write_csv
+from acnegrade.versions import FORMATS
+
+GRADES_FILE = "grades.csv"
+REVIEW_FOLDER = "review"
+LAST_COLUMNS = {"notice": NOTICE, "format_version": FORMATS["grades"]}
+
+
+def grade_into(
+    out: Path,
+    grader: Grader,
+    paths: Sequence[Path],
+    table: Path | None,
+    columns: Mapping[str, str],
+    review: bool,
+) -> list[Grade]:
+    files = photo_files(paths, without=out / REVIEW_FOLDER)
+    entries = read_photo_sheet(table, files, columns, "subject") if table else []
+    given = set(files)
+    absent = [entry.path for entry in entries if entry.path not in given]
+    out.mkdir(parents=True, exist_ok=True)
+    assessed = grader.assess(files) + [grader.absent(path) for path in absent]
+    names, listed = grader.scale.grades, {entry.path: entry for entry in entries}
+    about = ["subject", "visit", "view"] * bool(table)
+    _write(
+        out / GRADES_FILE,
+        [
+            {
+                "image": each.grade.image,
+                **_cells(each.grade, names),
+                **{n: getattr(listed.get(each.path), n, "") for n in about},
+            }
+            for each in assessed
+        ],
+    )
+    # What an earlier run left would no longer go with these grades.
+    for name in ("visits.csv", "course.csv"):
+        if _is_ours(out / name):
+            remove(out / name)
+    if visits := visits_of(entries, {each.path: each for each in assessed}, grader):
+        about_visit = ("subject", "visit", "photos", "graded")
+        _write(
+            out / "visits.csv",
+            [{**{n: getattr(v, n) for n in about_visit}, **_cells(v.grade, names)} for v in visits],
+        )
+        _write(
+            out / "course.csv",
+            [_course(list(its), names) for _, its in groupby(visits, lambda v: v.subject)],
+        )
+    if review:
+        from acnegrade.grading.review import write_review
+
+        write_review(assessed, grader, out / REVIEW_FOLDER)
+    return [each.grade for each in assessed]
+
+
+def _cells(grade: Grade, names: Sequence[str]) -> dict[str, object]:
+    return {
+        "status": grade.status,
+        "grade": grade.grade,
+        **{f"p_{name}": _rounded(grade.probabilities.get(name)) for name in names},
+        "count": grade.count,
+        "plausible": "; ".join(grade.plausible),
+        "gate": _rounded(grade.gate),
+        "flags": "; ".join(grade.flags),
+        **{name: getattr(grade, name) for name in ("reason", "route", "message", "wording")},
+    }
+
+
+def _course(visits: Sequence[Visit], names: Sequence[str]) -> dict[str, object]:
+    graded = [visit.grade for visit in visits if visit.grade.grade is not None]
+    steps = [names.index(grade.grade) for grade in graded if grade.grade is not None]
+    several = len(graded) > 1
+    return {
+        "subject": visits[0].subject,
+        "visits": len(visits),
+        "course": "; ".join(
+            f"{visit.visit or 'visit'}: {visit.grade.grade or 'no grade'}"
+            + " (deferred)" * (visit.grade.status == "deferred")
+            for visit in visits
+        ),
+        "first": graded[0].grade if graded else None,
+        "last": graded[-1].grade if graded else None,
+        "change": steps[-1] - steps[0] if several else None,
+        "beyond_doubt": set(graded[0].plausible).isdisjoint(graded[-1].plausible)
+        if several
+        else None,
+    }
+
+
+def _write(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
+    write_csv(
+        path, [*rows[0], *LAST_COLUMNS], ([*row.values(), *LAST_COLUMNS.values()] for row in rows)
+    )
+
+
+def _is_ours(path: Path) -> bool:
+    return path.is_file() and path.read_bytes().partition(b"\n")[0].endswith(
+        ",".join(LAST_COLUMNS).encode()
+    )
+
+
+def _rounded(value: float | None) -> float | None:
+    return None if value is None else round(value, 6)

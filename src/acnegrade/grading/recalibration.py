@@ -1,0 +1,127 @@
+"""Local recalibration: a new last step from a site's own labelled photos, on its own scale."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from acnegrade.cohorts.grades import GradeReader
+from acnegrade.cohorts.listing import Remarks
+from acnegrade.errors import UserError, raise_all
+from acnegrade.evaluation.bootstrap import Resampling
+from acnegrade.evaluation.criterion import cross_validated
+from acnegrade.evaluation.metrics import Answers
+from acnegrade.evaluation.scoring import compare, score
+from acnegrade.files import file_sha256
+from acnegrade.grading.calibration import conformal_threshold
+from acnegrade.grading.grader import Grader, photo_files
+from acnegrade.grading.packing import copy_bundle
+from acnegrade.grading.photo_sheet import Entry, read_photo_sheet
+from acnegrade.grading.verdict import excess_of, severity
+from acnegrade.models.ordinal import fit_ordinal
+from acnegrade.scale import Scale
+from acnegrade.store.records import Record
+
+FEWEST_SUBJECTS = 10
+RESAMPLING = Resampling(5000, 0)
+
+
+def recalibrate(
+    grader: Grader,
+    table: Path,
+    folder: Path,
+    columns: Mapping[str, str],
+    scale: Scale,
+    first_grade: int | None,
+    out: Path,
+) -> Record:
+    """Write the new bundle, and return its cross-validated scores beside the old one's."""
+    if out.exists() and not (out.is_dir() and not any(out.iterdir())):
+        raise UserError(f"{out}: exists already. Name a new folder for the bundle.")
+    bundle, remarks, files = grader.examiner.bundle, Remarks(), photo_files([folder])
+    entries = read_photo_sheet(table, files, columns, "grade")
+    labels = _labels(
+        entries,
+        set(files),
+        GradeReader(scale, first_grade, (e.grade for e in entries), table, remarks),
+        remarks,
+    )
+    assessed = dict(zip(labels, grader.assess([entry.path for entry in labels]), strict=True))
+    remarks.notices += [
+        f"{e.where}: left out, as {a.grade.reason}." for e, a in assessed.items() if not a.verdict
+    ]
+    readings = {entry: each.findings.readings for entry, each in assessed.items() if each.verdict}
+    subjects = [entry.subject or file_sha256(entry.path) for entry in readings]
+    truth, size = np.array([labels[entry] for entry in readings]), len(scale.grades)
+    if len(set(subjects)) < FEWEST_SUBJECTS or len(set(truth)) < 2:
+        raise UserError(
+            f"{table}: has usable photos of {len(set(subjects))} subjects in {len(set(truth))} "
+            f"grades. At least {FEWEST_SUBJECTS} subjects in two grades are needed, and a few dozen are better."
+        )
+    remarks.notices += [
+        f"No photo is {name}, so the new bundle will hardly give it."
+        for k, name in enumerate(scale.grades)
+        if k not in truth
+    ]
+
+    old = np.array([grader.judge.calibrated(its, "answer")[0] for its in readings.values()])
+    after = cross_validated(severity(old), truth, subjects, size)
+    unknown = np.full(len(truth), np.nan)
+    answers = {"after": Answers(truth, after, unknown)}
+    if old.shape[1] == size:
+        answers = {"before": Answers(truth, old, unknown), **answers}
+        if scale.grades != bundle.recipe.scale.grades:
+            remarks.notices.append("`before` takes the two scales' grades to match in order.")
+    else:
+        remarks.notices.append("The scales differ in length, so there is no `before`.")
+    scores, last_step = (
+        score(answers, subjects, RESAMPLING),
+        fit_ordinal(severity(old), truth, size),
+    )
+    excess = [excess_of(its) for its in readings.values()]
+    # The site's photos are its new ordinary, so the monitor's limits widen to take them in.
+    usual = 1 - bundle.manifest["flagged_share"] / max(1, len(excess[0]))
+    limits = {
+        n: max(1.0, float(np.quantile([its[n] for its in excess], usual, method="higher")))
+        for n in excess[0]
+    }
+    result: Record = {
+        "rows": len(truth),
+        "subjects": len(set(subjects)),
+        "shifted": sum(any(value > 1 for value in its.values()) for its in excess),
+        "models": {name: its.estimates() for name, its in scores.items()},
+        "comparisons": compare(scores, [("after", "before")] * ("before" in scores)),
+    }
+    site = {
+        "scale": scale.model_dump(mode="json"),
+        **{name: values.tolist() for name, values in vars(last_step).items()},
+        "threshold": conformal_threshold(after, truth, bundle.manifest["coverage"]),
+        "limits": limits,
+        "scores": result,
+    }
+    note = (
+        f"**Recalibrated** on {len(truth)} photos of another site. Cross-validated there, its accuracy "
+        f"is {result['models']['after']['accuracy']['value']:.1%}. The card below is the original model's."
+    )
+    copy_bundle(bundle, out, grader.examiner.folds, note, site=site)
+    return {**result, "notices": remarks.notices}
+
+
+def _labels(
+    entries: list[Entry], files: set[Path], grades: GradeReader, remarks: Remarks
+) -> dict[Entry, int]:
+    labels = {}
+    for entry in entries:
+        try:
+            grade = grades.read(entry.grade)
+        except ValueError as error:
+            remarks.problems.append(f"{entry.where}: {error}")
+            continue
+        if entry.path not in files:
+            remarks.problems.append(f"{entry.where}: there is no photo {entry.path}.")
+        elif grade is None:
+            remarks.notices.append(f"{entry.where}: left out, as it has no grade.")
+        else:
+            labels[entry] = grade
+    raise_all(remarks.problems)
+    return labels

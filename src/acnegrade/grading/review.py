@@ -1,0 +1,75 @@
+"""The review page: each photo with the evidence behind its grade, the least certain first."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from acnegrade.cohorts.photos import MAX_MEGABYTES, DecodedPhoto, decode
+from acnegrade.errors import UserError
+from acnegrade.files import read_bytes
+from acnegrade.grading.grader import Assessed, Grader
+from acnegrade.grading.pictures import pictures_of
+from acnegrade.progress import Progress
+from acnegrade.store.atomic import published
+from acnegrade.store.pages import render
+from acnegrade.store.records import Record
+
+PAGE_FILE = "index.html"
+MARK_FILE = ".acnegrade-review"
+
+
+def write_review(assessed: Sequence[Assessed], grader: Grader, out: Path) -> None:
+    if out.exists() and not (out / MARK_FILE).exists():
+        raise UserError(
+            f"{out}: is in the way of the review page. Move it, or choose another --out."
+        )
+    ordered, recipe = sorted(assessed, key=_certainty), grader.examiner.bundle.recipe
+    progress, cards = Progress("review pictures", len(ordered)), []
+    with published(out) as folder:
+        folder.mkdir()
+        (folder / MARK_FILE).touch()
+        for number, each in enumerate(ordered):
+            pictures = {}
+            if not each.findings.problem:
+                photo = DecodedPhoto.of(decode(read_bytes(each.path, MAX_MEGABYTES), each.path), "")
+                drawn = pictures_of(photo, each.findings.readings, grader.examiner)
+                for place, (caption, pixels) in enumerate(drawn.items()):
+                    pictures[caption] = f"{number}-{place}.jpg"
+                    Image.fromarray(pixels).save(folder / pictures[caption], quality=88)
+            cards.append(
+                {
+                    "grade": each.grade,
+                    "verdict": each.verdict,
+                    "pictures": pictures,
+                    **_evidence(each, grader),
+                }
+            )
+            progress.advance()
+        page = render(Path(__file__).with_name("review.html"), cards=cards, recipe=recipe)
+        (folder / PAGE_FILE).write_text(page, encoding="utf-8")
+
+
+def _certainty(each: Assessed) -> tuple[int, float]:
+    """Photos with no grade leave nothing to review, so they come last."""
+    if each.verdict is None:
+        return 2, 0
+    return int(each.grade.status == "graded"), float(each.verdict.probabilities.max())
+
+
+def _evidence(each: Assessed, grader: Grader) -> Record:
+    """How far the lesions moved the global answer, on the model's own scale."""
+    readings, verdict = each.findings.readings, each.verdict
+    if verdict is None or verdict.anchor is None:
+        return {"moved": None, "contributions": None}
+    fused = verdict.anchor if verdict.gate == 0 else grader.judge.calibrated(readings, "answer")[0]
+    grade, named = int(fused.argmax()), [r.contributions for r in readings if r.contributions]
+    shares = {
+        name: float(np.mean([its[name][grade] for its in named])) for name in (named or [{}])[0]
+    }
+    return {
+        "moved": float((fused - verdict.anchor) @ np.arange(len(fused))),
+        "fused": fused,
+        "contributions": sorted(shares.items(), key=lambda item: -abs(item[1])),
+    }

@@ -1,0 +1,86 @@
+"""Tables as CSV and LaTeX, and figures as SVG and PDF."""
+
+import base64
+from pathlib import Path
+
+from acnegrade.report.blocks import Plot, Table
+from acnegrade.store.exports import write_csv
+
+LATEX = str.maketrans(
+    {
+        **{sign: f"\\{sign}" for sign in "&%$#_{}"},
+        **{sign: f"{{{sign}}}" for sign in "[]*"},  # after \\, these would be read as its options
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "‖": r"$\|$",
+        "Δ": r"$\Delta$",
+    }
+)
+
+
+def export_table(table: Table, folder: Path, synthetic: bool) -> None:
+    cells = table.cells
+    widths = [max(1, *(len(c.values) for c in column)) for column in zip(*cells, strict=True)]
+    header = [
+        name + suffix
+        for name, width in zip(table.header, widths, strict=True)
+        for suffix in ("", ", low", ", high")[:width]
+    ]
+    rows = [
+        [
+            value
+            for c, width in zip(row, widths, strict=True)
+            for value in (*c.values, None, None, None)[:width]
+        ]
+        for row in cells
+    ]
+    marked = ["synthetic"] * synthetic
+    write_csv(
+        folder / f"{table.name}.csv", header + ["Data"] * synthetic, [row + marked for row in rows]
+    )
+    (folder / f"{table.name}.tex").write_text(latex(table, synthetic), encoding="utf-8")
+
+
+def latex(table: Table, synthetic: bool) -> str:
+    """It needs the package booktabs."""
+
+    def escaped(text: str) -> str:
+        return " ".join(text.split()).translate(LATEX)
+
+    def line(texts: list[str]) -> str:
+        return " & ".join(map(escaped, texts)) + r" \\"
+
+    columns = "".join("l" if is_text else "r" for is_text in table.is_text)
+    lines = [
+        r"\begin{table}",
+        r"\centering",
+        rf"\caption{{{escaped(table.caption + ' Synthetic data.' * synthetic)}}}",
+        rf"\begin{{tabular}}{{{columns}}}",
+        r"\toprule",
+        line(list(table.header)),
+        r"\midrule",
+        *(
+            line([f"{c.text} ({c.interval})" if c.interval else c.text for c in row])
+            for row in table.cells
+        ),
+        r"\bottomrule",
+        r"\end{tabular}",
+        r"\end{table}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def export_plot(plot: Plot, folder: Path, synthetic: bool) -> str:
+    """Returns it as a data URL. With no date in them, the files are the same on every run."""
+    folder.mkdir(exist_ok=True)
+    if synthetic:
+        plot.figure.supxlabel("Synthetic data", fontsize=8, color="#8a5a00", x=0.99, ha="right")
+    svg = folder / f"{plot.name}.svg"
+    plot.figure.savefig(svg, metadata={"Date": None})
+    plot.figure.set_layout_engine("none")
+    plot.figure.savefig(folder / f"{plot.name}.pdf", metadata={"CreationDate": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(svg.read_bytes()).decode()

@@ -1,0 +1,68 @@
+"""Which model, how good, how sure, compared with what, and what limits that."""
+
+from collections.abc import Iterator
+
+from acnegrade.report.blocks import Block, Cautions
+from acnegrade.report.cautions import cautions
+from acnegrade.report.numbers import model_label, number, span, with_span
+from acnegrade.report.results import CohortResults
+from acnegrade.store.records import Record
+
+
+def answer(results: CohortResults) -> Iterator[Block]:
+    statistics, leader = results.statistics, results.leader
+    test, unit = statistics["test"], statistics["unit"]
+    metrics = test["models"][leader]["metrics"]
+    text = (
+        f"{model_label(leader, statistics)} gives the reference grade for {number(metrics['accuracy']['value'], 'accuracy')}% of "
+        f"{test['units']} test {unit}s (95% interval {span(metrics['accuracy'], 'accuracy')}), with a kappa of "
+        f"{with_span(metrics['kappa'], 'kappa')}."
+    )
+    if clean := statistics["unleaked"]:
+        text += f" On the {clean['units']} that are not leaked, it scores {with_span(clean['models'][leader]['metrics']['accuracy'], 'accuracy')}."
+    yield text
+    if statistics["primary"]:
+        yield f"That is the declared primary model. {_comparison(results, test['comparisons'][0])}"
+    elif len(results.models) > 1:
+        validation = statistics["validation"]["models"]
+        pairs = [pair for pair in test["comparisons"] if leader in (pair["first"], pair["second"])]
+        nearest = max(
+            pairs,
+            default=None,
+            key=lambda p: min(
+                validation[p[n]]["metrics"]["accuracy"]["value"] for n in ("first", "second")
+            ),
+        )
+        yield (
+            "No primary comparison was declared, so this is the automatic model that did best on validation. "
+            + (_comparison(results, nearest) if nearest else "")
+        )
+    for target, theirs in results.transfers.items():
+        if model := theirs["test"]["models"].get(leader):
+            yield (
+                f"Frozen, on the {theirs['test']['units']} {theirs['unit']}s of {target}, it scores "
+                f"{with_span(model['metrics']['accuracy'], 'accuracy')}."
+            )
+    yield Cautions("What limits these results", cautions(results))
+
+
+def _comparison(results: CohortResults, pair: Record) -> str:
+    statistics, difference = results.statistics, pair["differences"]["accuracy"]
+    rival = pair["second"] if pair["first"] == results.leader else pair["first"]
+    if rival == pair["first"]:
+        difference = {
+            "value": -difference["value"],
+            "low": -difference["high"],
+            "high": -difference["low"],
+        }
+    by_subject = statistics["test"]["subjects"] < statistics["test"]["units"]
+    p = pair["p_bootstrap_holm" if by_subject else "p_holm"]
+    verdict = (
+        "This study does not tell them apart"
+        if p >= 0.05
+        else f"It is {'better' if difference['value'] > 0 else 'worse'}"
+    )
+    return (
+        f"Against {model_label(rival, statistics)}, the difference in accuracy is {with_span(difference, 'accuracy')} points. "
+        f"{verdict} (Holm-adjusted p{' by subject' * by_subject}: {number(p, 'p')})."
+    )

@@ -1,0 +1,134 @@
+"""The models' results on the test photos."""
+
+from collections.abc import Iterator
+
+from acnegrade.report.blocks import Block, Cautions, Cell, Heading, Plot, Table, cell
+from acnegrade.report.figures import Line, curves, forest
+from acnegrade.report.numbers import NOTHING, heading, number
+from acnegrade.report.results import CohortResults
+from acnegrade.report.tables import (
+    MAIN,
+    PROBABILISTIC,
+    confusion_table,
+    main_models,
+    pairs_table,
+    scores_table,
+)
+from acnegrade.store.records import Record
+
+FEWEST_IN_BIN = 3
+
+
+def scores(results: CohortResults) -> Iterator[Block]:
+    statistics, unit = results.statistics, results.statistics["unit"]
+    test, models = statistics["test"], main_models(statistics["test"], statistics)
+    drawn = f"the {test['subjects']} subjects" if test["subjects"] < test["units"] else f"{unit}s"
+    caption = (
+        f"{test['units']} test {unit}s. With each figure is its 95% interval, from {statistics['resamples']:,} bootstrap "
+        f"resamples of {drawn}. Kappa has quadratic weights."
+    )
+    yield scores_table("results", caption, models)
+    yield accuracy_plot("results", models, unit)
+    yield pairs_table("comparisons", test, statistics)
+    if clean := statistics["unleaked"]:
+        theirs = main_models(clean, statistics)
+        yield Heading("Without the leaked test photos")
+        caption = f"The given splits put a duplicate, or the subject, of {test['photos'] - clean['photos']} test photos among those that were trained on. These are the other {clean['photos']}."
+        yield scores_table("unleaked", caption, theirs, MAIN + PROBABILISTIC)
+        yield pairs_table("unleaked_comparisons", clean, statistics)
+        yield confusion_table("unleaked_confusion", theirs, results.grades, folded=True)
+    elif results.audit["leaked"]:
+        yield Cautions(
+            "Leaks",
+            ["Every test photo has a duplicate, or its subject, among those that were trained on."],
+        )
+    yield Heading("By grade")
+    yield confusion_table("confusion", models, results.grades)
+    yield Heading("Calibration")
+    yield scores_table(
+        "calibration",
+        "Before any recalibration; lower is better. A count rule's probabilities are only its grade, smoothed.",
+        models,
+        PROBABILISTIC,
+    )
+    automatic = {
+        n: test["models"][n]
+        for n, m in results.models.items()
+        if not m.privileged and m.kind != "count_rule"
+    }
+    bins = {
+        n: kept
+        for n, its in automatic.items()
+        if (kept := [b for b in its["reliability"] if b[2] >= FEWEST_IN_BIN])
+    }
+    if bins:
+        figure = curves(bins, "Confidence", "Accuracy", diagonal=True)
+        yield Plot(
+            "calibration", f"Reliability, in the bins with {FEWEST_IN_BIN} or more {unit}s.", figure
+        )
+    yield from _seeds(models)
+    yield from _choices(results)
+
+
+def accuracy_plot(name: str, models: dict[str, Record], unit: str) -> Plot:
+    lines = [
+        Line(n, its["metrics"]["accuracy"], n.endswith("(privileged)")) for n, its in models.items()
+    ]
+    return Plot(
+        name, "Accuracy, with 95% intervals.", forest(lines, f"Accuracy on test {unit}s, %")
+    )
+
+
+def _seeds(models: dict[str, Record]) -> Iterator[Block]:
+    def spread(values: Record, metric: str) -> Cell:
+        text = f"{number(values['seed_mean'], metric)} ± {number(values['seed_sd'], metric)}"
+        return Cell(text, values=(text,))
+
+    rows: list[list[Cell | str]] = [
+        [
+            label,
+            cell(its["metrics"]["accuracy"]["value"], "accuracy"),
+            ", ".join(
+                number(value, "accuracy") for value in its["metrics"]["accuracy"]["seed_values"]
+            )
+            or NOTHING,
+            *(spread(its["metrics"][metric], metric) for metric in MAIN[:4]),
+        ]
+        for label, its in models.items()
+        if len(its["seeds"]) > 1
+    ]
+    if rows:
+        yield Heading("Single seeds")
+        header = ["Model", "Together, %", "Each seed, %", *map(heading, MAIN[:4])]
+        yield Table(
+            "seeds",
+            "The seeds' average against each seed, and their mean ± sample SD.",
+            header,
+            rows,
+        )
+
+
+def _choices(results: CohortResults) -> Iterator[Block]:
+    validation = results.statistics["validation"]
+    yield Heading("Validation")
+    advice = "Choose settings by this table, not by the test photos."
+    if shared := validation["tested_in_other_folds"]:
+        advice = f"Other folds test {shared} of them: a setting chosen by this table, or by a detector's best confidence, has seen test labels."
+    caption = f"{validation['photos']} photos. A head's epoch, or a grader's form, was chosen with them, so they flatter it. {advice}"
+    yield scores_table("validation", caption, main_models(validation, results.statistics))
+    metrics = ("accuracy", "nll", "count_mae")
+    rows: list[list[Cell | str | int]] = [
+        [
+            name,
+            fold,
+            "refitted" if one["refit_thresholds"] else "the scale's",
+            "refitted" if one["refit_counts"] else "summed",
+            *(cell(one[metric], metric) for metric in metrics),
+            "yes" if one["chosen"] else "no",
+        ]
+        for (name, fold), grader in results.fitted("ordinal", "grader").items()
+        for one in grader["candidates"]
+    ]
+    caption = "Inner cross-validation: each fold chose its grader on its own training and validation photos."
+    header = ["Model", "Fold", "Thresholds", "Counts", *map(heading, metrics), "Chosen"]
+    yield Table("graders", caption, header, rows, folded=len(rows) > 6)

@@ -1,0 +1,106 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from sklearn.metrics import cohen_kappa_score, f1_score
+from typer.testing import CliRunner
+
+from acnegrade.cli.app import app
+from acnegrade.errors import UserError
+from acnegrade.evaluation.bootstrap import Resampling
+from acnegrade.evaluation.metrics import Answers
+from acnegrade.evaluation.scoring import score
+
+
+@pytest.fixture
+def compare(tmp_path):
+    def run(text, *options):
+        (tmp_path / "t.csv").write_text(text)
+        arguments = ["compare", str(tmp_path / "t.csv"), "--truth", "truth", "--json", *options]
+        return json.loads(CliRunner().invoke(app, arguments, catch_exceptions=False).stdout)
+
+    return run
+
+
+def table(**columns):
+    rows = [columns, *zip(*columns.values(), strict=True)]
+    return "\n".join(",".join(map(str, row)) for row in rows)
+
+
+def test_metrics_and_mcnemar(compare):
+    truth = np.arange(100) % 4
+    first, second = (
+        np.where(wrong, 3 - truth, truth) for wrong in (np.arange(100) < 15, np.arange(100) >= 66)
+    )
+    result = compare(table(case=range(100), truth=truth, a=first, b=second, c=truth))
+    assert list(result["models"]) == ["a", "b", "c"]
+    scores, pair = result["models"]["b"], result["comparisons"][0]
+    assert scores["kappa"]["value"] == pytest.approx(
+        cohen_kappa_score(truth, second, weights="quadratic")
+    )
+    assert scores["macro_f1"]["value"] == pytest.approx(f1_score(truth, second, average="macro"))
+    assert (pair["only_first"], pair["only_second"]) == (34, 15)
+    assert (pair["p"], pair["p_holm"]) == pytest.approx((0.0093992415, 0.0093992415))
+    assert result["comparisons"][1]["p_holm"] == pytest.approx(2 * 2 * 0.5**15)
+
+
+def test_a_constant_model_and_a_rare_grade_give_no_nan(compare):
+    result = compare(table(truth=[1] * 9 + [3], flat=[1] * 10))
+    scores = result["models"]["flat"]
+    assert (scores["kappa"]["value"], scores["balanced_accuracy"]["value"]) == (0, 0.5)
+    assert scores["grade_mae"]["value"] == 0.2
+    assert "NaN" not in json.dumps(result)
+
+
+def test_a_subjects_photos_are_resampled_together(compare):
+    columns = {
+        "truth": [0] * 40,
+        "a": [0] * 40,
+        "b": [1] * 10 + [0] * 30,
+        "who": np.arange(40) // 10,
+    }
+    result = compare(table(**columns), "--subject", "who")
+    [pair] = result["comparisons"]
+    assert pair["p"] < 0.002
+    assert pair["p_bootstrap"] == pytest.approx(2 * 0.75**4, abs=0.03)
+    assert pair["differences"]["accuracy"]["low"] == 0
+    assert "independent" in result["notices"][-1]
+
+
+def test_names_are_ordered_by_their_scale_and_not_by_the_alphabet(compare):
+    text = table(truth=["low", "High", "mid"], a=["mid", "high", "LOW"])
+    assert compare(text, "--scale", "low,mid,high")["models"]["a"]["grade_mae"]["value"] == 2 / 3
+    text = table(truth=["Clear", "Mild", "Severe"], a=["Almost clear", "mild", "Mild"])
+    assert compare(text)["models"]["a"]["grade_mae"]["value"] == 1
+
+
+@pytest.mark.parametrize(
+    ("cell", "message"), [("", "row 3, `a`: has no grade"), ("Mld", "row 3, `a`: the grade `Mld`")]
+)
+def test_a_slip_in_a_models_column_is_an_error(compare, cell, message):
+    with pytest.raises(UserError, match=message):
+        compare(table(truth=["Mild"] * 3, a=["Mild", cell, "Severe"]))
+
+
+def test_it_needs_no_torch(tmp_path):
+    (tmp_path / "t.csv").write_text(table(truth=[0, 1], a=[0, 0]))
+    script = "import sys; sys.modules['torch'] = None; from acnegrade.cli.app import main; main()"
+    command = [sys.executable, "-c", script, "compare", tmp_path / "t.csv", "--truth", "truth"]
+    assert "a      50.0 (0.0 to 100.0)" in subprocess.check_output(command, text=True)
+
+
+def test_intervals_cover_about_95_percent_with_correlated_photos():
+    """Each subject's three photos share a chance of being right. Their mean is 0.75."""
+    rng, covered = np.random.default_rng(0), {"by subject": [], "by photo": []}
+    for _ in range(400):
+        truth = rng.integers(4, size=80).repeat(3)
+        right = rng.random(240) < rng.beta(0.3, 0.1, 80).repeat(3)
+        answers = {"m": Answers.of_grades(truth, np.where(right, truth, 3 - truth), 4)}
+        for name, units in [("by subject", np.arange(240) // 3), ("by photo", np.arange(240))]:
+            found = score(answers, units, Resampling(300, 0))["m"].estimates(["accuracy", "kappa"])
+            known = {"accuracy": 0.75, "kappa": 0.5}
+            covered[name].append([found[m]["low"] <= known[m] <= found[m]["high"] for m in known])
+    assert np.mean(covered["by subject"], axis=0) == pytest.approx(0.95, abs=0.035)
+    assert np.mean(covered["by photo"]) < 0.87

@@ -1,0 +1,160 @@
+"""Visits, subgroups, raters and criterion adaptation."""
+
+import numpy as np
+import pytest
+from sklearn.metrics import cohen_kappa_score
+
+from acnegrade.config.jobs import StatisticsJob, Transfer
+from acnegrade.errors import UserError
+from acnegrade.evaluation.agreement import icc, limits_of_agreement
+from acnegrade.evaluation.bootstrap import Resampling
+from acnegrade.evaluation.criterion import adapt_criterion, cross_validated
+from acnegrade.evaluation.diagnostics import diagnose
+from acnegrade.evaluation.raters import study_raters
+from acnegrade.evaluation.subgroups import TONE, levels_of, score_subgroups
+from acnegrade.evaluation.units import Units
+from helpers import DEFAULTS, HAYASHI
+
+
+def job(**changes):
+    plain = {
+        "models": ["m"],
+        "scale": HAYASHI,
+        "synthetic": False,
+        "privileged": [],
+        "comparisons": [],
+    }
+    return StatisticsJob(**{**plain, "resamples": 200, "seed": 0, **changes})
+
+
+def label(grade, **changes):
+    empty = dict.fromkeys(["subject", "visit", "view", "count", "rater_grades", "columns"])
+    return {**empty, "grade": grade, **changes}
+
+
+def rows(grades, **columns):
+    return [
+        {
+            "photo": photo,
+            "seed": 0,
+            "probabilities": np.eye(4)[grade],
+            **{n: v[k] for n, v in columns.items()},
+        }
+        for k, (photo, grade) in enumerate(grades.items())
+    ]
+
+
+@pytest.mark.parametrize(
+    ("combine", "expected"), [("mean", 0), ("highest", 1), ("summed_count", 2)]
+)
+def test_a_visits_views_are_combined(combine, expected):
+    labels = {p: label(int(p == "b"), subject="s", visit=str(p == "d"), count=5) for p in "abcd"}
+    units = Units.of(job(unit="visit", combine=combine), labels, labels)
+    answers = units.answers(rows({"a": 0, "b": 0, "c": 1, "d": 0}, count=[4, 4, 15, 1]))
+    assert (answers.truth.tolist(), answers.predicted.tolist()) == ([1, 0], [expected, 0])
+    assert answers.count_error.tolist() == [8, 4]
+
+
+def test_the_icc_is_shrout_and_fleisss():
+    ratings = np.array(
+        [[9, 2, 5, 8], [6, 1, 3, 2], [8, 4, 6, 8], [7, 1, 2, 6], [10, 5, 6, 9], [6, 2, 4, 7]]
+    )
+    found = icc(ratings.astype(float), list("abcdef"), Resampling(200, 0))
+    assert found["value"] == pytest.approx(0.29, abs=0.005)
+    assert limits_of_agreement(np.array([1.0, 3, 5]), np.zeros(3)) == pytest.approx(
+        (3 - 3.92, 3 + 3.92)
+    )
+
+
+def test_the_model_stands_beside_each_rater_on_that_raters_photos():
+    rng = np.random.default_rng(0)
+    truth, first, second, model = rng.integers(4, size=(4, 40))
+    labels = {
+        f"{n:02d}": label(truth[n], rater_grades=[("x", first[n])] + [("y", second[n])] * (n < 25))
+        for n in range(40)
+    }
+    tested = Units.of(job(), labels, list(labels)[10:])
+    study = study_raters(tested, {"m": rows(dict(zip(labels, model, strict=True)))}, {})
+    [pair], beside = study["grade_pairs"], study["beside"][1]
+    kappa = cohen_kappa_score(first[:25], second[:25], weights="quadratic")
+    assert (pair["units"], pair["kappa"]["value"]) == pytest.approx((25, kappa))
+    gap = np.mean(model[10:25] == truth[10:25]) - np.mean(second[10:25] == truth[10:25])
+    assert (beside["units"], beside["differences"]["accuracy"]["value"]) == pytest.approx((15, gap))
+
+
+def test_raters_counts_are_compared_on_the_photos_that_all_boxed():
+    labels = {photo: label(grade) for photo, grade in {"a": 0, "b": 1, "c": 1}.items()}
+    boxes = {"x": {"a": [{}] * 2, "b": [{}] * 9, "c": []}, "y": {"a": [{}] * 7, "b": [{}] * 10}}
+    study = study_raters(
+        Units.of(job(), labels, labels), {"m": rows(dict.fromkeys("abc", 1))}, boxes
+    )
+    assert (study["counts"]["photos"], study["counts"]["pairs"][0]["bias"]["value"]) == (2, -3)
+    accuracy = {name: its["accuracy"]["value"] for name, its in study["oracles"]["models"].items()}
+    assert accuracy == {"m": 0.5, "count rule [x]": 1, "count rule [y]": 0.5}
+    assert study["oracles"]["privileged"] == ["count rule [x]", "count rule [y]"]
+
+
+def test_lesion_types_explain_grades_that_the_count_does_not():
+    labels = {str(n): label(n % 4) for n in range(40)}
+    kinds = {
+        p: ["nodule"] * 3 * row["grade"] + ["comedone"] * (12 - 3 * row["grade"])
+        for p, row in labels.items()
+    }
+    boxes = {"x": {photo: [{"lesion_type": kind} for kind in its] for photo, its in kinds.items()}}
+    source = Transfer(cohort="home", scale=HAYASHI, mapping=[0, 1, 2, 3])
+    units = Units.of(job(scale=DEFAULTS.scales["pillsbury"], source=source), labels, labels)
+    accuracy = {
+        n: its["accuracy"]["value"] for n, its in adapt_criterion(units, boxes)[0]["rules"].items()
+    }
+    assert (accuracy["locked"], accuracy["types"]) == (0.25, 1)
+    assert accuracy["burden"] <= 0.5
+
+
+def test_a_subjects_own_grades_do_not_reach_its_cross_validated_answer():
+    features, subjects = np.arange(8.0)[:, None], ["a"] * 4 + ["b"] * 4
+    grades, swapped = np.array([0, 0, 1, 1, 0, 1, 0, 1]), np.array([1, 1, 0, 0, 0, 1, 0, 1])
+    ours, theirs = (cross_validated(features, its, subjects, 2) for its in (grades, swapped))
+    np.testing.assert_array_equal(ours[:4], theirs[:4])
+    assert not np.allclose(ours[4:], theirs[4:])
+
+
+def test_subgroups_by_a_column_and_by_tone():
+    labels = {
+        str(n): label(0, columns=[("Sex", "FfM"[n % 3]), ("note", f"note {n}")]) for n in range(9)
+    }
+    answers = {"m": rows({photo: int(int(photo) % 3 == 0) for photo in labels})}
+    angles = {**dict.fromkeys(labels, 45.0), "0": -40.0, "1": None}
+    found = score_subgroups(Units.of(job(), labels, labels), answers, angles)
+    assert [
+        (g["column"], g["level"], g["units"], g["models"]["m"]["accuracy"]["value"]) for g in found
+    ] == [
+        ("Sex", "F", 6, 0.5),
+        ("Sex", "M", 3, 1),
+        (TONE, "light", 7, 5 / 7),
+        (TONE, "dark", 1, 0),
+        (TONE, "(not known)", 1, 1),
+    ]
+    with pytest.raises(UserError, match="has no column age"):
+        score_subgroups(Units.of(job(subgroups=["age"]), labels, labels), answers, angles)
+
+
+def test_many_numbers_are_cut_into_quartiles():
+    levels, order = levels_of([*map(str, range(10, 30)), "n/a"])
+    assert order == ["up to 14", "over 14, up to 19", "over 19, up to 24", "over 24"]
+    assert [levels.count(level) for level in order] == [5] * 4
+
+
+def test_the_diagnostics_by_hand():
+    labels = {"a": label(0), "b": label(2)}
+    columns = {"count": [3, 30], "gate": [0.2, 0.8], "correction": [1, 2], "lesion_size": [None, 9]}
+    found = diagnose(job(max_lesions={"m": 16}), "m", rows({"a": 0, "b": 1}, **columns), labels)
+    assert found.pop("gate_points") == [[0, 3, 0.2], [2, 30, 0.8]]
+    assert found == {
+        "lesion_size": 9,
+        "boxes_per_view": 16.5,
+        "over_max_lesions": 0.5,
+        "agrees_with_count_rule": 0.5,
+        "correction": 1.5,
+        "gate": 0.5,
+        "gate_by_grade": [0.2, None, 0.8, None],
+    }

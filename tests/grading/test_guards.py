@@ -1,0 +1,112 @@
+"""Calibration, conformal sets, the shift monitor and the quality flags."""
+
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw, ImageFilter, ImageFont
+from scipy.special import softmax
+from sklearn.datasets import load_sample_image
+
+from acnegrade.cohorts.demo.face import SKIN_TONES
+from acnegrade.features.quality import measure
+from acnegrade.grading.calibration import Calibration, plausible
+from acnegrade.grading.flags import refusals
+from acnegrade.grading.monitor import Monitor, Observed
+from helpers import a_face
+
+
+def simulated(rng, photos, sharpened=1):
+    logits = -1.5 * (np.arange(4) - rng.uniform(-0.5, 3.5, (photos, 1))) ** 2
+    grades = (softmax(logits, axis=1).cumsum(axis=1) < rng.random((photos, 1))).sum(axis=1)
+    return softmax(sharpened * logits, axis=1), grades
+
+
+def test_the_temperature_undoes_overconfidence():
+    probabilities, grades = simulated(np.random.default_rng(0), 3000, sharpened=2)
+    assert Calibration.fit(probabilities, grades, 0.9).temperature == pytest.approx(2, rel=0.1)
+
+
+def test_sets_cover_new_photos_as_often_as_promised():
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(60):
+        calibration, (new, grades) = (
+            Calibration.fit(*simulated(rng, 99, 3), 0.9),
+            simulated(rng, 100, 3),
+        )
+        sets = (plausible(row, calibration.threshold) for row in calibration.scaled(new))
+        covered += [grade in its for grade, its in zip(grades, sets, strict=True)]
+    assert np.mean(covered) == pytest.approx(0.9, abs=0.015)
+
+
+def test_a_set_has_no_gaps_and_too_few_photos_promise_nothing():
+    assert plausible(np.array([0.05, 0.5, 0.05, 0.4]), 0.3) == [1, 2, 3]
+    assert plausible(np.array([0.3, 0.35, 0.3, 0.05]), 0.9) == [1]
+    assert Calibration.fit(*simulated(np.random.default_rng(0), 8), 0.9).threshold == 0
+
+
+def observed(rng, photos, drift=0.0, scale=0.0):
+    """The sick are rare, lie far out in the embedding, and have denser boxes."""
+    burden = rng.gamma(4, 0.55, photos)
+    embeddings = rng.normal(size=(photos, 40)) * (1 + 0.1 * burden[:, None])
+    embeddings[:, 0] += 3 * burden
+    embeddings[:, 20:] += drift
+    boxes = {
+        "box_density": 2 * burden + rng.normal(0, 0.3, photos),
+        "lesion_scale": rng.normal(scale, 0.1, photos),
+    }
+    return Observed(burden, {"face": embeddings}, boxes)
+
+
+def test_the_monitor_flags_shifts_and_not_the_sickest(tmp_path):
+    rng = np.random.default_rng(0)
+    fitted = Monitor.fit(observed(rng, 1000), np.arange(1000) % 10, 0.04)
+    monitor = Monitor.load(tmp_path / "clouds", fitted.save(tmp_path / "clouds"))
+
+    def flagged(seen):
+        return np.max(list(monitor.excess(seen).values()), axis=0) > 1
+
+    usual = observed(rng, 5000)
+    assert 0.02 < flagged(usual).mean() < 0.06
+    assert flagged(usual)[usual.burden > np.quantile(usual.burden, 0.9)].mean() < 0.08
+    assert flagged(observed(rng, 300, drift=2)).mean() > 0.9
+    assert flagged(observed(rng, 300, scale=-0.6)).mean() > 0.9
+
+
+def refused(image):
+    pixels = np.asarray(image)
+    return refusals(measure(pixels), *pixels.shape[1::-1])
+
+
+@pytest.mark.parametrize("tone", range(len(SKIN_TONES)))
+def test_no_skin_tone_is_refused_whole_or_close_up(tone):
+    for seed in range(3):
+        face = Image.fromarray(a_face(seed, tone, size=512))
+        assert refused(face) == refused(face.crop((110, 140, 350, 400))) == []
+
+
+def test_the_typology_angle_of_known_colours():
+    """Monk's tones 5 and 9 are L* 77.9, b* 23.1 and L* 21.1, b* 6.0."""
+    angles = [measure(np.full((64, 64, 3), SKIN_TONES[tone], np.uint8))["ita"] for tone in (4, 8)]
+    assert angles == pytest.approx(np.degrees(np.arctan([27.9 / 23.1, -28.9 / 6.0])), abs=1.5)
+
+
+def a_page(paper):
+    page = Image.new("RGB", (420, 512), paper)
+    lines = "\n".join(["Please take this leaflet with you to every visit at the clinic."] * 26)
+    ImageDraw.Draw(page).multiline_text((30, 30), lines, "black", ImageFont.load_default(13))
+    return page
+
+
+def test_what_is_no_usable_face_is_refused():
+    face = Image.fromarray(a_face(0, size=512))
+    cases = [
+        ("blank", Image.new("RGB", (300, 300), SKIN_TONES[4])),
+        ("blank", Image.new("RGB", (300, 300), "grey")),
+        ("text", a_page("white")),
+        ("text", a_page((245, 232, 210))),
+        ("no_skin", load_sample_image("china.jpg")[:, :512]),
+        ("blurred", face.filter(ImageFilter.GaussianBlur(8))),
+        ("too_dark", face.point(lambda level: level // 12)),
+        ("too_bright", face.point(lambda level: level * 2)),
+        ("too_small", face.resize((150, 160))),
+    ]
+    assert [flag in refused(image) for flag, image in cases] == [True] * len(cases)

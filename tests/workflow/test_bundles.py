@@ -1,0 +1,242 @@
+"""The first run's bundles, as a colleague would use them."""
+
+import csv
+import json
+import pickle
+import shutil
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+import torch
+from PIL import Image
+from typer.testing import CliRunner
+
+from acnegrade import Grader, UserError
+from acnegrade.cli.app import app
+from acnegrade.config.jobs import Transfer, TrialJob
+from acnegrade.grading.bundle import Bundle, write_manifest
+from acnegrade.grading.examination import Examiner
+from acnegrade.grading.trial import Tables, run_trial
+from acnegrade.runtime import Runtime
+from acnegrade.store.tables import write_table
+from helpers import HAYASHI, save_photo
+
+AUTOMATIC = ("global", "count_rule", "lens_grf", "best", "cg_haf")
+
+
+def rows_of(path):
+    with path.open(encoding="utf-8-sig") as file:
+        return list(csv.DictReader(file))
+
+
+def command(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
+def copy_of(first, model, tmp_path):
+    return shutil.copytree(first.results / "bundles" / model, tmp_path / "bundle")
+
+
+@pytest.mark.parametrize("model", AUTOMATIC)
+def test_a_bundle_gives_the_pipelines_own_answers_and_unpickles_nothing(
+    first, model, tmp_path, monkeypatch
+):
+    for module, name in [(torch, "load"), (pickle, "load"), (pickle, "loads")]:
+        monkeypatch.setattr(module, name, None)
+    rows = [row for row in first.predictions[model] if row["split"] == "test"]
+    rows = [row for row in rows if row["seed"] is None] or rows
+    photos = sorted({row["photo"] for row in rows})
+    grader = Grader.load(copy_of(first, model, tmp_path))
+    for photo, each in zip(photos, grader.assess([first.photos / p for p in photos]), strict=True):
+        own, [reading] = [row for row in rows if row["photo"] == photo], each.findings.readings
+        expected = np.mean([row["probabilities"] for row in own], axis=0)
+        np.testing.assert_allclose(reading.probabilities, expected, atol=2e-3)
+        assert reading.count == own[0]["count"]
+        if each.grade.gate != 0:
+            assert each.grade.grade == HAYASHI.grades[expected.argmax()]
+
+
+def test_a_bundle_holds_only_weights_and_text_and_names_no_photo(first):
+    files = [path for path in (first.results / "bundles").rglob("*") if path.is_file()]
+    assert {path.suffix for path in files} == {".json", ".safetensors", ".md"}
+    content = b"".join(path.read_bytes() for path in files)
+    hashes = pq.read_table(first.results / "cohorts/clinic/photos.parquet")["sha256"].to_pylist()
+    private = ["_left.jpg", '"s003"', "my data", "Anna's study", *hashes]
+    assert [word for word in private if word.encode() in content] == []
+
+
+def test_rotation_by_exif_and_png_change_nothing(first, tmp_path):
+    original, exif = first.photos / "s001_left.jpg", Image.Exif()
+    exif[0x0112] = 6
+    with Image.open(original) as image:
+        save_photo(tmp_path / "same.png", np.asarray(image))
+        save_photo(tmp_path / "turned.png", np.rot90(np.asarray(image)), exif=exif)
+    grades = Grader.load(first.results / "bundles/lens_grf").grade([original, tmp_path])
+    assert grades[0].probabilities == grades[1].probabilities == grades[2].probabilities != {}
+
+
+def newer(path):
+    path.write_text(path.read_text().replace('"format_version": 1', '"format_version": 99'))
+
+
+@pytest.mark.parametrize(
+    ("file", "damage", "cause"),
+    [
+        ("folds/0/global.safetensors", lambda p: p.write_bytes(p.read_bytes()[:-9]), "damaged"),
+        ("folds/0/guards.json", lambda path: path.unlink(), "is missing"),
+        ("bundle.json", lambda p: p.write_text(p.read_text().replace("Mild", "Calm")), "edited"),
+        ("bundle.json", lambda path: path.write_text("[]"), "damaged"),
+        ("bundle.json", newer, "newer than this acnegrade"),
+    ],
+)
+def test_a_faulty_bundle_is_refused_with_the_cause(first, tmp_path, file, damage, cause):
+    bundle = copy_of(first, "global", tmp_path)
+    damage(bundle / file)
+    with pytest.raises(UserError, match=f"{file}: .*{cause}"):
+        Grader.load(bundle)
+
+
+def with_limits(first, model, tmp_path, limit):
+    """A copy whose monitor flags every photo, or none."""
+    bundle = copy_of(first, model, tmp_path)
+    guards = json.loads((bundle / "folds/0/guards.json").read_text())
+    for trend in guards["trends"].values():
+        trend.update(limit=limit, both_sides=True)
+    for calibration in guards["calibrations"].values():
+        calibration["threshold"] = 0.99
+    manifest = Bundle.open(bundle).manifest
+    (bundle / "folds/0/guards.json").write_text(json.dumps(guards))
+    write_manifest(bundle, manifest)
+    return bundle
+
+
+def test_a_shift_closes_the_gate_and_a_model_without_one_defers(first, tmp_path):
+    def graded(model, limit):
+        bundle = with_limits(first, model, tmp_path / f"{model}{limit}", limit)
+        return Grader.load(bundle).grade(first.photos / "s001_left.jpg")[0]
+
+    closed, usual, alone = graded("lens_grf", 1e-9), graded("lens_grf", 1e9), graded("global", 1e9)
+    assert (closed.status, closed.gate, closed.flags) == ("graded", 0, ("shift",))
+    assert closed.probabilities == pytest.approx(alone.probabilities, abs=1e-6)
+    assert usual.probabilities != pytest.approx(alone.probabilities, abs=1e-6)
+    deferred = graded("best", 1e-9)
+    assert (deferred.status, deferred.route) == ("deferred", "clinician")
+
+
+def test_the_command_gives_every_input_a_row_and_computes_a_photo_once(
+    first, tmp_path, monkeypatch
+):
+    new, out = tmp_path / "new", tmp_path / "out"
+    save_photo(new / "blank.png", np.full((300, 300, 3), 255, np.uint8))
+    (new / "cut.jpg").write_bytes((first.photos / "s001_left.jpg").read_bytes()[:900])
+    for name, source in {
+        "<i>a.jpg": "s001_left",
+        "b.jpg": "s001_right",
+        "c.jpg": "s002_left",
+    }.items():
+        shutil.copy(first.photos / f"{source}.jpg", new / name)
+    table = "File,subject,visit\nc,=p,week 10\n<i>a.jpg,=p,week 2\nB.JPG,=P,week 2\ncut.jpg,q,1\nlost.jpg,q,2"
+    (tmp_path / "visits.csv").write_text(table)
+    arguments = ["grade", first.results / "bundles/cg_haf", new, "--out", out]
+
+    result = command(
+        *arguments, "--table", tmp_path / "visits.csv", "--column", "image=File", "--review"
+    )
+
+    a, b, blank, c, cut, lost = grades = rows_of(out / "grades.csv")
+    assert result.exit_code == 3
+    assert [row["status"] for row in (blank, cut, lost)] == ["retake", "unreadable", "unreadable"]
+    assert {(row["grade"], row["route"]) for row in (blank, cut, lost)} == {("", "retake")}
+    assert all("Not a diagnosis" in row["notice"] for row in grades)
+    early, late, *_ = rows_of(out / "visits.csv")
+    assert (early["subject"], early["visit"], late["grade"]) == ("'=p", "week 2", c["grade"])
+    assert float(early["p_Mild"]) == pytest.approx(
+        (float(a["p_Mild"]) + float(b["p_Mild"])) / 2, abs=1e-5
+    )
+    change = HAYASHI.grades.index(late["grade"]) - HAYASHI.grades.index(early["grade"])
+    assert [row["change"] for row in rows_of(out / "course.csv")] == [str(change), ""]
+    page = (out / "review/index.html").read_text(encoding="utf-8")
+    assert "&lt;i&gt;a.jpg" in page
+    assert page.count("<figcaption>Class activation") == page.count("summed area") == 3
+
+    examined, examine = [], Examiner._findings
+    monkeypatch.setattr(
+        Examiner, "_findings", lambda *given: examined.append(given[1].name) or examine(*given)
+    )
+    for name in ("blank.png", "cut.jpg"):
+        (new / name).unlink()
+    shutil.copy(first.photos / "s003_left.jpg", new / "d.jpg")
+    assert command(*arguments).exit_code == 0
+    assert examined == ["d.jpg"]
+    assert not (out / "visits.csv").exists()
+
+
+def test_recalibration_learns_a_sites_own_scale(first, tmp_path):
+    """This site calls a photo `high` wherever the model counts over five lesions."""
+    bundle = with_limits(first, "count_rule", tmp_path, 1e9)
+    old = Grader.load(bundle, cache=tmp_path / "cache").grade(first.photos)
+    steps = [HAYASHI.grades.index(grade.grade) for grade in old]
+    labels = ["high" if step > min(steps) else "low" for step in steps]
+    lines = [f"{grade.image},{label}" for grade, label in zip(old, labels, strict=True)]
+    (tmp_path / "site.csv").write_text("\n".join(["image,grade", *lines]))
+    options = [
+        "--photos",
+        first.photos,
+        "--scale",
+        "low,high",
+        "--cache",
+        tmp_path / "cache",
+        "--json",
+    ]
+
+    result = command(
+        "recalibrate", bundle, tmp_path / "site.csv", "--out", tmp_path / "site", *options
+    )
+
+    assert json.loads(result.stdout)["models"]["after"]["accuracy"]["value"] > 0.9
+    assert [
+        g.grade
+        for g in Grader.load(tmp_path / "site", cache=tmp_path / "cache").grade(first.photos)
+    ] == labels
+    assert Bundle.open(tmp_path / "site").hashes("folds") == Bundle.open(bundle).hashes("folds")
+
+
+def test_transfer_maps_the_scale_and_leaves_out_copies_of_training_photos(first, tmp_path):
+    pairs = [
+        {"first_cohort": "clinic", "first": ours, "second_cohort": "other", "second": theirs}
+        for ours, theirs in [("s000_left.jpg", "s002_left.jpg"), ("s001_left.jpg", "s004_left.jpg")]
+    ]
+    write_table(tmp_path / "pairs", "duplicates", pairs)
+    photos = pq.read_table(first.results / "cohorts/clinic/photos.parquet").to_pylist()[:10]
+    write_table(
+        tmp_path / "photos",
+        "photos",
+        [{**p, "path": str(first.photos / p["photo"])} for p in photos],
+    )
+    labels, splits = (
+        first.results / f"cohorts/clinic/{name}.parquet" for name in ("labels", "splits")
+    )
+    source = Transfer(cohort="clinic", scale=HAYASHI, mapping=[0, 0, 2, 2])
+    job = TrialJob(
+        cohort="other", source=source, grades=3, synthetic=False, stress=None, resamples=1, seed=0
+    )
+    tables = Tables(tmp_path / "photos", labels, None, splits, tmp_path / "pairs")
+
+    run_trial(
+        job,
+        [Bundle.open(first.results / "bundles/global")],
+        tables,
+        Runtime(tmp_path, "cpu", 1),
+        tmp_path / "out",
+    )
+
+    rows = {row["photo"]: row for row in pq.read_table(tmp_path / "out").to_pylist()}
+    assert {photo["photo"] for photo in photos} - rows.keys() == {"s002_left.jpg"}
+    home = np.mean(
+        [r["probabilities"] for r in first.predictions["global"] if r["photo"] == "s001_left.jpg"],
+        0,
+    )
+    assert rows["s001_left.jpg"]["probabilities"] == pytest.approx(
+        [home[:2].sum(), 0, home[2:].sum()], abs=2e-3
+    )

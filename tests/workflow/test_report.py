@@ -1,0 +1,81 @@
+import csv
+import json
+import os
+import re
+import shutil
+import subprocess
+
+import pytest
+
+BROWSER = (
+    shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+)
+PROBE = """<script>onload = () => {
+  document.querySelectorAll("details").forEach(folded => folded.open = true);
+  document.body.dataset.found = [
+    document.documentElement.scrollWidth - innerWidth > 0,
+    [...document.images].filter(image => image.naturalWidth > 0).length,
+    [...document.links].every(link => document.querySelector(link.hash)),
+  ];
+}</script>"""
+
+
+@pytest.mark.skipif(BROWSER is None, reason="needs Chromium")
+def test_alone_in_a_narrow_browser_it_shows_every_figure_and_does_not_overflow(first, tmp_path):
+    (tmp_path / "alone.html").write_text(first.report + PROBE, encoding="utf-8")
+    quiet = ["gpu", "quic", "background-networking", "component-update", "sync"]
+    flags = ["--headless", "--no-first-run", *(f"--disable-{name}" for name in quiet)]
+    flags += ["--no-sandbox"] * (os.geteuid() == 0) + [f"--user-data-dir={tmp_path / 'profile'}"]
+    command = [
+        BROWSER,
+        *flags,
+        "--window-size=500,800",
+        "--dump-dom",
+        (tmp_path / "alone.html").as_uri(),
+    ]
+    page = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
+    figures = len(list(first.results.glob("report/figures/*.svg")))
+    assert figures > 5
+    assert re.search('data-found="(.*?)"', page)[1] == f"false,{figures},true"
+
+
+def test_it_starts_with_the_model_that_validation_chose_and_its_warnings(first):
+    statistics = json.loads(first.statistics)
+    accuracy = {
+        split: {
+            name: its["metrics"]["accuracy"]["value"]
+            for name, its in statistics[split]["models"].items()
+        }
+        for split in ("validation", "test")
+    }
+    del accuracy["validation"]["lens_grf_oracle"]
+    leader = max(accuracy["validation"], key=accuracy["validation"].get)
+    top = first.report.partition("<nav>")[0]
+    assert f"<p>{leader} gives the reference grade for {accuracy['test'][leader]:.1%} of 9" in top
+    assert "subject or duplicate was trained on: 1." in top
+
+
+def test_every_table_is_also_a_file_with_unrounded_figures(first):
+    tables = first.results / "report/tables"
+    assert (
+        len(list(tables.glob("*.csv")))
+        == len(list(tables.glob("*.tex")))
+        == first.report.count("<table>")
+    )
+    with (tables / "clinic_results.csv").open() as file:
+        row = next(csv.DictReader(file))
+    kappa = json.loads(first.statistics)["test"]["models"][row["Model"]]["metrics"]["kappa"]
+    assert [float(row[f"Kappa{end}"]) for end in ("", ", low", ", high")] == [
+        kappa[k] for k in ("value", "low", "high")
+    ]
+
+
+def test_the_methods_tell_what_ran(first):
+    methods = (first.results / "report/clinic_methods.txt").read_text(encoding="utf-8")
+    for fact in (
+        "Of 30 listed photos",
+        "local test_vit weights",
+        "each of 2 seeds",
+        "200 bootstrap",
+    ):
+        assert fact in methods
