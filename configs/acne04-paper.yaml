@@ -1,11 +1,11 @@
-# ACNE04, fold 0, with the published settings of LENS-GRF, on a GPU:
+# ACNE04, fold 0, with the published settings of LENS-GRF and CG-HAF, on a GPU:
 #   snakemake --cores 8 --use-conda --configfile configs/acne04-paper.yaml --config data=/path/to/ACNE04
-# The heads' settings, the mask and the confidence of 0.075 are the defaults already. The paper
-# fine-tunes its encoders; here they are frozen, and see a set of cached views.
+# The heads' settings, the mask and the confidences are the defaults already. The papers
+# fine-tune their encoders; here they are frozen, and see a set of cached views.
 study: acne04-paper
 data: data/acne04  # the folder that holds Classification/ and Detection/
 device: cuda
-run: [global, count_rule, lens_grf, count_rule_oracle, lens_grf_oracle]
+run: [global, count_rule, lens_grf, cg_haf_global, cg_haf, count_rule_oracle, lens_grf_oracle]
 
 cohorts:
   acne04:
@@ -15,7 +15,14 @@ cohorts:
 augmentation:
   views: 10
 
+models:
+  cg_haf: {encoder: convnext, boxes: yolo12}
+
+encoders:
+  convnext: {weights: timm/convnextv2_large.fcmae_ft_in22k_in1k}
+
 detectors:
+  yolo12: {like: yolo, weights: yolo12s.pt, nms_iou: 0.5}
   yolo:
     weights: yolo11s.pt
     image_size: 960

@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pytest
+from scipy.stats import ttest_1samp
 from sklearn.metrics import cohen_kappa_score, f1_score
 from typer.testing import CliRunner
 
@@ -64,9 +65,16 @@ def test_a_subjects_photos_are_resampled_together(compare):
     result = compare(table(**columns), "--subject", "who")
     [pair] = result["comparisons"]
     assert pair["p"] < 0.002
-    assert pair["p_bootstrap"] == pytest.approx(2 * 0.75**4, abs=0.03)
+    assert pair["p_bootstrap"] == 1
     assert pair["differences"]["accuracy"]["low"] == 0
     assert "independent" in result["notices"][-1]
+
+
+def test_the_bootstraps_p_is_near_a_normal_tests_on_many_subjects(compare):
+    a, b = [0] * 120 + [1] * 80, [1] * 120 + [0] * 80
+    result = compare(table(truth=[0] * 200, a=a, b=b, who=np.arange(200) // 2), "--subject", "who")
+    expected = ttest_1samp([1] * 60 + [-1] * 40, 0).pvalue
+    assert result["comparisons"][0]["p_bootstrap"] == pytest.approx(expected, abs=0.02)
 
 
 def test_names_are_ordered_by_their_scale_and_not_by_the_alphabet(compare):

@@ -15,12 +15,13 @@ from acnegrade.config.schema import Drawing
 from acnegrade.detection import fit
 from acnegrade.detection.detect import detect
 from acnegrade.detection.first_weights import fetch_detector
+from acnegrade.detection.plain_weights import open_plain
 from acnegrade.detection.train import train_detector
 from acnegrade.detection.yolo import open_model, ultralytics
 from acnegrade.errors import UserError
 from acnegrade.evaluation.detection import average_precision
 from acnegrade.runtime import Runtime
-from acnegrade.store.box_table import read_boxes, write_boxes
+from acnegrade.store.box_table import read_box_records, read_boxes, write_boxes
 from acnegrade.store.hub import WEIGHTS_FILE, model_file
 from acnegrade.store.tables import write_table
 from acnegrade.store.weights import read_tensors
@@ -44,7 +45,7 @@ class Bench:
         write_table(
             at / "splits",
             "splits",
-            ({"photo": p, "fold": 0, "split": s} for p, s in splits.items()),
+            ({"photo": p, "fold": 0, "split": s, "group": p} for p, s in splits.items()),
         )
 
     def fetch(self, architecture=YOLO.architecture, weights=None, backbone=YOLO.backbone):
@@ -53,13 +54,14 @@ class Bench:
         )
         fetch_detector(job, self.at / "first")
 
-    def train(self, image_size, **training):
+    def train(self, image_size, inner_folds=1, **training):
         job = DetectorJob(
             cohort="c",
             fold=0,
             learns_from=["c"],
             zooms={"c": None},
             image_size=image_size,
+            inner_folds=inner_folds,
             training=changed(YOLO.training, **training),
         )
         at = self.at
@@ -112,7 +114,7 @@ def test_the_backbone_holds_imagenets_weights(bench):
     torch.testing.assert_close(built, published, rtol=1e-3, atol=1e-6)
 
 
-@pytest.mark.parametrize("architecture", ["yolo11n.yaml", "yolo26n.yaml"])
+@pytest.mark.parametrize("architecture", ["yolo12s.yaml", "yolo26n.yaml"])
 def test_ultralytics_architectures_train_on_whole_photos_and_from_a_checkpoint(bench, architecture):
     bench.fetch(architecture)
     bench.train(64, tile=None, epochs=1, mosaic=1.0)
@@ -121,6 +123,26 @@ def test_ultralytics_architectures_train_on_whole_photos_and_from_a_checkpoint(b
     bench.train(64, tile=None, epochs=1)
     assert open_model(bench.at / "trained/model.pt").model.yaml["yaml_file"] == architecture
     assert all(len(boxes) for boxes in bench.detect(64, floor=1e-6).values())
+    pickled, plain = open_model(bench.at / "trained/model.pt"), open_plain(bench.at / "trained/model.safetensors")
+    pixels = torch.rand(1, 3, 64, 64)
+    torch.testing.assert_close(plain.model(pixels)[0], pickled.model(pixels)[0])
+
+
+def test_cross_fitted_a_training_photo_is_searched_by_a_detector_that_never_saw_it(bench):
+    """So its own boxes, however wrong, change nothing in what is found on it."""
+
+    def found():
+        bench.train(64, inner_folds=2, tile=None, epochs=1)
+        return bench.detect(64, floor=1e-6)
+
+    bench.fetch()
+    before, boxes = found(), read_box_records(bench.at / "boxes")
+    del boxes["rater"]["s003_left.jpg"][1:]
+    write_boxes(bench.at / "boxes", boxes, "rater")
+    after = found()
+    assert len(before["s003_left.jpg"])
+    assert np.array_equal(before["s003_left.jpg"], after["s003_left.jpg"])
+    assert not np.array_equal(before["s003_right.jpg"], after["s003_right.jpg"])
 
 
 def test_a_stopped_training_goes_on_from_its_last_epoch(bench, monkeypatch):

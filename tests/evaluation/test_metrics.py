@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 from sklearn import metrics as sk
 
-from acnegrade.evaluation.bootstrap import interval, resampled_sums
+from acnegrade.evaluation.bootstrap import Resampling, estimate
 from acnegrade.evaluation.metrics import (
     Answers,
     confusion_of,
@@ -79,16 +79,16 @@ def test_one_grade_throughout_gives_no_nan():
 @pytest.mark.parametrize("seed", range(3))
 def test_intervals_agree_with_scipys_bootstrap(seed):
     answers = generated(seed, photos=300)
-    sums = resampled_sums(tallies(answers), list(map(str, range(300))), 20_000, seed)
+    sums = Resampling(20_000, seed).sums(tallies(answers), list(map(str, range(300))))
     expected = stats.bootstrap((answers.right,), np.mean, method="percentile", rng=99)
-    found = interval(metrics(sums, answers.grades)["accuracy"])
-    assert found == pytest.approx(tuple(expected.confidence_interval), abs=1.5 / 300)
+    found = estimate(metrics(sums, answers.grades)["accuracy"])
+    assert (found["low"], found["high"]) == pytest.approx(tuple(expected.confidence_interval), abs=1.5 / 300)
 
 
 def test_copies_of_a_subjects_photo_do_not_narrow_the_interval():
     answers = generated(0, photos=50)
     each, subjects = tallies(answers), list(map(str, range(50)))
-    once = resampled_sums(each, subjects, 500, seed=0)
-    thrice = resampled_sums(np.tile(each, (3, 1)), subjects * 3, 500, seed=0)
+    once = Resampling(500, 0).sums(each, subjects)
+    thrice = Resampling(500, 0).sums(np.tile(each, (3, 1)), subjects * 3)
     np.testing.assert_allclose(thrice, 3 * once, atol=1e-9)
     assert metrics(once, answers.grades)["accuracy"].std() > 0.03

@@ -8,6 +8,7 @@ from transformers import ViTImageProcessorPil, ViTModel
 
 from acnegrade.config.jobs import EncoderWeightsJob
 from acnegrade.errors import UserError
+from acnegrade.features.encoder import Encoder
 from acnegrade.features.pretrained import fetch_encoder
 from acnegrade.features.stored_encoder import StoredEncoder
 from acnegrade.runtime import Runtime
@@ -89,3 +90,40 @@ def test_a_damaged_file_is_named(tmp_path, name):
     (tmp_path / name).write_text("<html>Not found</html>")
     with pytest.raises(UserError, match=f"{name}: not a readable file of weights"):
         embed(tmp_path, tmp_path / name, noise(0, 64, 64), "test_vit")
+
+
+def built(architecture, tensors, size):
+    description = {"architecture": architecture, "arguments": {}, "source": "", "mean": [0.5] * 3, "std": [0.5] * 3}
+    return Encoder(description, tensors, size, torch.device("cpu"), torch.float32)
+
+
+def test_the_papers_convnext_builds_and_runs():
+    with torch.device("meta"):
+        shapes = timm.create_model("convnextv2_large").state_dict()
+    tensors = {name: torch.tensor(0.01).expand(its.shape) for name, its in shapes.items()}
+    [embedding] = built("convnextv2_large", tensors, 64).embed([noise(0, 64, 64)])
+    assert embedding.shape == (1536,)
+    assert embedding.all()
+
+
+def test_the_activation_map_of_a_cnn_is_its_weighted_feature_map():
+    torch.manual_seed(0)
+    model, pixels = timm.create_model("test_resnet").eval(), noise(0, 128, 128)
+    weights = torch.randn(model.num_features)
+    found = built("test_resnet", model.state_dict(), 128).activation_map(pixels, lambda e: e[0] @ weights)
+    features = model.forward_features(normalised(pixels, 0.5, 0.5))[0].detach()
+    expected = torch.einsum("c,chw->hw", weights, features).clamp(min=0) / 16
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_a_batch_that_runs_out_of_memory_is_halved():
+    tensors, images = timm.create_model("test_resnet").state_dict(), [noise(n, 32, 32) for n in range(5)]
+    encoder = built("test_resnet", tensors, 32)
+    expected = list(encoder.embed(images))
+
+    def small_memory(_, given):
+        if len(given[0]) > 2:
+            raise torch.OutOfMemoryError
+
+    encoder._network.register_forward_pre_hook(small_memory)
+    np.testing.assert_allclose(list(encoder.embed(images)), expected, rtol=2e-3, atol=1e-4)

@@ -16,6 +16,7 @@ COMPARED = ("accuracy", "balanced_accuracy", "macro_f1", "kappa", "grade_mae")
 @dataclass(frozen=True)
 class Scored:
     answers: Answers
+    subjects: Sequence[str]
     sums: Floats  # (1 + resamples, tallies): the data's own, then each resample's
     values: dict[str, Floats]  # each (1 + resamples,)
 
@@ -39,7 +40,7 @@ def score(
     each = np.hstack([tallies(its) for its in answers.values()])
     sums = np.split(resampling.sums(each, subjects), len(answers), axis=1)
     return {
-        name: Scored(its, its_sums, metrics(its_sums, its.grades))
+        name: Scored(its, subjects, its_sums, metrics(its_sums, its.grades))
         for (name, its), its_sums in zip(answers.items(), sums, strict=True)
     }
 
@@ -58,10 +59,15 @@ def _difference(first: Scored, second: Scored) -> dict[str, Any]:
     only_second = int((second.answers.right & ~first.answers.right).sum())
     resampled = (first.values["accuracy"] - second.values["accuracy"])[1:]
     rarer_side = min((resampled <= 0).sum(), (resampled >= 0).sum())
+    # Resampling a handful of subjects finds any difference certain. No exact test on those who
+    # differ could give less than this.
+    owners = np.unique(first.subjects, return_inverse=True)[1]
+    differing = np.count_nonzero(np.bincount(owners, 1.0 * first.answers.right - second.answers.right))
+    p_bootstrap = max(2 * (rarer_side + 1) / (len(resampled) + 1), 2 * 0.5**differing)
     return {
         "differences": {n: estimate(first.values[n] - second.values[n]) for n in COMPARED},
         "only_first": only_first,
         "only_second": only_second,
         "p": mcnemar(only_first, only_second),
-        "p_bootstrap": min(1.0, float(2 * (rarer_side + 1) / (len(resampled) + 1))),
+        "p_bootstrap": min(1.0, float(p_bootstrap)),
     }

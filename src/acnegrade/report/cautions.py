@@ -4,9 +4,11 @@ from collections.abc import Iterator
 
 from acnegrade.audit.findings import findings
 from acnegrade.errors import some
+from acnegrade.models.stack import NEVER
 from acnegrade.report.results import CohortResults
 
 SMALL_GROUP = 10
+SMALL_TEST = 30
 USELESS_AP50 = 0.05
 
 
@@ -19,6 +21,8 @@ def _about_data(results: CohortResults) -> Iterator[str]:
     if results.synthetic:
         yield "The photos are synthetic."
     yield from findings(results.intake, results.audit, results.registration)
+    if (subjects := statistics["test"]["subjects"]) < SMALL_TEST:
+        yield f"Test subjects: only {subjects}. With so few, bootstrap intervals are too narrow."
     confusion = next(iter(statistics["test"]["models"].values()))["confusion"]
     sizes = zip(results.grades, map(sum, confusion), strict=True)
     if small := [f"{grade} ({size})" for grade, size in sizes if size < SMALL_GROUP]:
@@ -55,6 +59,10 @@ def _about_models(results: CohortResults) -> Iterator[str]:
             f"The global head of {some(plain)} is not cross-fitted: fusion learns from its output "
             "on its own training photos, where it looks better than on new ones."
         )
+    for (name, fold), stack in results.fitted("cg_haf", "stack").items():
+        biases = zip(results.grades, stack["fitted"]["bias"], strict=True)
+        if name in models and (unseen := [grade for grade, bias in biases if bias == NEVER]):
+            yield f"In fold {fold}, the stack of {name} was fitted on no photo of {some(unseen)}, and never gives it. Try its `out_of_fold` variant."
     for name in models:
         if capped := statistics["test"]["models"][name]["flags"].get("detector_at_cap"):
             yield f"Test photos on which the count of {name} stopped at `max_boxes`: {capped}."

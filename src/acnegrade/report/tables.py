@@ -36,14 +36,14 @@ def scores_table(
     return Table(name, caption, ["Model", *map(heading, metrics)], rows, folded)
 
 
-def pairs_table(name: str, scores: Record, statistics: Record) -> Table:
+def pairs_table(name: str, scores: Record, statistics: Record, folded: bool = False) -> Table:
     dependent = scores["subjects"] < scores["units"]
     tests = {
         "p": "McNemar p",
         "p_holm": "Holm p",
         **({"p_bootstrap_holm": "Holm p, by subject"} if dependent else {}),
     }
-    caption = "First model minus second. Holm's correction runs over this table." + dependent * (
+    caption = "Paired comparisons: first model minus second. Holm's correction runs over this table." + dependent * (
         " McNemar's test takes photos to be independent, which a subject's are not: go by the intervals and the last column, "
         "which resample subjects."
     )
@@ -67,7 +67,7 @@ def pairs_table(name: str, scores: Record, statistics: Record) -> Table:
         "Only second right",
         *tests.values(),
     ]
-    return Table(name, caption, header, rows)
+    return Table(name, caption, header, rows, folded and len(rows) > 3)
 
 
 def confusion_table(

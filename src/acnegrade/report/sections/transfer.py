@@ -46,7 +46,7 @@ def transfer(home: CohortResults, target: CohortResults) -> Iterator[Block]:
         "results", f"{test['units']} {statistics['unit']}s, with 95% intervals.", models
     )
     yield accuracy_plot("results", models, statistics["unit"])
-    yield pairs_table("comparisons", test, statistics)
+    yield pairs_table("comparisons", test, statistics, folded=True)
     yield confusion_table("confusion", models, target.grades, folded=True)
     yield Heading("Diagnostics")
     guards = {
