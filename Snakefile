@@ -10,7 +10,7 @@ sys.path.insert(0, str(HERE / "src"))
 
 from acnegrade.workflow.frozen import Frozen
 from acnegrade.workflow.session import Session
-from acnegrade.workflow.shell import each
+from acnegrade.workflow.shell import each, memory
 from acnegrade.workflow.targets import targets
 
 

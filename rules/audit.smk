@@ -15,7 +15,7 @@ rule sketch_photos:
         ENVIRONMENT
     threads: 8
     resources:
-        mem_mb=2000,
+        mem_mb=memory(2000),
         runtime=240,
         gpu=session.gpus,
     params:
@@ -41,7 +41,7 @@ rule find_duplicates:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=4000,
+        mem_mb=memory(4000),
         runtime=480,
     params:
         settings=settings.duplicates(sorted(study.sources)),
@@ -73,7 +73,7 @@ rule audit_cohort:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=2000,
+        mem_mb=memory(2000),
         runtime=10,
     params:
         settings=lambda w: settings.audit(w.cohort, study.sources),
@@ -102,7 +102,7 @@ rule check_masks:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=1000,
+        mem_mb=memory(1000),
         runtime=60,
     params:
         settings=settings.plain("mask_quality"),
@@ -125,7 +125,7 @@ rule measure_photos:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=2000,
+        mem_mb=memory(2000),
         runtime=240,
     params:
         settings=settings.plain("quality"),

@@ -15,7 +15,7 @@ rule pack_bundle:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=4000,
+        mem_mb=memory(4000),
         runtime=30,
     params:
         settings=lambda w: frozen.bundle_settings(w.model),
@@ -39,7 +39,7 @@ rule take_fold:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=2000,
+        mem_mb=memory(2000),
         runtime=10,
     params:
         settings=settings.plain("bundle"),
@@ -69,7 +69,7 @@ rule try_guards:
         ENVIRONMENT
     threads: 8
     resources:
-        mem_mb=6000,
+        mem_mb=memory(6000),
         runtime=480,
         gpu=session.gpus,
     params:
@@ -104,7 +104,7 @@ rule stress_models:
         ENVIRONMENT
     threads: 8
     resources:
-        mem_mb=6000,
+        mem_mb=memory(6000),
         runtime=480,
         gpu=session.gpus,
     params:
@@ -140,7 +140,7 @@ rule transfer_models:
         ENVIRONMENT
     threads: 8
     resources:
-        mem_mb=6000,
+        mem_mb=memory(6000),
         runtime=480,
         gpu=session.gpus,
     params:
@@ -169,7 +169,7 @@ rule grade_photos:
         ENVIRONMENT
     threads: 8
     resources:
-        mem_mb=4000,
+        mem_mb=memory(4000),
         runtime=480,
         gpu=session.gpus,
     params:

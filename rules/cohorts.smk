@@ -10,7 +10,7 @@ rule draw_demo:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=1000,
+        mem_mb=memory(1000),
         runtime=30,
     params:
         settings=lambda w: settings.demo(w.cohort),
@@ -34,7 +34,7 @@ rule scan_photos:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=2000,
+        mem_mb=memory(2000),
         runtime=240,
     params:
         settings=lambda w: study.sources[w.cohort].scan_settings,
@@ -62,7 +62,7 @@ rule read_labels:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=2000,
+        mem_mb=memory(2000),
         runtime=30,
     params:
         settings=lambda w: study.sources[w.cohort].labels_settings,
@@ -91,7 +91,7 @@ rule register_crops:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=2000,
+        mem_mb=memory(2000),
         runtime=240,
     params:
         settings=settings.registration(),
@@ -119,7 +119,7 @@ rule split_cohort:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=2000,
+        mem_mb=memory(2000),
         runtime=10,
     params:
         settings=lambda w: study.splits_settings(w.cohort),

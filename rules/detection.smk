@@ -19,7 +19,7 @@ rule train_detector:
         ENVIRONMENT
     threads: 8
     resources:
-        mem_mb=8000,
+        mem_mb=memory(8000),
         runtime=720,
         gpu=session.gpus,
     params:
@@ -52,7 +52,7 @@ rule detect_lesions:
         ENVIRONMENT
     threads: 8
     resources:
-        mem_mb=4000,
+        mem_mb=memory(4000),
         runtime=240,
         gpu=session.gpus,
     params:
@@ -88,7 +88,7 @@ rule fit_density:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=8000,
+        mem_mb=memory(8000),
         runtime=240,
         gpu=session.gpus,
     params:

@@ -12,7 +12,7 @@ rule make_masks:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=2000,
+        mem_mb=memory(2000),
         runtime=240,
     params:
         settings=lambda w: settings.masks(w.mask),
@@ -38,7 +38,7 @@ rule embed_faces:
         ENVIRONMENT
     threads: 8
     resources:
-        mem_mb=4000,
+        mem_mb=memory(4000),
         runtime=240,
         gpu=session.gpus,
     params:
@@ -68,7 +68,7 @@ rule embed_lesions:
         ENVIRONMENT
     threads: 8
     resources:
-        mem_mb=4000,
+        mem_mb=memory(4000),
         runtime=240,
         gpu=session.gpus,
     params:
@@ -97,7 +97,7 @@ rule embed_tokens:
         ENVIRONMENT
     threads: 8
     resources:
-        mem_mb=4000,
+        mem_mb=memory(4000),
         runtime=480,
         gpu=session.gpus,
     params:

@@ -15,7 +15,7 @@ rule score_detector:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=2000,
+        mem_mb=memory(2000),
         runtime=10,
     params:
         settings=lambda w: settings.detector_scores(w.cohort, w.detector, w.fold),
@@ -43,7 +43,7 @@ rule compare_models:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=4000,
+        mem_mb=memory(4000),
         runtime=30,
     params:
         settings=lambda w: settings.statistics(w.cohort),
@@ -70,7 +70,7 @@ rule score_transfer:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=4000,
+        mem_mb=memory(4000),
         runtime=30,
     params:
         settings=lambda w: settings.statistics(w.cohort, w.target),
@@ -101,7 +101,7 @@ rule write_report:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=2000,
+        mem_mb=memory(2000),
         runtime=10,
     params:
         settings=lambda w: settings.report(),

@@ -15,7 +15,7 @@ rule train_global_head:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=2000,
+        mem_mb=memory(2000),
         runtime=60,
         gpu=session.gpus,
     params:
@@ -43,7 +43,7 @@ rule run_global:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=2000,
+        mem_mb=memory(2000),
         runtime=10,
     params:
         settings=lambda w: settings.model(w.model, w.fold),
@@ -71,7 +71,7 @@ rule run_count_model:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=2000,
+        mem_mb=memory(2000),
         runtime=10,
     params:
         settings=lambda w: settings.model(w.model, w.fold),
@@ -101,7 +101,7 @@ rule run_lens_grf:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=2000,
+        mem_mb=memory(2000),
         runtime=120,
         gpu=session.gpus,
     params:
@@ -134,7 +134,7 @@ rule run_cg_haf:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=2000,
+        mem_mb=memory(2000),
         runtime=30,
     params:
         settings=lambda w: settings.model(w.model, w.fold),
@@ -164,7 +164,7 @@ rule run_ordinal:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=2000,
+        mem_mb=memory(2000),
         runtime=30,
     params:
         settings=lambda w: settings.model(w.model, w.fold),

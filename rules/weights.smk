@@ -12,7 +12,7 @@ rule fetch_encoder:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=4000,
+        mem_mb=memory(4000),
         runtime=60,
     params:
         settings=lambda w: settings.encoder_weights(w.encoder),
@@ -35,7 +35,7 @@ rule fetch_detector:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=2000,
+        mem_mb=memory(2000),
         runtime=60,
     params:
         settings=lambda w: settings.detector_weights(w.detector),

@@ -3,8 +3,10 @@
 import csv
 import json
 import os
+import signal
 import subprocess
 import sys
+import time
 from dataclasses import dataclass
 
 import pyarrow.parquet as pq
@@ -105,11 +107,9 @@ class Project:
         return run
 
     def attempt(self, *arguments, environment=None):
-        (self.folder / "study.yaml").write_text(yaml.safe_dump(self.config))
         logs, segments = self._logs(), self._segments()
-        command = [sys.executable, "-m", "snakemake", *arguments, "--cores", "8"]
         process = subprocess.run(
-            [*command, "--snakefile", ROOT / "Snakefile", "--configfile", "study.yaml"],
+            self._command(arguments),
             cwd=self.folder,
             env={**os.environ, **(environment or {})},
             stdout=subprocess.PIPE,
@@ -120,6 +120,24 @@ class Project:
         jobs = {path.parts[0].removesuffix(".log") for path, _ in self._logs() - logs}
         return Run(process.returncode, process.stdout, jobs, _photos(self._segments() - segments))
 
+    def kill_when(self, is_time, *arguments):
+        """Start a run, and SIGKILL it with all its jobs."""
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        with subprocess.Popen(
+            self._command(arguments), cwd=self.folder, start_new_session=True, **quiet
+        ) as process:
+            while not is_time():
+                assert process.poll() is None, "the run ended first"
+                time.sleep(0.02)
+            os.killpg(process.pid, signal.SIGKILL)
+
+    def _command(self, arguments):
+        (self.folder / "study.yaml").write_text(yaml.safe_dump(self.config))
+        if "--resume" in arguments:
+            return [sys.executable, "-m", "acnegrade", "run", *arguments]
+        command = [sys.executable, "-m", "snakemake", *arguments, "--cores", "8"]
+        return [*command, "--snakefile", ROOT / "Snakefile", "--configfile", "study.yaml"]
+
     def _logs(self):
         folder = self.results / "logs"
         return {(log.relative_to(folder), log.stat().st_mtime_ns) for log in folder.rglob("*.log")}
@@ -129,7 +147,7 @@ class Project:
         return {
             (path, path.stat().st_mtime_ns)
             for suffix in ("zarr", "parquet", "pt", "safetensors")
-            for path in cache.glob(f"*/*/*/*.{suffix}")
+            for path in cache.glob(f"*/*/*/[!.]*.{suffix}")
         }
 
 

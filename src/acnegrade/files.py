@@ -17,13 +17,19 @@ CLASS_FILES = ("classes.txt", "obj.names", "data.yaml", "dataset.yaml")
 
 def find_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
     """The files below a folder that have one of these suffixes, sorted. Hidden ones are skipped."""
+    return list(map(Path, find_names(folder, suffixes)))
+
+
+def find_names(folder: Path, suffixes: Collection[str]) -> list[str]:
+    """The same paths as text, which for 100,000 files is seconds faster."""
     if not folder.is_dir():
         raise UserError(f"{folder}: no such folder.")
 
     def refuse(error: OSError) -> None:
         raise UserError(f"{error.filename}: cannot be listed ({error.strerror}).")
 
-    found: list[Path] = []
+    found: list[str] = []
+    endings = tuple(suffixes)
     visited: set[Path] = set()
     for parent, subfolders, names in os.walk(folder, onerror=refuse, followlinks=True):
         here = Path(parent)
@@ -32,9 +38,10 @@ def find_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
             continue
         visited.add(here.resolve())
         subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
-        files = (here / name for name in names if not name.startswith("."))
-        found += [file for file in files if file.suffix.lower() in suffixes]
-    return sorted(found)
+        found += [
+            f"{here}{os.sep}{n}" for n in names if n[0] != "." and n.lower().endswith(endings)
+        ]
+    return sorted(found, key=lambda path: path.split(os.sep))  # noqa: PTH206
 
 
 def class_file(folder: Path) -> Path | None:
@@ -67,15 +74,15 @@ def file_sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def stamp(path: Path) -> tuple[int, int, int]:
+def stamp(path: Path | str) -> tuple[int, int, int]:
     """What changes when a file is edited or replaced, even by a copy that keeps size and date."""
     try:
-        status = path.stat()
+        status = os.stat(path)  # noqa: PTH116
     except OSError as error:
         raise UserError(f"{path}: cannot be read ({error.strerror}).") from error
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def fingerprint(paths: Iterable[Path]) -> str:
+def fingerprint(paths: Iterable[Path | str]) -> str:
     """A digest of files' names and stamps, made without reading them."""
-    return digest([(str(path), stamp(path)) for path in paths if path.exists()])
+    return digest([(str(path), stamp(path)) for path in paths if os.path.isfile(path)])  # noqa: PTH113

@@ -103,8 +103,12 @@ def test_the_cpu_config_runs_three_seeds_on_fold_0():
 def test_models_share_the_results_that_they_have_in_common():
     ablations = {"unmasked": {"mask": "none"}, "more": {"max_lesions": 32}}
     study = Study(config_with(models=ablations, run=[*DEFAULTS.run, *ablations]))
-    assert study.global_heads("more", "0") == study.global_heads("global", "0")
-    assert study.global_heads("unmasked", "0") != study.global_heads("global", "0")
+    assert study.of_global_head("anchors", "more", "0") == study.of_global_head(
+        "anchors", "global", "0"
+    )
+    assert study.of_global_head("anchors", "unmasked", "0") != study.of_global_head(
+        "anchors", "global", "0"
+    )
     assert study.lesions("unmasked", "0") == study.lesions("lens_grf", "0")
     assert study.lesions("more", "0") != study.lesions("lens_grf", "0")
 

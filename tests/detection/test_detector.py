@@ -1,5 +1,6 @@
 """Real Ultralytics training, on a few drawn photos."""
 
+import shutil
 import socket
 
 import numpy as np
@@ -123,7 +124,10 @@ def test_ultralytics_architectures_train_on_whole_photos_and_from_a_checkpoint(b
     bench.train(64, tile=None, epochs=1)
     assert open_model(bench.at / "trained/model.pt").model.yaml["yaml_file"] == architecture
     assert all(len(boxes) for boxes in bench.detect(64, floor=1e-6).values())
-    pickled, plain = open_model(bench.at / "trained/model.pt"), open_plain(bench.at / "trained/model.safetensors")
+    pickled, plain = (
+        open_model(bench.at / "trained/model.pt"),
+        open_plain(bench.at / "trained/model.safetensors"),
+    )
     pixels = torch.rand(1, 3, 64, 64)
     torch.testing.assert_close(plain.model(pixels)[0], pickled.model(pixels)[0])
 
@@ -148,20 +152,24 @@ def test_cross_fitted_a_training_photo_is_searched_by_a_detector_that_never_saw_
 def test_a_stopped_training_goes_on_from_its_last_epoch(bench, monkeypatch):
     steps = []
 
-    class StopsAtTheThirdStep(fit.Progress):
+    class StopsInTheThirdEpoch(fit.Progress):
         def advance(self):
             steps.append(None)
-            if len(steps) == 3:
+            if len(steps) == 5:
                 raise KeyboardInterrupt
 
     bench.fetch()
-    monkeypatch.setattr(fit, "Progress", StopsAtTheThirdStep)
+    monkeypatch.setattr(fit, "Progress", StopsInTheThirdEpoch)
     with pytest.raises(KeyboardInterrupt):
-        bench.train(64, tile=None, epochs=4)  # one step an epoch
+        bench.train(64, tile=None, epochs=4, batch=2)  # two steps an epoch
     assert not (bench.at / "trained").exists()
-    bench.train(64, tile=None, epochs=4)
-    assert len(steps) == 3 + 2
+    bench.train(64, tile=None, epochs=4, batch=2)
+    assert len(steps) == 5 + 4
     assert not list((bench.at / "cache").rglob("*.png"))
+    resumed = (bench.at / "trained/model.safetensors").read_bytes()
+    shutil.rmtree(bench.at / "cache")
+    bench.train(64, tile=None, epochs=4, batch=2)
+    assert (bench.at / "trained/model.safetensors").read_bytes() == resumed
 
 
 def test_weights_that_cannot_be_downloaded_are_an_error(bench, monkeypatch):

@@ -82,7 +82,9 @@ def test_intervals_agree_with_scipys_bootstrap(seed):
     sums = Resampling(20_000, seed).sums(tallies(answers), list(map(str, range(300))))
     expected = stats.bootstrap((answers.right,), np.mean, method="percentile", rng=99)
     found = estimate(metrics(sums, answers.grades)["accuracy"])
-    assert (found["low"], found["high"]) == pytest.approx(tuple(expected.confidence_interval), abs=1.5 / 300)
+    assert (found["low"], found["high"]) == pytest.approx(
+        tuple(expected.confidence_interval), abs=1.5 / 300
+    )
 
 
 def test_copies_of_a_subjects_photo_do_not_narrow_the_interval():

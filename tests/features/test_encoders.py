@@ -93,7 +93,13 @@ def test_a_damaged_file_is_named(tmp_path, name):
 
 
 def built(architecture, tensors, size):
-    description = {"architecture": architecture, "arguments": {}, "source": "", "mean": [0.5] * 3, "std": [0.5] * 3}
+    description = {
+        "architecture": architecture,
+        "arguments": {},
+        "source": "",
+        "mean": [0.5] * 3,
+        "std": [0.5] * 3,
+    }
     return Encoder(description, tensors, size, torch.device("cpu"), torch.float32)
 
 
@@ -110,14 +116,19 @@ def test_the_activation_map_of_a_cnn_is_its_weighted_feature_map():
     torch.manual_seed(0)
     model, pixels = timm.create_model("test_resnet").eval(), noise(0, 128, 128)
     weights = torch.randn(model.num_features)
-    found = built("test_resnet", model.state_dict(), 128).activation_map(pixels, lambda e: e[0] @ weights)
+    found = built("test_resnet", model.state_dict(), 128).activation_map(
+        pixels, lambda e: e[0] @ weights
+    )
     features = model.forward_features(normalised(pixels, 0.5, 0.5))[0].detach()
     expected = torch.einsum("c,chw->hw", weights, features).clamp(min=0) / 16
     np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
 def test_a_batch_that_runs_out_of_memory_is_halved():
-    tensors, images = timm.create_model("test_resnet").state_dict(), [noise(n, 32, 32) for n in range(5)]
+    tensors, images = (
+        timm.create_model("test_resnet").state_dict(),
+        [noise(n, 32, 32) for n in range(5)],
+    )
     encoder = built("test_resnet", tensors, 32)
     expected = list(encoder.embed(images))
 

@@ -44,7 +44,9 @@ class Bench:
 
     def faces(self):
         at = self.folder
-        make_masks(DEFAULTS.masks["afss"], at / "scan", at / "cache", at / "masks")
+        make_masks(
+            DEFAULTS.masks["afss"], at / "scan", Runtime(at / "cache", "cpu", 2), at / "masks"
+        )
         job = FacesJob(size=160, precision="fp32", augmentation=MIRROR)
         embed_faces(job, at / "scan", at / "masks", at / "encoder", self.runtime, at / "faces")
         return Arrays(at / "faces", "faces")

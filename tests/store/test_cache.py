@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -84,6 +86,20 @@ def test_a_damaged_segment_is_computed_again(tmp_path, file, damage):
     damage(path)
     assert sorted(fill(tmp_path, [1, 2, 4, 5])) == [1, 2]
     assert fill(tmp_path, [1, 2, 4, 5]) == []
+
+
+def test_a_killed_process_keeps_its_finished_segments(tmp_path):
+    script = f"""
+import os, pathlib, numpy
+from acnegrade.store import cache, segments
+cache.SEGMENT_BYTES = 12
+def compute(missing):
+    yield from (numpy.full((n % 3, 2), n, "f2") if n < 5 else os.kill(os.getpid(), 9) for n in missing)
+items = [(str(n), n) for n in (1, 2, 4, 5)]
+cache.cached(pathlib.Path({str(tmp_path)!r}), "faces", "a", segments.ArraySegments(), items, compute)
+"""
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == -9
+    assert fill(tmp_path, [1, 2, 4, 5]) == [4, 5]
 
 
 def test_a_damaged_model_is_trained_again(tmp_path):

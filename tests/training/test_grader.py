@@ -77,6 +77,6 @@ def test_one_that_sees_half_gets_refitted_thresholds_and_counts_unless_they_are_
     winner, _ = choose(JOB, known, FOLDS)
     assert winner == Candidate(refit_thresholds=True, refit_counts=True)
     stored = CountGrader.fit(JOB, winner, known).record()
-    probabilities, counts = CountGrader.from_record(JOB, stored).grade(np.array([5.0]))
+    probabilities, counts = CountGrader.from_record(JOB.scale, 0.08, stored).grade(np.array([5.0]))
     assert (probabilities.argmax(), counts[0]) == (1, 10)
     assert choose(changed(JOB, thresholds="fixed"), known, FOLDS)[0] == Candidate(False, False)

@@ -6,8 +6,8 @@ from pathlib import Path
 from helpers import voc
 
 
-def test_a_cold_run_with_scrambled_test_labels_and_boxes_predicts_the_same(first, fresh):
-    """Its cache is its own, so this also shows that the same seed gives the same predictions."""
+def test_scrambled_test_labels_and_boxes_and_three_kills_change_no_prediction(first, fresh):
+    """One cold run serves both checks, as such a run is slow. Its cache is its own."""
     rows = fresh.rows()
     for row in rows:
         if row["split"] == "test":
@@ -15,7 +15,22 @@ def test_a_cold_run_with_scrambled_test_labels_and_boxes_predicts_the_same(first
             boxes = voc([("papule", 5, 5, 15, 15)], size=(288, 320))
             (fresh.data / "boxes" / row["image"]).with_suffix(".xml").write_text(boxes)
     fresh.write_rows(rows)
-    fresh.run("bundles")
+    cache, heads = (
+        fresh.folder / "results/cache/v1",
+        fresh.results / "logs/global_head/global/0.log",
+    )
+    fresh.kill_when(
+        lambda: any(cache.glob("faces/*/[!.]*.zarr")), "results/tiny/runs/global/0/anchors.zarr"
+    )
+    fresh.kill_when(
+        lambda: heads.exists() and "kept" in heads.read_text(),
+        "results/tiny/runs/global/0/anchors.zarr",
+        "--resume",
+    )
+    fresh.kill_when(lambda: any(cache.glob("detector/*/*/run/resume.pt")), "detections", "--resume")
+    run = fresh.run("bundles", "train", "--resume")
+    assert "faces" not in run.computed
+    assert "resuming after epoch" in (fresh.results / "logs/detector/clinic/yolo/0.log").read_text()
     for path in first.results.glob("bundles/*/folds/0/guards.json"):
         assert (fresh.results / path.relative_to(first.results)).read_text() == path.read_text()
     for model in ("global", "count_rule", "lens_grf", "best", "cg_haf"):

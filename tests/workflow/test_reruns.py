@@ -98,6 +98,19 @@ def test_a_renamed_folder_computes_nothing(project):
     assert project.predictions("lens_grf") == before
 
 
+def test_shards_and_a_deleted_cache_change_no_prediction(project):
+    before = project.predictions("global")
+    shutil.rmtree(project.folder / "results/cache/v1/faces")
+    target = "results/tiny/runs/global/0/predictions.parquet"
+    run = project.run(target, "--config", "shards=2")
+    assert run.computed == {"faces": contents(project)}
+    assert "computed 0 of" in (project.results / "logs/faces/clinic/face/afss.log").read_text()
+    assert len(list(project.folder.glob("results/cache/v1/faces/*/*.zarr"))) == 2
+    for ours, theirs in zip(project.predictions("global"), before, strict=True):
+        np.testing.assert_allclose(ours["probabilities"], theirs["probabilities"], atol=1e-4)
+    project.run("train")
+
+
 def test_other_weights_under_the_same_name_recompute_their_stage(project):
     path = project.folder / "face.safetensors"
     date = path.stat().st_mtime_ns

@@ -1,44 +1,38 @@
 """The `acnegrade` command."""
 
 import atexit
+import errno
 import gc
 import logging
 import sys
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
 from acnegrade import __version__
-from acnegrade.cli import (
-    audit_stages,
-    bundle_stages,
-    feature_stages,
-    input_stages,
-    model_stages,
-    result_stages,
-)
 from acnegrade.cli.audit import audit
 from acnegrade.cli.check import check
 from acnegrade.cli.compare import compare
 from acnegrade.cli.grade import grade, recalibrate
 from acnegrade.cli.options import stage_options
+from acnegrade.cli.project import PASS_THROUGH, init, run
 from acnegrade.cli.register import register
+from acnegrade.cli.upkeep import cache_app, doctor
 from acnegrade.errors import PREFIX, UserError
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-stage = typer.Typer(callback=stage_options, no_args_is_help=True)
-for module in (
-    input_stages,
-    audit_stages,
-    feature_stages,
-    model_stages,
-    bundle_stages,
-    result_stages,
-):
-    stage.add_typer(module.app)
-for command in (check, audit, register, compare, grade, recalibrate):
-    app.command()(command)
-app.add_typer(stage, name="stage")
+STAGE_MODULES = ("input", "audit", "feature", "model", "bundle", "result")
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (init, run, doctor, check, audit, register, compare, grade, recalibrate):
+    app.command(context_settings=PASS_THROUGH if command is run else None)(command)
+app.add_typer(cache_app, name="cache")
+app.add_typer(stage := typer.Typer(callback=stage_options, no_args_is_help=True), name="stage")
 
 
 def _print_version(asked: bool) -> None:
@@ -61,6 +55,9 @@ def main() -> None:
     # on the way out, takes a quarter of a short job's time.
     gc.set_threshold(200_000, 50, 100)
     atexit.register(gc.freeze)
+    if sys.argv[1:2] == ["stage"]:  # their settings' types would double the time of --help
+        for name in STAGE_MODULES:
+            stage.add_typer(import_module(f"acnegrade.cli.{name}_stages").app)
     log = logging.getLogger("acnegrade")
     log.addHandler(logging.StreamHandler())
     log.propagate = False
@@ -71,4 +68,8 @@ def main() -> None:
     except OSError as error:
         if error.strerror is None:
             raise
-        sys.exit(f"{PREFIX}{error.filename or 'A file operation failed'}: {error.strerror}.")
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        advice = " Free some space, and run again: finished work is kept." * full
+        sys.exit(
+            f"{PREFIX}{error.filename or 'A file operation failed'}: {error.strerror}.{advice}"
+        )

@@ -8,19 +8,22 @@ import yaml
 
 from acnegrade.config.keys import known_name, merge
 from acnegrade.errors import UserError
+from acnegrade.places import PIPELINE, PROJECT_FILE
 from acnegrade.scale import Scale
 from acnegrade.sheets.text import read_text
-
-PACKAGE = Path(__file__).parents[1]
 
 
 def with_shipped(files: Iterable[Path] = ()) -> dict[str, Any]:
     """The shipped settings, with those of some files merged in."""
-    installed = PACKAGE / "config.yaml"
-    merged = read_settings(installed if installed.exists() else PACKAGE.parents[1] / "config.yaml")
+    merged = read_settings(PIPELINE / "config.yaml")
     for path in files:
         merged = merge(merged, read_settings(path))
     return merged
+
+
+def of_project(files: Iterable[Path] | None) -> dict[str, Any]:
+    """As `acnegrade run` merges them: the project's own file here comes first."""
+    return with_shipped([*filter(Path.exists, [Path(PROJECT_FILE)]), *(files or ())])
 
 
 def scale_from(text: str) -> Scale:

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from acnegrade.config.jobs import DetectorJob
+from acnegrade.detection.resuming import keep, restore
 from acnegrade.detection.yolo import open_model
 from acnegrade.progress import Progress
 from acnegrade.runtime import Runtime
@@ -38,6 +39,8 @@ def fit(job: DetectorJob, first: Path, data: Path, folder: Path, runtime: Runtim
         if not torch.equal(next(trainer.model.parameters()).cpu(), start):
             raise RuntimeError("Ultralytics dropped the weights that training was to start from.")
         trainer.model.to(memory_format=torch.channels_last)
+        if resume:
+            restore(trainer, folder)
         if dtype == torch.bfloat16:
             trainer.model.predict = _in_bf16(trainer.model.predict, device)
         steps = (trainer.epochs - trainer.start_epoch) * len(trainer.train_loader)
@@ -50,6 +53,7 @@ def fit(job: DetectorJob, first: Path, data: Path, folder: Path, runtime: Runtim
         if trainer.epoch + 1 < trainer.epochs:
             with published(saved) as draft:  # a kill can leave half of last.pt
                 shutil.copyfile(last, draft)
+                keep(trainer, folder)
 
     model.add_callback("on_train_start", on_start)
     model.add_callback("on_model_save", on_save)

@@ -62,7 +62,9 @@ def _difference(first: Scored, second: Scored) -> dict[str, Any]:
     # Resampling a handful of subjects finds any difference certain. No exact test on those who
     # differ could give less than this.
     owners = np.unique(first.subjects, return_inverse=True)[1]
-    differing = np.count_nonzero(np.bincount(owners, 1.0 * first.answers.right - second.answers.right))
+    differing = np.count_nonzero(
+        np.bincount(owners, 1.0 * first.answers.right - second.answers.right)
+    )
     p_bootstrap = max(2 * (rarer_side + 1) / (len(resampled) + 1), 2 * 0.5**differing)
     return {
         "differences": {n: estimate(first.values[n] - second.values[n]) for n in COMPARED},

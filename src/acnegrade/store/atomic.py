@@ -17,6 +17,10 @@ def published(path: Path) -> Iterator[Path]:
         if path.is_dir():
             shutil.rmtree(path)
         draft.replace(path)
+    except OSError as error:
+        if error.strerror and not error.filename:  # a failed write does not say where
+            error.filename = str(path)
+        raise
     finally:
         remove(draft)
 

@@ -7,8 +7,10 @@ killed job keeps what it finished, and jobs that share a shelf need no lock.
 
 import json
 import logging
+import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from copy import copy
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -34,7 +36,10 @@ log = logging.getLogger(__name__)
 def recipe_folder(cache: Path, stage: str, recipe: object) -> Path:
     """Where the results of a recipe go. It must hold all that changes them, and nothing else."""
     versions = [STAGES[name] for name in (stage, *BUILT_ON[stage])]
-    return cache / f"v{FORMATS['cache']}" / stage / digest([versions, recipe])[:24]
+    folder = cache / f"v{FORMATS['cache']}" / stage / digest([versions, recipe])[:24]
+    with suppress(OSError):  # it is new, or another user's
+        os.utime(folder)  # pruning goes by this
+    return folder
 
 
 def photo_key(sha256: str, *details: object) -> str:
@@ -85,11 +90,14 @@ class Shelf(Generic[V]):
         self._stage = stage
         self._form = form
         self._folder = recipe_folder(cache, stage, recipe)
-        self._segment_of: dict[str, Path] = {}
         self._refill: Callable[[], object] = lambda: None
-        for segment in sealed_in(self._folder, form.suffix):
+        self._take_stock()
+
+    def _take_stock(self) -> None:
+        self._segment_of: dict[str, Path] = {}
+        for segment in sealed_in(self._folder, self._form.suffix):
             try:
-                keys = form.keys(segment)
+                keys = self._form.keys(segment)
             except Exception:  # a damaged file can fail in any way while it is parsed
                 if is_intact(segment):
                     raise
@@ -136,7 +144,7 @@ class Shelf(Generic[V]):
         if is_intact(segment := self._segment_of[key]):
             return segment
         discard(segment)
-        self._segment_of = {k: path for k, path in self._segment_of.items() if path != segment}
+        self._take_stock()
         self._refill()
         if not is_intact(segment := self._segment_of[key]):
             raise UserError(f"{segment}: changed as soon as it was written. Check the disk.")

@@ -21,6 +21,9 @@ def seal(folder: Path, suffix: str, write: Callable[[Path], object]) -> Path:
         write(draft)
         # The time comes first so that, of two values for one key, every reader takes the older.
         return draft.rename(folder / f"{time.time_ns():x}-{_checksum(draft)}{suffix}")
+    except OSError as error:
+        error.filename = str(folder)  # a failed write does not say where
+        raise
     finally:
         remove(draft)
 

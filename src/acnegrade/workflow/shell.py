@@ -1,7 +1,12 @@
-"""Spelling out a rule's lists of inputs for its command."""
+"""What rules share: lists of inputs spelled out for a command, and growing memory."""
 
 import shlex
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+
+
+def memory(megabytes: int) -> Callable[[object, int], int]:
+    """Twice as much on each retry."""
+    return lambda _, attempt: megabytes << (attempt - 1)
 
 
 def each(option: str, paths: Iterable[object]) -> str:

@@ -1,5 +1,6 @@
 """Where a cohort's own files lie, and the settings of the jobs that read them."""
 
+import os
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 from acnegrade.config.jobs import LabelsJob, ScanJob, SplitsJob, encode
 from acnegrade.config.schema import RATER, SPLIT_NAMES, Cohort, Config, Rater, Reading
 from acnegrade.errors import UserError
-from acnegrade.files import BOX_SUFFIXES, PHOTO_SUFFIXES, class_file, find_files, fingerprint
+from acnegrade.files import BOX_SUFFIXES, PHOTO_SUFFIXES, class_file, find_names, fingerprint
 from acnegrade.sheets.sheet import read_sheet
 from acnegrade.sheets.text import plain
 from acnegrade.workflow.kept_file import edit_token
@@ -77,7 +78,7 @@ class Source:
     @cached_property
     def scan_settings(self) -> str:
         photos = self.reading.folder.absolute()
-        files = None if self.cohort.synthetic else fingerprint(find_files(photos, PHOTO_SUFFIXES))
+        files = None if self.cohort.synthetic else fingerprint(find_names(photos, PHOTO_SUFFIXES))
         return encode("scan", ScanJob(folder=photos), files)
 
     @cached_property
@@ -85,17 +86,19 @@ class Source:
         job = self.reading
         if self.cohort.synthetic:
             return encode("labels", job)
-        files = [job.table] if job.table else []
+        files: list[Path | str] = [job.table] if job.table else []
         files += sorted(job.table.glob("NNEW_*.txt")) if job.table else []
         for rater in job.raters.values():
-            files += find_files(rater.crops, PHOTO_SUFFIXES) if rater.crops else []
+            files += find_names(rater.crops, PHOTO_SUFFIXES) if rater.crops else []
             if rater.boxes and rater.boxes.is_dir():
-                found = find_files(rater.boxes, BOX_SUFFIXES)
-                folders = sorted({path.parent for path in found if path.suffix.lower() == ".txt"})
+                found = find_names(rater.boxes, BOX_SUFFIXES)
+                folders = sorted(
+                    map(Path, {os.path.dirname(p) for p in found if p.lower().endswith(".txt")})
+                )
                 files += [*found, *filter(None, map(class_file, folders))]
             elif rater.boxes:
                 files.append(rater.boxes)
-        return encode("labels", job, fingerprint(path for path in files if path.is_file()))
+        return encode("labels", job, fingerprint(files))
 
     @cached_property
     def has_given_splits(self) -> bool:

@@ -35,7 +35,9 @@ def scores(results: CohortResults) -> Iterator[Block]:
         yield Heading("Without the leaked test photos")
         caption = f"The given splits put a duplicate, or the subject, of {test['photos'] - clean['photos']} test photos among those that were trained on. These are the other {clean['photos']}."
         yield scores_table("unleaked", caption, theirs)
-        yield scores_table("unleaked_calibration", "Their calibration.", theirs, PROBABILISTIC, folded=True)
+        yield scores_table(
+            "unleaked_calibration", "Their calibration.", theirs, PROBABILISTIC, folded=True
+        )
         yield pairs_table("unleaked_comparisons", clean, statistics, folded=True)
         yield confusion_table("unleaked_confusion", theirs, results.grades, folded=True)
     elif results.audit["leaked"]:

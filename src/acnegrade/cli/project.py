@@ -1,0 +1,31 @@
+"""`acnegrade init` and `acnegrade run`."""
+
+import os
+import subprocess
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Context, Option
+
+from acnegrade.workflow.launch import snakemake_command, start_project
+
+PASS_THROUGH = {"allow_extra_args": True, "ignore_unknown_options": True}
+
+
+def init(folder: Annotated[Path, Argument(help="It is made if it is not there.")]) -> None:
+    """Start a project, with its settings, example configs and cluster profiles."""
+    start_project(folder)
+    print(f"Wrote {folder / 'study.yaml'}. In that folder, `acnegrade run` runs the demo.")
+
+
+def run(
+    context: Context,
+    resume: Annotated[
+        bool, Option("--resume", help="First lift the lock that a killed run left.")
+    ] = False,
+) -> None:
+    """Run the workflow with the study.yaml here. Targets and other options go to Snakemake."""
+    command = snakemake_command(context.args)
+    if resume:
+        subprocess.run([*command, "--unlock"], check=False)  # if it fails, the run says why
+    os.execv(command[0], command)

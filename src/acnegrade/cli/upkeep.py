@@ -1,0 +1,122 @@
+"""`acnegrade cache` and `acnegrade doctor`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, BadParameter, Exit, Option, Typer, confirm
+
+from acnegrade.cli.options import ConfigFiles
+from acnegrade.versions import BUILT_ON
+
+if TYPE_CHECKING:
+    from acnegrade.config.schema import Config
+    from acnegrade.upkeep.pruning import Step
+
+cache_app = Typer(no_args_is_help=True, help="Look after the cache.")
+
+Folder = Annotated[Path | None, Option(envvar="ACNEGRADE_CACHE", help="Without it: the config's.")]
+Yes = Annotated[bool, Option("--yes", help="Do not ask first.")]
+
+
+def doctor(configfile: ConfigFiles = None) -> None:
+    """Check conda, the config, the device, weights and disk. The exit status is 1 for a problem."""
+    from acnegrade.config.files import of_project
+    from acnegrade.upkeep.doctor import examine
+
+    findings = list(examine(of_project(configfile)))
+    for level, topic, text in findings:
+        print(f"{level:<8}{topic}: {text}")
+    raise Exit(any(finding.level == "problem" for finding in findings))
+
+
+@cache_app.command()
+def info(cache: Folder = None, configfile: ConfigFiles = None) -> None:
+    """Show what each stage keeps."""
+    from acnegrade.upkeep.inventory import usage
+
+    stages = usage(cache or _config(configfile).cache)
+    stages["all"] = [sum(its[column] for its in stages.values()) for column in range(3)]
+    print(f"{'Stage':<14}{'Recipes':>8}{'Files':>8}{'MB':>12}")
+    for stage, (recipes, files, size) in stages.items():
+        print(f"{stage:<14}{recipes:>8}{files:>8}{size / 1e6:>12.1f}")
+
+
+@cache_app.command()
+def verify(cache: Folder = None, configfile: ConfigFiles = None) -> None:
+    """Check every checksum. The exit status is 1 if anything is damaged."""
+    from acnegrade.upkeep.inventory import entries_of
+
+    entries = entries_of(cache or _config(configfile).cache)
+    damaged = [path for entry in entries for path in entry.damaged()]
+    for path in damaged:
+        print(f"Damaged: {path}")
+    advice = " A run computes these again when it needs them; `prune` deletes them now." * bool(
+        damaged
+    )
+    print(f"{sum(len(entry.files) for entry in entries)} checked, {len(damaged)} damaged.{advice}")
+    raise Exit(bool(damaged))
+
+
+@cache_app.command()
+def prune(
+    unused_days: Annotated[
+        float | None, Option(min=0, help="Also delete what no job has opened for this long.")
+    ] = None,
+    stage: Annotated[list[str] | None, Option(help="Also delete all of this stage's.")] = None,
+    yes: Yes = False,
+    cache: Folder = None,
+    configfile: ConfigFiles = None,
+) -> None:
+    """Delete damaged and abandoned files, and join small segments. It shows its plan first."""
+    from acnegrade.upkeep.pruning import pruning
+
+    if not set(stage or ()) <= BUILT_ON.keys():
+        raise BadParameter(f"choose from {', '.join(sorted(BUILT_ON))}.", param_hint="--stage")
+    _carry_out(list(pruning(cache or _config(configfile).cache, unused_days, stage or ())), yes)
+
+
+@cache_app.command()
+def forget(
+    subject: Annotated[str, Argument(help="As in the table's column of subjects.")],
+    cohort: Annotated[str | None, Option(help="Where several have a subject of that name.")] = None,
+    yes: Yes = False,
+    cache: Folder = None,
+    configfile: ConfigFiles = None,
+) -> None:
+    """Remove a subject from the cache and from every study's results. It shows its plan first."""
+    from acnegrade.upkeep.forgetting import forgetting
+    from acnegrade.upkeep.withdrawal import Withdrawal
+
+    config = _config(configfile)
+    withdrawal = Withdrawal.find(config.results, subject, cohort)
+    for folder, photos in withdrawal.photos.items():
+        print(f"Their photos in {folder}: {', '.join(sorted(photos))}")
+    models = list(withdrawal.trained_models())
+    print(
+        "These learnt from them, and are kept until a run trains them again:"
+        if models
+        else "No model learnt from them."
+    )
+    for model in models:
+        print(f"  {model}")
+    _carry_out(forgetting(withdrawal, cache or config.cache, config.splits), yes)
+    print(
+        "Your own photos, boxes and table are untouched. Take the subject out of them, then run again."
+    )
+
+
+def _carry_out(steps: list["Step"], yes: bool) -> None:
+    print("The plan:" if steps else "Nothing to do.")
+    for step in steps:
+        print(f"  {step.text}")
+    if steps and (yes or confirm("Go ahead?", abort=True)):
+        for step in steps:
+            step.do()
+        print("Done.")
+
+
+def _config(files: list[Path] | None) -> "Config":
+    from acnegrade.config.files import of_project
+    from acnegrade.config.load import load_config
+
+    return load_config(of_project(files))

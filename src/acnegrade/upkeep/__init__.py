@@ -1,0 +1,1 @@
+"""Looking after an installation: its cache, withdrawn subjects, and its health."""

@@ -1,0 +1,123 @@
+"""What could stop a run on this machine, and what to do about it."""
+
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from acnegrade.config.load import load_config
+from acnegrade.config.weights import local_encoder
+from acnegrade.errors import UserError
+from acnegrade.files import PHOTO_SUFFIXES, find_files
+from acnegrade.runtime import Runtime
+from acnegrade.workflow.study import Study
+
+OLDEST_CONDA = (24, 7, 1)
+FIXED_GB = 2  # weights and their copies
+MB_PER_PHOTO = {False: 0.5, True: 7.5}  # by whether grids of tokens are kept
+
+
+class Finding(NamedTuple):
+    level: str  # ok, note or problem
+    topic: str
+    text: str
+
+
+def examine(settings: Mapping[str, Any]) -> Iterator[Finding]:
+    yield _conda()
+    try:
+        study = Study(load_config(settings))
+        study.check()
+    except UserError as error:
+        yield Finding(
+            "problem",
+            "config",
+            f"{error} Mend that, and the device, weights and disk are checked too.",
+        )
+        return
+    yield Finding(
+        "ok", "config", f"the study {study.config.study}, with {len(study.models)} models."
+    )
+    yield from (check(study) for check in (_device, _weights, _disk))
+
+
+def _conda() -> Finding:
+    advice = "--use-conda needs conda 24.7.1 or later, such as Miniforge's. Without it, jobs use this Python."
+    if (conda := shutil.which("conda")) is None:
+        return Finding("note", "conda", f"not found. {advice}")
+    said = subprocess.run(
+        [conda, "--version"], capture_output=True, text=True, check=False
+    ).stdout.strip()
+    recent = tuple(map(int, re.findall(r"\d+", said)[:3])) >= OLDEST_CONDA
+    return (
+        Finding("ok", "conda", f"{said}.")
+        if recent
+        else Finding("note", "conda", f"`{said}` is too old. {advice}")
+    )
+
+
+def _device(study: Study) -> Finding:
+    config = study.config
+    runtime = Runtime(config.cache, config.device, 1)
+    precisions = [config.encoders[name].precision for name in study.encoders()]
+    precisions += [config.detectors[name].training.precision for name in study.detectors("yolo")]
+    precisions += [
+        head.precision for m in study.models.values() for head in (m.global_head, m.fusion)
+    ]
+    try:
+        device = runtime.torch_device()
+        for precision in precisions:
+            runtime.dtype(precision)
+    except UserError as error:
+        return Finding("problem", "device", f"{error} On a cluster, check this on a compute node.")
+    if device.type == "cpu" and config.device == "auto" and shutil.which("nvidia-smi"):
+        return Finding(
+            "note",
+            "device",
+            "there is a GPU driver, but torch sees no GPU. Install a CUDA build of torch that fits it.",
+        )
+    return Finding("ok", "device", f"{device.type}.")
+
+
+def _weights(study: Study) -> Finding:
+    public = [
+        name for name in study.encoders() if not local_encoder(study.config.encoders[name].weights)
+    ]
+    folders = {name: study.path("encoder_weights", encoder=name) for name in public}
+    folders |= {
+        name: study.path("detector_weights", detector=name) for name in study.detectors("yolo")
+    }
+    if missing := [name for name, folder in folders.items() if not Path(folder).is_dir()]:
+        return Finding(
+            "note",
+            "weights",
+            f"not fetched yet: {', '.join(missing)}. With the network on, run the target `weights`.",
+        )
+    return Finding("ok", "weights", "all are here, so a run needs no network.")
+
+
+def _disk(study: Study) -> Finding:
+    real = (
+        source.reading.folder for source in study.sources.values() if not source.cohort.synthetic
+    )
+    photos = sum(len(find_files(folder, PHOTO_SUFFIXES)) for folder in real)
+    needed = FIXED_GB + photos * MB_PER_PHOTO[bool(study.detectors("density"))] / 1000
+    free = []
+    for key, folder in [("results", study.config.results), ("cache", study.config.cache)]:
+        nearest = next(
+            path for path in (folder.absolute(), *folder.absolute().parents) if path.exists()
+        )
+        if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+            return Finding(
+                "problem", "disk", f"{nearest} cannot be written to. Set `{key}` to another folder."
+            )
+        free.append(shutil.disk_usage(nearest).free / 1e9)
+    text = f"{min(free):.0f} GB are free, and a first run takes about {needed:.0f}."
+    if min(free) < needed:
+        return Finding(
+            "problem", "disk", f"{text} Move `results` and `cache`, or see `acnegrade cache prune`."
+        )
+    return Finding("ok", "disk", text)

@@ -1,0 +1,90 @@
+"""Finding a subject who withdrew: their photos in each study, and the models that learnt from them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from acnegrade.errors import UserError, some
+from acnegrade.sheets.text import plain
+from acnegrade.store.records import read_record
+from acnegrade.store.tables import read_table
+
+
+@dataclass(frozen=True)
+class Withdrawal:
+    subject: str
+    hashes: set[str]  # of their photos, and of raters' crops of them
+    photos: dict[Path, set[str]]  # by a cohort's folder in a study; identical copies are among them
+
+    @classmethod
+    def find(cls, results: Path, subject: str, cohort: str | None) -> "Withdrawal":
+        folders = [table.parent for table in sorted(results.glob("*/cohorts/*/photos.parquet"))]
+        own = {
+            f: its for f in folders if cohort in (None, f.name) and (its := _photos_of(subject, f))
+        }
+        if not own:
+            raise UserError(
+                f"{results}: no study here has a subject `{subject}`{f' in the cohort `{cohort}`' if cohort else ''}."
+            )
+        if len(names := sorted({folder.name for folder in own})) > 1:
+            raise UserError(
+                f"The cohorts {some(names)} each have a subject `{subject}`. Pick one with --cohort."
+            )
+        scanned = {
+            f: {r["photo"]: r["sha256"] for r in read_table(f / "photos.parquet", "photos")}
+            for f in folders
+        }
+        hashes = {
+            scanned[folder][photo]
+            for folder, its in own.items()
+            for photo in its
+            if photo in scanned[folder]
+        }
+        photos = {
+            f: {p for p, sha256 in its.items() if sha256 in hashes} | own.get(f, set())
+            for f, its in scanned.items()
+        }
+        for folder, its in photos.items():
+            if its and (folder / "intake.json").exists():
+                crops = read_record(folder / "intake.json", "intake")["crops"].values()
+                hashes |= {
+                    by_photo[photo]["sha256"]
+                    for by_photo in crops
+                    for photo in its & by_photo.keys()
+                }
+        return cls(subject, hashes, {folder: its for folder, its in photos.items() if its})
+
+    def trained_models(self) -> Iterator[str]:
+        """A photo counts if its fold trained on it, or chose or calibrated something with it."""
+        for folder, photos in self.photos.items():
+            study, splits = folder.parents[1], folder / "splits.parquet"
+            if not splits.exists():
+                # It has no models of its own, but another cohort's detector may have used its boxes.
+                yield from (
+                    f"{path}, if it learnt from {folder.name}"
+                    for path in sorted(study.glob("detectors/*/*"))
+                )
+                continue
+            rows = read_table(splits, "splits")
+            folds = sorted(
+                {r["fold"] for r in rows if r["photo"] in photos and r["split"] != "test"}
+            )
+            places = [
+                f"{place}/*/{fold}"
+                for fold in folds
+                for place in ("runs", f"detectors/{folder.name}", "fold_bundles")
+            ]
+            yield from (
+                str(path)
+                for place in places + ["bundles/*"] * bool(folds)
+                for path in sorted(study.glob(place))
+            )
+
+
+def _photos_of(subject: str, folder: Path) -> set[str]:
+    if not (labels := folder / "labels.parquet").exists():
+        return set()
+    rows = read_table(labels, "labels", ["photo", "subject"])
+    return {
+        row["photo"] for row in rows if row["subject"] and plain(row["subject"]) == plain(subject)
+    }

@@ -1,0 +1,59 @@
+"""Using the workflow outside a checkout: a project's folder, and Snakemake's command for it."""
+
+import shutil
+import sys
+from pathlib import Path
+
+from acnegrade.errors import UserError
+from acnegrade.places import PIPELINE, PROJECT_FILE
+
+STARTER = """\
+# Your settings. As it stands, `acnegrade run` runs the synthetic demo.
+# defaults.yaml lists every setting, and configs/ has examples.
+device: auto
+
+# cohorts:
+#   clinic:
+#     folder: clinic/photos
+#     table: clinic/grades.csv
+"""
+
+
+def start_project(folder: Path) -> None:
+    names = (PROJECT_FILE, "defaults.yaml", "configs", "profiles")
+    if taken := [name for name in names if (folder / name).exists()]:
+        raise UserError(f"{folder / taken[0]}: exists already. Name another folder.")
+    for name in ("configs", "profiles"):
+        shutil.copytree(PIPELINE / name, folder / name)
+    heading = "# A copy to read. Changes go in study.yaml.\n\n"
+    (folder / "defaults.yaml").write_text(
+        heading + (PIPELINE / "config.yaml").read_text("utf-8"), "utf-8"
+    )
+    (folder / PROJECT_FILE).write_text(STARTER, "utf-8")
+
+
+def snakemake_command(arguments: list[str]) -> list[str]:
+    """The project's file comes before any other config, and all cores are used unless told."""
+    words = [
+        part
+        for word in arguments
+        for part in (word.split("=", 1) if word.startswith("--") else [word])
+    ]
+    moved = next(
+        (Path(words[n + 1]) for n, word in enumerate(words[:-1]) if word in ("--directory", "-d")),
+        Path(),
+    )
+    if (own := moved / PROJECT_FILE).exists():
+        flags = [n for n, word in enumerate(words) if word in ("--configfile", "--configfiles")]
+        place = flags[-1] + 1 if flags else len(words)
+        words[place:place] = [str(own)] if flags else ["--configfile", str(own)]
+    return [
+        sys.executable,
+        "-m",
+        "snakemake",
+        "--cores",
+        "all",
+        "--snakefile",
+        str(PIPELINE / "Snakefile"),
+        *words,
+    ]

@@ -1,0 +1,58 @@
+import os
+import subprocess
+import sys
+import zipfile
+
+import pytest
+import yaml
+
+from acnegrade.errors import UserError
+from acnegrade.workflow.launch import snakemake_command, start_project
+from helpers import ROOT
+
+
+def test_the_wheel_carries_a_workflow_that_runs_outside_the_checkout(tmp_path):
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path],
+        cwd=ROOT,
+        check=True,
+    )
+    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
+
+    def acnegrade(*arguments, folder):
+        environment = {**os.environ, "PYTHONPATH": str(tmp_path / "site")}
+        command = [sys.executable, "-m", "acnegrade", *arguments]
+        return subprocess.check_output(
+            command, cwd=folder, env=environment, text=True, stderr=subprocess.STDOUT
+        )
+
+    acnegrade("init", "my study", folder=tmp_path)
+    with (tmp_path / "my study/study.yaml").open("a") as file:
+        file.write("study: mine\ncohorts: {demo: {drawing: {subjects: 2, size: 64}}}")
+    acnegrade("run", "results/mine/cohorts/demo/photos.parquet", folder=tmp_path / "my study")
+    assert len(list(tmp_path.glob("my study/results/mine/cohorts/demo/drawn/photos/*"))) == 5
+    assert (tmp_path / "site/acnegrade/pipeline/envs/cpu.yaml").exists()
+    with pytest.raises(UserError, match=r"study\.yaml: exists already"):
+        start_project(tmp_path / "my study")
+
+
+def test_the_projects_file_comes_before_other_configs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    start_project(tmp_path)
+    assert snakemake_command(["train", "--configfile=a.yaml", "-n"])[-5:] == [
+        "train",
+        "--configfile",
+        "study.yaml",
+        "a.yaml",
+        "-n",
+    ]
+
+
+def test_the_slurm_profile_sends_exactly_the_gpu_rules_to_the_gpu_partition():
+    rules = "\n".join(path.read_text() for path in ROOT.glob("rules/*.smk"))
+    on_gpu = {
+        text.partition(":")[0] for text in f"\n{rules}".split("\nrule ")[1:] if "gpu=" in text
+    }
+    shards = {line.split()[4] for line in rules.splitlines() if line.startswith("use rule")}
+    profile = yaml.safe_load((ROOT / "profiles/slurm/config.yaml").read_text())
+    assert profile["set-resources"].keys() == on_gpu | shards

@@ -1,0 +1,99 @@
+"""`acnegrade cache` and `acnegrade doctor`, on a copy of the first run."""
+
+import hashlib
+import os
+import shutil
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+from typer.testing import CliRunner
+
+from acnegrade.cli.app import app
+from acnegrade.errors import UserError
+from acnegrade.store.arrays import Arrays
+from acnegrade.store.cache import Shelf
+from acnegrade.store.segments import RecordSegments
+
+
+@pytest.fixture
+def here(first, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(first.kept, tmp_path / "copy"))
+    return tmp_path / "copy"
+
+
+def command(*arguments, answer=None):
+    return CliRunner().invoke(app, arguments, input=answer, catch_exceptions=False)
+
+
+def holding(folder, *words):
+    def content(path):
+        is_table = path.suffix == ".parquet"
+        return str(pq.read_table(path).to_pylist()).encode() if is_table else path.read_bytes()
+
+    files = [path for path in folder.rglob("*") if path.is_file()]
+    return [path for path in files if any(word.encode() in content(path) for word in words)]
+
+
+def test_forget_shows_its_plan_and_then_leaves_no_trace_of_the_subject(first, here):
+    photos = ["s002_left.jpg", "s002_right.jpg", "s015_left.jpg"]  # the last is a copy of the first
+    traces = [
+        *photos,
+        *(hashlib.sha256((first.photos / p).read_bytes()).hexdigest() for p in photos),
+    ]
+    before = holding(here / "results", *traces)
+
+    declined = command("cache", "forget", "S002", answer="n\n")
+
+    assert "results/tiny/runs/lens_grf/0" in declined.stdout.partition("The plan")[0]
+    assert "drop 3 rows from results/tiny/cohorts/clinic/labels.parquet" in declined.stdout
+    assert holding(here / "results", *traces) == before != []
+
+    assert command("cache", "forget", "S002", "--yes").exit_code == 0
+
+    assert holding(here / "results", *traces) == []
+    assert command("cache", "verify").exit_code == 0
+    old, new = (
+        Arrays(at / "features/clinic/faces/face/afss.zarr", "faces")
+        for at in (first.results, here / "results/tiny")
+    )
+    others = [photo for photo in old.rows if photo not in photos]
+    np.testing.assert_array_equal(new.many("embedding", others), old.many("embedding", others))
+    assert holding(
+        here / "results/cache/v1/faces",
+        hashlib.sha256((first.photos / others[0]).read_bytes()).hexdigest(),
+    )
+    with pytest.raises(UserError, match="no study here has a subject `s002`"):
+        command("cache", "forget", "s002")
+
+
+def test_verify_finds_damage_and_prune_clears_it_and_joins_segments(here):
+    cache = here / "results/cache"
+    for number in range(3):
+        Shelf(cache, "quality", "other", RecordSegments()).fill({str(number): {"n": number}}, iter)
+    [chunk] = cache.glob("v1/faces/*/*.zarr/c.0")
+    chunk.write_bytes(chunk.read_bytes()[:-1])
+    [masks] = cache.glob("v1/masks/*")
+    os.utime(masks, (0, 0))
+    assert f"Damaged: {chunk.parent.relative_to(here)}" in command("cache", "verify").stdout
+
+    command("cache", "prune", "--unused-days", "30", "--yes")
+
+    assert command("cache", "verify").exit_code == 0
+    assert not masks.exists()
+    assert list(Shelf(cache, "quality", "other", RecordSegments()).read("012")) == [
+        {"n": n} for n in range(3)
+    ]
+    assert ["quality", "2", "2"] in [
+        line.split()[:3] for line in command("cache", "info").stdout.splitlines()
+    ]
+
+
+def test_the_doctor_says_what_to_do(here):
+    assert "ok      weights" in command("doctor").stdout
+    shutil.rmtree(here / "results/tiny/weights/detectors")
+    (here / "more.yaml").write_text("cache: study.yaml/cache")
+    result = command("doctor", "--configfile", "more.yaml")
+    assert result.exit_code == 1
+    assert "not fetched yet: yolo. With the network on, run the target `weights`" in result.stdout
+    assert "cannot be written to. Set `cache`" in result.stdout
