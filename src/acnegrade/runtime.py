@@ -35,7 +35,7 @@ class Runtime:
     shard: tuple[int, int] = (0, 1)  # this job's number from 0, and how many share the work
 
     def share_of(self, items: list[Item]) -> list[Item]:
-        """This shard's stretch, which is never empty. Stretches keep the cache's segments in order."""
+        """This shard's stretch, never empty. Stretches keep the cache's segments in order."""
         number, shards = self.shard
         start, end = (len(items) * place // shards for place in (number, number + 1))
         return items[start : max(end, start + 1)]

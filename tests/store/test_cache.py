@@ -94,9 +94,11 @@ import os, pathlib, numpy
 from acnegrade.store import cache, segments
 cache.SEGMENT_BYTES = 12
 def compute(missing):
-    yield from (numpy.full((n % 3, 2), n, "f2") if n < 5 else os.kill(os.getpid(), 9) for n in missing)
+    for n in missing:
+        yield numpy.full((n % 3, 2), n, "f2") if n < 5 else os.kill(os.getpid(), 9)
 items = [(str(n), n) for n in (1, 2, 4, 5)]
-cache.cached(pathlib.Path({str(tmp_path)!r}), "faces", "a", segments.ArraySegments(), items, compute)
+folder = pathlib.Path({str(tmp_path)!r})
+cache.cached(folder, "faces", "a", segments.ArraySegments(), items, compute)
 """
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == -9
     assert fill(tmp_path, [1, 2, 4, 5]) == [4, 5]

@@ -136,7 +136,10 @@ def test_the_command_gives_every_input_a_row_and_computes_a_photo_once(
         "c.jpg": "s002_left",
     }.items():
         shutil.copy(first.photos / f"{source}.jpg", new / name)
-    table = "File,subject,visit\nc,=p,week 10\n<i>a.jpg,=p,week 2\nB.JPG,=P,week 2\ncut.jpg,q,1\nlost.jpg,q,2"
+    table = (
+        "File,subject,visit\nc,=p,week 10\n<i>a.jpg,=p,week 2\nB.JPG,=P,week "
+        "2\ncut.jpg,q,1\nlost.jpg,q,2"
+    )
     (tmp_path / "visits.csv").write_text(table)
     arguments = ["grade", first.results / "bundles/cg_haf", new, "--out", out]
 

@@ -16,7 +16,7 @@ app = Typer()
 def bundle(settings: Json, statistics: Input, audit: Input, intake: Input, out: Output) -> None:
     """Freeze a model with its guards and its card. The settings name its files."""
     from acnegrade.grading.packing import write_bundle
-    from acnegrade.report.card import card_markdown, model_card
+    from acnegrade.report.prose import card_markdown, model_card
     from acnegrade.store.records import read_record
 
     job = decode(settings, jobs.BundleJob)

@@ -38,7 +38,7 @@ def grade(
         Path | None, Option(envvar="ACNEGRADE_CACHE", help="Without it: cache/ in --out.")
     ] = None,
 ) -> None:
-    """Grade new photos. The exit status is 3 if some got no grade. For research; not a diagnosis."""
+    """Grade new photos, for research: it is no diagnosis. Exits with 3 if some got no grade."""
     runtime = runtime_for(context, cache or out / "cache", device)
     Progress.style = "bar"
     from acnegrade.grading.bundle import Bundle
@@ -100,6 +100,7 @@ def recalibrate(
         return
     print(comparison_text(result))
     print(
-        f"`after` is cross-validated by subject. The old monitor flags {result['shifted']} of these photos."
+        f"`after` is cross-validated by subject. The old monitor flags {result['shifted']} of "
+        "these photos."
     )
     print(f"New bundle: {out}\n{NOTICE}")

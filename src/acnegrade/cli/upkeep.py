@@ -101,7 +101,8 @@ def forget(
         print(f"  {model}")
     _carry_out(forgetting(withdrawal, cache or config.cache, config.splits), yes)
     print(
-        "Your own photos, boxes and table are untouched. Take the subject out of them, then run again."
+        "Your own photos, boxes and table are untouched. Take the subject out of them, then run "
+        "again."
     )
 
 

@@ -34,7 +34,8 @@ def scale_from(text: str) -> Scale:
     grades = tuple(grade.strip() for grade in text.split(","))
     if not all(grades) or len({grade.casefold() for grade in grades}) != max(2, len(grades)):
         raise UserError(
-            f"`{text}` is no scale. Name {', '.join(scales)}, or two or more grades with commas between, each once."
+            f"`{text}` is no scale. Name {', '.join(scales)}, or two or more grades with commas "
+            "between, each once."
         )
     return Scale(grades=grades)
 

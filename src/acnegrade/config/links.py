@@ -44,7 +44,10 @@ def broken_links(config: Config) -> Iterator[str]:
             model.ablates == name
             or getattr(running.get(model.ablates), "cohort", None) != model.cohort
         ):
-            yield f"config, models.{name}: it ablates `{model.ablates}`, so list that model, of the same cohort, in `run` too."
+            yield (
+                f"config, models.{name}: it ablates `{model.ablates}`, so list that model, of the "
+                "same cohort, in `run` too."
+            )
     if not faults:
         for cohort in dict.fromkeys(model.cohort for model in running.values()):
             yield from _faults_of_transfer(cohort, config)

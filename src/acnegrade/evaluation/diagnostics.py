@@ -1,4 +1,4 @@
-"""What a model's lesion branch saw and did, photo by photo. Transfer sets two cohorts' side by side."""
+"""What a model's lesion branch saw and did, photo by photo."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

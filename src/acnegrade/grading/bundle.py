@@ -121,7 +121,8 @@ def _downloaded(
         encoder = StoredEncoder(folder, side, precision)
         if encoder.recipe["sha256"] != sha256:
             raise UserError(
-                f"The weights `{name}` are not those that the bundle was made with: their hash differs."
+                f"The weights `{name}` are not those that the bundle was made with: their hash "
+                "differs."
             )
         encoder.load(runtime)
     return encoder

@@ -70,7 +70,7 @@ class Grader:
         routing: Location | None = None,
         cache: Location | None = None,
     ) -> "Grader":
-        """`fold` picks one of the ensemble. With a `cache` folder, a photo is computed only once."""
+        """`fold` picks one of the ensemble. With a `cache` folder, a photo is computed once."""
         if device not in DEVICES:
             raise UserError(f"The device is auto, cpu or cuda, not `{device}`.")
         runtime = Runtime(Path(cache or os.devnull), device, usable_cores())

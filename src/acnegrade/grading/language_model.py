@@ -20,8 +20,8 @@ MOST_FAILURES = 3  # in a row; then it is asked no more
 MOST_CHARACTERS = 500
 INSTRUCTIONS = (
     "You write to a person whose acne photo was graded by a research model. Choose one of "
-    "allowed_routes, and explain it kindly in two short sentences. Keep to the given grade. Give no "
-    'diagnosis and name no medicine. Answer with JSON only: {"route": "...", "message": "..."}'
+    "allowed_routes, and explain it kindly in two short sentences. Keep to the given grade. Give "
+    'no diagnosis and name no medicine. Answer with JSON only: {"route": "...", "message": "..."}'
 )
 
 log = logging.getLogger(__name__)

@@ -56,7 +56,8 @@ def recalibrate(
     if len(set(subjects)) < FEWEST_SUBJECTS or len(set(truth)) < 2:
         raise UserError(
             f"{table}: has usable photos of {len(set(subjects))} subjects in {len(set(truth))} "
-            f"grades. At least {FEWEST_SUBJECTS} subjects in two grades are needed, and a few dozen are better."
+            f"grades. At least {FEWEST_SUBJECTS} subjects in two grades are needed, and a few "
+            "dozen are better."
         )
     remarks.notices += [
         f"No photo is {name}, so the new bundle will hardly give it."
@@ -100,8 +101,9 @@ def recalibrate(
         "scores": result,
     }
     note = (
-        f"**Recalibrated** on {len(truth)} photos of another site. Cross-validated there, its accuracy "
-        f"is {result['models']['after']['accuracy']['value']:.1%}. The card below is the original model's."
+        f"**Recalibrated** on {len(truth)} photos of another site. Cross-validated there, its "
+        f"accuracy is {result['models']['after']['accuracy']['value']:.1%}. The card below is the "
+        "original model's."
     )
     copy_bundle(bundle, out, grader.examiner.folds, note, site=site)
     return {**result, "notices": remarks.notices}

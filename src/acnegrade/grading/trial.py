@@ -59,7 +59,8 @@ def run_trial(
             rows += _as_they_are(job, unseen, examiners, tables.boxes, runtime)
     if not rows:
         raise UserError(
-            f"Every photo of the cohort `{job.cohort}` shows a face that the models were trained on."
+            f"Every photo of the cohort `{job.cohort}` shows a face that the models were trained "
+            "on."
         )
     write_table(out, "predictions", rows)
 

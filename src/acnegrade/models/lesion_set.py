@@ -67,7 +67,7 @@ class SetTransformer(nn.Module):
         The batch's lesions form one row of tokens, in which each sees those of its own photo.
         """
         present = lesions.present
-        # A GPU would have to stop and tell how many there are. There, padding costs next to nothing.
+        # A GPU would have to stop and tell how many there are, and padding costs it little.
         if present.is_cpu:
             photo, slot = present.nonzero().T
         else:

@@ -28,7 +28,10 @@ def _about_data(results: CohortResults) -> Iterator[str]:
     if small := [f"{grade} ({size})" for grade, size in sizes if size < SMALL_GROUP]:
         yield f"Grades with fewer than {SMALL_GROUP} test {unit}s: {', '.join(small)}."
     if few := sum(row["subjects"] < SMALL_GROUP for row in statistics["subgroups"]):
-        yield f"Subgroups with fewer than {SMALL_GROUP} subjects: {few} of {len(statistics['subgroups'])}."
+        yield (
+            f"Subgroups with fewer than {SMALL_GROUP} subjects: {few} of "
+            f"{len(statistics['subgroups'])}."
+        )
     for name, rows in results.masks.items():
         if flagged := sum(row["little_skin"] for row in rows):
             yield f"Photos of which the mask {name} keeps almost nothing: {flagged}."
@@ -51,7 +54,10 @@ def _about_models(results: CohortResults) -> Iterator[str]:
             "frontal photos, declare a scale with your own limits."
         )
     if (statistics["unit"], statistics["combine"]) == ("visit", "summed_count"):
-        yield f"The limits of the scale {cohort.scale} are applied to counts summed over views. Check that they are meant for that."
+        yield (
+            f"The limits of the scale {cohort.scale} are applied to counts summed over views. "
+            "Check that they are meant for that."
+        )
     if plain := [
         n for n, m in models.items() if m.kind == "lens_grf" and m.global_head.inner_folds == 1
     ]:
@@ -62,7 +68,10 @@ def _about_models(results: CohortResults) -> Iterator[str]:
     for (name, fold), stack in results.fitted("cg_haf", "stack").items():
         biases = zip(results.grades, stack["fitted"]["bias"], strict=True)
         if name in models and (unseen := [grade for grade, bias in biases if bias == NEVER]):
-            yield f"In fold {fold}, the stack of {name} was fitted on no photo of {some(unseen)}, and never gives it. Try its `out_of_fold` variant."
+            yield (
+                f"In fold {fold}, the stack of {name} was fitted on no photo of {some(unseen)}, "
+                "and never gives it. Try its `out_of_fold` variant."
+            )
     for name in models:
         if capped := statistics["test"]["models"][name]["flags"].get("detector_at_cap"):
             yield f"Test photos on which the count of {name} stopped at `max_boxes`: {capped}."

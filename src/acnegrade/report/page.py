@@ -9,12 +9,11 @@ import matplotlib
 
 from acnegrade.config.schema import Config
 from acnegrade.report.blocks import Block, Cautions, Plot, Section, Table
-from acnegrade.report.card import card_markdown, model_card
 from acnegrade.report.exports import export_plot, export_table
 from acnegrade.report.figures import STYLE
 from acnegrade.report.headline import headline
-from acnegrade.report.methods import data_text, model_text, statistics_text
 from acnegrade.report.numbers import model_label
+from acnegrade.report.prose import card_markdown, model_card, paragraph
 from acnegrade.report.results import CohortResults
 from acnegrade.report.sections.ablations import ablations
 from acnegrade.report.sections.answer import answer
@@ -121,11 +120,12 @@ def _sections(study: Study, cohorts: dict[str, CohortResults], folder: Path) -> 
 def _methods(home: CohortResults, folder: Path) -> Iterator[Block]:
     """These are written to files too."""
     described, statistics = Frozen(home.study).described, home.statistics
-    paragraphs = [data_text(statistics, home.audit, home.intake)]
+    paragraphs = [paragraph("data", statistics, home.audit, home.intake)]
     paragraphs += [
-        f"{model_label(name, statistics)}. {model_text(described(name))}" for name in home.models
+        f"{model_label(name, statistics)}. {paragraph('model', described(name))}"
+        for name in home.models
     ]
-    paragraphs.append(statistics_text(statistics))
+    paragraphs.append(paragraph("evaluation", statistics))
     card = model_card(described(home.leader), statistics, home.audit, home.intake)
     (folder / f"{home.name}_methods.txt").write_text(
         "\n\n".join(paragraphs) + "\n", encoding="utf-8"

@@ -47,8 +47,8 @@ def pairs_table(name: str, scores: Record, statistics: Record, folded: bool = Fa
         "Paired comparisons: first model minus second. Holm's correction runs over this table."
         + dependent
         * (
-            " McNemar's test takes photos to be independent, which a subject's are not: go by the intervals and the last column, "
-            "which resample subjects."
+            " McNemar's test takes photos to be independent, which a subject's are not: go by "
+            "the intervals and the last column, which resample subjects."
         )
     )
     rows: list[list[Cell | str | int]] = [

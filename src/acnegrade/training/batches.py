@@ -41,7 +41,7 @@ class Resident:
 
 
 def shuffled(rows: Tensor, views: int, size: int, chances: Tensor | None = None) -> Iterator[Batch]:
-    """One epoch: every photo once, or as many drawn by their `chances`; each in one of its views."""
+    """One epoch: every photo once, or as many drawn by their `chances`, each in one view."""
     count = len(rows)
     order = torch.randperm(count) if chances is None else torch.multinomial(chances, count, True)
     drawn = torch.randint(views, (count,)).to(rows.device)

@@ -34,6 +34,6 @@ class Fold:
         return {photo: labels[photo] for photo in self.photos("train", "validation")}
 
     def inner(self, photos: list[str], labels: Mapping[str, Record], count: int) -> dict[str, int]:
-        """Inner folds of whole groups, with each grade spread over them. None for a single group."""
+        """Inner folds of whole groups, with each grade spread over them. One group gets none."""
         inner = deal(self.groups, photos, count, lambda g: (labels[g[0]]["grade"], seed_from(g[0])))
         return inner if len(set(inner.values())) > 1 else {}

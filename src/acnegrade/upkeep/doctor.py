@@ -45,7 +45,10 @@ def examine(settings: Mapping[str, Any]) -> Iterator[Finding]:
 
 
 def _conda() -> Finding:
-    advice = "--use-conda needs conda 24.7.1 or later, such as Miniforge's. Without it, jobs use this Python."
+    advice = (
+        "--use-conda needs conda 24.7.1 or later, such as Miniforge's. Without it, jobs use this "
+        "Python."
+    )
     if (conda := shutil.which("conda")) is None:
         return Finding("note", "conda", f"not found. {advice}")
     said = subprocess.run(
@@ -77,7 +80,8 @@ def _device(study: Study) -> Finding:
         return Finding(
             "note",
             "device",
-            "there is a GPU driver, but torch sees no GPU. Install a CUDA build of torch that fits it.",
+            "there is a GPU driver, but torch sees no GPU. Install a CUDA build of torch that "
+            "fits it.",
         )
     return Finding("ok", "device", f"{device.type}.")
 
@@ -94,7 +98,8 @@ def _weights(study: Study) -> Finding:
         return Finding(
             "note",
             "weights",
-            f"not fetched yet: {', '.join(missing)}. With the network on, run the target `weights`.",
+            f"not fetched yet: {', '.join(missing)}. With the network on, run the target "
+            "`weights`.",
         )
     return Finding("ok", "weights", "all are here, so a run needs no network.")
 

@@ -52,7 +52,7 @@ class Entry:
     def rewrite(
         self, segments: list[Path], drop: Callable[[str, Any], bool] = lambda *_: False
     ) -> None:
-        """Replace segments by fuller ones. The old go last, so a kill or a full disk loses nothing."""
+        """Replace segments by fuller ones. The old go last, so a kill loses nothing."""
         form = FORMS[segments[0].suffix]
         pending: dict[str, Any] = {}
 

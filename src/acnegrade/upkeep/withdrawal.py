@@ -1,4 +1,4 @@
-"""Finding a subject who withdrew: their photos in each study, and the models that learnt from them."""
+"""A subject who withdrew: their photos in each study, and the models that learnt from them."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -24,11 +24,13 @@ class Withdrawal:
         }
         if not own:
             raise UserError(
-                f"{results}: no study here has a subject `{subject}`{f' in the cohort `{cohort}`' if cohort else ''}."
+                f"{results}: no study here has a subject "
+                f"`{subject}`{f' in the cohort `{cohort}`' if cohort else ''}."
             )
         if len(names := sorted({folder.name for folder in own})) > 1:
             raise UserError(
-                f"The cohorts {some(names)} each have a subject `{subject}`. Pick one with --cohort."
+                f"The cohorts {some(names)} each have a subject `{subject}`. Pick one with "
+                "--cohort."
             )
         scanned = {
             f: {r["photo"]: r["sha256"] for r in read_table(f / "photos.parquet", "photos")}
@@ -59,7 +61,7 @@ class Withdrawal:
         for folder, photos in self.photos.items():
             study, splits = folder.parents[1], folder / "splits.parquet"
             if not splits.exists():
-                # It has no models of its own, but another cohort's detector may have used its boxes.
+                # It has no models, but another cohort's detector may have used its boxes.
                 yield from (
                     f"{path}, if it learnt from {folder.name}"
                     for path in sorted(study.glob("detectors/*/*"))

@@ -92,9 +92,8 @@ class Source:
             files += find_names(rater.crops, PHOTO_SUFFIXES) if rater.crops else []
             if rater.boxes and rater.boxes.is_dir():
                 found = find_names(rater.boxes, BOX_SUFFIXES)
-                folders = sorted(
-                    map(Path, {os.path.dirname(p) for p in found if p.lower().endswith(".txt")})
-                )
+                texts = {p.rpartition(os.sep)[0] for p in found if p.lower().endswith(".txt")}
+                folders = sorted(map(Path, texts))
                 files += [*found, *filter(None, map(class_file, folders))]
             elif rater.boxes:
                 files.append(rater.boxes)

@@ -1,1 +1,1 @@
-"""The report's sections. Each turns results into blocks, and yields none if it has nothing to say."""
+"""The report's sections. Each turns results into blocks; an empty one is left out."""

@@ -14,12 +14,16 @@ def answer(results: CohortResults) -> Iterator[Block]:
     test, unit = statistics["test"], statistics["unit"]
     metrics = test["models"][leader]["metrics"]
     text = (
-        f"{model_label(leader, statistics)} gives the reference grade for {number(metrics['accuracy']['value'], 'accuracy')}% of "
-        f"{test['units']} test {unit}s (95% interval {span(metrics['accuracy'], 'accuracy')}), with a kappa of "
+        f"{model_label(leader, statistics)} gives the reference grade for "
+        f"{number(metrics['accuracy']['value'], 'accuracy')}% of {test['units']} test {unit}s "
+        f"(95% interval {span(metrics['accuracy'], 'accuracy')}), with a kappa of "
         f"{with_span(metrics['kappa'], 'kappa')}."
     )
     if clean := statistics["unleaked"]:
-        text += f" On the {clean['units']} that are not leaked, it scores {with_span(clean['models'][leader]['metrics']['accuracy'], 'accuracy')}."
+        text += (
+            f" On the {clean['units']} that are not leaked, it scores "
+            f"{with_span(clean['models'][leader]['metrics']['accuracy'], 'accuracy')}."
+        )
     yield text
     if statistics["primary"]:
         yield f"That is the declared primary model. {_comparison(results, test['comparisons'][0])}"
@@ -34,14 +38,14 @@ def answer(results: CohortResults) -> Iterator[Block]:
             ),
         )
         yield (
-            "No primary comparison was declared, so this is the automatic model that did best on validation. "
-            + (_comparison(results, nearest) if nearest else "")
+            "No primary comparison was declared, so this is the automatic model that did best on "
+            "validation. " + (_comparison(results, nearest) if nearest else "")
         )
     for target, theirs in results.transfers.items():
         if model := theirs["test"]["models"].get(leader):
             yield (
-                f"Frozen, on the {theirs['test']['units']} {theirs['unit']}s of {target}, it scores "
-                f"{with_span(model['metrics']['accuracy'], 'accuracy')}."
+                f"Frozen, on the {theirs['test']['units']} {theirs['unit']}s of {target}, it "
+                f"scores {with_span(model['metrics']['accuracy'], 'accuracy')}."
             )
     yield Cautions("What limits these results", cautions(results))
 
@@ -63,6 +67,7 @@ def _comparison(results: CohortResults, pair: Record) -> str:
         else f"It is {'better' if difference['value'] > 0 else 'worse'}"
     )
     return (
-        f"Against {model_label(rival, statistics)}, the difference in accuracy is {with_span(difference, 'accuracy')} points. "
-        f"{verdict} (Holm-adjusted p{' by subject' * by_subject}: {number(p, 'p')})."
+        f"Against {model_label(rival, statistics)}, the difference in accuracy is "
+        f"{with_span(difference, 'accuracy')} points. {verdict} (Holm-adjusted "
+        f"p{' by subject' * by_subject}: {number(p, 'p')})."
     )

@@ -25,8 +25,9 @@ def data(results: CohortResults) -> Iterator[Block]:
         ]
         yield Heading("Registration")
         yield (
-            f"{len(fits) - len(refused)} of the raters' {len(fits)} crops were placed on their photos. The common cohort, of the "
-            f"subjects whose every view was placed for every rater, has {len(results.registration['common'])} photos."
+            f"{len(fits) - len(refused)} of the raters' {len(fits)} crops were placed on their "
+            "photos. The common cohort, of the subjects whose every view was placed for every "
+            f"rater, has {len(results.registration['common'])} photos."
         )
         yield _listed("refused_crops", "Refused crops", ["Rater", "Photo", "Reason"], refused)
 
@@ -72,15 +73,15 @@ def _flow(results: CohortResults) -> Iterator[Block]:
 def _audit(results: CohortResults) -> Iterator[Block]:
     audit, grades = results.audit, results.grades
     yield (
-        "Identical files go by SHA-256. Altered copies and other shots of one face are proposed by an embedding and confirmed "
-        "by geometry, which misses many of a face's other views."
+        "Identical files go by SHA-256. Altered copies and other shots of one face are proposed "
+        "by an embedding and confirmed by geometry, which misses many of a face's other views."
         if audit["near_duplicates"]
         else "By SHA-256 only, which misses a copy that was resized or saved again."
     ) + " None were found." * (not audit["duplicates"] and not audit["other_cohorts"])
     if shortcut := audit["shortcut"]:
         yield (
-            f"File size, image size and camera alone give {shortcut['accuracy']:.1%} of the grades; "
-            f"the commonest grade gives {shortcut['commonest']:.1%}."
+            f"File size, image size and camera alone give {shortcut['accuracy']:.1%} of the "
+            f"grades; the commonest grade gives {shortcut['commonest']:.1%}."
         )
     for kind, name in GROUPS.items():
         rows = [

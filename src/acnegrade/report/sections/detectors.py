@@ -23,7 +23,10 @@ def detectors(results: CohortResults) -> Iterator[Block]:
         [name, fold, *(cell(scores[key], kind) for key, (_, kind) in COLUMNS.items())]
         for (name, fold), scores in results.detectors.items()
     ]
-    caption = "Against the rater's boxes. The best confidence has the lowest count error on the validation photos; set a model's `confidence` to use it."
+    caption = (
+        "Against the rater's boxes. The best confidence has the lowest count error on the "
+        "validation photos; set a model's `confidence` to use it."
+    )
     yield Table(
         "detectors", caption, ["Detector", "Fold", *(title for title, _ in COLUMNS.values())], rows
     )
@@ -43,7 +46,8 @@ def detectors(results: CohortResults) -> Iterator[Block]:
         figure.axes[0].set_ylim(0, 1.03)
         yield Plot(
             "froc",
-            "FROC on the test photos at IoU 0.5, averaged over folds. A curve goes flat where the boxes run out.",
+            "FROC on the test photos at IoU 0.5, averaged over folds. A curve goes flat where "
+            "the boxes run out.",
             figure,
         )
     errors: list[list[Cell | str | int]] = []

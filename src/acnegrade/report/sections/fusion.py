@@ -14,7 +14,10 @@ from acnegrade.store.records import Record
 def fusion(results: CohortResults) -> Iterator[Block]:
     if plots := list(gate_plots("gate", results.statistics, results.grades)):
         yield Heading("The gate")
-        yield "The weight that LENS-GRF gives to lesion evidence on each test photo, averaged over seeds."
+        yield (
+            "The weight that LENS-GRF gives to lesion evidence on each test photo, averaged over "
+            "seeds."
+        )
         yield from plots
     stacks = results.fitted("cg_haf", "stack")
     for name in dict.fromkeys(name for name, _ in stacks if name in results.models):
@@ -39,7 +42,10 @@ def fusion(results: CohortResults) -> Iterator[Block]:
     ]
     if decisions:
         yield Heading("The selection gate")
-        caption = "The count-conditioned candidate must be better and lose no recall of the two highest grades. Cross-validated on the photos that the stack is fitted on."
+        caption = (
+            "The count-conditioned candidate must be better and lose no recall of the two "
+            "highest grades. Cross-validated on the photos that the stack is fitted on."
+        )
         header = [
             "Model",
             "Fold",
@@ -83,7 +89,8 @@ def _coefficients(name: str, label: str, stacks: Sequence[Record], grades: Seque
         for feature, row in zip(names, weights.tolist(), strict=False)
     ]
     caption = (
-        f"Coefficients of {label}{', averaged over folds' * (len(stacks) > 1)}. Blue speaks for a grade, orange against. "
-        "The features differ in scale, so this is no ranking of their importance."
+        f"Coefficients of {label}{', averaged over folds' * (len(stacks) > 1)}. Blue speaks for a "
+        "grade, orange against. The features differ in scale, so this is no ranking of their "
+        "importance."
     )
     return Table(f"stack_{name}", caption, ["Feature", *grades], rows)

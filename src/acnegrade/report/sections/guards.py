@@ -14,8 +14,9 @@ def guards(results: CohortResults) -> Iterator[Block]:
         return
     settings = results.study.config.bundles
     yield (
-        f"Each fold's bundle on its own test photos. Its sets of plausible grades aim to hold the true one {settings.coverage:.0%} of "
-        "the time, over all photos and not within each grade. A flag comes from the shift monitor or a quality check."
+        "Each fold's bundle on its own test photos. Its sets of plausible grades aim to hold the "
+        f"true one {settings.coverage:.0%} of the time, over all photos and not within each "
+        "grade. A flag comes from the shift monitor or a quality check."
     )
     rows: list[list[Cell | str | int]] = [
         [
@@ -76,7 +77,10 @@ def stress_table(models: dict[str, Record]) -> Table:
         for name, by_stress in models.items()
         for stress, its in by_stress.items()
     ]
-    caption = "Accuracy if every photo were answered. Guarded, the monitor closes the gate of a model that has one; other models defer."
+    caption = (
+        "Accuracy if every photo were answered. Guarded, the monitor closes the gate of a model "
+        "that has one; other models defer."
+    )
     header = [
         "Model",
         "Stress",

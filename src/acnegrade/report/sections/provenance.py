@@ -47,7 +47,10 @@ def run_times(study: Study) -> Iterator[Block]:
                 cell(max(memory, default=None), "amount"),
             ]
         )
-    caption = f"Each job's latest run: {sum(seconds.values()) / 60:.1f} minutes in all. One that found its values in the cache is short."
+    caption = (
+        f"Each job's latest run: {sum(seconds.values()) / 60:.1f} minutes in all. One that found "
+        "its values in the cache is short."
+    )
     yield Table(
         "run_times", caption, ["Stage", "Jobs", "Minutes", "Most memory, GB"], rows, folded=True
     )
@@ -58,7 +61,9 @@ def provenance(study: Study) -> Iterator[Block]:
     libraries = ", ".join(
         f"{name} {version(name)}" for module in LIBRARIES for name in installed.get(module, [])[:1]
     )
-    yield f"Made by acnegrade {__version__} on Python {platform.python_version()}, with {libraries}."
+    yield (
+        f"Made by acnegrade {__version__} on Python {platform.python_version()}, with {libraries}."
+    )
     rows = []
     for name in study.encoders():
         record = read_record(

@@ -35,8 +35,9 @@ def raters(statistics: Record) -> Iterator[Block]:
         for row in sorted(study["beside"], key=lambda row: statistics["models"].index(row["model"]))
     ]
     caption = (
-        f"Each model beside each rater, against the reference, on the test {unit.lower()} that the rater graded. "
-        "A rater who helped to set the reference is flattered, and so is a model that was trained on its habits."
+        f"Each model beside each rater, against the reference, on the test {unit.lower()} that "
+        "the rater graded. A rater who helped to set the reference is flattered, and so is a "
+        "model that was trained on its habits."
     )
     header = [
         "Model",
@@ -59,7 +60,10 @@ def raters(statistics: Record) -> Iterator[Block]:
             [model_label(n, oracles), *metric_cells(its, MAIN[:5])]
             for n, its in oracles["models"].items()
         ]
-        caption = f"On the {oracles['units']} test {unit.lower()} that every rater boxed. A name in brackets is the rater whose boxes were given."
+        caption = (
+            f"On the {oracles['units']} test {unit.lower()} that every rater boxed. A name in "
+            "brackets is the rater whose boxes were given."
+        )
         yield Table("oracles", caption, ["Model", *map(heading, MAIN[:5])], scores)
         yield _agreement(
             "oracle_agreement", "Oracle against oracle (privileged).", oracles["pairs"], unit
@@ -76,7 +80,10 @@ def raters(statistics: Record) -> Iterator[Block]:
             for row in criterion
             for rule, its in row["rules"].items()
         ]
-        caption = "Rules on a rater's boxes. The refitted ones learn from this cohort's grades, and are cross-validated by subject."
+        caption = (
+            "Rules on a rater's boxes. The refitted ones learn from this cohort's grades, and "
+            "are cross-validated by subject."
+        )
         yield Table("criterion", caption, ["Rater", unit, "Rule", *map(heading, MAIN[:5])], rules)
 
 

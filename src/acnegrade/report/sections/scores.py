@@ -24,8 +24,8 @@ def scores(results: CohortResults) -> Iterator[Block]:
     test, models = statistics["test"], main_models(statistics["test"], statistics)
     drawn = f"the {test['subjects']} subjects" if test["subjects"] < test["units"] else f"{unit}s"
     caption = (
-        f"{test['units']} test {unit}s. With each figure is its 95% interval, from {statistics['resamples']:,} bootstrap "
-        f"resamples of {drawn}. Kappa has quadratic weights."
+        f"{test['units']} test {unit}s. With each figure is its 95% interval, from "
+        f"{statistics['resamples']:,} bootstrap resamples of {drawn}. Kappa has quadratic weights."
     )
     yield scores_table("results", caption, models)
     yield accuracy_plot("results", models, unit)
@@ -33,7 +33,11 @@ def scores(results: CohortResults) -> Iterator[Block]:
     if clean := statistics["unleaked"]:
         theirs = main_models(clean, statistics)
         yield Heading("Without the leaked test photos")
-        caption = f"The given splits put a duplicate, or the subject, of {test['photos'] - clean['photos']} test photos among those that were trained on. These are the other {clean['photos']}."
+        caption = (
+            "The given splits put a duplicate, or the subject, of "
+            f"{test['photos'] - clean['photos']} test photos among those that were trained on. "
+            f"These are the other {clean['photos']}."
+        )
         yield scores_table("unleaked", caption, theirs)
         yield scores_table(
             "unleaked_calibration", "Their calibration.", theirs, PROBABILISTIC, folded=True
@@ -50,7 +54,8 @@ def scores(results: CohortResults) -> Iterator[Block]:
     yield Heading("Calibration")
     yield scores_table(
         "calibration",
-        "Before any recalibration; lower is better. A count rule's probabilities are only its grade, smoothed.",
+        "Before any recalibration; lower is better. A count rule's probabilities are only its "
+        "grade, smoothed.",
         models,
         PROBABILISTIC,
     )
@@ -116,8 +121,14 @@ def _choices(results: CohortResults) -> Iterator[Block]:
     yield Heading("Validation")
     advice = "Choose settings by this table, not by the test photos."
     if shared := validation["tested_in_other_folds"]:
-        advice = f"Other folds test {shared} of them: a setting chosen by this table, or by a detector's best confidence, has seen test labels."
-    caption = f"{validation['photos']} photos. A head's epoch, or a grader's form, was chosen with them, so they flatter it. {advice}"
+        advice = (
+            f"Other folds test {shared} of them: a setting chosen by this table, or by a "
+            "detector's best confidence, has seen test labels."
+        )
+    caption = (
+        f"{validation['photos']} photos. A head's epoch, or a grader's form, was chosen with "
+        f"them, so they flatter it. {advice}"
+    )
     yield scores_table("validation", caption, main_models(validation, results.statistics))
     metrics = ("accuracy", "nll", "count_mae")
     rows: list[list[Cell | str | int]] = [
@@ -132,6 +143,9 @@ def _choices(results: CohortResults) -> Iterator[Block]:
         for (name, fold), grader in results.fitted("ordinal", "grader").items()
         for one in grader["candidates"]
     ]
-    caption = "Inner cross-validation: each fold chose its grader on its own training and validation photos."
+    caption = (
+        "Inner cross-validation: each fold chose its grader on its own training and validation "
+        "photos."
+    )
     header = ["Model", "Fold", "Thresholds", "Counts", *map(heading, metrics), "Chosen"]
     yield Table("graders", caption, header, rows, folded=len(rows) > 6)

@@ -19,8 +19,9 @@ def subgroups(statistics: Record, leader: str) -> Iterator[Block]:
     groups, metrics = statistics["subgroups"], MAIN + PROBABILISTIC
     if leader in groups[0]["models"]:
         yield (
-            f"The {TONE} is the individual typology angle of the photo's skin. Lighting, white balance and redness affect it, so "
-            "it is no Fitzpatrick type. A small group's interval can be too narrow, and groups differ in their mix of grades."
+            f"The {TONE} is the individual typology angle of the photo's skin. Lighting, white "
+            "balance and redness affect it, so it is no Fitzpatrick type. A small group's "
+            "interval can be too narrow, and groups differ in their mix of grades."
         )
         lines = [
             Line(
@@ -31,7 +32,10 @@ def subgroups(statistics: Record, leader: str) -> Iterator[Block]:
             for g in groups[-MOST_LINES:]
         ]
         overall = 100 * statistics["test"]["models"][leader]["metrics"]["accuracy"]["value"]
-        caption = f"{model_label(leader, statistics)} by subgroup, with 95% intervals. The line is its overall accuracy."
+        caption = (
+            f"{model_label(leader, statistics)} by subgroup, with 95% intervals. The line is its "
+            "overall accuracy."
+        )
         yield Plot("subgroups", caption, forest(lines, "Accuracy, %", overall))
     rows: list[list[Cell | str | int]] = [
         [
@@ -81,7 +85,10 @@ def masks(results: CohortResults) -> Iterator[Block]:
                 )
     if rows:
         yield Heading("Skin masks")
-        caption = "The mask's colour thresholds can reject inflamed and very dark skin, and keep brown hair. It affects the global branch only."
+        caption = (
+            "The mask's colour thresholds can reject inflamed and very dark skin, and keep brown "
+            "hair. It affects the global branch only."
+        )
         header = [
             "Mask",
             "Estimated tone",

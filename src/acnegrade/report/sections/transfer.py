@@ -30,17 +30,26 @@ def transfer(home: CohortResults, target: CohortResults) -> Iterator[Block]:
         main_models(statistics["test"], statistics),
         statistics["source"],
     )
-    text = "Nothing was fitted to this cohort. Each photo is judged by the mean of those folds that were not trained on a duplicate of it."
+    text = (
+        "Nothing was fitted to this cohort. Each photo is judged by the mean of those folds that "
+        "were not trained on a duplicate of it."
+    )
     if barred := target.intake["used"] - test["photos"]:
         text += f" That leaves out {barred} of its {target.intake['used']} photos."
     if statistics["unit"] == "visit" and test["units"] < test["photos"]:
-        text += f" A visit's views are combined by {COMBINED[statistics['combine']]}; its true grade is the highest of theirs."
+        text += (
+            f" A visit's views are combined by {COMBINED[statistics['combine']]}; its true grade "
+            "is the highest of theirs."
+        )
     if home.grades != target.grades:
         pairs = ", ".join(
             f"{g} as {target.grades[k]}"
             for g, k in zip(home.grades, source["mapping"], strict=True)
         )
-        text += f" The scales differ, and the config reads {pairs}. Errors mix the change of photos with that of the scale."
+        text += (
+            f" The scales differ, and the config reads {pairs}. Errors mix the change of photos "
+            "with that of the scale."
+        )
     yield text
     yield scores_table(
         "results", f"{test['units']} {statistics['unit']}s, with 95% intervals.", models

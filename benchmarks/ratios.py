@@ -1,0 +1,40 @@
+"""What the benchmarks share. Machines differ, so each figure is a ratio to a baseline beside it."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from acnegrade.cohorts.demo.scene import a_look, draw_scene
+from acnegrade.config.files import with_shipped
+from acnegrade.config.load import load_config
+
+CONFIG = load_config(with_shipped())
+
+
+def seconds(work: Callable[[], object], repeats: int = 1) -> float:
+    """The fastest of some runs."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def show(what: str, ours: float, baseline: float) -> None:
+    print(f"{what}: {ours:.3g} s against {baseline:.3g} s, {baseline / ours:.3g}×", flush=True)
+
+
+def draw_photos(folder: Path, count: int, size: tuple[int, int], first: int = 0) -> None:
+    """Drawn faces with a camera's noise, which makes a JPEG as slow to decode as a real one."""
+    folder.mkdir(parents=True, exist_ok=True)
+    drawing = CONFIG.cohorts["demo"].drawing.model_copy(update={"size": min(max(size), 640)})
+    noise = np.random.default_rng(0).normal(0, 3, (*size[::-1], 3)).astype(np.int16)
+    for number in range(first, first + count):
+        rng = np.random.default_rng(number)
+        face = draw_scene(a_look(number % 8, rng), 0.7, 12, drawing, rng)[0].resize(size)
+        pixels = (np.asarray(face) + noise).clip(0, 255).astype(np.uint8)
+        Image.fromarray(pixels).save(folder / f"{number:06d}.jpg", quality=92)
