@@ -129,15 +129,15 @@ def test_ultralytics_architectures_train_on_whole_photos_and_from_a_checkpoint(b
         open_plain(bench.at / "trained/model.safetensors"),
     )
     pixels = torch.rand(1, 3, 64, 64)
-    torch.testing.assert_close(plain.model(pixels)[0], pickled.model(pixels)[0])
+    torch.testing.assert_close(plain.model.fuse()(pixels)[0], pickled.model.fuse()(pixels)[0])
 
 
 def test_cross_fitted_a_training_photo_is_searched_by_a_detector_that_never_saw_it(bench):
     """So its own boxes, however wrong, change nothing in what is found on it."""
 
     def found():
-        bench.train(64, inner_folds=2, tile=None, epochs=1)
-        return bench.detect(64, floor=1e-6)
+        bench.train(192, inner_folds=2, tile=64, epochs=2, batch=4)
+        return bench.detect(192, floor=1e-6)
 
     bench.fetch()
     before, boxes = found(), read_box_records(bench.at / "boxes")

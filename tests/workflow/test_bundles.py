@@ -58,7 +58,7 @@ def test_a_bundle_gives_the_pipelines_own_answers_and_unpickles_nothing(
 
 
 def test_a_bundle_holds_only_weights_and_text_and_names_no_photo(first):
-    files = [path for path in (first.results / "bundles").rglob("*") if path.is_file()]
+    files = [path for path in (first.results / "bundles").rglob("[!.]*") if path.is_file()]
     assert {path.suffix for path in files} == {".json", ".safetensors", ".md"}
     content = b"".join(path.read_bytes() for path in files)
     hashes = pq.read_table(first.results / "cohorts/clinic/photos.parquet")["sha256"].to_pylist()

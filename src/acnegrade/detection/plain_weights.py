@@ -3,12 +3,15 @@
 import json
 import re
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from torch import Tensor, nn
+
 from acnegrade.detection.stored_detector import CHECKPOINT_FILE, PLAIN_FILE
 from acnegrade.detection.yolo import open_model
-from acnegrade.errors import UserError
+from acnegrade.errors import UserError, first_line
 from acnegrade.store.heads import load_heads, save_heads
 
 
@@ -33,7 +36,24 @@ def open_plain(path: Path) -> Any:
         file = Path(scratch, "detector.yaml")
         file.write_text(json.dumps(layers))
         model = open_model(file, str(path))
-    model.model.load_state_dict(states[0])
+    try:
+        _resize(model.model, states[0])
+        model.model.load_state_dict(states[0])
+    except (RuntimeError, KeyError) as error:
+        raise UserError(
+            f"{path}: does not fit the layers that this Ultralytics builds ({first_line(error)})."
+        ) from error
     model.model.names = dict(enumerate(settings["names"]))
     model.model.eval()
     return model
+
+
+def _resize(network: nn.Module, state: Mapping[str, Tensor]) -> None:
+    """A fine-tuned head keeps the widths of its first classes, which its layers do not tell."""
+    for name, tensor in network.state_dict(keep_vars=True).items():
+        tensor.data = tensor.new_empty(state[name].shape)
+    for layer in network.modules():
+        if isinstance(layer, nn.Conv2d):
+            out, per_group = layer.weight.shape[:2]
+            layer.groups = out if layer.groups == layer.out_channels > 1 else layer.groups
+            layer.in_channels, layer.out_channels = per_group * layer.groups, out

@@ -32,11 +32,12 @@ def restore(trainer: Any, folder: Path) -> None:
     state = torch.load(folder / f"state-{trainer.start_epoch}.pt", "cpu", weights_only=True)
     for name, part in _parts(trainer).items():
         part.load_state_dict(state["parts"][name])
-    if (
-        not trainer.train_loader.num_workers
-    ):  # workers draw ahead, so their order cannot be had again
-        for _ in range(trainer.start_epoch * len(trainer.train_loader)):
-            trainer.train_loader.iterator._next_index()
+    loader = trainer.train_loader
+    if not loader.num_workers:  # a GPU's workers draw ahead, so their order cannot be had again
+        if loader.iterator is None:
+            loader.iterator = loader._get_iterator()
+        for _ in range(trainer.start_epoch * len(loader)):
+            loader.iterator._next_index()
     of_python, of_numpy, of_torch = state["random"]
     random.setstate(of_python)
     np.random.set_state(of_numpy)  # noqa: NPY002

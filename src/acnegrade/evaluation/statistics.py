@@ -88,7 +88,8 @@ def evaluate(
     answers = {name: units.answers(rows[name]) for name in job.models}
     scores = score(answers, units.subjects, Resampling(job.resamples, job.seed))
     families = (
-        [pair for pair in job.ablations.items() if pair[1] == parent] for parent in job.models
+        [(name, parent) for name in job.models if job.ablations.get(name) == parent]
+        for parent in job.models
     )
     return {
         "photos": len(units.photos),

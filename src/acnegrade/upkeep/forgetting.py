@@ -148,9 +148,11 @@ def _in_table(
 
 
 def _in_arrays(path: Path, photos: Collection[str]) -> Iterator[Step]:
-    group = zarr.open_group(path, mode="r")
-    store = Arrays(path, str(group.attrs["format"]))
-    kept, names = [photo for photo in store.rows if photo not in photos], list(group.array_keys())
+    store = Arrays(path, str(zarr.open_group(path, mode="r").attrs["format"]))
+    kept, names = (
+        [photo for photo in store.rows if photo not in photos],
+        [a.name for a in path.glob("*/")],
+    )
     facts = {
         k: v for k, v in store.facts.items() if k not in ("format", "format_version", "photos")
     }
