@@ -14,7 +14,7 @@ device: auto          # auto: CUDA where there is one; cpu; cuda: fail without a
 run: null
 usual_run:
   demo: [global, count_rule, lens_grf, cg_haf, count_rule_oracle, lens_grf_oracle]
-  own: [global, best, best_fixed]
+  own: [best, global, best_fixed]
 ablate: []  # models of `run` that are also run with every ablation of their kind
 
 # Named entries. Each states what differs from `defaults` below, or, with `like: NAME`, from

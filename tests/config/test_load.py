@@ -146,6 +146,7 @@ def test_ablations_apply_to_any_model_of_their_kind():
         ({"cohorts": {"demo_external": {"mapping": None}}}, "mapping: give each of Mild, Moderate"),
         ({"cohorts": {"demo_external": {"mapping": {"Mild": "Grade 4"}}}}, "mapped below"),
         ({"cohorts": {"demo_external": {"combine": "summed_count"}}}, "needs a scale with"),
+        ({"detectors": {"yolo": {"cohorts": ["demo_external"]}}}, "cannot test on it"),
         ({"run": ["lens_grf.no_cnn"]}, "it ablates `lens_grf`"),
         ({"statistics": {"primary": ["best", "global"]}}, "both models must be listed"),
     ],

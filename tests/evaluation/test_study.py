@@ -49,10 +49,18 @@ def rows(grades, **columns):
 )
 def test_a_visits_views_are_combined(combine, expected):
     labels = {p: label(int(p == "b"), subject="s", visit=str(p == "d"), count=5) for p in "abcd"}
-    units = Units.of(job(unit="visit", combine=combine), labels, labels)
-    answers = units.answers(rows({"a": 0, "b": 0, "c": 1, "d": 0}, count=[4, 4, 15, 1]))
+    units = Units.of(job(unit="visit", combine=combine, counting=["m"]), labels, labels)
+    answers = units.answers(
+        rows({"a": 0, "b": 0, "c": 1, "d": 0}, count=[4, 4, 15, 1], model="mmmm")
+    )
     assert (answers.truth.tolist(), answers.predicted.tolist()) == ([1, 0], [expected, 0])
     assert answers.count_error.tolist() == [8, 4]
+
+
+def test_a_summed_count_does_not_replace_the_answer_of_a_model_that_sees_more():
+    labels = {photo: label(3, subject="s") for photo in "ab"}
+    units = Units.of(job(unit="visit", combine="summed_count"), labels, labels)
+    assert units.answers(rows({"a": 3, "b": 3}, count=[2, 2], model="mm")).predicted == [3]
 
 
 def test_the_icc_is_shrout_and_fleisss():

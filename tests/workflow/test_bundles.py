@@ -141,7 +141,7 @@ def test_the_command_gives_every_input_a_row_and_computes_a_photo_once(
         "2\ncut.jpg,q,1\nlost.jpg,q,2"
     )
     (tmp_path / "visits.csv").write_text(table)
-    arguments = ["grade", first.results / "bundles/cg_haf", new, "--out", out]
+    arguments = ["grade", with_limits(first, "cg_haf", tmp_path, 1e9), new, "--out", out]
 
     result = command(
         *arguments, "--table", tmp_path / "visits.csv", "--column", "image=File", "--review"
@@ -172,7 +172,10 @@ def test_the_command_gives_every_input_a_row_and_computes_a_photo_once(
     shutil.copy(first.photos / "s003_left.jpg", new / "d.jpg")
     assert command(*arguments).exit_code == 0
     assert examined == ["d.jpg"]
-    assert not (out / "visits.csv").exists()
+    assert sorted(path.name for path in out.iterdir()) == ["cache", "grades.csv"]
+    (out / "grades.csv").write_text("image,grade\na doctor's,Mild")
+    with pytest.raises(UserError, match=r"grades\.csv: is not acnegrade's"):
+        command(*arguments)
 
 
 def test_recalibration_learns_a_sites_own_scale(first, tmp_path):
@@ -235,7 +238,7 @@ def test_transfer_maps_the_scale_and_leaves_out_copies_of_training_photos(first,
     )
 
     rows = {row["photo"]: row for row in pq.read_table(tmp_path / "out").to_pylist()}
-    assert {photo["photo"] for photo in photos} - rows.keys() == {"s002_left.jpg"}
+    assert {photo["photo"] for photo in photos} - rows.keys() == {"s002_left.jpg", "s002_right.jpg"}
     home = np.mean(
         [r["probabilities"] for r in first.predictions["global"] if r["photo"] == "s001_left.jpg"],
         0,

@@ -1,3 +1,4 @@
+import html
 import json
 import shutil
 
@@ -91,7 +92,7 @@ def test_the_demo_says_that_it_is_synthetic_and_shows_what_was_planted(fresh):
     assert page.index("Synthetic data") < page.index("<h1>")
     assert all("synthetic" in row["flags"] for row in fresh.predictions("count_rule_oracle"))
     assert "Groups of altered copies that lie in more than one split: 2." in page
-    assert "17 of the raters' 18 crops were placed" in page
+    assert "17 of the raters' 18 crops were placed" in html.unescape(page)
     tables = fresh.results / "report/tables"
     assert (
         'c,x001_front.jpg,"the crop is mirrored'

@@ -205,6 +205,7 @@ class Transfer(Settings):
     cohort: str  # that the models were trained on
     scale: Scale
     mapping: tuple[int, ...]  # each of its grades' place on the other cohort's scale
+    helpers: tuple[str, ...] = ()  # other cohorts that their detectors learnt from
 
 
 class StatisticsJob(Settings):
@@ -219,6 +220,7 @@ class StatisticsJob(Settings):
     ablations: dict[str, str] = Field(default_factory=dict)  # each one's parent
     max_lesions: dict[str, int] = Field(default_factory=dict)  # of each model that has a limit
     unit: str = "photo"
+    counting: tuple[str, ...] = ()  # the models that grade by a count alone
     combine: str = "mean"
     subgroups: tuple[str, ...] | None = None
     adapt_criterion: bool = False
@@ -271,6 +273,8 @@ class Described(Settings):
     detector: Detector | None
     encoders: dict[str, Encoder]
     mask: Mask
+    scale: Scale
+    lesion_size: float | None
     views: int
     guards: Guards
 

@@ -68,6 +68,11 @@ def _faults_of_transfer(source: str, config: Config) -> Iterator[str]:
     for name in config.cohorts[source].transfer_to:
         if name == source:
             yield f"config, cohorts.{name}: `transfer_to` names the cohort itself."
+        elif name in config.helpers(source):
+            yield (
+                f"config, cohorts.{source}: a detector learns from `{name}`, so `transfer_to` "
+                "cannot test on it."
+            )
         elif config.cohorts[name].mapping or ours.grades != config.scale_of(name).grades:
             try:
                 ours.mapped_to(config.scale_of(name), config.cohorts[name].mapping or {})

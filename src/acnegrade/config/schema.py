@@ -470,6 +470,14 @@ class Config(Settings):
             + list(dense)
         )
 
+    def helpers(self, cohort: str) -> tuple[str, ...]:
+        """The other cohorts that the detectors of a cohort's models learn from."""
+        models = (self.models[name] for name in self.run if name in self.models)
+        detectors = [
+            model.detector for model in models if model.cohort == cohort and model.detector
+        ]
+        return tuple(sorted({n for d in detectors for n in self.teachers(d, cohort)} - {cohort}))
+
     def boxes_held_out(self, detector: str, cohort: str) -> bool:
         """Whether every photo of the cohort gets its boxes from a detector that has not seen it."""
         settings = self.detectors[detector]

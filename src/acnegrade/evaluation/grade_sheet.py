@@ -71,6 +71,12 @@ def read_grade_sheet(
     reader = GradeReader(scale, first_grade, texts, path, remarks)
     raise_all(remarks.problems)
     grades = _read(sheet, {name: cells[name] for name in [truth, *chosen]}, reader)
+    for name in chosen:
+        if (shift := abs(np.median(grades[name] - grades[truth]))) >= 1:
+            remarks.notices.append(
+                f"`{name}` is mostly {shift:g} off `{truth}`. Do both count their grades from the "
+                "same number?"
+            )
     ids = [plain(identifier(row[subject or ""])) for row in sheet.rows]
     subjects = [f"subject {name}" if is_given(name) else f"row {n}" for n, name in enumerate(ids)]
     return GradeSheet(

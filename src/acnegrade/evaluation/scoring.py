@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtr
 
 from acnegrade.evaluation.bootstrap import Resampling, estimate
 from acnegrade.evaluation.metrics import Answers, Floats, confusion_of, metrics, per_grade, tallies
@@ -57,19 +58,24 @@ def compare(scores: Mapping[str, Scored], family: Iterable[Sequence[str]]) -> li
 def _difference(first: Scored, second: Scored) -> dict[str, Any]:
     only_first = int((first.answers.right & ~second.answers.right).sum())
     only_second = int((second.answers.right & ~first.answers.right).sum())
-    resampled = (first.values["accuracy"] - second.values["accuracy"])[1:]
-    rarer_side = min((resampled <= 0).sum(), (resampled >= 0).sum())
-    # Resampling a handful of subjects finds any difference certain. No exact test on those who
-    # differ could give less than this.
-    owners = np.unique(first.subjects, return_inverse=True)[1]
-    differing = np.count_nonzero(
-        np.bincount(owners, 1.0 * first.answers.right - second.answers.right)
-    )
-    p_bootstrap = max(2 * (rarer_side + 1) / (len(resampled) + 1), 2 * 0.5**differing)
     return {
         "differences": {n: estimate(first.values[n] - second.values[n]) for n in COMPARED},
         "only_first": only_first,
         "only_second": only_second,
         "p": mcnemar(only_first, only_second),
-        "p_bootstrap": min(1.0, float(p_bootstrap)),
+        "p_bootstrap": _bootstrap_p(first, second),
     }
+
+
+def _bootstrap_p(first: Scored, second: Scored) -> float:
+    differences = first.values["accuracy"] - second.values["accuracy"]
+    observed, resampled = differences[0], differences[1:]
+    rarer_side = min((resampled <= 0).sum(), (resampled >= 0).sum())
+    tail = (rarer_side + 1) / (len(resampled) + 1)
+    if not rarer_side:  # beyond the resamples' reach, a normal tail takes over
+        tail = min(tail, ndtr(-abs(observed) / (resampled.std() + 1e-12)))
+    # Resampling a handful of subjects finds any difference certain. No exact test on those who
+    # differ could give less than this.
+    owners = np.unique(first.subjects, return_inverse=True)[1]
+    by_subject = np.bincount(owners, 1.0 * first.answers.right - second.answers.right)
+    return float(min(1, 2 * max(tail, 0.5 ** np.count_nonzero(by_subject))))

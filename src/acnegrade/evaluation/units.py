@@ -63,19 +63,20 @@ class Units:
 
     def answers(self, rows: Sequence[Record]) -> Answers:
         """From one model's rows of the predictions table."""
-        return self.combined(
-            *(means(rows, self.photos, name) for name in ("probabilities", "count"))
-        )
+        probabilities, counts = (means(rows, self.photos, n) for n in ("probabilities", "count"))
+        model = rows[0].get("model", "").partition(" ")[0]  # an oracle's name ends in its rater's
+        return self.combined(probabilities, counts, model in self.job.counting)
 
-    def combined(self, probabilities: Floats, counts: Floats) -> Answers:
-        """From each photo's probabilities and count, which is NaN if there is none."""
+    def combined(self, probabilities: Floats, counts: Floats, counting: bool = True) -> Answers:
+        """From each photo's probabilities and count, which is NaN if there is none. Only a model
+        that goes by `counting` can be combined by summed count, or it would lose its own answer."""
         job, total = self.job, self.summed(counts)
         annotated = np.array([self.labels[photo]["count"] for photo in self.photos], float)
         combined = self.summed(probabilities) / self.summed(np.ones((len(counts), 1)))
         if job.unit == "visit" and job.combine == "highest":
             views = np.split(probabilities, self._starts[1:])
             combined = np.array([its[its.argmax(axis=1).argmax()] for its in views])
-        if job.unit == "visit" and job.combine == "summed_count" and np.isfinite(total).all():
+        if job.unit == "visit" and job.combine == "summed_count" and counting:
             combined = np.array([job.scale.prior(round(count), SMOOTHING) for count in total])
         return Answers(self.truth, combined, np.abs(total - self.summed(annotated)))
 

@@ -72,6 +72,11 @@ class Bundle:
         """The one that it answers on."""
         return Scale.model_validate(self.site["scale"]) if self.site else self.recipe.scale
 
+    @property
+    def closes_gate(self) -> bool:
+        """Whether a shift makes it give the global answer. A site's last step does not fit that."""
+        return self.recipe.gated and not self.site
+
     def folds(self, only: int | None = None) -> list[int]:
         folds: list[int] = self.manifest["folds"]
         if only is not None and only not in folds:

@@ -156,7 +156,7 @@ class Grader:
             return Case("retake", self.scale, flags=findings.refusals, reason=reason)
         flags = verdict.flags + ["wide_set"] * (len(verdict.plausible) > self.routing.widest_set)
         # A gate answers a shift by closing. Without one, there is nothing to fall back on.
-        borne = {"detector_at_cap", *["shift"] * self.examiner.bundle.recipe.gated}
+        borne = {"detector_at_cap", *["shift"] * self.examiner.bundle.closes_gate}
         doubts = [DOUBTS[flag] for flag in flags if flag not in borne]
         return Case(
             "deferred" if doubts else "graded",

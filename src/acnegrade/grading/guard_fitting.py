@@ -35,10 +35,9 @@ def fit_guards(job: BundleJob, number: int, out: Path) -> None:
         grades = np.array([labels[photo]["grade"] for photo in its_photos])
         return asdict(Calibration.fit(probabilities, grades, guards.coverage))
 
-    # The table has rows for training photos only where those are out-of-fold ones.
-    rows = [
-        row for row in read_table(stores["predictions"], "predictions") if row["photo"] in labels
-    ]
+    # The table has rows for training photos only where the heads' outputs are out-of-fold.
+    usable = ("train", "validation") if job.boxes_held_out else ("validation",)
+    rows = [r for r in read_table(stores["predictions"], "predictions") if r["split"] in usable]
     held_out = sorted({row["photo"] for row in rows})
     calibrations = {"answer": calibration(held_out, means(rows, held_out, "probabilities"))}
     anchor = None

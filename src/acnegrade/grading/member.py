@@ -174,10 +174,8 @@ class Member:
             **{name: np.array(values) for name, values in self._fitted("stack")["fitted"].items()}
         )
         inputs = stack_inputs(anchor, boxes, recipe.scale, recipe.stack)
-        named = [
-            dict(zip(inputs.names, its.T.tolist(), strict=True))
-            for its in stack.contributions(inputs)
-        ]
+        parts = np.concatenate([inputs.values[:, None], stack.contributions(inputs)], axis=1)
+        named = [dict(zip(inputs.names, its.T.tolist(), strict=True)) for its in parts]
         return {"probabilities": stack.probabilities(inputs), "contributions": np.array(named)}
 
     def _fitted(self, kind: str) -> Record:

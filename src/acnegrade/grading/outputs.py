@@ -4,15 +4,17 @@ from collections.abc import Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
 
-from acnegrade.errors import NOTICE
+from acnegrade.errors import NOTICE, UserError
 from acnegrade.grading.grader import Grade, Grader, photo_files
 from acnegrade.grading.photo_sheet import read_photo_sheet
+from acnegrade.grading.review import MARK_FILE, write_review
 from acnegrade.grading.visits import Visit, visits_of
 from acnegrade.store.atomic import remove
 from acnegrade.store.exports import write_csv
 from acnegrade.versions import FORMATS
 
 GRADES_FILE = "grades.csv"
+VISIT_FILES = ("visits.csv", "course.csv")
 REVIEW_FOLDER = "review"
 LAST_COLUMNS = {"notice": NOTICE, "format_version": FORMATS["grades"]}
 
@@ -29,6 +31,11 @@ def grade_into(
     entries = read_photo_sheet(table, files, columns, "subject") if table else []
     given = set(files)
     absent = [entry.path for entry in entries if entry.path not in given]
+    written = [GRADES_FILE, *VISIT_FILES * bool(table), *[REVIEW_FOLDER] * review]
+    if taken := [out / n for n in written if (out / n).exists() and not _is_ours(out / n)]:
+        raise UserError(
+            f"{taken[0]}: is not acnegrade's, and would be replaced. Choose another --out."
+        )
     out.mkdir(parents=True, exist_ok=True)
     assessed = grader.assess(files) + [grader.absent(path) for path in absent]
     names, listed = grader.scale.grades, {entry.path: entry for entry in entries}
@@ -45,7 +52,7 @@ def grade_into(
         ],
     )
     # What an earlier run left would no longer go with these grades.
-    for name in ("visits.csv", "course.csv"):
+    for name in (*VISIT_FILES, REVIEW_FOLDER):
         if _is_ours(out / name):
             remove(out / name)
     if visits := visits_of(entries, {each.path: each for each in assessed}, grader):
@@ -59,8 +66,6 @@ def grade_into(
             [_course(list(its), names) for _, its in groupby(visits, lambda v: v.subject)],
         )
     if review:
-        from acnegrade.grading.review import write_review
-
         write_review(assessed, grader, out / REVIEW_FOLDER)
     return [each.grade for each in assessed]
 
@@ -79,7 +84,7 @@ def _cells(grade: Grade, names: Sequence[str]) -> dict[str, object]:
 
 
 def _course(visits: Sequence[Visit], names: Sequence[str]) -> dict[str, object]:
-    graded = [visit.grade for visit in visits if visit.grade.grade is not None]
+    graded = [visit.grade for visit in visits if visit.grade.status == "graded"]
     steps = [names.index(grade.grade) for grade in graded if grade.grade is not None]
     several = len(graded) > 1
     return {
@@ -106,9 +111,10 @@ def _write(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
 
 
 def _is_ours(path: Path) -> bool:
-    return path.is_file() and path.read_bytes().partition(b"\n")[0].endswith(
-        ",".join(LAST_COLUMNS).encode()
-    )
+    if not path.is_file():
+        return (path / MARK_FILE).exists()
+    header = path.read_bytes().partition(b"\n")[0].rstrip()
+    return header.endswith(",".join(LAST_COLUMNS).encode())
 
 
 def _rounded(value: float | None) -> float | None:

@@ -14,6 +14,8 @@ class Reading:
     correction: float | None = None  # ‖g·Δz‖
     boxes: list[list[float]] = field(default_factory=list)
     density: list[list[int]] | None = None  # in thousandths of a lesion
-    contributions: dict[str, list[float]] | None = None  # each feature's, to each grade's logit
+    contributions: dict[str, list[float]] | None = (
+        None  # each feature's value, then its part in each logit
+    )
     excess: dict[str, float] = field(default_factory=dict)  # of each of the monitor's signals
     flags: list[str] = field(default_factory=list)

@@ -13,6 +13,7 @@ from acnegrade.evaluation.criterion import cross_validated
 from acnegrade.evaluation.metrics import Answers
 from acnegrade.evaluation.scoring import compare, score
 from acnegrade.files import file_sha256
+from acnegrade.grading.bundle import Bundle
 from acnegrade.grading.calibration import conformal_threshold
 from acnegrade.grading.grader import Grader, photo_files
 from acnegrade.grading.packing import copy_bundle
@@ -69,9 +70,10 @@ def recalibrate(
     after = cross_validated(severity(old), truth, subjects, size)
     unknown = np.full(len(truth), np.nan)
     answers = {"after": Answers(truth, after, unknown)}
-    if old.shape[1] == size:
-        answers = {"before": Answers(truth, old, unknown), **answers}
-        if scale.grades != bundle.recipe.scale.grades:
+    if len(bundle.scale.grades) == size:
+        before = np.array([a.verdict.probabilities for a in assessed.values() if a.verdict])
+        answers = {"before": Answers(truth, before, unknown), **answers}
+        if scale.grades != bundle.scale.grades:
             remarks.notices.append("`before` takes the two scales' grades to match in order.")
     else:
         remarks.notices.append("The scales differ in length, so there is no `before`.")
@@ -106,6 +108,10 @@ def recalibrate(
         "original model's."
     )
     copy_bundle(bundle, out, grader.examiner.folds, note, site=site)
+    try:
+        Grader.of(Bundle.open(out), None, grader.examiner.runtime)
+    except UserError as error:
+        remarks.notices.append(f"Edit the routing for the new scale before you grade. {error}")
     return {**result, "notices": remarks.notices}
 
 

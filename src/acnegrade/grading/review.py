@@ -7,7 +7,6 @@ import numpy as np
 from PIL import Image
 
 from acnegrade.cohorts.photos import MAX_MEGABYTES, DecodedPhoto, decode
-from acnegrade.errors import UserError
 from acnegrade.files import read_bytes
 from acnegrade.grading.grader import Assessed, Grader
 from acnegrade.grading.pictures import pictures_of
@@ -21,10 +20,6 @@ MARK_FILE = ".acnegrade-review"
 
 
 def write_review(assessed: Sequence[Assessed], grader: Grader, out: Path) -> None:
-    if out.exists() and not (out / MARK_FILE).exists():
-        raise UserError(
-            f"{out}: is in the way of the review page. Move it, or choose another --out."
-        )
     ordered, recipe = sorted(assessed, key=_certainty), grader.examiner.bundle.recipe
     progress, cards = Progress("review pictures", len(ordered)), []
     with published(out) as folder:
@@ -66,10 +61,11 @@ def _evidence(each: Assessed, grader: Grader) -> Record:
     fused = verdict.anchor if verdict.gate == 0 else grader.judge.calibrated(readings, "answer")[0]
     grade, named = int(fused.argmax()), [r.contributions for r in readings if r.contributions]
     shares = {
-        name: float(np.mean([its[name][grade] for its in named])) for name in (named or [{}])[0]
+        name: np.mean([(its[name][0], its[name][1 + grade]) for its in named], axis=0).tolist()
+        for name in (named or [{}])[0]
     }
     return {
         "moved": float((fused - verdict.anchor) @ np.arange(len(fused))),
         "fused": fused,
-        "contributions": sorted(shares.items(), key=lambda item: -abs(item[1])),
+        "contributions": sorted(shares.items(), key=lambda item: -abs(item[1][1])),
     }

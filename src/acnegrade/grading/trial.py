@@ -1,4 +1,4 @@
-"""The trial stage: frozen models on labelled photos, whose labels it never reads.
+"""The trial stage: frozen models on labelled photos, whose grades it never reads.
 
 At home, each fold meets its own test photos, as they are or under stress. On another cohort, all
 folds meet every photo, but for those that they were trained on in some form.
@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from acnegrade.boxes import Boxes, as_boxes, typical_side
+from acnegrade.cohorts.groups import groups_of, links_of
 from acnegrade.cohorts.photos import DecodedPhoto, Photo, read_photos
 from acnegrade.config.jobs import TrialJob
 from acnegrade.config.schema import Stress, Stresses
@@ -31,7 +32,7 @@ from acnegrade.store.tables import read_splits, read_table, write_table
 
 class Tables(NamedTuple):
     photos: Path
-    labels: Path  # for the list of photos that the cohort uses
+    labels: Path  # for the photos that the cohort uses, and their subjects
     boxes: Path
     splits: Path  # of the cohort that the models were trained on
     duplicates: Path
@@ -49,7 +50,7 @@ def run_trial(
             [Examiner(b, [fold], runtime) for b in bundles],
         )
         if job.source:
-            seen = _trained_on(job, splits, tables.duplicates)
+            seen = _trained_on(job, splits, tables)
             unseen = [photo for photo in photos if photo.photo not in seen]
         else:
             unseen = [photo for photo in photos if splits.get(photo.photo) == "test"]
@@ -65,15 +66,27 @@ def run_trial(
     write_table(out, "predictions", rows)
 
 
-def _trained_on(job: TrialJob, splits: Mapping[str, str], duplicates: Path) -> set[str]:
+def _trained_on(job: TrialJob, splits: Mapping[str, str], tables: Tables) -> set[str]:
+    """The photos of every subject or face of which the models have seen one."""
     assert job.source is not None
-    return {
+    source, pairs = job.source, read_table(tables.duplicates, "duplicates")
+
+    def was_seen(cohort: str, photo: str) -> bool:
+        return cohort in source.helpers or (
+            cohort == source.cohort and splits.get(photo, "test") != "test"
+        )
+
+    copies = {
         pair[ours]
-        for pair in read_table(duplicates, "duplicates")
+        for pair in pairs
         for ours, theirs in [("first", "second"), ("second", "first")]
-        if (pair[f"{ours}_cohort"], pair[f"{theirs}_cohort"]) == (job.cohort, job.source.cohort)
-        and splits.get(pair[theirs], "test") != "test"
+        if pair[f"{ours}_cohort"] == job.cohort and was_seen(pair[f"{theirs}_cohort"], pair[theirs])
     }
+    subjects = {
+        row["photo"]: row for row in read_table(tables.labels, "labels", ["photo", "subject"])
+    }
+    groups = groups_of(subjects, links_of(job.cohort, subjects, pairs))
+    return {photo for group in groups if not copies.isdisjoint(group) for photo in group}
 
 
 def _as_they_are(

@@ -30,7 +30,7 @@ class Verdict:
 
 class Judge:
     def __init__(self, bundle: Bundle, folds: Sequence[int]) -> None:
-        self._site, self._gated = bundle.site, bundle.recipe.gated
+        self._site, self._gated = bundle.site, bundle.closes_gate
         records = (read_record(bundle.folder / f"folds/{f}" / GUARDS_FILE, "guards") for f in folds)
         self._calibrations = [
             {name: Calibration(**values) for name, values in record["calibrations"].items()}

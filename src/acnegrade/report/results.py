@@ -56,18 +56,23 @@ class CohortResults:
         }
 
     @cached_property
+    def ranking(self) -> list[str]:
+        """Automatic models first. Where other folds test the validation photos, those must not
+        choose, and the order of `run` stands."""
+        validation = self.statistics["validation"]
+
+        def rank(name: str) -> tuple[bool, float]:
+            accuracy = validation["models"][name]["metrics"]["accuracy"]["value"]
+            return self.models[name].privileged, 0 if validation[
+                "tested_in_other_folds"
+            ] else -accuracy
+
+        return sorted(self.models, key=rank)
+
+    @property
     def leader(self) -> str:
-        """The model that the report is about: the declared one, or the best on validation."""
-        if primary := self.statistics["primary"]:
-            return str(primary[0])
-        scores = self.statistics["validation"]["models"]
-        return max(
-            self.models,
-            key=lambda n: (
-                not self.models[n].privileged,
-                scores[n]["metrics"]["accuracy"]["value"],
-            ),
-        )
+        """The model that the report is about."""
+        return str((self.statistics["primary"] or self.ranking)[0])
 
     @cached_property
     def masks(self) -> dict[str, list[Record]]:

@@ -17,17 +17,18 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import zarr
 
-from acnegrade.sheets.text import read_text
+from acnegrade.sheets.text import plain, read_text
 from acnegrade.store.arrays import Arrays, write_arrays
 from acnegrade.store.atomic import published
 from acnegrade.store.cache import TRAINED_ON
+from acnegrade.store.records import read_record
 from acnegrade.store.sealed import is_intact
 from acnegrade.upkeep.inventory import FORMS, entries_of
 from acnegrade.upkeep.pruning import Step, deletion
 from acnegrade.upkeep.withdrawal import Withdrawal
 
 TEXTS = (".csv", ".html", ".json", ".log", ".tex", ".txt")
-SUMMARIES = ("report", "report.html", "statistics", "grades")  # they plot or show single photos
+SUMMARIES = ("report", "report.html", "statistics")  # they plot or show single photos
 UNTOUCHED = ("weights", "bundles", "fold_bundles", "benchmarks", "drawn")
 
 
@@ -38,7 +39,7 @@ def forgetting(withdrawal: Withdrawal, cache: Path, splits: Path) -> list[Step]:
         by_cohort = {
             f.name: photos for f, photos in withdrawal.photos.items() if f.parents[1] == study
         }
-        steps += _in_study(study, by_cohort)
+        steps += _in_study(study, by_cohort, withdrawal.subject)
     for cohort in {folder.name for folder in withdrawal.photos}:
         photos = {
             p for folder, its in withdrawal.photos.items() if folder.name == cohort for p in its
@@ -79,7 +80,7 @@ def _in_cache(cache: Path, hashes: set[str]) -> Iterator[Step]:
                 )
 
 
-def _in_study(study: Path, by_cohort: dict[str, set[str]]) -> Iterator[Step]:
+def _in_study(study: Path, by_cohort: dict[str, set[str]], subject: str) -> Iterator[Step]:
     cohorts, everyone = (
         {path.name for path in study.glob("cohorts/*")},
         set().union(*by_cohort.values()),
@@ -90,6 +91,18 @@ def _in_study(study: Path, by_cohort: dict[str, set[str]]) -> Iterator[Step]:
         for form in (p, json.dumps(p, ensure_ascii=False)[1:-1], p.replace('"', '""'))
     }
     mention = re.compile(rf"(?<![\w-])(?:{'|'.join(map(re.escape, spellings))})(?![\w-])")
+    spelt = re.escape(json.dumps(subject, ensure_ascii=False))
+    by_id = re.compile(rf'"subject": {spelt}|^{re.escape(subject)},', re.IGNORECASE | re.MULTILINE)
+    others_runs = {
+        study / "runs" / model
+        for scores in study.glob("statistics/*/models.json")
+        if scores.parent.name not in by_cohort
+        for model in read_record(scores, "statistics")["models"]
+    }
+
+    def names_them(path: Path) -> bool:
+        text = path.read_text("utf-8", "replace") if path.suffix in TEXTS else ""
+        return bool(mention.search(f"{path.as_posix()} {text}") or by_id.search(text))
 
     def walk(path: Path, photos: Collection[str]) -> Iterator[Step]:
         """`photos` are theirs in the cohort that the path is about, as far as its folders tell."""
@@ -106,13 +119,16 @@ def _in_study(study: Path, by_cohort: dict[str, set[str]]) -> Iterator[Step]:
                     path == study and below.name in SUMMARIES
                 ):
                     yield deletion(below, "the next run writes it again")
-                elif below.name not in UNTOUCHED or path.parent == study:
+                elif path == study / "grades":
+                    if any(map(names_them, below.glob("*.csv"))):
+                        yield deletion(below, "the target `grade` writes it again")
+                elif below not in others_runs and (
+                    below.name not in UNTOUCHED or path.parent == study
+                ):
                     yield from walk(below, photos)
         elif path.suffix == ".parquet":
             yield from _in_table(path, photos, by_cohort)
-        elif mention.search(path.as_posix()) or (
-            path.suffix in TEXTS and mention.search(path.read_text("utf-8", "replace"))
-        ):
+        elif names_them(path):
             yield deletion(path, "it names or shows them")
 
     return walk(study, everyone)
@@ -168,6 +184,9 @@ def _in_kept_file(file: Path, photos: Collection[str]) -> Iterator[Step]:
     """The user may have edited it, so the other lines stay as they are."""
     lines = read_text(file, photos).splitlines(keepends=True)
 
+    forms = (form for photo in photos for form in (photo, photo.rpartition(".")[0]))
+    names = {plain(form) for form in forms if not form.isdigit()}  # a number may be a fold's
+
     def cells(line: str) -> Sequence[str]:
         return [
             cell.strip().removeprefix("'")
@@ -176,7 +195,7 @@ def _in_kept_file(file: Path, photos: Collection[str]) -> Iterator[Step]:
             for cell in row
         ]
 
-    kept = [line for line in lines if not any(cell in photos for cell in cells(line))]
+    kept = [line for line in lines if not any(plain(cell) in names for cell in cells(line))]
 
     def rewrite() -> None:
         with published(file) as draft:

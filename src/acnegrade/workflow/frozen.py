@@ -96,6 +96,8 @@ class Frozen:
             detector=config.detectors[model.detector] if model.detector else None,
             encoders={encoder: config.encoders[encoder] for encoder in config.encoders_of(name)},
             mask=config.masks[model.mask],
+            scale=config.scale_of(model.cohort),
+            lesion_size=config.cohorts[model.cohort].lesion_size,
             views=config.augmentation.views,
             guards=taken_from(config.bundles, Guards),
         )

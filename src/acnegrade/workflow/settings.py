@@ -166,7 +166,8 @@ class JobSettings:
         mapping = scale.mapped_to(
             self._config.scale_of(target), self._config.cohorts[target].mapping or {}
         )
-        return jobs.Transfer(cohort=cohort, scale=scale, mapping=mapping)
+        helpers = self._config.helpers(cohort)
+        return jobs.Transfer(cohort=cohort, scale=scale, mapping=mapping, helpers=helpers)
 
     def statistics(self, home: str, target: str | None = None) -> str:
         config, cohort = self._config, self._config.cohorts[target or home]
@@ -200,6 +201,7 @@ class JobSettings:
             max_lesions={name: m.max_lesions for name, m in models.items() if m.kind == "lens_grf"},
             unit=("visit" if target else "photo") if cohort.unit == "auto" else cohort.unit,
             combine=cohort.combine,
+            counting=tuple(n for n in config.run if not config.models[n].uses_faces),
             adapt_criterion=cohort.adapt_criterion,
             source=target and self.transfer(home, target),
         )

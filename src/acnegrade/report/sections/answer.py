@@ -28,24 +28,23 @@ def answer(results: CohortResults) -> Iterator[Block]:
     if statistics["primary"]:
         yield f"That is the declared primary model. {_comparison(results, test['comparisons'][0])}"
     elif len(results.models) > 1:
-        validation = statistics["validation"]["models"]
-        pairs = [pair for pair in test["comparisons"] if leader in (pair["first"], pair["second"])]
-        nearest = max(
-            pairs,
-            default=None,
-            key=lambda p: min(
-                validation[p[n]]["metrics"]["accuracy"]["value"] for n in ("first", "second")
-            ),
+        pairs = {frozenset((pair["first"], pair["second"])): pair for pair in test["comparisons"]}
+        against = (pairs.get(frozenset((leader, rival))) for rival in results.ranking)
+        how = (
+            "comes first in `run`"
+            if statistics["validation"]["tested_in_other_folds"]
+            else "did best on validation"
         )
-        yield (
-            "No primary comparison was declared, so this is the automatic model that did best on "
-            "validation. " + (_comparison(results, nearest) if nearest else "")
-        )
+        compared = next((_comparison(results, pair) for pair in against if pair), "")
+        yield f"No primary comparison was declared, so this is the model that {how}. {compared}"
     for target, theirs in results.transfers.items():
         if model := theirs["test"]["models"].get(leader):
+            kind = "synthetic " * theirs["synthetic"] + theirs["unit"]
+            mapped = tuple(theirs["scale"]["grades"]) != results.grades
             yield (
-                f"Frozen, on the {theirs['test']['units']} {theirs['unit']}s of {target}, it "
-                f"scores {with_span(model['metrics']['accuracy'], 'accuracy')}."
+                f"Frozen, on {theirs['test']['units']} {kind}s of "
+                f"{target}{', on another scale' * mapped}, it scores "
+                f"{with_span(model['metrics']['accuracy'], 'accuracy')}."
             )
     yield Cautions("What limits these results", cautions(results))
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from acnegrade.report.blocks import Block, Cautions, Cell, Heading, Plot, Table, cell
 from acnegrade.report.figures import Line, curves, forest
-from acnegrade.report.numbers import NOTHING, heading, number
+from acnegrade.report.numbers import NOTHING, heading, in_unit, number
 from acnegrade.report.results import CohortResults
 from acnegrade.report.tables import (
     MAIN,
@@ -90,7 +90,8 @@ def accuracy_plot(name: str, models: dict[str, Record], unit: str) -> Plot:
 def _seeds(models: dict[str, Record]) -> Iterator[Block]:
     def spread(values: Record, metric: str) -> Cell:
         text = f"{number(values['seed_mean'], metric)} ± {number(values['seed_sd'], metric)}"
-        return Cell(text, values=(text,))
+        unrounded = (in_unit(values[name], metric) for name in ("seed_mean", "seed_sd"))
+        return Cell(text, values=(" ± ".join(map(str, unrounded)),))
 
     rows: list[list[Cell | str]] = [
         [

@@ -11,7 +11,7 @@ from acnegrade.report.tables import confusion_table, main_models, pairs_table, s
 COMBINED = {
     "mean": "mean probability",
     "highest": "highest grade",
-    "summed_count": "summed count, by this cohort's own limits",
+    "summed_count": "mean probability, or for models that only count, by summed count",
 }
 DIAGNOSTICS = {
     "lesion_size": ("Lesion size, pixels", "amount"),
