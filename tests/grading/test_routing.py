@@ -60,11 +60,19 @@ def test_a_slip_in_the_routing_is_named(tmp_path, text, message):
         edited(tmp_path, text)
 
 
-def test_visits_are_sorted_only_where_their_order_is_certain():
-    assert in_time(["week 10", "Week 9"]) == ["Week 9", "week 10"]
-    assert in_time(["2025-11-01", "2025-02-03"]) == ["2025-02-03", "2025-11-01"]
-    for visits in (["28/01/2025", "03/04/2025"], ["screening", "follow-up"]):
-        assert in_time(visits) == visits
+@pytest.mark.parametrize(
+    ("visits", "others", "turned"),
+    [
+        (["week 10", "Week 9"], [], True),
+        (["2025-11-01", "2025-02-03"], [], True),
+        (["3 Apr 2025", "28 Jan 2025"], [], True),
+        (["03.04.2025", "04.03.2025"], ["28.01.2025"], True),
+        (["03/04/2025", "04/03/2025"], [], False),
+        (["screening", "follow-up"], [], False),
+    ],
+)
+def test_visits_are_sorted_only_where_their_order_is_certain(visits, others, turned):
+    assert in_time(visits, visits + others) == (visits[::-1] if turned else visits)
 
 
 @pytest.fixture

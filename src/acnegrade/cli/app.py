@@ -3,6 +3,7 @@
 import atexit
 import errno
 import gc
+import io
 import logging
 import sys
 from importlib import import_module
@@ -58,6 +59,8 @@ def main() -> None:
     if sys.argv[1:2] == ["stage"]:  # their settings' types would double the time of --help
         for name in STAGE_MODULES:
             stage.add_typer(import_module(f"acnegrade.cli.{name}_stages").app)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack a name's letters
     log = logging.getLogger("acnegrade")
     log.addHandler(logging.StreamHandler())
     log.propagate = False

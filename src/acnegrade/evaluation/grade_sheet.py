@@ -98,7 +98,8 @@ def _holds_grades(name: str, cells: Sequence[str], words: set[str]) -> bool:
         or spelled(name).endswith(" id")
         or spelled(name).startswith("unnamed")
     )
-    return fitting > len(given) / 2 and not counts_rows and not is_id
+    named = any(spelled(text) in words for text in given)
+    return (named or fitting > len(given) / 2) and not counts_rows and not is_id
 
 
 def _scale_of(texts: set[str], scales: Sequence[Scale]) -> Scale | None:

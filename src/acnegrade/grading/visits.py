@@ -1,8 +1,10 @@
 """A grade for each visit, from its views, and each subject's course over time."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +14,18 @@ from acnegrade.grading.grader import Assessed, Grade, Grader
 from acnegrade.grading.photo_sheet import Entry
 from acnegrade.grading.verdict import Verdict
 from acnegrade.sheets.text import natural_order
+
+DATES = (
+    "%Y %m %d",
+    "%d %m %Y",
+    "%m %d %Y",
+    "%d %m %y",
+    "%m %d %y",
+    "%d %b %Y",
+    "%b %d %Y",
+    "%d %B %Y",
+    "%B %d %Y",
+)
 
 
 @dataclass(frozen=True)
@@ -33,20 +47,39 @@ def visits_of(
             views.setdefault(entry.subject, {}).setdefault(entry.visit, []).append(
                 assessed[entry.path]
             )
+    all_visits = frozenset(entry.visit for entry in entries)
     return [
         _visit(subject, visit, by_visit[visit], grader)
         for subject, by_visit in views.items()
-        for visit in in_time(list(by_visit))
+        for visit in in_time(list(by_visit), all_visits)
     ]
 
 
-def in_time(visits: list[str]) -> list[str]:
-    """ISO dates are sorted, and so are names that differ in one number. Other names, such as
-    03/04/2025 or `baseline`, keep the table's order."""
-    dated = all(re.match(r"\d{4}-\d\d-\d\d", visit) for visit in visits)
+def in_time(visits: list[str], all_visits: Collection[str]) -> list[str]:
+    """Dates are sorted where every reading of the table's agrees on their order, and so are names
+    that differ in one number. Others, such as `baseline`, keep the table's order."""
+    readings = _date_formats(frozenset(all_visits) - {""}) if all(visits) else []
+    orders = {
+        tuple(sorted(visits, key=lambda v: _date(v, form) or datetime.min)) for form in readings
+    }
+    if len(orders) == 1:
+        return list(orders.pop())
     shapes = {re.sub(r"\d+", "0", visit.casefold()) for visit in visits}
     numbered = len(shapes) == 1 and shapes.pop().count("0") == 1
-    return sorted(visits, key=natural_order) if dated or numbered else visits
+    stamped = all(re.match(r"\d{4}-\d\d-\d\d", visit) for visit in visits)
+    return sorted(visits, key=natural_order) if numbered or stamped else visits
+
+
+@cache
+def _date_formats(texts: frozenset[str]) -> list[str]:
+    return [form for form in DATES if all(_date(text, form) for text in texts)]
+
+
+def _date(text: str, form: str) -> datetime | None:
+    try:
+        return datetime.strptime(" ".join(re.findall(r"\w+", text)), form)
+    except ValueError:
+        return None
 
 
 def _visit(subject: str, visit: str, views: Sequence[Assessed], grader: Grader) -> Visit:
