@@ -9,4 +9,4 @@ defaults:
 statistics:
   primary: [best, lens_grf_density]
 
-stress: {report: true, photos: 30}
+stress: {report: true, photos: 25}
