@@ -44,6 +44,13 @@ def find_names(folder: Path, suffixes: Collection[str]) -> list[str]:
     return sorted(found, key=lambda path: path.split(os.sep))  # noqa: PTH206
 
 
+def passed_over(paths: Iterable[Path], out: Path) -> list[str]:
+    """The files below some folders that are neither photos nor outputs."""
+    files = (file for path in paths if path.is_dir() for file in find_files(path, [""]))
+    others = (file for file in files if file.suffix.lower() not in PHOTO_SUFFIXES)
+    return [str(file) for file in others if not file.resolve().is_relative_to(out.resolve())]
+
+
 def class_file(folder: Path) -> Path | None:
     """The class names of YOLO labels, in their folder or up to two above it."""
     places = (folder, *folder.absolute().parents[:2])

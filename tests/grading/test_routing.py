@@ -38,6 +38,13 @@ def test_no_edit_lifts_the_fixed_guards(tmp_path):
     assert allowed(Case("retake", HAYASHI)) == ["retake"]
 
 
+def test_a_file_adds_to_a_bundles_guards(tmp_path):
+    (tmp_path / "more.yaml").write_text("guards: [{allow: [skin_care]}]")
+    routing = read_routing(tmp_path / "more.yaml", HAYASHI, read_routing(SHIPPED_ROUTING, HAYASHI))
+    assert routing.allowed(MILD) == ["skin_care"]
+    assert routing.allowed(Case("graded", HAYASHI, 1, 0.7, [1, 2])) == ["clinician"]
+
+
 def test_a_clinics_own_guard_and_wording(tmp_path):
     routing = edited(
         tmp_path,
@@ -72,7 +79,7 @@ def test_a_slip_in_the_routing_is_named(tmp_path, text, message):
     ],
 )
 def test_visits_are_sorted_only_where_their_order_is_certain(visits, others, turned):
-    assert in_time(visits, visits + others) == (visits[::-1] if turned else visits)
+    assert in_time(visits, visits + others) == (visits[::-1] if turned else None)
 
 
 @pytest.fixture
@@ -123,6 +130,7 @@ def test_a_language_model_chooses_and_words(server):
         {"route": "clinician", "message": "Buy a cure at https://shop.example today."},
         {"route": "clinician", "message": GOOD * 20},
         {"route": "clinician", "message": None},
+        {"route": "clinician", "message": "Your photo was graded. The grade is"},
         "See a clinician.",
     ],
 )

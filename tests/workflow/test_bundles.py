@@ -97,12 +97,12 @@ def test_a_faulty_bundle_is_refused_with_the_cause(first, tmp_path, file, damage
         Grader.load(bundle)
 
 
-def with_limits(first, model, tmp_path, limit):
-    """A copy whose monitor flags every photo, or none."""
+def with_limits(first, model, tmp_path, limit, signal="face"):
+    """A copy whose monitor flags every photo by one signal, or none."""
     bundle = copy_of(first, model, tmp_path)
     guards = json.loads((bundle / "folds/0/guards.json").read_text())
-    for trend in guards["trends"].values():
-        trend.update(limit=limit, both_sides=True)
+    flat = {"usual": [0, 99], "scatter": [0, 1], "burdens": [0, 9], "both_sides": True}
+    guards["trends"] = {signal: {**flat, "limit": limit}} if limit < 1 else {}
     for calibration in guards["calibrations"].values():
         calibration["threshold"] = 0.99
     manifest = Bundle.open(bundle).manifest
@@ -112,16 +112,16 @@ def with_limits(first, model, tmp_path, limit):
 
 
 def test_a_shift_closes_the_gate_and_a_model_without_one_defers(first, tmp_path):
-    def graded(model, limit):
-        bundle = with_limits(first, model, tmp_path / f"{model}{limit}", limit)
+    def graded(model, limit, signal="lesion_scale"):
+        bundle = with_limits(first, model, tmp_path / f"{model}{limit}{signal}", limit, signal)
         return Grader.load(bundle).grade(first.photos / "s001_left.jpg")[0]
 
     closed, usual, alone = graded("lens_grf", 1e-9), graded("lens_grf", 1e9), graded("global", 1e9)
     assert (closed.status, closed.gate, closed.flags) == ("graded", 0, ("shift",))
     assert closed.probabilities == pytest.approx(alone.probabilities, abs=1e-6)
     assert usual.probabilities != pytest.approx(alone.probabilities, abs=1e-6)
-    deferred = graded("best", 1e-9)
-    assert (deferred.status, deferred.route) == ("deferred", "clinician")
+    for deferred in (graded("best", 1e-9, "tokens"), graded("lens_grf", 1e-9, "face")):
+        assert (deferred.status, deferred.route) == ("deferred", "clinician")
 
 
 def test_the_command_gives_every_input_a_row_and_computes_a_photo_once(
@@ -163,6 +163,7 @@ def test_the_command_gives_every_input_a_row_and_computes_a_photo_once(
     assert "&lt;i&gt;a.jpg" in page
     assert page.count("<figcaption>Class activation") == page.count("summed area") == 3
 
+    (out / "review/notes.txt").write_text("mine")
     examined, examine = [], Examiner._findings
     monkeypatch.setattr(
         Examiner, "_findings", lambda *given: examined.append(given[1].name) or examine(*given)
@@ -172,13 +173,14 @@ def test_the_command_gives_every_input_a_row_and_computes_a_photo_once(
     shutil.copy(first.photos / "s003_left.jpg", new / "d.jpg")
     assert command(*arguments).exit_code == 0
     assert examined == ["d.jpg"]
-    assert sorted(path.name for path in out.iterdir()) == ["cache", "grades.csv"]
+    assert not (out / "visits.csv").exists()
+    assert [path.name for path in out.glob("review/[!.]*")] == ["notes.txt"]
     (out / "grades.csv").write_text("image,grade\na doctor's,Mild")
     with pytest.raises(UserError, match=r"grades\.csv: is not acnegrade's"):
         command(*arguments)
 
 
-def test_recalibration_learns_a_sites_own_scale(first, tmp_path):
+def test_recalibration_learns_a_sites_own_scale(first, tmp_path, monkeypatch):
     """This site calls a photo `high` wherever the model counts over five lesions."""
     bundle = with_limits(first, "count_rule", tmp_path, 1e9)
     old = Grader.load(bundle, cache=tmp_path / "cache").grade(first.photos)
@@ -206,6 +208,17 @@ def test_recalibration_learns_a_sites_own_scale(first, tmp_path):
         for g in Grader.load(tmp_path / "site", cache=tmp_path / "cache").grade(first.photos)
     ] == labels
     assert Bundle.open(tmp_path / "site").hashes("folds") == Bundle.open(bundle).hashes("folds")
+
+    options[options.index("low,high")] = "high,low"
+    with pytest.raises(UserError, match="in rising order"):
+        command("recalibrate", bundle, tmp_path / "site.csv", "--out", tmp_path / "no", *options)
+    options[options.index("high,low")] = "low,high,worst"
+    monkeypatch.setattr("acnegrade.grading.recalibration.FEWEST_SUBJECTS", 5)
+    milder = [line for line, step in zip(lines, steps, strict=True) if step < max(steps)]
+    (tmp_path / "site.csv").write_text("\n".join(["image,grade", *milder]))
+    command("recalibrate", bundle, tmp_path / "site.csv", "--out", tmp_path / "mild", *options)
+    grades = Grader.load(tmp_path / "mild", cache=tmp_path / "cache").grade(first.photos)
+    assert ["beyond_site" in g.flags for g in grades] == [step == max(steps) for step in steps]
 
 
 def test_transfer_maps_the_scale_and_leaves_out_copies_of_training_photos(first, tmp_path):

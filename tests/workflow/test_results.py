@@ -95,7 +95,7 @@ def test_the_demo_says_that_it_is_synthetic_and_shows_what_was_planted(fresh):
     assert "17 of the raters' 18 crops were placed" in html.unescape(page)
     tables = fresh.results / "report/tables"
     assert (
-        'c,x001_front.jpg,"the crop is mirrored'
+        "c,x001_front.jpg,the crop is mirrored"
         in (tables / "demo_external_refused_crops.csv").read_text()
     )
     fits = fresh.results / "registration/demo_external"

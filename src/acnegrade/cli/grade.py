@@ -8,7 +8,8 @@ from typing import Annotated
 from typer import Argument, BadParameter, Context, Exit, Option
 
 from acnegrade.cli.options import Cache, Columns, Device, ScaleName, column_names, runtime_for
-from acnegrade.errors import NOTICE
+from acnegrade.errors import NOTICE, some
+from acnegrade.files import passed_over
 from acnegrade.progress import Progress
 
 SOME_UNGRADED = 3
@@ -56,6 +57,8 @@ def grade(
         print(f"No grade for {each.image}, as {each.reason}.")
     tally = ", ".join(f"{n} {status}" for status, n in Counter(g.status for g in grades).items())
     print(f"{len(grades)} photos: {tally}. See {out / GRADES_FILE}")
+    if others := passed_over(paths, out):
+        print(f"Passed over, as not photos by their names: {some(others)}.")
     if review:
         print(f"Review page: {out / REVIEW_FOLDER / 'index.html'}")
     if grader.examiner.bundle.recipe.synthetic:

@@ -19,6 +19,7 @@ MOST_MODELS = 100
 NOT_MODELS = {
     *("id", "index", "image", "photo", "file", "filename", "subject", "patient", "visit", "view"),
     *("fold", "split", "seed", "count", "age", "sex", "site", "skin tone", "fitzpatrick"),
+    *("gate", "photos", "graded", "plausible", "format version"),  # in our own tables
 }
 
 

@@ -49,6 +49,7 @@ def _scores(rows: Sequence[Record], labels: Mapping[str, Record], resampling: Re
             [grade in row["plausible"] for grade, row in zip(truth, rows, strict=True)]
         ),
         "set_size": np.array([len(row["plausible"]) for row in rows]),
+        "reassured": np.array([row["route"] == "skin_care" for row in rows]),
         "flagged": np.array([bool(its) for its in warnings]),
     }
     surest = guarded.right[np.argsort(-guarded.probabilities.max(axis=1), kind="stable")]

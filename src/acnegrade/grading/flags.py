@@ -7,16 +7,18 @@ FEWEST_PIXELS = 224  # on the short side
 # A photo with one of these gets no grade. Each has its reason, in words.
 REFUSALS = {
     "too_small": f"it has fewer than {FEWEST_PIXELS} pixels on its short side",
+    "blank": "it is blank",
     "too_dark": "it is too dark",
     "too_bright": "it is overexposed",
-    "blank": "it is blank",
     "text": "it looks like a page of text",
-    "no_skin": "it shows too little skin",
+    "no_skin": "it shows too little skin, or is not in colour",
     "blurred": "it is blurred",
 }
 DOUBTS = {
     "shift": "it is unlike the photos that the model learnt from",
     "little_skin": "the model's skin mask misses the face",
+    "beyond_site": "it looks worse than any photo that the model was recalibrated on",
+    "missing_view": "one of the visit's photos has no grade",
     "wide_set": "too many grades are plausible",
     "detector_at_cap": "the count stopped at the detector's limit",
 }

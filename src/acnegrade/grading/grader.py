@@ -92,7 +92,8 @@ class Grader:
                 f"{bundle.folder}: this model needs a rater's boxes, so it cannot grade new photos."
             )
         own = bundle.folder / ROUTING_FILE
-        rules = read_routing(routing or (own if own.exists() else SHIPPED_ROUTING), bundle.scale)
+        rules = read_routing(own if own.exists() else SHIPPED_ROUTING, bundle.scale)
+        rules = read_routing(routing, bundle.scale, rules) if routing else rules
         return cls(
             Examiner(bundle, bundle.folds(fold), runtime),
             rules,
@@ -115,7 +116,7 @@ class Grader:
         return assessed
 
     def absent(self, path: Path) -> Assessed:
-        findings = Findings("the table lists it, but it is not among the photos")
+        findings = Findings("listed in the table, but not among the photos")
         return Assessed(path, findings, None, self.worded(str(path), findings, None))
 
     def worded(
@@ -148,15 +149,14 @@ class Grader:
 
     def _case(self, findings: Findings, verdict: Verdict | None) -> Case:
         if findings.problem:
-            return Case(
-                "unreadable", self.scale, reason=f"the file is at fault: {findings.problem}"
-            )
+            return Case("unreadable", self.scale, reason=findings.problem)
         if verdict is None:
-            reason = " and ".join(REFUSALS[flag] for flag in findings.refusals)
+            reason = REFUSALS[findings.refusals[0]]
             return Case("retake", self.scale, flags=findings.refusals, reason=reason)
         flags = verdict.flags + ["wide_set"] * (len(verdict.plausible) > self.routing.widest_set)
-        # A gate answers a shift by closing. Without one, there is nothing to fall back on.
-        borne = {"detector_at_cap", *["shift"] * self.examiner.bundle.closes_gate}
+        # A closed gate falls back on the global branch, unless that is the part that is in doubt.
+        falls_back = self.examiner.bundle.closes_gate and "face" not in verdict.shifted
+        borne = {"detector_at_cap", *["shift"] * falls_back}
         doubts = [DOUBTS[flag] for flag in flags if flag not in borne]
         return Case(
             "deferred" if doubts else "graded",

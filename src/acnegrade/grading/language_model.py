@@ -116,6 +116,7 @@ def _within_bounds(text: str, case: Case, allowed: Sequence[str]) -> tuple[str, 
     is_prose = (
         message.isprintable()
         and len(message.split()) > 3
+        and not message[-1].isalnum()
         and not re.search(r"://|www\.|[{}<>]", message)
     )
     fits = route in allowed and is_prose and len(message) <= MOST_CHARACTERS and mentioned <= own

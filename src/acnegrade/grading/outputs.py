@@ -7,9 +7,8 @@ from pathlib import Path
 from acnegrade.errors import NOTICE, UserError
 from acnegrade.grading.grader import Grade, Grader, photo_files
 from acnegrade.grading.photo_sheet import read_photo_sheet
-from acnegrade.grading.review import MARK_FILE, write_review
+from acnegrade.grading.review import MARK_FILE, remove_review, write_review
 from acnegrade.grading.visits import Visit, visits_of
-from acnegrade.store.atomic import remove
 from acnegrade.store.exports import write_csv
 from acnegrade.versions import FORMATS
 
@@ -52,9 +51,9 @@ def grade_into(
         ],
     )
     # What an earlier run left would no longer go with these grades.
-    for name in (*VISIT_FILES, REVIEW_FOLDER):
-        if _is_ours(out / name):
-            remove(out / name)
+    for path in filter(_is_ours, (out / name for name in VISIT_FILES)):
+        path.unlink()
+    remove_review(out / REVIEW_FOLDER)
     if visits := visits_of(entries, {each.path: each for each in assessed}, grader):
         about_visit = ("subject", "visit", "photos", "graded")
         _write(
@@ -90,6 +89,7 @@ def _course(visits: Sequence[Visit], names: Sequence[str]) -> dict[str, object]:
     return {
         "subject": visits[0].subject,
         "visits": len(visits),
+        "order": "time" if visits[0].in_time else "as in the table",
         "course": "; ".join(
             f"{visit.visit or 'visit'}: {visit.grade.grade or 'no grade'}"
             + " (deferred)" * (visit.grade.status == "deferred")

@@ -62,6 +62,7 @@ def recalibrate(
         )
     remarks.notices += [
         f"No photo is {name}, so the new bundle will hardly give it."
+        + " It defers what looks worse than these photos." * (k == size - 1)
         for k, name in enumerate(scale.grades)
         if k not in truth
     ]
@@ -81,6 +82,11 @@ def recalibrate(
         score(answers, subjects, RESAMPLING),
         fit_ordinal(severity(old), truth, size),
     )
+    if not last_step.weights.any():
+        raise UserError(
+            f"{table}: its grades do not rise with the model's. Is the scale in rising order: "
+            f"{', '.join(scale.grades)}?"
+        )
     excess = [excess_of(its) for its in readings.values()]
     # The site's photos are its new ordinary, so the monitor's limits widen to take them in.
     usual = 1 - bundle.manifest["flagged_share"] / max(1, len(excess[0]))
@@ -99,6 +105,8 @@ def recalibrate(
         "scale": scale.model_dump(mode="json"),
         **{name: values.tolist() for name, values in vars(last_step).items()},
         "threshold": conformal_threshold(after, truth, bundle.manifest["coverage"]),
+        # A site with no photo of its highest grade has not said what worse photos are.
+        "ceiling": None if size - 1 in truth else float(severity(old).max()),
         "limits": limits,
         "scores": result,
     }
@@ -123,7 +131,7 @@ def _labels(
         try:
             grade = grades.read(entry.grade)
         except ValueError as error:
-            remarks.problems.append(f"{entry.where}: {error}")
+            remarks.problems.append(f"{entry.where}: {error} For another scale, give --scale.")
             continue
         if entry.path not in files:
             remarks.problems.append(f"{entry.where}: there is no photo {entry.path}.")

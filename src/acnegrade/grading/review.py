@@ -1,5 +1,6 @@
 """The review page: each photo with the evidence behind its grade, the least certain first."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,7 +12,6 @@ from acnegrade.files import read_bytes
 from acnegrade.grading.grader import Assessed, Grader
 from acnegrade.grading.pictures import pictures_of
 from acnegrade.progress import Progress
-from acnegrade.store.atomic import published
 from acnegrade.store.pages import render
 from acnegrade.store.records import Record
 
@@ -19,31 +19,38 @@ PAGE_FILE = "index.html"
 MARK_FILE = ".acnegrade-review"
 
 
-def write_review(assessed: Sequence[Assessed], grader: Grader, out: Path) -> None:
+def write_review(assessed: Sequence[Assessed], grader: Grader, folder: Path) -> None:
     ordered, recipe = sorted(assessed, key=_certainty), grader.examiner.bundle.recipe
     progress, cards = Progress("review pictures", len(ordered)), []
-    with published(out) as folder:
-        folder.mkdir()
-        (folder / MARK_FILE).touch()
-        for number, each in enumerate(ordered):
-            pictures = {}
-            if not each.findings.problem:
-                photo = DecodedPhoto.of(decode(read_bytes(each.path, MAX_MEGABYTES), each.path), "")
-                drawn = pictures_of(photo, each.findings.readings, grader.examiner)
-                for place, (caption, pixels) in enumerate(drawn.items()):
-                    pictures[caption] = f"{number}-{place}.jpg"
-                    Image.fromarray(pixels).save(folder / pictures[caption], quality=88)
-            cards.append(
-                {
-                    "grade": each.grade,
-                    "verdict": each.verdict,
-                    "pictures": pictures,
-                    **_evidence(each, grader),
-                }
-            )
-            progress.advance()
-        page = render(Path(__file__).with_name("review.html"), cards=cards, recipe=recipe)
-        (folder / PAGE_FILE).write_text(page, encoding="utf-8")
+    folder.mkdir(exist_ok=True)
+    (folder / MARK_FILE).touch()
+    for number, each in enumerate(ordered):
+        pictures = {}
+        if not each.findings.problem:
+            photo = DecodedPhoto.of(decode(read_bytes(each.path, MAX_MEGABYTES), each.path), "")
+            drawn = pictures_of(photo, each.findings.readings, grader.examiner)
+            for place, (caption, pixels) in enumerate(drawn.items()):
+                pictures[caption] = f"{number}-{place}.jpg"
+                Image.fromarray(pixels).save(folder / pictures[caption], quality=88)
+        cards.append(
+            {
+                "grade": each.grade,
+                "verdict": each.verdict,
+                "pictures": pictures,
+                **_evidence(each, grader),
+            }
+        )
+        progress.advance()
+    page = render(Path(__file__).with_name("review.html"), cards=cards, recipe=recipe)
+    (folder / PAGE_FILE).write_text(page, encoding="utf-8")
+
+
+def remove_review(folder: Path) -> None:
+    """The page and its pictures, but nothing that a user put beside them."""
+    if (folder / MARK_FILE).exists():
+        for path in folder.iterdir():
+            if path.name == PAGE_FILE or re.fullmatch(r"\d+-\d\.jpg", path.name):
+                path.unlink()
 
 
 def _certainty(each: Assessed) -> tuple[int, float]:

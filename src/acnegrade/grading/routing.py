@@ -55,6 +55,7 @@ class Guard(Settings):
 
 class Messages(Settings):
     retake: Text
+    unreadable: Text
     deferred: Text
     clinician: Text
     skin_care: Text
@@ -78,15 +79,16 @@ class Routing(Settings):
         return ["skin_care", "clinician"] if routes is None else routes or ["clinician"]
 
     def message(self, case: Case, route: str) -> str:
-        text: str = getattr(self.messages, "deferred" if case.status == "deferred" else route)
+        text: str = getattr(self.messages, route if case.status == "graded" else case.status)
         grade = "unknown" if case.grade is None else case.scale.grades[case.grade]
         return text.replace("{reason}", case.reason or "the model is unsure").replace(
             "{grade}", grade
         )
 
 
-def read_routing(path: Path, scale: Scale) -> Routing:
-    """A YAML or JSON file. What it leaves out is as shipped."""
+def read_routing(path: Path, scale: Scale, base: Routing | None = None) -> Routing:
+    """A YAML or JSON file. What it leaves out is as in `base`, or as shipped. The guards of `base`
+    stay, so that adding a guard drops none."""
     written, problems = read_settings(path), list[str]()
     if "format" in written:
         written = {
@@ -100,8 +102,13 @@ def read_routing(path: Path, scale: Scale) -> Routing:
             settings_with_known_keys(g, Guard, f"{path}, guards", problems) for g in guards
         ]
     raise_all(problems)
+    earlier = (
+        base.model_dump(exclude={"guards"}) | {"guards": []}
+        if base
+        else read_settings(SHIPPED_ROUTING)
+    )
     try:
-        routing = Routing.model_validate(merge(read_settings(SHIPPED_ROUTING), written))
+        routing = Routing.model_validate(merge(earlier, written))
     except ValidationError as error:
         raise_all([f"{path}, {'.'.join(map(str, e['loc']))}: {e['msg']}." for e in error.errors()])
     for guard in routing.guards:
@@ -115,4 +122,4 @@ def read_routing(path: Path, scale: Scale) -> Routing:
                 if known_name(n, valid) not in valid
             ]
     raise_all(problems)
-    return routing
+    return routing.model_copy(update={"guards": base.guards + routing.guards}) if base else routing

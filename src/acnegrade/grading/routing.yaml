@@ -1,4 +1,5 @@
-# Where a photo's owner is sent, and in which words. Copy this, edit it, and pass it as --routing.
+# Where a photo's owner is sent, and in which words. Write what differs in a file, and pass it as --routing.
+# Its guards are then added to the bundle's own, which are in that bundle's routing.json.
 #
 # Three guards are fixed, and no edit can lift them: a bad photo goes to `retake`; a deferral, and
 # either of the scale's two highest grades, goes to `clinician`.
@@ -16,6 +17,7 @@ guards:
 # {grade} and {reason} are filled in.
 messages:
   retake: "This photo could not be graded, as {reason}. Please take it again, close up and in even light."
+  unreadable: "This file could not be read: {reason}."
   deferred: "The model cannot be relied on for this photo, as {reason}. Please ask a clinician."
   clinician: "The model's grade for this photo is {grade}. Please have a clinician look at your skin."
   skin_care: "The model's grade for this photo is {grade}. General skin care may be enough. See a clinician if it gets worse or troubles you."

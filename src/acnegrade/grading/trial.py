@@ -19,9 +19,10 @@ from acnegrade.errors import UserError
 from acnegrade.files import seed_from
 from acnegrade.grading.bundle import Bundle
 from acnegrade.grading.examination import Examiner, Findings, refusals_of
+from acnegrade.grading.grader import Grader
 from acnegrade.grading.reading import Reading
+from acnegrade.grading.routing import SHIPPED_ROUTING, read_routing
 from acnegrade.grading.stress import STRESSES
-from acnegrade.grading.verdict import Judge
 from acnegrade.runtime import Runtime
 from acnegrade.store.box_table import read_box_records, read_boxes
 from acnegrade.store.cache import Cache, cached, photo_key
@@ -94,7 +95,7 @@ def _as_they_are(
 ) -> Iterator[Record]:
     refused = dict(zip(photos, refusals_of(photos, runtime, runtime.cache), strict=True))
     for examiner in examiners:
-        recipe, judge = examiner.bundle.recipe, Judge(examiner.bundle, examiner.folds)
+        recipe, grader = examiner.bundle.recipe, _grader(examiner)
         sources: dict[str, Mapping[str, Boxes] | None] = {recipe.model: None}
         if recipe.privileged:
             sources = {
@@ -107,7 +108,7 @@ def _as_they_are(
                     its, examiner.members[0].read(its, runtime.cache, given), strict=True
                 ):
                     yield {
-                        **_row(job, examiner, judge, photo, reading, refused[photo]),
+                        **_row(job, grader, photo, reading, refused[photo]),
                         "model": name,
                     }
 
@@ -134,22 +135,26 @@ def _stressed(
         for p in sample
         for name, level in levels.items()
     ]
-    recipe, judges = [e.identity for e in examiners], [Judge(e.bundle, e.folds) for e in examiners]
+    recipe, graders = [e.identity for e in examiners], [_grader(e) for e in examiners]
     records = cached(runtime.cache, "stress", recipe, RecordSegments(), items, compute)
     for (_, (photo, name)), found in zip(items, map(Findings.of, records), strict=True):
-        for examiner, judge, reading in zip(examiners, judges, found.readings, strict=True):
-            yield {**_row(job, examiner, judge, photo, reading, found.refusals), "stress": name}
+        for grader, reading in zip(graders, found.readings, strict=True):
+            yield {**_row(job, grader, photo, reading, found.refusals), "stress": name}
+
+
+def _grader(examiner: Examiner) -> Grader:
+    return Grader(examiner, read_routing(SHIPPED_ROUTING, examiner.bundle.scale), None, None)
 
 
 def _row(
     job: TrialJob,
-    examiner: Examiner,
-    judge: Judge,
+    grader: Grader,
     photo: Photo,
     reading: Reading,
     refusals: list[str],
 ) -> Record:
-    recipe, verdict = examiner.bundle.recipe, judge.verdict([reading])
+    examiner = grader.examiner
+    recipe, verdict = examiner.bundle.recipe, grader.judge.verdict([reading])
     places = job.source.mapping if job.source else range(job.grades)
     probabilities, anchor, guarded = (
         None if values is None else np.bincount(places, values, job.grades).tolist()
@@ -163,6 +168,9 @@ def _row(
         "fold": examiner.folds[0],
         "split": "test",
         "stress": "none",
+        "route": grader.worded(
+            "", Findings(refusals=refusals), None if refusals else verdict
+        ).route,
         "probabilities": probabilities,
         "anchor": anchor,
         "guarded": guarded,

@@ -45,12 +45,12 @@ class Judge:
         ]
         closed = bool(shifted) and self._gated
         probabilities, threshold = self.calibrated(readings, "anchor" if closed else "answer")
+        flags = sorted({flag for reading in readings for flag in reading.flags})
         if self._site:
+            score, ceiling = severity(probabilities[None]), self._site["ceiling"]
+            flags += ["beyond_site"] * (ceiling is not None and score.item() > ceiling + 1e-6)
             last_step = Ordinal(np.array(self._site["weights"]), np.array(self._site["thresholds"]))
-            probabilities, threshold = (
-                last_step.probabilities(severity(probabilities[None]))[0],
-                self._site["threshold"],
-            )
+            probabilities, threshold = last_step.probabilities(score)[0], self._site["threshold"]
         counts, gates = (
             [v for r in readings if (v := getattr(r, n)) is not None] for n in ("count", "gate")
         )
@@ -60,8 +60,7 @@ class Judge:
             anchor=self.calibrated(readings, "anchor")[0] if readings[0].anchor else None,
             count=round(float(np.mean(counts))) if counts else None,
             gate=float(np.mean(gates)) * (not closed) if gates else None,
-            flags=sorted({flag for reading in readings for flag in reading.flags})
-            + ["shift"] * bool(shifted),
+            flags=flags + ["shift"] * bool(shifted),
             shifted=shifted,
         )
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cache
 from pathlib import Path
@@ -35,6 +35,7 @@ class Visit:
     photos: int
     graded: int
     grade: Grade
+    in_time: bool = True  # false: it stands where the table had it
 
 
 def visits_of(
@@ -48,16 +49,20 @@ def visits_of(
                 assessed[entry.path]
             )
     all_visits = frozenset(entry.visit for entry in entries)
-    return [
-        _visit(subject, visit, by_visit[visit], grader)
-        for subject, by_visit in views.items()
-        for visit in in_time(list(by_visit), all_visits)
-    ]
+    visits = []
+    for subject, by_visit in views.items():
+        order = in_time(list(by_visit), all_visits)
+        known = order is not None or len(by_visit) == 1
+        visits += [
+            replace(_visit(subject, v, by_visit[v], grader), in_time=known)
+            for v in order or by_visit
+        ]
+    return visits
 
 
-def in_time(visits: list[str], all_visits: Collection[str]) -> list[str]:
+def in_time(visits: list[str], all_visits: Collection[str]) -> list[str] | None:
     """Dates are sorted where every reading of the table's agrees on their order, and so are names
-    that differ in one number. Others, such as `baseline`, keep the table's order."""
+    that differ in one number. The order of others, such as `baseline`, is not known."""
     readings = _date_formats(frozenset(all_visits) - {""}) if all(visits) else []
     orders = {
         tuple(sorted(visits, key=lambda v: _date(v, form) or datetime.min)) for form in readings
@@ -67,7 +72,7 @@ def in_time(visits: list[str], all_visits: Collection[str]) -> list[str]:
     shapes = {re.sub(r"\d+", "0", visit.casefold()) for visit in visits}
     numbered = len(shapes) == 1 and shapes.pop().count("0") == 1
     stamped = all(re.match(r"\d{4}-\d\d-\d\d", visit) for visit in visits)
-    return sorted(visits, key=natural_order) if numbered or stamped else visits
+    return sorted(visits, key=natural_order) if numbered or stamped else None
 
 
 @cache
@@ -88,14 +93,15 @@ def _visit(subject: str, visit: str, views: Sequence[Assessed], grader: Grader) 
         return Visit(subject, visit, len(views), 0, views[0].grade)
     reach = [grade for verdict in verdicts for grade in verdict.plausible]
     counts = [verdict.count for verdict in verdicts if verdict.count is not None]
+    flags = sorted({flag for verdict in verdicts for flag in verdict.flags})
     combined = Verdict(
         probabilities=np.mean([verdict.probabilities for verdict in verdicts], axis=0),
         plausible=list(range(min(reach), max(reach) + 1)),
         anchor=None,
         count=sum(counts) if counts else None,
         gate=None,
-        flags=sorted({flag for verdict in verdicts for flag in verdict.flags}),
-        shifted=[],
+        flags=flags + ["missing_view"] * (len(verdicts) < len(views)),
+        shifted=[name for verdict in verdicts for name in verdict.shifted],
     )
     # A mean must not hide the one side of a face that needs a clinician.
     referred = any(view.grade.route == "clinician" for view in views)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from acnegrade.audit.findings import findings
 from acnegrade.errors import some
 from acnegrade.models.stack import NEVER
+from acnegrade.report.numbers import with_span
 from acnegrade.report.results import CohortResults
 
 SMALL_GROUP = 10
@@ -32,6 +33,15 @@ def _about_data(results: CohortResults) -> Iterator[str]:
             f"Subgroups with fewer than {SMALL_GROUP} subjects: {few} of "
             f"{len(statistics['subgroups'])}."
         )
+    overall = statistics["test"]["models"][results.leader]["metrics"]["accuracy"]["value"]
+    for group in statistics["subgroups"]:
+        accuracy = group["models"].get(results.leader, {}).get("accuracy")
+        if accuracy and accuracy["high"] < overall and group["subjects"] >= SMALL_GROUP:
+            yield (
+                f"Accuracy is lower where {group['column']} is {group['level']}: "
+                f"{with_span(accuracy, 'accuracy')}, n = {group['units']}. Among many subgroups, "
+                "one can be low by chance."
+            )
     for name, rows in results.masks.items():
         if flagged := sum(row["little_skin"] for row in rows):
             yield f"Photos of which the mask {name} keeps almost nothing: {flagged}."

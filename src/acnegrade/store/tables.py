@@ -74,6 +74,7 @@ SCHEMAS = {
         "anchor": pa.list_(pa.float32()),
         "guarded": pa.list_(pa.float32()),
         "plausible": pa.list_(pa.int32()),
+        "route": pa.string(),
         "stress": pa.string(),
     },
     "quality": {

@@ -50,9 +50,20 @@ def answer(results: CohortResults) -> Iterator[Block]:
 
 
 def _comparison(results: CohortResults, pair: Record) -> str:
+    statistics = results.statistics
+    rival = model_label(pair["second" if pair["first"] == results.leader else "first"], statistics)
+    text = f"Against {rival}, the difference in accuracy is {_difference(results, pair)}"
+    if clean := statistics["unleaked"]:
+        place = statistics["test"]["comparisons"].index(pair)
+        text += (
+            f" Without the leaked photos it is {_difference(results, clean['comparisons'][place])}"
+        )
+    return text
+
+
+def _difference(results: CohortResults, pair: Record) -> str:
     statistics, difference = results.statistics, pair["differences"]["accuracy"]
-    rival = pair["second"] if pair["first"] == results.leader else pair["first"]
-    if rival == pair["first"]:
+    if pair["first"] != results.leader:
         difference = {
             "value": -difference["value"],
             "low": -difference["high"],
@@ -61,12 +72,7 @@ def _comparison(results: CohortResults, pair: Record) -> str:
     by_subject = statistics["test"]["subjects"] < statistics["test"]["units"]
     p = pair["p_bootstrap_holm" if by_subject else "p_holm"]
     verdict = (
-        "This study does not tell them apart"
-        if p >= 0.05
-        else f"It is {'better' if difference['value'] > 0 else 'worse'}"
+        "no clear difference" if p >= 0.05 else "better" if difference["value"] > 0 else "worse"
     )
-    return (
-        f"Against {model_label(rival, statistics)}, the difference in accuracy is "
-        f"{with_span(difference, 'accuracy')} points. {verdict} (Holm-adjusted "
-        f"p{' by subject' * by_subject}: {number(p, 'p')})."
-    )
+    test = f"Holm-adjusted p{' by subject' * by_subject}: {number(p, 'p')}"
+    return f"{with_span(difference, 'accuracy')} points: {verdict} ({test})."

@@ -16,7 +16,7 @@ def fusion(results: CohortResults) -> Iterator[Block]:
         yield Heading("The gate")
         yield (
             "The weight that LENS-GRF gives to lesion evidence on each test photo, averaged over "
-            "seeds."
+            "seeds. A gate that stays near 1 does not tell good detections from bad."
         )
         yield from plots
     stacks = results.fitted("cg_haf", "stack")

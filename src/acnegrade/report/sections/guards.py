@@ -16,7 +16,8 @@ def guards(results: CohortResults) -> Iterator[Block]:
     yield (
         "Each fold's bundle on its own test photos. Its sets of plausible grades aim to hold the "
         f"true one {settings.coverage:.0%} of the time, over all photos and not within each "
-        "grade. A flag comes from the shift monitor or a quality check."
+        "grade. A flag comes from the shift monitor or a quality check. Routes follow the "
+        "shipped guards."
     )
     rows: list[list[Cell | str | int]] = [
         [
@@ -27,7 +28,7 @@ def guards(results: CohortResults) -> Iterator[Block]:
         ]
         for name, its in ordinary.items()
     ]
-    shares = ["Covered, %", "Mean set size", "Flagged, %"]
+    shares = ["Covered, %", "Mean set size", "Flagged, %", "Sent to skin care, %"]
     yield Table(
         "guards",
         "Sets, flags and calibration.",
@@ -41,7 +42,7 @@ def guards(results: CohortResults) -> Iterator[Block]:
     ]
     yield Table(
         "guards_by_grade",
-        "Sets and flags by true grade.",
+        "Sets, flags and routes by true grade.",
         ["Model", "True grade", "Photos", *shares],
         by_grade,
         folded=len(by_grade) > 12,
@@ -99,4 +100,5 @@ def _shares(scores: Record) -> list[Cell]:
         cell(scores["covered"], "percent"),
         cell(scores["set_size"], "amount"),
         cell(scores["flagged"], "percent"),
+        cell(scores["reassured"], "percent"),
     ]
