@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from ratios import draw_photos, seconds, show
+from ratios import acnegrade, draw_photos, seconds, show
 from sklearn import metrics
 
 from acnegrade.evaluation.bootstrap import Resampling
@@ -16,11 +16,6 @@ from acnegrade.evaluation.scoring import score
 
 RNG = np.random.default_rng(0)
 ROWS, RESAMPLES = 300, 5000
-
-
-def acnegrade(*arguments: object, folder: Path | None = None) -> str:
-    command = [sys.executable, "-m", "acnegrade", *map(str, arguments)]
-    return subprocess.check_output(command, cwd=folder, stderr=subprocess.STDOUT, text=True)
 
 
 def bootstrap(timed: int = 100) -> None:

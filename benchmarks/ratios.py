@@ -1,5 +1,7 @@
 """What the benchmarks share. Machines differ, so each figure is a ratio to a baseline beside it."""
 
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -22,6 +24,15 @@ def seconds(work: Callable[[], object], repeats: int = 1) -> float:
         work()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def acnegrade(*arguments: object, folder: Path | None = None) -> str:
+    """The command's output."""
+    command = [sys.executable, "-m", "acnegrade", *map(str, arguments)]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+    if done.returncode:
+        sys.exit(done.stderr)
+    return done.stdout + done.stderr
 
 
 def show(what: str, ours: float, baseline: float) -> None:

@@ -1,8 +1,10 @@
 """The duplicates stage: identical files, altered copies and other shots of one face."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import combinations, product
 from pathlib import Path
+from tempfile import TemporaryFile
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +18,6 @@ from acnegrade.store.records import Record
 from acnegrade.store.segments import ArraySegments, RecordSegments
 
 ALL_PAIRS_UP_TO = 30  # more copies of one file are each paired with the first alone
-PAIRS_AT_ONCE = 2000
 
 Member = tuple[str, Photo]  # with its cohort
 
@@ -62,21 +63,35 @@ def find_duplicates(
 
 def _confirmed(pairs: Sequence[Sequence[Photo]], cache: Path) -> Iterator[Record]:
     def compute(missing: list[Sequence[Photo]]) -> Iterator[Record]:
-        landmarks = Shelf(cache, "landmarks", None, ArraySegments())
-        landmarks.fill(
-            {photo.sha256: photo for pair in missing for photo in pair},
-            lambda photos: (Landmarks.of(photo.pixels()).packed() for photo in photos),
-        )
-        for start in range(0, len(missing), PAIRS_AT_ONCE):
-            block = missing[start : start + PAIRS_AT_ONCE]
-            keys = landmarks.in_stored_order({photo.sha256 for pair in block for photo in pair})
-            held = dict(zip(keys, map(Landmarks.unpacked, landmarks.read(keys)), strict=True))
-            yield from (confirm(held[first.sha256], held[second.sha256]) for first, second in block)
+        photos = {photo.sha256: photo for pair in missing for photo in pair}
+        with _landmarks(photos, cache) as landmarks_of:
+            yield from (confirm(*map(landmarks_of, pair)) for pair in missing)
 
     keys = [first.sha256 + second.sha256 for first, second in pairs]
     verdicts = Shelf(cache, "duplicates", None, RecordSegments(), unit="pairs")
     verdicts.fill(dict(zip(keys, pairs, strict=True)), compute)
     return verdicts.read(keys)
+
+
+@contextmanager
+def _landmarks(photos: Mapping[str, Photo], cache: Path) -> Iterator[Callable[[Photo], Landmarks]]:
+    """Pairs ask for photos in any order, and the cache reads whole segments. So the landmarks are
+    laid out in a scratch file, which keeps the time linear and the memory flat."""
+    shelf = Shelf(cache, "landmarks", None, ArraySegments())
+    shelf.fill(photos, lambda new: (Landmarks.of(photo.pixels()).packed() for photo in new))
+    keys = shelf.in_stored_order(photos)
+    with TemporaryFile(dir=cache) as scratch:
+        places = {
+            key: (scratch.tell(), scratch.write(packed.tobytes()))
+            for key, packed in zip(keys, shelf.read(keys), strict=True)
+        }
+
+        def landmarks_of(photo: Photo) -> Landmarks:
+            start, size = places[photo.sha256]
+            scratch.seek(start)
+            return Landmarks.unpacked(np.frombuffer(scratch.read(size), np.uint8))
+
+        yield landmarks_of
 
 
 def _row(pair: Sequence[Member], verdict: Record) -> Record:

@@ -1,0 +1,67 @@
+"""The whole run on cohorts of two sizes, with small photos and a small encoder.
+
+    python benchmarks/scale.py FOLDER [--photos 1500 15000]
+
+Each stage's time and memory come from Snakemake's own records. A stopped run goes on in FOLDER.
+"""
+
+import argparse
+import csv
+from collections import defaultdict
+from pathlib import Path
+
+import yaml
+from ratios import CONFIG, acnegrade
+
+RESNET = CONFIG.encoders["patch"].weights
+HEAD = {"epochs": 4, "warmup_epochs": 1}
+SMALL = {
+    "study": "scale",
+    "run": ["best", "global", "lens_grf_density"],
+    "encoders": {
+        "face": {"weights": RESNET, "size": 64},
+        "patch": {"size": 16},
+        "dense": {"weights": RESNET, "size": 96, "tile": None, "layers": [3]},
+        "sketch": {"size": 32},
+    },
+    "detectors": {"density": {"density": {"encoders": ["dense"], "epochs": 2}}},
+    "defaults": {"model": {"seeds": [0], "global_head": HEAD, "fusion": HEAD}},
+}
+
+
+def run(folder: Path, photos: int) -> dict[str, list[tuple[float, float]]]:
+    """By stage, each job's seconds and megabytes."""
+    drawing = {"subjects": photos // 2, "duplicates": 0, "size": 128}
+    config = {**SMALL, "cohorts": {"demo": {"drawing": drawing, "transfer_to": []}}}
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "study.yaml").write_text(yaml.safe_dump(config))
+    acnegrade("run", "--cores", 1, folder=folder)
+    stages, records = defaultdict(list), folder / "results/scale/benchmarks"
+    for path in records.rglob("*.tsv"):
+        (job,) = csv.DictReader(path.read_text().splitlines(), delimiter="\t")
+        stage = path.relative_to(records).parts[0].removesuffix(".tsv")
+        stages[stage].append((float(job["s"]), float(job["max_rss"])))
+    del stages["demo"]  # drawing the photos is no part of a study
+    return stages
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--photos", type=int, nargs="+", default=[1500, 15000])
+    given = parser.parse_args()
+    for photos in given.photos:
+        stages = run(folder := given.folder / str(photos), photos)
+        every = [job for jobs in stages.values() for job in jobs]
+        files = sum(path.is_file() for path in (folder / "results/cache").rglob("*"))
+        print(
+            f"{photos:,} photos: {len(every)} jobs take {sum(time for time, _ in every):.0f} s, "
+            f"and leave {files} files in the cache."
+        )
+        for stage, jobs in sorted(stages.items()):
+            times, memory = zip(*jobs, strict=True)
+            print(f"  {stage:18}{sum(times):7.0f} s{max(memory):7.0f} MB", flush=True)
+
+
+if __name__ == "__main__":
+    main()
