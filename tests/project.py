@@ -109,7 +109,7 @@ class Project:
     def attempt(self, *arguments, environment=None):
         logs, segments = self._logs(), self._segments()
         process = subprocess.run(
-            self._command(arguments),
+            self.command(arguments),
             cwd=self.folder,
             env={**os.environ, **(environment or {})},
             stdout=subprocess.PIPE,
@@ -124,14 +124,14 @@ class Project:
         """Start a run, and SIGKILL it with all its jobs."""
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         with subprocess.Popen(
-            self._command(arguments), cwd=self.folder, start_new_session=True, **quiet
+            self.command(arguments), cwd=self.folder, start_new_session=True, **quiet
         ) as process:
             while not is_time():
                 assert process.poll() is None, "the run ended first"
                 time.sleep(0.02)
             os.killpg(process.pid, signal.SIGKILL)
 
-    def _command(self, arguments):
+    def command(self, arguments):
         (self.folder / "study.yaml").write_text(yaml.safe_dump(self.config))
         if "--resume" in arguments:
             return [sys.executable, "-m", "acnegrade", "run", *arguments]

@@ -143,7 +143,10 @@ class Shelf(Generic[V]):
     def _intact_segment(self, key: str) -> Path:
         if is_intact(segment := self._segment_of[key]):
             return segment
-        discard(segment)
+        # Two jobs may have stored one key, and what harmed one segment may have harmed the other.
+        for each in {segment, *sealed_in(self._folder, self._form.suffix)}:
+            if not is_intact(each):
+                discard(each)
         self._take_stock()
         self._refill()
         if not is_intact(segment := self._segment_of[key]):
