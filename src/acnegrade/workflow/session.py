@@ -1,5 +1,6 @@
 """One Snakemake run: how it starts, how its jobs are launched, and its last words."""
 
+import os
 import shlex
 import shutil
 import sys
@@ -38,6 +39,8 @@ class Session:
         cuda = config.device == "cuda" or (config.device == "auto" and shutil.which("nvidia-smi"))
         self.gpus = 1 if cuda else 0
         self.environment = "cuda.yaml" if cuda else "cpu.yaml"
+        if use_conda:  # an environment's pins, unlike its YAML file, cannot name their channel
+            os.environ.setdefault("CONDA_CHANNELS", "conda-forge")
         python = "python" if use_conda else sys.executable
         # These stand before each command and not in it, so that changing them reruns nothing.
         self.shell_prefix = (
