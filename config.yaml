@@ -203,6 +203,7 @@ defaults:
     table: null       # CSV, TSV, xlsx or Parquet; null: `folder` has a folder for each grade
     sheet: null       # of an xlsx file; null: the first that holds such a table
     columns: {}       # your names for image, grade, count, subject, visit, view and split
+    note: null        # what readers must know of these data; the report and model card repeat it
     scale: hayashi
     first_grade: null   # 0 or 1: the number that means the lowest grade
     boxes: null         # a folder of VOC, YOLO or LabelMe files; a COCO file; or a table

@@ -3,6 +3,8 @@
 study: acne04-frozen
 run: [best, global, lens_grf_density, lens_grf_oracle]
 
+augmentation: {views: 0}
+
 defaults:
   model: {seeds: [0]}
 

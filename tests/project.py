@@ -19,13 +19,16 @@ from helpers import ROOT, save_tiny_encoder
 
 PHOTOS = 30  # 14 subjects in two views, and two copies
 CONTENTS = 28
+NOTE = "Shrunk to <1 MP."
 HEAD = {"epochs": 2, "warmup_epochs": 1, "width": 16, "learning_rate": 0.003}
 TINY = {
     "study": "tiny",
     "device": "cpu",
     "data": "my data",
     "run": ["global", "count_rule", "lens_grf", "lens_grf_oracle", "best", "cg_haf"],
-    "cohorts": {"clinic": {"folder": "photos", "table": "labels.csv", "boxes": "boxes"}},
+    "cohorts": {
+        "clinic": {"folder": "photos", "table": "labels.csv", "boxes": "boxes", "note": NOTE}
+    },
     "encoders": {
         "face": {"weights": "face.safetensors", "architecture": "test_vit", "size": 64},
         "patch": {"weights": "patch.safetensors", "architecture": "test_resnet", "size": 32},

@@ -55,6 +55,12 @@ def test_it_starts_with_the_model_that_validation_chose_and_its_warnings(first):
     assert "subject or duplicate was trained on: 1." in top
 
 
+def test_a_note_on_the_cohort_is_repeated_as_text(first):
+    assert "<li>About clinic: Shrunk to &lt;1 MP.</li>" in first.report.partition("<nav>")[0]
+    card = (first.results / "bundles/best/model_card.md").read_text(encoding="utf-8")
+    assert r"Shrunk to \<1 MP." in card
+
+
 def test_every_table_is_also_a_file_with_unrounded_figures(first):
     tables = first.results / "report/tables"
     assert (

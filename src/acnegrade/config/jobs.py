@@ -274,6 +274,7 @@ class Described(Settings):
     encoders: dict[str, Encoder]
     mask: Mask
     scale: Scale
+    note: str | None
     lesion_size: float | None
     views: int
     guards: Guards

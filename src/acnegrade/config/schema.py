@@ -126,6 +126,7 @@ class Reading(Settings):
 
 
 class Cohort(Reading):
+    note: Text | None
     boxes: Location | None
     scale: Name
     lesion_size: Annotated[float, Field(ge=2)] | None

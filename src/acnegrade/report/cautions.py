@@ -21,6 +21,9 @@ def _about_data(results: CohortResults) -> Iterator[str]:
     statistics, unit = results.statistics, results.statistics["unit"]
     if results.synthetic:
         yield "The photos are synthetic."
+    for name in (results.name, *results.transfers):
+        if note := results.study.config.cohorts[name].note:
+            yield f"About {name}: {note}"
     yield from findings(results.intake, results.audit, results.registration)
     if (subjects := statistics["test"]["subjects"]) < SMALL_TEST:
         yield f"Test subjects: only {subjects}. With so few, bootstrap intervals are too narrow."

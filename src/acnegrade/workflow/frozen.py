@@ -97,6 +97,7 @@ class Frozen:
             encoders={encoder: config.encoders[encoder] for encoder in config.encoders_of(name)},
             mask=config.masks[model.mask],
             scale=config.scale_of(model.cohort),
+            note=config.cohorts[model.cohort].note,
             lesion_size=config.cohorts[model.cohort].lesion_size,
             views=config.augmentation.views,
             guards=taken_from(config.bundles, Guards),
