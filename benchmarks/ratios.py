@@ -1,10 +1,13 @@
 """What the benchmarks share. Machines differ, so each figure is a ratio to a baseline beside it."""
 
+import csv
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -33,6 +36,21 @@ def acnegrade(*arguments: object, folder: Path | None = None) -> str:
     if done.returncode:
         sys.exit(done.stderr)
     return done.stdout + done.stderr
+
+
+class Job(NamedTuple):
+    seconds: float
+    megabytes: float
+
+
+def job_records(study: Path) -> dict[str, list[Job]]:
+    """What Snakemake measured of a study's jobs, by stage."""
+    stages, records = defaultdict(list), study / "benchmarks"
+    for path in records.rglob("*.tsv"):
+        (job,) = csv.DictReader(path.read_text().splitlines(), delimiter="\t")
+        stage = path.relative_to(records).parts[0].removesuffix(".tsv")
+        stages[stage].append(Job(float(job["s"]), float(job["max_rss"].replace("NA", "0"))))
+    return stages
 
 
 def show(what: str, ours: float, baseline: float) -> None:

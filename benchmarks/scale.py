@@ -6,12 +6,10 @@ Each stage's time and memory come from Snakemake's own records. A stopped run go
 """
 
 import argparse
-import csv
-from collections import defaultdict
 from pathlib import Path
 
 import yaml
-from ratios import CONFIG, acnegrade
+from ratios import CONFIG, Job, acnegrade, job_records
 
 RESNET = CONFIG.encoders["patch"].weights
 HEAD = {"epochs": 4, "warmup_epochs": 1}
@@ -29,18 +27,13 @@ SMALL = {
 }
 
 
-def run(folder: Path, photos: int) -> dict[str, list[tuple[float, float]]]:
-    """By stage, each job's seconds and megabytes."""
+def run(folder: Path, photos: int) -> dict[str, list[Job]]:
     drawing = {"subjects": photos // 2, "duplicates": 0, "size": 128}
     config = {**SMALL, "cohorts": {"demo": {"drawing": drawing, "transfer_to": []}}}
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "study.yaml").write_text(yaml.safe_dump(config))
     acnegrade("run", "--cores", 1, folder=folder)
-    stages, records = defaultdict(list), folder / "results/scale/benchmarks"
-    for path in records.rglob("*.tsv"):
-        (job,) = csv.DictReader(path.read_text().splitlines(), delimiter="\t")
-        stage = path.relative_to(records).parts[0].removesuffix(".tsv")
-        stages[stage].append((float(job["s"]), float(job["max_rss"])))
+    stages = job_records(folder / "results/scale")
     del stages["demo"]  # drawing the photos is no part of a study
     return stages
 
