@@ -7,10 +7,13 @@ import shutil
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
+from PIL import Image
 from typer.testing import CliRunner
 
+from acnegrade import Grader
 from acnegrade.cli.app import app
 from acnegrade.errors import UserError
+from acnegrade.grading.outputs import grade_into
 from acnegrade.store.arrays import Arrays
 from acnegrade.store.cache import Shelf
 from acnegrade.store.segments import RecordSegments
@@ -65,6 +68,24 @@ def test_forget_shows_its_plan_and_then_leaves_no_trace_of_the_subject(first, he
     )
     with pytest.raises(UserError, match="no study here has a subject `s002`"):
         command("cache", "forget", "s002")
+
+
+def test_forget_finds_a_subject_who_was_only_graded(first, here):
+    (here / "new").mkdir()
+    for name in ("s001_left", "s003_left"):
+        Image.open(first.photos / f"{name}.jpg").save(here / f"new/{name}.png")
+    (here / "visits.csv").write_text("image,subject\ns001_left.png,-ada\ns003_left.png,bo")
+    grader = Grader.load("results/tiny/bundles/global", cache="results/cache")
+    out = here / "results/tiny/grades/global"
+    grade_into(out, grader, [here / "new"], here / "visits.csv", {}, review=False)
+    ada, bo = (hashlib.sha256(p.read_bytes()).hexdigest() for p in sorted(here.glob("new/*")))
+    assert holding(here / "results/cache", ada)
+
+    assert "No model learnt" in command("cache", "forget", "--yes", "--", "-ada").stdout
+
+    assert holding(here / "results", ada, "s001_left.png") == []
+    assert holding(here / "results/cache", bo)
+    assert (here / "results/tiny/report.html").exists()
 
 
 def test_verify_finds_damage_and_prune_clears_it_and_joins_segments(here):

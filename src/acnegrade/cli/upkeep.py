@@ -89,7 +89,7 @@ def forget(
 
     config = _config(configfile)
     withdrawal = Withdrawal.find(config.results, subject, cohort)
-    for folder, photos in withdrawal.photos.items():
+    for folder, photos in [*withdrawal.photos.items(), *withdrawal.graded.items()]:
         print(f"Their photos in {folder}: {', '.join(sorted(photos))}")
     models = list(withdrawal.trained_models())
     print(

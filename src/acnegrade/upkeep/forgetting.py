@@ -30,11 +30,13 @@ from acnegrade.upkeep.withdrawal import Withdrawal
 TEXTS = (".csv", ".html", ".json", ".log", ".tex", ".txt")
 SUMMARIES = ("report", "report.html", "statistics")  # they plot or show single photos
 UNTOUCHED = ("weights", "bundles", "fold_bundles", "benchmarks", "drawn")
+GRADED_AGAIN = "the target `grade` writes it again"
 
 
 def forgetting(withdrawal: Withdrawal, cache: Path, splits: Path) -> list[Step]:
     """The labels go last, so that after a stop the subject is found again."""
     steps = list(_in_cache(cache, withdrawal.hashes)) if cache.is_dir() else []
+    steps += (deletion(folder, GRADED_AGAIN) for folder in withdrawal.graded)
     for study in dict.fromkeys(folder.parents[1] for folder in withdrawal.photos):
         by_cohort = {
             f.name: photos for f, photos in withdrawal.photos.items() if f.parents[1] == study
@@ -46,7 +48,8 @@ def forgetting(withdrawal: Withdrawal, cache: Path, splits: Path) -> list[Step]:
         }
         if (file := splits / f"{cohort}.csv").exists():
             steps += _in_kept_file(file, photos)
-    return sorted(steps, key=lambda step: step.text.endswith(("photos.parquet", "labels.parquet")))
+    once = {step.text: step for step in steps}.values()
+    return sorted(once, key=lambda step: step.text.endswith(("photos.parquet", "labels.parquet")))
 
 
 def _in_cache(cache: Path, hashes: set[str]) -> Iterator[Step]:
@@ -121,7 +124,7 @@ def _in_study(study: Path, by_cohort: dict[str, set[str]], subject: str) -> Iter
                     yield deletion(below, "the next run writes it again")
                 elif path == study / "grades":
                     if any(map(names_them, below.glob("*.csv"))):
-                        yield deletion(below, "the target `grade` writes it again")
+                        yield deletion(below, GRADED_AGAIN)
                 elif below not in others_runs and (
                     below.name not in UNTOUCHED or path.parent == study
                 ):

@@ -1,11 +1,14 @@
 """A subject who withdrew: their photos in each study, and the models that learnt from them."""
 
+import csv
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from acnegrade.errors import UserError, some
+from acnegrade.files import file_sha256
 from acnegrade.sheets.text import plain
+from acnegrade.store.exports import unguarded
 from acnegrade.store.records import read_record
 from acnegrade.store.tables import read_table
 
@@ -15,6 +18,7 @@ class Withdrawal:
     subject: str
     hashes: set[str]  # of their photos, and of raters' crops of them
     photos: dict[Path, set[str]]  # by a cohort's folder in a study; identical copies are among them
+    graded: dict[Path, set[str]]  # paths, by a folder that the target `grade` wrote
 
     @classmethod
     def find(cls, results: Path, subject: str, cohort: str | None) -> "Withdrawal":
@@ -22,7 +26,9 @@ class Withdrawal:
         own = {
             f: its for f in folders if cohort in (None, f.name) and (its := _photos_of(subject, f))
         }
-        if not own:
+        tables = sorted(results.glob("*/grades/*/grades.csv"))
+        graded = {t.parent: paths for t in tables if (paths := _graded_of(subject, t))}
+        if not own and (cohort or not graded):
             raise UserError(
                 f"{results}: no study here has a subject "
                 f"`{subject}`{f' in the cohort `{cohort}`' if cohort else ''}."
@@ -54,7 +60,9 @@ class Withdrawal:
                     for by_photo in crops
                     for photo in its & by_photo.keys()
                 }
-        return cls(subject, hashes, {folder: its for folder, its in photos.items() if its})
+        files = (Path(path) for paths in graded.values() for path in paths)
+        hashes |= {file_sha256(file) for file in files if file.is_file()}
+        return cls(subject, hashes, {folder: its for folder, its in photos.items() if its}, graded)
 
     def trained_models(self) -> Iterator[str]:
         """A photo counts if its fold trained on it, or chose or calibrated something with it."""
@@ -90,3 +98,12 @@ def _photos_of(subject: str, folder: Path) -> set[str]:
     return {
         row["photo"] for row in rows if row["subject"] and plain(row["subject"]) == plain(subject)
     }
+
+
+def _graded_of(subject: str, table: Path) -> set[str]:
+    with table.open(encoding="utf-8-sig", newline="") as file:
+        return {
+            unguarded(row["image"])
+            for row in csv.DictReader(file)
+            if row.get("subject") and plain(unguarded(row["subject"])) == plain(subject)
+        }
