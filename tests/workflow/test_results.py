@@ -116,7 +116,7 @@ def test_the_demo_says_that_it_is_synthetic_and_shows_what_was_planted(fresh):
     assert (fresh.results / "grades/global/visits.csv").read_text().count("\ns0") == 16
     assert (
         Grader.load(fresh.results / "fold_bundles/global/0")
-        .grade(fresh.data / "photos/s003_left.jpg")[0]
+        .grade(fresh.results / "cohorts/demo/drawn/photos/s003_left.jpg")[0]
         .flags[-1]
         == "synthetic"
     )
