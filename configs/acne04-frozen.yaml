@@ -11,4 +11,4 @@ defaults:
 statistics:
   primary: [best, lens_grf_density]
 
-stress: {report: true, photos: 25}
+stress: {report: true, photos: 20}
