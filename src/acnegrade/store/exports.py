@@ -21,15 +21,9 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]
         draft.write_text(text, encoding="utf-8" if text.isascii() else "utf-8-sig", newline="")
 
 
-def unguarded(cell: str) -> str:
-    """The text that `write_csv` was given for this cell."""
-    return cell[1:] if cell.startswith("'") and _is_formula(cell[1:]) else cell
-
-
 def _as_text(row: Sequence[object]) -> list[object]:
     """An apostrophe keeps a spreadsheet from running a cell as a formula."""
-    return [f"'{cell}" if _is_formula(cell) else cell for cell in row]
-
-
-def _is_formula(cell: object) -> bool:
-    return isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@"))
+    return [
+        f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@")) else cell
+        for cell in row
+    ]

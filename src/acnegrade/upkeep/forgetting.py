@@ -41,15 +41,14 @@ def forgetting(withdrawal: Withdrawal, cache: Path, splits: Path) -> list[Step]:
         by_cohort = {
             f.name: photos for f, photos in withdrawal.photos.items() if f.parents[1] == study
         }
-        steps += _in_study(study, by_cohort, withdrawal.subject)
+        steps += _in_study(study, by_cohort, withdrawal)
     for cohort in {folder.name for folder in withdrawal.photos}:
         photos = {
             p for folder, its in withdrawal.photos.items() if folder.name == cohort for p in its
         }
         if (file := splits / f"{cohort}.csv").exists():
             steps += _in_kept_file(file, photos)
-    once = {step.text: step for step in steps}.values()
-    return sorted(once, key=lambda step: step.text.endswith(("photos.parquet", "labels.parquet")))
+    return sorted(steps, key=lambda step: step.text.endswith(("photos.parquet", "labels.parquet")))
 
 
 def _in_cache(cache: Path, hashes: set[str]) -> Iterator[Step]:
@@ -83,7 +82,10 @@ def _in_cache(cache: Path, hashes: set[str]) -> Iterator[Step]:
                 )
 
 
-def _in_study(study: Path, by_cohort: dict[str, set[str]], subject: str) -> Iterator[Step]:
+def _in_study(
+    study: Path, by_cohort: dict[str, set[str]], withdrawal: Withdrawal
+) -> Iterator[Step]:
+    subject = withdrawal.subject
     cohorts, everyone = (
         {path.name for path in study.glob("cohorts/*")},
         set().union(*by_cohort.values()),
@@ -123,7 +125,7 @@ def _in_study(study: Path, by_cohort: dict[str, set[str]], subject: str) -> Iter
                 ):
                     yield deletion(below, "the next run writes it again")
                 elif path == study / "grades":
-                    if any(map(names_them, below.glob("*.csv"))):
+                    if below not in withdrawal.graded and any(map(names_them, below.glob("*.csv"))):
                         yield deletion(below, GRADED_AGAIN)
                 elif below not in others_runs and (
                     below.name not in UNTOUCHED or path.parent == study

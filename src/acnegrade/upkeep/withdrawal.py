@@ -1,14 +1,13 @@
 """A subject who withdrew: their photos in each study, and the models that learnt from them."""
 
-import csv
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from acnegrade.errors import UserError, some
 from acnegrade.files import file_sha256
+from acnegrade.sheets.sheet import read_sheet
 from acnegrade.sheets.text import plain
-from acnegrade.store.exports import unguarded
 from acnegrade.store.records import read_record
 from acnegrade.store.tables import read_table
 
@@ -101,9 +100,7 @@ def _photos_of(subject: str, folder: Path) -> set[str]:
 
 
 def _graded_of(subject: str, table: Path) -> set[str]:
-    with table.open(encoding="utf-8-sig", newline="") as file:
-        return {
-            unguarded(row["image"])
-            for row in csv.DictReader(file)
-            if row.get("subject") and plain(unguarded(row["subject"])) == plain(subject)
-        }
+    rows = read_sheet(table, ["image", "subject"]).rows
+    return {
+        row["image"] for row in rows if row["subject"] and plain(row["subject"]) == plain(subject)
+    }
