@@ -88,6 +88,36 @@ def test_forget_finds_a_subject_who_was_only_graded(first, here):
     assert (here / "results/tiny/report.html").exists()
 
 
+def test_forget_finds_one_subject_after_another_with_their_left_out_and_graded_photos(
+    first, fresh, monkeypatch
+):
+    ungraded = ("s001_left.jpg", "s003_left.jpg", "s003_right.jpg")
+    fresh.write_rows([{**r, "grade": ""} if r["image"] in ungraded else r for r in fresh.rows()])
+    fresh.configure(cohorts={"clinic": {"skip_bad_photos": True}})
+    fresh.run("results/tiny/cohorts/clinic/labels.parquet")
+    monkeypatch.chdir(fresh.folder)
+    later = fresh.folder / "later.png"
+    Image.open(first.photos / "s001_left.jpg").save(later)
+    (table := fresh.folder / "visits.csv").write_text("image,subject\nlater.png,S001")
+    grader = Grader.load(first.results / "bundles/global", cache="results/cache")
+    grade_into(fresh.results / "grades/global", grader, [later], table, {}, review=False)
+
+    def traces(*photos):
+        hashes = (hashlib.sha256(photo.read_bytes()).hexdigest() for photo in photos)
+        return [holding(fresh.folder / "results", sha256) != [] for sha256 in hashes]
+
+    one = [*fresh.data.glob("photos/s001_*"), later]
+    three = list(fresh.data.glob("photos/s003_*"))
+    assert traces(*one, *three) == [True] * 5
+
+    command("cache", "forget", "S001", "--yes")
+    assert traces(*one, *three) == [False] * 3 + [True] * 2
+
+    command("cache", "forget", "S003", "--yes")
+    assert traces(*three) == [False] * 2
+    assert holding(fresh.folder / "results", "s001_", "s003_", "S001", "S003") == []
+
+
 def test_verify_finds_damage_and_prune_clears_it_and_joins_segments(here):
     cache = here / "results/cache"
     for number in range(3):

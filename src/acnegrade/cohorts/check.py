@@ -24,6 +24,7 @@ class Checked:
     raters: dict[str, RaterBoxes] = field(default_factory=dict)
     absent: list[str] = field(default_factory=list)
     unlisted: list[str] = field(default_factory=list)
+    subjects: dict[str, str] = field(default_factory=dict)  # by photo, used or left out
 
 
 def check_cohort(job: LabelsJob, photos: Scan, cache: Path) -> Checked:
@@ -72,6 +73,7 @@ def _match(listings: list[Listing], photos: Scan, job: LabelsJob, checked: Check
             remarks.refuse(photos.unreadable[photo] + row, "skip_bad_photos", job.skip_bad_photos)
         else:
             checked.listings[photo] = listing
+    checked.subjects = {photo: row.subject for photo, row in seen.items() if row.subject}
     checked.absent = [listing.name for listing in absent]
     if absent and not seen:
         remarks.problems.append(

@@ -56,6 +56,7 @@ def read_cohort(
             "absent": checked.absent,
             "unlisted": checked.unlisted,
             "left_out": checked.remarks.left_out,
+            "left_out_subjects": {p: s for p, s in checked.subjects.items() if p not in listings},
             "notices": checked.remarks.notices,
             "further_columns": list(next(iter(listings.values())).columns),
             "disagreements": len(differing),

@@ -21,7 +21,7 @@ from acnegrade.sheets.text import plain, read_text
 from acnegrade.store.arrays import Arrays, write_arrays
 from acnegrade.store.atomic import published
 from acnegrade.store.cache import TRAINED_ON
-from acnegrade.store.records import read_record
+from acnegrade.store.records import read_record, write_record
 from acnegrade.store.sealed import is_intact
 from acnegrade.upkeep.inventory import FORMS, entries_of
 from acnegrade.upkeep.pruning import Step, deletion
@@ -30,11 +30,12 @@ from acnegrade.upkeep.withdrawal import Withdrawal
 TEXTS = (".csv", ".html", ".json", ".log", ".tex", ".txt")
 SUMMARIES = ("report", "report.html", "statistics")  # they plot or show single photos
 UNTOUCHED = ("weights", "bundles", "fold_bundles", "benchmarks", "drawn")
+INDEXES = ("photos.parquet", "labels.parquet", "intake.json")  # they say whose a photo is
 GRADED_AGAIN = "the target `grade` writes it again"
 
 
 def forgetting(withdrawal: Withdrawal, cache: Path, splits: Path) -> list[Step]:
-    """The labels go last, so that after a stop the subject is found again."""
+    """The indexes go last, so that after a stop the subject is found again."""
     steps = list(_in_cache(cache, withdrawal.hashes)) if cache.is_dir() else []
     steps += (deletion(folder, GRADED_AGAIN) for folder in withdrawal.graded)
     for study in dict.fromkeys(folder.parents[1] for folder in withdrawal.photos):
@@ -48,7 +49,7 @@ def forgetting(withdrawal: Withdrawal, cache: Path, splits: Path) -> list[Step]:
         }
         if (file := splits / f"{cohort}.csv").exists():
             steps += _in_kept_file(file, photos)
-    return sorted(steps, key=lambda step: step.text.endswith(("photos.parquet", "labels.parquet")))
+    return sorted(steps, key=lambda step: step.text.endswith(INDEXES))
 
 
 def _in_cache(cache: Path, hashes: set[str]) -> Iterator[Step]:
@@ -133,6 +134,8 @@ def _in_study(
                     yield from walk(below, photos)
         elif path.suffix == ".parquet":
             yield from _in_table(path, photos, by_cohort)
+        elif path.name == "intake.json":
+            yield from _in_intake(path, mention)
         elif names_them(path):
             yield deletion(path, "it names or shows them")
 
@@ -166,6 +169,21 @@ def _in_table(
 
     if len(rows) < len(table):
         yield Step(f"drop {len(table) - len(rows)} rows from {path}", rewrite)
+
+
+def _in_intake(path: Path, mention: re.Pattern[str]) -> Iterator[Step]:
+    """It is kept, since the next subject to withdraw is looked up in it."""
+
+    def without(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: without(inner) for key, inner in value.items() if not mention.search(key)}
+        if isinstance(value, list):
+            return [item for item in value if not mention.search(str(item))]
+        return value
+
+    intake = read_record(path, "intake")
+    if (kept := without(intake)) != intake:
+        yield Step(f"drop their entries from {path}", partial(write_record, path, "intake", kept))
 
 
 def _in_arrays(path: Path, photos: Collection[str]) -> Iterator[Step]:

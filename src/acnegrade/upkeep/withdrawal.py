@@ -91,12 +91,13 @@ class Withdrawal:
 
 
 def _photos_of(subject: str, folder: Path) -> set[str]:
-    if not (labels := folder / "labels.parquet").exists():
-        return set()
-    rows = read_table(labels, "labels", ["photo", "subject"])
-    return {
-        row["photo"] for row in rows if row["subject"] and plain(row["subject"]) == plain(subject)
-    }
+    subjects: dict[str, str | None] = {}
+    if (intake := folder / "intake.json").exists():
+        subjects |= read_record(intake, "intake")["left_out_subjects"]
+    if (labels := folder / "labels.parquet").exists():
+        rows = read_table(labels, "labels", ["photo", "subject"])
+        subjects |= {row["photo"]: row["subject"] for row in rows}
+    return {photo for photo, its in subjects.items() if its and plain(its) == plain(subject)}
 
 
 def _graded_of(subject: str, table: Path) -> set[str]:
