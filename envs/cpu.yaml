@@ -21,6 +21,7 @@ dependencies:
   - safetensors >=0.4
   - scikit-learn >=1.5
   - scipy >=1.13
+  - threadpoolctl >=3.1
   - timm >=1.0.20
   - tqdm >=4.66
   - typer >=0.16

@@ -39,7 +39,7 @@ rule find_duplicates:
     priority: 1
     conda:
         ENVIRONMENT
-    threads: 1
+    threads: 8
     resources:
         mem_mb=memory(4000),
         runtime=480,

@@ -5,13 +5,16 @@ from contextlib import contextmanager
 from itertools import combinations, product
 from pathlib import Path
 from tempfile import TemporaryFile
+from threading import Lock
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from acnegrade.audit.candidates import nearest_pairs
 from acnegrade.audit.confirmation import Landmarks, confirm
 from acnegrade.cohorts.photos import Photo
+from acnegrade.runtime import Runtime
 from acnegrade.store.arrays import Arrays
 from acnegrade.store.cache import Shelf
 from acnegrade.store.records import Record
@@ -26,7 +29,7 @@ def find_duplicates(
     cohorts: Mapping[str, Sequence[Photo]],
     sketches: Mapping[str, Path],
     neighbours: int,
-    cache: Path,
+    runtime: Runtime,
 ) -> list[Record]:
     """Rows of the duplicates table. With no sketches, only identical files are found."""
     copies: dict[str, list[Member]] = {}
@@ -50,37 +53,41 @@ def find_duplicates(
             )
             vectors.update(zip((photo.sha256 for photo in photos), stored, strict=True))
         distinct = [members[0][1] for members in copies.values()]
-        nearest = nearest_pairs(np.stack([vectors[p.sha256] for p in distinct]), neighbours)
-        candidates = [
-            sorted((distinct[a], distinct[b]), key=lambda p: p.sha256) for a, b in nearest
-        ]
-        for (first, second), verdict in zip(candidates, _confirmed(candidates, cache), strict=True):
+        with threadpool_limits(1):  # threads take whole pairs, and must not change any result
+            nearest = nearest_pairs(np.stack([vectors[p.sha256] for p in distinct]), neighbours)
+            candidates = [
+                sorted((distinct[a], distinct[b]), key=lambda p: p.sha256) for a, b in nearest
+            ]
+            verdicts = _confirmed(candidates, runtime)
+        for (first, second), verdict in zip(candidates, verdicts, strict=True):
             if verdict["kind"]:
                 pairs = product(*(copies[p.sha256][:ALL_PAIRS_UP_TO] for p in (first, second)))
                 rows += [_row(pair, verdict) for pair in pairs]
     return sorted(rows, key=lambda row: list(row.values())[:4])
 
 
-def _confirmed(pairs: Sequence[Sequence[Photo]], cache: Path) -> Iterator[Record]:
+def _confirmed(pairs: Sequence[Sequence[Photo]], runtime: Runtime) -> Iterator[Record]:
     def compute(missing: list[Sequence[Photo]]) -> Iterator[Record]:
         photos = {photo.sha256: photo for pair in missing for photo in pair}
-        with _landmarks(photos, cache) as landmarks_of:
-            yield from (confirm(*map(landmarks_of, pair)) for pair in missing)
+        with _landmarks(photos, runtime) as landmarks_of:
+            yield from runtime.ahead(lambda pair: confirm(*map(landmarks_of, pair)), missing)
 
     keys = [first.sha256 + second.sha256 for first, second in pairs]
-    verdicts = Shelf(cache, "duplicates", None, RecordSegments(), unit="pairs")
+    verdicts = Shelf(runtime.cache, "duplicates", None, RecordSegments(), unit="pairs")
     verdicts.fill(dict(zip(keys, pairs, strict=True)), compute)
     return verdicts.read(keys)
 
 
 @contextmanager
-def _landmarks(photos: Mapping[str, Photo], cache: Path) -> Iterator[Callable[[Photo], Landmarks]]:
+def _landmarks(
+    photos: Mapping[str, Photo], runtime: Runtime
+) -> Iterator[Callable[[Photo], Landmarks]]:
     """Pairs ask for photos in any order, and the cache reads whole segments. So the landmarks are
     laid out in a scratch file, which keeps the time linear and the memory flat."""
-    shelf = Shelf(cache, "landmarks", None, ArraySegments())
-    shelf.fill(photos, lambda new: (Landmarks.of(photo.pixels()).packed() for photo in new))
-    keys = shelf.in_stored_order(photos)
-    with TemporaryFile(dir=cache) as scratch:
+    shelf = Shelf(runtime.cache, "landmarks", None, ArraySegments())
+    shelf.fill(photos, lambda new: runtime.ahead(lambda p: Landmarks.of(p.pixels()).packed(), new))
+    keys, reading = shelf.in_stored_order(photos), Lock()
+    with TemporaryFile(dir=runtime.cache) as scratch:
         places = {
             key: (scratch.tell(), scratch.write(packed.tobytes()))
             for key, packed in zip(keys, shelf.read(keys), strict=True)
@@ -88,8 +95,9 @@ def _landmarks(photos: Mapping[str, Photo], cache: Path) -> Iterator[Callable[[P
 
         def landmarks_of(photo: Photo) -> Landmarks:
             start, size = places[photo.sha256]
-            scratch.seek(start)
-            return Landmarks.unpacked(np.frombuffer(scratch.read(size), np.uint8))
+            with reading:
+                scratch.seek(start)
+                return Landmarks.unpacked(np.frombuffer(scratch.read(size), np.uint8))
 
         yield landmarks_of
 
