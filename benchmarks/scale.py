@@ -6,10 +6,11 @@ Each stage's time and memory come from Snakemake's own records. A stopped run go
 """
 
 import argparse
+from functools import partial
 from pathlib import Path
 
 import yaml
-from ratios import CONFIG, Job, acnegrade, job_records
+from ratios import CONFIG, Job, acnegrade, job_records, seconds
 
 RESNET = CONFIG.encoders["patch"].weights
 HEAD = {"epochs": 4, "warmup_epochs": 1}
@@ -47,9 +48,10 @@ def main() -> None:
         stages = run(folder := given.folder / str(photos), photos)
         every = [job for jobs in stages.values() for job in jobs]
         files = sum(path.is_file() for path in (folder / "results/cache").rglob("*"))
+        idle = seconds(partial(acnegrade, "run", "--cores", 1, folder=folder), repeats=3)
         print(
             f"{photos:,} photos: {len(every)} jobs take {sum(time for time, _ in every):.0f} s, "
-            f"and leave {files} files in the cache."
+            f"and leave {files} files in the cache. With nothing to do, a run takes {idle:.1f} s."
         )
         for stage, jobs in sorted(stages.items()):
             times, memory = zip(*jobs, strict=True)
