@@ -17,6 +17,7 @@ from acnegrade.detection import fit
 from acnegrade.detection.detect import detect
 from acnegrade.detection.first_weights import fetch_detector
 from acnegrade.detection.plain_weights import open_plain
+from acnegrade.detection.resuming import keep
 from acnegrade.detection.train import train_detector
 from acnegrade.detection.yolo import open_model, ultralytics
 from acnegrade.errors import UserError
@@ -149,7 +150,9 @@ def test_cross_fitted_a_training_photo_is_searched_by_a_detector_that_never_saw_
     assert not np.array_equal(before["s003_right.jpg"], after["s003_right.jpg"])
 
 
-def test_a_stopped_training_goes_on_from_its_last_epoch(bench, monkeypatch):
+@pytest.fixture
+def steps(bench, monkeypatch):
+    """Grows with each step. A training of four epochs, of two steps each, has been stopped."""
     steps = []
 
     class StopsInTheThirdEpoch(fit.Progress):
@@ -159,9 +162,28 @@ def test_a_stopped_training_goes_on_from_its_last_epoch(bench, monkeypatch):
                 raise KeyboardInterrupt
 
     bench.fetch()
+
+    def keep_with_numpys_rates(trainer, folder):  # as Ultralytics 8.4.25 sets them
+        for group in trainer.optimizer.param_groups:
+            group["lr"] = np.float64(group["lr"])
+        keep(trainer, folder)
+
     monkeypatch.setattr(fit, "Progress", StopsInTheThirdEpoch)
+    monkeypatch.setattr(fit, "keep", keep_with_numpys_rates)
     with pytest.raises(KeyboardInterrupt):
-        bench.train(64, tile=None, epochs=4, batch=2)  # two steps an epoch
+        bench.train(64, tile=None, epochs=4, batch=2)
+    return steps
+
+
+@pytest.mark.parametrize("file", ["resume.pt", "state-2.pt"])
+def test_a_training_with_a_damaged_checkpoint_starts_again(bench, steps, file):
+    [path] = (bench.at / "cache").rglob(file)
+    path.write_bytes(path.read_bytes()[:1000])
+    bench.train(64, tile=None, epochs=4, batch=2)
+    assert len(steps) == 5 + 8
+
+
+def test_a_stopped_training_goes_on_from_its_last_epoch(bench, steps):
     assert not (bench.at / "trained").exists()
     bench.train(64, tile=None, epochs=4, batch=2)
     assert len(steps) == 5 + 4

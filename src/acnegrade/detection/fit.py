@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from acnegrade.config.jobs import DetectorJob
-from acnegrade.detection.resuming import keep, restore
+from acnegrade.detection.resuming import can_resume, keep, restore
 from acnegrade.detection.yolo import open_model
 from acnegrade.progress import Progress
 from acnegrade.runtime import Runtime
@@ -27,8 +27,7 @@ def fit(job: DetectorJob, first: Path, data: Path, folder: Path, runtime: Runtim
     settings = job.training
     dtype = runtime.dtype(settings.precision)
     last, saved = folder / "weights/last.pt", folder / "resume.pt"
-    # In a project that was moved, some versions would go on writing to the old folder.
-    resume = saved.exists() and open_model(saved).ckpt["train_args"]["save_dir"] == str(folder)
+    resume = can_resume(saved)
     model = open_model(saved if resume else first)
     start = next(model.model.parameters()).detach().float().clone()
     if resume:
