@@ -25,6 +25,14 @@ def test_the_temperature_undoes_overconfidence():
     assert Calibration.fit(probabilities, grades, 0.9).temperature == pytest.approx(2, rel=0.1)
 
 
+def test_a_grade_that_the_model_never_saw_does_not_flatten_its_other_answers():
+    probabilities, grades = simulated(np.random.default_rng(0), 12)
+    unseen = np.vstack([probabilities, *[softmax([0, 1, 2, -30])] * 2])
+    with_them = Calibration.fit(unseen, np.append(grades, [3, 3]), 0.9)
+    assert with_them.temperature == Calibration.fit(probabilities, grades, 0.9).temperature
+    assert 3 in plausible(with_them.scaled(unseen)[-1], with_them.threshold)
+
+
 def test_sets_cover_new_photos_as_often_as_promised():
     rng, covered = np.random.default_rng(0), []
     for _ in range(60):

@@ -11,6 +11,7 @@ from scipy.special import log_softmax
 from acnegrade.models.ordinal import Floats
 
 TEMPERATURES = (0.2, 20)
+RULED_OUT = 1e-12
 
 
 @dataclass(frozen=True)
@@ -23,11 +24,14 @@ class Calibration:
         cls, probabilities: Floats, grades: NDArray[np.int64], coverage: float
     ) -> "Calibration":
         """From photos that the model was not trained on."""
+        # A stack rules out a grade that it was not fitted on. No temperature mends that, and one
+        # such photo would flatten the answers for all. It still counts for the sets.
+        rows = np.flatnonzero(probabilities[np.arange(len(grades)), grades] > RULED_OUT)
 
         def nll(log_temperature: float) -> float:
             scaled = _log_scaled(probabilities, math.exp(log_temperature))
             # The small prior keeps a few photos that are all right from making the model certain.
-            return float(log_temperature**2 / 2 - scaled[np.arange(len(grades)), grades].sum())
+            return float(log_temperature**2 / 2 - scaled[rows, grades[rows]].sum())
 
         temperature = math.exp(minimize_scalar(nll, bounds=np.log(TEMPERATURES)).x)
         scaled = np.exp(_log_scaled(probabilities, temperature))
@@ -59,4 +63,4 @@ def _reach(probabilities: Floats) -> Floats:
 
 
 def _log_scaled(probabilities: Floats, temperature: float) -> Floats:
-    return np.asarray(log_softmax(np.log(probabilities.clip(min=1e-12)) / temperature, axis=-1))
+    return np.asarray(log_softmax(np.log(probabilities.clip(min=RULED_OUT)) / temperature, axis=-1))
