@@ -1,6 +1,9 @@
 """A run that cannot go on says why, once, and leaves nothing half-written."""
 
+import traceback
+
 from acnegrade.errors import PREFIX
+from acnegrade.workflow.session import exception_in
 
 
 def message_of(project, *arguments, **options):
@@ -10,6 +13,13 @@ def message_of(project, *arguments, **options):
     assert not list(project.folder.rglob(".partial-*"))
     assert run.output.count(PREFIX) == 1, run.output
     return run.output.partition(PREFIX)[2].partition("\n")[0]
+
+
+def test_of_an_unforeseen_error_the_cause_is_repeated_and_not_its_last_line():
+    try:
+        raise ValueError("the cause\nSee the manual.")
+    except ValueError:
+        assert exception_in(f"epoch 1\n{traceback.format_exc()}") == "ValueError: the cause"
 
 
 def test_a_missing_folder(fresh):

@@ -49,6 +49,7 @@ def test_forget_shows_its_plan_and_then_leaves_no_trace_of_the_subject(first, he
     declined = command("cache", "forget", "S002", answer="n\n")
 
     assert "results/tiny/runs/lens_grf/0" in declined.stdout.partition("The plan")[0]
+    assert "not listed as theirs: s015_left.jpg\n" in declined.stdout
     assert "drop 3 rows from results/tiny/cohorts/clinic/labels.parquet" in declined.stdout
     assert holding(here / "results", *traces) == before != []
 

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -28,4 +29,7 @@ def run(
     command = snakemake_command(context.args)
     if resume:
         subprocess.run([*command, "--unlock"], check=False)  # if it fails, the run says why
+    elif any(Path(".snakemake/locks").glob("*.lock")):
+        advice = "A run has locked this folder. If it was killed, use `acnegrade run --resume`."
+        print(advice, file=sys.stderr, flush=True)
     os.execv(command[0], command)

@@ -91,6 +91,8 @@ def forget(
     withdrawal = Withdrawal.find(config.results, subject, cohort)
     for folder, photos in [*withdrawal.photos.items(), *withdrawal.graded.items()]:
         print(f"Their photos in {folder}: {', '.join(sorted(photos))}")
+        if folder in withdrawal.photos and (copies := sorted(withdrawal.copies(folder))):
+            print(f"  Identical copies that are not listed as theirs: {', '.join(copies)}")
     models = list(withdrawal.trained_models())
     print(
         "These learnt from them, and are kept until a run trains them again:"
@@ -101,8 +103,8 @@ def forget(
         print(f"  {model}")
     _carry_out(forgetting(withdrawal, cache or config.cache, config.splits), yes)
     print(
-        "Your own photos, boxes and table are untouched. Take the subject out of them, then run "
-        "again."
+        "Your own photos, boxes and table are untouched. Take all the photos above out of them, "
+        "then run again."
     )
 
 

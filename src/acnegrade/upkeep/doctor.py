@@ -32,10 +32,11 @@ def examine(settings: Mapping[str, Any]) -> Iterator[Finding]:
         study = Study(load_config(settings))
         study.check()
     except UserError as error:
+        cause = re.sub(r"^config[:,] ", "", str(error))
         yield Finding(
             "problem",
             "config",
-            f"{error} Mend that, and the device, weights and disk are checked too.",
+            f"{cause} Mend that, and the device, weights and disk are checked too.",
         )
         return
     yield Finding(
@@ -120,7 +121,7 @@ def _disk(study: Study) -> Finding:
                 "problem", "disk", f"{nearest} cannot be written to. Set `{key}` to another folder."
             )
         free.append(shutil.disk_usage(nearest).free / 1e9)
-    text = f"{min(free):.0f} GB are free, and a first run takes about {needed:.0f}."
+    text = f"{min(free):.0f} GB are free, and the whole study needs about {needed:.0f} GB."
     if min(free) < needed:
         return Finding(
             "problem", "disk", f"{text} Move `results` and `cache`, or see `acnegrade cache prune`."

@@ -78,7 +78,7 @@ def _in_cache(cache: Path, hashes: set[str]) -> Iterator[Step]:
             )
             if count := sum(is_theirs(key, value) for key, value in values.items()):
                 yield Step(
-                    f"drop {count} values from {segment}",
+                    _dropping(count, "value", segment),
                     partial(entry.rewrite, [segment], is_theirs),
                 )
 
@@ -168,7 +168,7 @@ def _in_table(
             pq.write_table(pa.Table.from_pylist(kept, table.schema), draft, compression="zstd")
 
     if len(rows) < len(table):
-        yield Step(f"drop {len(table) - len(rows)} rows from {path}", rewrite)
+        yield Step(_dropping(len(table) - len(rows), "row", path), rewrite)
 
 
 def _in_intake(path: Path, mention: re.Pattern[str]) -> Iterator[Step]:
@@ -200,7 +200,7 @@ def _in_arrays(path: Path, photos: Collection[str]) -> Iterator[Step]:
         yield deletion(path, "it holds only them")
     elif len(kept) < len(store.rows):
         rewrite = partial(write_arrays, path, store.facts["format"], kept, rows, **facts)
-        yield Step(f"drop {len(store.rows) - len(kept)} rows from {path}", rewrite)
+        yield Step(_dropping(len(store.rows) - len(kept), "row", path), rewrite)
 
 
 def _in_kept_file(file: Path, photos: Collection[str]) -> Iterator[Step]:
@@ -225,4 +225,8 @@ def _in_kept_file(file: Path, photos: Collection[str]) -> Iterator[Step]:
             draft.write_text("".join(kept), encoding="utf-8", newline="")
 
     if len(kept) < len(lines):
-        yield Step(f"drop {len(lines) - len(kept)} rows from {file}", rewrite)
+        yield Step(_dropping(len(lines) - len(kept), "row", file), rewrite)
+
+
+def _dropping(count: int, unit: str, path: Path) -> str:
+    return f"drop {count} {unit}{'s' * (count > 1)} from {path}"

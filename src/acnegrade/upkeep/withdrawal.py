@@ -63,6 +63,10 @@ class Withdrawal:
         hashes |= {file_sha256(file) for file in files if file.is_file()}
         return cls(subject, hashes, {folder: its for folder, its in photos.items() if its}, graded)
 
+    def copies(self, folder: Path) -> set[str]:
+        """Their photos that a cohort does not list as theirs."""
+        return self.photos[folder] - _photos_of(self.subject, folder)
+
     def trained_models(self) -> Iterator[str]:
         """A photo counts if its fold trained on it, or chose or calibrated something with it."""
         for folder, photos in self.photos.items():

@@ -1,6 +1,7 @@
 """One Snakemake run: how it starts, how its jobs are launched, and its last words."""
 
 import os
+import re
 import shlex
 import shutil
 import sys
@@ -64,9 +65,16 @@ class Session:
             if PREFIX in text:
                 messages[text[text.index(PREFIX) :].strip()] = None
             elif "Traceback" in text:
-                messages[f"{PREFIX}{text.strip().splitlines()[-1]} (see {log})"] = None
+                messages[f"{PREFIX}{exception_in(text)} (see {log})"] = None
         for message in messages:
             print(f"\n{message}\n", file=sys.stderr, flush=True)
 
     def _is_new(self, path: Path) -> bool:
         return path.exists() and path.stat().st_mtime >= self._started
+
+
+def exception_in(log: str) -> str:
+    """The first line of the last exception, whose message may run over many."""
+    after_heading = log.rpartition("Traceback")[2]
+    line = re.search(r"\n(\S.*)", after_heading)
+    return line[1] if line else log.strip().splitlines()[-1]

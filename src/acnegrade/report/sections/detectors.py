@@ -25,7 +25,7 @@ def detectors(results: CohortResults) -> Iterator[Block]:
     ]
     caption = (
         "Against the rater's boxes. The best confidence has the lowest count error on the "
-        "validation photos; set a model's `confidence` to use it."
+        "validation photos; to use it, set it as a model's confidence."
     )
     yield Table(
         "detectors", caption, ["Detector", "Fold", *(title for title, _ in COLUMNS.values())], rows
