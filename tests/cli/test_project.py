@@ -31,7 +31,8 @@ def test_the_wheel_carries_a_workflow_that_runs_outside_the_checkout(tmp_path):
         file.write("study: mine\ncohorts: {demo: {drawing: {subjects: 2, size: 64}}}")
     scan = ["run", "results/mine/cohorts/demo/photos.parquet"]
     assert "--resume" not in acnegrade(*scan, folder=tmp_path / "my study")
-    (tmp_path / "my study/.snakemake/locks/0.output.lock").write_text("left by a killed run")
+    (locks := tmp_path / "my study/.snakemake/locks").mkdir()
+    (locks / "0.output.lock").write_text("left by a killed run")
     assert "use `acnegrade run --resume`" in acnegrade(*scan, folder=tmp_path / "my study")
     assert len(list(tmp_path.glob("my study/results/mine/cohorts/demo/drawn/photos/*"))) == 5
     assert (tmp_path / "site/acnegrade/pipeline/envs/cpu.yaml").exists()
