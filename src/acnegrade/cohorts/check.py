@@ -88,7 +88,10 @@ def _match(listings: list[Listing], photos: Scan, job: LabelsJob, checked: Check
             if others := by_stem.get(plain(PureWindowsPath(listing.name).stem)):
                 problem += f" Is it {some(others, most=3)}?"
             elif os.path.isfile(job.folder / listing.name):  # noqa: PTH113 (takes any name)
-                problem += " The file is there, but is of a kind that is not read."
+                problem += (
+                    " The file is there, but is hidden, is of a kind that is not read, or was "
+                    "taken out by `acnegrade cache forget`."
+                )
             remarks.refuse(problem, "allow_missing_photos", skip=False)
     checked.unlisted = [photo for photo in photos.names if photo not in seen]
     if checked.unlisted:
