@@ -12,6 +12,7 @@ from acnegrade.workflow.frozen import Frozen
 from acnegrade.workflow.session import Session
 from acnegrade.workflow.shell import each, memory
 from acnegrade.workflow.targets import targets
+from acnegrade.workflow.upstream import with_upstream
 
 
 configfile: HERE / "config.yaml"
@@ -25,7 +26,7 @@ session = Session(config, workflow.config_settings.config, use_conda)
 study, settings, frozen = session.study, session.study.settings, Frozen(session.study)
 shell.prefix("{session.shell_prefix}")
 ENVIRONMENT = str(HERE / "envs" / session.environment)
-TARGETS = targets(study)
+TARGETS = with_upstream(study)
 
 
 include: "rules/targets.smk"
@@ -45,6 +46,7 @@ rule report:
     default_target: True
     input:
         study.path("report"),
+        TARGETS["report"],
 
 
 onsuccess:

@@ -83,7 +83,7 @@ rule score_transfer:
 rule write_report:
     """One HTML page, its tables and figures as files, and the headline table as text."""
     input:
-        TARGETS["report"],
+        targets(study)["report"],
     output:
         report=report(study.path("report"), "captions/report.rst", category="Report"),
         files=report(

@@ -37,14 +37,11 @@ def targets(study: Study) -> dict[str, list[str]]:
         "stress": [path("stress_scores", cohort=cohort) for cohort in with_bundles],
         "grade": [path("grades", model=name) for name in frozen.automatic()],
     }
-    reported = [
-        "weights",
-        "audit",
-        "masks",
-        "statistics",
-        "guards",
-        "transfer",
-        *["stress"] * study.config.stress.report,
-    ]
-    files["report"] = [file for name in reported for file in files[name]]
+    files["report"] = [file for name in reported(study) for file in files[name]]
     return {name: list(dict.fromkeys(paths)) for name, paths in files.items()}
+
+
+def reported(study: Study) -> list[str]:
+    """The targets whose files the report reads."""
+    always = ["weights", "audit", "masks", "statistics", "guards", "transfer"]
+    return always + ["stress"] * study.config.stress.report
