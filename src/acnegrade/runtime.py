@@ -3,14 +3,13 @@
 import ctypes
 import os
 import platform
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from acnegrade.errors import UserError
+from acnegrade.threads import Item, Result, ahead
 
 if TYPE_CHECKING:
     import torch
@@ -22,9 +21,6 @@ THREAD_VARIABLES = (
     "OPENBLAS_NUM_THREADS",
     "OPENCV_FOR_THREADS_NUM",
 )
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -41,18 +37,7 @@ class Runtime:
         return items[start : max(end, start + 1)]
 
     def ahead(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        """`map`, with the next few items under way in other threads."""
-        if self.threads == 1:
-            yield from map(work, items)
-            return
-        with ThreadPoolExecutor(self.threads) as pool:
-            started: deque[Future[Result]] = deque()
-            for item in items:
-                started.append(pool.submit(work, item))
-                if len(started) > 2 * self.threads:
-                    yield started.popleft().result()
-            while started:
-                yield started.popleft().result()
+        return ahead(work, items, self.threads)
 
     def torch_device(self) -> "torch.device":
         """The device to compute on. This also sets torch's threads, which Ultralytics resets."""

@@ -2,7 +2,6 @@ from PIL import Image
 
 from acnegrade.audit.duplicates import find_duplicates
 from acnegrade.cohorts.scan import scan
-from acnegrade.runtime import Runtime
 from acnegrade.store.arrays import write_arrays
 from helpers import a_face
 
@@ -18,8 +17,7 @@ def test_any_number_of_threads_finds_the_planted_copies_alike(tmp_path):
     write_arrays(sketches := tmp_path / "s.zarr", "sketches", [p.photo for p in photos], rows)
 
     alone, shared = (
-        find_duplicates({"a": photos}, {"a": sketches}, 7, Runtime(tmp_path / str(n), "cpu", n))
-        for n in (1, 4)
+        find_duplicates({"a": photos}, {"a": sketches}, 7, tmp_path / str(n), n) for n in (1, 4)
     )
 
     assert [(row["first"], row["second"], row["kind"]) for row in shared] == [

@@ -14,11 +14,11 @@ from threadpoolctl import threadpool_limits
 from acnegrade.audit.candidates import nearest_pairs
 from acnegrade.audit.confirmation import Landmarks, confirm
 from acnegrade.cohorts.photos import Photo
-from acnegrade.runtime import Runtime
 from acnegrade.store.arrays import Arrays
 from acnegrade.store.cache import Shelf
 from acnegrade.store.records import Record
 from acnegrade.store.segments import ArraySegments, RecordSegments
+from acnegrade.threads import ahead
 
 ALL_PAIRS_UP_TO = 30  # more copies of one file are each paired with the first alone
 
@@ -29,7 +29,8 @@ def find_duplicates(
     cohorts: Mapping[str, Sequence[Photo]],
     sketches: Mapping[str, Path],
     neighbours: int,
-    runtime: Runtime,
+    cache: Path,
+    threads: int,
 ) -> list[Record]:
     """Rows of the duplicates table. With no sketches, only identical files are found."""
     copies: dict[str, list[Member]] = {}
@@ -58,7 +59,7 @@ def find_duplicates(
             candidates = [
                 sorted((distinct[a], distinct[b]), key=lambda p: p.sha256) for a, b in nearest
             ]
-            verdicts = _confirmed(candidates, runtime)
+            verdicts = _confirmed(candidates, cache, threads)
         for (first, second), verdict in zip(candidates, verdicts, strict=True):
             if verdict["kind"]:
                 pairs = product(*(copies[p.sha256][:ALL_PAIRS_UP_TO] for p in (first, second)))
@@ -66,28 +67,28 @@ def find_duplicates(
     return sorted(rows, key=lambda row: list(row.values())[:4])
 
 
-def _confirmed(pairs: Sequence[Sequence[Photo]], runtime: Runtime) -> Iterator[Record]:
+def _confirmed(pairs: Sequence[Sequence[Photo]], cache: Path, threads: int) -> Iterator[Record]:
     def compute(missing: list[Sequence[Photo]]) -> Iterator[Record]:
         photos = {photo.sha256: photo for pair in missing for photo in pair}
-        with _landmarks(photos, runtime) as landmarks_of:
-            yield from runtime.ahead(lambda pair: confirm(*map(landmarks_of, pair)), missing)
+        with _landmarks(photos, cache, threads) as landmarks_of:
+            yield from ahead(lambda pair: confirm(*map(landmarks_of, pair)), missing, threads)
 
     keys = [first.sha256 + second.sha256 for first, second in pairs]
-    verdicts = Shelf(runtime.cache, "duplicates", None, RecordSegments(), unit="pairs")
+    verdicts = Shelf(cache, "duplicates", None, RecordSegments(), unit="pairs")
     verdicts.fill(dict(zip(keys, pairs, strict=True)), compute)
     return verdicts.read(keys)
 
 
 @contextmanager
 def _landmarks(
-    photos: Mapping[str, Photo], runtime: Runtime
+    photos: Mapping[str, Photo], cache: Path, threads: int
 ) -> Iterator[Callable[[Photo], Landmarks]]:
     """Pairs ask for photos in any order, and the cache reads whole segments. So the landmarks are
     laid out in a scratch file, which keeps the time linear and the memory flat."""
-    shelf = Shelf(runtime.cache, "landmarks", None, ArraySegments())
-    shelf.fill(photos, lambda new: runtime.ahead(lambda p: Landmarks.of(p.pixels()).packed(), new))
+    shelf = Shelf(cache, "landmarks", None, ArraySegments())
+    shelf.fill(photos, lambda new: ahead(lambda p: Landmarks.of(p.pixels()).packed(), new, threads))
     keys, reading = shelf.in_stored_order(photos), Lock()
-    with TemporaryFile(dir=runtime.cache) as scratch:
+    with TemporaryFile(dir=cache) as scratch:
         places = {
             key: (scratch.tell(), scratch.write(packed.tobytes()))
             for key, packed in zip(keys, shelf.read(keys), strict=True)

@@ -50,7 +50,9 @@ def audit(
         for number, name in enumerate(photos):
             sketches[name] = scratch / str(number)
             sketch_photos(job, photos[name], scratch / "weights", runtime, sketches[name])
-    pairs = find_duplicates(photos, sketches, config.audit.neighbours, runtime)
+    pairs = find_duplicates(
+        photos, sketches, config.audit.neighbours, runtime.cache, runtime.threads
+    )
     export_duplicates(pairs, out)
     unreadable = [
         [f"{name}/{photo}", problem]

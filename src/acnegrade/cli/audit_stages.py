@@ -51,7 +51,7 @@ def duplicates(
     job = decode(settings, jobs.DuplicatesJob)
     cohorts = dict(zip(job.cohorts, map(read_photos, photos), strict=True))
     stores = dict(zip(job.cohorts, sketches or (), strict=False))
-    pairs = find_duplicates(cohorts, stores, job.neighbours, context.obj)
+    pairs = find_duplicates(cohorts, stores, job.neighbours, context.obj.cache, context.obj.threads)
     export_duplicates(pairs, out.parent)
     write_table(out, "duplicates", pairs)
 
