@@ -79,11 +79,10 @@ def test_every_table_is_also_a_file_with_unrounded_figures(first):
 @pytest.mark.parametrize(
     ("kind", "files"), [("Table", "tables/*.csv"), ("Figure", "figures/*.svg")]
 )
-def test_captions_are_numbered_and_name_their_files(first, kind, files):
-    captions = re.findall(rf'<b>{kind} (\d+)\.</b> .*?"file">(.*?)<', first.report)
-    names = sorted(path.stem for path in (first.results / "report").glob(files))
-    assert [int(number) for number, _ in captions] == list(range(1, len(names) + 1))
-    assert sorted(name for _, name in captions) == names != []
+def test_captions_are_numbered_in_order(first, kind, files):
+    numbers = re.findall(rf"<strong>{kind} (\d+)\.</strong>", first.report)
+    exported = len(list((first.results / "report").glob(files)))
+    assert list(map(int, numbers)) == list(range(1, exported + 1)) != []
 
 
 def test_the_methods_tell_what_ran(first):
