@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from acnegrade.audit.findings import findings
 from acnegrade.pages.numbers import with_span
 from acnegrade.report.results import CohortResults
+from acnegrade.report.study_results import StudyResults
 
 SMALL_GROUP = 10
 SMALL_TEST = 30
@@ -12,18 +13,19 @@ USELESS_AP50 = 0.05
 
 
 def cautions(results: CohortResults) -> list[str]:
-    return [*_about_data(results), *_about_models(results), *_about_detectors(results)]
+    trained = _about_detectors(results) if isinstance(results, StudyResults) else ()
+    return [*_about_data(results), *_about_models(results), *trained]
 
 
 def _about_data(results: CohortResults) -> Iterator[str]:
     statistics, unit = results.statistics, results.statistics["unit"]
-    yield from results.study.config.warnings
+    yield from results.warnings
     if results.synthetic:
         yield "The photos are synthetic."
     for name in (results.name, *results.transfers):
-        if note := results.study.config.cohorts[name].note:
+        if note := results.cohorts[name].note:
             yield f"About {name}: {note}"
-    limits = results.study.config.cohorts[results.name].learn_from.model_dump(exclude_none=True)
+    limits = results.cohort.learn_from.model_dump(exclude_none=True)
     if limits:
         listed = ", ".join(f"{name}: {most}" for name, most in limits.items())
         yield f"Labels were held back from training, by the limits {listed}."
@@ -55,7 +57,7 @@ def _about_data(results: CohortResults) -> Iterator[str]:
 
 def _about_models(results: CohortResults) -> Iterator[str]:
     statistics, models = results.statistics, results.models
-    cohort = results.study.config.cohorts[results.name]
+    cohort = results.cohort
     if statistics["privileged"]:
         yield (
             "Privileged models are given the rater's boxes of the test photos. They show what "
@@ -83,7 +85,7 @@ def _about_models(results: CohortResults) -> Iterator[str]:
             yield f"Test photos on which the count of {name} stopped at `max_boxes`: {capped}."
 
 
-def _about_detectors(results: CohortResults) -> Iterator[str]:
+def _about_detectors(results: StudyResults) -> Iterator[str]:
     for name, folds in results.detectors.items():
         detector = results.study.config.detectors[name]
         if not results.counts(name):

@@ -1,6 +1,6 @@
-"""Gathers what the stages found out about each cohort."""
+"""What a report knows of one cohort, whether a study trained its models or bundles brought them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -8,20 +8,30 @@ from typing import Any
 
 import polars as pl
 
-from acnegrade.methods.spec import Method, Run
-from acnegrade.pages.numbers import model_label
-from acnegrade.store.records import Record, read_record, read_registration
+from acnegrade.config.schema import Cohort
+from acnegrade.methods.spec import Method
+from acnegrade.scale import Scale
+from acnegrade.store.records import Record, read_record
 from acnegrade.store.tables import read_frame
-from acnegrade.workflow.study import Study
+from acnegrade.workflow.paths import RESULTS
 
 
 @dataclass(frozen=True)
 class CohortResults:
-    study: Study
+    """Every report has the cohort's intake, labels, quality, audit, statistics and guard scores.
+    What only training gives is empty here, and `StudyResults` fills it in. Without training,
+    the audit has no folds, and the statistics have no validation."""
+
+    folder: Path  # laid out as workflow/paths.py says
     name: str
+    cohorts: Mapping[str, Cohort]  # the settings of this one, and of those that it transfers to
+    scale: Scale
+    models: Mapping[str, Method]  # without the ablations; none if the cohort is only audited
+    coverage: float  # that the bundles' sets of plausible grades aim at
+    warnings: tuple[str, ...]  # about how the run was set up
 
     def path(self, kind: str, **names: object) -> Path:
-        return Path(self.study.path(kind, cohort=self.name, **names))
+        return self.folder / RESULTS[kind].path.format(cohort=self.name, **names)
 
     def record(self, kind: str, stored_as: str | None = None, **names: object) -> Record:
         return read_record(self.path(kind, **names), stored_as or kind)
@@ -30,12 +40,16 @@ class CohortResults:
         return read_frame(self.path(kind, **names), kind)
 
     @property
+    def cohort(self) -> Cohort:
+        return self.cohorts[self.name]
+
+    @property
     def synthetic(self) -> bool:
-        return self.study.config.cohorts[self.name].synthetic
+        return self.cohort.synthetic
 
     @property
     def grades(self) -> tuple[str, ...]:
-        return self.study.config.scale_of(self.name).grades
+        return self.scale.grades
 
     @cached_property
     def intake(self) -> Record:
@@ -46,29 +60,20 @@ class CohortResults:
         return self.record("audit")
 
     @cached_property
-    def registration(self) -> Record:
-        return read_registration(self.path("registration"))
-
-    @cached_property
     def statistics(self) -> Record:
         return self.record("statistics")
 
-    @property
-    def models(self) -> dict[str, Method]:
-        """Without the ablations."""
-        own = {name: self.study.models[name] for name, _ in self.study.runs(self.name)}
-        return {name: model for name, model in own.items() if not model.ablates}
-
     @cached_property
     def ranking(self) -> list[str]:
-        """Automatic models first. Where other folds test the validation photos, those must not
-        choose, and the order of `run` stands."""
+        """Automatic models first, by their accuracy on validation. Where there is none, or other
+        folds test its photos, nothing may choose, and the given order stands."""
         validation = self.statistics["validation"]
 
         def rank(name: str) -> tuple[bool, float]:
-            accuracy = validation["models"][name]["metrics"]["accuracy"]["value"]
-            may_choose = not validation["tested_in_other_folds"]
-            return self.study.inputs[name].privileged, -accuracy if may_choose else 0
+            privileged = name in self.statistics["privileged"]
+            if not validation or validation["tested_in_other_folds"]:
+                return privileged, 0
+            return privileged, -validation["models"][name]["metrics"]["accuracy"]["value"]
 
         return sorted(self.models, key=rank)
 
@@ -77,46 +82,28 @@ class CohortResults:
         """The model that the report is about."""
         return str((self.statistics["primary"] or self.ranking)[0])
 
+    def guards(self, kind: str, **names: object) -> dict[str, Record]:
+        """By model and stress."""
+        return dict(self.record(kind, "guard_scores", **names)["models"])
+
+    @cached_property
+    def registration(self) -> Record:
+        return {"fits": [], "common": []}
+
     @cached_property
     def masks(self) -> dict[str, pl.DataFrame]:
-        names = (mask for cohort, mask in self.study.mask_runs() if cohort == self.name)
-        return {name: self.frame("mask_quality", mask=name) for name in names}
-
-    @cached_property
-    def detectors(self) -> dict[str, dict[int, Record]]:
-        """Each one's scores in each fold."""
-        scores: dict[str, dict[int, Record]] = {}
-        for _, name, fold in self.study.detector_runs(self.name):
-            scores.setdefault(name, {})[fold] = self.record(
-                "detector_scores", detector=name, fold=fold
-            )
-        return scores
-
-    def counts(self, detector: str) -> bool:
-        """Whether it has learnt to count lesions, in every fold."""
-        return all(scores["learnt"] != "grades" for scores in self.detectors[detector].values())
-
-    def from_methods(self, part: str, ablations: bool = True) -> Iterator[Any]:
-        """What the function of this name yields in each method's own report.py, if it has one."""
-        by_kind: dict[type[Method], list[Run[Any]]] = {}
-        for name, fold in self.study.runs(self.name):
-            spec, scale = self.study.models[name], self.study.config.scale_of(self.name)
-            if (spec.folder() / "report.py").exists() and (ablations or not spec.ablates):
-                fitted = Path(self.study.fitted(type(spec), name, fold).get("fitted", ""))
-                run = Run(name, model_label(name, self.statistics), spec, scale, fold, fitted)
-                by_kind.setdefault(type(spec), []).append(run)
-        for kind, runs in by_kind.items():
-            if function := getattr(kind.module("report"), part, None):
-                yield from function(runs)
+        return {}
 
     @cached_property
     def transfers(self) -> dict[str, Record]:
         """The statistics on each other cohort."""
-        targets = self.study.transfer_targets(self.name)
-        return {t: self.record("transfer_statistics", "statistics", target=t) for t in targets}
+        return {}
 
-    def guards(self, kind: str, **names: object) -> dict[str, Record]:
-        """By model and stress."""
-        if not self.study.bundled(self.name):
-            return {}
-        return dict(self.record(kind, "guard_scores", **names)["models"])
+    @cached_property
+    def stressed(self) -> dict[str, Record]:
+        """The guards' scores by model and stress, if the report is to show them."""
+        return {}
+
+    def from_methods(self, part: str, ablations: bool = True) -> Iterator[Any]:
+        """What the function of this name yields in each method's own report.py, if it has one."""
+        yield from ()

@@ -10,7 +10,7 @@ from acnegrade.store.records import Record
 
 
 def data(results: CohortResults) -> Iterator[Block]:
-    if results.name not in results.study.graded:
+    if not results.models:
         found = findings(results.intake, results.audit, results.registration)
         yield Cautions("Findings", list(found))
     yield from _flow(results)
@@ -43,9 +43,9 @@ def _flow(results: CohortResults) -> Iterator[Block]:
             for n, r in intake["raters"].items()
         ),
     ]
-    if results.study.config.cohorts[results.name].common_only:
+    if results.cohort.common_only:
         steps.append(["In the common cohort", len(results.registration["common"])])
-    if audit["folds"]:
+    if results.models:
         steps += [
             ["Tested", results.statistics["test"]["photos"]],
             ["Tested, but leaked", len(audit["leaked"])],

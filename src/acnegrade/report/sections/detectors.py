@@ -7,10 +7,10 @@ import numpy as np
 
 from acnegrade.pages.blocks import Block, NamedRow, Plot, Table, cell
 from acnegrade.report.figures import curves
-from acnegrade.report.results import CohortResults
+from acnegrade.report.study_results import StudyResults
 
 
-def detectors(results: CohortResults) -> Iterator[Block]:
+def detectors(results: StudyResults) -> Iterator[Block]:
     rows = (
         {
             "Detector": name,
@@ -72,7 +72,7 @@ def detectors(results: CohortResults) -> Iterator[Block]:
     yield Table.of("count_errors", "Boxes found minus boxes drawn, on the test photos.", errors)
 
 
-def _peaks(results: CohortResults) -> Iterator[NamedRow]:
+def _peaks(results: StudyResults) -> Iterator[NamedRow]:
     for name, folds in results.detectors.items():
         total = sum((Counter(scores["peaks"]) for scores in folds.values()), Counter[str]())
         if total["photos"]:

@@ -14,11 +14,11 @@ def guards(results: CohortResults) -> Iterator[Block]:
     ordinary = {name: its["none"] for name, its in results.guards("guard_scores").items()}
     if not ordinary:
         return
+    tried = "fold's bundle on its own" if results.audit["folds"] else "bundle on the"
     yield (
-        "Each fold's bundle on its own test photos. Its sets of plausible grades aim to hold the "
-        f"true one {results.study.config.bundles.coverage:.0%} of the time, over all photos and "
-        "not within each grade. A flag comes from the shift monitor or a quality check. Routes "
-        "follow the shipped rules."
+        f"Each {tried} test photos. Its sets of plausible grades aim to hold the true one "
+        f"{results.coverage:.0%} of the time, over all photos and not within each grade. A flag "
+        "comes from the shift monitor or a quality check. Routes follow the bundle's own rules."
     )
     rows = (
         {
@@ -43,9 +43,9 @@ def guards(results: CohortResults) -> Iterator[Block]:
     }
     figure = curves(series, "Share answered, %", "Accuracy, %", marks=10)
     yield Plot("accuracy_by_share", "Accuracy when only the surest photos are answered.", figure)
-    if results.study.config.stress.report:
+    if results.stressed:
         yield Heading("Under stress")
-        yield _stress_table(results.guards("stress_scores"))
+        yield _stress_table(results.stressed)
 
 
 def _stress_table(models: dict[str, Record]) -> Table:

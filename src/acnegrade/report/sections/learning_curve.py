@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from acnegrade.pages.blocks import Block, Plot, Table, cell
 from acnegrade.pages.numbers import heading
 from acnegrade.report.figures import bands
-from acnegrade.report.results import CohortResults
+from acnegrade.report.study_results import StudyResults
 from acnegrade.store.records import Record, read_record
 
 CURVE_FILE = "learning_curve.json"
 SERIES = {"graded": "Graded photos, with no boxes", "boxed": "Boxed photos, beside all grades"}
 
 
-def learning_curve(results: CohortResults) -> Iterator[Block]:
+def learning_curve(results: StudyResults) -> Iterator[Block]:
     curve = read_record(results.path("learning_curve") / CURVE_FILE, "learning_curve")
     yield curve_plot(curve)
     rows = (

@@ -39,12 +39,16 @@ def run_times(study: Study) -> Iterator[Block]:
     yield Table.of("run_times", caption, rows, most_open=0)
 
 
-def provenance(study: Study) -> Iterator[Block]:
+def software() -> str:
     installed = packages_distributions()
     names = (installed[module][0] for module in LIBRARIES.split() if module in installed)
     libraries = ", ".join(f"{name} {version(name)}" for name in names)
     python = platform.python_version()
-    yield f"Made by acnegrade {__version__} on Python {python}, with {libraries}."
+    return f"Made by acnegrade {__version__} on Python {python}, with {libraries}."
+
+
+def provenance(study: Study) -> Iterator[Block]:
+    yield software()
     rows = []
     for name in study.encoders():
         folder = study.path("encoder_weights", encoder=name)

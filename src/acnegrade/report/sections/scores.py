@@ -53,9 +53,9 @@ def scores(results: CohortResults) -> Iterator[Block]:
     yield Heading("By grade")
     yield confusion_table("confusion", models, results.grades)
     yield Heading("Calibration")
+    state = "Before any recalibration" if statistics["validation"] else "As the bundles give them"
     caption = (
-        "Before any recalibration; lower is better. A count rule's probabilities are only its "
-        "grade, smoothed."
+        f"{state}; lower is better. A count rule's probabilities are only its grade, smoothed."
     )
     yield scores_table("calibration", caption, models, PROBABILISTIC)
     bins = {
@@ -69,7 +69,8 @@ def scores(results: CohortResults) -> Iterator[Block]:
         caption = f"Reliability, in the bins with {FEWEST_IN_BIN} or more {unit}s."
         yield Plot("calibration", caption, figure)
     yield from _seeds(models)
-    yield from _choices(results)
+    if statistics["validation"]:
+        yield from _choices(results)
 
 
 def accuracy_plot(name: str, models: dict[str, Record], unit: str) -> Plot:
