@@ -15,7 +15,9 @@ from acnegrade.cli.options import (
     Device,
     FirstGrade,
     ScaleName,
+    Where,
     column_names,
+    conditions,
     runtime_for,
 )
 from acnegrade.errors import NOTICE
@@ -37,6 +39,7 @@ def grade(
         Path | None, Option(help="With the columns image, subject and maybe visit and view.")
     ] = None,
     column: Columns = None,
+    where: Where = None,
     review: Annotated[bool, Option("--review", help="Write a page with the evidence.")] = False,
     fold: OneFold = None,
     routing: Annotated[Path | None, Option(help="Your own routing rules and wording.")] = None,
@@ -63,10 +66,13 @@ def grade(
 
     if bool(llm_url) != bool(llm_model):
         raise BadParameter("--llm-url and --llm-model go together.")
+    if where and not table:
+        raise BadParameter("--where chooses rows of a table, so it needs --table.")
     language_model = LanguageModel(llm_url, llm_model) if llm_url and llm_model else None
     withdrawn = read_withdrawn(load_config(of_project(configfile)).splits)
     grader = Grader(open_automatic(bundle), runtime, fold, routing, language_model)
-    grades = grade_into(out, grader, paths, table, column_names(column), review, withdrawn)
+    columns, chosen = column_names(column), conditions(where)
+    grades = grade_into(out, grader, paths, table, columns, review, withdrawn, chosen)
     ungraded = [each for each in grades if each.grade is None]
     for each in ungraded[:10]:
         print(f"No grade for {each.image}, as {each.reason}.")

@@ -15,6 +15,7 @@ from acnegrade.runtime import DEVICES, Runtime, keep_freed_memory, limit_threads
 
 if TYPE_CHECKING:
     from acnegrade.config.columns import OwnNames
+    from acnegrade.sheets.selection import Condition
 
 Cache = Annotated[
     Path | None,
@@ -36,6 +37,23 @@ ScaleName = Annotated[
     str | None,
     typer.Option(help="hayashi, pillsbury, iga, or your grades, rising, with commas between."),
 ]
+Where = Annotated[
+    list[str] | None,
+    typer.Option(help="Use only the table's rows with site=Leeds, or with site!=Leeds. Repeat it."),
+]
+
+
+def conditions(pairs: list[str] | None) -> "list[Condition]":
+    from acnegrade.sheets.selection import Condition
+
+    found = []
+    for pair in pairs or ():
+        column, equals, value = pair.partition("=")
+        if not (equals and column.strip("! ")):
+            advice = f"write `{pair}` as COLUMN=VALUE or as COLUMN!=VALUE."
+            raise typer.BadParameter(advice, param_hint="--where")
+        found.append(Condition(column.rstrip("! "), value.strip(), not column.endswith("!")))
+    return found
 
 
 def column_names(pairs: list[str] | None) -> "OwnNames":

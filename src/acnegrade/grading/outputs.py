@@ -14,11 +14,13 @@ from acnegrade.config.jobs import GradingJob, Withdrawn
 from acnegrade.errors import NOTICE, UserError
 from acnegrade.files import file_sha256
 from acnegrade.grading.grader import Assessed, Grade, Grader, open_automatic, photo_files
+from acnegrade.grading.kept_columns import cells_of_visits, with_kept
 from acnegrade.grading.photo_sheet import Entry, read_photo_sheet
 from acnegrade.grading.review import MARK_FILE, remove_review, write_review
 from acnegrade.grading.visits import Visit, visits_of
 from acnegrade.guards.verdict import Verdict
 from acnegrade.runtime import Runtime
+from acnegrade.sheets.selection import Condition
 from acnegrade.sheets.text import encoding_hint
 from acnegrade.store.exports import write_csv
 from acnegrade.store.locks import taking_turns
@@ -43,10 +45,16 @@ def grade_into(
     columns: OwnNames,
     review: bool,
     withdrawn: Withdrawn | None = None,
+    conditions: Sequence[Condition] = (),
 ) -> list[Grade]:
     files = photo_files(paths, without=out / REVIEW_FOLDER)
     remarks = Remarks()
-    entries = read_photo_sheet(table, files, columns, "subject", remarks) if table else []
+    entries = (
+        read_photo_sheet(table, files, columns, "subject", remarks, conditions) if table else []
+    )
+    if conditions:
+        chosen = {entry.path for entry in entries}
+        files = [file for file in files if file in chosen]
     for notice in remarks.notices:
         logging.getLogger(__name__).warning("Notice: %s", notice)
     _take_in(files, entries, withdrawn, grader.runtime.cache)
@@ -103,7 +111,8 @@ def _write_tables(
         | {"score": _rounded(grade.score)}
         for path, _, grade in assessed
     ]
-    _write(out / GRADES_FILE, rows)
+    kept = [listed[each.path].columns if each.path in listed else {} for each in assessed]
+    _write(out / GRADES_FILE, rows, kept)
     remove_grades(out, VISIT_FILES)  # what an earlier run left would not go with these grades
     if visits := visits_of(entries, {each.path: each for each in assessed}, grader):
         about_visit = ("subject", "visit", "photos", "graded")
@@ -113,7 +122,7 @@ def _write_tables(
             | {"score": _rounded(visit.grade.score)}
             for visit in visits
         ]
-        _write(out / "visits.csv", rows)
+        _write(out / "visits.csv", rows, cells_of_visits([visit.entries for visit in visits]))
         subjects = groupby(visits, lambda visit: visit.subject)
         _write(out / "course.csv", [_course(list(its), names) for _, its in subjects])
 
@@ -152,8 +161,10 @@ def _course(visits: Sequence[Visit], names: Sequence[str]) -> dict[str, object]:
     }
 
 
-def _write(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
-    full = [{**row, **LAST_COLUMNS} for row in rows]
+def _write(
+    path: Path, rows: Sequence[Mapping[str, object]], kept: Sequence[Mapping[str, str]] = ()
+) -> None:
+    full = [{**row, **LAST_COLUMNS} for row in with_kept(rows, kept, LAST_COLUMNS)]
     write_csv(path, list(full[0]), (list(row.values()) for row in full))
 
 

@@ -1,15 +1,17 @@
 """A table about photos that are to be graded: who they show, and when."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from acnegrade.cohorts.listing import Remarks
 from acnegrade.cohorts.names import PhotoNames
 from acnegrade.cohorts.photo_rows import read_photo_rows
 from acnegrade.config.columns import Column, Columns, OwnNames
-from acnegrade.errors import UserError, raise_all
-from acnegrade.sheets.sheet import read_sheet
+from acnegrade.errors import UserError, raise_all, some
+from acnegrade.sheets.selection import Condition, chosen_rows
+from acnegrade.sheets.sheet import Sheet, read_sheet
+from acnegrade.sheets.text import counted, spelled
 
 
 @dataclass(frozen=True)
@@ -20,10 +22,16 @@ class Entry:
     visit: str
     view: str
     grade: str
+    columns: Mapping[str, str] = field(default_factory=dict, compare=False)  # the user's others
 
 
 def read_photo_sheet(
-    table: Path, files: Sequence[Path], own: OwnNames, needed: Column, remarks: Remarks
+    table: Path,
+    files: Sequence[Path],
+    own: OwnNames,
+    needed: Column,
+    remarks: Remarks,
+    conditions: Sequence[Condition] = (),
 ) -> list[Entry]:
     """`own` are the user's names for our columns. It must have `image` and the `needed` one."""
     columns = Columns.of(own)
@@ -39,21 +47,47 @@ def read_photo_sheet(
     known = PhotoNames(list(by_name))
     labels = [columns["grade"]] if needed == "grade" else []
     entries: dict[Path, Entry] = {}
-    for each in read_photo_rows(sheet, columns, labels, known, remarks):
+    rows, others = read_photo_rows(sheet, columns, labels, known, remarks), _others(sheet, columns)
+    chosen = chosen_rows(sheet, [each.row for each in rows], conditions, remarks.notices)
+    numbers, unlisted = {row.number for row in chosen}, dict.fromkeys(files)
+    for each in rows:
+        is_chosen = each.row.number in numbers
+        problems = remarks.problems if is_chosen else []
         where, grade = each.row.where, each.row[labels[0]] if labels else ""
         if not each.photos:
-            remarks.problems.append(f"{where}: `{'`, `'.join(columns.images)}` is empty.")
+            problems.append(f"{where}: `{'`, `'.join(columns.images)}` is empty.")
         for name, view in each.photos:
             try:
                 found = known.find(name, where)
             except UserError as error:
-                remarks.problems.append(str(error))
+                problems.append(str(error))
                 continue
             path = by_name[found] if found else Path(name)
+            unlisted.pop(path, None)
+            if not is_chosen:
+                continue
             if path in entries:
-                remarks.problems.append(f"{where}: {name} is listed twice.")
+                problems.append(f"{where}: {name} is listed twice.")
+            cells = {name: str(each.row.get(theirs)) for name, theirs in others.items()}
             entries[path] = Entry(
-                path, where, each.subject or "", each.visit or "", view or "", grade
+                path, where, each.subject or "", each.visit or "", view or "", grade, cells
             )
     raise_all(remarks.problems)
+    if unlisted:
+        named = some(list(map(str, unlisted)), most=20)
+        remarks.notices.append(
+            f"{table}: does not list {counted(len(unlisted), 'photo')}: {named}."
+        )
     return list(entries.values())
+
+
+def _others(sheet: Sheet, columns: Columns) -> dict[str, str]:
+    """The further columns, from the name that each is kept under to its name in the table."""
+    used = {*columns.images, columns["subject"], columns["visit"], columns["view"]}
+    ours = {spelled(columns[key]): key for key in ("grade", "count")}
+    others: dict[str, str] = {}
+    for key, name in sheet.columns.items():
+        if key not in map(spelled, used):
+            is_displaced = key in ours.values() and key not in ours
+            others[f"table_{name}" if is_displaced else ours.get(key, name)] = name
+    return others

@@ -25,6 +25,7 @@ class Visit:
     photos: int
     graded: int
     grade: Grade
+    entries: Sequence[Entry] = ()
     in_time: bool = True  # false: it stands where the table had it
 
 
@@ -32,18 +33,22 @@ def visits_of(
     entries: Sequence[Entry], assessed: Mapping[Path, Assessed], grader: Grader
 ) -> list[Visit]:
     """By subject, and in the order of time."""
-    views: dict[str, dict[str, list[Assessed]]] = {}
+    views: dict[str, dict[str, list[Entry]]] = {}
     for entry in entries:
         if entry.subject:
             by_visit = views.setdefault(entry.subject, {})
-            by_visit.setdefault(entry.visit, []).append(assessed[entry.path])
+            by_visit.setdefault(entry.visit, []).append(entry)
     all_visits = frozenset(entry.visit for entry in entries)
     visits = []
     for subject, by_visit in views.items():
         order = in_time(list(by_visit), all_visits)
         known = order is not None or len(by_visit) == 1
         visits += [
-            replace(_visit(subject, v, by_visit[v], grader), in_time=known)
+            replace(
+                _visit(subject, v, [assessed[entry.path] for entry in by_visit[v]], grader),
+                entries=by_visit[v],
+                in_time=known,
+            )
             for v in order or by_visit
         ]
     return visits

@@ -1,0 +1,65 @@
+"""The further columns of a user's table, as they go into the tables of grades."""
+
+from collections.abc import Collection, Mapping, Sequence
+from itertools import zip_longest
+from statistics import fmean
+
+from acnegrade.grading.photo_sheet import Entry
+from acnegrade.sheets.text import decimal_number, is_given, plain, spelled
+
+Cells = Mapping[str, str]
+
+
+def with_kept(
+    rows: Sequence[Mapping[str, object]], kept: Sequence[Cells], reserved: Collection[str]
+) -> list[dict[str, object]]:
+    """Each row with the user's cells after ours. A name that we use too gets a prefix."""
+    ours = {spelled(name) for name in (*rows[0], *reserved)}
+    theirs = dict.fromkeys(name for cells in kept for name in cells)
+    taken, names = ours | set(map(spelled, theirs)), {}
+    for name in theirs:
+        new = name
+        if _measure(name) or spelled(name) in ours:
+            new = f"clinician_{plain(name)}" if _measure(name) else f"table_{name}"
+            while spelled(new) in taken:
+                new = f"table_{new}"
+        names[name] = new
+    return [
+        {**row, **{new: _as_written((cells or {}).get(name, "")) for name, new in names.items()}}
+        for row, cells in zip_longest(rows, kept)
+    ]
+
+
+def cells_of_visits(visits: Sequence[Sequence[Entry]]) -> list[dict[str, str]]:
+    """One cell for each visit, from those of its rows. Where they differ, counts are added, scores
+    are averaged, and anything else is listed."""
+    by_row = [list({entry.where: entry.columns for entry in its}.values()) for its in visits]
+    joined: list[dict[str, str]] = [{} for _ in visits]
+    for name in by_row[0][0]:
+        texts = [[row[name] for row in rows if row[name]] for rows in by_row]
+        # A count that never differs within a visit is the visit's own, written on each row.
+        by_photo = any(len(set(filter(is_given, its))) > 1 for its in texts)
+        for cells, its, rows in zip(joined, texts, by_row, strict=True):
+            numbers = [n for text in its if (n := decimal_number(text)) is not None]
+            if by_photo and _measure(name) == "count":
+                cells[name] = f"{sum(numbers):g}" if len(numbers) == len(rows) else ""
+            elif by_photo and _measure(name) == "score" and numbers:
+                cells[name] = f"{fmean(numbers):g}"
+            else:
+                distinct = {plain(text): text for text in filter(is_given, its)}
+                cells[name] = "; ".join(distinct.values() or its[:1])
+    return joined
+
+
+def _measure(name: str) -> str | None:
+    """Which of the model's answers a column of this name would be taken for."""
+    key = spelled(name)
+    if key in ("grade", "score"):
+        return key
+    return "count" if key.partition(" ")[0] == "count" else None
+
+
+def _as_written(text: str) -> object:
+    """A negative number is no formula, so it needs no apostrophe before it."""
+    number = decimal_number(text) if text.startswith("-") and "," not in text else None
+    return text if number is None else int(number) if text[1:].isdecimal() else number
