@@ -22,8 +22,11 @@ class ProportionalOdds:
         return np.asarray(np.diff(at_most, axis=1, prepend=0, append=1))
 
 
-def fit_ordinal(features: Floats, grades: Integers, size: int) -> ProportionalOdds:
-    """By maximum likelihood, for a scale of `size` grades. No feature can lower the grade."""
+def fit_ordinal(
+    features: Floats, grades: Integers, size: int, worth: Floats | float = 1
+) -> ProportionalOdds:
+    """By maximum likelihood, for a scale of `size` grades. No feature can lower the grade.
+    `worth` is the number of photos that each row counts for."""
     mean, spread, width = features.mean(axis=0), features.std(axis=0) + 1e-6, features.shape[1]
     scaled = (features - mean) / spread
 
@@ -34,11 +37,11 @@ def fit_ordinal(features: Floats, grades: Integers, size: int) -> ProportionalOd
         score = scaled @ values[:width]
         upper, lower = expit(cuts[grades + 1] - score), expit(cuts[grades] - score)
         chance = (upper - lower).clip(min=1e-12)
-        rise, fall = upper * (1 - upper) / chance, lower * (1 - lower) / chance
+        rise, fall = worth * upper * (1 - upper) / chance, worth * lower * (1 - lower) / chance
         by_cut = np.bincount(grades, fall, size)[1:] - np.bincount(grades, rise, size)[:-1]
         by_step = np.cumsum(by_cut[::-1])[::-1] * [1, *gaps]
         gradient = np.concatenate([scaled.T @ (rise - fall), by_step]) + PENALTY * values
-        return float(PENALTY * values @ values / 2 - np.log(chance).sum()), gradient
+        return float(PENALTY * values @ values / 2 - (worth * np.log(chance)).sum()), gradient
 
     bounds = [(0, None)] * width + [(None, None)] + [(-10, 6)] * (size - 2)
     best = minimize(loss, np.zeros(width + size - 1), jac=True, method="L-BFGS-B", bounds=bounds).x

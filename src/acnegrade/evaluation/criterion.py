@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from acnegrade.dtypes import Floats, Integers
 from acnegrade.evaluation.metrics import Answers
@@ -44,13 +45,19 @@ def cross_validated(
     features: Floats, grades: Integers, subjects: Sequence[str], size: int
 ) -> Floats:
     """Each row's probabilities, from a proportional-odds model that did not see its subject."""
+    probabilities = np.empty((len(grades), size))
+    for held in held_out_rows(grades, subjects):
+        model = fit_ordinal(features[~held], grades[~held], size)
+        probabilities[held] = model.probabilities(features[held])
+    return probabilities
+
+
+def held_out_rows(grades: Integers, subjects: Sequence[str]) -> list[NDArray[np.bool_]]:
+    """Folds of whole subjects, with each grade spread over them."""
     highest: dict[str, int] = {}
     for subject, grade in zip(subjects, grades.tolist(), strict=True):
         highest[subject] = max(grade, highest.get(subject, 0))
     dealt = sorted(highest, key=lambda subject: (highest[subject], seed_from(subject)))
     fold_of = {subject: turn % FOLDS for turn, subject in enumerate(dealt)}
-    folds, probabilities = np.array([fold_of[s] for s in subjects]), np.empty((len(grades), size))
-    for held in (folds == fold for fold in np.unique(folds)):
-        model = fit_ordinal(features[~held], grades[~held], size)
-        probabilities[held] = model.probabilities(features[held])
-    return probabilities
+    folds = np.array([fold_of[subject] for subject in subjects])
+    return [folds == fold for fold in np.unique(folds)]

@@ -38,16 +38,18 @@ class Findings(NamedTuple):
     problem: str = ""  # why the file could not be read
     refusals: Sequence[str] = ()
     predictions: Sequence[Prediction] = ()  # none for a refused photo
+    quality: Record | None = None  # of a photo that has predictions; older caches lack it
 
     def record(self) -> Record:
         by_fold = list(map(_as_json, self.predictions))
         values = {"problem": self.problem, "refusals": self.refusals, "readings": by_fold}
-        return {"findings": json.dumps(values)}
+        return {"findings": json.dumps({**values, "quality": self.quality})}
 
     @classmethod
     def of(cls, record: Record) -> "Findings":
         values = json.loads(record["findings"])
-        return cls(values["problem"], values["refusals"], list(map(_from_json, values["readings"])))
+        predictions = list(map(_from_json, values["readings"]))
+        return cls(values["problem"], values["refusals"], predictions, values.get("quality"))
 
 
 def examine(paths: Sequence[Path], folds: Sequence[FrozenFold], cache: Cache) -> Iterator[Findings]:
@@ -90,7 +92,9 @@ def _examine_file(path: Path, sha256: str, folds: Sequence[FrozenFold]) -> Findi
     memory: Cache = {}  # the folds share what the encoders computed
     if refused := refusals_of([photo], folds[0].runtime, memory)[0]:
         return Findings(refusals=refused)
-    return Findings(predictions=[fold.predict([photo], memory)[0] for fold in folds])
+    [quality] = quality_of([photo], folds[0].runtime, memory)
+    predictions = [fold.predict([photo], memory)[0] for fold in folds]
+    return Findings(predictions=predictions, quality=quality)
 
 
 def _content(path: Path) -> bytes:

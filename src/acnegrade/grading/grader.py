@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -88,8 +88,10 @@ class Grader:
     def assess(self, paths: list[Path]) -> list[Assessed]:
         examined = examine(paths, self.folds, self.runtime.cache if self._cached else {})
         assessed = []
-        for path, (problem, refusals, predictions) in zip(paths, examined, strict=True):
-            verdict = self.verdict(predictions) if predictions else Verdict(problem, list(refusals))
+        for path, (problem, refusals, predictions, quality) in zip(paths, examined, strict=True):
+            verdict = Verdict(problem, list(refusals))
+            if predictions:
+                verdict = replace(self.verdict(predictions), quality=quality)
             name = str(path).encode(errors="replace").decode()
             assessed.append(Assessed(path, verdict, self.worded(name, verdict)))
         return assessed

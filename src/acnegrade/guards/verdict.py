@@ -10,6 +10,7 @@ from acnegrade.guards.calibration import plausible
 from acnegrade.guards.fold_guards import ANSWER, GLOBAL, FoldGuards
 from acnegrade.guards.site import Site
 from acnegrade.methods.prediction import Prediction
+from acnegrade.store.records import Record
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Verdict:
     # Both are calibrated and on the model's own scale, whatever a gate or a site made of them.
     of_model: Floats | None = None
     of_global_head: Floats | None = None
+    quality: Record | None = None  # the photo's measures, with the estimate of its skin's tone
 
     @property
     def grade(self) -> int | None:

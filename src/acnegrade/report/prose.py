@@ -72,10 +72,12 @@ def model_card(
     return items
 
 
-def card_markdown(name: str, items: list[Item]) -> str:
-    def escaped(text: str) -> str:
-        return re.sub(r"([\\`*_\[\]<>|#&~$])", r"\\\1", text)
+def escaped(text: str) -> str:
+    """So that Markdown shows it as it is."""
+    return re.sub(r"([\\`*_\[\]<>|#&~$])", r"\\\1", text)
 
+
+def card_markdown(name: str, items: list[Item]) -> str:
     parts = [
         f"## {topic} (TRIPOD+AI {number})\n\n{escaped(text)}\n" for number, topic, text in items
     ]
