@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import dropout
 
 from acnegrade.detectors.density.batches import all_batches
 from acnegrade.detectors.density.grids import TokenGrids
@@ -20,6 +21,8 @@ from acnegrade.progress import Progress
 
 SAMPLED_FOR_MOMENTS = 100
 GRADE_WEIGHT = 0.3
+FEW_PHOTOS = 500  # a head can learn the grades of fewer than these by heart,
+DROPPED_CHANNELS = 0.3  # so each of its steps then misses this share of the tokens' channels
 
 Loss = Callable[[DensityHead, dict[str, Thresholds]], Tensor]  # of one batch, for any head
 
@@ -47,12 +50,13 @@ def fit_heads(
     schedule = torch.optim.lr_scheduler.OneCycleLR(
         optimiser, settings.learning_rate, total_steps=max(len(batches), 20), pct_start=0.1
     )
+    dropped = DROPPED_CHANNELS if len(training.photos) < FEW_PHOTOS else 0
     progress = Progress("density head steps", len(batches))
     for batch in batches:
         if isinstance(batch[0], Example):
             loss = _on_boxes(batch, grids, settings)
         else:
-            loss = _on_ratings(batch, grids)
+            loss = _on_ratings(batch, grids, heads[0].mean, dropped)
         optimiser.zero_grad()
         for number, head in enumerate(heads):
             if number != batch[0].inner_fold:
@@ -92,10 +96,12 @@ def _on_boxes(batch: Sequence[Example], grids: TokenGrids, settings: DensitySett
     return lambda head, _: density_loss(head(tokens, pooled), true, settings.count_weight)
 
 
-def _on_ratings(batch: Sequence[Rated], grids: TokenGrids) -> Loss:
+def _on_ratings(batch: Sequence[Rated], grids: TokenGrids, mean: Tensor, dropped: float) -> Loss:
     """A visit's grade is about the mean of its views' sums."""
     cohort, views = batch[0].cohort, [len(its.photos) for its in batch]
     tokens = torch.stack([grids.grid(cohort, p) for its in batch for p in its.photos]).float()
+    if dropped:
+        tokens = torch.lerp(mean, tokens, dropout(torch.ones_like(mean), dropped))
     counted = torch.tensor([its.count is not None for its in batch], device=grids.device)
     counts = torch.tensor([float(its.count or 0) for its in batch], device=grids.device)
     grades = torch.tensor([its.grade or 0 for its in batch], device=grids.device)
