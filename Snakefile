@@ -12,6 +12,7 @@ from acnegrade.config.jobs import FoldJob
 from acnegrade.methods.spec import Method
 from acnegrade.workflow.config import ReportJob
 from acnegrade.workflow.last_words import LastWords
+from acnegrade.workflow.resources import Needs
 from acnegrade.workflow.session import Session, stage
 from acnegrade.workflow.settings import encode
 from acnegrade.workflow.study import one_of
@@ -27,7 +28,8 @@ report: "rules/captions/workflow.rst"
 use_conda = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
 given = workflow.config_settings
 session = Session(config, given.config, given.configfiles, use_conda)
-study, settings, path, needs = session.study, session.settings, session.study.path, session.needs
+study, settings, path = session.study, session.settings, session.study.path
+needs = Needs(workflow, session.has_gpu)
 logger.addFilter(last_words := LastWords(study, workflow))
 shell.prefix("{session.shell_prefix}")
 ENVIRONMENT = str(HERE / "envs" / session.environment)

@@ -1,4 +1,2 @@
 # Snakemake reads this by itself. Flags on the command line win.
 rerun-incomplete: true  # a stopped run goes on with the same command
-resources:
-  gpu: 1  # one job on the GPU at a time

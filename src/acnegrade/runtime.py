@@ -5,16 +5,19 @@ import os
 import platform
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from acnegrade.errors import UserError
+from acnegrade.gpu_faults import gpu_fault
+from acnegrade.progress import warn
 from acnegrade.threads import Item, Result, ahead
 
 if TYPE_CHECKING:
     import torch
 
-DEVICES = ("auto", "cpu", "cuda")
+DEVICES = ("auto", "cpu", "cuda", "mps")
 THREAD_VARIABLES = (
     "MKL_NUM_THREADS",
     "OMP_NUM_THREADS",
@@ -45,18 +48,7 @@ class Runtime:
         import torch
 
         torch.set_num_threads(self.threads)
-        if self.device == "cpu":
-            return torch.device("cpu")
-        if torch.cuda.is_available():
-            # TF32 would make cached values depend on the machine that computed them.
-            torch.backends.cudnn.allow_tf32 = False
-            return torch.device("cuda")
-        if self.device == "cuda":
-            raise UserError(
-                "The config says `device: cuda`, but torch finds no GPU here. "
-                "Run on a machine that has one, or set `device: auto`."
-            )
-        return torch.device("cpu")
+        return torch.device(_usable(self.device))
 
     def dtype(self, precision: str) -> "torch.dtype":
         """Where bf16 has to be emulated it is a hundred times slower, so there it is refused."""
@@ -64,15 +56,35 @@ class Runtime:
 
         if precision == "fp32":
             return torch.float32
-        if self.torch_device().type == "cuda":
+        if (device := self.torch_device().type) == "cuda":
             native = torch.cuda.is_bf16_supported(including_emulation=False)
         else:
-            native = _processor_has_bf16()
+            native = device == "cpu" and _processor_has_bf16()
         if not native:
             raise UserError(
                 "The config says `precision: bf16`, which this processor lacks. Set it to fp32."
             )
         return torch.bfloat16
+
+
+@cache
+def _usable(asked: str) -> str:
+    """The device that `asked` stands for here. `auto` says once if it passes over a GPU."""
+    import torch
+
+    if asked == "cpu" or (asked == "mps" and torch.backends.mps.is_available()):
+        return asked
+    fault = "" if asked == "mps" else gpu_fault()
+    if asked != "mps" and torch.cuda.is_available() and not fault:
+        # TF32 would make cached values depend on the machine that computed them.
+        torch.backends.cudnn.allow_tf32 = False
+        return "cuda"
+    if asked != "auto":
+        cause = "torch finds no GPU here. Run on a machine that has one, or set `device: auto`."
+        raise UserError(f"The config says `device: {asked}`, but {fault or cause}")
+    if fault:
+        warn(f"computing on the CPU, because {fault}")
+    return "cpu"
 
 
 def _processor_has_bf16() -> bool:

@@ -13,6 +13,7 @@ from acnegrade.config.keys import leaves
 from acnegrade.config.weights import local_encoder
 from acnegrade.errors import UserError
 from acnegrade.files import PHOTO_SUFFIXES, find_files
+from acnegrade.gpu_faults import gpu_fault
 from acnegrade.runtime import Runtime
 from acnegrade.workflow.load import load_config
 from acnegrade.workflow.settings import JobSettings
@@ -72,15 +73,15 @@ def _device(study: Study) -> Finding:
         for key, value in leaves(its.model_dump())
         if key.endswith("precision")
     }
+    if config.device == "auto" and (fault := gpu_fault()):
+        advice = "To do without the GPU, set `device: cpu`."
+        return Finding("problem", "device", f"{fault} {advice}")
     try:
         device = runtime.torch_device()
         for precision in precisions:
             runtime.dtype(precision)
     except UserError as error:
         return Finding("problem", "device", f"{error} On a cluster, check this on a compute node.")
-    if device.type == "cpu" and config.device == "auto" and shutil.which("nvidia-smi"):
-        advice = "Install a CUDA build of torch that fits it."
-        return Finding("note", "device", f"there is a GPU driver, but torch sees no GPU. {advice}")
     return Finding("ok", "device", f"{device.type}.")
 
 

@@ -17,7 +17,7 @@ class Config(Settings):
     cache: Location
     data: Location
     splits: Location
-    device: Annotated[Literal["auto", "cpu", "cuda"], AnyCase]
+    device: Annotated[Literal["auto", "cpu", "cuda", "mps"], AnyCase]
     usual_run: schema.UsualRun
     run: OneOrMore[Name]
     models: dict[Name, AnyMethod]

@@ -47,7 +47,7 @@ class Session:
 
         # The drivers of a GPU bring nvidia-smi. Torch cannot be asked: it may not be installed yet.
         cuda = config.device == "cuda" or (config.device == "auto" and shutil.which("nvidia-smi"))
-        self._gpus = 1 if cuda else 0
+        self.has_gpu = bool(cuda) or config.device == "mps"
         self.environment = "cuda.yaml" if cuda else "cpu.yaml"
         if use_conda:  # an environment's pins, unlike its YAML file, cannot name their channel
             os.environ.setdefault("CONDA_CHANNELS", "conda-forge")
@@ -67,11 +67,6 @@ class Session:
         except UserError as error:
             sys.exit(f"{PREFIX}{error}")
         return self.study.path("learning_curve", cohort=self.study.curved.cohort)
-
-    def needs(self, megabytes: int, minutes: int, gpu: bool = False) -> dict[str, object]:
-        """A rule's resources. Each retry gets twice the memory."""
-        resources = {"mem_mb": lambda _, attempt: megabytes << (attempt - 1), "runtime": minutes}
-        return {**resources, "gpu": self._gpus} if gpu else resources
 
     def files(self, wildcards: Any, input: Any, output: Any) -> str:
         """A job's named files, as options of its command. Those named `after` are only awaited."""

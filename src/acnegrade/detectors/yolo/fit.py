@@ -65,7 +65,7 @@ def fit(spec: Yolo, first: Path, data: Path, folder: Path, runtime: Runtime) -> 
         resume=resume,
         device=device.type,
         workers=runtime.threads,
-        amp=device.type == "cuda" and dtype == torch.float32,
+        amp=False,  # or a GPU would train in fp16
         imgsz=settings.tile or spec.image_size,
         epochs=settings.epochs,
         batch=settings.batch,

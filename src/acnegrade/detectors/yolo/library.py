@@ -25,14 +25,12 @@ def ultralytics() -> Any:
     )
     pillows_open = Image.open
     import ultralytics as library
-    from ultralytics.engine import trainer
     from ultralytics.utils import SETTINGS, USER_CONFIG_DIR, downloads
 
     Image.open = pillows_open  # it swaps in one that looks for a plugin when a photo is damaged
     # Its switches are for analytics and for experiment trackers, which upload photos.
     SETTINGS.update({name: False for name, value in SETTINGS.items() if value is True})
     (USER_CONFIG_DIR / "Arial.ttf").touch()  # or it fetches this font, for plots that we turn off
-    vars(trainer)["check_amp"] = _has_mixed_precision  # its own check downloads a model
     # It strips apostrophes from every checkpoint's path, even that of a file which is there.
     download = downloads.attempt_download_asset
     vars(downloads)["attempt_download_asset"] = lambda file, *rest, **options: (
@@ -53,7 +51,3 @@ def open_model(path: Path | str, source: str | None = None) -> Any:
     if model.task != "detect":
         raise UserError(f"{source or path}: a model for the task `{model.task}`, not a detector.")
     return model
-
-
-def _has_mixed_precision(model: Any) -> bool:
-    return bool(next(model.parameters()).is_cuda)
