@@ -222,7 +222,7 @@ defaults:
     scale: hayashi
     first_grade: null   # 0 or 1: the number that means the lowest grade
     grade_is_of: auto   # photo, or visit: its views together. auto: visit if a row has several
-    boxes: null         # VOC, YOLO or LabelMe folder; COCO, CVAT or Label Studio file; or a table
+    boxes: null         # one or a list: VOC, YOLO or LabelMe folder; COCO, CVAT, Label Studio or table
     raters: {}          # NAME: {grade: COLUMN, boxes: PATH, crops: FOLDER}, each part optional
     reference: null     # the true grade: a rater, `median` or a column; null: the column `grade`
     reference_boxes: null  # the rater whose boxes are the truth; null: `boxes`, or the first

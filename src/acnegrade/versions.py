@@ -6,7 +6,7 @@
 STAGES = {
     "demo": 1,
     "scan": 1,
-    "labels": 2,
+    "labels": 3,
     "owners": 1,
     "registration": 1,
     "sketches": 1,

@@ -14,6 +14,9 @@ def findings(intake: Record, audit: Record, registration: Record) -> Iterator[st
     counts = {
         "Listed photos that are absent, and left out: {} of {listed}.": len(intake["absent"]),
         "Faulty photos or boxes that were left out: {}.": len(intake["left_out"]),
+        "Photos with an uncorrected draft, whose boxes are model-labelled and not used: {}.": len(
+            intake.get("model_labelled", ())
+        ),
         "Crops that could not be registered, and whose boxes are not used: {}.": sum(
             not fit["accepted"] for fit in registration["fits"]
         ),

@@ -105,7 +105,7 @@ def _match(listings: list[Listing], photos: Scan, job: LabelsJob, checked: Check
 
 def _not_read(job: LabelsJob) -> dict[Path, str]:
     """The files among the photos that are neither photos nor the cohort's table or boxes."""
-    boxes = {rater.boxes.resolve() for rater in job.raters.values() if rater.boxes}
+    boxes = {path.resolve() for rater in job.raters.values() for path in rater.boxes or ()}
     given = boxes | {job.table.resolve()} if job.table else boxes
 
     def is_read(file: Path) -> bool:

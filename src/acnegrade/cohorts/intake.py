@@ -69,6 +69,9 @@ def read_cohort(
                 name: {"photos": len(found), "lesions": sum(map(len, found.values()))}
                 for name, found in by_rater.items()
             },
+            "model_labelled": sorted(
+                {p for r in checked.raters.values() for p in r.model_labelled}
+            ),
             "crops": {
                 name: {p: asdict(crop) for p, crop in rater.crops.items() if p in listings}
                 for name, rater in checked.raters.items()

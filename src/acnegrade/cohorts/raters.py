@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from acnegrade.boxes import Boxes
+from acnegrade.cohorts.annotations.drafts import MODEL_LABELLED, sort_drafts
 from acnegrade.cohorts.annotations.marks import Annotation
 from acnegrade.cohorts.annotations.matching import by_image
 from acnegrade.cohorts.annotations.placing import counted_as, placed
@@ -28,6 +29,7 @@ class RaterBoxes:
     written_types: set[str] = field(default_factory=set)
     notes: dict[str, set[str]] = field(default_factory=dict)  # by photo: what was assumed
     in_pixels: bool = False  # some numbers were taken as pixels, and could have another unit
+    model_labelled: list[str] = field(default_factory=list)  # photos with an uncorrected draft
 
 
 def read_raters(
@@ -37,36 +39,54 @@ def read_raters(
     for name, rater in job.raters.items():
         if rater.boxes is None:
             continue
+        where = ", ".join(map(str, rater.boxes))
         try:
             crops = scan(rater.crops, cache) if rater.crops else None
-            folder, images = rater.crops or job.folder, (crops or photos).names
+            images, told = (crops or photos).names, len(remarks.problems)
             expected = images if crops else [photo for photo in images if photo in used]
-            annotations = _annotations(rater.boxes, folder, images, expected, job, remarks)
-            raters[name] = _on_photos(annotations, crops, job, photos, used, remarks)
-            remarks.notices += (f"{rater.boxes}: {text}" for text in _notices(raters[name], photos))
+            read = _read(rater.boxes, rater.crops or job.folder, job, remarks)
+            listed = (photo for photo in photos.photos.values() if photo.photo in used)
+            returned = sort_drafts(read, listed, job.skip_bad_boxes, remarks)
+            found = by_image(returned.kept, where, PhotoNames(images), remarks)
+            if len(remarks.problems) == told:  # a faulty file is not a missing one
+                found |= _unmentioned(found, expected, returned.has_drafts, where, job, remarks)
+            boxes = raters[name] = _on_photos(found, crops, job, photos, used, remarks)
+            returned.settle(boxes.by_photo)
+            boxes.model_labelled = returned.those(MODEL_LABELLED)
+            notices = (*returned.notices, *_notices(boxes, photos))
+            remarks.notices += (f"{where}: {text}" for text in notices)
         except UserError as error:
             remarks.problems.append(str(error))
     _check_types(job, {kind for boxes in raters.values() for kind in boxes.written_types}, remarks)
     return raters
 
 
-def _annotations(
-    source: Path,
-    folder: Path,
-    images: list[str],
+def _read(
+    sources: tuple[Path, ...], images: Path, job: LabelsJob, remarks: Remarks
+) -> Iterator[Annotation]:
+    for source in sources:
+        if source.is_dir():
+            yield from read_folder(source, job.box_suffix, images, remarks)
+        else:
+            yield from read_file(source, remarks)
+
+
+def _unmentioned(
+    found: dict[str, Annotation],
     expected: list[str],
+    has_drafts: bool,
+    source: str,
     job: LabelsJob,
     remarks: Remarks,
 ) -> dict[str, Annotation]:
-    """The annotation of each of the `images` in `folder` that has one."""
-    told = len(remarks.problems)
-    if source.is_dir():
-        read = read_folder(source, job.box_suffix, folder, remarks)
-    else:
-        read = read_file(source, remarks)
-    found = by_image(read, source, PhotoNames(images), remarks)
-    if len(remarks.problems) > told:  # a faulty file is not a missing one
-        return found
+    """An empty annotation for each image that has none, if the cohort says that this is meant."""
+    if has_drafts and job.no_boxes_means == "no_lesions":
+        raise UserError(
+            f"{source}: holds drafts, whose unfinished photos would count as having no lesions. "
+            "Take out the cohort's `no_boxes_means`, and give each clear photo an empty entry."
+        )
+    if has_drafts:  # only some photos were meant to be boxed
+        return {}
     if not found:
         raise UserError(
             f"{source}: holds no boxes for any image. Expected a folder of VOC, YOLO or LabelMe "
@@ -75,13 +95,13 @@ def _annotations(
     missing = [image for image in expected if image not in found]
     if job.no_boxes_means == "no_lesions":
         notes = {f"{UNMENTIONED} having no lesions"}
-        found |= {image: Annotation([image], str(source), notes=notes) for image in missing}
-    elif missing:
+        return {image: Annotation([image], source, notes=notes) for image in missing}
+    if missing:
         remarks.notices.append(
             f"{source}: {UNMENTIONED} not annotated: {some(missing)}. If they have no lesions, as "
             "Ultralytics would assume, set the cohort's `no_boxes_means: no_lesions`."
         )
-    return found
+    return {}
 
 
 def _on_photos(
@@ -103,12 +123,19 @@ def _on_photos(
             problem = f"{annotation.where}: {photo} already has a crop by this rater."
         elif image in images.unreadable:
             problem = images.unreadable[image]
-        elif job.no_boxes_means == "not_annotated" and annotation.is_empty:
+        elif (
+            job.no_boxes_means == "not_annotated"
+            and annotation.is_empty
+            and not annotation.was_draft
+        ):
             result.notes[photo] = {LISTED_EMPTY}
             continue
         else:
             drawn_on = images.photos[image]
-            result.written_types |= {mark.lesion_type for mark in annotation.marks}
+            types = {mark.lesion_type for mark in annotation.marks}
+            if annotation.was_draft:  # it offered the cohort's types, so none is misspelt
+                types = types - {""} | set(job.lesion_types or ())
+            result.written_types |= types
             boxes = placed(annotation, drawn_on.width, drawn_on.height, job, remarks)
             result.notes[photo] = annotation.notes
             result.in_pixels |= bool(annotation.marks) and not (

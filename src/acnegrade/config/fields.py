@@ -45,6 +45,10 @@ Range = Annotated[tuple[T, T], AfterValidator(_rising)]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$")]
 Text = Annotated[str, Field(min_length=1)]
 Location = Annotated[Path, BeforeValidator(_path), AfterValidator(Path.expanduser)]
+Locations = Annotated[
+    OneOrMore[Location],
+    BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given]),
+]
 Share = Annotated[float, Field(ge=0, le=1)]
 ProperShare = Annotated[float, Field(gt=0, lt=1)]
 Byte = Annotated[int, Field(ge=0, le=255)]

@@ -18,6 +18,7 @@ from acnegrade.config.fields import (
     Byte,
     Distinct,
     Location,
+    Locations,
     Name,
     OneOrMore,
     Precision,
@@ -50,7 +51,7 @@ class Drawing(Settings):
 
 class Rater(Settings):
     grade: Text | None = None
-    boxes: Location | None = None
+    boxes: Locations | None = None
     crops: Location | None = None
 
     @model_validator(mode="after")
@@ -107,7 +108,7 @@ class CohortFiles(Settings):
 
 class Cohort(CohortFiles):
     note: Text | None
-    boxes: Location | None
+    boxes: Locations | None
     scale: Name
     lesion_size: Annotated[float, Field(ge=2)] | None
     fold_count: Annotated[int, Field(ge=2, le=100)]

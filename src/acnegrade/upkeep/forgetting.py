@@ -17,6 +17,7 @@ import pyarrow.parquet as pq
 import zarr
 
 from acnegrade.cohorts import owners
+from acnegrade.cohorts.annotations.draft_names import photo_part, photos_in
 from acnegrade.cohorts.withdrawn import FILE, add_withdrawal
 from acnegrade.grading.outputs import remove_grades
 from acnegrade.sheets.text import plain, read_text
@@ -44,7 +45,7 @@ def forgetting(
     for folder, photos in withdrawal.photos.items():
         studies.setdefault(folder.parents[1], {})[folder.name] = photos
     for study, by_cohort in studies.items():
-        steps += _in_study(study, by_cohort)
+        steps += _in_study(study, by_cohort, withdrawal.hashes)
     for cohort, photos in withdrawal.in_splits.items():
         if (file := splits / f"{cohort}.csv").exists():
             steps += _in_splits_file(file, photos)
@@ -69,7 +70,9 @@ def _in_grades(folder: Path, results: Path) -> Step:
     return Step(f"delete the tables and page in {folder} ({why})", partial(remove_grades, folder))
 
 
-def _in_study(study: Path, by_cohort: Mapping[str, set[str]]) -> Iterator[Step]:
+def _in_study(
+    study: Path, by_cohort: Mapping[str, set[str]], hashes: Collection[str]
+) -> Iterator[Step]:
     everyone = set().union(*by_cohort.values())
     yield from (
         deletion(draft, "a draft, which may hold them") for draft in study.rglob(".partial-*")
@@ -79,6 +82,8 @@ def _in_study(study: Path, by_cohort: Mapping[str, set[str]]) -> Iterator[Step]:
             photos = everyone if cohort is None else by_cohort.get(cohort, set())
             if result.holds is Holds.MENTIONS:
                 yield deletion(path, "it may name them, and the next run writes it again")
+            elif result.holds is Holds.COPIES and photos_in(path) & set(map(photo_part, hashes)):
+                yield deletion(path, "it has copies of their photos")
             elif result.holds is Holds.ENTRIES and photos:
                 yield from _in_record(path, photos)
             elif result.holds is Holds.ROWS and path.is_dir():

@@ -14,6 +14,7 @@ class Holds(Enum):
     ROWS = "a table or a store with rows by photo: theirs are dropped"
     ENTRIES = "a JSON record that is needed later: the entries that name their photos are dropped"
     MENTIONS = "it can name or show a photo: it is deleted, and the next run writes it again"
+    COPIES = "copies of photos, for a rater: it is deleted if theirs are among them"
     GRADES = "new photos' grades: it is deleted if theirs are among them"
 
 
@@ -49,6 +50,7 @@ RESULTS = {
     "density": Result("features/{cohort}/density/{detector}/{fold}.zarr", Holds.ROWS),
     "rater_boxes": Result("boxes/{cohort}/raters.parquet", Holds.ROWS),
     "detections": Result("boxes/{cohort}/{detector}/{fold}.parquet", Holds.ROWS),
+    "drafts": Result("drafts/{cohort}/{round}", Holds.COPIES),  # no rule writes them
     "lesions": Result("features/{cohort}/lesions/{model}/{fold}.zarr", Holds.ROWS),
     "global_heads": Result("runs/{model}/{fold}/global.safetensors", Holds.NOTHING),
     "global_outputs": Result("runs/{model}/{fold}/anchors.zarr", Holds.ROWS),

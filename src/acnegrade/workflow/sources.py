@@ -33,19 +33,21 @@ class Source:
     def files(self) -> LabelsJob:
         cohort = self.cohort
         base = self.drawn if cohort.synthetic else self.config.data
-        folder, table, boxes = base / cohort.folder, cohort.table, cohort.boxes
-        table, boxes = table and base / table, boxes and base / boxes
+        folder, table = base / cohort.folder, cohort.table and base / cohort.table
+
+        def below(paths: tuple[Path, ...] | None) -> tuple[Path, ...] | None:
+            return paths and tuple(base / path for path in paths)
+
+        boxes = below(cohort.boxes)
         if cohort.layout == "acne04":
-            table, boxes = folder / "Classification", folder / "Detection/VOC2007/Annotations"
+            table, voc = folder / "Classification", folder / "Detection/VOC2007/Annotations"
             folder = table / "JPEGImages"
             # The release's two archives unpack separately, and grades alone need only the first.
             wanted = any(model.inputs().lesions for model in self.config.running.values())
-            boxes = boxes if boxes.is_dir() or (wanted and cohort.learn_from.boxes != 0) else None
+            boxes = (voc,) if voc.is_dir() or (wanted and cohort.learn_from.boxes != 0) else None
         raters = {RATER: Rater(boxes=boxes)} if boxes else {}
         for name, rater in cohort.raters.items():
-            paths = {
-                key: base / path for key in ("boxes", "crops") if (path := getattr(rater, key))
-            }
+            paths = {"boxes": below(rater.boxes), "crops": rater.crops and base / rater.crops}
             raters[name] = rater.model_copy(update=paths)
         values = {
             **cohort.model_dump(include=set(CohortFiles.model_fields)),
@@ -66,7 +68,7 @@ class Source:
         wanted = [("folder", self.config.data), ("folder", job.folder)]
         wanted += [("file" if job.layout == "own" else "folder", job.table)] if job.table else []
         for rater in job.raters.values():
-            wanted += [("file or folder", rater.boxes)] if rater.boxes else []
+            wanted += [("file or folder", path) for path in rater.boxes or ()]
             wanted += [("folder", rater.crops)] if rater.crops else []
         for kind, path in wanted:
             if not (path.exists() and ("folder" if path.is_dir() else "file") in kind):
@@ -94,13 +96,11 @@ class Source:
         files += sorted(job.table.glob("NNEW_*.txt")) if job.table else []
         for rater in job.raters.values():
             files += find_names(rater.crops, PICTURE_SUFFIXES) if rater.crops else []
-            if rater.boxes and rater.boxes.is_dir():
-                found = find_names(rater.boxes, BOX_SUFFIXES)
+            for source in rater.boxes or ():
+                found = find_names(source, {*BOX_SUFFIXES, ".zip"}) if source.is_dir() else []
                 texts = {p.rpartition(os.sep)[0] for p in found if p.lower().endswith(".txt")}
-                classes = (class_file(Path(folder), rater.boxes) for folder in sorted(texts))
-                files += [*found, *filter(None, classes)]
-            elif rater.boxes:
-                files.append(rater.boxes)
+                classes = (class_file(Path(folder), source) for folder in sorted(texts))
+                files += [source, *found, *filter(None, classes)]
         return fingerprint(files)
 
     @cached_property

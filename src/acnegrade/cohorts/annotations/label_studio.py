@@ -30,7 +30,8 @@ def read_tasks(tasks: list[Entry], path: Path) -> list[Annotation]:
         done = [work for work in done if work.get("ground_truth")] or done
         data = task["data"]
         names = [str(data[key]) for key in (["image"] if "image" in data else data)]
-        annotation = Annotation(names, f"{path}, task {id_of(task, 'id') or names[0]}")
+        where = f"{path}, task {id_of(task, 'id') or names[0]}"
+        annotation = Annotation(names, where, tool="Label Studio")
         if len(done) == 1:
             _add_regions(annotation, entries(done[0], "result"))
         elif done:
@@ -51,6 +52,8 @@ def _add_regions(annotation: Annotation, results: list[Entry]) -> None:
         if part(result, "value").keys() & {"x", "points", "rle"}:
             region = regions.setdefault(id_of(result, "id") or str(index), {})
             region |= result | result["value"]
+        elif isinstance(choices := part(result, "value").get("choices"), list):
+            annotation.tags.update(map(str, choices))
     for key, region in regions.items():
         annotation.size = size_of(region, *STATED_SIZE)
         labels = [v for k, v in region.items() if k.endswith("labels") and isinstance(v, list)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 from unicodedata import normalize
 
 from acnegrade.cohorts.annotations.shapes import Corners
@@ -25,6 +25,9 @@ class Annotation:
     converted: bool = False  # the corners were percentages, and are now pixels
     former_name: str = ""  # often out of date, so it counts only where `names` match nothing
     failure: str = ""  # why its file cannot be read, which matters only if the image is here
+    tool: Literal["CVAT", "Label Studio"] | None = None  # where the file is in its own format
+    was_draft: bool = False  # it began as a model's boxes, and a rater has corrected them
+    tags: set[str] = field(default_factory=set)  # what is said of the whole image
     marks: list[Mark] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     notes: set[str] = field(default_factory=set)  # what was assumed, told once for all images

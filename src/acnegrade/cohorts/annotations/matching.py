@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from pathlib import Path
 
 from acnegrade.cohorts.annotations.marks import Annotation
 from acnegrade.cohorts.listing import Remarks
@@ -21,7 +20,7 @@ TRIED = (
 
 
 def by_image(
-    annotations: Iterable[Annotation], source: Path, names: PhotoNames, remarks: Remarks
+    annotations: Iterable[Annotation], source: str, names: PhotoNames, remarks: Remarks
 ) -> dict[str, Annotation]:
     claims, strays = _claims(annotations, names, remarks)
     for image, (first, *others) in claims.items():

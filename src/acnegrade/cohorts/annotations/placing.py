@@ -38,7 +38,8 @@ def placed(
     )
     problems, marks = list(annotation.problems), []
     for mark in annotation.marks:
-        if (lesion_type := counted_as(mark.lesion_type, reading)) is None:
+        untyped = annotation.was_draft and not mark.lesion_type  # a lesion, whatever types count
+        if (lesion_type := "" if untyped else counted_as(mark.lesion_type, reading)) is None:
             continue
         x0, y0, x1, y1 = mark.corners
         box = x0 * across, y0 * down, x1 * across, y1 * down

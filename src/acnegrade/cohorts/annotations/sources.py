@@ -8,7 +8,7 @@ from pathlib import Path
 from acnegrade.cohorts.annotations.box_sheet import read_box_sheet
 from acnegrade.cohorts.annotations.json_formats import read_json
 from acnegrade.cohorts.annotations.marks import Annotation
-from acnegrade.cohorts.annotations.xml_formats import read_xml
+from acnegrade.cohorts.annotations.xml_formats import read_archive, read_xml
 from acnegrade.cohorts.annotations.yolo import read_classes, read_yolo
 from acnegrade.cohorts.listing import Remarks
 from acnegrade.errors import UserError, some
@@ -17,18 +17,22 @@ from acnegrade.files import BOX_SUFFIXES, CLASS_FILES, PHOTO_SUFFIXES, class_fil
 READERS: dict[str, Callable[[Path, str], list[Annotation] | None]] = {
     ".json": read_json,
     ".xml": read_xml,
+    ".zip": read_archive,
 }
 OTHER_JSON = "neither COCO, LabelMe nor Label Studio's full JSON"
+UNPACK = "holds no boxes itself. Name the folder of the unpacked export."
 
 
 def read_file(path: Path, remarks: Remarks) -> list[Annotation]:
     kind = path.suffix.lower()
-    if kind in (".yaml", ".yml", ".zip"):
-        raise UserError(f"{path}: holds no boxes itself. Name the folder of the unpacked export.")
+    if kind in (".yaml", ".yml"):
+        raise UserError(f"{path}: {UNPACK}")
     with _naming(path):
         if kind not in READERS:
             return read_box_sheet(path, remarks)
         annotations = READERS[kind](path, path.stem)
+    if annotations is None and kind == ".zip":
+        raise UserError(f"{path}: {UNPACK}")
     if annotations is None:
         raise UserError(f"{path}: is {OTHER_JSON}. From VIA and other tools, export COCO.")
     return annotations
@@ -47,7 +51,7 @@ def read_folder(
         file, kind = path.relative_to(folder).as_posix(), path.suffix.lower()
         if path.name in CLASS_FILES or (kind in PHOTO_SUFFIXES and path.is_relative_to(photos)):
             continue
-        if kind not in suffixes:
+        if kind not in (*suffixes, ".zip"):
             unread.setdefault(other_suffix, []).append(file)
             continue
         name = file.removesuffix(path.suffix)
@@ -58,12 +62,13 @@ def read_folder(
                 else:
                     annotations = [read_yolo(path, name, classes(path.parent))]
         except UserError as error:
-            if kind == ".json":  # it may be about any photo
+            if kind in (".json", ".zip"):  # it may be about any photo
                 remarks.problems.append(str(error))
                 continue
             annotations = [Annotation([name], str(path), failure=str(error))]
         if annotations is None:
-            unread.setdefault(f"they are {OTHER_JSON}", []).append(file)
+            reason = other_suffix if kind == ".zip" else f"they are {OTHER_JSON}"
+            unread.setdefault(reason, []).append(file)
         found += annotations or []
     for reason, files in unread.items():
         remarks.notices.append(f"{folder}: not read as boxes, since {reason}: {some(files)}.")

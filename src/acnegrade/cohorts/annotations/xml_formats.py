@@ -2,10 +2,13 @@
 
 import math
 import re
+import zlib
 from functools import partial
 from pathlib import Path
 from xml.etree.ElementTree import Element, ParseError, fromstring
+from zipfile import BadZipFile, ZipFile
 
+from acnegrade.cohorts.annotations.draft_names import DraftName
 from acnegrade.cohorts.annotations.marks import Annotation
 from acnegrade.cohorts.annotations.shapes import (
     Corners,
@@ -15,14 +18,30 @@ from acnegrade.cohorts.annotations.shapes import (
     from_corner,
     turned,
 )
-from acnegrade.errors import UserError
-from acnegrade.sheets.text import number, plain, read_text
+from acnegrade.errors import UserError, first_line
+from acnegrade.sheets.text import MAX_MEGABYTES, number, plain, read_text
 
 
 def read_xml(path: Path, name: str) -> list[Annotation]:
+    return _parsed(read_text(path), path, name)
+
+
+def read_archive(path: Path, name: str) -> list[Annotation] | None:
+    """Drafts as CVAT hands them back. None for any other archive, which may lie unpacked too."""
+    try:
+        with ZipFile(path) as archive, archive.open("annotations.xml") as file:
+            text = file.read(MAX_MEGABYTES * 10**6).decode()
+    except KeyError:
+        return None
+    except (BadZipFile, EOFError, OSError, RuntimeError, zlib.error) as error:
+        raise UserError(f"{path}: cannot be unpacked ({first_line(error)}).") from error
+    return _parsed(text, path, name) if DraftName.within(text) else None
+
+
+def _parsed(text: str, path: Path, name: str) -> list[Annotation]:
     try:
         # The text is decoded already, so its declaration has no more to say.
-        root = fromstring(re.sub(r"^\s*<\?xml[^>]*\?>", "", read_text(path)))
+        root = fromstring(re.sub(r"^\s*<\?xml[^>]*\?>", "", text))
     except ParseError as error:
         raise UserError(f"{path}: not valid XML ({error}).") from error
     for element in root.iter():
@@ -70,14 +89,16 @@ def _voc_corners(element: Element) -> Corners:
 def _cvat(image: Element, path: Path) -> Annotation:
     name = image.get("name", "")
     width, height = (number(image.get(key) or 0, f"`{key}`") for key in ("width", "height"))
-    annotation = Annotation([name], f"{path}, image {name}", (width, height))
+    annotation = Annotation([name], f"{path}, image {name}", (width, height), tool="CVAT")
     for index, shape in enumerate(image, start=1):
         where, label = f"{annotation.where}, shape {index}", shape.get("label")
         group = shape.get("group_id", "").lstrip("0")  # 0 is no group
         if shape.tag == "points":  # all the clicks of one go are stored as one shape
             for point in shape.get("points", "").split(";"):
                 annotation.add(where, partial(_around_points, point), label, group, is_point=True)
-        elif shape.tag != "tag":
+        elif shape.tag == "tag":
+            annotation.tags.add(label or "")
+        else:
             annotation.add(where, partial(_cvat_corners, shape), label, group)
     return annotation
 

@@ -1,0 +1,88 @@
+"""Drafts that come back from an annotation tool. Only the corrected ones are a rater's work."""
+
+from collections.abc import Container, Iterable
+from dataclasses import dataclass, field, replace
+
+from acnegrade.cohorts.annotations.draft_names import NO_LESIONS, UNTYPED, DraftName, checksum, photo_part
+from acnegrade.cohorts.annotations.marks import Annotation
+from acnegrade.cohorts.annotations.shapes import area
+from acnegrade.cohorts.listing import Remarks
+from acnegrade.cohorts.photos import Photo
+from acnegrade.errors import UserError, some
+
+MODEL_LABELLED = (
+    "nobody corrected the drafts of these photos, so their boxes are model-labelled, and are "
+    "neither learnt from nor tested against"
+)
+UNFINISHED = (
+    f"these drafts have no box and no tag `{NO_LESIONS}`, which is how CVAT lists unfinished "
+    "photos, so they count as not annotated"
+)
+STRAYS = "these drafts are of photos that the cohort no longer has, or that were edited since"
+
+
+@dataclass
+class Returned:
+    """One rater's annotations, with the drafts sorted out."""
+
+    kept: list[Annotation] = field(default_factory=list)  # those that are no drafts, or corrected
+    passed_over: dict[str, str] = field(default_factory=dict)  # by photo: why
+    has_drafts: bool = False
+
+    def settle(self, boxed: Container[str]) -> None:
+        """Another round, or another file, has given these photos a rater's boxes."""
+        self.passed_over = {p: why for p, why in self.passed_over.items() if p not in boxed}
+
+    def those(self, reason: str) -> list[str]:
+        return sorted(photo for photo, its in self.passed_over.items() if its == reason)
+
+    @property
+    def notices(self) -> list[str]:
+        reasons = (MODEL_LABELLED, UNFINISHED, STRAYS)
+        return [f"{why}: {some(photos)}." for why in reasons if (photos := self.those(why))]
+
+
+def sort_drafts(
+    annotations: Iterable[Annotation], photos: Iterable[Photo], skip_bad: bool, remarks: Remarks
+) -> Returned:
+    returned, copies = Returned(), dict[str, list[str]]()
+    for photo in photos:
+        copies.setdefault(photo_part(photo.sha256), []).append(photo.photo)
+    corrections = set[DraftName]()  # a later export of one project repeats the earlier ones
+    for annotation in annotations:
+        if (name := DraftName.within(annotation.names[0])) is None or annotation.failure:
+            returned.kept.append(annotation)
+            continue
+        if annotation.tool is None:
+            raise UserError(
+                f"{annotation.where}: is a draft, in a format that does not show which photos are "
+                "finished. Export `JSON` from Label Studio, or `CVAT for images` from CVAT."
+            )
+        returned.has_drafts = True
+        names, is_clear = copies.get(name.photo), NO_LESIONS in annotation.tags
+        # A stray click has no area, and is no correction.
+        marks = (mark for mark in annotation.marks if mark.is_point or area(mark.corners))
+        now = DraftName(name.photo, checksum((mark.corners, mark.lesion_type) for mark in marks))
+        if is_clear and annotation.marks:
+            annotation.problems.append(f"{annotation.where}: it has boxes, and `{NO_LESIONS}` too.")
+        if names is None:
+            returned.passed_over[name.file] = STRAYS
+        elif annotation.problems:
+            for problem in annotation.problems:
+                remarks.refuse(problem, "skip_bad_boxes", skip_bad)
+        elif annotation.tool == "CVAT" and annotation.is_empty and not is_clear:
+            returned.passed_over = dict.fromkeys(names, UNFINISHED) | returned.passed_over
+        elif now == name and not is_clear:
+            returned.passed_over |= dict.fromkeys(names, MODEL_LABELLED)
+        elif now not in corrections:
+            corrections.add(now)
+            returned.kept += (_corrected(annotation, its) for its in names)
+    return returned
+
+
+def _corrected(annotation: Annotation, photo: str) -> Annotation:
+    marks = [
+        mark._replace(lesion_type="") if mark.lesion_type == UNTYPED else mark
+        for mark in annotation.marks
+    ]
+    return replace(annotation, names=[photo], marks=marks, was_draft=True)
