@@ -15,6 +15,7 @@ from acnegrade.cli.audit import audit
 from acnegrade.cli.check import check
 from acnegrade.cli.command import Command
 from acnegrade.cli.compare import compare
+from acnegrade.cli.draft import draft
 from acnegrade.cli.grade import grade, recalibrate
 from acnegrade.cli.project import PASS_THROUGH, init, run
 from acnegrade.cli.register import register
@@ -28,7 +29,19 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (init, run, doctor, check, audit, register, compare, grade, recalibrate, stage):
+for command in (
+    init,
+    run,
+    doctor,
+    check,
+    audit,
+    register,
+    draft,
+    compare,
+    grade,
+    recalibrate,
+    stage,
+):
     app.command(cls=Command, context_settings=PASS_THROUGH if command is run else None)(command)
 cache_app = typer.Typer(no_args_is_help=True, help="Look after the cache.")
 for upkeep in (info, verify, prune, forget):

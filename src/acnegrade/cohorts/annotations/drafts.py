@@ -3,7 +3,13 @@
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, field, replace
 
-from acnegrade.cohorts.annotations.draft_names import NO_LESIONS, UNTYPED, DraftName, checksum, photo_part
+from acnegrade.cohorts.annotations.draft_names import (
+    NO_LESIONS,
+    UNTYPED,
+    DraftName,
+    checksum,
+    photo_part,
+)
 from acnegrade.cohorts.annotations.marks import Annotation
 from acnegrade.cohorts.annotations.shapes import area
 from acnegrade.cohorts.listing import Remarks
