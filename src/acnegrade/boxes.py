@@ -1,6 +1,6 @@
 """One photo's boxes, from a detector or a rater alike."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -75,6 +75,10 @@ class Boxes:
         kept = self[self.confidence >= np.float32(confidence)]
         x0, y0, x1, y1 = kept.corners.T
         return kept[np.lexsort((y1, x1, y0, x0, -kept.areas, -kept.confidence))]
+
+    def are_of(self, types: Container[str]) -> NDArray[np.bool_]:
+        """Whether each has one of these types: (boxes,)"""
+        return np.array([name in types for name in self.lesion_type], bool)
 
     def hold(self, points: Singles) -> NDArray[np.bool_]:
         """Whether each point lies in any of them: (points, 2) -> (points,)"""

@@ -73,3 +73,13 @@ def test_one_that_sees_half_gets_refitted_thresholds_and_counts_unless_they_are_
     probabilities, counts = UNFITTED.with_parts(stored).grade(np.array([5.0]))
     assert (probabilities.argmax(), counts[0]) == (1, 10)
     assert choose(UNFITTED, "fixed", known, FOLDS)[0] == Candidate(False, False)
+
+
+def test_a_composition_that_tells_nothing_is_not_taken_up_by_chance():
+    taken = 0
+    for seed in range(10):
+        rng, known = np.random.default_rng(seed), cohort(1).of(np.arange(80))
+        sums = known.pooled * rng.lognormal(0, 0.3, 80)
+        known = known._replace(pooled=sums, by_type=sums[:, None] * rng.dirichlet([2, 2], 80))
+        taken += choose(UNFITTED, "auto", known, FOLDS[:80])[0].composition
+    assert taken <= 1

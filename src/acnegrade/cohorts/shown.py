@@ -23,7 +23,7 @@ class Shown(NamedTuple):
         seen = {photo: known[photo] for photo in sorted(rows) if rows[photo]["split"] != "test"}
         for photo, label in seen.items():
             if _hides(rows[photo], "count"):
-                label["count"] = None
+                label["count"] = label["typed_counts"] = None
         return cls(rows, seen)
 
     def boxed(self, annotated: Iterable[str]) -> set[str]:

@@ -25,3 +25,14 @@ class Rated:
     grade: int | None
     count: int | None  # it has this or the grade
     inner_fold: int
+
+
+class Typed(NamedTuple):
+    """What is known of the types of a photo's lesions."""
+
+    cohort: str
+    photo: Photo
+    boxes: Boxes  # those that have a type
+    counts: dict[str, int]  # of some types or all; empty where the boxes say as much
+    total: int | None  # its count of all lesions
+    inner_fold: int

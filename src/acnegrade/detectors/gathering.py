@@ -4,17 +4,19 @@ from collections.abc import Container, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from acnegrade.boxes import Boxes
 from acnegrade.cohorts.groups import linked_to
 from acnegrade.cohorts.inner_folds import SEEN_BY_ALL, deal
 from acnegrade.cohorts.photos import Photo, read_photos
 from acnegrade.cohorts.shown import Shown, graded_together
 from acnegrade.config.schema import UNGRADED
-from acnegrade.detectors.examples import Example, Rated
+from acnegrade.detectors.examples import Example, Rated, Typed
 from acnegrade.detectors.spec import DetectorJob
 from acnegrade.errors import UserError, some
 from acnegrade.files import seed_from
+from acnegrade.progress import warn
 from acnegrade.store.box_table import read_boxes
-from acnegrade.store.tables import Label, read_labels
+from acnegrade.store.tables import Label, read_labels, typed_counts_of
 
 
 class Tables(NamedTuple):
@@ -29,6 +31,7 @@ class Gathered(NamedTuple):
     examples: list[Example]
     rated: list[Rated]
     inner_folds: dict[str, int]  # of each training photo of its own cohort, if it is cross-fitted
+    typed: list[Typed]  # none, if they are too few to learn the types from
 
 
 def gather(
@@ -37,6 +40,7 @@ def gather(
     """Its own cohort's training photos, and the other cohorts' photos of people who are not in its
     own. They are sorted by content, so that names decide nothing."""
     examples, rated, inner = list[Example](), list[Rated](), dict[str, int]()
+    typed = list[Typed]()
     for cohort, tables in cohorts.items():
         photos, boxes = read_photos(tables.photos), read_boxes(tables.boxes)
         if cohort == job.cohort:
@@ -55,12 +59,16 @@ def gather(
             for p in photos
             if p.photo in boxed
         ]
+        for photo in photos if job.types else ():
+            drawn = boxes[photo.photo].ranked() if photo.photo in boxed else Boxes.of()
+            typed += _typed(job, cohort, photo, drawn, labels[photo.photo], usable[photo.photo])
         if not job.detector.needs_boxes:
             for views in _views(photos, graded_together(tables.labels)):
                 rated += _rated(cohort, views, labels, boxed, usable[views[0].photo])
     _check(job, list(cohorts), examples, rated)
     dealt = {photo: fold for photo, fold in inner.items() if fold != SEEN_BY_ALL}
-    return Gathered(sorted(examples, key=lambda example: example.photo.sha256), rated, dealt)
+    examples.sort(key=lambda example: example.photo.sha256)
+    return Gathered(examples, rated, dealt, typed if _teach_types(job, typed) else [])
 
 
 def _views(photos: list[Photo], together: Mapping[str, object]) -> list[list[Photo]]:
@@ -79,6 +87,26 @@ def _rated(
     grade = labels[views[0].photo]["grade"]
     if None in counts.values() and grade is not None:
         yield Rated(cohort, tuple(views), grade, None, fold)
+
+
+def _typed(
+    job: DetectorJob, cohort: str, photo: Photo, drawn: Boxes, label: Label, fold: int
+) -> Iterator[Typed]:
+    boxes, counts = drawn[drawn.are_of(job.types)], typed_counts_of(label)
+    if label["count"] == 0 or len(boxes) == len(drawn) > 0:
+        counts = {}
+    if (counts := {name: counts[name] for name in job.types if name in counts}) or boxes:
+        yield Typed(cohort, photo, boxes, counts, label["count"], fold)
+
+
+def _teach_types(job: DetectorJob, typed: list[Typed]) -> bool:
+    """Whether each of a cross-fitted detector's parts gets some of them."""
+    folds = {its.inner_fold for its in typed if its.boxes or not job.detector.needs_boxes}
+    if job.types and len(folds) < 2 and SEEN_BY_ALL not in folds:
+        labels = "boxes" if job.detector.needs_boxes else "boxes or counts"
+        warn(f"`{job.name}` learns no lesion types: too few training subjects have typed {labels}.")
+        return False
+    return True
 
 
 def _check(

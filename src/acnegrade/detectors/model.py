@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -13,7 +13,7 @@ from acnegrade.boxes import Boxes, Learnt
 from acnegrade.cohorts.inner_folds import SEEN_BY_ALL
 from acnegrade.cohorts.photos import Photo
 from acnegrade.config.kinds import subclasses_in
-from acnegrade.detectors.examples import Example, Rated
+from acnegrade.detectors.examples import Example, Rated, Typed
 from acnegrade.detectors.origin import Origin
 from acnegrade.detectors.spec import Detector
 from acnegrade.dtypes import Singles
@@ -34,6 +34,8 @@ class TrainingSet:
     first_weights: Path | None  # the folder that `fetch` wrote
     rated: list[Rated]  # the photos without boxes, unless the spec says that it `needs_boxes`
     scales: Mapping[str, Scale]  # by cohort
+    types: tuple[str, ...] = ()  # of lesion; none unless the spec says that it `learns_types`
+    typed: Sequence[Typed] = ()  # the photos that teach them
 
     @property
     def photos(self) -> list[tuple[str, Photo]]:
@@ -73,10 +75,13 @@ class Found:
     boxes: Boxes
     density: Singles | None = None  # (rows, columns): the lesions expected in each cell
     embedding: Singles | None = None  # goes with a map; the shift monitor watches it
+    type_sums: dict[str, float] = field(default_factory=dict)  # each type's part of the map's sum
 
     def density_row(self, inner_fold: int = SEEN_BY_ALL) -> dict[str, NDArray[Any]]:
         assert self.density is not None
+        sums = np.array(list(self.type_sums.values()), np.float32)
         return {
+            **({"type_sums": sums} if self.type_sums else {}),
             "density": self.density,
             "count": np.asarray(self.density.sum(), np.float32),
             "embedding": np.asarray(self.embedding),
@@ -87,6 +92,7 @@ class Found:
 
 class Finder(ABC, Generic[D]):
     learnt: Learnt = "boxes"  # one that can learn from less says so in `load`
+    types: tuple[str, ...] = ()  # one that learnt to tell lesions apart names them in `load`
 
     def __init__(self, spec: D, runtime: Runtime) -> None:
         self.spec, self.runtime = spec, runtime

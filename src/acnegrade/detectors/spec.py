@@ -44,6 +44,11 @@ class Detector(Kind):
         return ()
 
     @property
+    def learns_types(self) -> bool:
+        """Whether it tells lesions apart, where the cohort has `count_types`."""
+        return False
+
+    @property
     def first_weights(self) -> FirstWeights | None:
         return None
 
@@ -77,3 +82,4 @@ class DetectorJob(FetchJob):
     fold: int | None  # None if it learns from other cohorts only
     lesion_sizes: dict[str, float | None]  # of that cohort, and of those that it learns from
     scales: dict[str, Scale] = Field(default_factory=dict)  # of the same cohorts
+    types: tuple[str, ...] = ()  # of lesion, that it is to tell apart

@@ -38,7 +38,7 @@ def train_detector(
     """The tables are those of each training cohort. So are the tokens, encoder by encoder."""
     names, stores = job.detector.training_cohorts(job.cohort), iter(tokens)
     cohorts = dict(zip(names, map(Tables, photos, labels, boxes), strict=True))
-    examples, rated, inner = gather(job, cohorts, splits, duplicates)
+    examples, rated, inner, typed = gather(job, cohorts, splits, duplicates)
     training = TrainingSet(
         examples,
         sorted(set(inner.values())),
@@ -47,6 +47,8 @@ def train_detector(
         weights,
         rated,
         job.scales,
+        job.types if typed else (),
+        typed,
     )
     with published(out) as folder:
         folder.mkdir()
@@ -83,8 +85,8 @@ def detect_lesions(
     if maps:
         write_arrays(maps, "density", list(found), (found[p].density_row(folds[p]) for p in found))
     boxes = {photo: its.boxes for photo, its in found.items()}
-    learnt = next(iter(finders.values())).learnt
-    write_boxes(out, {job.name: boxes}, job.name, job.detector.max_boxes, learnt)
+    any_finder, cap = next(iter(finders.values())), job.detector.max_boxes
+    write_boxes(out, {job.name: boxes}, job.name, cap, any_finder.learnt, any_finder.types)
 
 
 def _stored(path: Path) -> Tokens:

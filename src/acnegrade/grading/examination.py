@@ -31,6 +31,8 @@ PLAIN_FIELDS = (
     "excess",
     "flags",
     "learnt",
+    "type_sums",
+    "typed_counts",
 )
 
 
@@ -117,6 +119,7 @@ def _as_json(its: Prediction) -> Record:
         "probabilities": listed(its.probabilities),
         "anchor": listed(its.global_probabilities),
         "boxes": listed(its.boxes.rows) if its.boxes else [],
+        "box_types": listed(its.boxes.lesion_type) if its.boxes and its.typed_counts else None,
         "density": listed(thousandths),
     }
 
@@ -127,7 +130,7 @@ def _from_json(values: Record) -> Prediction:
         probabilities=np.array(values["probabilities"]),
         seed=None,
         global_probabilities=values["anchor"] and np.array(values["anchor"]),
-        boxes=Boxes.of(values["boxes"]),
+        boxes=Boxes.of(values["boxes"], values.get("box_types")),
         density=values["density"] and np.array(values["density"]) / 1000,
         **{name: values[name] for name in PLAIN_FIELDS if name in values},
     )

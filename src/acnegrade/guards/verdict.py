@@ -9,6 +9,7 @@ from acnegrade.dtypes import Floats
 from acnegrade.guards.calibration import plausible
 from acnegrade.guards.fold_guards import ANSWER, GLOBAL, FoldGuards
 from acnegrade.guards.site import Site
+from acnegrade.lesion_types import added, split_count
 from acnegrade.methods.prediction import Prediction
 from acnegrade.store.records import Record
 
@@ -29,6 +30,7 @@ class Verdict:
     # Both are calibrated and on the model's own scale, whatever a gate or a site made of them.
     of_model: Floats | None = None
     of_global_head: Floats | None = None
+    typed_counts: dict[str, int] = field(default_factory=dict)  # they add up to the count
     quality: Record | None = None  # the photo's measures, with the estimate of its skin's tone
 
     @property
@@ -68,11 +70,13 @@ def verdict_of(
     if site:
         flags += ["beyond_site"] if site.never_saw(probabilities) else []
         probabilities, threshold = site.regraded(probabilities), site.threshold
+    whole = None if count is None else round(count)
     return Verdict(
         flags=[*flags, "shift"] if shifted else flags,
         probabilities=probabilities,
         plausible=plausible(probabilities, threshold),
-        count=None if count is None else round(count),
+        count=whole,
+        typed_counts=split_count(whole, added(its.typed_counts for its in predictions)),
         score=mean("score") if count is None else None,
         gate=gate,
         shifted=shifted,

@@ -12,7 +12,7 @@ from acnegrade.boxes import Boxes, Learnt
 from acnegrade.dtypes import Floats
 from acnegrade.methods.inputs import Inputs
 from acnegrade.store.arrays import Arrays, HeldArrays
-from acnegrade.store.box_table import learnt_for, read_boxes
+from acnegrade.store.box_table import learnt_for, read_boxes, types_for
 from acnegrade.store.tables import read_facts, read_frame
 
 # Each store's format, by the name of the input that it holds.
@@ -29,6 +29,7 @@ class Features:
     lesions: Mapping[str, Boxes] | None = None  # by photo, the most confident first
     max_boxes: int | None = None  # the detector's limit
     learnt: Learnt = "boxes"
+    types: tuple[str, ...] = ()  # of lesion, that the detector tells apart
 
     @classmethod
     def read(cls, inputs: Inputs, photos: list[str], files: Mapping[str, Path]) -> "Features":
@@ -40,7 +41,9 @@ class Features:
         boxes = read_boxes(files["boxes"], inputs.lesions.rater)
         kept = {photo: its.ranked(inputs.lesions.confidence) for photo, its in boxes.items()}
         cap = read_facts(files["boxes"], "boxes")["cap"]
-        return cls(photos, sizes, stores, kept, cap, learnt_for(files["boxes"]))
+        return cls(
+            photos, sizes, stores, kept, cap, learnt_for(files["boxes"]), types_for(files["boxes"])
+        )
 
     def of(self, photos: Iterable[str]) -> "Features":
         return replace(self, photos=list(photos))

@@ -8,7 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acnegrade.boxes import Boxes, Learnt
+from acnegrade.lesion_types import split_count, tally
 from acnegrade.methods.features import Features
+from acnegrade.store.tables import typed_cell
 
 AS_THEY_ARE = ("photo", "seed", "count", "score", "gate", "correction")
 
@@ -24,8 +26,11 @@ class Prediction:
     correction: float | None = None  # how far it moved the global head's logits
     # Each named feature's value, and then its part in each grade's logit.
     contributions: dict[str, list[float]] | None = None
+    # The proportions in which the count divides among lesion types. If none, those of the boxes.
+    type_sums: dict[str, float] = field(default_factory=dict)
     # A method leaves the rest alone. They are filled in from its features, and by a bundle.
     boxes: Boxes | None = None
+    typed_counts: dict[str, int] = field(default_factory=dict)  # they add up to the count
     learnt: Learnt = "boxes"  # by the detector that gave them
     flags: list[str] = field(default_factory=list)
     global_probabilities: NDArray[np.floating[Any]] | None = None
@@ -38,6 +43,7 @@ class Prediction:
         return {
             **{name: getattr(self, name) for name in AS_THEY_ARE},
             "probabilities": self.probabilities.tolist(),
+            "typed_counts": typed_cell(self.typed_counts),
             "grade": int(self.probabilities.argmax()),
             "lesion_size": self.boxes.typical_side
             if self.boxes and self.learnt == "boxes"
@@ -58,7 +64,7 @@ def for_each(
 
 
 def completed(predictions: Iterable[Prediction], features: Features) -> Iterator[Prediction]:
-    """With the boxes, the count and the flags, which are the same for any method."""
+    """With the boxes, the counts and the flags, which are the same for any method."""
     masked_out = set()
     if "faces" in features.stores:
         masked_out = set(np.array(features.photos)[features.array("faces", "little_skin")])
@@ -70,9 +76,12 @@ def completed(predictions: Iterable[Prediction], features: Features) -> Iterator
             "detector_at_cap": found is not None and found == features.max_boxes,
         }
         count = found if its.count is None else its.count
+        count = None if features.learnt == "grades" else count
+        of_boxes = {} if boxes is None else tally(boxes, features.types)
         yield replace(
             its,
-            count=None if features.learnt == "grades" else count,
+            count=count,
+            typed_counts=split_count(count, its.type_sums or of_boxes),
             boxes=boxes,
             learnt=features.learnt,
             flags=[name for name in flags if flags[name]],

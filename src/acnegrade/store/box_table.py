@@ -3,7 +3,7 @@
 A photo with no lesions has one row with null corners. A photo that nobody annotated has no row.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 import polars as pl
@@ -21,16 +21,17 @@ def write_boxes(
     reference: str | None,
     cap: int | None = None,
     learnt: Learnt = "boxes",
+    types: Sequence[str] = (),
 ) -> None:
     """`reference` is the source that is read where none is named. `cap` is the most boxes that
-    a detector reports for one photo."""
+    a detector reports for one photo, and `types` are those that it tells apart."""
     rows = (
         {"photo": photo, "source": source, **box}
         for source, by_photo in by_source.items()
         for photo, boxes in by_photo.items()
         for box in box_rows(boxes) or [{}]
     )
-    write_table(path, "boxes", rows, reference=reference, cap=cap, learnt=learnt)
+    write_table(path, "boxes", rows, reference=reference, cap=cap, learnt=learnt, types=list(types))
 
 
 def box_rows(boxes: Boxes) -> list[dict[str, object]]:
@@ -49,6 +50,11 @@ def learnt_for(path: Path) -> Learnt:
     """What the detector behind a table was taught."""
     learnt: Learnt = read_facts(path, "boxes").get("learnt", "boxes")
     return learnt
+
+
+def types_for(path: Path) -> tuple[str, ...]:
+    """The lesion types that the detector behind a table tells apart."""
+    return tuple(read_facts(path, "boxes").get("types", ()))
 
 
 def read_all_boxes(path: Path) -> dict[str, dict[str, Boxes]]:

@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     import polars as pl
 
 BOX_COLUMNS = ("x0", "y0", "x1", "y1", "confidence")
+# Pairs, and no map, which releases of Polars read differently.
+TYPED_COUNTS = pa.list_(pa.struct({"type": pa.string(), "count": pa.int32()}))
+ONLY_IF_USED = ("hidden", "typed_counts")  # columns that a table lacks where they are all null
 
 
 class GivenSplit(TypedDict):
@@ -35,6 +38,7 @@ class Label(TypedDict):
     rater_grades: list[tuple[str, int]]
     columns: list[tuple[str, str]]  # all further ones, for subgroups
     splits: list[GivenSplit]
+    typed_counts: NotRequired[list[Record] | None]  # of the types that were counted
 
 
 class SplitRow(GivenSplit):
@@ -85,6 +89,7 @@ SCHEMAS = {
         "rater_grades": pa.map_(pa.string(), pa.int32()),
         "columns": pa.map_(pa.string(), pa.string()),
         "splits": pa.list_(pa.struct({"fold": pa.int32(), "split": pa.string()})),
+        "typed_counts": TYPED_COUNTS,
     },
     "splits": {
         "photo": pa.string(),
@@ -129,6 +134,7 @@ SCHEMAS = {
         "route": pa.string(),
         "stress": pa.string(),
         "score": pa.float32(),  # older tables lack it
+        "typed_counts": TYPED_COUNTS,
     },
     "quality": {"photo": pa.string(), **dict.fromkeys(Quality.__annotations__, pa.float32())},
     "mask_quality": {
@@ -148,8 +154,8 @@ def write_table(
     metadata = {"acnegrade": json.dumps(stamped(kind, facts))}
     listed = rows.to_dicts() if hasattr(rows, "to_dicts") else list(rows)
     table = pa.Table.from_pylist(listed, pa.schema(SCHEMAS[kind], metadata))
-    if "hidden" in table.column_names and table["hidden"].null_count == len(table):
-        table = table.drop_columns("hidden")
+    optional = (name for name in ONLY_IF_USED if name in table.column_names)
+    table = table.drop_columns([name for name in optional if table[name].null_count == len(table)])
     with published(path) as draft:
         pq.write_table(table, draft, compression="zstd")
 
@@ -178,6 +184,16 @@ def _read(path: Path, kind: str, columns: Sequence[str] | None) -> pa.Table:
     read_facts(path, kind)
     with pq.ParquetFile(path) as file:
         return file.read(columns)
+
+
+def typed_cell(counts: Mapping[str, int]) -> list[Record] | None:
+    """Counts by lesion type, for the column `typed_counts`."""
+    return [{"type": name, "count": count} for name, count in counts.items()] or None
+
+
+def typed_counts_of(row: Mapping[str, Any]) -> dict[str, int]:
+    """Those of a label or a prediction."""
+    return {pair["type"]: pair["count"] for pair in row.get("typed_counts") or ()}
 
 
 def read_labels(path: Path, ungraded: bool = False) -> dict[str, Label]:

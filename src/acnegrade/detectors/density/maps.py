@@ -4,7 +4,7 @@ import numpy as np
 from scipy.ndimage import zoom
 
 from acnegrade.boxes import Boxes
-from acnegrade.dtypes import Singles
+from acnegrade.dtypes import Floats, Singles
 
 SPREAD = 0.2  # a lesion's Gaussian, as a share of its box
 NARROWEST = 0.35  # cells
@@ -12,16 +12,20 @@ FINER = 4  # a peak is placed to this fraction of a cell
 REACH = 0.6  # of a box's side: how far around it the map is used up
 
 
-def map_of(boxes: Boxes, cells: int) -> tuple[Singles, Singles]:
-    """Each lesion as a Gaussian that sums to 1: (cells, cells). And the log of the width and
-    height, in cells, of the lesions in each cell: (cells, cells, 2)."""
-    extent = boxes.sizes * cells
-    sigma = np.maximum(SPREAD * extent, NARROWEST)[..., None]
+def spread_of(boxes: Boxes, cells: int) -> Floats:
+    """Each lesion as a Gaussian that sums to 1: (boxes, cells, cells)."""
+    sigma = np.maximum(SPREAD * (boxes.sizes * cells), NARROWEST)[..., None]
     along = np.exp(
         -0.5 * ((np.arange(cells) + 0.5 - cells * boxes.centres[..., None]) / sigma) ** 2
     )
     along /= along.sum(axis=-1, keepdims=True)
-    each = along[:, 1, :, None] * along[:, 0, None, :]
+    return np.asarray(along[:, 1, :, None] * along[:, 0, None, :])
+
+
+def map_of(boxes: Boxes, cells: int) -> tuple[Singles, Singles]:
+    """The lesions in each cell: (cells, cells). And the log of their width and height there, in
+    cells: (cells, cells, 2)."""
+    each, extent = spread_of(boxes, cells), boxes.sizes * cells
     lesions = each.sum(axis=0)
     log_size = np.tensordot(each, np.log(extent), (0, 0)) / (lesions[..., None] + 1e-12)
     return lesions.astype(np.float32), log_size.astype(np.float32)

@@ -13,11 +13,15 @@ from acnegrade.detectors.density.grids import TokenGrids
 from acnegrade.detectors.density.heads import load_density_heads, mean_map
 from acnegrade.detectors.density.maps import boxes_of
 from acnegrade.detectors.density.spec import DensityDetector
+from acnegrade.detectors.density.type_fit import fit_type_heads
+from acnegrade.detectors.density.type_maps import load_type_heads, type_file, typed_boxes, typed_map
 from acnegrade.detectors.model import Finder, Found, Search, TrainingSet
 from acnegrade.detectors.origin import Origin
 from acnegrade.files import digest, file_sha256
+from acnegrade.store.box_table import box_rows
 from acnegrade.store.cache import cached, cached_model, recipe_folder
 from acnegrade.store.heads import load_heads, save_heads
+from acnegrade.store.records import Record
 from acnegrade.store.segments import RecordSegments
 
 
@@ -28,6 +32,9 @@ class DensityFinder(Finder[DensityDetector]):
             grids = TokenGrids(stores, budget, self.runtime.torch_device())
             trained = self._trained(training, grids)
             hashes.append(file_sha256(shutil.copyfile(trained, folder / f"{encoder}.safetensors")))
+            if training.types and training.learnt != "grades":
+                typing = self._typing(training, grids, trained)
+                hashes.append(file_sha256(shutil.copyfile(typing, folder / type_file(encoder))))
         return Origin(f"density heads on {', '.join(training.tokens)}", digest(hashes))
 
     def _trained(self, training: TrainingSet, grids: TokenGrids) -> Path:
@@ -57,36 +64,80 @@ class DensityFinder(Finder[DensityDetector]):
         shelf = recipe_folder(self.runtime.cache, "density", recipe)
         return cached_model(shelf, ".safetensors", [p.sha256 for _, p in training.photos], train)
 
+    def _typing(self, training: TrainingSet, grids: TokenGrids, trained: Path) -> Path:
+        """The type heads that go with those, likewise."""
+        cohorts = list(grids.recipes)
+        lessons = [
+            (
+                cohorts.index(t.cohort),
+                t.photo.key,
+                box_rows(t.boxes),
+                t.counts,
+                t.total,
+                t.inner_fold,
+            )
+            for t in training.typed
+        ]
+
+        def train(path: Path) -> None:
+            heads = load_density_heads(trained, grids.device)
+            fitted = fit_type_heads(training.typed, training.types, grids, heads)
+            save_heads(path, dict(enumerate(fitted)), {"types": training.types})
+
+        recipe = [file_sha256(trained), training.types, lessons]
+        shelf = recipe_folder(self.runtime.cache, "density", recipe)
+        return cached_model(shelf, ".safetensors", [p.sha256 for _, p in training.photos], train)
+
     def load(self, files: Mapping[str, Path], identity: str, inner_fold: int) -> None:
         paths = [files[f"{encoder}.safetensors"] for encoder in self.spec.token_encoders]
         self._heads = [load_density_heads(path, self.runtime.torch_device()) for path in paths]
         self.learnt = load_heads(paths[0])[1].get("learnt", "boxes")
+        self._type_heads = []
+        for name in filter(files.__contains__, map(type_file, self.spec.token_encoders)):
+            heads, self.types = load_type_heads(files[name])
+            self._type_heads.append(heads)
+            paths.append(files[name])
         self._identity: list[object] = [file_sha256(path) for path in sorted(paths)]
         if inner_fold != SEEN_BY_ALL:
             self._heads = [[heads[inner_fold]] for heads in self._heads]
+            self._type_heads = [[heads[inner_fold]] for heads in self._type_heads]
             self._identity.append(inner_fold)
 
     def find(self, search: Search) -> Iterator[Found]:
         tokens = [search.tokens[encoder] for encoder in self.spec.token_encoders]
 
-        def compute(missing: list[Photo]) -> Iterator[dict[str, bytes]]:
+        def compute(missing: list[Photo]) -> Iterator[Record]:
             device = self.runtime.torch_device()
             for grids in zip(*(its.of(missing) for its in tokens), strict=True):
                 seen = mean_map([torch.from_numpy(grid).to(device) for grid in grids], self._heads)
-                yield {
-                    "boxes": boxes_of(
-                        seen.lesions, seen.log_size, self.spec.max_boxes
-                    ).rows.tobytes(),
+                boxes = boxes_of(seen.lesions, seen.log_size, self.spec.max_boxes)
+                record: Record = {
+                    "boxes": boxes.rows.tobytes(),
                     "density": seen.lesions.tobytes(),
                     "embedding": seen.embedding.tobytes(),
                 }
+                if self.types:
+                    by_type = typed_map(seen.lesions, grids, self._type_heads)
+                    record["box_types"] = typed_boxes(
+                        boxes, by_type, self.types
+                    ).lesion_type.tolist()
+                    record["type_sums"] = by_type.sum((0, 1)).astype(np.float32).tobytes()
+                yield record
 
         recipe = [self._identity, [its.recipe for its in tokens], self.spec.max_boxes]
         items = [(photo.key, photo) for photo in search.photos]
         records = cached(search.cache, "readings", recipe, RecordSegments(), items, compute)
         for photo, record in zip(search.photos, records, strict=True):
-            boxes, density, embedding = (
-                np.frombuffer(part, np.float32) for part in record.values()
-            )
-            square = density.reshape(round(len(density) ** 0.5), -1)
-            yield Found(Boxes.of(boxes).times(photo.width, photo.height), square, embedding)
+            yield self._found(record, photo)
+
+    def _found(self, record: Record, photo: Photo) -> Found:
+        rows, density, embedding, sums = (
+            np.frombuffer(record.get(name, b""), np.float32)
+            for name in ("boxes", "density", "embedding", "type_sums")
+        )
+        return Found(
+            Boxes.of(rows, record.get("box_types")).times(photo.width, photo.height),
+            density.reshape(round(len(density) ** 0.5), -1),
+            embedding,
+            dict(zip(self.types, sums.tolist(), strict=True)),
+        )

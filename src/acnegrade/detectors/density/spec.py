@@ -33,3 +33,7 @@ class DensityDetector(Detector):
     @property
     def token_encoders(self) -> tuple[str, ...]:
         return self.density.encoders
+
+    @property
+    def learns_types(self) -> bool:
+        return True

@@ -25,9 +25,13 @@ MIN_VISIBLE = 0.4  # the share of a box that a tile must hold for it to be label
 
 
 def write_dataset(
-    examples: Sequence[Example], spec: Yolo, zooms: Mapping[str, float | None], folder: Path
+    examples: Sequence[Example],
+    types: Sequence[str],
+    spec: Yolo,
+    zooms: Mapping[str, float | None],
+    folder: Path,
 ) -> Path:
-    """Write the data set afresh, and return its YAML file."""
+    """Write the data set afresh, and return its YAML file. With no `types` it has one class."""
     shutil.rmtree(folder, ignore_errors=True)
     for part in ("images", "labels"):
         (folder / part).mkdir(parents=True)
@@ -38,13 +42,14 @@ def write_dataset(
         for index, (pixels, labels) in enumerate(images):
             name = f"{number:07d}-{index:04d}"
             Image.fromarray(pixels).save(folder / f"images/{name}.png", compress_level=1)
-            (folder / f"labels/{name}.txt").write_text(_yolo_lines(labels, pixels))
+            (folder / f"labels/{name}.txt").write_text(_yolo_lines(labels, pixels, types))
             if len(labels):
                 with_lesions.append(f"./images/{name}.png")
         progress.advance()
     # Ultralytics insists on a validation pass. The last epoch is kept, so it decides nothing.
     (folder / "check.txt").write_text("\n".join(with_lesions[:2]))
-    layout = {"path": str(folder), "train": "images", "val": "check.txt", "names": ["lesion"]}
+    names = list(types) or ["lesion"]
+    layout = {"path": str(folder), "train": "images", "val": "check.txt", "names": names}
     (folder / "data.yaml").write_text(json.dumps(layout, ensure_ascii=False), encoding="utf-8")
     return folder / "data.yaml"
 
@@ -75,7 +80,8 @@ def tiles(pixels: Pixels, boxes: Boxes, side: int) -> Iterator[tuple[Pixels, Box
         yield pixels[top : top + side, left : left + side], inside[centred | visible]
 
 
-def _yolo_lines(boxes: Boxes, pixels: Pixels) -> str:
+def _yolo_lines(boxes: Boxes, pixels: Pixels, types: Sequence[str]) -> str:
     size = np.array(pixels.shape[1::-1])
     rows = np.hstack([boxes.centres / size, boxes.sizes / size]).clip(0, 1)
-    return "".join("0 {:.6f} {:.6f} {:.6f} {:.6f}\n".format(*row) for row in rows)
+    classes = (types.index(name) if types else 0 for name in boxes.lesion_type)
+    return "".join(map("{} {:.6f} {:.6f} {:.6f} {:.6f}\n".format, classes, *rows.T))

@@ -14,12 +14,14 @@ from acnegrade.detectors.yolo.dataset import write_dataset
 from acnegrade.detectors.yolo.detect import detect
 from acnegrade.detectors.yolo.first_weights import first_checkpoint
 from acnegrade.detectors.yolo.fit import fit
+from acnegrade.detectors.yolo.guessed_types import with_guessed_types
 from acnegrade.detectors.yolo.library import open_model
 from acnegrade.detectors.yolo.plain_weights import open_plain, save_plain
 from acnegrade.detectors.yolo.spec import Yolo
 from acnegrade.files import file_sha256
 from acnegrade.store.box_table import box_rows
 from acnegrade.store.cache import cached, cached_model, recipe_folder
+from acnegrade.store.heads import load_heads
 from acnegrade.store.segments import RecordSegments
 from acnegrade.store.tables import BOX_COLUMNS
 
@@ -43,21 +45,49 @@ class YoloFinder(Finder[Yolo]):
         return origin
 
     def _fit_on(self, examples: Sequence[Example], training: TrainingSet, folder: Path) -> Origin:
-        """Train, unless the cache has the result."""
+        trained = self._trained(self._all_typed(examples, training), training)
+        assert training.first_weights is not None
+        source = Origin.read(training.first_weights).source
+        return Origin(source, file_sha256(shutil.copyfile(trained, folder / CHECKPOINT_FILE)))
+
+    def _all_typed(self, examples: Sequence[Example], training: TrainingSet) -> Sequence[Example]:
+        """Where some boxes have no type, a first training on the others gives them one."""
+        types = training.types
+        if not types or all(its.boxes.are_of(types).all() for its in examples):
+            return examples
+        known = (its._replace(boxes=its.boxes[its.boxes.are_of(types)]) for its in examples)
+        network = open_model(self._trained([its for its in known if its.boxes], training))
+        counts = {(its.cohort, its.photo): its.counts for its in training.typed}
+
+        def typed(its: Example) -> Example:
+            if its.boxes.are_of(types).all():
+                return its
+            zoom = self.spec.zoom(training.lesion_sizes[its.cohort])
+            [found] = detect([its.photo], self.spec, zoom, network, self.runtime)
+            counted = counts.get((its.cohort, its.photo), {})
+            return its._replace(boxes=with_guessed_types(its.boxes, found, types, counted))
+
+        return list(map(typed, examples))
+
+    def _trained(self, examples: Sequence[Example], training: TrainingSet) -> Path:
+        """The checkpoint, from the cache if it has it."""
         assert training.first_weights is not None
         first, start = training.first_weights / CHECKPOINT_FILE, Origin.read(training.first_weights)
         zooms = {cohort: self.spec.zoom(size) for cohort, size in training.lesion_sizes.items()}
-        recipe = [
+        recipe: list[object] = [
             sorted((e.photo.key, e.boxes.rows.tolist(), zooms[e.cohort] or 0) for e in examples),
             self.spec.model_dump(include={"image_size", "training"}),
             start.identity,
         ]
+        if training.types:
+            classes = sorted((e.photo.key, e.boxes.lesion_type.tolist()) for e in examples)
+            recipe += [training.types, classes]
         shelf = recipe_folder(self.runtime.cache, "detector", recipe).absolute()
         work = shelf / "unfinished"
 
         def train(out: Path) -> None:
             self.runtime.torch_device()  # a missing GPU is told before the data set is written
-            data = write_dataset(examples, self.spec, zooms, work / "data")
+            data = write_dataset(examples, training.types, self.spec, zooms, work / "data")
             shutil.copyfile(fit(self.spec, first, data, work / "run", self.runtime), out)
 
         shelf.mkdir(parents=True, exist_ok=True)
@@ -65,7 +95,7 @@ class YoloFinder(Finder[Yolo]):
         with FileLock(shelf / "lock"):
             trained = cached_model(shelf, ".pt", [e.photo.sha256 for e in examples], train)
             shutil.rmtree(work, ignore_errors=True)
-        return Origin(start.source, file_sha256(shutil.copyfile(trained, folder / CHECKPOINT_FILE)))
+        return trained
 
     def load(self, files: Mapping[str, Path], identity: str, inner_fold: int) -> None:
         checkpoint = files.get(CHECKPOINT_FILE)
@@ -73,6 +103,8 @@ class YoloFinder(Finder[Yolo]):
             checkpoint = files[f"without_{inner_fold}/{CHECKPOINT_FILE}"]
             identity = file_sha256(checkpoint)
         self._identity = identity
+        if self.spec.learns_types and len(names := load_heads(files[PLAIN_FILE])[1]["names"]) > 1:
+            self.types = tuple(names)
         self._network = cache(
             lambda: open_model(checkpoint) if checkpoint else open_plain(files[PLAIN_FILE])
         )

@@ -40,6 +40,7 @@ class Yolo(Detector):
     inner_folds: InnerFolds = 1  # above 1: cross-fitted, at the cost of this many more trainings
     confidence_floor: ProperShare = 0.01  # detections are cached down to here
     nms_iou: ProperShare = 0.5
+    by_type: bool = False  # true: a class for each of the cohort's `count_types`, unlike the papers
 
     @property
     def cross_fitting(self) -> CrossFitting:
@@ -52,6 +53,10 @@ class Yolo(Detector):
         if self.weights is None and self.architecture == RESNET_YOLO:
             return FirstWeights(settings, local_encoder(self.backbone))
         return FirstWeights(settings, local_file(self.weights or self.architecture))
+
+    @property
+    def learns_types(self) -> bool:
+        return self.by_type and self.train
 
     @property
     def lowest_confidence(self) -> float:
@@ -76,7 +81,8 @@ class Yolo(Detector):
         if self.weights:
             idle |= dict.fromkeys(["architecture", "backbone"], "`weights` take its place")
         if not self.train:
-            idle |= dict.fromkeys(["cohorts", "training", "inner_folds"], "`train` is false")
+            names = ["cohorts", "training", "inner_folds", "by_type"]
+            idle |= dict.fromkeys(names, "`train` is false")
         return idle
 
 

@@ -22,43 +22,51 @@ FEWEST_COUNTS = 50
 
 
 class Known(NamedTuple):
-    """Each is (photos,)."""
+    """Each has a row for each photo."""
 
     soft_count: Floats  # the density's sum, from a head that did not see the photo
     pooled: Floats  # its mean over the photos that the grade is about: a visit's, or this alone
     grade: Integers
     true_count: Floats  # the rater's; NaN where it is unknown
+    by_type: Floats | None = None  # each lesion type's part of `pooled`: (photos, types)
 
     def of(self, rows: NDArray[Any]) -> "Known":
-        return Known(*(values[rows] for values in self))
+        parts: list[Any] = [values if values is None else values[rows] for values in self]
+        return Known(*parts)
 
 
 class Candidate(NamedTuple):
     refit_thresholds: bool
     refit_counts: bool
+    composition: bool = False  # the grade follows from each type's sum too
 
 
 @dataclass(frozen=True)
 class CountGrader:
     scale: Scale
     prior_smoothing: float
-    ordinal: ProportionalOdds | None = None  # on log(1 + soft count); None: the scale's limits
+    ordinal: ProportionalOdds | None = None  # on `_features`; None: the scale's limits
     curve: tuple[Floats, Floats] | None = None  # soft counts, and the rater's usual count at each
 
     def fit(self, candidate: Candidate, known: Known) -> "CountGrader":
         ordinal = curve = None
         if candidate.refit_thresholds:
-            ordinal = fit_ordinal(_features(known.pooled), known.grade, len(self.scale.grades))
+            features = _features(known.pooled, known.by_type if candidate.composition else None)
+            ordinal = fit_ordinal(features, known.grade, len(self.scale.grades))
         if candidate.refit_counts and (counted := np.isfinite(known.true_count)).any():
             curve = _typical(known.soft_count[counted], known.true_count[counted])
         return replace(self, ordinal=ordinal, curve=curve)
 
-    def grade(self, soft_counts: Floats) -> tuple[Floats, Integers]:
-        """Each photo's probabilities, and its count."""
+    def count(self, soft_counts: Floats) -> Integers:
         typical = soft_counts if self.curve is None else _along(soft_counts, *self.curve)
-        counts = np.rint(typical).astype(np.int64)
+        return np.asarray(np.rint(typical), np.int64)
+
+    def grade(self, soft_counts: Floats, by_type: Floats | None = None) -> tuple[Floats, Integers]:
+        """Each photo's probabilities, and its count."""
+        counts = self.count(soft_counts)
         if self.ordinal is not None:
-            return self.ordinal.probabilities(_features(soft_counts)), counts
+            features = _features(soft_counts, by_type if len(self.ordinal.weights) > 1 else None)
+            return self.ordinal.probabilities(features), counts
         return np.array([self.scale.prior(n, self.prior_smoothing) for n in counts]), counts
 
     def parts(self) -> dict[str, list[float]]:
@@ -75,8 +83,9 @@ class CountGrader:
         return replace(self, ordinal=ordinal, curve=curve)
 
 
-def _features(soft_counts: Floats) -> Floats:
-    return np.log1p(soft_counts)[:, None]
+def _features(soft_counts: Floats, by_type: Floats | None) -> Floats:
+    sums = [soft_counts] if by_type is None else [soft_counts, by_type]
+    return np.asarray(np.log1p(np.column_stack(sums)))
 
 
 def _typical(soft_counts: Floats, counts: Floats) -> tuple[Floats, Floats]:
@@ -98,7 +107,7 @@ def choose(
     grader: CountGrader, thresholds: str, known: Known, folds: Integers
 ) -> tuple[Candidate, list[Record]]:
     """The winner, by accuracy and then by count error, and every candidate's cross-validated
-    scores. Ties go to the simpler one."""
+    scores. Ties go to the simpler one, and the composition must win clearly."""
     candidates = []
     if grader.scale.count_limits and thresholds != "refitted":
         candidates += [Candidate(False, False)]
@@ -108,9 +117,20 @@ def choose(
         candidates += [Candidate(True, False)]
         if np.isfinite(known.true_count).sum() >= FEWEST_COUNTS:
             candidates += [Candidate(True, True)]
-    scores = {c: _scores(*cross_validated(grader, c, known, folds), known) for c in candidates}
-    winner = min(scores, key=lambda c: (-scores[c]["accuracy"], scores[c]["count_mae"] or 0))
+    if known.by_type is not None:
+        candidates += [c._replace(composition=True) for c in candidates if c.refit_thresholds]
+    answers = {c: cross_validated(grader, c, known, folds) for c in candidates}
+    scores = {c: _scores(*answers[c], known) for c in candidates}
+    ranked = sorted(scores, key=lambda c: (-scores[c]["accuracy"], scores[c]["count_mae"] or 0))
+    best, by_sum = ranked[0], next(c for c in ranked if not c.composition)
+    right = {c: answers[c][0].argmax(axis=1) == known.grade for c in (best, by_sum)}
+    winner = best if _is_clearly_better(right[best], right[by_sum]) else by_sum
     return winner, [{**c._asdict(), **each, "chosen": c == winner} for c, each in scores.items()]
+
+
+def _is_clearly_better(right: NDArray[np.bool_], other: NDArray[np.bool_]) -> bool:
+    """By more than one standard error of the difference, on the same photos."""
+    return bool(right.sum() - other.sum() > math.sqrt((right != other).sum()))
 
 
 def cross_validated(
@@ -121,9 +141,9 @@ def cross_validated(
     counts = np.empty(len(folds), np.int64)
     for fold in np.unique(folds):
         held = folds == fold
-        fitted = grader.fit(candidate, known.of(~held))
-        probabilities[held] = fitted.grade(known.pooled[held])[0]
-        counts[held] = fitted.grade(known.soft_count[held])[1]
+        fitted, unseen = grader.fit(candidate, known.of(~held)), known.of(held)
+        probabilities[held] = fitted.grade(unseen.pooled, unseen.by_type)[0]
+        counts[held] = fitted.count(unseen.soft_count)
     return probabilities, counts
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from acnegrade.dtypes import Floats
+from acnegrade.dtypes import Floats, Integers
 from acnegrade.errors import UserError
 from acnegrade.methods.features import Features
 from acnegrade.methods.fold import Fold
@@ -22,12 +22,11 @@ class OrdinalModel(Model[Ordinal]):
 
     def fit(self, fold: Fold, features: Features) -> None:
         photos, sums = features.photos, _soft_counts(features)
-        of_photo, visits = dict(zip(photos, sums, strict=True)), fold.visits(photos)
-        means = {
-            photo: np.mean([of_photo[p] for p in views]) for views in visits for photo in views
-        }
-        pooled, self.by_visit = np.array([means[p] for p in photos]), len(visits) < len(photos)
-        known = Known(sums, pooled, fold.grades(photos), fold.counts(photos))
+        visits = fold.visits(photos)
+        self.by_visit = len(visits) < len(photos)
+        known = Known(sums, _pooled(sums, photos, visits), fold.grades(photos), fold.counts(photos))
+        if features.types and self.spec.composition:
+            known = known._replace(by_type=_pooled(_type_sums(features), photos, visits))
         folds = features.array("density", "inner_fold")
         if len(set(folds)) == 1:
             groups = [fold.groups[photo] for photo in photos]
@@ -40,10 +39,7 @@ class OrdinalModel(Model[Ordinal]):
             thresholds = "refitted" if thresholds == "auto" else thresholds
         winner, self.candidates = choose(self._unfitted, thresholds, known, folds)
         self.grader = self._unfitted.fit(winner, known)
-        probabilities, counts = cross_validated(self._unfitted, winner, known, folds)
-        self.unseen = list(
-            for_each(photos, probabilities, count=counts.tolist(), score=sums.tolist())
-        )
+        self.unseen = list(_each(features, *cross_validated(self._unfitted, winner, known, folds)))
 
     def save(self, path: Path) -> None:
         facts = {
@@ -59,15 +55,15 @@ class OrdinalModel(Model[Ordinal]):
         self.by_visit = record.get("by_visit", False)
 
     def predict(self, features: Features) -> Iterator[Prediction]:
-        probabilities, counts = self.grader.grade(sums := _soft_counts(features))
-        return for_each(features.photos, probabilities, count=counts.tolist(), score=sums.tolist())
+        return _each(features, *self.grader.grade(_soft_counts(features), _type_sums(features)))
 
     def together(self, views: Sequence[Prediction]) -> Sequence[Prediction]:
         """The mean, unlike the sum, stays on its scale when a view is missing."""
         if not self.by_visit:
             return views
         pooled = np.array([its.score for its in views]).mean(keepdims=True)
-        [probabilities], _ = self.grader.grade(pooled)
+        by_type = np.mean([list(its.type_sums.values()) for its in views], axis=0, keepdims=True)
+        [probabilities], _ = self.grader.grade(pooled, by_type)
         return [replace(its, probabilities=probabilities) for its in views]
 
     def cross_validated(self, fold: Fold, features: Features) -> list[Prediction]:
@@ -80,3 +76,29 @@ class OrdinalModel(Model[Ordinal]):
 
 def _soft_counts(features: Features) -> Floats:
     return features.array("density", "count").astype(float)
+
+
+def _type_sums(features: Features) -> Floats:
+    """(photos, types)"""
+    if not features.types:
+        return np.empty((len(features.photos), 0))
+    return features.array("density", "type_sums").astype(float)
+
+
+def _pooled(values: Floats, photos: list[str], visits: list[list[str]]) -> Floats:
+    """Each photo's row becomes the mean of its visit's."""
+    of_photo = dict(zip(photos, values, strict=True))
+    means = {p: np.mean([of_photo[v] for v in views], axis=0) for views in visits for p in views}
+    return np.array([means[photo] for photo in photos])
+
+
+def _each(features: Features, probabilities: Floats, counts: Integers) -> Iterator[Prediction]:
+    return for_each(
+        features.photos,
+        probabilities,
+        count=counts.tolist(),
+        score=_soft_counts(features).tolist(),
+        type_sums=[
+            dict(zip(features.types, s, strict=True)) for s in _type_sums(features).tolist()
+        ],
+    )

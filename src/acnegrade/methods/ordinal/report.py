@@ -14,7 +14,7 @@ def blocks(runs: Sequence[Run[Ordinal]]) -> Iterator[Block]:
         {
             "Model": run.label,
             "Fold": run.fold,
-            "Thresholds": "refitted" if one["refit_thresholds"] else "the scale's",
+            "Thresholds": _thresholds(one),
             "Counts": _counts(one),
             **{heading(metric): cell(one[metric], metric) for metric in METRICS},
             "Chosen": "yes" if one["chosen"] else "no",
@@ -28,6 +28,12 @@ def blocks(runs: Sequence[Run[Ordinal]]) -> Iterator[Block]:
     )
     yield Heading("From the map's sum to a grade")
     yield Table.of("graders", caption, rows, most_open=6)
+
+
+def _thresholds(candidate: Record) -> str:
+    if candidate.get("composition"):
+        return "refitted, by lesion type"
+    return "refitted" if candidate["refit_thresholds"] else "the scale's"
 
 
 def _counts(candidate: Record) -> str:

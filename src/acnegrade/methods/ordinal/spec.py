@@ -16,6 +16,7 @@ class Ordinal(Method):
     # fixed: the scale's own. auto: whichever does better in inner cross-validation.
     thresholds: Annotated[Literal["auto", "fixed", "refitted"], AnyCase] = "auto"
     prior_smoothing: ProperShare = 0.08  # with the scale's own thresholds
+    composition: bool = True  # it may grade by each lesion type's sum, where the cohort has types
 
     def inputs(self) -> Inputs:
         return Inputs(lesions=Lesions(self.boxes), density=True)

@@ -1,0 +1,89 @@
+"""Training one encoder's type heads, after its density heads. Head k never sees inner fold k."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from acnegrade.detectors.density.grids import TokenGrids
+from acnegrade.detectors.density.maps import map_of
+from acnegrade.detectors.density.network import DensityHead
+from acnegrade.detectors.examples import Typed
+
+MOST_PHOTOS = 1500  # a linear model has little more to learn, and their cells are held in memory
+FAINTEST = 0.02  # lesions: a cell with fewer teaches nothing
+PENALTY = 10.0  # on the squared weights of standardised tokens, against the summed loss
+
+
+class Lesson(NamedTuple):
+    """Cells with lesions, in bags whose typed counts are known. Under typed boxes each cell is a
+    bag of its own. With typed counts, the whole photo is one."""
+
+    tokens: Tensor  # (cells, channels)
+    lesions: Tensor  # (cells,)
+    sizes: Tensor  # (bags,): how many of the cells, which lie in order, each one holds
+    counts: Tensor  # (bags, types); NaN where a type was not counted
+
+
+def fit_type_heads(
+    typed: Sequence[Typed], types: Sequence[str], grids: TokenGrids, heads: Sequence[DensityHead]
+) -> list[nn.Linear]:
+    typed = typed[:: math.ceil(len(typed) / MOST_PHOTOS)]
+    boxed = {n: _of_boxes(its, types, grids) for n, its in enumerate(typed) if len(its.boxes)}
+    fitted = []
+    for number, head in enumerate(heads):
+        seen = {n: its for n, its in enumerate(typed) if its.inner_fold != number}
+        lessons = [boxed[n] for n in seen if n in boxed]
+        lessons += [_of_counts(its, types, grids, head) for its in seen.values() if its.counts]
+        fitted.append(_fit(Lesson(*map(torch.cat, zip(*lessons, strict=True))), head))
+    return fitted
+
+
+def _of_boxes(its: Typed, types: Sequence[str], grids: TokenGrids) -> Lesson:
+    grid, boxes = grids.grid(its.cohort, its.photo), its.boxes
+    boxes = boxes.over(its.photo.width, its.photo.height)
+    maps = [map_of(boxes[boxes.lesion_type == name], len(grid))[0] for name in types]
+    by_type = torch.from_numpy(np.stack(maps, axis=-1)).to(grids.device)
+    counts = by_type[kept := by_type.sum(-1) >= FAINTEST]
+    sizes = torch.ones(len(counts), dtype=torch.long, device=grids.device)
+    return Lesson(grid[kept], counts.sum(-1), sizes, counts)
+
+
+@torch.no_grad()
+def _of_counts(its: Typed, types: Sequence[str], grids: TokenGrids, head: DensityHead) -> Lesson:
+    """The density head tells where the lesions lie, and the rater's count how many they are."""
+    grid = grids.grid(its.cohort, its.photo)
+    tokens = grid[None].float()
+    lesions = head(tokens, tokens.mean((1, 2))).lesions[0]
+    kept = lesions >= lesions.max().clamp(max=FAINTEST)
+    scaled = lesions[kept] / lesions[kept].sum() * (its.total or lesions.sum())
+    counts = scaled.new_tensor([[its.counts.get(name, math.nan) for name in types]])
+    return Lesson(grid[kept], scaled, kept.sum()[None], counts)
+
+
+def _fit(lesson: Lesson, head: DensityHead) -> nn.Linear:
+    """The bags' counts by Poisson likelihood. For one cell, that is a logistic regression."""
+    tokens = (lesson.tokens.float() - head.mean) / head.spread
+    bags, known = torch.repeat_interleave(lesson.sizes), lesson.counts.isfinite()
+    linear = nn.Linear(tokens.shape[1], lesson.counts.shape[1], device=tokens.device)
+    for parameter in linear.parameters():
+        nn.init.zeros_(parameter)
+    optimiser = torch.optim.LBFGS(linear.parameters(), max_iter=80, line_search_fn="strong_wolfe")
+
+    def loss() -> Tensor:
+        optimiser.zero_grad()
+        by_cell = lesson.lesions[:, None] * linear(tokens).softmax(-1)
+        expected = torch.zeros_like(lesson.counts).index_add(0, bags, by_cell)[known]
+        poisson = (expected - lesson.counts[known] * (expected + 1e-8).log()).sum()
+        total: Tensor = (poisson + PENALTY * linear.weight.square().sum()) / lesson.lesions.sum()
+        torch.autograd.backward(total)
+        return total
+
+    optimiser.step(loss)
+    with torch.no_grad():  # so that it takes the tokens as they come
+        linear.weight.div_(head.spread)
+        linear.bias.sub_(linear.weight @ head.mean)
+    return linear

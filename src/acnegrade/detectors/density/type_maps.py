@@ -1,0 +1,57 @@
+"""How a density map divides among lesion types. It is never changed by that."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.ndimage import zoom
+from scipy.special import softmax
+
+from acnegrade.boxes import Boxes
+from acnegrade.detectors.density.maps import spread_of
+from acnegrade.dtypes import Floats, Singles
+from acnegrade.lesion_types import with_types
+from acnegrade.store.heads import load_heads
+
+
+class TypeHead(NamedTuple):
+    """A linear model from a token to each type's share of the lesions in its cell."""
+
+    weight: Singles  # (types, channels)
+    bias: Singles  # (types,)
+
+    def shares(self, grid: Singles) -> Floats:
+        """(rows, columns, channels) -> (rows, columns, types)"""
+        return np.asarray(softmax(grid @ self.weight.T + self.bias, axis=-1), float)
+
+
+def type_file(encoder: str) -> str:
+    return f"{encoder}.types.safetensors"
+
+
+def load_type_heads(path: Path) -> tuple[list[TypeHead], tuple[str, ...]]:
+    """One for each inner fold, and the types' names."""
+    states, settings = load_heads(path)
+    heads = [TypeHead(*(np.asarray(its[n]) for n in TypeHead._fields)) for its in states.values()]
+    return heads, tuple(settings["types"])
+
+
+def typed_map(
+    lesions: Singles, grids: Sequence[NDArray[np.float16]], heads: Sequence[Sequence[TypeHead]]
+) -> Floats:
+    """Each type's lesions in each cell: (cells, cells, types). The shares are the mean over
+    encoders and heads, and both sequences have an item for each encoder."""
+    shares = []
+    for grid, its_heads in zip(grids, heads, strict=True):
+        tokens, factor = grid.astype(np.float32), len(lesions) / len(grid)
+        mean = np.mean([head.shares(tokens) for head in its_heads], axis=0)
+        shares.append(zoom(mean, (factor, factor, 1), order=1, mode="nearest", grid_mode=True))
+    return np.asarray(lesions[..., None] * np.mean(shares, axis=0))
+
+
+def typed_boxes(boxes: Boxes, by_type: Floats, types: Sequence[str]) -> Boxes:
+    """The types are as frequent among the boxes as in the map. Boxes run from 0 to 1 here."""
+    under = np.tensordot(spread_of(boxes, len(by_type)), by_type, 2) + 1e-12
+    return with_types(boxes, under / under.sum(1, keepdims=True), types, by_type.sum((0, 1)))

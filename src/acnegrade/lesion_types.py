@@ -1,0 +1,53 @@
+"""Lesions by type. A model counts them all first, so its typed counts add up to its count."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from acnegrade.boxes import Boxes
+from acnegrade.dtypes import Floats, Integers
+
+
+def tally(boxes: Boxes, types: Iterable[str]) -> dict[str, int]:
+    return {name: int((boxes.lesion_type == name).sum()) for name in types}
+
+
+def apportioned(count: int, weights: ArrayLike) -> Integers:
+    """Whole numbers that add up to `count`, by the largest remainders. No weight means equal."""
+    parts = np.asarray(weights, float) + 1e-12
+    exact = count * parts / parts.sum()
+    whole: Integers = np.floor(exact).astype(np.int64)
+    whole[np.argsort(whole - exact, kind="stable")[: count - whole.sum()]] += 1
+    return whole
+
+
+def split_count(count: int | None, weights: Mapping[str, float]) -> dict[str, int]:
+    """A count, shared out among the types. It is empty without a count, or without types."""
+    if count is None or not weights:
+        return {}
+    return dict(zip(weights, apportioned(count, list(weights.values())).tolist(), strict=True))
+
+
+def added(typed_counts: Iterable[Mapping[str, int]]) -> dict[str, int]:
+    """Type by type."""
+    total = Counter[str]()
+    for its in typed_counts:
+        total.update(its)
+    return dict(total)
+
+
+def with_types(
+    boxes: Boxes, chances: Floats, types: Sequence[str], weights: ArrayLike | None = None
+) -> Boxes:
+    """Each box gets its likeliest type, by `chances` (boxes, types). With `weights`, the types
+    get the likeliest boxes in those proportions, so that a rare type is not outvoted every time."""
+    from scipy.optimize import linear_sum_assignment
+
+    chosen = chances.argmax(axis=1)
+    if weights is not None:
+        places = np.repeat(np.arange(len(types)), apportioned(len(boxes), weights))
+        chosen = places[linear_sum_assignment(-np.log(chances[:, places] + 1e-9))[1]]
+    return replace(boxes, lesion_type=np.array([*types], object)[chosen])
