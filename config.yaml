@@ -231,6 +231,8 @@ defaults:
     rescale_boxes: false   # true: boxes drawn on a resized copy are scaled to the photo
     lesion_types: null     # the box classes that count as lesions; null: all
     rename_types: {}       # such as {papula: papule, mole: null}; null leaves a class out
+    count_types: null      # count these apart: {inflammatory: [papule, pustule], other: [comedone]}
+    trust_box_classes: false  # true: keep the box classes even if they give the grade away
     lesion_size: null      # a typical box's side, in the photos' pixels. Set it for large photos.
     allow_missing_photos: false  # true: go on without listed photos that are absent,
     skip_bad_photos: false       # without those that are unreadable or have no grade,

@@ -16,6 +16,7 @@ class Listing:
     rater_grades: dict[str, int] = field(default_factory=dict)
     columns: dict[str, str] = field(default_factory=dict)  # all further ones, for subgroups
     faulty: bool = False  # a problem with its row has been told
+    typed_counts: dict[str, int] = field(default_factory=dict)  # of the types that were counted
 
 
 @dataclass

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from acnegrade.cohorts.listing import Listing
+from acnegrade.config.count_types import count_column
 from acnegrade.scale import Scale
 
 Table = tuple[list[str], list[list[object]]]
@@ -15,6 +16,7 @@ def labels_table(listings: Mapping[str, Listing], scale: Scale) -> Table:
             "image": photo,
             "grade": None if row.grade is None else scale.grades[row.grade],
             "count": row.count,
+            **{count_column(name): count for name, count in row.typed_counts.items()},
             "subject": row.subject,
             "visit": row.visit,
             "view": row.view,

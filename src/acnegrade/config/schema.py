@@ -13,6 +13,7 @@ from pydantic import (
 )
 
 from acnegrade.config.columns import Column, Columns, OwnNames
+from acnegrade.config.count_types import CountTypes
 from acnegrade.config.fields import (
     AnyCase,
     Byte,
@@ -87,6 +88,8 @@ class CohortFiles(Settings):
     rescale_boxes: bool
     lesion_types: Annotated[tuple[Text, ...], Field(min_length=1)] | None
     rename_types: dict[Text, Text | None]
+    count_types: CountTypes = Field(default_factory=dict)
+    trust_box_classes: bool = False
     allow_missing_photos: bool
     skip_bad_photos: bool
     skip_bad_boxes: bool

@@ -1,0 +1,48 @@
+"""Counts by lesion type, from a cohort's table."""
+
+from collections.abc import Mapping, Sequence
+
+from acnegrade.cohorts.listing import Remarks
+from acnegrade.config.count_types import Groups, count_column
+from acnegrade.sheets.sheet import Row, Sheet
+from acnegrade.sheets.text import is_given, whole_number
+
+
+def typed_columns(sheet: Sheet, types: Groups, by_visit: bool, remarks: Remarks) -> Groups:
+    """The columns that add up to each type's count: its own, or else those of its classes."""
+
+    def present(names: Sequence[str]) -> tuple[str, ...]:
+        spellings = ([its for its in (count_column(n), n) if its in sheet] for n in names)
+        return tuple(dict.fromkeys(its[0] for its in spellings if its))
+
+    found = {name: its for name in types if (its := present([name]) or present(types[name]))}
+    sums = "; ".join(f"{name} from `{'` + `'.join(its)}`" for name, its in found.items())
+    if found and by_visit:
+        remarks.notices.append(
+            f"{sheet.path}: typed counts ({sums}) are not used, since a row has several photos. "
+            "To give each its own, give each a row."
+        )
+        return {}
+    if found:
+        remarks.notices.append(f"{sheet.path}: typed counts: {sums}.")
+    return found
+
+
+def typed_counts_in(
+    row: Row, columns: Mapping[str, Sequence[str]]
+) -> tuple[dict[str, int], list[str]]:
+    """The counts of the types whose cells are all filled in, and the row's faults."""
+    counts, faults = {}, []
+    for name, its in columns.items():
+        numbers = [n for column in its if (n := whole_number(row[column])) is not None]
+        given = [column for column in its if is_given(row[column])]
+        if bad := [column for column in given if whole_number(row[column]) is None]:
+            faults += [f"`{row[column]}` under `{column}` is not a whole number." for column in bad]
+        elif len(numbers) == len(its):
+            counts[name] = sum(numbers)
+        elif numbers:
+            empty = next(column for column in its if column not in given)
+            faults.append(
+                f"`{empty}` is empty, beside other counts of {name}. If there were none, write 0."
+            )
+    return counts, faults
