@@ -28,7 +28,7 @@ STAGES = {
     "predictions": 1,
     "quality": 1,
     "readings": 1,
-    "bundle": 1,
+    "bundle": 2,
     "grades": 1,
     "trial": 1,
     "stress": 1,

@@ -15,18 +15,22 @@ from acnegrade.bundles.bundle import (
     write_manifest,
 )
 from acnegrade.bundles.encoders import pack_encoder
+from acnegrade.bundles.fingerprints import Fingerprints
 from acnegrade.cohorts.photos import read_photos
 from acnegrade.config.jobs import FoldJob
 from acnegrade.detectors.origin import Origin
+from acnegrade.errors import UserError
 from acnegrade.guards.fold_guards import FoldGuards
 from acnegrade.guards.routing import SHIPPED_ROUTING, read_routing
 from acnegrade.methods.features import Features
 from acnegrade.methods.fold import Fold
 from acnegrade.report.prose import card_markdown, model_card
+from acnegrade.sheets.text import read_text
 from acnegrade.store.atomic import published
 from acnegrade.store.records import read_record, write_record
-from acnegrade.store.tables import read_frame
+from acnegrade.store.tables import read_frame, read_splits
 from acnegrade.workflow.described import BundleJob, Described
+from acnegrade.workflow.study import HELPER
 
 
 def pack_bundle(job: BundleJob, statistics: Path, audit: Path, intake: Path, out: Path) -> None:
@@ -34,6 +38,7 @@ def pack_bundle(job: BundleJob, statistics: Path, audit: Path, intake: Path, out
     facts = {"statistics": statistics, "audit": audit, "intake": intake}
     card = model_card(it, *(read_record(path, kind) for kind, path in facts.items()))
     routing = read_routing(SHIPPED_ROUTING, it.scale).model_dump(mode="json", exclude_none=True)
+    learnt = {number: _learnt_from(number, files) for number, files in job.folds.items()}
     with published(out) as folder:
         for number, files in job.folds.items():
             _pack_fold(it, number, files, folder / f"folds/{number}")
@@ -53,8 +58,18 @@ def pack_bundle(job: BundleJob, statistics: Path, audit: Path, intake: Path, out
             },
             **it.guards.model_dump(),
             "site": None,
+            "fingerprints": Fingerprints.of_training(learnt).model_dump(mode="json"),
         }
         write_manifest(folder, values)
+
+
+def _learnt_from(number: int, files: Mapping[str, Path]) -> set[str]:
+    """The hashes of the photos that a fold trained on, or chose or calibrated something with."""
+    own, splits = read_photos(files["photos"]), read_splits(files["splits"], number)
+    helping = (read_photos(path) for kind, path in files.items() if kind.startswith(HELPER))
+    # A detector leaves out another cohort's copies of this one's photos.
+    others = {photo.sha256 for its in helping for photo in its} - {photo.sha256 for photo in own}
+    return others | {photo.sha256 for photo in own if splits.get(photo.photo, "test") != "test"}
 
 
 def _pack_fold(it: Described, number: int, files: Mapping[str, Path], folder: Path) -> None:
@@ -76,18 +91,40 @@ def _pack_fold(it: Described, number: int, files: Mapping[str, Path], folder: Pa
 def take_fold(job: FoldJob, bundle: Path, out: Path) -> None:
     whole = Bundle.open(bundle)
     note = f"**Fold {job.fold} alone.** The card below is about all folds."
-    copy_bundle(whole, out, whole.folds(job.fold), note)
+    copy_bundle(
+        whole, out, whole.folds(job.fold), f"{note}\n\n{card_of(whole)}", Fingerprints.of(whole)
+    )
 
 
-def copy_bundle(bundle: Bundle, out: Path, folds: list[int], note: str, **changes: object) -> None:
-    """With some of its folds, a note at the top of its card, and changes to its manifest."""
+def card_of(bundle: Bundle) -> str:
+    """Its owner may have edited the card in any program, or deleted it."""
+    card = bundle.folder / CARD_FILE
+    return read_text(card) if card.is_file() and card.stat().st_size else ""
+
+
+def require_new(out: Path) -> None:
+    if out.exists() and not (out.is_dir() and not any(out.iterdir())):
+        raise UserError(f"{out}: exists already. Name a new folder for the bundle.")
+
+
+def copy_bundle(
+    bundle: Bundle,
+    out: Path,
+    folds: list[int],
+    card: str,
+    fingerprints: Fingerprints,
+    guards: Mapping[int, FoldGuards] | None = None,
+    **changes: object,
+) -> None:
+    """With some of its folds, maybe new guards for them, and changes to its manifest."""
     with published(out) as folder:
         for name in [*bundle.hashes("encoders/", *(f"folds/{n}/" for n in folds)), ROUTING_FILE]:
             if (bundle.folder / name).is_file():
                 _copy(bundle.folder / name, folder / name)
-        card = bundle.folder / CARD_FILE
-        text = card.read_text(encoding="utf-8") if card.is_file() else ""
-        (folder / CARD_FILE).write_text(f"{note}\n\n{text}", encoding="utf-8")
+        for number, its in (guards or {}).items():
+            its.save(folder / f"folds/{number}")
+        (folder / CARD_FILE).write_text(card, encoding="utf-8")
+        changes["fingerprints"] = fingerprints.of_folds(folds).model_dump(mode="json")
         write_manifest(folder, {**bundle.manifest, "folds": folds, **changes})
 
 

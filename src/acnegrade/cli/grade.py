@@ -19,6 +19,7 @@ from acnegrade.cli.options import (
     column_names,
     conditions,
     runtime_for,
+    withdrawn_here,
 )
 from acnegrade.errors import NOTICE
 from acnegrade.files import passed_over, passed_over_notices
@@ -56,20 +57,17 @@ def grade(
     """Grade new photos, for research: it is no diagnosis. Exits with 3 if some got no grade."""
     runtime = runtime_for(context, cache or out / "cache", device)
     Progress.style = "bar"
-    from acnegrade.cohorts.withdrawn import read_withdrawn
-    from acnegrade.config.files import of_project
     from acnegrade.grading.grader import Grader, open_automatic
     from acnegrade.grading.language_model import LanguageModel
     from acnegrade.grading.outputs import GRADES_FILE, REVIEW_FOLDER, grade_into
     from acnegrade.sheets.text import counted
-    from acnegrade.workflow.load import load_config
 
     if bool(llm_url) != bool(llm_model):
         raise BadParameter("--llm-url and --llm-model go together.")
     if where and not table:
         raise BadParameter("--where chooses rows of a table, so it needs --table.")
     language_model = LanguageModel(llm_url, llm_model) if llm_url and llm_model else None
-    withdrawn = read_withdrawn(load_config(of_project(configfile)).splits)
+    withdrawn = withdrawn_here(configfile)
     grader = Grader(open_automatic(bundle), runtime, fold, routing, language_model)
     columns, chosen = column_names(column), conditions(where)
     grades = grade_into(out, grader, paths, table, columns, review, withdrawn, chosen)
@@ -101,6 +99,7 @@ def recalibrate(
     as_json: AsJson = False,
     device: Device = "auto",
     cache: Cache = None,
+    configfile: ConfigFiles = None,
 ) -> None:
     """Refit a bundle's last step to a few dozen graded photos of your own site."""
     runtime = runtime_for(context, cache, device)
@@ -114,8 +113,9 @@ def recalibrate(
     grader = Grader(open_automatic(bundle), runtime, fold)
     theirs = scale_from(scale) if scale else grader.scale
     context.with_resource(taking_turns_to_make(out))
+    columns, withdrawn = column_names(column), withdrawn_here(configfile)
     result = recalibration.recalibrate(
-        grader, table, photos, column_names(column), theirs, first_grade, out
+        grader, table, photos, columns, theirs, first_grade, out, withdrawn
     )
     if as_json:
         print(json.dumps({**result, "notice": NOTICE}, indent=1))

@@ -1,7 +1,7 @@
 """Reads all of a cohort's own files, and gathers every problem on the way."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PureWindowsPath
 
@@ -19,6 +19,7 @@ from acnegrade.config.jobs import LabelsJob
 from acnegrade.errors import UserError, some
 from acnegrade.files import BOX_SUFFIXES, CLASS_FILES, passed_over, passed_over_notices
 from acnegrade.sheets.ids import likeness
+from acnegrade.sheets.selection import Condition
 from acnegrade.sheets.text import encoding_hint
 
 
@@ -33,11 +34,14 @@ class Checked:
     subjects: dict[str, str] = field(default_factory=dict)  # by photo, used or left out
 
 
-def check_cohort(job: LabelsJob, photos: Scan, cache: Path) -> Checked:
+def check_cohort(
+    job: LabelsJob, photos: Scan, cache: Path, conditions: Sequence[Condition] = ()
+) -> Checked:
+    """The `conditions` choose some of a table's rows."""
     checked = Checked()
     remarks = checked.remarks
     try:
-        listings, has_grades = _listings(job, photos, remarks)
+        listings, has_grades = _listings(job, photos, remarks, conditions)
         for row in listings:
             refuse_subject(job.withdrawn, row.subject or "", job.cohort, row.where)
     except UserError as error:
@@ -46,18 +50,23 @@ def check_cohort(job: LabelsJob, photos: Scan, cache: Path) -> Checked:
         return checked
     checked.listed = len(listings)
     _match(listings, photos, job, checked)
+    if conditions:
+        checked.unlisted = []  # the other rows may list them
+    _note_unused(photos, job, checked)
     checked.raters = read_raters(job, photos, checked.listings, cache, remarks)
     _complete(job, has_grades, checked)
     return checked
 
 
-def _listings(job: LabelsJob, photos: Scan, remarks: Remarks) -> tuple[list[Listing], bool]:
+def _listings(
+    job: LabelsJob, photos: Scan, remarks: Remarks, conditions: Sequence[Condition]
+) -> tuple[list[Listing], bool]:
     if job.table is None:
         return read_folder_listings(job, photos.names, remarks), True
     if job.layout == "acne04":
         folds = () if job.splits == "drawn" else job.folds
         return read_acne04_listings(job.table, folds, job.scale), True
-    return read_table_listings(job, photos.names, remarks)
+    return read_table_listings(job, photos.names, remarks, conditions)
 
 
 def _match(listings: list[Listing], photos: Scan, job: LabelsJob, checked: Checked) -> None:
@@ -94,6 +103,10 @@ def _match(listings: list[Listing], photos: Scan, job: LabelsJob, checked: Check
     elif hint:
         remarks.notices.append(f"{job.table}: left out as absent: {some(checked.absent)}.{hint}")
     checked.unlisted = [photo for photo in photos.names if photo not in seen]
+
+
+def _note_unused(photos: Scan, job: LabelsJob, checked: Checked) -> None:
+    remarks = checked.remarks
     if checked.unlisted:
         remarks.notices.append(
             f"{job.folder}: {len(checked.unlisted)} not listed, and not used: "

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from pathlib import Path
 
-from acnegrade.cohorts.check import check_cohort
+from acnegrade.cohorts.check import Checked, check_cohort
 from acnegrade.cohorts.owners import note_owners
 from acnegrade.cohorts.scan import Scan
 from acnegrade.cohorts.understood import disagreements_table
@@ -30,6 +30,12 @@ def read_cohort(
     owned = ((its.sha256, name, checked.subjects.get(name)) for name, its in scanned.photos.items())
     note_owners(runtime.cache, job.cohort, owned)
     raise_all(checked.remarks.problems, rest="`acnegrade check --configfile FILE` lists them all")
+    write_cohort(job, checked, labels, boxes, intake, disagreements)
+
+
+def write_cohort(
+    job: LabelsJob, checked: Checked, labels: Path, boxes: Path, intake: Path, disagreements: Path
+) -> None:
     listings = dict(sorted(checked.listings.items()))
     if all(listing.grade is None for listing in listings.values()):
         raise UserError(

@@ -1,6 +1,6 @@
 """A cohort described by one table."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from statistics import median_high
 
 from acnegrade.cohorts.grades import GradeReader
@@ -11,12 +11,13 @@ from acnegrade.config.columns import Columns
 from acnegrade.config.jobs import LabelsJob
 from acnegrade.config.schema import MEDIAN, SPLIT_NAMES
 from acnegrade.errors import UserError, some
+from acnegrade.sheets.selection import Condition, chosen_rows
 from acnegrade.sheets.sheet import Row, Sheet, read_sheet
 from acnegrade.sheets.text import is_given, plain, spelled, whole_number
 
 
 def read_table_listings(
-    job: LabelsJob, photos: list[str], remarks: Remarks
+    job: LabelsJob, photos: list[str], remarks: Remarks, conditions: Sequence[Condition] = ()
 ) -> tuple[list[Listing], bool]:
     """The photos, and whether the table has grades in any column."""
     assert job.table is not None
@@ -32,11 +33,14 @@ def read_table_listings(
     rows = read_photo_rows(sheet, columns, [*graded, columns["count"]], PhotoNames(photos), remarks)
     texts = (each.row[name] for each in rows if each.photos for name in graded)
     grades = GradeReader(job.scale, job.first_grade, texts, job.table, remarks)
+    chosen = chosen_rows(sheet, [each.row for each in rows], conditions, remarks.notices)
+    numbers = {row.number for row in chosen}
     further = _further_columns(sheet, known, remarks)
     has_splits = columns["split"] in sheet and job.splits != "drawn"
     listings = []
     for each in rows:
-        row = each.row
+        if (row := each.row).number not in numbers:
+            continue
         if not each.photos:
             problem = f"{row.where}: `{'`, `'.join(columns.images)}` is empty."
             remarks.refuse(problem, "allow_missing_photos", job.allow_missing_photos)

@@ -57,7 +57,8 @@ def grade_into(
         files = [file for file in files if file in chosen]
     for notice in remarks.notices:
         logging.getLogger(__name__).warning("Notice: %s", notice)
-    _take_in(files, entries, withdrawn, grader.runtime.cache)
+    if entries or withdrawn:
+        take_in(files, entries, withdrawn, grader.runtime.cache)
     written = [GRADES_FILE, *(VISIT_FILES if table else ()), *([REVIEW_FOLDER] if review else ())]
     out.mkdir(parents=True, exist_ok=True)
     with taking_turns(out):
@@ -79,18 +80,19 @@ def _absent(path: Path, grader: Grader) -> Assessed:
     return Assessed(path, verdict, grader.worded(str(path), verdict))
 
 
-def _take_in(
+def take_in(
     files: list[Path], entries: list[Entry], withdrawn: Withdrawn | None, cache: Path
-) -> None:
-    """Stop at a subject who withdrew, and note whose the other photos are."""
-    subjects, owned = {entry.path: entry.subject for entry in entries}, []
+) -> dict[Path, str]:
+    """Stop at a subject who withdrew, and note whose the other photos are. Returns their hashes."""
+    subjects, hashes = {entry.path: entry.subject for entry in entries}, {}
     for entry in entries:
         refuse_subject(withdrawn, entry.subject, None, entry.where)
-    for file in filter(Path.is_file, files if entries or withdrawn else ()):
+    for file in filter(Path.is_file, files):
         with suppress(OSError):  # it gets a row that says why it cannot be read
             refuse_photo(withdrawn, sha256 := file_sha256(file), file)
-            owned.append((sha256, str(file), subjects.get(file)))
-    note_owners(cache, None, owned)
+            hashes[file] = sha256
+    note_owners(cache, None, ((h, str(file), subjects.get(file)) for file, h in hashes.items()))
+    return hashes
 
 
 def remove_grades(out: Path, tables: Sequence[str] = (GRADES_FILE, *VISIT_FILES)) -> None:

@@ -5,7 +5,7 @@ burden: log(1 + count), or for a model with no detector, the expected grade.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -76,6 +76,17 @@ class Observed:
             probabilities = features.mean_global_probabilities
             burden = probabilities @ np.arange(probabilities.shape[1])
         return cls(burden, embeddings, of_boxes)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Observed"]) -> "Observed":
+        def stacked(values: Sequence[Mapping[str, Floats]]) -> dict[str, Floats]:
+            return {name: np.concatenate([its[name] for its in values]) for name in values[0]}
+
+        return cls(
+            np.concatenate([part.burden for part in parts]),
+            stacked([part.embeddings for part in parts]),
+            stacked([part.of_boxes for part in parts]),
+        )
 
 
 @dataclass(frozen=True)

@@ -12,14 +12,17 @@ from acnegrade.store.records import Record
 
 class Site(BaseModel, frozen=True):
     scale: Scale
-    weights: list[float]  # with `thresholds`, a proportional-odds model on the severity
-    thresholds: list[float]
+    # A proportional-odds model on the severity. Without one, the model's own grades stand.
+    weights: list[float] | None = None
+    thresholds: list[float] | None = None
     threshold: float  # of its plausible sets
-    ceiling: float | None  # the highest severity that it saw, if no photo had its highest grade
+    ceiling: float | None = None  # the highest severity that it saw, if none had its highest grade
     limits: dict[str, float]  # the monitor's, widened to take in the site's photos
     scores: Record
 
     def regraded(self, probabilities: Floats) -> Floats:
+        if not self.weights:
+            return probabilities
         last_step = ProportionalOdds(np.array(self.weights), np.array(self.thresholds))
         return np.asarray(last_step.probabilities(severity(probabilities[None]))[0])
 

@@ -15,6 +15,7 @@ from acnegrade.workflow.paths import RESULTS
 from acnegrade.workflow.sources import Source
 
 ALL_FOLDS = "all"  # stands for the fold in the path of a result that no fold changes
+HELPER = "photos of "  # among a bundle's files, before another cohort that taught its detector
 T = TypeVar("T")
 
 
@@ -166,6 +167,8 @@ class Study:
                 files["global_heads"] = self.of_global_head("global_heads", name, fold)
             if detector:
                 files["detector"] = self.of_detector("detector", cohort, detector, fold)
+                others = sorted(set(self.detectors[detector].training_cohorts(cohort)) - {cohort})
+                files |= {HELPER + other: self.path("photos", cohort=other) for other in others}
             if detector and self.detectors[detector].maps:
                 files["density"] = self.of_detector("density", cohort, detector, fold)
         return by_fold

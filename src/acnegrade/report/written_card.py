@@ -1,0 +1,55 @@
+"""A model card as it lies in a bundle, where its owner may have edited it."""
+
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+AT_THE_SITE = "Performance at the site"  # adapting, recalibrating and evaluating each renew it
+HEADING = re.compile(r"## (?P<topic>.*?)(?: \(TRIPOD\+AI (?P<numbers>.*)\))?\s*")
+
+
+@dataclass(frozen=True)
+class Part:
+    topic: str
+    numbers: str  # its items in TRIPOD+AI, with commas between
+    markdown: str
+
+    @property
+    def plain(self) -> str:
+        return " ".join(re.sub(r"\\(.)", r"\1", self.markdown).split())
+
+
+@dataclass(frozen=True)
+class WrittenCard:
+    top: str  # all that stands above the first part
+    parts: list[Part]
+
+    @classmethod
+    def of(cls, markdown: str) -> "WrittenCard":
+        top, *rest = re.split(r"^(## .*)$", markdown, flags=re.MULTILINE)
+        headings = filter(None, map(HEADING.fullmatch, rest[::2]))
+        parts = [
+            Part(heading["topic"], heading["numbers"] or "", text.strip())
+            for heading, text in zip(headings, rest[1::2], strict=True)
+        ]
+        return cls(top.strip(), parts)
+
+    def says(self, topic: str) -> str:
+        return " ".join(part.plain for part in self.parts if part.topic == topic)
+
+    def led_by(self, parts: Iterable[Part], dropping: Collection[str] = ()) -> "WrittenCard":
+        """New parts replace those of their topics, and those with one of the items `dropping`."""
+        new = {part.topic: part for part in parts}
+        kept = (
+            part
+            for part in self.parts
+            if part.topic not in new and set(part.numbers.split(", ")).isdisjoint(dropping)
+        )
+        return WrittenCard(self.top, [*new.values(), *kept])
+
+    def __str__(self) -> str:
+        parts = (
+            f"## {part.topic}{part.numbers and f' (TRIPOD+AI {part.numbers})'}\n\n{part.markdown}"
+            for part in self.parts
+        )
+        return "\n\n".join([self.top, *parts]).lstrip() + "\n"
