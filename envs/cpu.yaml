@@ -1,4 +1,4 @@
-# Jobs run the checkout's own code, so this holds its libraries only.
+# Jobs run the checkout's own code, so this holds its libraries only. No job needs ONNX.
 channels:
   - conda-forge
 dependencies:

@@ -13,6 +13,8 @@ dependencies:
       - matplotlib>=3.9
       - numcodecs>=0.15
       - numpy>=2.0
+      - onnx>=1.17
+      - onnxruntime>=1.20
       - opencv-python-headless>=4.10.0.84
       - openpyxl>=3.1
       - pillow>=11.3

@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import expit
 
 from acnegrade.dtypes import Floats, Integers
+from acnegrade.odds import expit
 
 PENALTY = 0.01  # only enough to keep values finite where grades are absent or fully apart
 
@@ -27,6 +26,8 @@ def fit_ordinal(
 ) -> ProportionalOdds:
     """By maximum likelihood, for a scale of `size` grades. No feature can lower the grade.
     `worth` is the number of photos that each row counts for."""
+    from scipy.optimize import minimize
+
     mean, spread, width = features.mean(axis=0), features.std(axis=0) + 1e-6, features.shape[1]
     scaled = (features - mean) / spread
 

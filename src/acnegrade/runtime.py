@@ -50,21 +50,24 @@ class Runtime:
         torch.set_num_threads(self.threads)
         return torch.device(_usable(self.device))
 
-    def dtype(self, precision: str) -> "torch.dtype":
-        """Where bf16 has to be emulated it is a hundred times slower, so there it is refused."""
+    def has(self, precision: str) -> bool:
+        """Where bf16 has to be emulated it is a hundred times slower, so that does not count."""
+        if precision == "fp32":
+            return True
         import torch
 
-        if precision == "fp32":
-            return torch.float32
         if (device := self.torch_device().type) == "cuda":
-            native = torch.cuda.is_bf16_supported(including_emulation=False)
-        else:
-            native = device == "cpu" and _processor_has_bf16()
-        if not native:
+            return torch.cuda.is_bf16_supported(including_emulation=False)
+        return device == "cpu" and _processor_has_bf16()
+
+    def dtype(self, precision: str) -> "torch.dtype":
+        import torch
+
+        if not self.has(precision):
             raise UserError(
                 "The config says `precision: bf16`, which this processor lacks. Set it to fp32."
             )
-        return torch.bfloat16
+        return torch.float32 if precision == "fp32" else torch.bfloat16
 
 
 @cache

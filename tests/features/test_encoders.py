@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from transformers import (
 from acnegrade.config.jobs import EncoderWeightsJob
 from acnegrade.errors import UserError
 from acnegrade.features.encoder import Encoder
+from acnegrade.features.loaded_encoder import LoadedEncoder
 from acnegrade.features.pretrained import fetch_encoder
 from acnegrade.features.stored_encoder import StoredEncoder
 from acnegrade.runtime import Runtime
@@ -108,7 +110,8 @@ def built(architecture, tensors, size, **arguments):
         "mean": [0.5] * 3,
         "std": [0.5] * 3,
     }
-    return Encoder(description, tensors, size, torch.device("cpu"), torch.float32)
+    model = Encoder(description, tensors, size, torch.device("cpu"), torch.float32)
+    return LoadedEncoder(model, Path("no file"), "", size, Runtime(Path(), "cpu", 1))
 
 
 def test_the_papers_convnext_builds_and_runs():
@@ -125,11 +128,24 @@ def test_the_activation_map_of_a_cnn_is_its_weighted_feature_map():
     model, pixels = timm.create_model("test_resnet").eval(), noise(0, 128, 128)
     weights = torch.randn(model.num_features)
     found = built("test_resnet", model.state_dict(), 128).activation_map(
-        pixels, lambda e: e[0] @ weights
+        pixels, lambda _: weights[None].numpy()
     )
     features = model.forward_features(normalised(pixels, 0.5, 0.5))[0].detach()
     expected = torch.einsum("c,chw->hw", weights, features).clamp(min=0) / 16
     np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_the_activation_map_of_a_vit_is_that_of_the_tokens_before_its_last_block():
+    torch.manual_seed(0)
+    model, pixels = timm.create_model("test_vit", num_classes=0).eval(), noise(0, 160, 160)
+    weights, seen = torch.randn(model.num_features), []
+    model.blocks[-1].register_forward_pre_hook(lambda _, given: seen.append(given[0]))
+    [gradient] = torch.autograd.grad(model(normalised(pixels, 0.5, 0.5))[0] @ weights, seen)
+    expected = (seen[0][0, 1:] @ gradient[0, 1:].mean(0)).detach().clamp(min=0).view(10, 10)
+    encoder = built("test_vit", model.state_dict(), 160)
+    found = encoder.activation_map(pixels, lambda _: weights[None].numpy())
+    assert expected.any()
+    np.testing.assert_allclose(found, expected, atol=1e-3 * expected.max())
 
 
 def test_a_batch_that_runs_out_of_memory_is_halved():
@@ -144,7 +160,7 @@ def test_a_batch_that_runs_out_of_memory_is_halved():
         if len(given[0]) > 2:
             raise torch.OutOfMemoryError
 
-    encoder._network.register_forward_pre_hook(small_memory)
+    encoder._model._network.conv1.register_forward_pre_hook(small_memory)
     np.testing.assert_allclose(list(encoder.embed(images)), expected, rtol=2e-3, atol=1e-4)
 
 

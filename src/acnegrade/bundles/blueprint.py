@@ -63,5 +63,20 @@ class Blueprint(Settings):
         return self.model_dump(mode="json", exclude=private)
 
     @property
+    def encoders(self) -> list[FrozenEncoder]:
+        return list(filter(None, [self.face, self.patch, *self.dense]))
+
+    @property
+    def precisions(self) -> set[str]:
+        return {encoder.precision for encoder in self.encoders}
+
+    def in_fp32(self) -> "Blueprint":
+        def exact(encoder: FrozenEncoder | None) -> FrozenEncoder | None:
+            return encoder and encoder.model_copy(update={"precision": "fp32"})
+
+        face, patch, *dense = map(exact, [self.face, self.patch, *self.dense])
+        return self.model_copy(update={"face": face, "patch": patch, "dense": tuple(dense)})
+
+    @property
     def privileged(self) -> bool:
         return self.method.inputs().privileged

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -20,6 +20,7 @@ MANIFEST_FILE = "bundle.json"
 CARD_FILE = "model_card.md"
 ROUTING_FILE = "routing.json"
 GLOBAL_HEADS_FILE = "global.safetensors"
+PROBE_FILE = "probe.json"
 DETECTOR_FOLDER = "detector/"
 EDITABLE = (CARD_FILE, ROUTING_FILE)
 
@@ -45,10 +46,12 @@ class Bundle:
         path = folder / MANIFEST_FILE
         if not path.is_file():
             raise UserError(f"{folder}: not a bundle, as it has no {MANIFEST_FILE}.")
-        manifest = read_record(path, "bundle")
+        manifest = read_record(path, "bundle", "export")
         if manifest.pop("checksum", None) != digest(manifest):
             raise UserError(f"{path}: damaged or edited, as its checksum does not fit.")
         for name, expected in manifest["files"].items():
+            if Path(name).anchor or ".." in Path(name).parts:
+                raise UserError(f"{path}: not acnegrade's, as it lists a file elsewhere, {name!r}.")
             if not (folder / name).is_file():
                 raise UserError(
                     f"{folder / name}: is missing from the bundle. Copy the bundle again."
@@ -59,7 +62,7 @@ class Bundle:
                     f"that in {MANIFEST_FILE}. Copy the bundle again."
                 )
         recipe = manifest["recipe"]
-        if manifest["format_version"] == 1:
+        if _is_version_1(manifest):
             recipe = version_1.todays_blueprint(recipe, folder / f"folds/{manifest['folds'][0]}")
         try:
             return cls(folder, manifest, Blueprint.model_validate(recipe), fetched)
@@ -68,6 +71,16 @@ class Bundle:
                 f"{path}: needs a method, a detector or a setting that this acnegrade lacks "
                 f"({error.errors()[0]['msg']}). Use the one that made it: {manifest['made_by']}."
             ) from error
+
+    @property
+    def exported(self) -> bool:
+        return bool(self.manifest["format"] == "export")
+
+    def in_fp32(self) -> "Bundle":
+        """As any processor can run it. Its values are cached apart from the original's."""
+        blueprint = self.blueprint.in_fp32()
+        manifest = {**self.manifest, "recipe": blueprint.stored()}
+        return replace(self, manifest=manifest, blueprint=blueprint)
 
     @cached_property
     def site(self) -> Site | None:
@@ -97,6 +110,7 @@ class Bundle:
     def identity(self, folds: list[int]) -> object:
         """All that decides these folds' predictions, for the cache."""
         files = self.hashes("encoders/", *(f"folds/{n}/" for n in folds))
+        files = {name: its for name, its in files.items() if not name.endswith(PROBE_FILE)}
         kinds = filter(None, [self.blueprint.method, self.blueprint.detector])
         revised = [(its.kind, its.version) for its in kinds if its.version > 1]
         return [self.manifest["recipe"], files, *revised]
@@ -105,6 +119,10 @@ class Bundle:
         """By their names in the fold's folder, or in a folder below that."""
         own = f"folds/{fold}/"
         files = {name.removeprefix(own): self.folder / name for name in self.hashes(own)}
-        if self.manifest["format_version"] == 1:
+        if _is_version_1(self.manifest):
             files = {version_1.todays_name(name): path for name, path in files.items()}
         return {n.removeprefix(below): path for n, path in files.items() if n.startswith(below)}
+
+
+def _is_version_1(manifest: Record) -> bool:
+    return (manifest["format"], manifest["format_version"]) == ("bundle", 1)

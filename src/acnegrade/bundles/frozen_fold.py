@@ -1,11 +1,12 @@
 """One fold of a bundle: from photos to their features, and through the method's own `predict`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from acnegrade.boxes import Boxes
 from acnegrade.bundles.blueprint import FrozenEncoder
@@ -22,21 +23,26 @@ from acnegrade.features.views import View
 from acnegrade.guards.fold_guards import FoldGuards
 from acnegrade.guards.monitor import Observed
 from acnegrade.methods.features import Features
+from acnegrade.methods.global_head.trained import GlobalHeads
 from acnegrade.methods.model import Model, loaded
 from acnegrade.methods.prediction import Prediction, completed, over_seeds
+from acnegrade.progress import warn
 from acnegrade.runtime import Runtime
 from acnegrade.store.arrays import HeldArrays
 from acnegrade.store.cache import Cache
 
-if TYPE_CHECKING:
-    from acnegrade.methods.global_head.network import GlobalNetwork
+_tell_once = lru_cache(warn)
 
 
 class FrozenFold:
     """Its networks are loaded on first use, so a run with no new photo needs no torch."""
 
     def __init__(self, bundle: Bundle, number: int, runtime: Runtime) -> None:
+        if lacking := [name for name in bundle.blueprint.precisions if not runtime.has(name)]:
+            _tell_once(f"this machine lacks {lacking[0]}, so {bundle.folder} is run in fp32.")
+            bundle = bundle.in_fp32()
         self.bundle, self.number, self.runtime = bundle, number, runtime
+        self.checked = False  # against its probe
         self._blueprint, self._files = bundle.blueprint, bundle.files_of(number)
         self.guards = FoldGuards.load(self._files)
 
@@ -44,9 +50,10 @@ class FrozenFold:
         self, photos: Sequence[Photo], cache: Cache, given: Mapping[str, Boxes] | None = None
     ) -> list[Prediction]:
         """`given` are a rater's boxes, by photo, for a privileged model."""
-        features = self._features(photos, cache, given)
+        found = [Found(given[p.photo]) for p in photos] if given else self.find(photos, cache)
+        features = self.features(photos, cache, found)
         by_photo: dict[str, list[Prediction]] = {photo: [] for photo in features.photos}
-        for its in completed(self._model.predict(features), features):
+        for its in completed(self.model.predict(features), features):
             by_photo[its.photo].append(its)
         excess = self.guards.monitor.excess(Observed.of(features))
         evidence: dict[str, Any] = {}
@@ -65,11 +72,9 @@ class FrozenFold:
 
     def together(self, views: Sequence[Prediction]) -> Sequence[Prediction]:
         """The predictions for one visit's views, as the model joins them."""
-        return views if views[0].score is None else self._model.together(views)
+        return views if views[0].score is None else self.model.together(views)
 
-    def _features(
-        self, photos: Sequence[Photo], cache: Cache, given: Mapping[str, Boxes] | None
-    ) -> Features:
+    def features(self, photos: Sequence[Photo], cache: Cache, found: Sequence[Found]) -> Features:
         """The stages' own functions give the very rows that a study's stores hold."""
         inputs, detector = self._blueprint.method.inputs(), self._blueprint.detector
         max_boxes = detector.max_boxes if detector else None
@@ -78,13 +83,10 @@ class FrozenFold:
         if inputs.faces:
             stores["faces"] = self._faces(photos, cache)
         if inputs.global_head:
-            from acnegrade.methods.global_head.stage import outputs_of
-
-            rows = outputs_of(self.global_heads, features.faces, self.runtime.torch_device())
-            stores["global_head"] = HeldArrays(names, rows, seeds=list(self.global_heads))
+            rows = self.global_heads.rows(features.faces)
+            stores["global_head"] = HeldArrays(names, rows, seeds=self.global_heads.seeds)
         if inputs.lesions is None:
             return features
-        found = [Found(given[name]) for name in names] if given else self._find(photos, cache)
         if detector and detector.maps:
             stores["density"] = HeldArrays(names, (its.density_row() for its in found))
         lesions = {
@@ -95,7 +97,7 @@ class FrozenFold:
             boxes, views = {p: lesions[p.photo] for p in photos}, {p: [View()] for p in photos}
             rows = lesion_sets(boxes, views, inputs.patches.most, encoder, self.runtime, cache)
             stores["patches"] = HeldArrays(names, rows)
-        learnt = "boxes" if given else self._finder.learnt
+        learnt = self._finder.learnt if detector else "boxes"
         return replace(features, lesions=lesions, max_boxes=max_boxes, learnt=learnt)
 
     def _faces(self, photos: Sequence[Photo], cache: Cache) -> HeldArrays:
@@ -112,15 +114,22 @@ class FrozenFold:
         )
         return HeldArrays([photo.photo for photo in photos], rows)
 
-    def _find(self, photos: Sequence[Photo], cache: Cache) -> list[Found]:
-        def tokens(frozen: FrozenEncoder) -> Tokens:
-            encoder, grid = (
-                encoder_of(self.bundle, frozen, self.runtime),
-                (frozen.size, frozen.layers),
-            )
-            recipe = [encoder.recipe, *grid]
-            return Tokens(recipe, lambda its: tokens_of(its, encoder, *grid, self.runtime, cache))
+    def find(self, photos: Sequence[Photo], cache: Cache, one_tile: bool = False) -> list[Found]:
+        """With `one_tile`, a photo is encoded as a single tile, which then fills its grid."""
 
+        def tokens(frozen: FrozenEncoder) -> Tokens:
+            encoder = encoder_of(self.bundle, frozen, self.runtime)
+            side = encoder.size if one_tile else frozen.size
+            across = frozen.size // side
+
+            def of(its: Sequence[Photo]) -> Iterator[NDArray[np.float16]]:
+                grids = tokens_of(its, encoder, side, frozen.layers, self.runtime, cache)
+                return (np.tile(grid, (across, across, 1)) for grid in grids)
+
+            return Tokens([encoder.recipe, side, frozen.layers], of)
+
+        if self._blueprint.detector is None:
+            return []
         grids = {frozen.name: tokens(frozen) for frozen in self._blueprint.dense}
         return list(self._finder.find(Search(photos, self._blueprint.lesion_size, grids, cache)))
 
@@ -133,13 +142,11 @@ class FrozenFold:
         return finder
 
     @cached_property
-    def global_heads(self) -> dict[int, "GlobalNetwork"]:
-        from acnegrade.methods.global_head.stage import load_global_heads
-
-        return load_global_heads(self._files[GLOBAL_HEADS_FILE], self.runtime.torch_device())
+    def global_heads(self) -> GlobalHeads:
+        return GlobalHeads(self._files[GLOBAL_HEADS_FILE], self.runtime)
 
     @cached_property
-    def _model(self) -> Model[Any]:
+    def model(self) -> Model[Any]:
         method = self._blueprint.method
         fitted = self._files[method.fitted_file] if method.fitted_file else None
         return loaded(method, self._blueprint.scale, self.runtime, fitted)

@@ -1,24 +1,21 @@
-"""A frozen timm model that turns images into vectors, or into grids of tokens."""
+"""A frozen timm model, and the networks that are made of it."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from itertools import islice
 from math import prod
 from typing import Any
 
-import numpy as np
 import timm
 import torch
-from numpy.typing import NDArray
 from timm.layers.mlp import SwiGLUPacked
 from timm.layers.pos_embed import resample_abs_pos_embed
 from timm.models.vision_transformer import Block, VisionTransformer
 from torch import Tensor, nn
 from torch.nn.functional import interpolate, layer_norm
 
-from acnegrade.cohorts.photos import Pixels
 from acnegrade.errors import UserError, first_line, some
+from acnegrade.networks.in_torch import TorchNetwork, slope_of
 from acnegrade.progress import warn
 
 BATCH_PIXELS = {"cpu": 9 * 224**2, "cuda": 64 * 224**2}
@@ -97,30 +94,53 @@ class Encoder:
                 f"`tile` multiples of {patch}, such as {size - rest + patch}."
             )
         self._network = network.to(device, dtype, memory_format=torch.channels_last)
-        self._dtype, self._size = dtype, size
+        self._dtype, self._device = dtype, device
         self._mean = torch.tensor(description["mean"], device=device).view(3, 1, 1)
         self._std = torch.tensor(description["std"], device=device).view(3, 1, 1)
         self._source = description["source"]
-        self._batch = max(1, BATCH_PIXELS[device.type] // size**2)
+        self.batch = max(1, BATCH_PIXELS[device.type] // size**2)
 
-    def embed(self, images: Iterable[Pixels]) -> Iterator[NDArray[np.float16]]:
-        """Each image's pooled features: for a ViT, its CLS token."""
-        remaining = iter(images)
-        while batch := list(islice(remaining, self._batch)):
-            yield from self._embed_batch(np.stack(batch))
+    def embedding(self) -> TorchNetwork:
+        return TorchNetwork(self._embedding, self._network, self._device)
 
-    @torch.inference_mode()
-    def _embed_batch(self, batch: NDArray[np.uint8]) -> NDArray[np.float16]:
+    def activation(self) -> TorchNetwork:
+        return TorchNetwork(self._activation, self._network, self._device, takes_gradients=True)
+
+    def tokens(self, layers: Sequence[int] | None) -> TorchNetwork:
+        return TorchNetwork(partial(self._tokens, layers), self._network, self._device)
+
+    def _embedding(self, pixels: Tensor) -> list[Tensor]:
+        """The pooled features, and the last ones that have a place in the image. Where those are
+        not known, it is the pooled ones again."""
+        network, block, seen = self._network, self._last_block(), list[Tensor]()
         try:
-            with self._only_what_is_read():
-                return self._stored(self._network(self._input(batch)))
+            if block is not None:
+                watching = block.register_forward_pre_hook(lambda _, given: seen.append(given[0]))
+                with watching, self._only_what_is_read():
+                    return [network(self._input(pixels)).half(), *seen]
+            maps = network.forward_features(self._input(pixels))
+            pooled = network.forward_head(maps)
         except AssertionError as error:
             raise self._misfit("`size`", error) from error
-        except torch.OutOfMemoryError:
-            if len(batch) == 1:
-                raise
-        self._batch = len(batch) // 2
-        return np.concatenate([self._embed_batch(half) for half in np.array_split(batch, 2)])
+        channels_first = maps.ndim == 4 and maps.shape[1] == network.num_features
+        return [pooled.half(), maps if channels_first else pooled]
+
+    def _activation(self, features: Tensor, slope: Tensor) -> list[Tensor]:
+        """Grad-CAM, from the last features and a score's gradient at the pooled ones."""
+        network, block = self._network, self._last_block()
+
+        def pooled(last: Tensor) -> Tensor:
+            last = last.to(self._dtype)
+            embedding: Tensor = network.forward_head(network.norm(block(last)) if block else last)
+            return embedding.float()
+
+        both = torch.stack([features, slope_of(pooled, features, slope)])
+        if block is not None:
+            both = both[:, :, network.num_prefix_tokens :]
+            both = both.unflatten(2, network.patch_embed.grid_size)
+        else:
+            both = both.permute(0, 1, 3, 4, 2)
+        return [(both[0] * both[1].mean((1, 2), keepdim=True)).sum(-1).relu()]
 
     def _only_what_is_read(self) -> AbstractContextManager[object]:
         """Of a ViT's last block only the CLS token is read, so the others skip its MLP."""
@@ -136,80 +156,31 @@ class Encoder:
         plain = type(network) is VisionTransformer and network.global_pool == "token"
         return network.blocks[-1] if plain and type(network.blocks[-1]) is Block else None
 
-    def activation_map(
-        self, image: Pixels, score: Callable[[Tensor], Tensor]
-    ) -> NDArray[np.float32] | None:
-        """Grad-CAM: where the last features speak for a score of the embedding: (rows, columns).
-        None for an encoder that is neither a plain ViT nor gives maps with channels first."""
-        network, block, seen = self._network.requires_grad_(False), self._last_block(), []
-
-        def watched(features: Tensor) -> Tensor:
-            seen.append(features.detach().requires_grad_())
-            return seen[0]
-
-        pixels = self._input(image[None].copy())
-        if block is not None:
-            with block.register_forward_pre_hook(lambda _, given: watched(given[0])):
-                embedding = network(pixels)
-        else:
-            embedding = network.forward_head(watched(network.forward_features(pixels)))
-        both = torch.cat([seen[0], *torch.autograd.grad(score(embedding.float()), seen[0])]).float()
-        if block is not None:
-            both = both[:, network.num_prefix_tokens :].unflatten(1, network.patch_embed.grid_size)
-        elif both.ndim == 4 and both.shape[1] == network.num_features:
-            both = both.permute(0, 2, 3, 1)
-        else:
-            return None
-        features, gradient = both.detach().cpu().numpy()
-        return np.asarray((features * gradient.mean((0, 1))).sum(-1).clip(min=0))
-
-    @torch.inference_mode()
-    def token_grid(self, square: Pixels, layers: Sequence[int] | None) -> NDArray[np.float16]:
-        """Some layers' normalised features, side by side on the finest of their grids: (rows,
-        columns, channels). The image is encoded in tiles of the encoder's size."""
-        across, side = len(square) // self._size, self._size
-        tiles = (
-            square.reshape(across, side, across, side, 3).swapaxes(1, 2).reshape(-1, side, side, 3)
-        )
-        parts = range(0, len(tiles), self._batch)
-        maps = torch.cat([self._maps(tiles[i : i + self._batch].copy(), layers) for i in parts])
-        grid = maps.unflatten(0, (across, across)).transpose(1, 2).flatten(2, 3).flatten(0, 1)
-        return self._stored(grid)
-
-    def _maps(self, batch: NDArray[np.uint8], layers: Sequence[int] | None) -> Tensor:
+    def _tokens(self, layers: Sequence[int] | None, pixels: Tensor) -> list[Tensor]:
+        """(images, rows, columns, channels)"""
         if not hasattr(self._network, "forward_intermediates"):
             raise UserError(f"timm gives no feature maps for the encoder `{self._source}`.")
         try:
             maps = self._network.forward_intermediates(
-                self._input(batch),
+                self._input(pixels),
                 indices=[layer - 1 for layer in layers] if layers else 1,
                 stop_early=True,
                 intermediates_only=True,
             )
         except AssertionError as error:
             raise self._misfit("`layers` or `size`", error) from error
-        finest = max(each.shape[-2:] for each in maps)
-        maps = [
-            m if m.shape[-2:] == finest else interpolate(m, finest, mode="bilinear") for m in maps
-        ]
-        return torch.cat(
-            [layer_norm(m.permute(0, 2, 3, 1).float(), m.shape[1:2]) for m in maps], -1
-        )
+        shapes = [tuple(map(int, each.shape[1:])) for each in maps]  # a trace makes them tensors
+        finest, normalised = max(shape[1:] for shape in shapes), []
+        for each, shape in zip(maps, shapes, strict=True):
+            fine = each if shape[1:] == finest else interpolate(each, finest, mode="bilinear")
+            normalised.append(layer_norm(fine.permute(0, 2, 3, 1).float(), shape[:1]))
+        return [torch.cat(normalised, -1).half()]
 
     def _misfit(self, settings: str, error: AssertionError) -> UserError:
         return UserError(
             f"The encoder `{self._source}` does not fit its {settings} ({first_line(error)})."
         )
 
-    def _input(self, batch: NDArray[np.uint8]) -> Tensor:
-        pixels = torch.from_numpy(batch)
-        if self._mean.is_cuda:
-            pixels = pixels.pin_memory().to(self._mean.device, non_blocking=True)
-        pixels = pixels.permute(0, 3, 1, 2)
-        return ((pixels / 255 - self._mean) / self._std).to(self._dtype)
-
-    def _stored(self, features: Tensor) -> NDArray[np.float16]:
-        features = features.half().cpu()
-        if not features.isfinite().all():
-            raise UserError(f"The encoder `{self._source}` gives values that fp16 cannot hold.")
-        return features.numpy()
+    def _input(self, pixels: Tensor) -> Tensor:
+        """From bytes: (images, height, width, 3)."""
+        return ((pixels.permute(0, 3, 1, 2) / 255 - self._mean) / self._std).to(self._dtype)

@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from acnegrade.features.loaded_encoder import LoadedEncoder
+from acnegrade.networks.network import is_exported
 from acnegrade.runtime import Runtime
 from acnegrade.store.hub import WEIGHTS_FILE
 from acnegrade.store.records import Record, read_record
@@ -15,9 +17,9 @@ DESCRIPTION_FILE = "encoder.json"
 
 class StoredEncoder:
     def __init__(self, folder: Path, size: int, precision: str = "fp32") -> None:
-        self._folder = folder
+        self.weights = folder / WEIGHTS_FILE
         self.size = size
-        self._loaded: Encoder | None = None
+        self._loaded: LoadedEncoder | None = None
         self._precision = precision
         self._description = read_record(folder / DESCRIPTION_FILE, "encoder")
         self.width: int = self._description["width"]
@@ -32,12 +34,16 @@ class StoredEncoder:
             stored["antialias"] = False
         return {"size": self.size, "precision": self._precision, **stored}
 
-    def load(self, runtime: Runtime) -> "Encoder":
+    def load(self, runtime: Runtime) -> LoadedEncoder:
+        if self._loaded is None:
+            model = None if is_exported(self.weights) else self._in_torch(runtime)
+            source = self._description["source"]
+            self._loaded = LoadedEncoder(model, self.weights, source, self.size, runtime)
+        return self._loaded
+
+    def _in_torch(self, runtime: Runtime) -> "Encoder":
         from acnegrade.features.encoder import Encoder
         from acnegrade.store.weights import read_tensors
 
-        if self._loaded is None:
-            device, dtype = runtime.torch_device(), runtime.dtype(self._precision)
-            tensors = read_tensors(self._folder / WEIGHTS_FILE)
-            self._loaded = Encoder(self._description, tensors, self.size, device, dtype)
-        return self._loaded
+        device, dtype = runtime.torch_device(), runtime.dtype(self._precision)
+        return Encoder(self._description, read_tensors(self.weights), self.size, device, dtype)

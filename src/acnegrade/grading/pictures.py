@@ -8,15 +8,13 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
 from acnegrade.boxes import Boxes, Learnt
-from acnegrade.bundles.encoders import encoder_of
+from acnegrade.bundles.activation import activation_of
 from acnegrade.bundles.frozen_fold import FrozenFold
 from acnegrade.cohorts.photos import Photo, Pixels, resized
 from acnegrade.dtypes import Singles
 from acnegrade.features.afss import masked
-from acnegrade.features.faces import face_image
 from acnegrade.features.masks import mask_of
 from acnegrade.features.quality import skin_of
-from acnegrade.features.views import View
 from acnegrade.methods.prediction import Prediction
 
 SIDE = 640
@@ -43,7 +41,7 @@ def pictures_of(
     else:
         skin = masked(pixels, skin_of(photo).astype(np.uint8) * np.uint8(255), GREY)
         pictures["Skin found by the quality check; the model uses no mask"] = skin
-    if inputs.global_head and (heat := _activation(photo, folds)) is not None:
+    if inputs.global_head and (heat := activation_of(photo, folds)) is not None:
         heat = heat / (heat.max() + 1e-12)
         pictures["Class activation of the global branch"] = _overlaid(pixels, heat)
     if maps := [its.density for its in predictions if its.density is not None]:
@@ -62,24 +60,6 @@ def _marked(pixels: Pixels, corners: Singles, learnt: Learnt) -> dict[str, Pixel
     for each in corners.tolist():
         (draw.rectangle if learnt == "boxes" else draw.ellipse)(each, outline=BOX_COLOUR, width=2)
     return {caption: np.asarray(marked)}
-
-
-def _activation(photo: Photo, folds: Sequence[FrozenFold]) -> NDArray[np.float32] | None:
-    """For the grade that the global branch itself prefers."""
-    import torch
-
-    bundle, runtime = folds[0].bundle, folds[0].runtime
-    mask, face = bundle.blueprint.mask, bundle.blueprint.face
-    assert mask is not None
-    assert face is not None
-    heads = [head for fold in folds for head in fold.global_heads.values()]
-
-    def score(embedding: torch.Tensor) -> torch.Tensor:
-        return torch.cat([head(embedding).logits.softmax(-1) for head in heads]).mean(0).max().log()
-
-    pixels, skin = photo.pixels(mask.max_side), mask_of(photo, mask)
-    image = face_image(pixels, skin, View(), mask.background, face.size)
-    return encoder_of(bundle, face, runtime).load(runtime).activation_map(image, score)
 
 
 def _overlaid(pixels: Pixels, heat: NDArray[np.floating]) -> Pixels:

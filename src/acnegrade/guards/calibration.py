@@ -4,10 +4,9 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax
 
 from acnegrade.dtypes import Floats, Integers
+from acnegrade.odds import log_softmax
 
 TEMPERATURES = (0.2, 20)
 RULED_OUT = 1e-12
@@ -21,6 +20,8 @@ class Calibration:
     @classmethod
     def fit(cls, probabilities: Floats, grades: Integers, coverage: float) -> "Calibration":
         """From photos that the model was not trained on."""
+        from scipy.optimize import minimize_scalar
+
         # A stack rules out a grade that it was not fitted on. No temperature mends that, and one
         # such photo would flatten the answers for all. It still counts for the sets.
         rows = np.flatnonzero(probabilities[np.arange(len(grades)), grades] > RULED_OUT)
@@ -60,4 +61,4 @@ def _reach(probabilities: Floats) -> Floats:
 
 
 def _log_scaled(probabilities: Floats, temperature: float) -> Floats:
-    return np.asarray(log_softmax(np.log(probabilities.clip(min=RULED_OUT)) / temperature, axis=-1))
+    return log_softmax(np.log(probabilities.clip(min=RULED_OUT)) / temperature)

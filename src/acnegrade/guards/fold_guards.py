@@ -3,17 +3,19 @@
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import polars as pl
 
 from acnegrade.config.schema import GuardSettings
-from acnegrade.evaluation.units import means
 from acnegrade.guards.calibration import Calibration
 from acnegrade.guards.monitor import Monitor, Observed
 from acnegrade.methods.features import Features
 from acnegrade.methods.fold import Fold
 from acnegrade.store.records import read_record, write_record
+
+if TYPE_CHECKING:
+    import polars as pl
 
 GUARDS_FILE = "guards.json"
 CLOUDS_FILE = "monitor.safetensors"
@@ -32,12 +34,14 @@ class FoldGuards:
         cls,
         fold: Fold,
         features: Features,
-        predictions: pl.DataFrame,
+        predictions: "pl.DataFrame",
         boxes_held_out: bool,
         settings: GuardSettings,
     ) -> "FoldGuards":
         """`features` are those of the fold's labelled photos. `boxes_held_out` says whether the
         training photos' boxes came from a detector that had not seen them."""
+        from acnegrade.evaluation.units import means  # it needs Polars, and grading does not
+
         photos, validation = features.photos, fold.photos("validation")
         # The table has rows for training photos only where the model's outputs are out-of-fold.
         usable = photos if boxes_held_out else validation

@@ -14,11 +14,10 @@ from torch import Tensor, nn
 from acnegrade.errors import UserError
 from acnegrade.methods.count_bins import UNKNOWN_COUNT
 from acnegrade.methods.fold import Fold
-from acnegrade.methods.loop_settings import LoopSettings
+from acnegrade.methods.loop_settings import EVALUATION_BATCH, LoopSettings
 from acnegrade.progress import Progress
 from acnegrade.runtime import Runtime
 
-EVALUATION_BATCH = 32
 log = logging.getLogger(__name__)
 
 

@@ -6,6 +6,8 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 
 from acnegrade.config.fields import Precision, Settings
 
+EVALUATION_BATCH = 32
+
 
 class LoopSettings(Settings):
     learning_rate: PositiveFloat = 1e-4

@@ -1,4 +1,7 @@
-"""Zarr stores with a row for each photo: masks, face embeddings and lesion sets."""
+"""Zarr stores with a row for each photo: masks, face embeddings and lesion sets.
+
+Zarr is imported on use, since grading keeps its rows in memory.
+"""
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -8,14 +11,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import zarr
 from numpy.typing import DTypeLike, NDArray
-from zarr.codecs import ZstdCodec
 
 from acnegrade.store.atomic import published
 from acnegrade.store.records import check_stamp, stamped
 
-COMPRESSION = ZstdCodec(level=3, checksum=True)
+COMPRESSION: dict[str, Any] = {"name": "zstd", "configuration": {"level": 3, "checksum": True}}
 CHUNK_BYTES = 2**18
 SHARD_BYTES = 2**26
 
@@ -28,6 +29,8 @@ def write_arrays(
     **facts: Any,
 ) -> None:
     """Write one mapping of arrays for each photo. Memory holds about one shard at a time."""
+    import zarr
+
     remaining = iter(rows)
     block = [next(remaining)]
     row_bytes = sum(value.nbytes for value in block[0].values())
@@ -72,6 +75,8 @@ class Arrays:
     """An open store. Rows are asked for by photo."""
 
     def __init__(self, path: Path, kind: str) -> None:
+        import zarr
+
         group = zarr.open_group(path, mode="r")
         self.facts = check_stamp(path, kind, group.attrs.asdict())
         self.rows: dict[str, int] = {photo: row for row, photo in enumerate(self.facts["photos"])}

@@ -93,9 +93,12 @@ class Shelf(Generic[V]):
         self._refill: Callable[[], object] = lambda: None
         self._take_stock()
 
+    def _sealed(self) -> list[Path]:
+        return [path for path in sealed_in(self._folder, "") if path.suffix in self._form.suffixes]
+
     def _take_stock(self) -> None:
         self._segment_of: dict[str, Path] = {}
-        for segment in sealed_in(self._folder, self._form.suffix):
+        for segment in self._sealed():
             try:
                 keys = self._form.keys(segment)
             except Exception:  # a damaged file can fail in any way while it is parsed
@@ -156,7 +159,7 @@ class Shelf(Generic[V]):
         if is_intact(segment := self._segment_of[key]):
             return segment
         # Two jobs may have stored one key, and what harmed one segment may have harmed the other.
-        for each in {segment, *sealed_in(self._folder, self._form.suffix)}:
+        for each in {segment, *self._sealed()}:
             if not is_intact(each):
                 discard(each)
         self._take_stock()
@@ -182,7 +185,7 @@ class Shelf(Generic[V]):
                 self._publish(pending)
 
     def _publish(self, values: Mapping[str, V]) -> None:
-        segment = seal(self._folder, self._form.suffix, lambda p: self._form.write(p, values))
+        segment = seal(self._folder, self._form.suffixes[0], lambda p: self._form.write(p, values))
         self._segment_of.update(dict.fromkeys(values, segment))
 
 

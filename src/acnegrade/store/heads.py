@@ -3,16 +3,20 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from safetensors import safe_open
-from safetensors.torch import save
-from torch import Tensor, nn
 
 from acnegrade.store.atomic import published
 from acnegrade.store.records import Record, check_stamp, stamped
 
+if TYPE_CHECKING:
+    from torch import Tensor, nn
 
-def save_heads(path: Path, heads: Mapping[int, nn.Module], settings: Record) -> None:
+
+def save_heads(path: Path, heads: Mapping[int, "nn.Module"], settings: Record) -> None:
+    from safetensors.torch import save
+
     tensors = {
         f"{seed}/{name}": tensor.cpu().contiguous()
         for seed, head in heads.items()
@@ -23,12 +27,18 @@ def save_heads(path: Path, heads: Mapping[int, nn.Module], settings: Record) -> 
         draft.write_bytes(save(tensors, metadata={"acnegrade": json.dumps(record)}))
 
 
-def load_heads(path: Path) -> tuple[dict[int, dict[str, Tensor]], Record]:
+def load_heads(path: Path) -> tuple[dict[int, dict[str, "Tensor"]], Record]:
     """Each seed's state, in rising order, and the settings of the job that trained them."""
     states: dict[int, dict[str, Tensor]] = {}
     with safe_open(path, "pt") as file:
-        record = check_stamp(path, "heads", json.loads(file.metadata()["acnegrade"]))
         for key in file.keys():  # noqa: SIM118 (not a mapping)
             seed, _, name = key.partition("/")
             states.setdefault(int(seed), {})[name] = file.get_tensor(key)
-    return dict(sorted(states.items())), record["job"]
+    return dict(sorted(states.items())), settings_of(path)
+
+
+def settings_of(path: Path) -> Record:
+    """It needs no torch, and an exported bundle keeps these too."""
+    with safe_open(path, "np") as file:
+        record = check_stamp(path, "heads", json.loads(file.metadata()["acnegrade"]))
+    return dict(record["job"])

@@ -35,9 +35,11 @@ def write_record(path: Path, kind: str, values: Mapping[str, Any]) -> None:
         draft.write_text(text + "\n", encoding="utf-8")
 
 
-def read_record(path: Path, kind: str) -> Record:
+def read_record(path: Path, kind: str, *other_kinds: str) -> Record:
     try:
-        return check_stamp(path, kind, json.loads(path.read_text(encoding="utf-8")))
+        record = json.loads(path.read_text(encoding="utf-8"))
+        stated = record.get("format")
+        return check_stamp(path, stated if stated in other_kinds else kind, record)
     except (ValueError, AttributeError, RecursionError) as error:
         raise UserError(f"{path}: damaged ({first_line(error)}).") from error
 

@@ -14,7 +14,7 @@ from acnegrade.store.segments import ArraySegments, RecordSegments, Segments
 from acnegrade.versions import BUILT_ON, FORMATS
 
 FORMS: dict[str, Segments[Any]] = {
-    form.suffix: form for form in (ArraySegments(), RecordSegments())
+    suffix: form for form in (ArraySegments(), RecordSegments()) for suffix in form.suffixes
 }
 ABANDONED_SECONDS = 24 * 3600  # a draft younger than this may belong to a running job
 
@@ -58,7 +58,7 @@ class Entry:
 
         def publish() -> None:
             if pending:
-                seal(self.folder, form.suffix, lambda path: form.write(path, pending))
+                seal(self.folder, form.suffixes[0], lambda path: form.write(path, pending))
                 pending.clear()
 
         for segment in filter(is_intact, segments):

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import softmax
 
 from acnegrade.boxes import Boxes
 from acnegrade.dtypes import Floats, Integers
 from acnegrade.methods.cg_haf.spec import StackSettings
+from acnegrade.odds import softmax
 from acnegrade.scale import Scale
 
 NEVER = -30.0  # the bias of a grade that no photo had
@@ -75,7 +75,7 @@ class Stack:
         return cls(weights, bias, design.mean(axis=0))
 
     def probabilities(self, inputs: StackInputs) -> Floats:
-        return np.asarray(softmax(self._design(inputs) @ self.weights.T + self.bias, axis=1))
+        return softmax(self._design(inputs) @ self.weights.T + self.bias)
 
     def contributions(self, inputs: StackInputs) -> Floats:
         """What each feature adds to each grade's logit, against a typical photo and the mean over

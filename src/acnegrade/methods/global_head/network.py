@@ -1,11 +1,14 @@
 """The global branch: a grade from the whole face's embedding."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from acnegrade.methods.global_head.settings import GlobalHeadSettings
+from acnegrade.methods.global_head.settings import GlobalHeadSettings, GlobalJob
+from acnegrade.networks.in_torch import TorchNetwork, slope_of
+from acnegrade.store.heads import load_heads
 
 
 class GlobalOutput(NamedTuple):
@@ -28,6 +31,34 @@ class GlobalNetwork(nn.Module):
         """face (batch, face width)"""
         hidden = self.project(face)
         return GlobalOutput(hidden, self.classify(hidden))
+
+
+class SavedHeads(nn.Module):
+    """Every seed's head, side by side."""
+
+    def __init__(self, path: Path, device: torch.device) -> None:
+        super().__init__()
+        states, settings = load_heads(path)
+        job, self.heads, self.device = GlobalJob.model_validate(settings), nn.ModuleList(), device
+        for state in states.values():
+            head = GlobalNetwork(len(state["project.0.weight"]), len(job.scale.grades), job.head)
+            head.load_state_dict(state)
+            self.heads.append(head.to(device))
+
+    def forward(self, faces: Tensor) -> list[Tensor]:
+        """The hidden units, the logits and the probabilities, with the seeds as the second axis."""
+        by_seed = [head(faces.float()) for head in self.heads]
+        hidden, logits = (torch.stack(part, 1) for part in zip(*by_seed, strict=True))
+        return [hidden, logits, logits.softmax(-1)]
+
+    def outputs(self) -> TorchNetwork:
+        return TorchNetwork(self.forward, self, self.device)
+
+    def slope(self) -> TorchNetwork:
+        def forward(face: Tensor, towards: Tensor) -> list[Tensor]:
+            return [slope_of(lambda at: self(at)[2].mean(1), face, towards)]
+
+        return TorchNetwork(forward, self, self.device, takes_gradients=True)
 
 
 def uncertainty(probabilities: Tensor) -> Tensor:

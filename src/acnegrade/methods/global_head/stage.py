@@ -4,7 +4,7 @@ Cross-fitted, a training photo's outputs come from an inner head that did not se
 start from the main head's own first weights, so their hidden units keep the same meaning.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,7 @@ from acnegrade.methods.loop import Batch, Targets, fit, shuffled
 from acnegrade.progress import Progress
 from acnegrade.runtime import Runtime
 from acnegrade.store.arrays import Arrays, write_arrays
-from acnegrade.store.heads import load_heads, save_heads
+from acnegrade.store.heads import save_heads
 
 
 def train_global_head(
@@ -77,12 +77,6 @@ def train_global_head(
     write_arrays(out, "anchors", photos, rows, seeds=job.seeds, cross_fitted=bool(inner))
 
 
-def outputs_of(
-    heads: Mapping[int, GlobalNetwork], faces: NDArray[Any], device: torch.device
-) -> Iterator[dict[str, NDArray[Any]]]:
-    return _rows([head(torch.from_numpy(faces).to(device).float()) for head in heads.values()])
-
-
 def _rows(by_seed: Sequence[GlobalOutput]) -> Iterator[dict[str, NDArray[Any]]]:
     """Each photo's `hidden` and `logits`: (seeds, views, width)."""
     parts = (torch.stack(part, 1).cpu().numpy() for part in zip(*by_seed, strict=True))
@@ -92,13 +86,3 @@ def _rows(by_seed: Sequence[GlobalOutput]) -> Iterator[dict[str, NDArray[Any]]]:
 def balanced_chances(grades: Tensor) -> Tensor:
     """Chances of being drawn that give each grade an equal share."""
     return 1 / grades.bincount()[grades]
-
-
-def load_global_heads(path: Path, device: torch.device) -> dict[int, GlobalNetwork]:
-    states, settings = load_heads(path)
-    job, heads = GlobalJob.model_validate(settings), {}
-    for seed, state in states.items():
-        head = GlobalNetwork(len(state["project.0.weight"]), len(job.scale.grades), job.head)
-        head.load_state_dict(state)
-        heads[seed] = head.to(device).eval().requires_grad_(False)
-    return heads

@@ -67,13 +67,13 @@ class SetTransformer(nn.Module):
         The batch's lesions form one row of tokens, in which each sees those of its own photo.
         """
         present = lesions.present
-        # A GPU would have to stop and tell how many there are, and padding costs it little.
-        if present.is_cpu:
+        # A GPU would have to stop and tell how many there are, and padding costs it little. An
+        # export needs shapes that are the same for every photo.
+        if present.is_cpu and not torch.jit.is_tracing():
             photo, slot = present.nonzero().T
         else:
-            photo, slot = torch.unravel_index(
-                torch.arange(present.numel(), device=present.device), present.shape
-            )
+            places = (torch.arange(length, device=present.device) for length in present.shape)
+            photo, slot = (each.flatten() for each in torch.meshgrid(*places, indexing="ij"))
         density = lesions.count[photo, None].clamp(max=self.count_cap) / self.count_cap
         features = [lesions.geometry[photo, slot], density]
         if self.appearance is not None:

@@ -1,5 +1,6 @@
 """The gated fusion of the global head's output with the lesions, and its loss."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 import torch
@@ -9,8 +10,10 @@ from torch.nn.functional import cross_entropy
 from acnegrade.methods.count_bins import UNKNOWN_COUNT, divergence, grade_of_count
 from acnegrade.methods.global_head.network import GlobalOutput, uncertainty
 from acnegrade.methods.lens_grf.lesion_set import SUMMARY_WIDTH, LesionSet, SetTransformer, summary
-from acnegrade.methods.lens_grf.spec import FusionSettings
+from acnegrade.methods.lens_grf.spec import FusionSettings, LensGrf
+from acnegrade.networks.in_torch import TorchNetwork
 from acnegrade.scale import Scale
+from acnegrade.store.heads import load_heads
 
 
 class Fused(NamedTuple):
@@ -45,8 +48,7 @@ class FusionNetwork(nn.Module):
         shortcut: bool = False,
     ) -> None:
         super().__init__()
-        self.settings, self.max_lesions = settings, sizes.max_lesions
-        self.shortcut = shortcut
+        self.settings, self.sizes, self.shortcut = settings, sizes, shortcut
         grades, width, bins = len(scale.grades), settings.width, settings.count_cap + 1
         self.register_buffer("grade_of_count", one_hot := grade_of_count(scale, bins))
         self.register_buffer("priors", (1 - prior_smoothing) * one_hot + prior_smoothing / grades)
@@ -70,7 +72,7 @@ class FusionNetwork(nn.Module):
         prior = self.priors[lesions.count.clamp(max=self.settings.count_cap)]
         evidence = [h_g, self.lesion_set(lesions), z_g, p_g, uncertainty(p_g)]
         if self.summarise is not None:
-            evidence.append(self.summarise(summary(lesions, self.max_lesions)))
+            evidence.append(self.summarise(summary(lesions, self.sizes.max_lesions)))
         h_f = self.fuse(torch.cat(evidence + [prior] * self.settings.prior, -1))
         # Without the residual path, the MLP gives z_f itself.
         residual = self.residual(h_f) if self.settings.residual else self.residual(h_f) - z_g
@@ -97,6 +99,21 @@ class FusionNetwork(nn.Module):
             + settings.consistency_weight * divergence(fused.prior, by_grade).mean()
             + settings.anchor_weight * settings.residual * learnt.square().sum(-1).mean()
         )
+
+
+def saved_fusion(
+    path: Path, seed: int, spec: LensGrf, scale: Scale, device: torch.device
+) -> TorchNetwork:
+    states, saved = load_heads(path)
+    sizes, shortcut = Sizes(*saved["sizes"]), saved.get("shortcut", False)
+    network = FusionNetwork(sizes, scale, spec.prior_smoothing, spec.fusion, shortcut).to(device)
+    network.load_state_dict(states[seed])
+
+    def forward(hidden: Tensor, logits: Tensor, *lesions: Tensor) -> list[Tensor]:
+        fused = network(GlobalOutput(hidden, logits), LesionSet.of(*lesions))
+        return [fused.logits.softmax(-1), fused.gate, fused.correction]
+
+    return TorchNetwork(forward, network, device)
 
 
 def _centred_log(prior: Tensor) -> Tensor:

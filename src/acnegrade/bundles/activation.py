@@ -1,0 +1,31 @@
+"""Where in a photo the global branch finds its reasons."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from acnegrade.bundles.encoders import encoder_of
+from acnegrade.bundles.frozen_fold import FrozenFold
+from acnegrade.cohorts.photos import Photo
+from acnegrade.dtypes import Singles
+from acnegrade.features.faces import face_image
+from acnegrade.features.masks import mask_of
+from acnegrade.features.views import View
+
+
+def activation_of(photo: Photo, folds: Sequence[FrozenFold]) -> Singles | None:
+    """For the log-probability of the grade that the global branch itself prefers."""
+    bundle, runtime = folds[0].bundle, folds[0].runtime
+    mask, face = bundle.blueprint.mask, bundle.blueprint.face
+    assert mask is not None
+    assert face is not None
+    heads = [fold.global_heads for fold in folds]
+
+    def slope_at(embedding: Singles) -> Singles:
+        probabilities = np.mean([its.probabilities(embedding) for its in heads], axis=0)
+        towards = (probabilities == probabilities.max()) / probabilities.max()
+        return np.asarray(np.mean([its.slope(embedding, towards) for its in heads], axis=0))
+
+    pixels, skin = photo.pixels(mask.max_side), mask_of(photo, mask)
+    image = face_image(pixels, skin, View(), mask.background, face.size)
+    return encoder_of(bundle, face, runtime).load(runtime).activation_map(image, slope_at)

@@ -1,0 +1,89 @@
+"""Turning images into vectors, or into grids of tokens, whatever runs the encoder."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from acnegrade.cohorts.photos import Pixels
+from acnegrade.dtypes import Singles
+from acnegrade.errors import UserError
+from acnegrade.networks.network import Network
+from acnegrade.runtime import Runtime
+
+if TYPE_CHECKING:
+    from acnegrade.features.encoder import Encoder
+    from acnegrade.networks.in_torch import TorchNetwork
+
+
+class LoadedEncoder:
+    def __init__(
+        self, model: "Encoder | None", weights: Path, source: str, size: int, runtime: Runtime
+    ) -> None:
+        """An exported encoder has no `model` in torch."""
+        self._model, self._weights, self._runtime = model, weights, runtime
+        self._source, self._size = source, size
+        self._batch = model.batch if model else 1
+        self._networks: dict[str, Network] = {}
+
+    def embed(self, images: Iterable[Pixels]) -> Iterator[NDArray[np.float16]]:
+        """Each image's pooled features: for a ViT, its CLS token."""
+        remaining = iter(images)
+        while batch := list(islice(remaining, self._batch)):
+            yield from self._embed_batch(np.stack(batch))
+
+    def _embed_batch(self, batch: NDArray[np.uint8]) -> NDArray[np.float16]:
+        try:
+            return self._finite(next(self._embedding(batch)))
+        except MemoryError:
+            if len(batch) == 1:
+                raise
+        self._batch = len(batch) // 2
+        return np.concatenate([self._embed_batch(half) for half in np.array_split(batch, 2)])
+
+    def activation_map(
+        self, image: Pixels, slope_at: Callable[[Singles], Singles]
+    ) -> Singles | None:
+        """Grad-CAM: where the last features speak for a score, whose gradient at an embedding
+        `slope_at` gives: (rows, columns). None for an encoder that is neither a plain ViT nor
+        gives maps with channels first."""
+        embedding, features = self._embedding(image[None])
+        if features.ndim < 3:
+            return None
+        activation = self._network("activation", lambda model: model.activation())
+        [[heat]] = activation(features, slope_at(embedding.astype(np.float32)))
+        return np.asarray(heat)
+
+    def token_grid(self, square: Pixels, layers: Sequence[int] | None) -> NDArray[np.float16]:
+        """Some layers' normalised features, side by side on the finest of their grids: (rows,
+        columns, channels). The image is encoded in tiles of the encoder's size."""
+        name = "-".join(["tokens", *map(str, layers or ())])
+        tokens = self._network(name, lambda model: model.tokens(layers))
+        across, side = len(square) // self._size, self._size
+        tiles = (
+            square.reshape(across, side, across, side, 3).swapaxes(1, 2).reshape(-1, side, side, 3)
+        )
+        parts = range(0, len(tiles), self._batch)
+        maps = np.concatenate([next(tokens(tiles[i : i + self._batch])) for i in parts])
+        _, rows, columns, _ = maps.shape
+        grid = maps.reshape(across, across, rows, columns, -1).swapaxes(1, 2)
+        return self._finite(grid.reshape(across * rows, across * columns, -1))
+
+    @property
+    def _embedding(self) -> Network:
+        return self._network("embedding", lambda model: model.embedding())
+
+    def _network(self, name: str, part: Callable[["Encoder"], "TorchNetwork"]) -> Network:
+        def build() -> "TorchNetwork":
+            assert self._model is not None
+            return part(self._model)
+
+        return self._networks.setdefault(name, Network(name, [self._weights], build, self._runtime))
+
+    def _finite(self, features: NDArray[np.float16]) -> NDArray[np.float16]:
+        if not np.isfinite(features).all():
+            raise UserError(f"The encoder `{self._source}` gives values that fp16 cannot hold.")
+        return features

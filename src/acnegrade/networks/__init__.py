@@ -1,0 +1,1 @@
+"""Running a trained network on arrays: in torch, or in ONNX Runtime once it is exported."""

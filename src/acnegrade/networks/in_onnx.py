@@ -1,0 +1,56 @@
+"""A network as an ONNX file, which ONNX Runtime runs on the processor."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from acnegrade.errors import UserError, first_line
+from acnegrade.networks.vetting import vet
+
+INPUT_NAMES = [f"input{place}" for place in range(16)]
+
+
+class OnnxNetwork:
+    def __init__(self, graph: Path, threads: int) -> None:
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # it reports to its makers unless told first
+        import onnxruntime
+
+        onnxruntime.disable_telemetry_events()
+        vet(graph)
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        options.log_severity_level = 4  # its errors are raised as well
+        options.enable_cpu_mem_arena = False  # or each network would keep its largest arrays
+        # It also reads a format of its own, which `vet` does not.
+        options.add_session_config_entry("session.load_model_format", "ONNX")
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        self._graph = graph
+        with self._refusing():
+            self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+        # A graph lacks the inputs that it does not use.
+        self._used = {its.name for its in self._session.get_inputs()}
+
+    def __call__(self, *inputs: NDArray[Any]) -> Iterator[NDArray[Any]]:
+        """One item at a time, as it was traced. On a processor that is no slower."""
+        named = [pair for pair in zip(INPUT_NAMES, inputs, strict=False) if pair[0] in self._used]
+        with self._refusing():
+            by_item = [
+                self._session.run(None, {name: its[row : row + 1] for name, its in named})
+                for row in range(len(inputs[0]))
+            ]
+        return map(np.concatenate, zip(*by_item, strict=True))
+
+    @contextmanager
+    def _refusing(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # its errors have no common base
+            raise UserError(
+                f"{self._graph}: ONNX Runtime cannot run this network ({first_line(error)}). "
+                "Export the bundle again."
+            ) from error

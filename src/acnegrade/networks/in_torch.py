@@ -1,0 +1,48 @@
+"""A network as a function on tensors."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+
+@dataclass(frozen=True)
+class TorchNetwork:
+    """An export traces `forward` on one item, so it must not branch on its inputs' values."""
+
+    forward: Callable[..., Sequence[Tensor]]
+    module: nn.Module  # all the weights that `forward` reads
+    device: torch.device
+    free_axes: tuple[int, ...] = ()  # of the first input, whose lengths differ from call to call
+    takes_gradients: bool = False
+
+    def __post_init__(self) -> None:
+        self.module.eval().requires_grad_(False)
+
+    def __call__(self, *inputs: NDArray[Any]) -> Iterator[NDArray[Any]]:
+        try:
+            with torch.enable_grad() if self.takes_gradients else torch.inference_mode():
+                outputs = self.forward(*map(self.tensor, inputs))
+        except torch.OutOfMemoryError as error:
+            raise MemoryError(str(error)) from error
+        return map(_array, outputs)
+
+    def tensor(self, values: NDArray[Any]) -> Tensor:
+        tensor = torch.from_numpy(np.require(values, requirements="CW"))
+        if self.device.type == "cuda":
+            return tensor.pin_memory().to(self.device, non_blocking=True)
+        return tensor.to(self.device)
+
+
+def slope_of(function: Callable[[Tensor], Tensor], at: Tensor, towards: Tensor) -> Tensor:
+    """The gradient of Σ towards · function(at)."""
+    at = at.detach().requires_grad_()
+    return torch.autograd.grad(function(at), at, towards)[0]
+
+
+def _array(tensor: Tensor) -> NDArray[Any]:
+    return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)

@@ -1,0 +1,73 @@
+"""Writing a torch network as an ONNX file."""
+
+import tempfile
+import warnings
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import onnx
+import torch
+from numpy.typing import NDArray
+from safetensors import safe_open
+from safetensors.numpy import save
+from torch import Tensor, nn
+from torch._decomp import core_aten_decompositions, get_decompositions
+from torch.fx.experimental.proxy_tensor import make_fx
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from acnegrade.files import file_sha256
+from acnegrade.networks.in_onnx import INPUT_NAMES
+from acnegrade.networks.in_torch import TorchNetwork
+from acnegrade.networks.network import EXPORTED_FROM
+from acnegrade.networks.vetting import weights_beside
+
+OPSET = 20
+
+
+def write_graph(network: TorchNetwork, example: Sequence[NDArray[Any]], graph: Path) -> None:
+    """The weights go into a file of their own, which loads faster and may exceed 2 GB."""
+    inputs, module = tuple(map(network.tensor, example)), _Traced(network.forward, network.module)
+    with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # of each size that a trace fixes
+        # Torch's newer exporter takes seventeen times as long, and needs another library.
+        torch.onnx.export(
+            _with_gradients_spelt_out(module, inputs) if network.takes_gradients else module,
+            inputs,
+            traced := f"{scratch}/traced.onnx",
+            input_names=INPUT_NAMES[: len(inputs)],
+            dynamic_axes={INPUT_NAMES[0]: list(network.free_axes)},
+            opset_version=OPSET,
+            dynamo=False,
+        )
+        data = weights_beside(graph).name
+        onnx.save(onnx.load(traced), graph, save_as_external_data=True, location=data)
+
+
+def empty_weights(path: Path) -> None:
+    """Leave a file's metadata, and the hash by which caches tell it from others. An encoder's is
+    not copied into an export in the first place."""
+    metadata = {EXPORTED_FROM: ""}
+    if path.exists():
+        with safe_open(path, "np") as file:
+            metadata = {**(file.metadata() or {}), EXPORTED_FROM: file_sha256(path)}
+    path.write_bytes(save({}, metadata=metadata))
+
+
+class _Traced(nn.Module):
+    def __init__(self, function: Callable[..., Sequence[Tensor]], module: nn.Module) -> None:
+        super().__init__()
+        self.function, self.module = function, module
+        self.eval()
+
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        return tuple(self.function(*inputs))
+
+
+def _with_gradients_spelt_out(module: nn.Module, inputs: Sequence[Tensor]) -> nn.Module:
+    """ONNX has no autograd, so the backward pass is recorded as plain arithmetic."""
+    aten = torch.ops.aten
+    rules = get_decompositions([aten.native_layer_norm_backward, aten._softmax])
+    with sdpa_kernel(SDPBackend.MATH):
+        spelt_out: nn.Module = make_fx(module, {**core_aten_decompositions(), **rules})(*inputs)
+    return spelt_out.eval()
