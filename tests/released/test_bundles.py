@@ -5,10 +5,8 @@ from dataclasses import asdict
 
 import pytest
 from released.pinned import RELEASES, V1, files_in, read_csv, read_json, run
-from typer.testing import CliRunner
 
 from acnegrade import Grader
-from acnegrade.cli.app import app
 
 pytestmark = pytest.mark.slow
 
@@ -92,15 +90,20 @@ def test_the_cache_of_grades_spares_every_photo(bundle, tmp_path):
 
 
 def test_a_bundle_can_be_recalibrated(tmp_path, monkeypatch):
-    """The release did not draw its fit towards the bundle's own answers. All else is the same."""
-    monkeypatch.setattr("acnegrade.grading.last_step.PRIOR_PHOTOS", 0)
-    set_out(V1 / "bundles/ordinal", tmp_path)
+    """The release's own recalibration lowered the cross-validated scores. Today's must not."""
+    pinned = set_out(V1 / "bundles/ordinal", tmp_path)
     shutil.copytree(V1 / "study/photos", tmp_path / "photos")
     shutil.copy(V1 / "study/labels.csv", tmp_path)
     options = ["--photos", "photos", "--out", "site", "--device", "cpu"]
-    monkeypatch.chdir(tmp_path)
-    CliRunner().invoke(
-        app, ["recalibrate", "bundle", "labels.csv", *options], catch_exceptions=False
+    run("acnegrade", "recalibrate", "bundle", "labels.csv", *options, folder=tmp_path)
+    now, then = (
+        read_json(bundle / "bundle.json")["site"]["scores"]["models"]
+        for bundle in (tmp_path / "site", V1 / "bundles/recalibrated")
     )
-    grades = Grader.load("site", device="cpu").grade("new")
-    assert_same_grades(grades, read_json(V1 / "grades/recalibrated/grades.json"))
+    for metric in ("accuracy", "kappa"):
+        before = then["before"][metric]["value"]
+        assert now["before"][metric]["value"] == pytest.approx(before)
+        assert then["after"][metric]["value"] < before < now["after"][metric]["value"]
+    monkeypatch.chdir(tmp_path)
+    grades, own = Grader.load("site", device="cpu").grade("new"), read_json(pinned / "grades.json")
+    assert [(g.status, g.count) for g in grades] == [(g["status"], g["count"]) for g in own]
