@@ -24,6 +24,7 @@ rule score_curve:
     """Each point's accuracy with its interval, and the picture."""
     input:
         labels=path("labels"),
+        duplicates=path("duplicates"),
         points=lambda _: study.curve_points(),
     output:
         out=directory(path("learning_curve")),

@@ -28,6 +28,7 @@ rule compare_models:
     input:
         labels=path("labels"),
         splits=path("splits"),
+        duplicates=path("duplicates"),
         quality=path("quality"),
         boxes=path("rater_boxes"),
         predictions=lambda w: [
@@ -55,6 +56,7 @@ rule compare_models:
 use rule compare_models as score_transfer with:
     input:
         labels=lambda w: path("labels", cohort=w.target),
+        duplicates=path("duplicates"),
         quality=lambda w: path("quality", cohort=w.target),
         boxes=lambda w: path("rater_boxes", cohort=w.target),
         predictions=[path("transfer")],

@@ -53,3 +53,8 @@ class Scale(BaseModel):
         probabilities = [smoothing / len(self.grades)] * len(self.grades)
         probabilities[self.grade_of(count)] += 1 - smoothing
         return probabilities
+
+
+def first_severe(grades: int) -> int:
+    """The lowest grade that needs a clinician: a scale's two highest do, but never its lowest."""
+    return max(1, grades - 2)

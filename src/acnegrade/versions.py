@@ -30,12 +30,12 @@ STAGES = {
     "readings": 1,
     "bundle": 2,
     "grades": 1,
-    "trial": 1,
+    "trial": 2,
     "stress": 1,
     "detector_scores": 2,
-    "statistics": 2,
+    "statistics": 3,
     "curve": 1,
-    "report": 1,
+    "report": 2,
 }
 
 # Raise this, and not `scan`, when the photo reader changes for some files only. Every photo is

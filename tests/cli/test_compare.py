@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -66,7 +67,7 @@ def test_a_subjects_photos_are_resampled_together(compare):
     [pair] = result["comparisons"]
     assert pair["p"] < 0.002
     assert pair["p_bootstrap"] == 1
-    assert pair["differences"]["accuracy"]["low"] == 0
+    assert pair["differences"]["accuracy"]["low"] < 0
     assert "independent" in result["notices"][-1]
 
 
@@ -116,7 +117,7 @@ def test_it_needs_no_torch(tmp_path):
     (tmp_path / "t.csv").write_text(table(truth=[0, 1], a=[0, 0]))
     script = "import sys; sys.modules['torch'] = None; from acnegrade.cli.app import main; main()"
     command = [sys.executable, "-c", script, "compare", tmp_path / "t.csv", "--truth", "truth"]
-    assert "a      50.0 (0.0 to 100.0)" in subprocess.check_output(command, text=True)
+    assert re.search(r"\na +50.0 \(", subprocess.check_output(command, text=True))
 
 
 def test_intervals_cover_about_95_percent_with_correlated_photos():

@@ -56,7 +56,7 @@ def test_metrics_agree_with_scikit_learn(seed):
             "kappa": sk.cohen_kappa_score(truth, predicted, labels=labels, weights="quadratic"),
             "grade_mae": sk.mean_absolute_error(truth, predicted),
             "nll": sk.log_loss(truth, probabilities, labels=labels),
-            "brier": sk.brier_score_loss(truth, probabilities, labels=labels),
+            "brier": sum(sk.brier_score_loss(truth == k, probabilities[:, k]) for k in labels),
             "ece": sum(
                 np.mean(bins == b)
                 * abs(np.mean((truth == predicted)[bins == b]) - confidence[bins == b].mean())
@@ -81,7 +81,8 @@ def test_one_grade_throughout_gives_no_nan():
 def test_intervals_agree_with_scipys_bootstrap(seed):
     answers = generated(seed, photos=300)
     sums = Resampling(20_000, seed).sums(tallies(answers), list(map(str, range(300))))
-    expected = stats.bootstrap((answers.right,), np.mean, method="percentile", rng=99)
+    rng = np.random.default_rng(99)
+    expected = stats.bootstrap((answers.right,), np.mean, method="percentile", random_state=rng)
     found = estimate(metrics(sums, answers.grades)["accuracy"])
     assert (found["low"], found["high"]) == pytest.approx(
         tuple(expected.confidence_interval), abs=1.5 / 300

@@ -1,5 +1,6 @@
 import polars as pl
 import pytest
+from scipy.stats import beta
 
 from acnegrade.boxes import Boxes
 from acnegrade.config.jobs import StatisticsJob
@@ -55,7 +56,10 @@ def test_comparisons_are_paired():
     predictions = rows("x", 0, mixed) + rows("copy", 0, mixed)
     predictions += rows("best", 0, dict.fromkeys("abcd", 1))
     same, better = evaluated(predictions, ("x", "copy"), ("best", "x"))["comparisons"]
-    assert same["differences"]["accuracy"] == {"value": 0, "low": 0, "high": 0}
+    # The two differ only on the imagined subject, whose share of the weight this is.
+    reach = beta(1, 4).ppf(0.95)
+    expected = {"value": 0, "low": -reach, "high": reach}
+    assert same["differences"]["accuracy"] == pytest.approx(expected, abs=0.05)
     assert better["differences"]["accuracy"]["value"] == 0.75
     assert (better["only_first"], better["only_second"]) == (3, 0)
     assert (better["p"], better["p_holm"]) == pytest.approx((0.25, 0.5))

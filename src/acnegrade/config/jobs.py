@@ -119,6 +119,7 @@ class StatisticsJob(Settings):
     comparisons: tuple[tuple[str, str], ...]
     resamples: int
     seed: int
+    cohort: str = ""
     primary: tuple[str, str] | None = None
     ablations: dict[str, str] = Field(default_factory=dict)  # each one's parent
     max_lesions: dict[str, int] = Field(default_factory=dict)  # of each model that has a limit

@@ -7,7 +7,9 @@ from statistics import mean
 import matplotlib
 import polars as pl
 
+from acnegrade.cohorts.groups import persons_of
 from acnegrade.config.jobs import StatisticsJob
+from acnegrade.evaluation.scoring import baseline
 from acnegrade.evaluation.statistics import by_model
 from acnegrade.evaluation.units import Units
 from acnegrade.report.exports import export_plot
@@ -18,14 +20,18 @@ from acnegrade.store.records import write_record
 from acnegrade.store.tables import read_facts, read_frame, read_labels
 
 
-def score_curve(job: StatisticsJob, labels: Path, points: Sequence[Path], out: Path) -> None:
+def score_curve(
+    job: StatisticsJob, labels: Path, duplicates: Path, points: Sequence[Path], out: Path
+) -> None:
     """`points` has a table for each fold. A point that some fold lacks is left out, so that all
     are scored on the same photos."""
     folds = [read_frame(path, "predictions") for path in points]
     totals = [read_facts(path, "predictions")["totals"] for path in points]
     shared = set.intersection(*(set(rows["model"]) for rows in folds))
     predictions = by_model(pl.concat(folds).filter(pl.col("model").is_in(shared)))
-    units = Units.of(job, read_labels(labels), pl.concat(folds)["photo"])
+    label_of = read_labels(labels)
+    persons = persons_of(job.cohort, label_of, duplicates)
+    units = Units.of(job, label_of, pl.concat(folds)["photo"], persons)
     scores = units.score({name: units.answers(rows) for name, rows in predictions.items()})
     scored = []
     for name, its in scores.items():
@@ -33,6 +39,7 @@ def score_curve(job: StatisticsJob, labels: Path, points: Sequence[Path], out: P
         photos = round(mean(total[kind] for total in totals)) if size == "all" else int(size)
         scored.append({"labels": kind, "photos": photos, **its.estimates(["accuracy", "kappa"])})
     curve = {"model": job.models[0], "unit": job.unit, "tested": len(units), "points": scored}
+    curve["baseline"] = baseline(scores)["metrics"]["accuracy"]["value"]
     with published(out) as folder, matplotlib.rc_context(STYLE):
         write_record(folder / CURVE_FILE, "learning_curve", curve)
         export_plot(curve_plot(curve), folder, job.synthetic)

@@ -1,7 +1,14 @@
-"""Percentile intervals from resampled subjects."""
+"""Intervals from resampled subjects, which also hold where the subjects are few.
+
+A resample gives each subject a random weight (the Bayesian bootstrap). Alone, that knows of no
+outcome but those that were seen: ten right answers would give 100% to 100%. So each resample is
+taken twice, with one imagined subject who pulls the figure up, and with one who pulls it down. For
+a share of independent photos, this is the mid-p form of Clopper and Pearson's interval.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TypedDict
 
 import numpy as np
@@ -10,13 +17,15 @@ from numpy.typing import ArrayLike
 from acnegrade.dtypes import Floats
 from acnegrade.evaluation.metrics import ratio
 
-DRAWS_AT_ONCE = 2**22
+DRAWS_AT_ONCE = 2**21
+FEWEST_SUBJECTS = 5  # with fewer, only a share has an interval
+UNSEEN = 35  # tuned by benchmarks/intervals.py; see `extremes`
 
 
 class Estimate(TypedDict):
     value: float
-    low: float
-    high: float
+    low: float | None  # None where the subjects are too few
+    high: float | None
 
 
 @dataclass(frozen=True)
@@ -28,34 +37,93 @@ class Resampling:
         """The tallies' own sums, then those of each resample: (units, tallies) -> (1 + resamples,
         tallies).
 
-        A subject's units are drawn together. The draws depend only on the subjects and the seed,
+        A subject's units share a weight. The weights depend only on the subjects and the seed,
         so two models' resamples are paired.
         """
-        names, subject_of = np.unique(np.array(subjects), return_inverse=True)
-        size = len(names)
-        by_subject = np.zeros((size, tallies.shape[1]))
-        np.add.at(by_subject, subject_of, tallies)
-        rng = np.random.default_rng(self.seed)
-        step = max(1, DRAWS_AT_ONCE // size)
-        sums = [by_subject.sum(axis=0, keepdims=True)]
+        each = by_subject(tallies, subjects)
+        step = max(1, DRAWS_AT_ONCE // len(each))
+        sums = [each.sum(axis=0, keepdims=True)]
         for start in range(0, self.resamples, step):
             rows = min(step, self.resamples - start)
-            draws = rng.integers(size, size=(rows, size)) + size * np.arange(rows)[:, None]
-            times_drawn = np.bincount(draws.ravel(), minlength=rows * size).reshape(rows, size)
-            sums.append(times_drawn.astype(float) @ by_subject)
+            sums.append(_weights(self.seed, 1 + start, rows, len(each)) @ each)
         return np.concatenate(sums)
 
+    def imagine(self, sums: Floats, one: ArrayLike, other: ArrayLike) -> Floats:
+        """The own sums, the resamples with one imagined subject's tallies, and the same resamples
+        with the other's: (1 + resamples, tallies) -> (1 + 2 * resamples, tallies)."""
+        weights = _weights(self.seed, 0, self.resamples, 1)
+        return np.concatenate([sums[:1], *(sums[1:] + weights * its for its in (one, other))])
+
+    def shares(
+        self, parts: Floats, wholes: Floats, subjects: Sequence[str], imagined: float = 1
+    ) -> Floats:
+        """Each column's summed parts over its summed wholes, or NaN if it has none:
+        (units, shares) -> (1 + 2 * resamples, shares)."""
+        size = imagined * typical_size(wholes, subjects)
+        sums = self.sums(np.hstack([parts, wholes]), subjects)
+        sums = self.imagine(sums, np.append(size, size), np.append(0 * size, size))
+        part, whole = np.hsplit(sums, 2)
+        return ratio(part, whole, undefined=np.nan)
+
+    def share(self, hits: ArrayLike, among: ArrayLike, subjects: Sequence[str]) -> Estimate | None:
+        """How many of the units in `among` are also in `hits`."""
+        wholes = np.broadcast_to(among, len(subjects)).astype(float)[:, None]
+        return estimate(self.shares(np.asarray(hits)[:, None] * wholes, wholes, subjects)[:, 0])
+
     def mean(self, values: ArrayLike, subjects: Sequence[str]) -> Estimate | None:
-        """Of the values that are not NaN."""
+        """Of the amounts that are not NaN."""
         each = np.asarray(values, float)
-        sums = self.sums(np.column_stack([np.nan_to_num(each), np.isfinite(each)]), subjects)
-        return estimate(ratio(sums[:, 0], sums[:, 1], undefined=np.nan))
+        known = np.isfinite(each)
+        if not known.any():
+            return None
+        each, owners = each[known], np.array(subjects)[known].tolist()
+        tallies = np.column_stack([each, np.ones(len(each))])
+        size, (lowest, highest) = typical_size(tallies[:, 1:], owners)[0], extremes(each)
+        sums = self.sums(tallies, owners)
+        sums = self.imagine(sums, [size * highest, size], [size * lowest, size])
+        return estimate(sums[:, 0] / sums[:, 1], len(set(owners)))
 
 
-def estimate(values: Floats) -> Estimate | None:
-    """The first value, with the middle 95% of those resamples in which it is defined."""
-    if not np.isfinite(values[0]):
+@lru_cache(maxsize=8)
+def _weights(seed: int, stream: int, resamples: int, subjects: int) -> Floats:
+    """Drawing them takes longer than using them, and every figure of a cohort needs the same."""
+    return np.random.default_rng([seed, stream]).standard_exponential((resamples, subjects))
+
+
+def by_subject(tallies: Floats, subjects: Sequence[str]) -> Floats:
+    """(units, tallies) -> (subjects, tallies)"""
+    names, owners = np.unique(np.array(subjects), return_inverse=True)
+    sums = np.zeros((len(names), tallies.shape[1]))
+    np.add.at(sums, owners, tallies)
+    return sums
+
+
+def typical_size(wholes: Floats, subjects: Sequence[str]) -> Floats:
+    """For each column, how much of it an average unit's subject has. So has an imagined one."""
+    each = by_subject(wholes, subjects)
+    return ratio((each**2).sum(axis=0), each.sum(axis=0))
+
+
+def extremes(amounts: Floats) -> tuple[float, float]:
+    """The two imagined subjects' amounts. The fewer were seen, the further these lie beyond them.
+    Where none was negative, neither is theirs."""
+    mean, beyond = amounts.mean(), 1 + UNSEEN / len(amounts)
+    low, high = (mean + beyond * (end - mean) for end in (amounts.min(), amounts.max()))
+    return low if amounts.min() < 0 else max(low, 0), high
+
+
+def opposed(values: Floats) -> Floats:
+    """With the imagined subjects swapped. In a difference, one that helps the first model must
+    harm the second."""
+    return np.concatenate([values[:1], np.roll(values[1:], len(values) // 2, axis=0)])
+
+
+def estimate(values: Floats, subjects: int = FEWEST_SUBJECTS) -> Estimate | None:
+    """The first value, with the middle 95% of the others. A share needs no `subjects`."""
+    if not np.isfinite(value := float(values[0])):
         return None
     resampled = values[1:][np.isfinite(values[1:])]
-    low, high = np.percentile(resampled if len(resampled) else values[:1], [2.5, 97.5])
-    return {"value": float(values[0]), "low": float(low), "high": float(high)}
+    if subjects < FEWEST_SUBJECTS or not len(resampled):
+        return {"value": value, "low": None, "high": None}
+    low, high = np.percentile(resampled, [2.5, 97.5]).tolist()
+    return {"value": value, "low": min(low, value), "high": max(high, value)}

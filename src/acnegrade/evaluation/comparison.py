@@ -5,7 +5,8 @@ from itertools import combinations
 from acnegrade.evaluation.bootstrap import Resampling
 from acnegrade.evaluation.grade_sheet import GradeSheet
 from acnegrade.evaluation.metrics import Answers
-from acnegrade.evaluation.scoring import COMPARED, compare, score
+from acnegrade.evaluation.referral import referral_by_grade
+from acnegrade.evaluation.scoring import COMPARED, baseline, compare, score
 from acnegrade.store.records import Record
 
 DEPENDENT = (
@@ -27,8 +28,10 @@ def compare_sheet(sheet: GradeSheet, resampling: Resampling) -> Record:
         "resamples": resampling.resamples,
         "seed": resampling.seed,
         "models": {
-            name: {**its.estimates(COMPARED), **its.by_grade()} for name, its in scores.items()
+            name: {**its.estimates(COMPARED), **its.by_grade(), "referral": referral_by_grade(its)}
+            for name, its in scores.items()
         },
+        "baseline": baseline(scores),
         "comparisons": compare(scores, combinations(scores, 2)),
         "notices": [*sheet.notices, DEPENDENT] if subjects < len(sheet.truth) else sheet.notices,
     }

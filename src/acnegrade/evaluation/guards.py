@@ -7,22 +7,28 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
+from acnegrade.cohorts.groups import persons_of
 from acnegrade.config.jobs import TrialJob
 from acnegrade.evaluation.bootstrap import Resampling
 from acnegrade.evaluation.metrics import Answers
+from acnegrade.evaluation.referral import referral_shares
 from acnegrade.evaluation.scoring import compare, score
+from acnegrade.scale import first_severe
 from acnegrade.store.records import Record, write_record
-from acnegrade.store.tables import read_frame
+from acnegrade.store.tables import read_frame, read_labels
 
 NOT_WARNINGS = ["synthetic", "privileged"]
 # Each answer that is scored, with its column. `anchor` holds the global branch's output.
 BRANCHES = {"guarded": "guarded", "unguarded": "probabilities", "global": "anchor"}
 
 
-def score_guards(job: TrialJob, trial: Path, labels: Path, out: Path) -> None:
+def score_guards(
+    job: TrialJob, trial: Path, labels: Path, out: Path, duplicates: Path | None = None
+) -> None:
     """A photo that two folds test counts once, with the first."""
-    known = read_frame(labels, "labels", ["photo", "subject", "grade"]).select(
-        "photo", truth="grade", subject=pl.coalesce("subject", "photo " + pl.col("photo"))
+    persons = persons_of(job.cohort, read_labels(labels), duplicates)
+    known = read_frame(labels, "labels", ["photo", "grade"]).select(
+        "photo", truth="grade", subject=pl.col("photo").replace(persons)
     )
     rows = (
         read_frame(trial, "predictions")
@@ -46,13 +52,14 @@ def _scores(rows: pl.DataFrame, resampling: Resampling) -> Record:
     scores, guarded = score(answers, subjects, resampling), answers["guarded"]
     shares = rows.select(
         covered=pl.col("plausible").list.contains(pl.col("truth")),
-        set_size=pl.col("plausible").list.len(),
         reassured=pl.col("route").eq_missing("skin_care"),
         flagged=pl.col("warnings").list.len() > 0,
     )
 
     def mean_shares(among: ArrayLike) -> Record:
-        return {s.name: resampling.mean(np.where(among, s, np.nan), subjects) for s in shares}
+        sizes = np.where(among, rows["plausible"].list.len(), np.nan)
+        found = {its.name: resampling.share(its, among, subjects) for its in shares}
+        return {**found, "set_size": resampling.mean(sizes, subjects)}
 
     surest = guarded.right[np.argsort(-guarded.probabilities.max(axis=1), kind="stable")]
     answered = np.unique(np.linspace(1, len(rows), 51).round().astype(int))
@@ -62,6 +69,12 @@ def _scores(rows: pl.DataFrame, resampling: Resampling) -> Record:
         "over_global": "global" in scores
         and compare(scores, [("guarded", "global")])[0]["differences"]["accuracy"],
         **mean_shares(among=True),
+        "referral": referral_shares(
+            truth >= first_severe(guarded.grades),
+            ~shares["reassured"].to_numpy(),
+            subjects,
+            resampling,
+        ),
         "by_grade": [
             {"photos": int((truth == grade).sum()), **mean_shares(among=truth == grade)}
             for grade in range(guarded.grades)

@@ -60,10 +60,15 @@ def tallies(answers: Answers) -> Floats:
     )
 
 
+def confidence_bins(answers: Answers) -> NDArray[np.bool_]:
+    """Which photos lie in each bin that is not empty: (photos, bins)."""
+    bins = _bins(answers.probabilities.max(axis=1))
+    return np.asarray(bins[:, None] == np.unique(bins))
+
+
 def reliability(answers: Answers) -> list[tuple[float, float, int]]:
-    """The mean confidence, the accuracy and the size of each bin that is not empty."""
-    confidence = answers.probabilities.max(axis=1)
-    bins = (_bins(confidence) == number for number in np.unique(_bins(confidence)))
+    """The mean confidence, the accuracy and the size of each of those bins."""
+    confidence, bins = answers.probabilities.max(axis=1), confidence_bins(answers).T
     return [(confidence[b].mean(), answers.right[b].mean(), int(b.sum())) for b in bins]
 
 
@@ -76,51 +81,69 @@ def confusion_of(sums: Floats, grades: int) -> Floats:
     return sums[..., : grades**2].reshape(*sums.shape[:-1], grades, grades)
 
 
+def calibration_gaps(sums: Floats, grades: int) -> Floats:
+    """Confidence minus accuracy in each bin, times its share of the photos: (..., bins)."""
+    return np.asarray(sums[..., grades**2 : -4] / sums[..., : grades**2].sum(-1, keepdims=True))
+
+
 def metrics(sums: Floats, grades: int) -> dict[str, Floats]:
     """Every metric, from summed tallies. Only `count_mae` can be NaN: where no count is known."""
     confusion = confusion_of(sums, grades)
     photos = confusion.sum(axis=(-2, -1))
-    overconfidence = sums[..., grades**2 : -4]
     nll, brier, count_error, counted = np.moveaxis(sums[..., -4:], -1, 0)
     return {
         **grade_metrics(confusion),
         "nll": nll / photos,
         "brier": brier / photos,
-        "ece": np.abs(overconfidence).sum(axis=-1) / photos,
+        "ece": np.abs(calibration_gaps(sums, grades)).sum(axis=-1),
         "count_mae": ratio(count_error, counted, undefined=np.nan),
     }
 
 
 def grade_metrics(confusion: Floats) -> dict[str, Floats]:
-    """Averages over grades leave out those that do not occur, as scikit-learn's do."""
-    true, predicted = confusion.sum(axis=-1), confusion.sum(axis=-2)
-    photos = true.sum(axis=-1)
-    steps = np.arange(confusion.shape[-1])
-    distance = np.abs(steps[:, None] - steps)
-    by_chance = true[..., :, None] * predicted[..., None, :] / photos[..., None, None]
-    scores = per_grade(confusion)
-
-    def weighted(matrix: Floats, weights: Integers) -> Floats:
-        return np.asarray((matrix * weights).sum(axis=(-2, -1)))
-
+    photos = confusion.sum(axis=(-2, -1))
     return {
         "accuracy": np.trace(confusion, axis1=-2, axis2=-1) / photos,
-        "balanced_accuracy": scores["recall"].sum(axis=-1) / (true > 0).sum(axis=-1),
-        "macro_f1": scores["f1"].sum(axis=-1) / (true + predicted > 0).sum(axis=-1),
-        # Chance has no disagreement only if all photos share a grade and get it. That counts as 1.
-        "kappa": 1 - ratio(weighted(confusion, distance**2), weighted(by_chance, distance**2)),
-        "grade_mae": weighted(confusion, distance) / photos,
+        **grade_means(confusion, confusion),
+        "kappa": kappa(confusion),
+        "grade_mae": _summed_distance(confusion, power=1) / photos,
     }
 
 
-def per_grade(confusion: Floats, undefined: float = 0.0) -> dict[str, Floats]:
+def kappa(confusion: Floats) -> Floats:
+    """Chance has no disagreement only if all photos share a grade and get it. That counts as 1."""
+    true, predicted = confusion.sum(axis=-1, keepdims=True), confusion.sum(axis=-2, keepdims=True)
+    by_chance = true * predicted / true.sum(axis=-2, keepdims=True)
+    return 1 - ratio(_summed_distance(confusion, power=2), _summed_distance(by_chance, power=2))
+
+
+def _summed_distance(confusion: Floats, power: int) -> Floats:
+    steps = np.arange(confusion.shape[-1])
+    return np.asarray((confusion * np.abs(steps[:, None] - steps) ** power).sum(axis=(-2, -1)))
+
+
+def grade_means(confusion: Floats, seen: Floats) -> dict[str, Floats]:
+    """They leave out the grades that do not occur in the matrix `seen`, as scikit-learn's do."""
+    scores, true, predicted = per_grade(confusion), seen.sum(axis=-1), seen.sum(axis=-2)
+    return {
+        "balanced_accuracy": scores["recall"].mean(axis=-1, where=true > 0),
+        "macro_f1": scores["f1"].mean(axis=-1, where=true + predicted > 0),
+    }
+
+
+def per_grade(confusion: Floats) -> dict[str, Floats]:
     """Each is (..., grades)."""
+    return {name: ratio(*share) for name, share in grade_shares(confusion).items()}
+
+
+def grade_shares(confusion: Floats) -> dict[str, tuple[Floats, Floats]]:
+    """Each grade's figures, as a part and its whole."""
     right = np.diagonal(confusion, axis1=-2, axis2=-1)
     true, predicted = confusion.sum(axis=-1), confusion.sum(axis=-2)
     return {
-        "precision": ratio(right, predicted, undefined),
-        "recall": ratio(right, true, undefined),
-        "f1": ratio(2 * right, true + predicted, undefined),
+        "precision": (right, predicted),
+        "recall": (right, true),
+        "f1": (2 * right, true + predicted),
     }
 
 

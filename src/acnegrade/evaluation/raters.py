@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 
 from acnegrade.dtypes import Floats
-from acnegrade.evaluation.bootstrap import Estimate, Resampling, estimate
+from acnegrade.evaluation.bootstrap import Estimate, Resampling, estimate, typical_size
 from acnegrade.evaluation.diagnostics import plot_points
 from acnegrade.evaluation.metrics import Answers, ratio
 from acnegrade.evaluation.scoring import COMPARED, compare
@@ -25,7 +25,7 @@ def study_raters(tested: Units, predictions: Predictions, boxes: BoxesBySource) 
     for photo, row in labels.items():
         for rater, grade in row["rater_grades"] or ():
             graded.setdefault(rater, {})[photo] = grade
-    graded, everything = dict(sorted(graded.items())), Units.of(job, labels, labels)
+    graded, everything = dict(sorted(graded.items())), Units.of(job, labels, labels, tested.persons)
     automatic = {
         n: predictions[n] for n in job.models if n in predictions and n not in job.privileged
     }
@@ -129,16 +129,24 @@ def _counted(units: Units, boxes: BoxesBySource) -> dict[str, Floats]:
 
 def icc(counts: Floats, subjects: Sequence[str], resampling: Resampling) -> Estimate | None:
     """ICC(2,1): two-way random effects, absolute agreement, one rater. counts (photos, raters)"""
-    k = counts.shape[1]
-    each = np.column_stack([np.ones(len(counts)), (counts**2).sum(1), counts.sum(1) ** 2, counts])
-    sums = resampling.sums(each, subjects)
+
+    def tallies(rows: Floats) -> Floats:
+        return np.column_stack([np.ones(len(rows)), (rows**2).sum(1), rows.sum(1) ** 2, rows])
+
+    k, means = counts.shape[1], counts.mean(axis=1)
+    # The imagined raters agree on a very high count, or differ widely on an ordinary one.
+    agreed = np.full(k, means.max() - means.mean())
+    disputed = (counts - means[:, None])[counts.var(axis=1).argmax()]
+    size = typical_size(np.ones((len(counts), 1)), subjects)
+    imagined = size * tallies(means.mean() + 1.5 * np.stack([agreed, disputed]))
+    sums = resampling.imagine(resampling.sums(tallies(counts), subjects), *imagined)
     (n, squares, row_squares), totals = sums[:, :3].T, sums[:, 3:]
     grand = totals.sum(1) ** 2 / (n * k)
     of_photos, of_raters = row_squares / k - grand, (totals**2).sum(1) / n - grand
     error = ratio(squares - grand - of_photos - of_raters, (n - 1) * (k - 1))
     photos, raters = ratio(of_photos, n - 1), of_raters / (k - 1)
     whole = photos + (k - 1) * error + k * (raters - error) / n
-    return estimate(ratio(photos - error, whole * (n > 1), undefined=np.nan))
+    return estimate(ratio(photos - error, whole * (n > 1), undefined=np.nan), len(set(subjects)))
 
 
 def limits_of_agreement(first: Floats, second: Floats) -> tuple[float, float]:

@@ -2,13 +2,31 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 from scipy.special import bdtr, ndtr
 
 from acnegrade.dtypes import Floats
-from acnegrade.evaluation.bootstrap import Estimate, Resampling, estimate
-from acnegrade.evaluation.metrics import Answers, confusion_of, metrics, per_grade, tallies
+from acnegrade.evaluation.bootstrap import (
+    FEWEST_SUBJECTS,
+    Estimate,
+    Resampling,
+    estimate,
+    extremes,
+    opposed,
+    typical_size,
+)
+from acnegrade.evaluation.metrics import (
+    Answers,
+    calibration_gaps,
+    confusion_of,
+    grade_means,
+    grade_shares,
+    kappa,
+    metrics,
+    tallies,
+)
 from acnegrade.store.records import Record
 
 COMPARED = ("accuracy", "balanced_accuracy", "macro_f1", "kappa", "grade_mae")
@@ -18,31 +36,86 @@ COMPARED = ("accuracy", "balanced_accuracy", "macro_f1", "kappa", "grade_mae")
 class Scored:
     answers: Answers
     subjects: Sequence[str]
-    sums: Floats  # (1 + resamples, tallies): the data's own, then each resample's
-    values: dict[str, Floats]  # each (1 + resamples,)
+    resampling: Resampling
+    sums: Floats  # (1 + 2 * resamples, tallies): the data's own, then each resample's
+    values: dict[str, Floats]  # each (1 + 2 * resamples,)
 
     def estimates(self, names: Iterable[str] | None = None) -> dict[str, Estimate]:
         """Of those metrics that are defined."""
-        return {name: its for name in names or self.values if (its := estimate(self.values[name]))}
+        found = {n: its for n in names or self.values if (its := self._estimate(n, self.values[n]))}
+        if "ece" in found and found["ece"]["low"] is not None:
+            found["ece"]["low"] = max(0, found["ece"]["value"] - self._ece_by_chance())
+        return found
+
+    def minus(self, other: "Scored", name: str) -> Estimate | None:
+        return self._estimate(name, self.values[name] - opposed(other.values[name]))
 
     def by_grade(self) -> Record:
-        """A grade's figure is None where it is undefined, and so is left out of its interval."""
-        confusion = confusion_of(self.sums, self.answers.grades)
-        scores = per_grade(confusion, undefined=np.nan)
+        """A grade's figure is None where it is undefined."""
+        grades = self.answers.grades
+        each = grade_shares(confusion_of(tallies(self.answers), grades))
+        parts, wholes = (np.hstack(its) for its in zip(*each.values(), strict=True))
+        shares = np.hsplit(self.resampling.shares(parts, wholes, self.subjects), len(each))
         return {
-            "confusion": confusion[0].astype(int).tolist(),
-            "per_grade": {name: list(map(estimate, values.T)) for name, values in scores.items()},
+            "confusion": confusion_of(self.sums[0], grades).astype(int).tolist(),
+            "per_grade": {n: list(map(estimate, s.T)) for n, s in zip(each, shares, strict=True)},
         }
+
+    def _estimate(self, name: str, values: Floats) -> Estimate | None:
+        counted = compress(self.subjects, np.isfinite(self.answers.count_error))
+        subjects = len(set(counted if name == "count_mae" else self.subjects))
+        return estimate(values, FEWEST_SUBJECTS if name == "accuracy" else subjects)
+
+    def _ece_by_chance(self) -> float:
+        """Chance adds to the ECE in every bin, so its resamples lie too high to give a low end.
+        It can have added no more than the bins' gaps have moved, all together."""
+        gaps = calibration_gaps(self.sums, self.answers.grades)
+        return float(np.percentile(np.abs(gaps[1:] - gaps[0]).sum(axis=1), 95))
 
 
 def score(
     answers: Mapping[str, Answers], subjects: Sequence[str], resampling: Resampling
 ) -> dict[str, Scored]:
     each = np.hstack([tallies(its) for its in answers.values()])
-    sums = np.split(resampling.sums(each, subjects), len(answers), axis=1)
+    size, scores = typical_size(np.ones((len(subjects), 1)), subjects), {}
+    by_model = np.hsplit(resampling.sums(each, subjects), len(answers))
+    for (name, its), drawn in zip(answers.items(), by_model, strict=True):
+        imagined = size * np.stack(_imagined(its))
+        sums = resampling.imagine(drawn, *imagined)
+        # One imagined subject, spread over all grades, does too little for these.
+        twice = confusion_of(resampling.imagine(drawn, *2 * imagined), its.grades)
+        values = metrics(sums, its.grades) | grade_means(twice, twice[0]) | {"kappa": kappa(twice)}
+        scores[name] = Scored(its, subjects, resampling, sums, values)
+    return scores
+
+
+def _imagined(answers: Answers) -> tuple[Floats, Floats]:
+    """The tallies of a photo that is graded rightly, and of one that is not. Each is spread over
+    the grades that occur, and mostly over the rare ones, of which least is known."""
+    size = answers.grades
+    seen = np.bincount(np.append(answers.truth, answers.predicted), minlength=size)
+    true = np.flatnonzero(seen)
+    given = true if len(true) > 1 else np.arange(size)
+    truth, predicted = (its.ravel() for its in np.meshgrid(true, given))
+    sure, off = answers.probabilities.max(axis=1).mean(), truth != predicted
+    probabilities = np.where(np.eye(size)[predicted], sure + 1e-9, (1 - sure) / (size - 1))
+    errors = answers.count_error[np.isfinite(answers.count_error)]
+    least, most = extremes(errors) if len(errors) else (np.nan, np.nan)
+    each = tallies(Answers(truth, probabilities, np.where(off, most, least)))
+    return np.average(each, 0, ~off / seen[truth]), np.average(each, 0, off / seen[truth])
+
+
+def baseline(scores: Mapping[str, Scored]) -> Record:
+    """What always giving these units' commonest grade scores, and each model's gain in accuracy
+    over that."""
+    some = next(iter(scores.values()))
+    truth, grade = some.answers.truth, int(np.bincount(some.answers.truth).argmax())
+    always = Answers.of_grades(truth, np.full(len(truth), grade), some.answers.grades)
+    scored = score({"": always}, some.subjects, some.resampling)[""]
     return {
-        name: Scored(its, subjects, its_sums, metrics(its_sums, its.grades))
-        for (name, its), its_sums in zip(answers.items(), sums, strict=True)
+        "grade": grade,
+        "metrics": scored.estimates(COMPARED),
+        "gains": {name: its.minus(scored, "accuracy") for name, its in scores.items()},
     }
 
 
@@ -59,7 +132,7 @@ def _difference(first: Scored, second: Scored) -> Record:
     only_first = int((first.answers.right & ~second.answers.right).sum())
     only_second = int((second.answers.right & ~first.answers.right).sum())
     return {
-        "differences": {n: estimate(first.values[n] - second.values[n]) for n in COMPARED},
+        "differences": {name: first.minus(second, name) for name in COMPARED},
         "only_first": only_first,
         "only_second": only_second,
         "p": mcnemar(only_first, only_second),
@@ -68,14 +141,13 @@ def _difference(first: Scored, second: Scored) -> Record:
 
 
 def _bootstrap_p(first: Scored, second: Scored) -> float:
-    differences = first.values["accuracy"] - second.values["accuracy"]
+    differences = first.values["accuracy"] - opposed(second.values["accuracy"])
     observed, resampled = differences[0], differences[1:]
     rarer_side = min((resampled <= 0).sum(), (resampled >= 0).sum())
     tail = (rarer_side + 1) / (len(resampled) + 1)
     if not rarer_side:  # beyond the resamples' reach, a normal tail takes over
         tail = min(tail, ndtr(-abs(observed) / (resampled.std() + 1e-12)))
-    # Resampling a handful of subjects finds any difference certain. No exact test on those who
-    # differ could give less than this.
+    # No exact test on the subjects who differ could give less than this.
     owners = np.unique(first.subjects, return_inverse=True)[1]
     by_subject = np.bincount(owners, 1.0 * first.answers.right - second.answers.right)
     return float(min(1, 2 * max(tail, 0.5 ** np.count_nonzero(by_subject))))

@@ -7,18 +7,22 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from acnegrade.cohorts.groups import persons_of
 from acnegrade.config.jobs import StatisticsJob
 from acnegrade.dtypes import Floats
+from acnegrade.evaluation.characteristics import characteristics, untaught
+from acnegrade.evaluation.count_errors import count_errors
 from acnegrade.evaluation.criterion import adapt_criterion
 from acnegrade.evaluation.diagnostics import diagnose
-from acnegrade.evaluation.metrics import metrics, reliability, tallies
+from acnegrade.evaluation.metrics import confidence_bins, metrics, reliability, tallies
 from acnegrade.evaluation.raters import study_raters
-from acnegrade.evaluation.scoring import Scored, compare
+from acnegrade.evaluation.referral import score_referral
+from acnegrade.evaluation.scoring import Scored, baseline, compare
 from acnegrade.evaluation.subgroups import score_subgroups
 from acnegrade.evaluation.units import Predictions, Units
 from acnegrade.store.box_table import read_all_boxes
 from acnegrade.store.records import Record, write_record
-from acnegrade.store.tables import Label, read_frame, read_labels, read_leaked
+from acnegrade.store.tables import Label, read_frame, read_labels, read_leaked, read_split_rows
 
 
 def write_statistics(
@@ -29,8 +33,10 @@ def write_statistics(
     predictions: Sequence[Path],
     out: Path,
     splits: Path | None = None,
+    duplicates: Path | None = None,
 ) -> None:
-    """A cohort that models are transferred to has no `splits`."""
+    """A cohort that models are transferred to has no `splits`. The `duplicates` tell which
+    photos with no subject show one face."""
     label_of, drawn = read_labels(labels), read_all_boxes(boxes)
     if not any(row["subject"] for row in label_of.values()):
         job = job.model_copy(update={"unit": "photo"})
@@ -38,10 +44,15 @@ def write_statistics(
     tested = by_model(rows.filter(split="test"))
     unablated = {name: its for name, its in tested.items() if name not in job.ablations}
     main = {name: tested[name] for name in job.models if name in unablated}
-    units, everything = units_of(job, label_of, main), Units.of(job, label_of, label_of)
+    persons = persons_of(job.cohort, label_of, duplicates)
+    units = units_of(job, label_of, main, persons)
+    everything = Units.of(job, label_of, label_of, persons)
     angles = dict(read_frame(quality, "quality", ["photo", "ita"]).iter_rows())
+    parts = characteristics(units, read_split_rows(splits) if splits else [], angles)
     results = {
-        "test": evaluate(job, tested, label_of),
+        "characteristics": parts,
+        "untaught": untaught(parts),
+        "test": evaluate(job, tested, label_of, persons),
         "validation": None,
         "unleaked": None,
         "subgroups": score_subgroups(units, main, angles),
@@ -51,15 +62,15 @@ def write_statistics(
     }
     if splits:
         validated = by_model(rows.filter(split="validation"))
-        shared = set(units_of(job, label_of, validated).photos) & set(units.photos)
+        shared = set(units_of(job, label_of, validated, persons).photos) & set(units.photos)
         results["validation"] = {
-            **evaluate(job, validated, label_of),
+            **evaluate(job, validated, label_of, persons),
             "tested_in_other_folds": len(shared),
         }
         leaked = {photo for _, photo in read_leaked(splits)}
         if leaked and not leaked.issuperset(units.photos):
             clean = rows.filter(~pl.col("photo").is_in(leaked), split="test")
-            results["unleaked"] = evaluate(job, by_model(clean), label_of)
+            results["unleaked"] = evaluate(job, by_model(clean), label_of, persons)
     write_record(out, "statistics", {**job.model_dump(exclude={"comparisons"}), **results})
 
 
@@ -67,14 +78,24 @@ def by_model(rows: pl.DataFrame) -> Predictions:
     return {model: its for (model,), its in rows.group_by("model", maintain_order=True)}
 
 
-def units_of(job: StatisticsJob, labels: Mapping[str, Label], predictions: Predictions) -> Units:
+def units_of(
+    job: StatisticsJob,
+    labels: Mapping[str, Label],
+    predictions: Predictions,
+    persons: Mapping[str, str] | None = None,
+) -> Units:
     """Every model of the job has answered for the same photos."""
     first = next(name for name in job.models if name in predictions)
-    return Units.of(job, labels, predictions[first]["photo"])
+    return Units.of(job, labels, predictions[first]["photo"], persons)
 
 
-def evaluate(job: StatisticsJob, predictions: Predictions, labels: Mapping[str, Label]) -> Record:
-    units = units_of(job, labels, predictions)
+def evaluate(
+    job: StatisticsJob,
+    predictions: Predictions,
+    labels: Mapping[str, Label],
+    persons: Mapping[str, str] | None = None,
+) -> Record:
+    units = units_of(job, labels, predictions, persons)
     scores = units.score({name: units.answers(predictions[name]) for name in job.models})
     families = (
         [(name, parent) for name in job.models if job.ablations.get(name) == parent]
@@ -85,6 +106,7 @@ def evaluate(job: StatisticsJob, predictions: Predictions, labels: Mapping[str, 
         "units": len(units),
         "subjects": len(set(units.subjects)),
         "models": {name: _describe(scores[name], predictions[name], units) for name in job.models},
+        "baseline": baseline(scores),
         "comparisons": compare(scores, job.comparisons),
         "ablations": [pair for family in families for pair in compare(scores, family)],
     }
@@ -105,6 +127,12 @@ def _describe(scored: Scored, rows: pl.DataFrame, units: Units) -> Record:
         "counts": not rows["count"].has_nulls(),
         **scored.by_grade(),
         "reliability": reliability(scored.answers),
+        "accuracy_by_bin": [
+            units.resampling.share(scored.answers.right, inside, units.subjects)
+            for inside in confidence_bins(scored.answers).T
+        ],
+        "referral": score_referral(scored),
+        "count_errors": count_errors(units, rows),
         "flags": dict(sorted(Counter(flag for flag, _ in flagged).items())),
     }
 

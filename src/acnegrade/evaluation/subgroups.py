@@ -16,8 +16,13 @@ TONE = "estimated skin tone"
 UNKNOWN = "(not known)"
 # The usual classes of the individual typology angle, each with its lower limit in degrees.
 TONES = {"very light": 55, "light": 41, "intermediate": 28, "tan": 10, "brown": -30, "dark": -91}
-MOST_LEVELS = 12  # more numbers are cut into quartiles; more texts are taken for names or notes
+MOST_LEVELS = 12  # more texts are taken for names or notes
+MOST_NUMBERS = 6  # more are cut into bands; Fitzpatrick's types are not
+MOST_BANDS = 4
+SUBJECTS_IN_BAND = 5
 MOST_NAMED_LEVELS = 200
+
+Levels = tuple[list[str], list[str]]  # each unit's level, and the levels in their order
 
 
 def tone_of(angle: float | None) -> str:
@@ -28,12 +33,8 @@ def score_subgroups(
     units: Units, predictions: Predictions, angles: Mapping[str, float | None]
 ) -> list[Record]:
     answers = {name: units.answers(its) for name, its in predictions.items()}
-    measured = (
-        [a for photo in photos if (a := angles[photo]) is not None] for photos in units.members
-    )
-    tones = [tone_of(float(np.median(its)) if its else None) for its in measured]
     results = []
-    for column, (levels, order) in {**_columns(units), TONE: (tones, list(TONES))}.items():
+    for column, (levels, order) in levels_by_column(units, angles).items():
         for level in [*order, UNKNOWN]:
             if (inside := np.array(levels) == level).any():
                 theirs = list(compress(units.subjects, inside))
@@ -45,19 +46,28 @@ def score_subgroups(
                         "level": level,
                         "units": len(theirs),
                         "subjects": len(set(theirs)),
+                        "commonest": np.bincount(units.truth[inside]).max() / len(theirs),
                         "models": {name: its.estimates() for name, its in scores.items()},
                     }
                 )
     return results
 
 
-def _columns(units: Units) -> dict[str, tuple[list[str], list[str]]]:
-    """Each unit's level in each column, and the levels' order. A visit has its first photo's."""
-    wanted = units.job.subgroups
+def levels_by_column(units: Units, angles: Mapping[str, float | None]) -> dict[str, Levels]:
+    measured = (
+        [a for photo in photos if (a := angles.get(photo)) is not None] for photos in units.members
+    )
+    tones = [tone_of(float(np.median(its)) if its else None) for its in measured]
+    return {**_columns(units), TONE: (tones, [tone for tone in TONES if tone in tones])}
+
+
+def _columns(units: Units) -> dict[str, Levels]:
+    """A visit has its first photo's."""
+    wanted, subjects = units.job.subgroups, len(set(units.subjects))
     labels = [units.labels[first] for first, *_ in units.members]
     ours: list[Literal["view", "visit", "subject"]] = ["view", "visit", "subject"]
     if wanted is None:
-        ours = ["view"] if units.job.unit == "photo" else []
+        ours = ["view", "visit"] if units.job.unit == "photo" else ["visit"]
     cells = [{**{n: row[n] or "" for n in ours}, **dict(row["columns"] or ())} for row in labels]
     names = {spelled(name): name for name in cells[0]}
     # Under transfer, a column of the first cohort may well be absent.
@@ -69,8 +79,10 @@ def _columns(units: Units) -> dict[str, tuple[list[str], list[str]]]:
     columns = {}
     for key, name in names.items():
         if wanted is None or key in map(spelled, wanted):
-            levels, order = levels_of([row[name] for row in cells])
-            if wanted is None and not 1 < len(order) <= min(MOST_LEVELS, len(cells) / 2):
+            texts, is_ours = [row[name] for row in cells], name in ours
+            levels, order = levels_of(texts, None if is_ours else subjects)
+            most = min(MOST_LEVELS, (len(cells) if is_ours else max(subjects, 4)) / 2)
+            if wanted is None and not 1 < len(order) <= most:
                 continue
             if len(order) > MOST_NAMED_LEVELS:
                 raise UserError(
@@ -81,13 +93,16 @@ def _columns(units: Units) -> dict[str, tuple[list[str], list[str]]]:
     return columns
 
 
-def levels_of(texts: Sequence[str]) -> tuple[list[str], list[str]]:
-    """F and f are one level, which keeps the spelling that came first."""
+def levels_of(texts: Sequence[str], subjects: int | None) -> Levels:
+    """F and f are one level, which keeps the spelling that came first. Many numbers are cut into
+    bands that some of the `subjects` can fill. With None, as for visits, they must be very many."""
     spellings = {plain(text): text for text in reversed(texts) if is_given(text)}
     numbers = {key: n for key in spellings if (n := decimal_number(key)) is not None}
-    if len(numbers) == len(spellings) > MOST_LEVELS:
+    most = min(MOST_NUMBERS, max(2, subjects / 2)) if subjects else MOST_LEVELS
+    if len(numbers) == len(spellings) > most:
         known = [numbers[plain(text)] for text in texts if is_given(text)]
-        cuts = np.unique(np.quantile(known, [0.25, 0.5, 0.75], method="lower"))
+        bands = np.clip((subjects or len(known)) // SUBJECTS_IN_BAND, 2, MOST_BANDS)
+        cuts = np.unique(np.quantile(known, np.arange(1, bands) / bands, method="lower"))
         order = [
             f"up to {cuts[0]:g}",
             *(f"over {a:g}, up to {b:g}" for a, b in pairwise(cuts)),

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from acnegrade.cohorts.groups import visit_of
+from acnegrade.cohorts.groups import persons_of, visit_of
 from acnegrade.config.jobs import StatisticsJob
 from acnegrade.dtypes import Floats, Integers
 from acnegrade.evaluation.bootstrap import Resampling
@@ -25,14 +25,22 @@ class Units:
     job: StatisticsJob
     labels: Mapping[str, Label]
     members: list[list[str]]  # each unit's photos
+    persons: Mapping[str, str]  # who each photo shows; a person's units are resampled together
 
     @classmethod
-    def of(cls, job: StatisticsJob, labels: Mapping[str, Label], photos: Iterable[str]) -> "Units":
+    def of(
+        cls,
+        job: StatisticsJob,
+        labels: Mapping[str, Label],
+        photos: Iterable[str],
+        persons: Mapping[str, str] | None = None,
+    ) -> "Units":
+        """Without `persons`, a photo with no known subject is a subject of its own."""
         members: dict[object, list[str]] = {}
         for photo in sorted(set(photos)):
             key = visit_of(labels[photo]) if job.unit == "visit" else photo
             members.setdefault(key, []).append(photo)
-        return cls(job, labels, list(members.values()))
+        return cls(job, labels, list(members.values()), persons or persons_of("", labels, None))
 
     def __len__(self) -> int:
         return len(self.members)
@@ -48,15 +56,16 @@ class Units:
 
     @cached_property
     def subjects(self) -> list[str]:
-        """A photo with no known subject is a subject of its own."""
-        return [
-            f"subject {name}" if (name := self.labels[first]["subject"]) else f"photo {first}"
-            for first, *_ in self.members
-        ]
+        return [self.persons[first] for first, *_ in self.members]
 
     @cached_property
     def truth(self) -> Integers:
         return self.highest({photo: self.labels[photo]["grade"] for photo in self.photos})
+
+    @cached_property
+    def counts(self) -> Floats:
+        """As annotated, or NaN."""
+        return self.summed(np.array([self.labels[photo]["count"] for photo in self.photos], float))
 
     @property
     def resampling(self) -> Resampling:
@@ -91,14 +100,13 @@ class Units:
         """From each photo's probabilities and count, which is NaN if there is none. Only a model
         that goes by `counting` can be combined by summed count, or it would lose its own answer."""
         job, total = self.job, self.summed(counts)
-        annotated = np.array([self.labels[photo]["count"] for photo in self.photos], float)
         combined = self.summed(probabilities) / self.summed(np.ones((len(counts), 1)))
         if job.unit == "visit" and job.combine == "highest":
             views = np.split(probabilities, self._starts[1:])
             combined = np.array([its[its.argmax(axis=1).argmax()] for its in views])
         if job.unit == "visit" and job.combine == "summed_count" and counting:
             combined = np.array([job.scale.prior(round(count), SMOOTHING) for count in total])
-        return Answers(self.truth, combined, np.abs(total - self.summed(annotated)))
+        return Answers(self.truth, combined, np.abs(total - self.counts))
 
 
 def means(predictions: pl.DataFrame, photos: Sequence[str], column: str) -> Floats:

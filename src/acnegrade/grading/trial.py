@@ -67,7 +67,7 @@ def run_trial(
             "on."
         )
     write_table(out, "predictions", rows)
-    score_guards(job, out, labels, scores)
+    score_guards(job, out, labels, scores, duplicates)
 
 
 def _as_they_are(

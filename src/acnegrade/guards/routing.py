@@ -13,7 +13,7 @@ from acnegrade.config.keys import keys_of, known_name, merge, nearest, with_know
 from acnegrade.errors import raise_all
 from acnegrade.guards.flags import DOUBTS, REFUSALS
 from acnegrade.guards.verdict import Verdict
-from acnegrade.scale import Scale
+from acnegrade.scale import Scale, first_severe
 from acnegrade.store.records import check_stamp
 
 SHIPPED_ROUTING = Path(__file__).with_name("routing.yaml")
@@ -34,7 +34,7 @@ class Case:
     reason: str = ""
 
     def is_severe(self, grade: int) -> bool:
-        return grade >= max(1, len(self.scale.grades) - 2)
+        return grade >= first_severe(len(self.scale.grades))
 
 
 class RoutingRule(Settings):

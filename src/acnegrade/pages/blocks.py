@@ -32,7 +32,8 @@ def cell(value: float | Record | None, kind: str = "amount") -> Cell:
         return Cell(NOTHING)
     if not isinstance(value, dict):
         return Cell(number(value, kind), values=(in_unit(value, kind),))
-    ends = tuple(in_unit(value[name], kind) for name in ("value", "low", "high"))
+    given = (value[name] for name in ("value", "low", "high"))
+    ends = tuple(None if end is None else in_unit(end, kind) for end in given)
     return Cell(number(value["value"], kind), span(value, kind), ends)
 
 

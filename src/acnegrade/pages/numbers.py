@@ -19,6 +19,7 @@ KINDS = {
     "p": ("", 1, 4),
 }
 NOTHING = "-"
+TOO_FEW = "too few"  # subjects for an interval
 PRIVILEGED = "(privileged)"
 
 
@@ -39,6 +40,8 @@ def number(value: float | None, kind: str) -> str:
 
 
 def span(estimate: dict[str, Any], kind: str) -> str:
+    if estimate["low"] is None:
+        return TOO_FEW
     return f"{number(estimate['low'], kind)} to {number(estimate['high'], kind)}"
 
 

@@ -205,6 +205,7 @@ class JobSettings:
         return taken_from(
             config.statistics,
             jobs.StatisticsJob,
+            cohort=target or home,
             models=tuple(inputs),
             scale=config.scale_of(target or home),
             synthetic=cohort.synthetic or config.cohorts[home].synthetic,

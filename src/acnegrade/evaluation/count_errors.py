@@ -1,0 +1,34 @@
+"""A model's counts against the annotated ones."""
+
+import numpy as np
+import polars as pl
+
+from acnegrade.evaluation.diagnostics import plot_points
+from acnegrade.evaluation.raters import icc, limits_of_agreement
+from acnegrade.evaluation.units import Units, means
+from acnegrade.store.records import Record
+
+
+def count_errors(units: Units, rows: pl.DataFrame) -> Record | None:
+    """A bias is the model's count minus the annotated one. None if no unit has both."""
+    true, found = units.counts, units.summed(means(rows, units.photos, "count"))
+    errors, subjects, resampling = found - true, units.subjects, units.resampling
+    if not (known := np.isfinite(errors)).any():
+        return None
+    both = np.column_stack([true, found])[known]
+    by_grade = (known & (units.truth == grade) for grade in range(len(units.job.scale.grades)))
+    return {
+        "units": len(both),
+        "bias": resampling.mean(errors, subjects),
+        "limits": limits_of_agreement(found[known], true[known]),
+        "icc": icc(both, np.array(subjects)[known].tolist(), resampling),
+        "by_grade": [
+            {
+                "units": int(its.sum()),
+                "true_mean": float(true[its].mean()) if its.any() else None,
+                "bias": resampling.mean(np.where(its, errors, np.nan), subjects),
+            }
+            for its in by_grade
+        ],
+        "points": plot_points(true[known], found[known]),
+    }
