@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from acnegrade.cohorts.giveaway import Giveaway
 from acnegrade.errors import some
 from acnegrade.store.records import Record
 
@@ -39,6 +40,7 @@ def findings(intake: Record, audit: Record, registration: Record) -> Iterator[st
 
 
 def _doubts(intake: Record, audit: Record) -> Iterator[str]:
+    yield from (Giveaway(**its).finding for its in intake.get("giveaways", ()))
     if (shortcut := audit["shortcut"]) and shortcut["p"] < SHORTCUT_P:
         yield (
             f"File size, image size and camera alone give {shortcut['accuracy']:.0%} of grades, "

@@ -97,8 +97,8 @@ class FrozenFold:
             boxes, views = {p: lesions[p.photo] for p in photos}, {p: [View()] for p in photos}
             rows = lesion_sets(boxes, views, inputs.patches.most, encoder, self.runtime, cache)
             stores["patches"] = HeldArrays(names, rows)
-        learnt = self._finder.learnt if detector else "boxes"
-        return replace(features, lesions=lesions, max_boxes=max_boxes, learnt=learnt)
+        learnt, types = (self._finder.learnt, self._finder.types) if detector else ("boxes", ())
+        return replace(features, lesions=lesions, max_boxes=max_boxes, learnt=learnt, types=types)
 
     def _faces(self, photos: Sequence[Photo], cache: Cache) -> HeldArrays:
         mask, face, runtime = self._blueprint.mask, self._blueprint.face, self.runtime

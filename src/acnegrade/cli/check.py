@@ -68,7 +68,7 @@ def check(
         if show and not remarks.problems and source is sources[0]:
             sys.stdout.buffer.write(csv_text(*labels_table(checked.listings, job.scale)).encode())
         lines = {
-            "Notice": remarks.notices,
+            "Notice": [*remarks.notices, *(its.finding for its in checked.giveaways)],
             "Left out": remarks.left_out,
             "Problem": remarks.problems,
         }

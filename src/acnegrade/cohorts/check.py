@@ -8,11 +8,13 @@ from pathlib import Path, PureWindowsPath
 from acnegrade.cohorts.acne04_layout import read_acne04_listings
 from acnegrade.cohorts.contradictions import contradictions
 from acnegrade.cohorts.folder_layout import read_folder_listings
+from acnegrade.cohorts.giveaway import Giveaway
 from acnegrade.cohorts.listing import Listing, Remarks
 from acnegrade.cohorts.names import PhotoNames
 from acnegrade.cohorts.raters import RaterBoxes, read_raters
 from acnegrade.cohorts.scan import Scan
 from acnegrade.cohorts.table_layout import read_table_listings
+from acnegrade.cohorts.typed_labels import total_of, with_lesion_types, withhold_giveaways
 from acnegrade.cohorts.visit_grades import with_visits_grades
 from acnegrade.cohorts.withdrawn import refuse_subject
 from acnegrade.config.jobs import LabelsJob
@@ -32,6 +34,7 @@ class Checked:
     absent: list[str] = field(default_factory=list)
     unlisted: list[str] = field(default_factory=list)
     subjects: dict[str, str] = field(default_factory=dict)  # by photo, used or left out
+    giveaways: list[Giveaway] = field(default_factory=list)
 
 
 def check_cohort(
@@ -55,6 +58,9 @@ def check_cohort(
     _note_unused(photos, job, checked)
     checked.raters = read_raters(job, photos, checked.listings, cache, remarks)
     _complete(job, has_grades, checked)
+    checked.giveaways = withhold_giveaways(checked.raters, checked.listings, job)
+    if job.count_types:
+        checked.listings = with_lesion_types(checked.listings, checked.raters, job, remarks)
     return checked
 
 
@@ -148,12 +154,13 @@ def _not_found(absent: list[Listing], unlisted: set[str], folder: Path) -> Itera
 
 
 def _complete(job: LabelsJob, has_grades: bool, checked: Checked) -> None:
-    """Counts from the reference boxes where none is written, and grades from counts likewise."""
+    """Counts from the reference boxes or the typed counts where none is written, and grades from
+    counts likewise."""
     remarks = checked.remarks
     boxes = checked.raters.get(job.reference_boxes or "", RaterBoxes()).by_photo
     listings = {
-        photo: replace(row, count=len(boxes[photo]))
-        if row.count is None and photo in boxes
+        photo: replace(row, count=len(boxes[photo]) if photo in boxes else total_of(row, job))
+        if row.count is None
         else row
         for photo, row in checked.listings.items()
     }

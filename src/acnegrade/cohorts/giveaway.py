@@ -9,7 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from acnegrade.boxes import Boxes
+from acnegrade.config.schema import RATER
 from acnegrade.dtypes import Floats, Integers
+from acnegrade.errors import some
 from acnegrade.lesion_types import tally
 
 CHANCE = 0.01
@@ -24,6 +26,24 @@ class Giveaway(NamedTuple):
     one_class: float  # the share of these photos whose boxes all have the same class
     accuracy: float  # of guessing a photo's grade from the class of one of its boxes
     commonest: float  # of guessing the commonest grade
+    rater: str = RATER
+    kept: bool = False  # the user insists on these classes
+
+    @property
+    def finding(self) -> str:
+        whose = "" if self.rater == RATER else f" of the rater `{self.rater}`"
+        outcome = (
+            "They are kept, as `trust_box_classes` says, so a model may read the answer."
+            if self.kept
+            else "No model is shown them, and the boxes count as lesions with no type. If they "
+            "are true lesion types, set the cohort's `trust_box_classes: true`."
+        )
+        return (
+            f"The box classes{whose} give the grade away: {some(self.classes)}. "
+            f"{self.one_class:.0%} of {self.photos} photos have one class only, and the class of "
+            f"one box gives {self.accuracy:.0%} of grades, against {self.commonest:.0%} for the "
+            f"commonest grade. {outcome}"
+        )
 
 
 def giveaway_in(boxes: Mapping[str, Boxes], grades: Mapping[str, int]) -> Giveaway | None:

@@ -13,7 +13,7 @@ from acnegrade.runtime import Runtime
 from acnegrade.store.box_table import write_boxes
 from acnegrade.store.exports import write_csv
 from acnegrade.store.records import write_record
-from acnegrade.store.tables import write_table
+from acnegrade.store.tables import typed_cell, write_table
 
 
 def read_cohort(
@@ -46,6 +46,7 @@ def write_cohort(
         {
             **asdict(listing),
             "photo": photo,
+            "typed_counts": typed_cell(listing.typed_counts),
             "splits": [{"fold": fold, "split": split} for fold, split in listing.splits.items()],
         }
         for photo, listing in listings.items()
@@ -75,6 +76,7 @@ def write_cohort(
                 name: {"photos": len(found), "lesions": sum(map(len, found.values()))}
                 for name, found in by_rater.items()
             },
+            "giveaways": [its._asdict() for its in checked.giveaways],
             "model_labelled": sorted(
                 {p for r in checked.raters.values() for p in r.model_labelled}
             ),

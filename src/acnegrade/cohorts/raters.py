@@ -186,7 +186,7 @@ def _check_types(job: LabelsJob, written: set[str], remarks: Remarks) -> None:
                 f"No box has the type {some(unknown)}, which `{setting}` lists. {there}"
                 + encoding_hint(*unknown)
             )
-    if job.lesion_types is None and not job.rename_types and len(present) > 1:
+    if not (job.lesion_types or job.rename_types or job.count_types) and len(present) > 1:
         remarks.notices.append(f"Boxes of every type count as lesions. {there}")
     dropped = [name or "(no type)" for name in sorted(written) if counted_as(name, job) is None]
     if job.lesion_types and dropped:

@@ -1,12 +1,14 @@
 """A cohort described by one table."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from statistics import median_high
 
 from acnegrade.cohorts.grades import GradeReader
 from acnegrade.cohorts.listing import Listing, Remarks
 from acnegrade.cohorts.names import PhotoNames
 from acnegrade.cohorts.photo_rows import read_photo_rows
+from acnegrade.cohorts.typed_columns import typed_columns, typed_counts_in
 from acnegrade.config.columns import Columns
 from acnegrade.config.jobs import LabelsJob
 from acnegrade.config.schema import MEDIAN, SPLIT_NAMES
@@ -35,7 +37,8 @@ def read_table_listings(
     grades = GradeReader(job.scale, job.first_grade, texts, job.table, remarks)
     chosen = chosen_rows(sheet, [each.row for each in rows], conditions, remarks.notices)
     numbers = {row.number for row in chosen}
-    further = _further_columns(sheet, known, remarks)
+    typed = typed_columns(sheet, job.count_types, len(columns.images) > 1, remarks)
+    further = _further_columns(sheet, [*known, *chain(*typed.values())], remarks)
     has_splits = columns["split"] in sheet and job.splits != "drawn"
     listings = []
     for each in rows:
@@ -48,7 +51,8 @@ def read_table_listings(
         count = row[columns["count"]] if len(columns.images) == 1 else ""
         split = row[columns["split"]] if has_splits else None
         found, faults = _grades(row, graded, grades)
-        faults = [*_faults(count, split), *faults]
+        typed_counts, typed_faults = typed_counts_in(row, typed)
+        faults = [*_faults(count, split), *faults, *typed_faults]
         remarks.problems += [f"{row.where}: {fault}" for fault in faults]
         by_rater = {
             r: grade for r, name in raters.items() if (grade := found.get(name)) is not None
@@ -71,6 +75,7 @@ def read_table_listings(
                 rater_grades=by_rater,
                 columns={column: str(row.get(column)) for column in further},
                 faulty=bool(faults) or unread or row.overflows,
+                typed_counts=typed_counts,
             )
             for name, view in each.photos
         ]

@@ -5,7 +5,7 @@ from dataclasses import replace
 from difflib import get_close_matches
 
 from acnegrade.boxes import Boxes
-from acnegrade.cohorts.giveaway import giveaway_in
+from acnegrade.cohorts.giveaway import Giveaway, giveaway_in
 from acnegrade.cohorts.listing import Listing, Remarks
 from acnegrade.cohorts.raters import RaterBoxes
 from acnegrade.config.count_types import Groups
@@ -13,26 +13,45 @@ from acnegrade.config.jobs import LabelsJob
 from acnegrade.errors import some
 from acnegrade.lesion_types import tally
 from acnegrade.sheets.text import counted, spelled
-from acnegrade.store.records import Record
 
 
 def withhold_giveaways(
     raters: Mapping[str, RaterBoxes], listings: Mapping[str, Listing], job: LabelsJob
-) -> list[Record]:
+) -> list[Giveaway]:
     """Takes the classes off a rater's boxes if they give the grade away, unless the user insists.
     Returns what was found."""
     grades = {photo: row.grade for photo, row in listings.items() if row.grade is not None}
     found = []
     for name, rater in raters.items():
         if giveaway := giveaway_in(rater.by_photo, grades):
-            found.append({"rater": name, **giveaway._asdict(), "kept": job.trust_box_classes})
+            found.append(giveaway._replace(rater=name, kept=job.trust_box_classes))
             if not job.trust_box_classes:
                 rater.by_photo = {p: Boxes.of(its.rows) for p, its in rater.by_photo.items()}
     return found
 
 
-def group_classes(raters: Mapping[str, RaterBoxes], types: Groups, remarks: Remarks) -> None:
-    """Names each box after its type. One whose class is in no type stays as it is."""
+def with_lesion_types(
+    listings: Mapping[str, Listing],
+    raters: Mapping[str, RaterBoxes],
+    job: LabelsJob,
+    remarks: Remarks,
+) -> dict[str, Listing]:
+    """The listings with their typed counts. The raters' boxes are named after their types."""
+    _group_classes(raters, job.count_types, remarks)
+    boxes = raters.get(job.reference_boxes or "", RaterBoxes()).by_photo
+    typed = {p: _with_typed_counts(r, boxes.get(p), job.count_types) for p, r in listings.items()}
+    remarks.notices += _notices(typed, job)
+    return typed
+
+
+def total_of(row: Listing, job: LabelsJob) -> int | None:
+    """The count that its typed counts make, if it has them all."""
+    complete = len(row.typed_counts) == len(job.count_types) > 0
+    return sum(row.typed_counts.values()) if complete else None
+
+
+def _group_classes(raters: Mapping[str, RaterBoxes], types: Groups, remarks: Remarks) -> None:
+    """A box whose class is in no type stays as it is."""
     type_of = {spelled(its): name for name in types for its in (name, *types[name])}
     present = {
         name for r in raters.values() for its in r.by_photo.values() for name in its.lesion_type
@@ -58,30 +77,21 @@ def group_classes(raters: Mapping[str, RaterBoxes], types: Groups, remarks: Rema
         )
 
 
-def with_typed_counts(row: Listing, boxes: Boxes | None, types: Groups) -> Listing:
+def _with_typed_counts(row: Listing, boxes: Boxes | None, types: Groups) -> Listing:
     """Where none are written, they come from boxes that all have a type, and are all there are."""
-    if row.typed_counts or boxes is None or not types or row.count != len(boxes):
+    if row.typed_counts or boxes is None or row.count != len(boxes):
         return row
     return replace(row, typed_counts=tally(boxes, types)) if boxes.are_of(types).all() else row
 
 
-def total_of(row: Listing, types: Groups) -> int | None:
-    """The count that its typed counts make, if they are complete."""
-    return sum(row.typed_counts.values()) if len(row.typed_counts) == len(types) > 0 else None
-
-
-def typed_notices(listings: Mapping[str, Listing], types: Groups) -> Iterator[str]:
-    differing = [
-        f"{photo} ({row.count}, with {sum(row.typed_counts.values())} by type)"
-        for photo, row in listings.items()
-        if row.count is not None
-        and (
-            total_of(row, types) not in (None, row.count)
-            or sum(row.typed_counts.values()) > row.count
-        )
-    ]
+def _notices(listings: Mapping[str, Listing], job: LabelsJob) -> Iterator[str]:
+    differing = []
+    for photo, row in listings.items():
+        typed, count = sum(row.typed_counts.values()), row.count
+        if count is not None and (typed > count or total_of(row, job) not in (None, count)):
+            differing.append(f"{photo} ({count}, with {typed} by type)")
     if differing:
         yield f"Photos whose typed counts do not add up to their count: {some(differing, most=20)}."
-    for name in types:
+    for name in job.count_types:
         known = [row.typed_counts[name] for row in listings.values() if name in row.typed_counts]
         yield f"The type {name} is counted on {counted(len(known), 'photo')}: {sum(known)} lesions."

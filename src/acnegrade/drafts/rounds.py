@@ -43,7 +43,8 @@ def write_round(study: Study, model: str | None, most: int) -> Round:
         raise UserError(f"{found}: {STALE}")
     drafts = [Draft.of(photo, boxes[photo.photo].ranked(lesions.confidence)) for photo in picked]
     drafts.sort(key=lambda draft: draft.file)  # an order that tells a rater nothing
-    offered = study.config.cohorts[cohort].lesion_types or ()
+    settings = study.config.cohorts[cohort]
+    offered = settings.count_types or settings.lesion_types or ()
     drawn = sorted({box.label for draft in drafts for box in draft.boxes})
     labels = list(dict.fromkeys([*offered, *drawn])) or [UNTYPED]
     with published(folder) as new:

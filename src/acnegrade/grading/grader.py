@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,6 +36,7 @@ class Grade:
     wording: str  # fixed, or language_model
     notice: str = NOTICE
     score: float | None = None  # of severity, in no unit, from a model that learnt no counts
+    typed_counts: dict[str, int] = field(default_factory=dict)  # they add up to the count
 
 
 class Assessed(NamedTuple):
@@ -119,6 +120,7 @@ class Grader:
             count=verdict.count,
             plausible=tuple(names[grade] for grade in verdict.plausible),
             score=verdict.score,
+            typed_counts=verdict.typed_counts,
             gate=verdict.gate,
             flags=(*case.flags, *marks),
             reason=case.reason,

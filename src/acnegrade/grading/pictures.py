@@ -1,6 +1,7 @@
 """The review page's pictures of one photo: its boxes, its mask and its activation map."""
 
 from collections.abc import Sequence
+from itertools import cycle
 
 import cv2
 import numpy as np
@@ -11,7 +12,6 @@ from acnegrade.boxes import Boxes, Learnt
 from acnegrade.bundles.activation import activation_of
 from acnegrade.bundles.frozen_fold import FrozenFold
 from acnegrade.cohorts.photos import Photo, Pixels, resized
-from acnegrade.dtypes import Singles
 from acnegrade.features.afss import masked
 from acnegrade.features.masks import mask_of
 from acnegrade.features.quality import skin_of
@@ -20,7 +20,14 @@ from acnegrade.methods.prediction import Prediction
 SIDE = 640
 GREY = 128
 PEAKS_SHOWN = 5
-BOX_COLOUR = (0, 229, 255)
+COLOURS = {  # of boxes, type by type
+    "cyan": (0, 229, 255),
+    "yellow": (255, 235, 0),
+    "green": (0, 200, 60),
+    "blue": (30, 60, 255),
+    "white": (255, 255, 255),
+    "violet": (190, 0, 255),
+}
 
 
 def pictures_of(
@@ -34,8 +41,9 @@ def pictures_of(
     learnt = predictions[0].learnt
     if inputs.lesions:
         # Of an ensemble, the fold whose count is the middle one shows its boxes.
-        boxes = sorted((its.boxes or Boxes.of() for its in predictions), key=len)[len(folds) // 2]
-        pictures = _marked(pixels, boxes.corners * pixels.shape[1] / photo.width, learnt)
+        middle = sorted(predictions, key=lambda its: len(its.boxes or ()))[len(folds) // 2]
+        boxes, zoom = middle.boxes or Boxes.of(), pixels.shape[1] / photo.width
+        pictures = _marked(pixels, boxes.times(zoom, zoom), learnt, list(middle.typed_counts))
     if blueprint.mask:
         pictures["What the skin mask keeps"] = masked(pixels, mask_of(photo, blueprint.mask), GREY)
     else:
@@ -51,14 +59,18 @@ def pictures_of(
     return pictures
 
 
-def _marked(pixels: Pixels, corners: Singles, learnt: Learnt) -> dict[str, Pixels]:
+def _marked(pixels: Pixels, boxes: Boxes, learnt: Learnt, types: list[str]) -> dict[str, Pixels]:
     """A detector that saw no boxes knows no sizes, so its peaks get rings."""
-    caption = f"{'Boxes' if learnt == 'boxes' else 'Peaks'}: {len(corners)}"
+    caption = f"{'Boxes' if learnt == 'boxes' else 'Peaks'}: {len(boxes)}"
+    colours = dict(zip(types, cycle(COLOURS), strict=False))
+    if types:
+        caption += f", with {', '.join(f'{name} in {its}' for name, its in colours.items())}"
     if learnt == "grades":
-        caption, corners = "The strongest evidence, which is no count", corners[:PEAKS_SHOWN]
+        caption, boxes = "The strongest evidence, which is no count", boxes[:PEAKS_SHOWN]
     draw = ImageDraw.Draw(marked := Image.fromarray(pixels))
-    for each in corners.tolist():
-        (draw.rectangle if learnt == "boxes" else draw.ellipse)(each, outline=BOX_COLOUR, width=2)
+    shape = draw.rectangle if learnt == "boxes" else draw.ellipse
+    for corners, name in zip(boxes.corners.tolist(), boxes.lesion_type, strict=True):
+        shape(corners, outline=COLOURS[colours.get(name, "cyan")], width=2)
     return {caption: np.asarray(marked)}
 
 

@@ -92,4 +92,5 @@ def counted_as(written: str, reading: CohortFiles) -> str | None:
         return None
     if name is None or reading.lesion_types is None:
         return name
-    return next((kept for kept in reading.lesion_types if spelled(kept) == spelled(name)), None)
+    listed = (*reading.lesion_types, *reading.count_types)  # a model's drafts name the types
+    return next((kept for kept in listed if spelled(kept) == spelled(name)), None)
