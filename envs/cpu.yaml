@@ -24,6 +24,7 @@ dependencies:
   - safetensors >=0.4
   - scikit-learn >=1.5
   - scipy >=1.13
+  - statsmodels >=0.14
   - threadpoolctl >=3.1
   - tqdm >=4.66
   - typer >=0.16

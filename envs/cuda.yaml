@@ -27,6 +27,7 @@ dependencies:
       - safetensors>=0.4
       - scikit-learn>=1.5
       - scipy>=1.13
+      - statsmodels>=0.14
       - threadpoolctl>=3.1
       - timm>=1.0.32
       - torch>=2.6

@@ -6,7 +6,6 @@ import pytest
 
 from acnegrade.errors import UserError
 from acnegrade.grading.language_model import LanguageModel
-from acnegrade.grading.visits import in_time
 from acnegrade.guards.routing import SHIPPED_ROUTING, Case, read_routing
 from helpers import HAYASHI
 
@@ -65,21 +64,6 @@ def test_a_clinics_own_guard_and_wording(tmp_path):
 def test_a_slip_in_the_routing_is_named(tmp_path, text, message):
     with pytest.raises(UserError, match=message):
         edited(tmp_path, text)
-
-
-@pytest.mark.parametrize(
-    ("visits", "others", "turned"),
-    [
-        (["week 10", "Week 9"], [], True),
-        (["2025-11-01", "2025-02-03"], [], True),
-        (["3 Apr 2025", "28 Jan 2025"], [], True),
-        (["03.04.2025", "04.03.2025"], ["28.01.2025"], True),
-        (["03/04/2025", "04/03/2025"], [], False),
-        (["screening", "follow-up"], [], False),
-    ],
-)
-def test_visits_are_sorted_only_where_their_order_is_certain(visits, others, turned):
-    assert in_time(visits, visits + others) == (visits[::-1] if turned else None)
 
 
 @pytest.fixture

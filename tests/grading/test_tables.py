@@ -4,12 +4,18 @@ import csv
 import logging
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from typer.testing import CliRunner
 
 from acnegrade.cli.app import app
 from acnegrade.errors import UserError
+from acnegrade.grading import outputs
+from acnegrade.grading.retest import Retest
+from acnegrade.treatment.endpoints import endpoints_of
+from acnegrade.treatment.visit_sheet import Request
 
 RELEASE = Path(__file__).parents[1] / "released/v2"
 TABLE = """image,subject,visit,view,Arm,Site,grade,count,status,Days
@@ -42,7 +48,8 @@ def grade(tmp_path, monkeypatch):
 
 
 def test_other_columns_are_kept_and_replace_none_of_ours(grade):
-    rows_of = grade(TABLE)
+    grade(TABLE.replace("Site", '"Site\n(town)"'))
+    rows_of = grade(TABLE)  # the first run's tables are known as ours, and replaced
     kept = ("Arm", "clinician_grade", "clinician_count", "table_status", "Days")
     photos, visits = ([[row[n] for n in kept] for row in rows_of(t)] for t in ("grades", "visits"))
     assert photos[1] == ["gel", "Moderate", "9", "seen", "-7"]
@@ -85,3 +92,106 @@ def test_only_the_chosen_rows_are_graded(grade, caplog, conditions, photos):
 def test_a_condition_that_chooses_nothing_is_told(grade, conditions, message):
     with pytest.raises(UserError, match=message):
         grade(TABLE, *(f"--where={condition}" for condition in conditions))
+
+
+# The bundle counts 2, 19, 53 and 40 lesions on these photos, and grades them Mild and 3 × Severe.
+TWO_VISITS = """image,subject,visit,view,Seen
+0.jpg,a,Week 12,left,04/06/2025
+1.jpg,a,Baseline,left,12/03/2025
+2.jpg,a,Baseline,right,12/03/2025
+"""
+
+
+@pytest.fixture
+def _limit_of_one(monkeypatch):
+    """A retest error that is known, and that needs no retakes to be graded."""
+    monkeypatch.setattr(outputs, "retest_of", lambda *_: Retest({"count": 1}, "10 repeated photos"))
+
+
+@pytest.mark.usefixtures("_limit_of_one")
+def test_a_visit_that_lacks_a_view_is_flagged_and_compared_on_the_view_that_it_has(grade):
+    rows_of = grade(TWO_VISITS, "--column", "date=Seen", "--date-format", "DD/MM/YYYY", "--review")
+    before, after = rows_of("visits")
+    assert [before[n] for n in ("visit", "count", "date")] == ["Baseline", "72", "2025-03-12"]
+    assert "adds 2 photos" in before["caveats"]
+    assert [after[n] for n in ("status", "flags", "day")] == ["deferred", "missing_view", "84"]
+    changes = ("compared_views", "change_count", "percent_change_count", "change_grade")
+    assert [after[name] for name in changes] == ["left", "-17", "-89.5", "-2"]
+    assert float(after["retest_error_count"]) == round(2.375**0.5 + 19.375**0.5, 1)
+    assert after["beyond_retest_count"] == "True"
+    assert rows_of("course")[0]["change"] == ""
+    assert "<strong>-17 (-90%)</strong>" in Path("out/course.html").read_text()
+    page = Path("out/review/index.html").read_text()
+    assert (
+        page.index("Baseline: Severe") < page.index("Week 12: Mild") < page.index("right is miss")
+    )
+    assert page.count("width: 32rem") == 3
+
+
+@pytest.mark.usefixtures("_limit_of_one")
+def test_later_rows_above_earlier_ones_do_not_turn_a_change_round(grade):
+    rows_of = grade("image,subject,visit\n0,a,Week 12\n2,a,Baseline\n3,b,Week 12\n1,b,Week 0")
+    assert [(row["order"], row["change"]) for row in rows_of("course")] == [
+        ("time", "-2"),
+        ("time", "0"),
+    ]
+    assert [row["change_count"] for row in rows_of("visits")] == ["", "-51", "", "21"]
+
+
+@pytest.mark.usefixtures("_limit_of_one")
+def test_a_small_change_is_within_the_retest_error(grade):
+    _, after = grade("image,subject,date\n3,a,2025-02-01\n2,a,2025-01-01")("visits")
+    assert (after["visit"], after["change_count"]) == ("2025-02-01", "-13")
+    assert after["beyond_retest_count"] == "False"
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        (
+            "0,a,autumn,\n2,a,spring,",
+            "rows 2, 3: for a, the order of `autumn`, `spring` is not known",
+        ),
+        ("0,a,x,03/04/2025\n2,a,y,04/03/2025", "rows 2, 3: dates such as `03/04/2025` are ambig"),
+        ("0,a,Week 12,\n2,b,Baseline,", "row 2: a has no baseline"),
+        ("0,a,Baseline,\n1,a,Day 0,\n2,a,Week 4,", "rows 2, 3: a has two baselines"),
+    ],
+)
+def test_a_course_in_doubt_names_its_rows_and_gives_no_change(grade, caplog, rows, message):
+    rows_of = grade(f"image,subject,visit,date\n{rows}")
+    assert f"table.csv, {message}" in caplog.text
+    assert {row["change_count"] for row in rows_of("visits")} == {""}
+    assert rows_of("course")[0]["change"] == ""
+
+
+def test_the_retest_error_is_exceeded_by_one_in_twenty_at_low_and_high_counts():
+    rng = np.random.default_rng(0)
+
+    def grades(mean):
+        return [
+            SimpleNamespace(grade="x", count=n, score=None, typed_counts={})
+            for n in rng.poisson(mean, 2)
+        ]
+
+    retest = Retest.of([grades(mean) for mean in rng.uniform(5, 80, 5000)], "repeated photos")
+    for mean in (8, 70):
+        pairs = rng.poisson(mean, (2000, 2))
+        beyond = np.mean([abs(a - b) > retest.error("count", a, b) for a, b in pairs])
+        assert beyond == pytest.approx(0.05, abs=0.02)
+    assert Retest.of([grades(9)] * 9, "repeated photos") is None
+
+
+@pytest.mark.slow
+def test_retakes_are_graded_once_and_endpoints_run_on_what_was_written(grade):
+    table = "image,subject,visit,arm\n2,a,1,gel\n0,a,2,gel\n3,b,1,vehicle\n1,b,2,vehicle"
+    after = grade(table)("visits")[1]
+    assert (after["retest_from"], after["beyond_retest_count"]) == ("16 simulated retakes", "True")
+    cached = set(Path("cache").glob("*/grades/*/*"))
+    assert grade(table)("visits")[1] == after
+    assert set(Path("cache").glob("*/grades/*/*")) == cached
+
+    result = endpoints_of(Request(Path("out/visits.csv")))
+    counts = [(r["arm"], r["change"]["mean"]) for r in result["change"] if r["measure"] == "count"]
+    assert counts == [("vehicle", 19 - 40), ("gel", 2 - 53)]
+    with pytest.raises(UserError, match="has a row for each photo"):
+        endpoints_of(Request(Path("out/grades.csv")))

@@ -172,8 +172,8 @@ def test_the_command_gives_every_input_a_row_and_computes_a_photo_once(
     assert float(early["p_Mild"]) == pytest.approx(
         (float(a["p_Mild"]) + float(b["p_Mild"])) / 2, abs=1e-5
     )
-    change = HAYASHI.grades.index(late["grade"]) - HAYASHI.grades.index(early["grade"])
-    assert [row["change"] for row in rows_of(out / "course.csv")] == [str(change), ""]
+    assert "missing_view" in late["flags"]  # its one photo cannot be matched to the earlier two
+    assert [row["change"] for row in rows_of(out / "course.csv")] == ["", ""]
     page = (out / "review/index.html").read_text(encoding="utf-8")
     assert "&lt;i&gt;a.jpg" in page
     assert page.count("<figcaption>Class activation") == page.count("summed area") == 3

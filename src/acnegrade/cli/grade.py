@@ -21,6 +21,7 @@ from acnegrade.cli.options import (
     runtime_for,
     withdrawn_here,
 )
+from acnegrade.cli.timing import DateFormat, VisitOrder, timing, without_date
 from acnegrade.errors import NOTICE
 from acnegrade.files import passed_over, passed_over_notices
 from acnegrade.progress import Progress
@@ -37,10 +38,12 @@ def grade(
     paths: Annotated[list[Path], Argument(help="Photos, or folders of them.")],
     out: Annotated[Path, Option(help="Gets grades.csv.")],
     table: Annotated[
-        Path | None, Option(help="With the columns image, subject and maybe visit and view.")
+        Path | None, Option(help="With the columns image, subject and maybe visit, date and view.")
     ] = None,
     column: Columns = None,
     where: Where = None,
+    visits: VisitOrder = None,
+    date_format: DateFormat = None,
     review: Annotated[bool, Option("--review", help="Write a page with the evidence.")] = False,
     fold: OneFold = None,
     routing: Annotated[Path | None, Option(help="Your own routing rules and wording.")] = None,
@@ -57,6 +60,7 @@ def grade(
     """Grade new photos, for research: it is no diagnosis. Exits with 3 if some got no grade."""
     runtime = runtime_for(context, cache or out / "cache", device)
     Progress.style = "bar"
+    from acnegrade.grading.course_page import COURSE_PAGE
     from acnegrade.grading.grader import Grader, open_automatic
     from acnegrade.grading.language_model import LanguageModel
     from acnegrade.grading.outputs import GRADES_FILE, REVIEW_FOLDER, grade_into
@@ -64,13 +68,14 @@ def grade(
 
     if bool(llm_url) != bool(llm_model):
         raise BadParameter("--llm-url and --llm-model go together.")
-    if where and not table:
-        raise BadParameter("--where chooses rows of a table, so it needs --table.")
+    if (where or visits or date_format) and not table:
+        raise BadParameter("--where, --visits and --date-format need --table.")
     language_model = LanguageModel(llm_url, llm_model) if llm_url and llm_model else None
     withdrawn = withdrawn_here(configfile)
     grader = Grader(open_automatic(bundle), runtime, fold, routing, language_model)
-    columns, chosen = column_names(column), conditions(where)
-    grades = grade_into(out, grader, paths, table, columns, review, withdrawn, chosen)
+    column, date = without_date(column or [])
+    columns, chosen, stated = column_names(column), conditions(where), timing(visits, date_format)
+    grades = grade_into(out, grader, paths, table, columns, review, withdrawn, chosen, stated, date)
     ungraded = [each for each in grades if each.grade is None]
     for each in ungraded[:10]:
         print(f"No grade for {each.image}, as {each.reason}.")
@@ -78,6 +83,8 @@ def grade(
     print(f"{counted(len(grades), 'photo')}: {tally}. See {out / GRADES_FILE}")
     for notice in passed_over_notices(passed_over(paths, out)):
         print(notice)
+    if (out / COURSE_PAGE).exists() and table:
+        print(f"Each subject's course: {out / COURSE_PAGE}")
     if review:
         print(f"Review page: {out / REVIEW_FOLDER / 'index.html'}")
     if grader.bundle.blueprint.synthetic:

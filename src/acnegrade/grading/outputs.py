@@ -1,9 +1,8 @@
 """Grading a batch of photos into a folder of tables, for the command and the workflow alike."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from itertools import groupby
 from pathlib import Path
 
 from acnegrade.cohorts.listing import Remarks
@@ -11,25 +10,25 @@ from acnegrade.cohorts.owners import note_owners
 from acnegrade.cohorts.withdrawn import refuse_photo, refuse_subject
 from acnegrade.config.columns import OwnNames
 from acnegrade.config.jobs import GradingJob, Withdrawn
-from acnegrade.errors import NOTICE, UserError
+from acnegrade.errors import UserError
 from acnegrade.files import file_sha256
+from acnegrade.grading.course import Course, amounts_in, courses_of, in_time
+from acnegrade.grading.course_page import COURSE_PAGE, MARK, write_course_page
 from acnegrade.grading.grader import Assessed, Grade, Grader, open_automatic, photo_files
-from acnegrade.grading.kept_columns import cells_of_visits, with_kept
 from acnegrade.grading.photo_sheet import Entry, read_photo_sheet
+from acnegrade.grading.retest import retest_of
 from acnegrade.grading.review import MARK_FILE, remove_review, write_review
-from acnegrade.grading.visits import Visit, visits_of
+from acnegrade.grading.tables import LAST_COLUMNS, write_courses, write_grades, write_visits
 from acnegrade.guards.verdict import Verdict
 from acnegrade.runtime import Runtime
 from acnegrade.sheets.selection import Condition
 from acnegrade.sheets.text import encoding_hint
-from acnegrade.store.exports import write_csv
 from acnegrade.store.locks import taking_turns
-from acnegrade.versions import FORMATS
+from acnegrade.treatment.timeline import UNSTATED, Timing
 
 GRADES_FILE = "grades.csv"
-VISIT_FILES = ("visits.csv", "course.csv")
+VISIT_FILES = ("visits.csv", "course.csv", COURSE_PAGE)
 REVIEW_FOLDER = "review"
-LAST_COLUMNS = {"notice": NOTICE, "format_version": FORMATS["grades"]}
 
 
 def grade_folder(job: GradingJob, runtime: Runtime, bundle: Path, out: Path) -> None:
@@ -46,12 +45,16 @@ def grade_into(
     review: bool,
     withdrawn: Withdrawn | None = None,
     conditions: Sequence[Condition] = (),
+    timing: Timing = UNSTATED,
+    date_column: str | None = None,
 ) -> list[Grade]:
     files = photo_files(paths, without=out / REVIEW_FOLDER)
-    remarks = Remarks()
-    entries = (
-        read_photo_sheet(table, files, columns, "subject", remarks, conditions) if table else []
-    )
+    remarks, entries = Remarks(), list[Entry]()
+    if table:
+        entries = read_photo_sheet(
+            table, files, columns, "subject", remarks, conditions, date_column
+        )
+    entries, timelines = in_time(entries, timing, remarks.notices)
     if conditions:
         chosen = {entry.path for entry in entries}
         files = [file for file in files if file in chosen]
@@ -68,9 +71,12 @@ def grade_into(
             )
         assessed, given = grader.assess(files), set(files)
         assessed += [_absent(entry.path, grader) for entry in entries if entry.path not in given]
-        _write_tables(out, assessed, entries, grader)
+        write_grades(out / GRADES_FILE, assessed, entries, grader.scale.grades)
+        remove_grades(out, VISIT_FILES)  # what an earlier run left would not go with these grades
+        if courses := courses_of(entries, timelines, {a.path: a for a in assessed}, grader):
+            _write_visits(out, courses, grader)
         if review:
-            write_review(assessed, grader, out / REVIEW_FOLDER)
+            write_review(assessed, grader, out / REVIEW_FOLDER, courses)
     return [each.grade for each in assessed]
 
 
@@ -102,80 +108,19 @@ def remove_grades(out: Path, tables: Sequence[str] = (GRADES_FILE, *VISIT_FILES)
     remove_review(out / REVIEW_FOLDER)
 
 
-def _write_tables(
-    out: Path, assessed: Sequence[Assessed], entries: Sequence[Entry], grader: Grader
-) -> None:
-    names, listed = grader.scale.grades, {entry.path: entry for entry in entries}
-    about = ["subject", "visit", "view"] if entries else []
-    rows = [
-        {"image": grade.image, **_cells(grade, names)}
-        | {name: getattr(listed.get(path), name, "") for name in about}
-        | {"score": _rounded(grade.score)}
-        for path, _, grade in assessed
-    ]
-    kept = [listed[each.path].columns if each.path in listed else {} for each in assessed]
-    _write(out / GRADES_FILE, rows, kept)
-    remove_grades(out, VISIT_FILES)  # what an earlier run left would not go with these grades
-    if visits := visits_of(entries, {each.path: each for each in assessed}, grader):
-        about_visit = ("subject", "visit", "photos", "graded")
-        rows = [
-            {name: getattr(visit, name) for name in about_visit}
-            | _cells(visit.grade, names)
-            | {"score": _rounded(visit.grade.score)}
-            for visit in visits
-        ]
-        _write(out / "visits.csv", rows, cells_of_visits([visit.entries for visit in visits]))
-        subjects = groupby(visits, lambda visit: visit.subject)
-        _write(out / "course.csv", [_course(list(its), names) for _, its in subjects])
-
-
-def _cells(grade: Grade, names: Sequence[str]) -> dict[str, object]:
-    return {
-        "status": grade.status,
-        "grade": grade.grade,
-        **{f"p_{name}": _rounded(grade.probabilities.get(name)) for name in names},
-        "count": grade.count,
-        "plausible": "; ".join(grade.plausible),
-        "gate": _rounded(grade.gate),
-        "flags": "; ".join(grade.flags),
-        **{name: getattr(grade, name) for name in ("reason", "route", "message", "wording")},
-    }
-
-
-def _course(visits: Sequence[Visit], names: Sequence[str]) -> dict[str, object]:
-    graded = [visit.grade for visit in visits if visit.grade.status == "graded"]
-    steps = [names.index(grade.grade) for grade in graded if grade.grade is not None]
-    several = len(graded) > 1
-    apart = several and set(graded[0].plausible).isdisjoint(graded[-1].plausible)
-    return {
-        "subject": visits[0].subject,
-        "visits": len(visits),
-        "order": "time" if visits[0].in_time else "as in the table",
-        "course": "; ".join(
-            f"{visit.visit or 'visit'}: {visit.grade.grade or 'no grade'}"
-            + " (deferred)" * (visit.grade.status == "deferred")
-            for visit in visits
-        ),
-        "first": graded[0].grade if graded else None,
-        "last": graded[-1].grade if graded else None,
-        "change": steps[-1] - steps[0] if several else None,
-        "beyond_doubt": apart if several else None,
-    }
-
-
-def _write(
-    path: Path, rows: Sequence[Mapping[str, object]], kept: Sequence[Mapping[str, str]] = ()
-) -> None:
-    full = [{**row, **LAST_COLUMNS} for row in with_kept(rows, kept, LAST_COLUMNS)]
-    write_csv(path, list(full[0]), (list(row.values()) for row in full))
+def _write_visits(out: Path, courses: Sequence[Course], grader: Grader) -> None:
+    steps, names = [step for course in courses for step in course.steps], grader.scale.grades
+    is_needed = amounts_in(courses) and any(step.is_judged for step in steps)
+    retest = retest_of([step.visit for step in steps], grader) if is_needed else None
+    write_visits(out / "visits.csv", courses, retest, names)
+    write_courses(out / "course.csv", courses, names)
+    write_course_page(out / COURSE_PAGE, courses, retest, grader)
 
 
 def _is_ours(path: Path) -> bool:
     if not path.is_file():
         return (path / MARK_FILE).exists()
+    if path.name == COURSE_PAGE:
+        return MARK.encode() in path.read_bytes()
     header = path.read_bytes().partition(b"\n")[0].rstrip()
     return header.endswith(",".join(LAST_COLUMNS).encode())
-
-
-def _rounded(value: float | None) -> float | None:
-    return None if value is None else round(value, 6)

@@ -32,14 +32,17 @@ def read_photo_sheet(
     needed: Column,
     remarks: Remarks,
     conditions: Sequence[Condition] = (),
+    date: str | None = None,
 ) -> list[Entry]:
-    """`own` are the user's names for our columns. It must have `image` and the `needed` one."""
+    """`own` are the user's names for our columns. It must have `image` and the `needed` one.
+    The column that `date` names is kept under the name `date`."""
     columns = Columns.of(own)
     sheet = read_sheet(table, columns.names)
     for key, names in {
         "image": columns.images,
         needed: [columns[needed]],
         **columns.declared,
+        "date": [date] if date else [],
     }.items():
         for name in names:
             sheet.require(name, f" Say which it is: --column {key}=NAME.")
@@ -47,7 +50,8 @@ def read_photo_sheet(
     known = PhotoNames(list(by_name))
     labels = [columns["grade"]] if needed == "grade" else []
     entries: dict[Path, Entry] = {}
-    rows, others = read_photo_rows(sheet, columns, labels, known, remarks), _others(sheet, columns)
+    rows = read_photo_rows(sheet, columns, labels, known, remarks)
+    others = _others(sheet, columns, date or "date")
     chosen = chosen_rows(sheet, [each.row for each in rows], conditions, remarks.notices)
     numbers, unlisted = {row.number for row in chosen}, dict.fromkeys(files)
     for each in rows:
@@ -81,13 +85,16 @@ def read_photo_sheet(
     return list(entries.values())
 
 
-def _others(sheet: Sheet, columns: Columns) -> dict[str, str]:
+def _others(sheet: Sheet, columns: Columns, date: str) -> dict[str, str]:
     """The further columns, from the name that each is kept under to its name in the table."""
     used = {*columns.images, columns["subject"], columns["visit"], columns["view"]}
-    ours = {spelled(columns[key]): key for key in ("grade", "count")}
+    ours: dict[str, str] = {spelled(columns[key]): key for key in ("grade", "count")} | {
+        spelled(date): "date"
+    }
     others: dict[str, str] = {}
     for key, name in sheet.columns.items():
         if key not in map(spelled, used):
             is_displaced = key in ours.values() and key not in ours
-            others[f"table_{name}" if is_displaced else ours.get(key, name)] = name
+            one_line = " ".join(name.split())
+            others[f"table_{one_line}" if is_displaced else ours.get(key, one_line)] = name
     return others

@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from acnegrade.cohorts.photos import MAX_MEGABYTES, DecodedPhoto, decode
+from acnegrade.cohorts.photos import MAX_MEGABYTES, DecodedPhoto, Pixels, decode
 from acnegrade.files import read_bytes
+from acnegrade.grading.course import Course
 from acnegrade.grading.grader import Assessed, Grader
 from acnegrade.grading.pictures import pictures_of
 from acnegrade.guards.verdict import Verdict
@@ -20,13 +21,16 @@ from acnegrade.store.records import Record
 
 PAGE_FILE = "index.html"
 MARK_FILE = ".acnegrade-review"
+LARGE = 1600  # pixels along a photo that stands beside those of other visits
 
 
-def write_review(assessed: Sequence[Assessed], grader: Grader, folder: Path) -> None:
+def write_review(
+    assessed: Sequence[Assessed], grader: Grader, folder: Path, courses: Sequence[Course] = ()
+) -> None:
     folder.mkdir(exist_ok=True)
     (folder / MARK_FILE).touch()
     try:
-        for name, content in _files(assessed, grader):
+        for name, content in _files(assessed, grader, [c for c in courses if len(c.steps) > 1]):
             with published(folder / name) as draft:
                 draft.write_bytes(content)
     except BaseException:
@@ -34,10 +38,14 @@ def write_review(assessed: Sequence[Assessed], grader: Grader, folder: Path) -> 
         raise
 
 
-def _files(assessed: Sequence[Assessed], grader: Grader) -> Iterator[tuple[str, bytes]]:
+def _files(
+    assessed: Sequence[Assessed], grader: Grader, courses: Sequence[Course]
+) -> Iterator[tuple[str, bytes]]:
     """The pictures, and then the page."""
     ordered = sorted(assessed, key=_certainty)
     progress, cards = Progress("review pictures", len(ordered)), []
+    visits = (step.visit for course in courses for step in course.steps)
+    large = {photo.path: "" for visit in visits for photo in visit.views.values()}
     for number, each in enumerate(ordered):
         pictures = {}
         if not each.verdict.problem:
@@ -45,14 +53,25 @@ def _files(assessed: Sequence[Assessed], grader: Grader) -> Iterator[tuple[str, 
             drawn = pictures_of(photo, each.verdict.predictions, grader.folds)
             for place, (caption, pixels) in enumerate(drawn.items()):
                 pictures[caption] = f"{number}-{place}.jpg"
-                Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG", quality=88)
-                yield pictures[caption], file.getvalue()
+                yield pictures[caption], _jpeg(pixels)
+            if each.path in large:
+                large[each.path] = f"{number}-{len(drawn)}.jpg"
+                yield large[each.path], _jpeg(photo.pixels(LARGE))
         cards.append({**each._asdict(), "pictures": pictures, **_evidence(each.verdict)})
         progress.advance()
     page = render(
-        Path(__file__).with_name("review.html"), cards=cards, blueprint=grader.bundle.blueprint
+        Path(__file__).with_name("review.html"),
+        cards=cards,
+        courses=courses,
+        large=large,
+        blueprint=grader.bundle.blueprint,
     )
     yield PAGE_FILE, page.encode()
+
+
+def _jpeg(pixels: Pixels) -> bytes:
+    Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG", quality=88)
+    return file.getvalue()
 
 
 def remove_review(folder: Path) -> None:

@@ -1,95 +1,98 @@
-"""A grade for each visit, from its views, and each subject's course over time."""
+"""A grade for each visit, from its views."""
 
-import re
-from collections.abc import Collection, Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
-from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from acnegrade.grading.grader import Assessed, Grade, Grader
 from acnegrade.grading.photo_sheet import Entry
 from acnegrade.guards.verdict import Verdict
-from acnegrade.sheets.text import natural_order
+from acnegrade.sheets.text import counted
+from acnegrade.treatment.timeline import Timeline
 
-NUMERIC_DATES = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y")
-DATES = (*NUMERIC_DATES, "%d %b %Y", "%b %d %Y", "%d %B %Y", "%B %d %Y")
+
+class View(NamedTuple):
+    name: str  # empty if the table names none
+    take: int  # from 0, among the visit's photos of that name
 
 
 @dataclass(frozen=True)
 class Visit:
     subject: str
     visit: str
-    photos: int
-    graded: int
+    entries: Sequence[Entry]
+    views: Mapping[View, Assessed]  # those that got a grade
     grade: Grade
-    entries: Sequence[Entry] = ()
-    in_time: bool = True  # false: it stands where the table had it
+    caveats: Sequence[str]
+
+    @property
+    def photos(self) -> int:
+        return len(self.entries)
 
 
 def visits_of(
-    entries: Sequence[Entry], assessed: Mapping[Path, Assessed], grader: Grader
+    entries: Sequence[Entry], timeline: Timeline, assessed: Mapping[Path, Assessed], grader: Grader
 ) -> list[Visit]:
-    """By subject, and in the order of time."""
-    views: dict[str, dict[str, list[Entry]]] = {}
+    """One subject's, in the timeline's order."""
+    listed: dict[str, list[Entry]] = {visit: [] for visit in timeline.visits}
     for entry in entries:
-        if entry.subject:
-            by_visit = views.setdefault(entry.subject, {})
-            by_visit.setdefault(entry.visit, []).append(entry)
-    all_visits = frozenset(entry.visit for entry in entries)
+        listed[entry.visit].append(entry)
+    usual = _usual_views({v: list(_by_view(its)) for v, its in listed.items()}, timeline.baseline)
     visits = []
-    for subject, by_visit in views.items():
-        order = in_time(list(by_visit), all_visits)
-        known = order is not None or len(by_visit) == 1
-        visits += [
-            replace(
-                _visit(subject, v, [assessed[entry.path] for entry in by_visit[v]], grader),
-                entries=by_visit[v],
-                in_time=known,
-            )
-            for v in order or by_visit
-        ]
+    for name, its in listed.items():
+        graded = _by_view([entry for entry in its if assessed[entry.path].grade.grade is not None])
+        views = {view: assessed[entry.path] for view, entry in graded.items()}
+        lacking, extra = [v for v in usual if v not in views], [v for v in views if v not in usual]
+        doubts = ["missing_view"] * bool(lacking or len(views) < len(its))
+        grade = (
+            joined(list(views.values()), grader, doubts) if views else assessed[its[0].path].grade
+        )
+        if extra:  # which spoils a comparison of counts, but not the grade
+            grade = replace(grade, flags=(*grade.flags, "extra_view"))
+        caveats = [f"It lacks {_named(lacking)}."] * bool(lacking)
+        caveats += [f"It has {_named(extra)} more than usual."] * bool(extra)
+        if len(views) > 1 and grade.count is not None:
+            caveats.append(f"The count adds {len(views)} photos, and counts their overlap twice.")
+        visits.append(Visit(its[0].subject, name, its, views, grade, caveats))
     return visits
 
 
-def in_time(visits: list[str], all_visits: Collection[str]) -> list[str] | None:
-    """Dates are sorted where every reading of the table's agrees on their order, and so are names
-    that differ in one number. The order of others, such as `baseline`, is not known."""
-    readings = _date_formats(frozenset(all_visits) - {""}) if all(visits) else []
-    orders = {
-        tuple(sorted(visits, key=lambda v: _date(v, form) or datetime.min)) for form in readings
-    }
-    if len(orders) == 1:
-        return list(orders.pop())
-    shapes = {re.sub(r"\d+", "0", visit.casefold()) for visit in visits}
-    numbered = len(shapes) == 1 and shapes.pop().count("0") == 1
-    stamped = all(re.match(r"\d{4}-\d\d-\d\d", visit) for visit in visits)
-    return sorted(visits, key=natural_order) if numbered or stamped else None
+def _by_view(entries: Sequence[Entry]) -> dict[View, Entry]:
+    takes, views = Counter[str](), {}
+    for entry in entries:
+        views[View(entry.view, takes[entry.view])] = entry
+        takes[entry.view] += 1
+    return views
 
 
-@cache
-def _date_formats(texts: frozenset[str]) -> list[str]:
-    return [form for form in DATES if all(_date(text, form) for text in texts)]
+def _usual_views(visits: Mapping[str, Sequence[View]], baseline: str | None) -> list[View]:
+    """Those of the baseline, or of half the visits. A second take is usual if all have it."""
+    times = Counter(view for views in visits.values() for view in views)
+    first = visits[baseline] if baseline is not None else ()
+    return [
+        view
+        for view, n in times.items()
+        if (n == len(visits) if view.name and view.take else view in first or 2 * n >= len(visits))
+    ]
 
 
-def _date(text: str, form: str) -> datetime | None:
-    try:
-        return datetime.strptime(" ".join(re.findall(r"\w+", text)), form)
-    except ValueError:
-        return None
+def _named(views: Sequence[View]) -> str:
+    names = ", ".join(view.name for view in views if view.name)
+    return counted(len(views), "photo") + f" ({names})" * bool(names)
 
 
-def _visit(subject: str, visit: str, views: Sequence[Assessed], grader: Grader) -> Visit:
-    verdicts = [view.verdict for view in views if view.verdict.grade is not None]
-    if not verdicts:
-        return Visit(subject, visit, len(views), 0, views[0].grade)
+def joined(views: Sequence[Assessed], grader: Grader, doubts: Sequence[str] = ()) -> Grade:
+    """Of views that each have a grade. `doubts` are flags of the visit as a whole."""
+    verdicts = [view.verdict for view in views]
     by_fold = zip(
         grader.folds, zip(*(its.predictions for its in verdicts), strict=True), strict=True
     )
-    joined = (fold.together(predictions) for fold, predictions in by_fold)
-    verdicts = [grader.verdict(predictions) for predictions in zip(*joined, strict=True)]
+    together = (fold.together(predictions) for fold, predictions in by_fold)
+    verdicts = [grader.verdict(predictions) for predictions in zip(*together, strict=True)]
     scores = [verdict.score for verdict in verdicts if verdict.score is not None]
     reach = [grade for verdict in verdicts for grade in verdict.plausible]
     counts = [verdict.count for verdict in verdicts if verdict.count is not None]
@@ -99,10 +102,9 @@ def _visit(subject: str, visit: str, views: Sequence[Assessed], grader: Grader) 
         plausible=list(range(min(reach), max(reach) + 1)),
         count=sum(counts) if counts else None,
         score=float(np.mean(scores)) if scores else None,
-        flags=flags + ["missing_view"] * (len(verdicts) < len(views)),
+        flags=[*flags, *doubts],
         shifted=[name for verdict in verdicts for name in verdict.shifted],
     )
     # A mean must not hide the one side of a face that needs a clinician.
     referred = any(view.grade.route == "clinician" for view in views)
-    grade = grader.worded("", combined, referred)
-    return Visit(subject, visit, len(views), len(verdicts), grade)
+    return grader.worded("", combined, referred)

@@ -30,7 +30,7 @@ def _scores(scores: dict[str, Any], statistics: dict[str, Any]) -> str:
         for name, model in scores["models"].items()
         if name not in statistics["ablations"]
     ]
-    return _aligned([["Model", *map(heading, WITH_INTERVAL + PLAIN)], *rows])
+    return aligned([["Model", *map(heading, WITH_INTERVAL + PLAIN)], *rows])
 
 
 def comparison_text(result: dict[str, Any]) -> str:
@@ -38,7 +38,7 @@ def comparison_text(result: dict[str, Any]) -> str:
     models = [
         [name, *(with_span(its[m], m) for m in COMPARED)] for name, its in result["models"].items()
     ]
-    text += _aligned([["Model", *map(heading, COMPARED)], *models])
+    text += aligned([["Model", *map(heading, COMPARED)], *models])
     tests = ["p", "p_holm"]
     if result["subjects"] < result["rows"]:
         tests += ["p_bootstrap", "p_bootstrap_holm"]
@@ -53,11 +53,11 @@ def comparison_text(result: dict[str, Any]) -> str:
     ]
     if pairs:
         header = ["Difference", "Accuracy, points", "Kappa", "Right alone", *tests]
-        text += "\n" + _aligned([header, *pairs])
+        text += "\n" + aligned([header, *pairs])
     return "\n".join([text, *result["notices"]]).rstrip()
 
 
-def _aligned(rows: Sequence[Sequence[str]]) -> str:
+def aligned(rows: Sequence[Sequence[str]]) -> str:
     rows = [["".join(c if c.isprintable() else " " for c in text) for text in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "".join("  ".join(map(str.ljust, row, widths)).rstrip() + "\n" for row in rows)

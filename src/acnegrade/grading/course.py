@@ -1,0 +1,119 @@
+"""Each subject's visits over time, and their columns in visits.csv and course.csv."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from acnegrade.grading.change import Step, step_of
+from acnegrade.grading.grader import Assessed, Grade, Grader
+from acnegrade.grading.photo_sheet import Entry
+from acnegrade.grading.retest import Retest, amounts_of
+from acnegrade.grading.visits import View, visits_of
+from acnegrade.sheets.dates import without_time
+from acnegrade.treatment.timeline import Seen, Timeline, Timing, calendar_of, rows_named
+
+MOST_NOTICES = 10
+
+
+@dataclass(frozen=True)
+class Course:
+    subject: str
+    timeline: Timeline
+    steps: list[Step]
+
+    @property
+    def views(self) -> list[View]:
+        return list(dict.fromkeys(view for step in self.steps for view in step.visit.views))
+
+    def summary(self, names: Sequence[str]) -> dict[str, object]:
+        """The row of course.csv."""
+        visits = [step.visit for step in self.steps]
+        in_time = not self.timeline.doubt
+        graded = [visit.grade for visit in visits if visit.grade.status == "graded" and in_time]
+        grades = [names.index(grade.grade) for grade in graded if grade.grade is not None]
+        several = len(graded) > 1
+        return {
+            "subject": self.subject,
+            "visits": len(visits),
+            "order": "time" if in_time else "as in the table",
+            "course": "; ".join(
+                f"{visit.visit or 'visit'}: {visit.grade.grade or 'no grade'}"
+                + " (deferred)" * (visit.grade.status == "deferred")
+                for visit in visits
+            ),
+            "first": graded[0].grade if graded else None,
+            "last": graded[-1].grade if graded else None,
+            "change": grades[-1] - grades[0] if several else None,
+            "beyond_doubt": _apart(graded[0], graded[-1]) if several else None,
+        }
+
+    def cells(
+        self, names: Sequence[str], amounts: Sequence[str], retest: Retest | None
+    ) -> list[dict[str, object]]:
+        """The columns of visits.csv that are about time and change, for each visit."""
+        rows = []
+        for step in self.steps:
+            before, after = (names.index(g.grade or "") for g in step.pair) if step.pair else (0, 0)
+            row: dict[str, object] = {
+                "date": step.date and step.date.isoformat(" ").removesuffix(" 00:00:00"),
+                "day": step.day,
+                "views": "; ".join(filter(None, (name for name, _ in step.visit.views))),
+                "baseline": self.timeline.baseline,
+                "compared_views": "; ".join(filter(None, step.compared)),
+                "change_grade": after - before if step.pair else None,
+                "beyond_doubt": _apart(*step.pair) if step.pair and step.is_judged else None,
+            }
+            for name in amounts:
+                row |= step.changes(name, retest)
+            source = retest.source if retest and step.is_judged else None
+            rows.append({**row, "retest_from": source, "caveats": " ".join(step.caveats)})
+        return rows
+
+
+def in_time(
+    entries: Sequence[Entry], timing: Timing, notices: list[str]
+) -> tuple[list[Entry], dict[str, Timeline]]:
+    """Where no visit is named, each date is one. Its views need not share their time of day."""
+    if not any(entry.visit for entry in entries):
+        dates = [entry.columns.get("date", "") for entry in entries]
+        names = map(without_time, dates) if any(entry.view for entry in entries) else dates
+        entries = [replace(e, visit=name) for e, name in zip(entries, names, strict=True)]
+    seen = [
+        Seen(e.where, e.subject, e.visit, e.columns.get("date", "")) for e in entries if e.subject
+    ]
+    if nobodys := [entry.where for entry in entries if not entry.subject]:
+        notices.append(f"{rows_named(nobodys)}: has no subject, and so is in no visit.")
+    timelines = calendar_of(seen, timing, notices).timelines if seen else {}
+    told = [its.doubt or its.fault for its in timelines.values() if its.doubt or its.fault]
+    notices += told[:MOST_NOTICES]
+    if rest := told[MOST_NOTICES:]:
+        notices.append(f"course.html has such notices for {len(rest)} more subjects.")
+    return list(entries), timelines
+
+
+def courses_of(
+    entries: Sequence[Entry],
+    timelines: Mapping[str, Timeline],
+    assessed: Mapping[Path, Assessed],
+    grader: Grader,
+) -> list[Course]:
+    theirs: dict[str, list[Entry]] = {}
+    for entry in entries:
+        theirs.setdefault(entry.subject, []).append(entry)
+    courses = []
+    for subject, timeline in timelines.items():
+        visits = visits_of(theirs[subject], timeline, assessed, grader)
+        baseline = next((each for each in visits if each.visit == timeline.baseline), None)
+        steps = [step_of(visit, baseline, timeline, grader) for visit in visits]
+        courses.append(Course(subject, timeline, steps))
+    return courses
+
+
+def _apart(first: Grade, second: Grade) -> bool:
+    return set(first.plausible).isdisjoint(second.plausible)
+
+
+def amounts_in(courses: Sequence[Course]) -> list[str]:
+    """The names of the counts, or of the score, that the model gives."""
+    grades = (step.visit.grade for course in courses for step in course.steps)
+    return list(dict.fromkeys(name for grade in grades for name in amounts_of(grade)))

@@ -1,0 +1,108 @@
+"""How far the model's counts differ between two photos of skin that has not changed."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import cycle, islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import cv2
+import numpy as np
+from PIL import Image
+from scipy.special import stdtrit
+
+from acnegrade.cohorts.photos import Pixels, read_photo
+from acnegrade.files import file_sha256
+from acnegrade.grading.grader import Assessed, Grade, Grader
+from acnegrade.grading.visits import View, Visit
+
+FEWEST_PAIRS = 10
+RETAKES = 16
+SIMULATED = "simulated retakes"
+OFFSET = 3 / 8  # Anscombe's, under a root, which keeps its spread even near zero
+# A retake's greatest turn in degrees, and its greatest shares of zoom, shift, exposure and cast.
+TURN, ZOOM, SHIFT, EXPOSURE, CAST = 5, 0.05, 0.03, 0.1, 0.03
+
+
+def amounts_of(grade: Grade) -> dict[str, float]:
+    """Its counts, or its score, under their columns' names."""
+    amounts = {"count": grade.count, "score": grade.score}
+    return {name: value for name, value in amounts.items() if value is not None}
+
+
+@dataclass(frozen=True)
+class Retest:
+    """A count's error grows with its square root, so the limits are those of that root. They then
+    hold for a sum of views too."""
+
+    limits: Mapping[str, float]  # 95% of retests differ by less
+    source: str
+
+    @classmethod
+    def of(cls, pairs: Sequence[tuple[Grade, Grade]], source: str) -> "Retest | None":
+        both = [(amounts_of(a), amounts_of(b)) for a, b in pairs if a.grade and b.grade]
+        if len(both) < FEWEST_PAIRS:
+            return None
+        limits = {}
+        for name in both[0][0]:
+            differences = np.array([_root(a[name]) - _root(b[name]) for a, b in both])
+            limits[name] = float(stdtrit(len(both), 0.975) * np.sqrt(np.mean(differences**2)))
+        return cls(limits, f"{len(both)} {source}")
+
+    def error(self, name: str, before: float, after: float) -> float:
+        """The limit for `after - before`. Rounding alone can move a count by one."""
+        return max(self.limits[name] * (_root(before) + _root(after)), float(name != "score"))
+
+    def band(self, name: str, before: float) -> tuple[float, float]:
+        """The later values that are within the error."""
+        low, high = (max(_root(before) + sign * self.limits[name], 0) for sign in (-1, 1))
+        return max(low**2 - OFFSET, 0), high**2 - OFFSET
+
+    @property
+    def is_simulated(self) -> bool:
+        return self.source.endswith(SIMULATED)
+
+
+def _root(amount: float) -> float:
+    return float(np.sqrt(max(amount, 0) + OFFSET))
+
+
+def retest_of(visits: Sequence[Visit], grader: Grader) -> Retest | None:
+    """From views that were photographed twice at a visit or, failing that, from made-up retakes."""
+    repeats = [
+        (visit.views[View(view.name, 0)].grade, again.grade)
+        for visit in visits
+        for view, again in visit.views.items()
+        if view.name and view.take == 1
+    ]
+    if retest := Retest.of(repeats, "repeated photos"):
+        return retest
+    photos = [photo for visit in visits for photo in visit.views.values()]
+    relied_on = [photo for photo in photos if photo.grade.status == "graded"] or photos
+    return Retest.of(_retaken(relied_on, grader), SIMULATED)
+
+
+def _retaken(photos: Sequence[Assessed], grader: Grader) -> list[tuple[Grade, Grade]]:
+    """A photo's hash picks it and seeds its retakes, so a later run finds most in the cache."""
+    by_hash = sorted({file_sha256(photo.path): photo for photo in photos}.items())
+    chosen = list(islice(cycle(by_hash), RETAKES))
+    with TemporaryDirectory() as folder:
+        paths = [Path(folder, f"{number}.jpg") for number in range(len(chosen))]
+        for number, (sha256, photo) in enumerate(chosen):
+            rng = np.random.default_rng([int(sha256, 16), number // len(by_hash)])
+            Image.fromarray(retake(read_photo(photo.path), rng)).save(paths[number], quality=95)
+        again = grader.assess(paths)
+    return [(photo.grade, its.grade) for (_, photo), its in zip(chosen, again, strict=True)]
+
+
+def retake(pixels: Pixels, rng: np.random.Generator) -> Pixels:
+    """As if the camera had moved a little, and the light had changed."""
+    height, width, _ = pixels.shape
+    turn, zoom, exposure, cast = rng.uniform(-1, 1, 4) * (TURN, ZOOM, EXPOSURE, CAST)
+    matrix = np.array(cv2.getRotationMatrix2D((width / 2, height / 2), turn, 1 + zoom), float)
+    matrix[:, 2] += rng.uniform(-SHIFT, SHIFT, 2) * (width, height)
+    moved = cv2.warpAffine(
+        pixels, matrix, (width, height), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE
+    )
+    gains = np.diag([1 + cast, 1, 1 - cast]) * (1 + exposure)
+    return np.asarray(cv2.transform(moved, gains), np.uint8)

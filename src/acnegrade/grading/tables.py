@@ -1,0 +1,72 @@
+"""grades.csv, visits.csv and course.csv."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from acnegrade.errors import NOTICE
+from acnegrade.grading.course import Course, amounts_in
+from acnegrade.grading.grader import Assessed, Grade
+from acnegrade.grading.kept_columns import cells_of_visits, with_kept
+from acnegrade.grading.photo_sheet import Entry
+from acnegrade.grading.retest import Retest
+from acnegrade.store.exports import write_csv
+from acnegrade.versions import FORMATS
+
+LAST_COLUMNS = {"notice": NOTICE, "format_version": FORMATS["grades"]}
+
+
+def write_grades(
+    path: Path, assessed: Sequence[Assessed], entries: Sequence[Entry], names: Sequence[str]
+) -> None:
+    listed = {entry.path: entry for entry in entries}
+    about = ["subject", "visit", "view"] if entries else []
+    rows = [
+        {"image": grade.image, **_cells(grade, names)}
+        | {name: getattr(listed.get(photo), name, "") for name in about}
+        | {"score": _rounded(grade.score)}
+        for photo, _, grade in assessed
+    ]
+    _write(path, rows, [listed[a.path].columns if a.path in listed else {} for a in assessed])
+
+
+def write_visits(
+    path: Path, courses: Sequence[Course], retest: Retest | None, names: Sequence[str]
+) -> None:
+    amounts = amounts_in(courses)
+    visits = [step.visit for course in courses for step in course.steps]
+    changes = [cells for course in courses for cells in course.cells(names, amounts, retest)]
+    rows = [
+        {name: getattr(visit, name) for name in ("subject", "visit", "photos")}
+        | {"graded": len(visit.views), **_cells(visit.grade, names)}
+        | {"score": _rounded(visit.grade.score), **change}
+        for visit, change in zip(visits, changes, strict=True)
+    ]
+    _write(path, rows, cells_of_visits([visit.entries for visit in visits]))
+
+
+def write_courses(path: Path, courses: Sequence[Course], names: Sequence[str]) -> None:
+    _write(path, [course.summary(names) for course in courses])
+
+
+def _cells(grade: Grade, names: Sequence[str]) -> dict[str, object]:
+    return {
+        "status": grade.status,
+        "grade": grade.grade,
+        **{f"p_{name}": _rounded(grade.probabilities.get(name)) for name in names},
+        "count": grade.count,
+        "plausible": "; ".join(grade.plausible),
+        "gate": _rounded(grade.gate),
+        "flags": "; ".join(grade.flags),
+        **{name: getattr(grade, name) for name in ("reason", "route", "message", "wording")},
+    }
+
+
+def _write(
+    path: Path, rows: Sequence[Mapping[str, object]], kept: Sequence[Mapping[str, str]] = ()
+) -> None:
+    full = [{**row, **LAST_COLUMNS} for row in with_kept(rows, kept, LAST_COLUMNS)]
+    write_csv(path, list(full[0]), (list(row.values()) for row in full))
+
+
+def _rounded(value: float | None) -> float | None:
+    return None if value is None else round(value, 6)

@@ -1,0 +1,1 @@
+"""A treatment study: its visits in time, and its endpoints."""

@@ -1,0 +1,96 @@
+"""The columns that hold what was measured at a visit, and their values."""
+
+import re
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+
+import numpy as np
+
+from acnegrade.cohorts.grades import GradeReader, number_of
+from acnegrade.cohorts.listing import Remarks
+from acnegrade.config.files import with_shipped
+from acnegrade.dtypes import Floats
+from acnegrade.errors import UserError
+from acnegrade.scale import Scale
+from acnegrade.sheets.sheet import Row, Sheet
+from acnegrade.sheets.text import decimal_number, is_given, spelled
+
+CLINICIAN = "clinician_"
+MEASURE = re.compile(r"(?:clinician )?(grade|score|count(?= .|$))(?:(?<=count) .+)?")
+KINDS = ("count", "score", "grade")
+SEVERAL = "; "  # between the cells of a visit's rows, in visits.csv
+OTHER_VIEWS = {"missing_view", "extra_view"}  # flags of a visit whose counts are not comparable
+
+
+def kind_of(name: str) -> str | None:
+    """One of `KINDS`, as for `count_papule` or `clinician_grade`. None for any other column."""
+    match = MEASURE.fullmatch(spelled(name))
+    return match[1] if match else None
+
+
+def read_measures(
+    sheet: Sheet,
+    rows: Sequence[Row],
+    own: Mapping[str, Sequence[str]],
+    scale: Scale | None,
+    first_grade: int | None,
+    remarks: Remarks,
+) -> tuple[dict[str, Floats], Scale | None]:
+    """Each measure's value in each row, or NaN. Grades count from 0, and come last."""
+    named = {spelled(name) for names in own.values() for name in names}
+    columns = {key.replace(" ", "_"): [n] for key, n in sheet.columns.items() if key not in named}
+    cells = {
+        name: [[row[column] for column in its] for row in rows]
+        for name, its in {**columns, **own}.items()
+        if kind_of(name) and any(is_given(row[column]) for row in rows for column in its)
+    }
+    graded = [texts for name in cells if kind_of(name) == "grade" for texts in cells[name]]
+    grades = {part for texts in graded for part in texts[0].split(SEVERAL)}
+    scale = (scale or _scale_of(sheet, grades)) if grades else None
+    reader = scale and GradeReader(scale, first_grade, grades, sheet.path, remarks)
+    measures = {}
+    for name in sorted(cells, key=lambda n: (KINDS.index(kind_of(n) or ""), CLINICIAN in n, n)):
+        values, kind, read = np.full(len(rows), np.nan), kind_of(name), {}
+        for place, texts in enumerate(map(tuple, cells[name])):
+            try:
+                if texts not in read:
+                    is_grade = reader and kind == "grade"
+                    read[texts] = _grade(texts[0], reader) if is_grade else _number(texts, kind)
+                values[place] = read[texts]
+            except ValueError as error:
+                remarks.problems.append(f"{rows[place].where}, `{name}`: {error}")
+        measures[name] = values
+    if any(SEVERAL in texts[0] for texts in graded):
+        remarks.notices.append("Where a visit's photos have different grades, the highest is used.")
+    return measures, scale
+
+
+def _grade(text: str, reader: GradeReader) -> float:
+    grades = [reader.read(part) for part in text.split(SEVERAL)]
+    return max((grade for grade in grades if grade is not None), default=np.nan)
+
+
+def _number(texts: Sequence[str], kind: str | None) -> float:
+    """The mean of several raters."""
+    numbers = []
+    for text in filter(is_given, texts):
+        number = decimal_number(text)
+        if number is None or abs(number) > 1e9 or (kind == "count" and number < 0):
+            raise ValueError(f"`{text}` is no {kind}. If it is unknown, leave the cell empty.")
+        if kind == "count" and re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", text):
+            raise ValueError(f"`{text}` could be in thousands. Write it without the separator.")
+        numbers.append(number)
+    return fmean(numbers) if numbers else np.nan
+
+
+def _scale_of(sheet: Sheet, grades: set[str]) -> Scale:
+    """The one that visits.csv has probabilities for, or the only shipped one with these names."""
+    ours = tuple(name[2:] for name in sheet.columns.values() if name.startswith("p_"))
+    if "format_version" in sheet and len(ours) > 1:
+        return Scale(grades=ours)
+    words = {spelled(text) for text in grades if is_given(text) and number_of(text) is None}
+    scales = [Scale(**its) for its in with_shipped()["scales"].values()]
+    fitting = [scale for scale in scales if words <= set(map(spelled, scale.grades))]
+    if len(fitting) != 1:
+        raise UserError(f"{sheet.path}: say which scale its grades are on, as in --scale iga.")
+    return fitting[0]

@@ -1,0 +1,176 @@
+"""The order of each subject's visits, and which of them is the baseline."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from acnegrade.errors import UserError, some
+from acnegrade.sheets.dates import Reading, readings_of, strptime_format
+from acnegrade.sheets.text import is_given, spelled
+from acnegrade.treatment.visit_names import BASELINE, BEFORE, places_by_name, stage_of
+
+REMEDY = "Add a column `date`, or state the order, as in --visits 'Baseline,Week 4,Week 12'."
+FORMAT_REMEDY = "State how they are written, as in --date-format DD/MM/YYYY."
+
+
+class Timing(NamedTuple):
+    """What the user has stated."""
+
+    order: Sequence[str] = ()
+    date_format: str | None = None
+
+
+UNSTATED = Timing()
+
+
+class Seen(NamedTuple):
+    """A row of a table."""
+
+    where: str
+    subject: str
+    visit: str
+    date: str
+
+    @property
+    def number(self) -> int:
+        return int(self.where.rpartition(" ")[2])
+
+
+@dataclass(frozen=True)
+class Timeline:
+    visits: list[str]  # in time, unless there is a `doubt`
+    dates: dict[str, datetime]  # those that are certain
+    baseline: str | None
+    doubt: str = ""  # why the order is not known
+    fault: str = ""  # why there is no baseline
+
+
+@dataclass(frozen=True)
+class Calendar:
+    timelines: dict[str, Timeline]
+    places: dict[str, int] | None  # of the visits' names, where the subjects share a schedule
+
+
+def calendar_of(rows: Sequence[Seen], timing: Timing, notices: list[str]) -> Calendar:
+    names = list(dict.fromkeys(row.visit for row in rows))
+    rows, readings = _dated(rows, timing.date_format, notices)
+    stated = _stated(rows, timing.order) if timing.order else None
+    by_subject: dict[str, dict[str, list[Seen]]] = {}
+    for row in rows:
+        by_subject.setdefault(row.subject, {}).setdefault(row.visit, []).append(row)
+    orders = {name: _order(its, readings, stated) for name, its in by_subject.items()}
+    whole = (order for order, doubt in orders.values() if len(order) == len(names) and not doubt)
+    places = stated or places_by_name(names) or {v: n for n, v in enumerate(next(whole, []))}
+    starts = [name for name in names if stage_of(name) == BASELINE]
+    if not starts and (later := [n for n in places if stage_of(n) != BEFORE]):
+        first = min(places[name] for name in later)
+        starts = [name for name in later if places[name] == first]
+    timelines = {}
+    for subject, visits in by_subject.items():
+        order, doubt = orders[subject]
+        baseline, fault = _baseline(visits, starts or order[:1], readings[0])
+        if doubt and len(visits.keys() & starts) > 1:
+            doubt = fault  # two baselines are why the order is not known
+        dates = _dates(visits, readings[0])
+        certain = {v: date for v, date in _dates(visits, readings[-1]).items() if dates[v] == date}
+        timelines[subject] = Timeline(order, certain, None if doubt else baseline, doubt, fault)
+    return Calendar(timelines, places or None)
+
+
+def rows_named(wheres: Iterable[str]) -> str:
+    """As in `visits.csv, rows 2, 5`."""
+    places: dict[str, set[str]] = {}
+    for place, _, number in (where.rpartition(", row ") for where in wheres):
+        places.setdefault(place, set()).add(number)
+    return " and ".join(
+        f"{place}, row{'s' * (len(numbers) > 1)} {some(sorted(numbers, key=int), most=12)}"
+        for place, numbers in places.items()
+    )
+
+
+def _dated(
+    rows: Sequence[Seen], stated: str | None, notices: list[str]
+) -> tuple[Sequence[Seen], list[Reading]]:
+    """Without a column of dates, the visits' names may be dates."""
+    form, by_name = stated and strptime_format(stated), not any(is_given(r.date) for r in rows)
+    if by_name:
+        rows = [row._replace(date=row.visit) for row in rows]
+    readings = readings_of({row.date for row in rows if is_given(row.date)}, form)
+    first, last = readings[0], readings[-1]
+    unread = [r for r in rows if is_given(r.date) and not (r.date in first and r.date in last)]
+    if unread and (stated or not by_name):
+        start = f"{rows_named(row.where for row in unread)}: `{unread[0].date}` is not"
+        if stated:
+            raise UserError(f"{start} a date of the form {stated}. Mend it, or --date-format.")
+        notices.append(f"{start} a date like the others, and is not used. {FORMAT_REMEDY}")
+    if open_ := [row for row in rows if first.get(row.date) != last.get(row.date)]:
+        notices.append(
+            f"{rows_named(row.where for row in open_)}: dates such as `{open_[0].date}` are "
+            f"ambiguous, as the day or the month could come first. {FORMAT_REMEDY}"
+        )
+    both = first.keys() & last.keys()
+    return rows, [{text: reading[text] for text in both} for reading in readings]
+
+
+def _stated(rows: Sequence[Seen], order: Sequence[str]) -> dict[str, int]:
+    places = {spelled(name): place for place, name in enumerate(order)}
+    if len(places) < len(order):
+        raise UserError("--visits names a visit twice.")
+    if others := [row for row in rows if spelled(row.visit) not in places]:
+        names = some(list(dict.fromkeys(f"`{row.visit}`" for row in others)))
+        raise UserError(
+            f"{rows_named(row.where for row in others)}: --visits does not name {names}. Name "
+            "every visit, or leave some out with --where."
+        )
+    found = {row.visit: places[spelled(row.visit)] for row in rows}
+    if absent := [name for place, name in enumerate(order) if place not in found.values()]:
+        raise UserError(f"--visits names `{absent[0]}`, which no row of the table has.")
+    return found
+
+
+def _dates(visits: Mapping[str, Sequence[Seen]], reading: Reading) -> dict[str, datetime]:
+    read = {v: [reading[r.date] for r in rows if r.date in reading] for v, rows in visits.items()}
+    return {visit: min(dates) for visit, dates in read.items() if dates}
+
+
+def _order(
+    visits: Mapping[str, Sequence[Seen]], readings: Sequence[Reading], stated: dict[str, int] | None
+) -> tuple[list[str], str]:
+    """The visits in time or, with the reason why not, as in the table."""
+
+    def sorted_by(keys: Mapping[str, Any] | None) -> list[str] | None:
+        distinct = {keys[visit] for visit in visits if visit in keys} if keys else ()
+        return (
+            sorted(visits, key=keys.__getitem__) if keys and len(distinct) == len(visits) else None
+        )
+
+    by_name = sorted_by(stated or places_by_name(visits))
+    by_date = [sorted_by(_dates(visits, reading)) for reading in readings]
+    if len(visits) == 1 or (by_name and (stated or by_name in by_date or not all(by_date))):
+        return by_name or list(visits), ""
+    if by_date[0] and by_date[0] == by_date[-1] and not by_name:
+        return by_date[0], ""
+    rows = [row for its in visits.values() for row in its]
+    names = some([f"`{visit}`" for visit in visits])
+    if by_name:
+        why = f"the dates of {names} contradict their names. Mend them, or give --visits."
+    else:
+        why = f"the order of {names} is not known. {FORMAT_REMEDY if any(by_date) else REMEDY}"
+    return list(visits), f"{rows_named(row.where for row in rows)}: for {rows[0].subject}, {why}"
+
+
+def _baseline(
+    visits: Mapping[str, Sequence[Seen]], starts: Collection[str], reading: Reading
+) -> tuple[str | None, str]:
+    """`starts` are the names that a baseline has."""
+    rows = [row for visit in visits if visit in starts for row in visits[visit]]
+    days = {reading[row.date].date() for row in rows if row.date in reading}
+    if len({row.visit for row in rows}) > 1 or len(days) > 1:
+        named = rows_named(row.where for row in rows)
+        return None, f"{named}: {rows[0].subject} has two baselines. Rename or take out one."
+    if rows:
+        return rows[0].visit, ""
+    rows = [row for its in visits.values() for row in its]
+    named, start = rows_named(row.where for row in rows), next(iter(starts))
+    return None, f"{named}: {rows[0].subject} has no baseline (`{start}`), and so no change."

@@ -1,0 +1,106 @@
+"""A study of parallel arms, as a grid of subjects and visits, with the reason for each gap."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from acnegrade.dtypes import Floats, Integers
+from acnegrade.errors import UserError, raise_all
+from acnegrade.treatment.timeline import Calendar, rows_named
+from acnegrade.treatment.visit_sheet import Allocation, VisitSheet
+
+REASONS = ("missing", "no_value", "other_views", "deferred", "no_baseline")
+ABSENT = -1
+
+
+@dataclass(frozen=True)
+class Trial:
+    subjects: list[str]
+    arms: list[str]  # the control comes first
+    arm_of: Integers  # (subjects,), or ABSENT
+    visits: list[str]  # the baseline comes first
+    rows: Integers  # (subjects, visits): the place of its row in the table, or ABSENT
+    values: dict[str, Floats]  # (subjects, visits) for each measure; NaN where there is a gap
+    gaps: dict[str, NDArray[np.str_]]  # the same, with one of REASONS or nothing
+
+
+def trial_of(sheet: VisitSheet, calendar: Calendar, arms: list[str], notices: list[str]) -> Trial:
+    given: dict[str, list[Allocation]] = {subject: [] for subject in calendar.timelines}
+    for each in sheet.arms:
+        given.setdefault(each.subject, []).append(each)
+    visits, places = _schedule(sheet, calendar, notices)
+    cells: dict[tuple[str, int], list[int]] = {}
+    for number, row in enumerate(sheet.rows):
+        if (place := places.get((row.subject, row.visit))) is not None:
+            cells.setdefault((row.subject, place), []).append(number)
+    problems = [
+        f"{rows_named(sheet.rows[number].where for number in numbers)}: {subject} has two "
+        + (f"rows for `{visits[place]}`" if place else "baselines")
+        + ". The table needs one row for each visit."
+        for (subject, place), numbers in cells.items()
+        if len(numbers) > 1
+    ]
+    problems = problems or [its.doubt for its in calendar.timelines.values() if its.doubt]
+    raise_all([*problems, *filter(None, map(_changed_arm, given.values()))])
+    notices += [its.fault for its in calendar.timelines.values() if its.fault]
+
+    subjects = list(given)
+    arm_of = np.array([arms.index(its[0].arm) if its else ABSENT for its in given.values()])
+    arm_of = arm_of if sheet.arms else np.zeros_like(arm_of)
+    for subject in np.array(subjects)[arm_of == ABSENT]:
+        named = rows_named(row.where for row in sheet.rows if row.subject == subject)
+        notices.append(f"{named}: {subject} has no arm, and is left out.")
+    rows = np.array(
+        [[cells.get((s, v), [ABSENT])[0] for v in range(len(visits))] for s in subjects]
+    )
+    values, gaps = {}, {}
+    for name, column in sheet.measures.items():
+        doubts = np.array([sheet.doubt(row, name) for row in range(len(column))])
+        by_row = np.where(np.isnan(column), "no_value", doubts)
+        gap = np.where(rows == ABSENT, "missing", by_row[rows])
+        gaps[name] = np.where((gap == "") & (gap[:, :1] != ""), "no_baseline", gap)
+        values[name] = np.where(gaps[name] == "", column[rows], np.nan)
+    return Trial(subjects, arms, arm_of, visits, rows, values, gaps)
+
+
+def _changed_arm(given: Sequence[Allocation]) -> str | None:
+    arms = dict.fromkeys(each.arm for each in given)
+    if len(arms) < 2:
+        return None
+    return (
+        f"{rows_named(each.where for each in given)}: {given[0].subject} changes arm, from "
+        f"{' to '.join(arms)}. Give the arm that they were allocated to, or add --on-off if each "
+        "person is compared with themselves."
+    )
+
+
+def _schedule(
+    sheet: VisitSheet, calendar: Calendar, notices: list[str]
+) -> tuple[list[str], dict[tuple[str, str], int]]:
+    """The study's visits from the baseline on, and the place of each subject's visit among them."""
+    timelines, shared = calendar.timelines, calendar.places
+    if shared:
+        starts = [shared[its.baseline] for its in timelines.values() if its.baseline is not None]
+        names = {shared[row.visit]: row.visit for row in reversed(sheet.rows)}
+        kept = sorted(place for place in names if place >= min(starts, default=0))
+        visits, why = [names[place] for place in kept], "before the baseline"
+        order = {place: number for number, place in enumerate(kept)}
+        places = {
+            (row.subject, row.visit): order[shared[row.visit]]
+            for row in sheet.rows
+            if shared[row.visit] in order
+        }
+    else:
+        visits = ["baseline", "last visit"]
+        why = "not a subject's baseline or last visit, and the subjects share no schedule"
+        places = {(subject, its.visits[-1]): 1 for subject, its in timelines.items()}
+        places |= {(s, its.baseline): 0 for s, its in timelines.items() if its.baseline}
+    is_known = not any(its.doubt for its in timelines.values())
+    unused = [row.where for row in sheet.rows if (row.subject, row.visit) not in places]
+    if unused and is_known:
+        notices.append(f"{rows_named(unused)}: not used, as they are {why}.")
+    if is_known and not any(places.values()):
+        raise UserError(f"{rows_named(r.where for r in sheet.rows)}: no visit follows a baseline.")
+    return visits, places
