@@ -83,6 +83,7 @@ cohorts:
     table: labels.csv
     boxes: boxes
     grade_is_of: photo
+    count_types: {inflammatory: [papule, pustule, nodule], non_inflammatory: [comedone]}
     transfer_to: [demo_external]
   demo_external:  # another clinic: three views, its own scale, and three raters who drew on crops
     layout: demo
@@ -252,8 +253,10 @@ defaults:
     transfer_to: []        # cohorts on which this one's frozen models are scored too
     mapping: null          # for transfer from another scale: {its grade: this cohort's, ...}
     adapt_criterion: false # true: refit count rules to this cohort's grades, from raters' boxes
-    # demo: `framing` is the share of a photo's height that the head takes
-    drawing: {subjects: 49, duplicates: 4, size: 640, framing: 1, external: false, seed: 0}
+    # demo: `framing` is the share of a photo's height that the head takes. With `by_type`,
+    # the mix of lesion types sets a grade from 1 to 4, and their number says nothing.
+    drawing:
+      {subjects: 49, duplicates: 4, size: 640, framing: 1, external: false, by_type: false, seed: 0}
 
   encoder:
     weights: null       # a Hub name, as owner/name or owner/name@revision; a folder; or a file

@@ -34,6 +34,8 @@ rule compare_models:
         predictions=lambda w: [
             path("predictions", model=m, fold=f) for m, f in study.runs(w.cohort)
         ],
+        photos=path("photos"),
+        maps=lambda w: study.held_out_maps(w.cohort),
     output:
         out=path("statistics"),
     log:

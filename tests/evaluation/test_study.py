@@ -11,11 +11,13 @@ from acnegrade.errors import UserError
 from acnegrade.evaluation.bootstrap import Resampling
 from acnegrade.evaluation.characteristics import characteristics, untaught
 from acnegrade.evaluation.count_errors import count_errors
-from acnegrade.evaluation.criterion import adapt_criterion, cross_validated
+from acnegrade.evaluation.criterion import adapt_automatically, adapt_criterion, cross_validated
 from acnegrade.evaluation.diagnostics import diagnose
 from acnegrade.evaluation.raters import icc, limits_of_agreement, study_raters
 from acnegrade.evaluation.subgroups import TONE, levels_of, score_subgroups
+from acnegrade.evaluation.typed_errors import typed_errors
 from acnegrade.evaluation.units import Units
+from acnegrade.store.tables import typed_cell
 from helpers import DEFAULTS, HAYASHI
 
 
@@ -116,6 +118,30 @@ def test_lesion_types_explain_grades_that_the_count_does_not():
     }
     assert (accuracy["locked"], accuracy["types"]) == (0.25, 1)
     assert accuracy["burden"] <= 0.5
+
+
+def test_a_models_typed_counts_adapt_the_criterion_with_no_boxes():
+    grades = {str(n): n % 4 for n in range(40)}
+    labels = {photo: label(grade) for photo, grade in grades.items()}
+    typed = [typed_cell({"nodule": 3 * g, "comedone": 12 - 3 * g}) for g in grades.values()]
+    units = Units.of(job(scale=DEFAULTS.scales["pillsbury"]), labels, labels)
+    models = {"m": rows(grades, typed_counts=typed), "untyped": rows(grades)}
+    [adapted] = adapt_automatically(units, models)
+    assert adapted["rules"]["types"]["accuracy"]["value"] == 1
+    assert adapted["rules"]["burden"]["accuracy"]["value"] <= 0.5
+
+
+def test_each_type_is_scored_on_the_photos_that_have_the_raters_count_of_it():
+    true = {"a": {"x": 1, "y": 5}, "b": {"x": 3}, "c": {"x": 8}, "d": {}}
+    labels = {photo: label(0, typed_counts=typed_cell(its)) for photo, its in true.items()}
+    found = [typed_cell({"x": x, "y": 4, "z": 1}) for x in (2, 2, 11, 50)]
+    predicted = rows(dict.fromkeys(labels, 0), typed_counts=found)
+    errors = typed_errors(Units.of(job(), labels, labels), predicted)
+    assert {name: its["units"] for name, its in errors.items()} == {"x": 3, "y": 1}
+    figures = [errors["x"][name]["value"] for name in ("mae", "bias", "icc")]
+    # The mean squares are 38 for photos, 1.5 for raters and 2 for error.
+    assert figures == pytest.approx([5 / 3, 1, (38 - 2) / (38 + 2 + 2 * (1.5 - 2) / 3)])
+    assert errors["x"]["limits"] == pytest.approx((1 - 1.96 * 2, 1 + 1.96 * 2))
 
 
 def test_a_subjects_own_grades_do_not_reach_its_cross_validated_answer():

@@ -48,6 +48,7 @@ class Drawing(Settings):
     seed: Seed
     framing: Annotated[float, Field(ge=0.2, le=1)] = 1
     external: bool = False
+    by_type: bool = False
 
 
 class Rater(Settings):

@@ -1,6 +1,6 @@
-"""Criterion adaptation: how far a rater's boxes explain a cohort's grades, by three rules.
+"""Criterion adaptation: how far lesion counts explain a cohort's grades, by three rules.
 
-It uses that cohort's labels and boxes, so it is a privileged diagnostic and no transfer result.
+It uses that cohort's grades, so it is no transfer result. On a rater's boxes it is privileged.
 """
 
 from collections import Counter
@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from acnegrade.dtypes import Floats, Integers
 from acnegrade.evaluation.metrics import Answers
 from acnegrade.evaluation.scoring import COMPARED
-from acnegrade.evaluation.units import Units
+from acnegrade.evaluation.typed_errors import rows_by_type
+from acnegrade.evaluation.units import Predictions, Units, means
 from acnegrade.files import seed_from
 from acnegrade.proportional_odds import fit_ordinal
 from acnegrade.store.box_table import BoxesBySource
@@ -22,7 +23,7 @@ FOLDS = 5
 
 
 def adapt_criterion(everything: Units, boxes: BoxesBySource) -> list[Record]:
-    size, results = len(everything.job.scale.grades), []
+    results = []
     for rater, by_photo in boxes.items():
         units = everything.among(by_photo)
         if len(set(units.subjects)) < 2:
@@ -30,15 +31,31 @@ def adapt_criterion(everything: Units, boxes: BoxesBySource) -> list[Record]:
         tallied = [Counter(name or "" for name in by_photo[p].lesion_type) for p in units.photos]
         types = sorted({name for its in tallied for name in its}) or [""]
         by_view = np.array([[its[name] for name in types] for its in tallied], float)
-        by_type, answers = units.summed(by_view), {}
-        if locked := units.count_rule(by_view.sum(axis=1)):
-            answers["locked"] = locked
-        for rule, counts in [("burden", by_type.sum(axis=1, keepdims=True)), ("types", by_type)]:
-            held_out = cross_validated(np.log1p(counts), units.truth, units.subjects, size)
-            answers[rule] = Answers.of_grades(units.truth, held_out.argmax(axis=1), size)
-        rules = {name: its.estimates(COMPARED) for name, its in units.score(answers).items()}
-        results.append({"rater": rater, "units": len(units), "types": types, "rules": rules})
+        results.append({"rater": rater, "types": types, **_rules(units, by_view)})
     return results
+
+
+def adapt_automatically(tested: Units, predictions: Predictions) -> list[Record]:
+    """From the typed counts of each model that has them."""
+    results = []
+    for model, rows in predictions.items():
+        counts = {n: means(its, tested.photos, "count") for n, its in rows_by_type(rows).items()}
+        if counts and np.isfinite(list(counts.values())).all() and len(set(tested.subjects)) > 1:
+            by_view = np.column_stack(list(counts.values()))
+            results.append({"model": model, "types": list(counts), **_rules(tested, by_view)})
+    return results
+
+
+def _rules(units: Units, by_view: Floats) -> Record:
+    """The score of each, from counts that are (photos, types)."""
+    size, by_type, answers = len(units.job.scale.grades), units.summed(by_view), {}
+    if locked := units.count_rule(by_view.sum(axis=1)):
+        answers["locked"] = locked
+    for rule, counts in [("burden", by_type.sum(axis=1, keepdims=True)), ("types", by_type)]:
+        held_out = cross_validated(np.log1p(counts), units.truth, units.subjects, size)
+        answers[rule] = Answers.of_grades(units.truth, held_out.argmax(axis=1), size)
+    rules = {name: its.estimates(COMPARED) for name, its in units.score(answers).items()}
+    return {"units": len(units), "rules": rules}
 
 
 def cross_validated(

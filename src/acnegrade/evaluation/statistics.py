@@ -10,17 +10,19 @@ import polars as pl
 from acnegrade.cohorts.groups import persons_of
 from acnegrade.config.jobs import StatisticsJob
 from acnegrade.dtypes import Floats
+from acnegrade.evaluation.box_doubts import boxes_to_check
 from acnegrade.evaluation.characteristics import characteristics, untaught
 from acnegrade.evaluation.count_errors import count_errors
-from acnegrade.evaluation.criterion import adapt_criterion
+from acnegrade.evaluation.criterion import adapt_automatically, adapt_criterion
 from acnegrade.evaluation.diagnostics import diagnose
 from acnegrade.evaluation.metrics import confidence_bins, metrics, reliability, tallies
 from acnegrade.evaluation.raters import study_raters
 from acnegrade.evaluation.referral import score_referral
 from acnegrade.evaluation.scoring import Scored, baseline, compare
 from acnegrade.evaluation.subgroups import score_subgroups
+from acnegrade.evaluation.typed_errors import typed_errors
 from acnegrade.evaluation.units import Predictions, Units
-from acnegrade.store.box_table import read_all_boxes
+from acnegrade.store.box_table import read_all_boxes, read_boxes
 from acnegrade.store.records import Record, write_record
 from acnegrade.store.tables import Label, read_frame, read_labels, read_leaked, read_split_rows
 
@@ -34,9 +36,11 @@ def write_statistics(
     out: Path,
     splits: Path | None = None,
     duplicates: Path | None = None,
+    photos: Path | None = None,
+    maps: Sequence[Path] = (),
 ) -> None:
     """A cohort that models are transferred to has no `splits`. The `duplicates` tell which
-    photos with no subject show one face."""
+    photos with no subject show one face. The `maps` of the `photos` are out of fold."""
     label_of, drawn = read_labels(labels), read_all_boxes(boxes)
     if not any(row["subject"] for row in label_of.values()):
         job = job.model_copy(update={"unit": "photo"})
@@ -59,6 +63,9 @@ def write_statistics(
         "diagnostics": {name: diagnose(job, name, its, label_of) for name, its in main.items()},
         "raters": study_raters(units, unablated, drawn),
         "criterion": adapt_criterion(everything, drawn) if job.adapt_criterion else [],
+        "automatic_criterion": adapt_automatically(units, main) if job.adapt_criterion else [],
+        "lesion_types": {name: typed_errors(units, its) for name, its in main.items()},
+        "boxes_to_check": boxes_to_check(read_boxes(boxes), photos, maps) if photos else [],
     }
     if splits:
         validated = by_model(rows.filter(split="validation"))

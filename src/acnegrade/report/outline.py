@@ -16,6 +16,7 @@ from acnegrade.report.sections.decisions import decisions
 from acnegrade.report.sections.detectors import detectors
 from acnegrade.report.sections.guards import guards
 from acnegrade.report.sections.learning_curve import learning_curve
+from acnegrade.report.sections.lesion_types import lesion_types
 from acnegrade.report.sections.provenance import provenance, run_times
 from acnegrade.report.sections.raters import raters
 from acnegrade.report.sections.scores import scores
@@ -40,6 +41,7 @@ def outline(cohorts: Mapping[str, CohortResults], folder: Path) -> Iterator[Sect
         on = f" on {home.name}" * (len(graded) > 1)
         yield section(f"The data of {home.name}", data(home), home)
         yield section(f"Results{on}", scores(home), home)
+        yield section(f"Lesion types{on}", lesion_types(home.statistics), home)
         if isinstance(home, StudyResults) and home.has_curve:
             yield section("How many labels are enough", learning_curve(home), home)
         yield section(f"Ablations{on}", ablations(home), home)
@@ -49,6 +51,7 @@ def outline(cohorts: Mapping[str, CohortResults], folder: Path) -> Iterator[Sect
         for name, theirs in home.transfers.items():
             both, title = (home, cohorts[name]), f"Transfer{on and f' from {home.name}'} to {name}"
             yield section(title, transfer(*both), *both)
+            yield section(f"Lesion types on {name}", lesion_types(theirs), *both)
             yield section(f"Raters of {name}", raters(theirs), *both)
             yield section(f"Subgroups of {name}", subgroups(theirs, home.leader), *both)
         yield section(f"Raters of {home.name}", raters(home.statistics), home)

@@ -83,6 +83,17 @@ class Study:
         encoders = self.detectors[detector].token_encoders
         return [self.path("tokens", cohort=c, encoder=name) for name in encoders for c in cohorts]
 
+    def held_out_maps(self, cohort: str) -> list[str]:
+        """Each fold's, of the first detector that maps each photo without having seen it."""
+        runs = [
+            run
+            for run in self.detector_runs(cohort)
+            if (its := self.detectors[run[1]]).maps and its.holds_out_all_of(cohort)
+        ]
+        if self.config.cohorts[cohort].holds_back:  # such maps are poor on purpose
+            return []
+        return _unique(self.of_detector("density", *run) for run in runs if run[1] == runs[0][1])
+
     def training_files(self, cohort: str, name: str) -> dict[str, str | list[str]]:
         """What a detector is trained from."""
         cohorts = self.detectors[name].training_cohorts(cohort)

@@ -10,13 +10,22 @@ from acnegrade.cohorts.demo.external import draw_external
 from acnegrade.cohorts.demo.face import SKIN_TONES
 from acnegrade.cohorts.demo.files import write_labels, write_photo, write_voc
 from acnegrade.cohorts.demo.scene import a_look, draw_scene
-from acnegrade.cohorts.demo.spots import Lesion
+from acnegrade.cohorts.demo.spots import LESION_SHARES, Lesion
 from acnegrade.config.schema import Drawing
 from acnegrade.progress import Progress
 from acnegrade.store.atomic import published
 
 # Hayashi's grades, with the range of counts that is drawn for each.
 COUNTS = {"Mild": (0, 5), "Moderate": (6, 20), "Severe": (21, 50), "Very severe": (51, 70)}
+# As on Pillsbury's scale, each of these grades brings a further type: the shares of comedones,
+# papules, pustules and nodules. All have the same range of counts.
+MIXES = {
+    "Grade 1": (0.95, 0.05, 0, 0),
+    "Grade 2": (0.5, 0.45, 0.05, 0),
+    "Grade 3": (0.25, 0.3, 0.45, 0),
+    "Grade 4": (0.15, 0.25, 0.3, 0.3),
+}
+ANY_COUNT = (10, 40)
 VIEWS = {"left": -1.0, "right": 1.0}
 # Dealt out in turn. The length shares no factor with the numbers of grades and of tones.
 SPLIT_CYCLE = ("train", "test", "train", "validation", "train", "test", "train")
@@ -57,14 +66,15 @@ def _draw_main(drawing: Drawing, folder: Path) -> None:
 def _draw_subject(number: int, drawing: Drawing, folder: Path) -> dict[Row, list[Lesion]]:
     rng = np.random.default_rng([drawing.seed, number])
     subject = f"s{number:03d}"
-    grade = list(COUNTS)[number % len(COUNTS)]
+    grade = list(MIXES if drawing.by_type else COUNTS)[number % len(COUNTS)]
     tone = (number + number // 20) % len(SKIN_TONES)  # the offset pairs each tone with each grade
     look, split = a_look(tone, rng), SPLIT_CYCLE[number % len(SPLIT_CYCLE)]
     drawn = {}
     for view, turn in VIEWS.items():
-        count = int(rng.integers(*COUNTS[grade], endpoint=True))
+        count = int(rng.integers(*COUNTS.get(grade, ANY_COUNT), endpoint=True))
         row = Row(f"{subject}_{view}.jpg", grade, count, subject, view, split, tone + 1)
-        photo, drawn[row] = draw_scene(look, turn * rng.uniform(0.6, 1), count, drawing, rng)
+        mix = MIXES.get(grade, LESION_SHARES)
+        photo, drawn[row] = draw_scene(look, turn * rng.uniform(0.6, 1), count, drawing, rng, mix)
         write_photo(folder / "photos" / row.image, photo)
         write_voc(folder / "boxes", row.image, photo.size, drawn[row])
     return drawn
@@ -72,7 +82,7 @@ def _draw_subject(number: int, drawing: Drawing, folder: Path) -> dict[Row, list
 
 def _plant(number: int, plant: str, original: Row, lesions: list[Lesion], folder: Path) -> Row:
     """A copy of a training photo under a new subject: in the test set, or with another grade."""
-    grades, subject = list(COUNTS), f"s{number:03d}"
+    grades, subject = list(MIXES if original.grade in MIXES else COUNTS), f"s{number:03d}"
     copy = replace(original, image=f"{subject}_{original.view}.jpg", subject=subject)
     if plant == "regraded":
         copy = replace(copy, grade=grades[abs(grades.index(copy.grade) - 1)])

@@ -1,11 +1,13 @@
 """One photo: a face with its spots, framed and scaled."""
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 from PIL import Image
 
 from acnegrade.cohorts.demo.face import HAIR_COLOURS, SKIN_TONES, Canvas, Look, draw_face
-from acnegrade.cohorts.demo.spots import Lesion, draw_spots
+from acnegrade.cohorts.demo.spots import LESION_SHARES, Lesion, draw_spots
 from acnegrade.config.schema import Drawing
 
 LARGEST_FACE = 1280  # pixels; a larger one is drawn at this size, and enlarged
@@ -17,11 +19,16 @@ def a_look(tone: int, rng: np.random.Generator) -> Look:
 
 
 def draw_scene(
-    look: Look, turn: float, count: int, drawing: Drawing, rng: np.random.Generator
+    look: Look,
+    turn: float,
+    count: int,
+    drawing: Drawing,
+    rng: np.random.Generator,
+    mix: Sequence[float] = LESION_SHARES,
 ) -> tuple[Image.Image, list[Lesion]]:
     side = min(round(drawing.size * drawing.framing), LARGEST_FACE)
     face, open_skin = draw_face(look, turn, side, rng)
-    lesions = draw_spots(face, open_skin, count, int(rng.integers(0, 7)), rng)
+    lesions = draw_spots(face, open_skin, count, int(rng.integers(0, 7)), rng, mix)
     height, width = round(side / drawing.framing), round(face.shape[1] / drawing.framing)
     # The neck runs out of the frame, so the room is above and beside the head.
     top, left = height - side, int(rng.integers(width - face.shape[1], endpoint=True))

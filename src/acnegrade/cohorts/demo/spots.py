@@ -1,5 +1,6 @@
 """Draws lesions, and moles to mislead a detector."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -25,7 +26,7 @@ LESIONS = {
     "pustule": Kind(0.017, INFLAMED, edge=2, head=0.7),
     "nodule": Kind(0.026, (0.88, 0.52, 0.6), edge=3, head=0.08),
 }
-LESION_SHARES = [0.2, 0.45, 0.27, 0.08]
+LESION_SHARES = (0.2, 0.45, 0.27, 0.08)
 MOLE = Kind(0.009, (0.42, 0.36, 0.32), edge=8)
 
 
@@ -44,7 +45,12 @@ class Lesion:
 
 
 def draw_spots(
-    image: Canvas, open_skin: NDArray[np.bool_], lesions: int, moles: int, rng: np.random.Generator
+    image: Canvas,
+    open_skin: NDArray[np.bool_],
+    lesions: int,
+    moles: int,
+    rng: np.random.Generator,
+    mix: Sequence[float] = LESION_SHARES,
 ) -> list[Lesion]:
     size = len(image)
     gap = max(2, round(0.032 * size))
@@ -60,7 +66,7 @@ def draw_spots(
         reach = round(1.3 * radius)
         return x - reach, y - reach, x + reach + 1, y + reach + 1
 
-    types = rng.choice(list(LESIONS), lesions, p=LESION_SHARES)
+    types = rng.choice(list(LESIONS), lesions, p=mix)
     drawn = [Lesion(str(name), place(LESIONS[name])) for name in types]
     for _ in range(moles):
         place(MOLE)

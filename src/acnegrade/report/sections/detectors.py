@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from acnegrade.pages.blocks import Block, NamedRow, Plot, Table, cell
+from acnegrade.pages.blocks import Block, Heading, NamedRow, Plot, Table, cell
 from acnegrade.report.figures import curves
 from acnegrade.report.study_results import StudyResults
+from acnegrade.store.records import Record
 
 
 def detectors(results: StudyResults) -> Iterator[Block]:
@@ -70,6 +71,29 @@ def detectors(results: StudyResults) -> Iterator[Block]:
         if (photos := sum(its["photos"] for its in by_fold)) and results.counts(name)
     )
     yield Table.of("count_errors", "Boxes found minus boxes drawn, on the test photos.", errors)
+    yield from _boxes_to_check(results.statistics.get("boxes_to_check", []))
+
+
+def _boxes_to_check(doubts: list[Record]) -> Iterator[Block]:
+    if doubts:
+        yield Heading("Boxes to look at again")
+        yield (
+            "On these photos, the rater's boxes disagree most with the map of a detector that did "
+            "not learn from them. Either may be wrong, and nothing was changed or left out."
+        )
+    rows = (
+        {
+            "Photo": its["photo"],
+            "Boxes": its["drawn"],
+            "Lesions in the map": cell(its["mapped"]),
+            "In the map, with no box": cell(its["unboxed"]),
+            "Boxed, and not in the map": cell(its["unmapped"]),
+            "Excess": cell(its["excess"]),
+        }
+        for its in doubts
+    )
+    caption = "The worst first. The excess is the disagreement beyond that of a usual photo."
+    yield Table.of("boxes_to_check", caption, rows, most_open=8)
 
 
 def _peaks(results: StudyResults) -> Iterator[NamedRow]:

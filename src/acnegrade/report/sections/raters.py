@@ -48,7 +48,8 @@ def raters(statistics: Record) -> Iterator[Block]:
         yield Table.of("oracles", caption, scores)
         caption = "Oracle against oracle (privileged)."
         yield _agreement("oracle_agreement", caption, oracles["pairs"], unit)
-    if criterion := statistics["criterion"]:
+    criterion, automatic = statistics["criterion"], statistics.get("automatic_criterion", [])
+    if criterion or automatic:
         yield Heading("Criterion adaptation")
         rules = (
             {"Rater": row["rater"], unit: row["units"], "Rule": f"{RULES[rule]} (privileged)"}
@@ -61,6 +62,17 @@ def raters(statistics: Record) -> Iterator[Block]:
             "are cross-validated by subject."
         )
         yield Table.of("criterion", caption, rules)
+        rules = (
+            {"Model": row["model"], unit: row["units"], "Rule": RULES[rule]}
+            | metric_cells(its, MAIN[:5])
+            for row in automatic
+            for rule, its in row["rules"].items()
+        )
+        caption = (
+            "The same rules on a model's own typed counts. They need this cohort's grades, but "
+            "none of its boxes."
+        )
+        yield Table.of("automatic_criterion", caption, rules)
 
 
 def _counts(counts: Record) -> Iterator[Block]:
@@ -85,18 +97,21 @@ def _counts(counts: Record) -> Iterator[Block]:
         rows.append({"First": "all", "Second": "raters", "ICC(2,1)": cell(counts["icc"], "score")})
     caption = "Agreement of counts. The ICC is for absolute agreement."
     yield Table.of("count_agreement", caption, rows)
-    yield [_bland_altman(number, pair) for number, pair in enumerate(counts["pairs"], start=1)]
+    yield [
+        bland_altman(str(number), f"{pair['first']} minus {pair['second']}", pair)
+        for number, pair in enumerate(counts["pairs"], start=1)
+    ]
     caption = "The grades that the raters' counts imply, against each other."
     yield _agreement("count_rule_agreement", caption, counts["rule_pairs"], "Photos")
 
 
-def _bland_altman(number: int, pair: Record) -> Plot:
-    (low, high), title = pair["limits"], f"{pair['first']} minus {pair['second']}"
+def bland_altman(name: str, title: str, pair: Record) -> Plot:
+    low, high = pair["limits"]
     points = [((a + b) / 2, a - b) for a, b in pair["points"]]
     levels = {"−1.96 SD": low, "mean": pair["bias"]["value"], "+1.96 SD": high}
     figure = scatter(points, title, "Mean of the two counts", "Difference", levels)
     caption = "Bland–Altman plot, with the mean and the limits of agreement."
-    return Plot(f"bland_altman_{number}", caption, figure)
+    return Plot(f"bland_altman_{name}", caption, figure)
 
 
 def _agreement(name: str, caption: str, pairs: Sequence[Record], unit: str) -> Table:

@@ -1,0 +1,41 @@
+"""The counts of each lesion type, against the rater's."""
+
+from collections.abc import Iterator
+
+from acnegrade.pages.blocks import Block, Table, cell
+from acnegrade.report.sections.raters import bland_altman
+from acnegrade.store.records import Record
+
+
+def lesion_types(statistics: Record) -> Iterator[Block]:
+    unit = f"{statistics['unit']}s"
+    scored = [
+        (model, name, errors)
+        for model, by_type in statistics.get("lesion_types", {}).items()
+        for name, errors in by_type.items()
+    ]
+    if scored and statistics["synthetic"]:
+        yield "These types are drawn. They show that the method works, and not how well on skin."
+    rows = (
+        {
+            "Model": model,
+            "Type": name,
+            unit.title(): its["units"],
+            "Rater's mean": cell(its["true_mean"]),
+            "Count MAE": cell(its["mae"]),
+            "Model minus rater": cell(its["bias"]),
+            "Limits of agreement": " to ".join(cell(limit).text for limit in its["limits"]),
+            "ICC(2,1)": cell(its["icc"], "score"),
+        }
+        for model, name, its in scored
+    )
+    caption = f"On the test {unit} whose lesions have types. The ICC is for absolute agreement."
+    yield Table.of("lesion_types", caption, rows)
+    yield [
+        bland_altman(
+            f"type_{number}",
+            f"{name}: {model} minus rater",
+            {**its, "points": [(found, true) for true, found in its["points"]]},
+        )
+        for number, (model, name, its) in enumerate(scored, start=1)
+    ]
