@@ -20,7 +20,7 @@ def test_an_ablation_that_equals_its_model_is_told_key_by_key():
         "Did you mean `detectors.density.density.encoders`?"
     )
     assert mask.startswith("config, models.mine.mask: has no effect")
-    assert confidence.endswith("Its settings are boxes, thresholds, prior_smoothing.")
+    assert confidence.endswith("Its settings are boxes, thresholds, prior_smoothing, composition.")
 
 
 @pytest.mark.parametrize(

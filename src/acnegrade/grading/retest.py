@@ -12,6 +12,7 @@ from PIL import Image
 from scipy.special import stdtrit
 
 from acnegrade.cohorts.photos import Pixels, read_photo
+from acnegrade.config.count_types import count_column
 from acnegrade.files import file_sha256
 from acnegrade.grading.grader import Assessed, Grade, Grader
 from acnegrade.grading.visits import View, Visit
@@ -26,7 +27,8 @@ TURN, ZOOM, SHIFT, EXPOSURE, CAST = 5, 0.05, 0.03, 0.1, 0.03
 
 def amounts_of(grade: Grade) -> dict[str, float]:
     """Its counts, or its score, under their columns' names."""
-    amounts = {"count": grade.count, "score": grade.score}
+    typed = {count_column(name): count for name, count in grade.typed_counts.items()}
+    amounts = {"count": grade.count, **typed, "score": grade.score}
     return {name: value for name, value in amounts.items() if value is not None}
 
 

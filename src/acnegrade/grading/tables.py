@@ -3,12 +3,14 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from acnegrade.config.count_types import count_column
 from acnegrade.errors import NOTICE
 from acnegrade.grading.course import Course, amounts_in
 from acnegrade.grading.grader import Assessed, Grade
 from acnegrade.grading.kept_columns import cells_of_visits, with_kept
 from acnegrade.grading.photo_sheet import Entry
 from acnegrade.grading.retest import Retest
+from acnegrade.lesion_types import added
 from acnegrade.store.exports import write_csv
 from acnegrade.versions import FORMATS
 
@@ -20,8 +22,9 @@ def write_grades(
 ) -> None:
     listed = {entry.path: entry for entry in entries}
     about = ["subject", "visit", "view"] if entries else []
+    types = list(added(each.grade.typed_counts for each in assessed))
     rows = [
-        {"image": grade.image, **_cells(grade, names)}
+        {"image": grade.image, **_cells(grade, names, types)}
         | {name: getattr(listed.get(photo), name, "") for name in about}
         | {"score": _rounded(grade.score)}
         for photo, _, grade in assessed
@@ -34,10 +37,11 @@ def write_visits(
 ) -> None:
     amounts = amounts_in(courses)
     visits = [step.visit for course in courses for step in course.steps]
+    types = list(added(visit.grade.typed_counts for visit in visits))
     changes = [cells for course in courses for cells in course.cells(names, amounts, retest)]
     rows = [
         {name: getattr(visit, name) for name in ("subject", "visit", "photos")}
-        | {"graded": len(visit.views), **_cells(visit.grade, names)}
+        | {"graded": len(visit.views), **_cells(visit.grade, names, types)}
         | {"score": _rounded(visit.grade.score), **change}
         for visit, change in zip(visits, changes, strict=True)
     ]
@@ -48,12 +52,13 @@ def write_courses(path: Path, courses: Sequence[Course], names: Sequence[str]) -
     _write(path, [course.summary(names) for course in courses])
 
 
-def _cells(grade: Grade, names: Sequence[str]) -> dict[str, object]:
+def _cells(grade: Grade, names: Sequence[str], types: Sequence[str]) -> dict[str, object]:
     return {
         "status": grade.status,
         "grade": grade.grade,
         **{f"p_{name}": _rounded(grade.probabilities.get(name)) for name in names},
         "count": grade.count,
+        **{count_column(name): grade.typed_counts.get(name) for name in types},
         "plausible": "; ".join(grade.plausible),
         "gate": _rounded(grade.gate),
         "flags": "; ".join(grade.flags),

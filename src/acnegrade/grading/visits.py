@@ -11,6 +11,7 @@ import numpy as np
 from acnegrade.grading.grader import Assessed, Grade, Grader
 from acnegrade.grading.photo_sheet import Entry
 from acnegrade.guards.verdict import Verdict
+from acnegrade.lesion_types import added
 from acnegrade.sheets.text import counted
 from acnegrade.treatment.timeline import Timeline
 
@@ -101,6 +102,7 @@ def joined(views: Sequence[Assessed], grader: Grader, doubts: Sequence[str] = ()
         probabilities=np.mean([verdict.probabilities for verdict in verdicts], axis=0),
         plausible=list(range(min(reach), max(reach) + 1)),
         count=sum(counts) if counts else None,
+        typed_counts=added(verdict.typed_counts for verdict in verdicts),
         score=float(np.mean(scores)) if scores else None,
         flags=[*flags, *doubts],
         shifted=[name for verdict in verdicts for name in verdict.shifted],

@@ -8,6 +8,7 @@ import pytest
 import torch
 from PIL import Image
 
+from acnegrade.boxes import Boxes
 from acnegrade.cohorts.demo.cohort import draw_cohort
 from acnegrade.cohorts.scan import scan
 from acnegrade.config.schema import Drawing
@@ -20,7 +21,7 @@ from acnegrade.detectors.yolo.resuming import keep
 from acnegrade.errors import UserError
 from acnegrade.evaluation.detection import average_precision
 from acnegrade.runtime import Runtime
-from acnegrade.store.box_table import read_all_boxes, read_boxes, write_boxes
+from acnegrade.store.box_table import read_all_boxes, read_boxes, types_for, write_boxes
 from acnegrade.store.hub import WEIGHTS_FILE, model_file
 from acnegrade.store.tables import write_table
 from acnegrade.store.weights import read_tensors
@@ -33,6 +34,8 @@ YOLO = DEFAULTS.detectors["yolo"]
 
 
 class Bench:
+    types = ()
+
     def __init__(self, at):
         self.at = at
         self.runtime = Runtime(at / "cache", "cpu", 1)
@@ -51,8 +54,9 @@ class Bench:
         )
 
     def job(self, lesion_size=None, **changes):
-        sizes, spec = {"c": lesion_size}, changed(YOLO, **changes)
-        return DetectorJob(detector=spec, name="yolo", cohort="c", fold=0, lesion_sizes=sizes)
+        facts = {"lesion_sizes": {"c": lesion_size}, "types": self.types}
+        spec = changed(YOLO, by_type=bool(self.types), **changes)
+        return DetectorJob(detector=spec, name="yolo", cohort="c", fold=0, **facts)
 
     def fetch(self, architecture=YOLO.architecture, weights=None):
         job = FetchJob(detector=changed(YOLO, architecture=architecture, weights=weights))
@@ -94,6 +98,27 @@ def test_it_learns_with_no_network_and_its_boxes_are_in_the_photos_pixels(bench,
     scan(bench.at / "large", bench.at / "cache").write(bench.at / "large scan")
     for large in (bench.detect(384, "large scan"), bench.detect(160, "large scan", zoom=1 / 3)):
         assert average_precision([(large[photo], true[photo].times(3, 3)) for photo in large]) > 0.5
+
+
+def test_it_learns_lesion_types_though_a_photo_has_boxes_without_them(bench):
+    """Four photos cannot teach the demo's own types, so every other lesion is turned blue."""
+    bench.types, true = ("red", "blue"), read_boxes(bench.at / "boxes")
+    for photo, its in true.items():
+        true[photo] = Boxes.of(its.rows, np.resize(bench.types, len(its)))
+        pixels = np.array(Image.open(path := bench.at / "demo/photos" / photo))
+        for x0, y0, x1, y1 in its.corners[1::2].astype(int):
+            pixels[y0:y1, x0:x1] = pixels[y0:y1, x0:x1, ::-1]
+        Image.fromarray(pixels).save(path, quality=95)
+    scan(bench.at / "demo/photos", bench.at / "cache").write(bench.at / "scan")
+    untyped = {"s002_left.jpg": Boxes.of(true["s002_left.jpg"].rows)}
+    write_boxes(bench.at / "boxes", {"rater": true | untyped}, "rater")
+    bench.fetch()
+    bench.train(384, tile=64, epochs=12, batch=8)
+    found = bench.detect(384)
+    assert types_for(bench.at / "found") == bench.types
+    for name in bench.types:
+        pairs = [[its[p][its[p].are_of([name])] for its in (found, true)] for p in bench.held_out]
+        assert average_precision(pairs) > 0.4
 
 
 def test_the_backbone_holds_imagenets_weights(bench):
