@@ -115,6 +115,17 @@ def test_the_cohorts_types_are_offered_and_a_box_with_no_type_still_counts(clini
     assert boxes_in(clinic.read(boxes="done.json", **types)) == {ANN: [SECOND]}
 
 
+def test_the_types_that_the_model_and_the_rater_gave_are_counted(clinic):
+    types = {"count_types": ["papule & co", "comedone"]}
+    clinic.draft(6, **types)
+    assert "comedone" in (clinic.round() / "cvat/labels.json").read_text()
+    edits = {ANN: lambda image: image[1].set("label", "comedone")}
+    cvat_export(clinic.round(), edits, clinic.folder / "done.zip")
+    listings = clinic.read(boxes="done.zip", **types).listings
+    assert listings[ANN].typed_counts == {"comedone": 1, "papule & co": 1}
+    assert not listings[BO].typed_counts
+
+
 def test_what_cannot_be_trusted_is_named(clinic):
     clinic.draft(6)
     image = {"id": 1, "file_name": f"images/3fa9c1d2__{next(iter(photos_of(clinic.round())))}"}
@@ -164,4 +175,4 @@ def test_a_copy_has_its_photos_pixels_and_not_its_name(clinic):
 def test_the_names_of_drafts_that_are_out_with_raters_keep_their_meaning():
     # printf '[[[1, 2, 3, 4], "lesion"]]' | sha256sum
     name = DraftName.within("upload/3/3fa9c1d2-draft1-0123456789ab-fb1a6b18.jpg")
-    assert name == ("0123456789ab", checksum([((1.004, 2, 2.999, 4), "lesion")]))
+    assert name == ("0123456789ab", checksum([((1.004, 2, 2.999, 4), " Lesion")]))

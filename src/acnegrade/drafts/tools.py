@@ -18,12 +18,12 @@ def write_label_studio(
 ) -> None:
     """`served_at` is the photos' folder, below the one that Label Studio serves files from."""
     view = Element("View")
+    tags = SubElement(view, "Choices", name="tags", toName="image", choice="multiple")
+    SubElement(tags, "Choice", value=NO_LESIONS)
     SubElement(view, "Image", name="image", value="$image", zoom="true", zoomControl="true")
     boxes = SubElement(view, "RectangleLabels", name="label", toName="image", opacity="0")
     for label, colour in zip(labels, cycle(COLOURS)):
         SubElement(boxes, "Label", value=label, background=colour)
-    tags = SubElement(view, "Choices", name="tags", toName="image", choice="multiple")
-    SubElement(tags, "Choice", value=NO_LESIONS)
     tasks = []
     for draft in drafts:
         regions = [_region(draft, number, box) for number, box in enumerate(draft.boxes)]

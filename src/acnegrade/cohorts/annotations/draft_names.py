@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from acnegrade.files import digest
+from acnegrade.sheets.text import plain
 
 UNTYPED = "lesion"  # the label of a box with no type, since both tools want one
 NO_LESIONS = "no lesions"  # the tag by which a rater says that a photo needs no box
@@ -44,4 +45,4 @@ def photos_in(folder: Path) -> set[str]:
 def checksum(boxes: Iterable[tuple[Sequence[float], str]]) -> str:
     """Of corners and labels, in any order. A draft's corners are whole pixels, so a tool's own
     rounding changes nothing."""
-    return digest(sorted((list(map(round, corners)), label) for corners, label in boxes))[:8]
+    return digest(sorted((list(map(round, corners)), plain(label)) for corners, label in boxes))[:8]
