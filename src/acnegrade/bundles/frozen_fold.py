@@ -70,6 +70,10 @@ class FrozenFold:
             for row, its in enumerate(by_photo.values())
         ]
 
+    def observe(self, photos: Sequence[Photo], cache: Cache) -> Observed:
+        """What the shift monitor goes by."""
+        return Observed.of(self.features(photos, cache, self.find(photos, cache)))
+
     def together(self, views: Sequence[Prediction]) -> Sequence[Prediction]:
         """The predictions for one visit's views, as the model joins them."""
         return views if views[0].score is None else self.model.together(views)

@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from acnegrade import __version__
+from acnegrade.cli.adapt import adapt
 from acnegrade.cli.audit import audit
 from acnegrade.cli.check import check
 from acnegrade.cli.command import Command
@@ -39,6 +40,7 @@ for command in (
     draft,
     compare,
     grade,
+    adapt,
     recalibrate,
     stage,
 ):

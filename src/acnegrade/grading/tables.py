@@ -24,12 +24,12 @@ def write_grades(
     about = ["subject", "visit", "view"] if entries else []
     types = list(added(each.grade.typed_counts for each in assessed))
     rows = [
-        {"image": grade.image, **_cells(grade, names, types)}
+        {"image": grade.image, **grade_cells(grade, names, types)}
         | {name: getattr(listed.get(photo), name, "") for name in about}
         | {"score": _rounded(grade.score)}
         for photo, _, grade in assessed
     ]
-    _write(path, rows, [listed[a.path].columns if a.path in listed else {} for a in assessed])
+    write_rows(path, rows, [listed[a.path].columns if a.path in listed else {} for a in assessed])
 
 
 def write_visits(
@@ -41,18 +41,18 @@ def write_visits(
     changes = [cells for course in courses for cells in course.cells(names, amounts, retest)]
     rows = [
         {name: getattr(visit, name) for name in ("subject", "visit", "photos")}
-        | {"graded": len(visit.views), **_cells(visit.grade, names, types)}
+        | {"graded": len(visit.views), **grade_cells(visit.grade, names, types)}
         | {"score": _rounded(visit.grade.score), **change}
         for visit, change in zip(visits, changes, strict=True)
     ]
-    _write(path, rows, cells_of_visits([visit.entries for visit in visits]))
+    write_rows(path, rows, cells_of_visits([visit.entries for visit in visits]))
 
 
 def write_courses(path: Path, courses: Sequence[Course], names: Sequence[str]) -> None:
-    _write(path, [course.summary(names) for course in courses])
+    write_rows(path, [course.summary(names) for course in courses])
 
 
-def _cells(grade: Grade, names: Sequence[str], types: Sequence[str]) -> dict[str, object]:
+def grade_cells(grade: Grade, names: Sequence[str], types: Sequence[str]) -> dict[str, object]:
     return {
         "status": grade.status,
         "grade": grade.grade,
@@ -66,7 +66,7 @@ def _cells(grade: Grade, names: Sequence[str], types: Sequence[str]) -> dict[str
     }
 
 
-def _write(
+def write_rows(
     path: Path, rows: Sequence[Mapping[str, object]], kept: Sequence[Mapping[str, str]] = ()
 ) -> None:
     full = [{**row, **LAST_COLUMNS} for row in with_kept(rows, kept, LAST_COLUMNS)]

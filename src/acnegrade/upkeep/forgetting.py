@@ -27,6 +27,7 @@ from acnegrade.store.records import write_record
 from acnegrade.upkeep.inventory import entries_of
 from acnegrade.upkeep.pruning import Step, deletion, dropping, without_photos
 from acnegrade.upkeep.withdrawal import Withdrawal
+from acnegrade.validation.folder import holds_evaluation, remove_evaluation
 from acnegrade.workflow.paths import RESULTS, Holds, existing
 
 INDEXES = re.compile(rf"/(photos.parquet|labels.parquet|intake.json)$|/{owners.STAGE}/")
@@ -67,7 +68,13 @@ def _in_grades(folder: Path, results: Path) -> Step:
     if folder.is_relative_to(results) and folder.parent.name == "grades":
         return deletion(folder, why)
     # A folder that was named with --out may hold the user's own files too.
-    return Step(f"delete the tables and page in {folder} ({why})", partial(remove_grades, folder))
+    return Step(f"delete the tables and page in {folder} ({why})", partial(_remove_ours, folder))
+
+
+def _remove_ours(folder: Path) -> None:
+    remove_grades(folder)
+    if holds_evaluation(folder):
+        remove_evaluation(folder)
 
 
 def _in_study(

@@ -12,6 +12,7 @@ from acnegrade.sheets.sheet import read_sheet
 from acnegrade.store.records import read_record
 from acnegrade.store.tables import read_frame
 from acnegrade.upkeep.studies import require, scanned_cohorts
+from acnegrade.validation.folder import FIGURES_FILE, holds_evaluation
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,9 @@ class Withdrawal:
     ) -> "Withdrawal":
         """`graded` are further folders of grades, beside those of the studies."""
         for folder in graded:
-            if not any((folder / name).exists() for name in (GRADES_FILE, "cache", ".lock")):
+            if not any(
+                (folder / n).exists() for n in (GRADES_FILE, FIGURES_FILE, "cache", ".lock")
+            ):
                 raise UserError(f"{folder}: holds no grades. Name the --out of `acnegrade grade`.")
         scanned = scanned_cohorts(results)
         noted = [owner for cache in caches for owner in read_owners(cache)]
@@ -111,6 +114,8 @@ def _graded_in(folder: Path, noted: list[Owner]) -> Iterator[Owner]:
 
     The hash is empty if none was noted, and the subject if no table named one.
     """
+    if holds_evaluation(folder):  # its report can name photos that were not even graded
+        yield Owner("", "", None, "")
     if not (folder / GRADES_FILE).exists():
         yield Owner("", "", None, "")  # whatever else the folder holds could be anybody's
         return

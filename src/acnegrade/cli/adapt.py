@@ -1,0 +1,54 @@
+"""`acnegrade adapt`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Context, Option
+
+from acnegrade.cli.grade import BundleFolder, OneFold
+from acnegrade.cli.options import (
+    Columns,
+    ConfigFiles,
+    Device,
+    column_names,
+    runtime_for,
+    withdrawn_here,
+)
+from acnegrade.errors import NOTICE
+from acnegrade.progress import Progress
+
+
+def adapt(
+    context: Context,
+    bundle: BundleFolder,
+    paths: Annotated[list[Path], Argument(help="Your site's usual photos, or folders of them.")],
+    out: Annotated[Path, Option(help="A new folder, for the new bundle.")],
+    table: Annotated[
+        Path | None, Option(help="With the columns image and subject, if people come up twice.")
+    ] = None,
+    column: Columns = None,
+    fold: OneFold = None,
+    device: Device = "auto",
+    configfile: ConfigFiles = None,
+) -> None:
+    """Teach a bundle's shift monitor your camera, from photos that need no grades."""
+    runtime = runtime_for(context, None, device)
+    Progress.style = "bar"
+    from acnegrade.cohorts.listing import Remarks
+    from acnegrade.grading import adapting
+    from acnegrade.grading.grader import Grader, open_automatic, photo_files
+    from acnegrade.grading.photo_sheet import read_photo_sheet
+    from acnegrade.store.locks import taking_turns_to_make
+
+    grader, files = Grader(open_automatic(bundle), runtime, fold), photo_files(paths)
+    remarks, columns = Remarks(), column_names(column)
+    entries = read_photo_sheet(table, files, columns, "subject", remarks) if table else []
+    context.with_resource(taking_turns_to_make(out))
+    result = adapting.adapt(grader, files, entries, out, withdrawn_here(configfile))
+    for notice in [*remarks.notices, *result["notices"]]:
+        print(f"Notice: {notice}")
+    print(
+        f"The monitor has learnt from {result['photos']} photos, of which the old one flags "
+        f"{result['shifted']}.\nAccuracy at your site is unmeasured until you run "
+        f"`acnegrade evaluate` on graded photos.\nNew bundle: {out}\n{NOTICE}"
+    )

@@ -1,0 +1,95 @@
+"""Adapting to a site: the shift monitor learns its camera, from photos that have no grades."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from acnegrade.bundles.fingerprints import Fingerprints
+from acnegrade.bundles.packing import card_of, copy_bundle, require_new
+from acnegrade.cohorts.inner_folds import deal
+from acnegrade.cohorts.photos import MAX_MEGABYTES, DecodedPhoto, decode
+from acnegrade.config.jobs import Withdrawn
+from acnegrade.errors import UserError
+from acnegrade.files import read_bytes, seed_from
+from acnegrade.grading.examination import refusals_of
+from acnegrade.grading.grader import Grader
+from acnegrade.grading.outputs import take_in
+from acnegrade.grading.photo_sheet import Entry
+from acnegrade.grading.site_card import adapted_card
+from acnegrade.guards.flags import REFUSALS
+from acnegrade.guards.fold_guards import CLOUD_FOLDS
+from acnegrade.guards.monitor import Monitor, Observed
+from acnegrade.progress import Progress
+from acnegrade.store.cache import Cache
+from acnegrade.store.records import Record
+
+FEWEST_SUBJECTS = 20
+
+
+def adapt(
+    grader: Grader,
+    files: list[Path],
+    entries: list[Entry],
+    out: Path,
+    withdrawn: Withdrawn | None = None,
+) -> Record:
+    """Write the new bundle. The `entries` tell which photos show one subject."""
+    require_new(out)
+    bundle, notices = grader.bundle, list[str]()
+    hashes = take_in(files, entries, withdrawn, grader.runtime.cache)
+    notices += [f"{file}: left out, as it cannot be read." for file in files if file not in hashes]
+    subjects = {hashes.get(entry.path): entry.subject for entry in entries}
+    distinct = dict(sorted((sha256, file) for file, sha256 in hashes.items()))
+    groups = {sha256: subjects.get(sha256) or sha256 for sha256 in distinct}
+    _require_enough(set(groups.values()), notices)
+    seen = dict(_observe(grader, distinct, notices))
+    _require_enough(people := {groups[sha256] for sha256 in seen}, notices)
+
+    inner = deal(groups, seen, CLOUD_FOLDS, lambda photos: seed_from(photos[0]))
+    held_out, share = np.array([inner[sha256] for sha256 in seen]), bundle.manifest["flagged_share"]
+    guards, flagged = {}, []
+    for fold, by_photo in zip(grader.folds, zip(*seen.values(), strict=True), strict=True):
+        observed, old = Observed.joined(by_photo), fold.guards.monitor
+        new = Monitor.fit(observed, held_out, share)
+        # Where few photos have enough boxes, what was usual for boxes still stands.
+        monitor = Monitor(new.clouds, old.trends | new.trends)
+        guards[fold.number] = replace(fold.guards, monitor=monitor)
+        flagged.append(np.max([np.zeros(len(seen)), *old.excess(observed).values()], axis=0))
+    site = bundle.site and bundle.site.model_dump(mode="json") | {"limits": {}}
+    card, known = (
+        adapted_card(card_of(bundle), len(seen)),
+        Fingerprints.of(bundle).adding("adapted", seen),
+    )
+    copy_bundle(bundle, out, list(guards), card, known, guards, site=site)
+    shifted = int((np.median(flagged, axis=0) > 1).sum())
+    return {"photos": len(seen), "subjects": len(people), "shifted": shifted, "notices": notices}
+
+
+def _observe(
+    grader: Grader, files: dict[str, Path], notices: list[str]
+) -> Iterator[tuple[str, list[Observed]]]:
+    """What each fold's monitor sees of each photo that is fit to grade, by the photo's hash."""
+    progress = Progress("adapt", len(files))
+    for sha256, file in files.items():
+        memory: Cache = {}  # the folds share what the encoders computed
+        try:
+            photo = DecodedPhoto.of(decode(read_bytes(file, MAX_MEGABYTES), file), sha256)
+        except UserError as error:
+            notices.append(f"{error} It is left out.")
+        else:
+            if refused := refusals_of([photo], grader.runtime, memory)[0]:
+                notices.append(f"{file}: left out, as {REFUSALS[refused[0]]}.")
+            else:
+                yield sha256, [fold.observe([photo], memory) for fold in grader.folds]
+        progress.advance()
+
+
+def _require_enough(subjects: set[str], notices: Sequence[str]) -> None:
+    if len(subjects) < FEWEST_SUBJECTS:
+        problem = (
+            f"There are usable photos of {len(subjects)} subjects. To learn a camera, the monitor "
+            f"needs {FEWEST_SUBJECTS}, and 50 or more are better."
+        )
+        raise UserError("\n  ".join([problem, *notices[:10]]))
