@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise, product
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -44,10 +45,25 @@ def with_types(
 ) -> Boxes:
     """Each box gets its likeliest type, by `chances` (boxes, types). With `weights`, the types
     get the likeliest boxes in those proportions, so that a rare type is not outvoted every time."""
-    from scipy.optimize import linear_sum_assignment
-
     chosen = chances.argmax(axis=1)
     if weights is not None:
-        places = np.repeat(np.arange(len(types)), apportioned(len(boxes), weights))
-        chosen = places[linear_sum_assignment(-np.log(chances[:, places] + 1e-9))[1]]
+        chosen = _cheapest(-np.log(chances + 1e-9), apportioned(len(boxes), weights))
     return replace(boxes, lesion_type=np.array([*types], object)[chosen])
+
+
+def _cheapest(costs: Floats, quotas: Integers) -> Integers:
+    """The types that fill the quotas at the least cost, by successive shortest paths. Each step
+    hands one box too many on to a type with too few, maybe by way of other types."""
+    chosen, types = costs.argmin(axis=1), range(len(quotas))
+    while (excess := np.bincount(chosen, minlength=len(quotas)) - quotas).any():
+        extra = costs - costs[np.arange(len(costs)), chosen, None]
+        by_type = [np.where((chosen == kind)[:, None], extra, np.inf) for kind in types]
+        mover, price = np.argmin(by_type, axis=1), np.min(by_type, axis=1)  # (from, to)
+        totals = np.where(excess > 0, 0, np.inf)
+        paths = [[kind] for kind in types]
+        for _, start, end in product(types, repeat=3):
+            if totals[start] + price[start, end] < totals[end] and end not in paths[start]:
+                totals[end], paths[end] = totals[start] + price[start, end], [*paths[start], end]
+        for start, end in pairwise(paths[np.where(excess < 0, totals, np.inf).argmin()]):
+            chosen[mover[start, end]] = end
+    return np.asarray(chosen)

@@ -57,7 +57,7 @@ class Runtime:
         import torch
 
         if (device := self.torch_device().type) == "cuda":
-            return torch.cuda.is_bf16_supported(including_emulation=False)
+            return bool(torch.cuda.is_bf16_supported(including_emulation=False))
         return device == "cpu" and _processor_has_bf16()
 
     def dtype(self, precision: str) -> "torch.dtype":

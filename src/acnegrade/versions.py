@@ -89,6 +89,8 @@ FORMATS = {
     "stack": 1,
     "quality": 1,
     "bundle": 2,
+    "export": 1,
+    "probe": 1,
     "guards": 1,
     "guard_scores": 1,
     "comparison": 1,

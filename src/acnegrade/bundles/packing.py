@@ -16,6 +16,8 @@ from acnegrade.bundles.bundle import (
 )
 from acnegrade.bundles.encoders import pack_encoder
 from acnegrade.bundles.fingerprints import Fingerprints
+from acnegrade.bundles.frozen_fold import FrozenFold
+from acnegrade.bundles.probe import drawn_probe, write_probes
 from acnegrade.cohorts.photos import read_photos
 from acnegrade.config.jobs import FoldJob
 from acnegrade.detectors.origin import Origin
@@ -25,6 +27,7 @@ from acnegrade.guards.routing import SHIPPED_ROUTING, read_routing
 from acnegrade.methods.features import Features
 from acnegrade.methods.fold import Fold
 from acnegrade.report.prose import card_markdown, model_card
+from acnegrade.runtime import Runtime
 from acnegrade.sheets.text import read_text
 from acnegrade.store.atomic import published
 from acnegrade.store.records import read_record, write_record
@@ -33,7 +36,9 @@ from acnegrade.workflow.described import BundleJob, Described
 from acnegrade.workflow.study import HELPER
 
 
-def pack_bundle(job: BundleJob, statistics: Path, audit: Path, intake: Path, out: Path) -> None:
+def pack_bundle(
+    job: BundleJob, runtime: Runtime, statistics: Path, audit: Path, intake: Path, out: Path
+) -> None:
     it, photos = job.described, read_photos(next(iter(job.folds.values()))["photos"])
     facts = {"statistics": statistics, "audit": audit, "intake": intake}
     card = model_card(it, *(read_record(path, kind) for kind, path in facts.items()))
@@ -61,6 +66,15 @@ def pack_bundle(job: BundleJob, statistics: Path, audit: Path, intake: Path, out
             "fingerprints": Fingerprints.of_training(learnt).model_dump(mode="json"),
         }
         write_manifest(folder, values)
+        if not it.method.inputs().privileged:
+            _add_probes(folder, job.encoders, replace(runtime, device="cpu"))
+            write_manifest(folder, values)
+
+
+def _add_probes(folder: Path, encoders: Mapping[str, Path], runtime: Runtime) -> None:
+    bundle = Bundle.open(folder, next((its.parent for its in encoders.values()), None))
+    folds = [FrozenFold(bundle, number, runtime) for number in bundle.folds()]
+    write_probes(drawn_probe(), folds, folder)
 
 
 def _learnt_from(number: int, files: Mapping[str, Path]) -> set[str]:

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from itertools import permutations
 from pathlib import Path
 
-from scipy.cluster.hierarchy import DisjointSet
-
 from acnegrade.store.tables import Duplicate, Label, read_duplicates
 
 SUBJECT = "subject"
@@ -54,6 +52,8 @@ def links_of(cohort: str, labels: Mapping[str, Label], pairs: Iterable[Duplicate
 
 def groups_of(photos: Iterable[str], links: Iterable[Link]) -> list[list[str]]:
     """The sets of photos that links connect, each sorted."""
+    from scipy.cluster.hierarchy import DisjointSet
+
     sets = DisjointSet(photos)
     for link in links:
         sets.merge(link.first, link.second)

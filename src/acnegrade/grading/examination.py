@@ -10,6 +10,7 @@ import numpy as np
 
 from acnegrade.boxes import Boxes
 from acnegrade.bundles.frozen_fold import FrozenFold
+from acnegrade.bundles.probe import check_probes
 from acnegrade.cohorts.decoding.reader import OpenedPhoto
 from acnegrade.cohorts.photos import MAX_MEGABYTES, DecodedPhoto, Photo, decode, pixels_key
 from acnegrade.errors import UserError
@@ -94,6 +95,7 @@ def _examine_file(path: Path, sha256: str, folds: Sequence[FrozenFold]) -> Findi
     memory: Cache = {}  # the folds share what the encoders computed
     if refused := refusals_of([photo], folds[0].runtime, memory)[0]:
         return Findings(refusals=refused)
+    check_probes(folds)
     [quality] = quality_of([photo], folds[0].runtime, memory)
     predictions = [fold.predict([photo], memory)[0] for fold in folds]
     return Findings(predictions=predictions, quality=quality)

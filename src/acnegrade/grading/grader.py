@@ -3,11 +3,13 @@
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
 from acnegrade.bundles.bundle import ROUTING_FILE, Bundle
 from acnegrade.bundles.frozen_fold import FrozenFold
+from acnegrade.bundles.probe import check_probes
 from acnegrade.errors import NOTICE, UserError
 from acnegrade.files import PHOTO_SUFFIXES, find_files, no_photos
 from acnegrade.grading.examination import examine
@@ -57,6 +59,11 @@ class Grader:
         language_model: LanguageModel | None = None,
         cached: bool = True,
     ) -> None:
+        if not bundle.exported and not find_spec("torch"):
+            raise UserError(
+                f"{bundle.folder}: needs torch, which is not installed. Ask for the folder that "
+                "`acnegrade export` makes of it, or install the whole of acnegrade."
+            )
         self.bundle, self.runtime, self.scale = bundle, runtime, bundle.scale
         self.folds = [FrozenFold(bundle, number, runtime) for number in bundle.folds(fold)]
         own = bundle.folder / ROUTING_FILE
@@ -79,7 +86,9 @@ class Grader:
             raise UserError(f"The device is auto, cpu or cuda, not `{device}`.")
         runtime = Runtime(Path(cache or os.devnull), device, usable_cores())
         its_routing = Path(routing) if routing else None
-        return cls(open_automatic(Path(bundle)), runtime, fold, its_routing, cached=bool(cache))
+        grader = cls(open_automatic(Path(bundle)), runtime, fold, its_routing, cached=bool(cache))
+        check_probes(grader.folds)
+        return grader
 
     def grade(self, photos: Location | Iterable[Location]) -> list[Grade]:
         """A grade for each file, in order. A folder stands for the photos below it."""

@@ -8,10 +8,10 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from statistics import NormalDist
 
 import numpy as np
 from safetensors.numpy import load_file, save
-from scipy.special import ndtri
 
 from acnegrade.dtypes import Floats, Integers
 from acnegrade.guards.signals import BOX_SIGNALS, Cloud, box_signals
@@ -41,7 +41,7 @@ class Trend:
         excess = np.sort(cls(usual, scatter, burdens, 1.0, both_sides).excess(values, burden))
         rank = math.ceil((1 - share) * (len(values) + 1))
         # Too few photos do not reach that far into the tail, so a normal one stands in for it.
-        normal = math.sqrt(math.pi / 2) * ndtri(1 - share / (1 + both_sides))
+        normal = math.sqrt(math.pi / 2) * NormalDist().inv_cdf(1 - share / (1 + both_sides))
         limit = excess[rank - 1] if rank <= len(values) else max(excess[-1], normal)
         return cls(usual, scatter, burdens, max(float(limit), 1.0), both_sides)
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 from pydantic import BaseModel
-from scipy.special import logit
 
 from acnegrade.dtypes import Floats
+from acnegrade.odds import logit
 from acnegrade.proportional_odds import ProportionalOdds
 from acnegrade.scale import Scale
 from acnegrade.store.records import Record

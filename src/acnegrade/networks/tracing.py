@@ -1,5 +1,6 @@
 """Writing a torch network as an ONNX file."""
 
+import shutil
 import tempfile
 import warnings
 from collections.abc import Callable, Sequence
@@ -36,12 +37,14 @@ def write_graph(network: TorchNetwork, example: Sequence[NDArray[Any]], graph: P
             inputs,
             traced := f"{scratch}/traced.onnx",
             input_names=INPUT_NAMES[: len(inputs)],
-            dynamic_axes={INPUT_NAMES[0]: list(network.free_axes)},
+            dynamic_axes={INPUT_NAMES[0]: list(network.free_axes)} if network.free_axes else None,
             opset_version=OPSET,
             dynamo=False,
         )
-        data = weights_beside(graph).name
-        onnx.save(onnx.load(traced), graph, save_as_external_data=True, location=data)
+        data = weights_beside(graph)
+        onnx.save(onnx.load(traced), graph, save_as_external_data=True, location=data.name)
+    if data.exists():
+        shutil.copymode(graph, data)  # or only its owner could read it
 
 
 def empty_weights(path: Path) -> None:
@@ -67,7 +70,8 @@ class _Traced(nn.Module):
 def _with_gradients_spelt_out(module: nn.Module, inputs: Sequence[Tensor]) -> nn.Module:
     """ONNX has no autograd, so the backward pass is recorded as plain arithmetic."""
     aten = torch.ops.aten
-    rules = get_decompositions([aten.native_layer_norm_backward, aten._softmax])
+    rules: dict[Any, Any] = dict(core_aten_decompositions())
+    rules |= get_decompositions([aten.native_layer_norm_backward, aten._softmax])
     with sdpa_kernel(SDPBackend.MATH):
-        spelt_out: nn.Module = make_fx(module, {**core_aten_decompositions(), **rules})(*inputs)
+        spelt_out: nn.Module = make_fx(module, rules)(*inputs)
     return spelt_out.eval()

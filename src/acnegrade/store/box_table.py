@@ -6,8 +6,6 @@ A photo with no lesions has one row with null corners. A photo that nobody annot
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
-import polars as pl
-
 from acnegrade.boxes import Boxes, Learnt
 from acnegrade.errors import UserError, some
 from acnegrade.store.tables import BOX_COLUMNS, read_facts, read_frame, write_table
@@ -58,6 +56,8 @@ def types_for(path: Path) -> tuple[str, ...]:
 
 
 def read_all_boxes(path: Path) -> dict[str, dict[str, Boxes]]:
+    import polars as pl
+
     drawn = pl.col("x0").is_not_null()
     by_photo = (
         read_frame(path, "boxes")

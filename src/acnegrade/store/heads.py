@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from safetensors import safe_open
 
@@ -11,7 +11,7 @@ from acnegrade.store.atomic import published
 from acnegrade.store.records import Record, check_stamp, stamped
 
 if TYPE_CHECKING:
-    from torch import Tensor, nn
+    from torch import nn
 
 
 def save_heads(path: Path, heads: Mapping[int, "nn.Module"], settings: Record) -> None:
@@ -27,10 +27,11 @@ def save_heads(path: Path, heads: Mapping[int, "nn.Module"], settings: Record) -
         draft.write_bytes(save(tensors, metadata={"acnegrade": json.dumps(record)}))
 
 
-def load_heads(path: Path) -> tuple[dict[int, dict[str, "Tensor"]], Record]:
-    """Each seed's state, in rising order, and the settings of the job that trained them."""
-    states: dict[int, dict[str, Tensor]] = {}
-    with safe_open(path, "pt") as file:
+def load_heads(path: Path, framework: str = "pt") -> tuple[dict[int, dict[str, Any]], Record]:
+    """Each seed's state, in rising order, and the settings of the job that trained them. With the
+    framework "np", the tensors are NumPy's."""
+    states: dict[int, dict[str, Any]] = {}
+    with safe_open(path, framework) as file:
         for key in file.keys():  # noqa: SIM118 (not a mapping)
             seed, _, name = key.partition("/")
             states.setdefault(int(seed), {})[name] = file.get_tensor(key)

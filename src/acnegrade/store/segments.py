@@ -75,7 +75,7 @@ class ArraySegments:
 class RecordSegments:
     """JSON-like records, one row each."""
 
-    suffixes = (PARQUET, JSON_LINES) if find_spec("pyarrow") else (JSON_LINES,)
+    suffixes: tuple[str, ...] = (PARQUET, JSON_LINES) if find_spec("pyarrow") else (JSON_LINES,)
 
     def size(self, value: Record) -> int:
         return len(repr(value))

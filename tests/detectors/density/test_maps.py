@@ -56,6 +56,6 @@ def test_encoders_and_heads_are_averaged_on_the_first_grid():
     fine, coarse = torch.zeros(8, 8, 1), torch.zeros(4, 4, 1)
     fine[2, 1], coarse[3, 3] = 2, 2
     found = mean_map([fine, coarse], [[head(1), head(3)], [head(1)]])
-    assert found.lesions[2, 1] == pytest.approx(4 / 2)
-    assert found.lesions[5:, 5:].sum() == pytest.approx(2 / 2)
-    assert found.log_size[0, 0, 0] == pytest.approx(math.log(2) / 2)
+    assert found.lesions[2, 1].item() == pytest.approx(4 / 2)
+    assert found.lesions[5:, 5:].sum().item() == pytest.approx(2 / 2)
+    assert found.log_size[0, 0, 0].item() == pytest.approx(math.log(2) / 2)

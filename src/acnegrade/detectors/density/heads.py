@@ -6,21 +6,21 @@ from pathlib import Path
 from typing import NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
+from acnegrade.cohorts.inner_folds import SEEN_BY_ALL
 from acnegrade.detectors.density.network import DensityHead
-from acnegrade.dtypes import Singles
+from acnegrade.networks.in_torch import TorchNetwork
 from acnegrade.store.heads import load_heads
 
 
 class MeanMap(NamedTuple):
-    lesions: Singles  # (cells, cells), on the first encoder's grid
-    log_size: Singles  # (cells, cells, 2)
-    embedding: Singles  # each encoder's mean token, side by side
+    lesions: Tensor  # (cells, cells), on the first encoder's grid
+    log_size: Tensor  # (cells, cells, 2)
+    embedding: Tensor  # each encoder's mean token, side by side
 
 
-@torch.no_grad()
 def mean_map(grids: Sequence[Tensor], heads: Sequence[Sequence[DensityHead]]) -> MeanMap:
     """The mean over encoders and heads. Both sequences have an item for each encoder."""
     cells = len(grids[0])
@@ -33,8 +33,22 @@ def mean_map(grids: Sequence[Tensor], heads: Sequence[Sequence[DensityHead]]) ->
         moved = _on_grid(density[..., None], cells)[..., 0]
         lesions.append(moved * density.sum() / moved.sum().clamp(min=1e-9))
         log_sizes.append(_on_grid(log_size, cells) + math.log(cells / len(grid)))
-    parts = torch.stack(lesions).mean(0), torch.stack(log_sizes).mean(0), torch.cat(pooled, 1)[0]
-    return MeanMap(*(part.cpu().numpy() for part in parts))
+    return MeanMap(
+        torch.stack(lesions).mean(0), torch.stack(log_sizes).mean(0), torch.cat(pooled, 1)[0]
+    )
+
+
+def saved_mean_map(paths: Sequence[Path], inner_fold: int, device: torch.device) -> TorchNetwork:
+    """From each encoder's file. It takes each encoder's grids, and gives a `MeanMap`'s parts."""
+    heads = [load_density_heads(path, device) for path in paths]
+    if inner_fold != SEEN_BY_ALL:
+        heads = [[its[inner_fold]] for its in heads]
+
+    def forward(*grids: Tensor) -> list[Tensor]:
+        by_photo = [mean_map([its[row] for its in grids], heads) for row in range(len(grids[0]))]
+        return [torch.stack(part) for part in zip(*by_photo, strict=True)]
+
+    return TorchNetwork(forward, nn.ModuleList(map(nn.ModuleList, heads)), device)
 
 
 def load_density_heads(path: Path, device: torch.device) -> list[DensityHead]:

@@ -1,9 +1,9 @@
 """From boxes to a density map, and back. Boxes run from 0 to 1 here."""
 
 import numpy as np
-from scipy.ndimage import zoom
 
 from acnegrade.boxes import Boxes
+from acnegrade.detectors.density.resampling import by_splines
 from acnegrade.dtypes import Floats, Singles
 
 SPREAD = 0.2  # a lesion's Gaussian, as a share of its box
@@ -34,7 +34,7 @@ def map_of(boxes: Boxes, cells: int) -> tuple[Singles, Singles]:
 def boxes_of(lesions: Singles, log_size: Singles, most: int) -> Boxes:
     """As many boxes as the map sums to. Each sits on the highest peak that is left, and damps the
     map around it. Its confidence is the Poisson chance of a lesion at that density."""
-    left = zoom(lesions.astype(np.float64), FINER, mode="nearest", grid_mode=True).clip(min=0)
+    left = by_splines(lesions.astype(np.float64), FINER * len(lesions)).clip(min=0)
     middles = (np.arange(len(left)) + 0.5) / FINER
     boxes = []
     for _ in range(min(round(float(lesions.sum())), most)):

@@ -1,32 +1,37 @@
 import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
 
 from acnegrade.boxes import Boxes
 from acnegrade.cohorts.inner_folds import SEEN_BY_ALL
 from acnegrade.cohorts.photos import Photo
-from acnegrade.detectors.density.fit import fit_heads
-from acnegrade.detectors.density.grids import TokenGrids
-from acnegrade.detectors.density.heads import load_density_heads, mean_map
 from acnegrade.detectors.density.maps import boxes_of
 from acnegrade.detectors.density.spec import DensityDetector
-from acnegrade.detectors.density.type_fit import fit_type_heads
 from acnegrade.detectors.density.type_maps import load_type_heads, type_file, typed_boxes, typed_map
 from acnegrade.detectors.model import Finder, Found, Search, TrainingSet
 from acnegrade.detectors.origin import Origin
 from acnegrade.files import digest, file_sha256
+from acnegrade.networks.network import Network
 from acnegrade.store.box_table import box_rows
 from acnegrade.store.cache import cached, cached_model, recipe_folder
-from acnegrade.store.heads import load_heads, save_heads
+from acnegrade.store.heads import save_heads, settings_of
 from acnegrade.store.records import Record
 from acnegrade.store.segments import RecordSegments
 
+if TYPE_CHECKING:
+    from acnegrade.detectors.density.grids import TokenGrids
+    from acnegrade.networks.in_torch import TorchNetwork
+
 
 class DensityFinder(Finder[DensityDetector]):
+    """What needs torch is imported on use, since an export finds lesions without it."""
+
     def fit(self, training: TrainingSet, folder: Path) -> Origin:
+        from acnegrade.detectors.density.grids import TokenGrids
+
         budget, hashes = self.spec.density.memory_gb * 1e9, []
         for encoder, stores in training.tokens.items():
             grids = TokenGrids(stores, budget, self.runtime.torch_device())
@@ -37,7 +42,7 @@ class DensityFinder(Finder[DensityDetector]):
                 hashes.append(file_sha256(shutil.copyfile(typing, folder / type_file(encoder))))
         return Origin(f"density heads on {', '.join(training.tokens)}", digest(hashes))
 
-    def _trained(self, training: TrainingSet, grids: TokenGrids) -> Path:
+    def _trained(self, training: TrainingSet, grids: "TokenGrids") -> Path:
         """One encoder's heads, from the cache if it has them."""
         settings, cohorts = self.spec.density, list(grids.recipes)
         recipe: list[object] = [
@@ -56,6 +61,8 @@ class DensityFinder(Finder[DensityDetector]):
             recipe += [rated, [training.scales[name].model_dump() for name in cohorts]]
 
         def train(path: Path) -> None:
+            from acnegrade.detectors.density.fit import fit_heads
+
             heads = fit_heads(training, grids, settings)
             save_heads(
                 path, dict(enumerate(heads)), settings.model_dump() | {"learnt": training.learnt}
@@ -64,7 +71,7 @@ class DensityFinder(Finder[DensityDetector]):
         shelf = recipe_folder(self.runtime.cache, "density", recipe)
         return cached_model(shelf, ".safetensors", [p.sha256 for _, p in training.photos], train)
 
-    def _typing(self, training: TrainingSet, grids: TokenGrids, trained: Path) -> Path:
+    def _typing(self, training: TrainingSet, grids: "TokenGrids", trained: Path) -> Path:
         """The type heads that go with those, likewise."""
         cohorts = list(grids.recipes)
         lessons = [
@@ -80,6 +87,9 @@ class DensityFinder(Finder[DensityDetector]):
         ]
 
         def train(path: Path) -> None:
+            from acnegrade.detectors.density.heads import load_density_heads
+            from acnegrade.detectors.density.type_fit import fit_type_heads
+
             heads = load_density_heads(trained, grids.device)
             fitted = fit_type_heads(training.typed, training.types, grids, heads)
             save_heads(path, dict(enumerate(fitted)), {"types": training.types})
@@ -89,9 +99,15 @@ class DensityFinder(Finder[DensityDetector]):
         return cached_model(shelf, ".safetensors", [p.sha256 for _, p in training.photos], train)
 
     def load(self, files: Mapping[str, Path], identity: str, inner_fold: int) -> None:
-        paths = [files[f"{encoder}.safetensors"] for encoder in self.spec.token_encoders]
-        self._heads = [load_density_heads(path, self.runtime.torch_device()) for path in paths]
-        self.learnt = load_heads(paths[0])[1].get("learnt", "boxes")
+        weights = [files[f"{encoder}.safetensors"] for encoder in self.spec.token_encoders]
+
+        def build() -> "TorchNetwork":
+            from acnegrade.detectors.density.heads import saved_mean_map
+
+            return saved_mean_map(weights, inner_fold, self.runtime.torch_device())
+
+        self._mean_map, paths = Network("mean_map", weights, build, self.runtime), [*weights]
+        self.learnt = settings_of(weights[0]).get("learnt", "boxes")
         self._type_heads = []
         for name in filter(files.__contains__, map(type_file, self.spec.token_encoders)):
             heads, self.types = load_type_heads(files[name])
@@ -99,7 +115,6 @@ class DensityFinder(Finder[DensityDetector]):
             paths.append(files[name])
         self._identity: list[object] = [file_sha256(path) for path in sorted(paths)]
         if inner_fold != SEEN_BY_ALL:
-            self._heads = [[heads[inner_fold]] for heads in self._heads]
             self._type_heads = [[heads[inner_fold]] for heads in self._type_heads]
             self._identity.append(inner_fold)
 
@@ -107,17 +122,16 @@ class DensityFinder(Finder[DensityDetector]):
         tokens = [search.tokens[encoder] for encoder in self.spec.token_encoders]
 
         def compute(missing: list[Photo]) -> Iterator[Record]:
-            device = self.runtime.torch_device()
             for grids in zip(*(its.of(missing) for its in tokens), strict=True):
-                seen = mean_map([torch.from_numpy(grid).to(device) for grid in grids], self._heads)
-                boxes = boxes_of(seen.lesions, seen.log_size, self.spec.max_boxes)
+                [lesions], [log_size], [embedding] = self._mean_map(*(its[None] for its in grids))
+                boxes = boxes_of(lesions, log_size, self.spec.max_boxes)
                 record: Record = {
                     "boxes": boxes.rows.tobytes(),
-                    "density": seen.lesions.tobytes(),
-                    "embedding": seen.embedding.tobytes(),
+                    "density": lesions.tobytes(),
+                    "embedding": embedding.tobytes(),
                 }
                 if self.types:
-                    by_type = typed_map(seen.lesions, grids, self._type_heads)
+                    by_type = typed_map(lesions, grids, self._type_heads)
                     record["box_types"] = typed_boxes(
                         boxes, by_type, self.types
                     ).lesion_type.tolist()

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.ndimage import zoom
-from scipy.special import softmax
 
 from acnegrade.boxes import Boxes
 from acnegrade.detectors.density.maps import spread_of
+from acnegrade.detectors.density.resampling import linearly
 from acnegrade.dtypes import Floats, Singles
 from acnegrade.lesion_types import with_types
+from acnegrade.odds import softmax
 from acnegrade.store.heads import load_heads
 
 
@@ -24,7 +24,7 @@ class TypeHead(NamedTuple):
 
     def shares(self, grid: Singles) -> Floats:
         """(rows, columns, channels) -> (rows, columns, types)"""
-        return np.asarray(softmax(grid @ self.weight.T + self.bias, axis=-1), float)
+        return softmax((grid @ self.weight.T + self.bias).astype(float))
 
 
 def type_file(encoder: str) -> str:
@@ -33,8 +33,8 @@ def type_file(encoder: str) -> str:
 
 def load_type_heads(path: Path) -> tuple[list[TypeHead], tuple[str, ...]]:
     """One for each inner fold, and the types' names."""
-    states, settings = load_heads(path)
-    heads = [TypeHead(*(np.asarray(its[n]) for n in TypeHead._fields)) for its in states.values()]
+    states, settings = load_heads(path, "np")
+    heads = [TypeHead(*(its[n] for n in TypeHead._fields)) for its in states.values()]
     return heads, tuple(settings["types"])
 
 
@@ -45,9 +45,9 @@ def typed_map(
     encoders and heads, and both sequences have an item for each encoder."""
     shares = []
     for grid, its_heads in zip(grids, heads, strict=True):
-        tokens, factor = grid.astype(np.float32), len(lesions) / len(grid)
+        tokens = grid.astype(np.float32)
         mean = np.mean([head.shares(tokens) for head in its_heads], axis=0)
-        shares.append(zoom(mean, (factor, factor, 1), order=1, mode="nearest", grid_mode=True))
+        shares.append(linearly(mean, len(lesions)))
     return np.asarray(lesions[..., None] * np.mean(shares, axis=0))
 
 

@@ -2,52 +2,29 @@
 
 from collections.abc import Callable, Iterator
 from itertools import product
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from acnegrade.boxes import Boxes
 from acnegrade.cohorts.photos import Photo, Pixels
 from acnegrade.detectors.yolo.dataset import PADDING
-from acnegrade.detectors.yolo.library import ultralytics
 from acnegrade.detectors.yolo.scaling import as_seen, tile_shares
 from acnegrade.detectors.yolo.spec import Yolo
+from acnegrade.detectors.yolo.trained import STRIDE, Rows, TrainedYolo
 from acnegrade.runtime import Runtime
-
-STRIDE = 32  # a tile is padded to a multiple of this, or Ultralytics would rescale it
-
-Rows = NDArray[np.float32]  # (boxes, 6): the corners, the confidence and the class
 
 
 def detect(
-    photos: list[Photo], spec: Yolo, zoom: float | None, model: Any, runtime: Runtime
+    photos: list[Photo], spec: Yolo, zoom: float | None, model: TrainedYolo, runtime: Runtime
 ) -> Iterator[Boxes]:
     """Each photo's boxes, down to the confidence floor."""
-    device = runtime.torch_device()
-    model.callbacks["on_predict_start"] = [lambda _: runtime.torch_device()]
-    # Older versions skip NMS for YOLO26 and YOLOv10 unless told; newer ones have no such argument.
-    with_nms = {"end2end": False} if "end2end" in ultralytics().utils.DEFAULT_CFG_DICT else {}
 
     def look(pixels: Pixels) -> Rows:
-        # One image a call: in a batch, padding depends on the others, and the time limit of NMS
-        # can leave the last ones empty.
+        # A zoomed tile is padded here, or it would be rescaled.
         side = spec.image_size if zoom is None else max(pixels.shape[:2])
         short = [(0, -length % STRIDE if zoom else 0) for length in pixels.shape[:2]]
         pixels = np.pad(pixels, [*short, (0, 0)], constant_values=PADDING)
-        [result] = model.predict(
-            np.ascontiguousarray(pixels[..., ::-1]),
-            imgsz=side + -side % STRIDE,
-            conf=spec.confidence_floor,
-            iou=spec.nms_iou,
-            max_det=spec.max_boxes,
-            agnostic_nms=True,
-            device=device.type,
-            save=False,
-            verbose=False,
-            **with_nms,
-        )
-        return np.asarray(result.boxes.data.cpu().numpy())
+        return model.look(pixels, side, spec)
 
     scaled = runtime.ahead(lambda photo: as_seen(photo, spec.image_size, zoom), photos)
     for photo, (pixels, factors) in zip(photos, scaled, strict=True):

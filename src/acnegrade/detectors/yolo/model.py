@@ -1,6 +1,5 @@
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
 from pathlib import Path
 
 from filelock import FileLock
@@ -12,16 +11,13 @@ from acnegrade.detectors.model import Finder, Found, Search, TrainingSet
 from acnegrade.detectors.origin import Origin
 from acnegrade.detectors.yolo.dataset import write_dataset
 from acnegrade.detectors.yolo.detect import detect
-from acnegrade.detectors.yolo.first_weights import first_checkpoint
-from acnegrade.detectors.yolo.fit import fit
 from acnegrade.detectors.yolo.guessed_types import with_guessed_types
-from acnegrade.detectors.yolo.library import open_model
-from acnegrade.detectors.yolo.plain_weights import open_plain, save_plain
 from acnegrade.detectors.yolo.spec import Yolo
+from acnegrade.detectors.yolo.trained import TrainedYolo
 from acnegrade.files import file_sha256
 from acnegrade.store.box_table import box_rows
 from acnegrade.store.cache import cached, cached_model, recipe_folder
-from acnegrade.store.heads import load_heads
+from acnegrade.store.heads import settings_of
 from acnegrade.store.segments import RecordSegments
 from acnegrade.store.tables import BOX_COLUMNS
 
@@ -30,12 +26,19 @@ PLAIN_FILE = "model.safetensors"  # the same without a pickle, for bundles
 
 
 class YoloFinder(Finder[Yolo]):
+    """What needs torch is imported on use, since an export finds lesions without it."""
+
     def fetch(self, folder: Path) -> Origin:
+        from acnegrade.detectors.yolo.first_weights import first_checkpoint
+        from acnegrade.detectors.yolo.plain_weights import save_plain
+
         origin = first_checkpoint(self.spec, folder / CHECKPOINT_FILE)
         save_plain(folder / CHECKPOINT_FILE, folder / PLAIN_FILE)
         return origin
 
     def fit(self, training: TrainingSet, folder: Path) -> Origin:
+        from acnegrade.detectors.yolo.plain_weights import save_plain
+
         origin = self._fit_on(training.examples, training, folder)
         save_plain(folder / CHECKPOINT_FILE, folder / PLAIN_FILE)
         for fold in training.inner_folds:
@@ -56,7 +59,8 @@ class YoloFinder(Finder[Yolo]):
         if not types or all(its.boxes.are_of(types).all() for its in examples):
             return examples
         known = (its._replace(boxes=its.boxes[its.boxes.are_of(types)]) for its in examples)
-        network = open_model(self._trained([its for its in known if its.boxes], training))
+        checkpoint = self._trained([its for its in known if its.boxes], training)
+        network = TrainedYolo(checkpoint, types, self.runtime)
         counts = {(its.cohort, its.photo): its.counts for its in training.typed}
 
         def typed(its: Example) -> Example:
@@ -86,6 +90,8 @@ class YoloFinder(Finder[Yolo]):
         work = shelf / "unfinished"
 
         def train(out: Path) -> None:
+            from acnegrade.detectors.yolo.fit import fit
+
             self.runtime.torch_device()  # a missing GPU is told before the data set is written
             data = write_dataset(examples, training.types, self.spec, zooms, work / "data")
             shutil.copyfile(fit(self.spec, first, data, work / "run", self.runtime), out)
@@ -103,11 +109,10 @@ class YoloFinder(Finder[Yolo]):
             checkpoint = files[f"without_{inner_fold}/{CHECKPOINT_FILE}"]
             identity = file_sha256(checkpoint)
         self._identity = identity
-        if self.spec.learns_types and len(names := load_heads(files[PLAIN_FILE])[1]["names"]) > 1:
+        names = settings_of(files[PLAIN_FILE])["names"]
+        if self.spec.learns_types and len(names) > 1:
             self.types = tuple(names)
-        self._network = cache(
-            lambda: open_model(checkpoint) if checkpoint else open_plain(files[PLAIN_FILE])
-        )
+        self._network = TrainedYolo(checkpoint or files[PLAIN_FILE], names, self.runtime)
 
     def find(self, search: Search) -> Iterator[Found]:
         zoom = self.spec.zoom(search.lesion_size)
@@ -120,7 +125,7 @@ class YoloFinder(Finder[Yolo]):
             [(photo.key, photo) for photo in search.photos],
             lambda missing: (
                 {"boxes": box_rows(boxes)}
-                for boxes in detect(missing, self.spec, zoom, self._network(), self.runtime)
+                for boxes in detect(missing, self.spec, zoom, self._network, self.runtime)
             ),
         )
         for record in records:

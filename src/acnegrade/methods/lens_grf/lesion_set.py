@@ -69,7 +69,7 @@ class SetTransformer(nn.Module):
         present = lesions.present
         # A GPU would have to stop and tell how many there are, and padding costs it little. An
         # export needs shapes that are the same for every photo.
-        if present.is_cpu and not torch.jit.is_tracing():
+        if present.is_cpu and not torch.onnx.is_in_onnx_export():
             photo, slot = present.nonzero().T
         else:
             places = (torch.arange(length, device=present.device) for length in present.shape)

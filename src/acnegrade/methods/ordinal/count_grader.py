@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.ndimage import median_filter
 
 from acnegrade.dtypes import Floats, Integers
 from acnegrade.proportional_odds import ProportionalOdds, fit_ordinal
@@ -91,6 +90,8 @@ def _features(soft_counts: Floats, by_type: Floats | None) -> Floats:
 def _typical(soft_counts: Floats, counts: Floats) -> tuple[Floats, Floats]:
     """The running median of the counts, which has the least absolute error where raters' counts
     bunch. It is kept as at most 101 rising points."""
+    from scipy.ndimage import median_filter
+
     order = np.argsort(soft_counts, kind="stable")
     medians = np.sort(median_filter(counts[order], 2 * math.isqrt(len(order)) + 1, mode="nearest"))
     kept = np.unique(np.linspace(0, len(order) - 1, 101).round().astype(int))

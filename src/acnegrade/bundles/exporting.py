@@ -1,0 +1,84 @@
+"""Exporting a bundle: the same files, with ONNX graphs in place of the networks' weights.
+
+The probe runs every network of a bundle, so whatever it runs is what is written. No method or
+detector has to know of exports.
+"""
+
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from acnegrade import __version__
+from acnegrade.bundles.activation import activation_of
+from acnegrade.bundles.bundle import EDITABLE, Bundle, write_manifest
+from acnegrade.bundles.encoders import encoder_of
+from acnegrade.bundles.frozen_fold import FrozenFold
+from acnegrade.bundles.probe import check_probes, drawn_probe, write_probes
+from acnegrade.errors import UserError, first_line
+from acnegrade.features.stored_encoder import DESCRIPTION_FILE
+from acnegrade.networks.network import Calls, recorded
+from acnegrade.networks.tracing import empty_weights, write_graph
+from acnegrade.progress import Progress
+from acnegrade.runtime import Runtime
+from acnegrade.store.atomic import published
+from acnegrade.store.hub import WEIGHTS_FILE
+from acnegrade.store.records import stamped
+
+
+def export_bundle(bundle: Bundle, out: Path, runtime: Runtime, fold: int | None = None) -> None:
+    """It appears only once it has given the answers of the original, on the probe."""
+    if bundle.exported:
+        raise UserError(f"{bundle.folder}: is an export already. Copy it as it is.")
+    if out.exists() and not (out.is_dir() and not any(out.iterdir())):
+        raise UserError(f"{out}: exists already. Name a new folder for the export.")
+    bundle, numbers, probe = bundle.in_fp32(), bundle.folds(fold), drawn_probe()
+    folds = [FrozenFold(bundle, number, runtime) for number in numbers]
+    check_probes(folds)
+    with published(out) as folder:
+        places = _copy_files(bundle, numbers, folder, runtime)
+        with recorded() as calls:
+            write_probes(probe, folds, folder)
+            if bundle.blueprint.method.inputs().global_head:
+                activation_of(probe, folds)
+        _write_networks(calls, places)
+        changes = {"folds": numbers, "recipe": bundle.blueprint.stored()}
+        made = stamped("export", {"exported_by": f"acnegrade {__version__}"})
+        write_manifest(folder, bundle.manifest | changes | made)
+        exported = Bundle.open(folder)
+        check_probes([FrozenFold(exported, number, runtime) for number in numbers])
+
+
+def _copy_files(
+    bundle: Bundle, folds: Sequence[int], folder: Path, runtime: Runtime
+) -> dict[Path, set[Path]]:
+    """Returns where each file belongs. Two encoders may have loaded the same weights."""
+    names = [name for name in EDITABLE if (bundle.folder / name).is_file()]
+    names += [name for name in bundle.hashes("encoders/") if name.endswith(DESCRIPTION_FILE)]
+    places = {bundle.folder / name: {folder / name} for name in names}
+    for number in folds:
+        files = bundle.files_of(number).items()
+        places |= {path: {folder / f"folds/{number}" / name} for name, path in files}
+    for source, [place] in places.items():
+        place.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(source, place)
+    for frozen in bundle.blueprint.encoders:
+        weights = encoder_of(bundle, frozen, runtime).weights
+        places.setdefault(weights, set()).add(folder / "encoders" / frozen.name / WEIGHTS_FILE)
+    return places
+
+
+def _write_networks(calls: Calls, places: dict[Path, set[Path]]) -> None:
+    progress = Progress("networks", len(calls))
+    for network, example in calls.items():
+        for place in places[network.weights[0]]:
+            try:
+                write_graph(network.build(), example, network.graph_beside(place))
+            except RuntimeError as error:
+                raise UserError(
+                    f"{place.parent.name}/{place.name}: torch cannot write its network "
+                    f"`{network.name}` as ONNX ({first_line(error)})."
+                ) from error
+        progress.advance()
+    for weights in {file for network in calls for file in network.weights}:
+        for place in places[weights]:
+            empty_weights(place)

@@ -1,0 +1,29 @@
+"""`acnegrade export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Context, Option
+
+from acnegrade.cli.options import runtime_for
+from acnegrade.progress import Progress
+
+
+def export(
+    context: Context,
+    bundle: Annotated[Path, Argument(help="The folder of a bundle.")],
+    out: Annotated[Path, Option(help="A new folder, for the export.")],
+    fold: Annotated[int | None, Option(help="Export one fold, and not the ensemble.")] = None,
+) -> None:
+    """Write a bundle whose networks are ONNX. It grades with no torch and no network."""
+    runtime = runtime_for(context, None, "cpu")
+    Progress.style = "bar"
+    from acnegrade.bundles.exporting import export_bundle
+    from acnegrade.grading.grader import open_automatic
+    from acnegrade.store.locks import taking_turns_to_make
+
+    original = open_automatic(bundle)
+    context.with_resource(taking_turns_to_make(out))
+    export_bundle(original, out, runtime, fold)
+    megabytes = sum(path.stat().st_size for path in out.rglob("*")) / 1e6
+    print(f"Exported to {out} ({megabytes:,.0f} MB). It gives the original's answers on its probe.")
