@@ -219,6 +219,7 @@ defaults:
     sheet: null       # of an xlsx file; null: the first that holds such a table
     columns: {}       # your names for image, grade, count, subject, visit, view and split;
                       # `image: [Left, Front]` for a row for each visit and a column for each view
+    source: null      # where, when and by whom the photos were taken; for the report and the card
     note: null        # what readers must know of these data; the report and model card repeat it
     scale: hayashi
     first_grade: null   # 0 or 1: the number that means the lowest grade

@@ -91,7 +91,6 @@ def test_a_mean_of_many_amounts_gets_students_interval():
 def test_the_baseline_always_gives_the_commonest_grade():
     found = baseline(scored([1] * 9 + [0] * 6 + [2] * 5, [1] * 2 + [0] * 18))
     assert (found["grade"], found["metrics"]["accuracy"]["value"]) == (1, 0.45)
-    assert found["metrics"]["kappa"]["value"] == pytest.approx(0)
     assert found["gains"]["m"]["value"] == pytest.approx(0.40 - 0.45)
 
 

@@ -8,6 +8,7 @@ from acnegrade.store.records import Record
 
 SMALL_VALIDATION = 30
 SHORTCUT_P = 0.01
+LEAKED = "Test photos whose subject or duplicate was trained on: {}."
 GROUPS = {"exact": "identical photos", "near": "altered copies", "same_face": "shots of one face"}
 
 
@@ -33,13 +34,13 @@ def findings(intake: Record, audit: Record, registration: Record) -> Iterator[st
     counts |= {
         "Pairs of duplicates with another cohort: {}.": len(audit["other_cohorts"]),
         "Subjects with photos in more than one split: {}.": len(audit["subjects"]),
-        "Test photos whose subject or duplicate was trained on: {}.": len(audit["leaked"]),
+        LEAKED: len(audit["leaked"]),
     }
     yield from (text.format(n, listed=intake["listed"]) for text, n in counts.items() if n)
-    yield from _doubts(intake, audit)
+    yield from doubts(intake, audit)
 
 
-def _doubts(intake: Record, audit: Record) -> Iterator[str]:
+def doubts(intake: Record, audit: Record) -> Iterator[str]:
     yield from (Giveaway(**its).finding for its in intake.get("giveaways", ()))
     if (shortcut := audit["shortcut"]) and shortcut["p"] < SHORTCUT_P:
         yield (

@@ -29,6 +29,8 @@ from acnegrade.sheets.text import encoding_hint
 class Checked:
     remarks: Remarks = field(default_factory=Remarks)
     listed: int = 0
+    listed_subjects: int = 0
+    photo_size: tuple[int, int] | None = None  # where all photos have one width and height
     listings: dict[str, Listing] = field(default_factory=dict)  # by photo, in the table's order
     raters: dict[str, RaterBoxes] = field(default_factory=dict)
     absent: list[str] = field(default_factory=list)
@@ -52,7 +54,10 @@ def check_cohort(
         read_raters(job, photos, photos.photos, cache, remarks)
         return checked
     checked.listed = len(listings)
+    checked.listed_subjects = len({row.subject for row in listings} - {None})
     _match(listings, photos, job, checked)
+    sizes = {(its.width, its.height) for its in photos.photos.values()}
+    checked.photo_size = sizes.pop() if len(sizes) == 1 else None
     if conditions:
         checked.unlisted = []  # the other rows may list them
     _note_unused(photos, job, checked)

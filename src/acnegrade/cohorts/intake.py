@@ -64,6 +64,11 @@ def write_cohort(
         "intake",
         {
             "listed": checked.listed,
+            "subjects": {
+                "listed": checked.listed_subjects,
+                "found": len(set(checked.subjects.values())),
+            },
+            "photo_size": checked.photo_size,
             "used": len(listings),
             "absent": checked.absent,
             "unlisted": checked.unlisted,

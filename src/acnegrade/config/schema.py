@@ -111,6 +111,7 @@ class CohortFiles(Settings):
 
 
 class Cohort(CohortFiles):
+    source: Text | None = None
     note: Text | None
     boxes: Locations | None
     scale: Name

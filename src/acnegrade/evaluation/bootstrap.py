@@ -48,11 +48,13 @@ class Resampling:
             sums.append(_weights(self.seed, 1 + start, rows, len(each)) @ each)
         return np.concatenate(sums)
 
-    def imagine(self, sums: Floats, one: ArrayLike, other: ArrayLike) -> Floats:
+    def imagine(self, sums: Floats, one: Floats, other: Floats) -> Floats:
         """The own sums, the resamples with one imagined subject's tallies, and the same resamples
         with the other's: (1 + resamples, tallies) -> (1 + 2 * resamples, tallies)."""
-        weights = _weights(self.seed, 0, self.resamples, 1)
-        return np.concatenate([sums[:1], *(sums[1:] + weights * its for its in (one, other))])
+        weights = _weights(self.seed, 0, self.resamples, 1).ravel()
+        # With each tally's resamples side by side in memory, the metrics are several times faster.
+        own, drawn = np.hsplit(np.ascontiguousarray(sums.T), [1])
+        return np.hstack([own, *(drawn + np.outer(its, weights) for its in (one, other))]).T
 
     def shares(
         self, parts: Floats, wholes: Floats, subjects: Sequence[str], imagined: float = 1
@@ -80,7 +82,7 @@ class Resampling:
         tallies = np.column_stack([each, np.ones(len(each))])
         size, (lowest, highest) = typical_size(tallies[:, 1:], owners)[0], extremes(each)
         sums = self.sums(tallies, owners)
-        sums = self.imagine(sums, [size * highest, size], [size * lowest, size])
+        sums = self.imagine(sums, *size * np.array([[highest, 1], [lowest, 1]]))
         return estimate(sums[:, 0] / sums[:, 1], len(set(owners)))
 
 

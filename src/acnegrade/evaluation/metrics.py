@@ -148,6 +148,6 @@ def grade_shares(confusion: Floats) -> dict[str, tuple[Floats, Floats]]:
 
 
 def ratio(part: Floats, whole: Floats, undefined: float = 0.0) -> Floats:
-    ratio = np.full(np.shape(part), undefined)
+    ratio = np.full_like(part, undefined, dtype=float)
     np.divide(part, whole, out=ratio, where=whole > 0)
     return ratio

@@ -106,15 +106,14 @@ def _imagined(answers: Answers) -> tuple[Floats, Floats]:
 
 
 def baseline(scores: Mapping[str, Scored]) -> Record:
-    """What always giving these units' commonest grade scores, and each model's gain in accuracy
-    over that."""
+    """The accuracy of always giving these units' commonest grade, and each model's gain on it."""
     some = next(iter(scores.values()))
     truth, grade = some.answers.truth, int(np.bincount(some.answers.truth).argmax())
     always = Answers.of_grades(truth, np.full(len(truth), grade), some.answers.grades)
     scored = score({"": always}, some.subjects, some.resampling)[""]
     return {
         "grade": grade,
-        "metrics": scored.estimates(COMPARED),
+        "metrics": scored.estimates(["accuracy"]),
         "gains": {name: its.minus(scored, "accuracy") for name, its in scores.items()},
     }
 

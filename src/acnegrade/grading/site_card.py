@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from acnegrade.pages.numbers import heading, with_span
+from acnegrade.report.alarms import baseline_score, shortfall
 from acnegrade.report.prose import escaped
 from acnegrade.report.written_card import AT_THE_SITE, Part, WrittenCard
 from acnegrade.scale import Scale
@@ -36,6 +37,9 @@ def recalibrated_card(card: str, scale: Scale, result: Record, regrades: bool) -
     )
     outcome += "The parts on data and on the model below describe its first training."
     figures = " ".join(f"{heading(m)}: {with_span(after.get(m), m)}." for m in SHOWN)
+    figures += f" For comparison, {escaped(baseline_score(result, scale.grades))}."
+    if doubt := shortfall(result, scale.grades, "after"):
+        figures += f" It {escaped(doubt)}"
     performance = (
         f"Cross-validated by subject on those photos, with 95% intervals. {figures} The same "
         "photos guided the recalibration, so confirm this on other patients, with "

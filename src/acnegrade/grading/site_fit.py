@@ -10,7 +10,7 @@ from acnegrade.dtypes import Floats, Integers
 from acnegrade.errors import UserError
 from acnegrade.evaluation.bootstrap import Resampling
 from acnegrade.evaluation.metrics import Answers
-from acnegrade.evaluation.scoring import compare, score
+from acnegrade.evaluation.scoring import baseline, compare, score
 from acnegrade.grading.last_step import Refit
 from acnegrade.guards.calibration import conformal_threshold
 from acnegrade.guards.site import Site, severity
@@ -58,7 +58,12 @@ def fit_site(
         scale=scale,
         threshold=conformal_threshold(answers["after"], truth, bundle.manifest["coverage"]),
         limits=limits,
-        scores={**_scores(answers, truth, subjects), "shifted": shifted, "refitted": refit.gains},
+        scores={
+            **_scores(answers, truth, subjects),
+            "grades": scale.grades,
+            "shifted": shifted,
+            "refitted": refit.gains,
+        },
         **step,
     )
 
@@ -80,6 +85,7 @@ def _scores(answers: dict[str, Floats], truth: Integers, subjects: Sequence[str]
         "rows": len(truth),
         "subjects": len(set(subjects)),
         "models": {name: its.estimates() for name, its in scores.items()},
+        "baseline": baseline(scores),
         "comparisons": compare(scores, [("after", "before")] * ("before" in scores)),
         "confusion": scores["after"].by_grade()["confusion"],
     }

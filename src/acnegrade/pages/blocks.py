@@ -1,7 +1,7 @@
 """What a report is made of. The page, the CSV files and the LaTeX all come from these."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from acnegrade.pages.numbers import NOTHING, in_unit, number, span
@@ -44,6 +44,7 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Row]
     folded: bool = False
+    links: Mapping[str, str] = field(default_factory=dict)  # the page's id for a cell's "; " parts
 
     @classmethod
     def of(
@@ -84,6 +85,7 @@ class Heading:
 class Cautions:
     title: str
     lines: Sequence[str]
+    most_open: int | None = None  # the further lines start folded
 
 
 @dataclass(frozen=True)

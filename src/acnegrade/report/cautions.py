@@ -1,61 +1,67 @@
-"""The facts that limit what a cohort's results mean."""
+"""The facts that limit what a cohort's results mean, worst first."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from acnegrade.audit.findings import findings
-from acnegrade.pages.numbers import with_span
+from acnegrade.audit.findings import LEAKED, doubts, findings
+from acnegrade.report.alarms import alarms
+from acnegrade.report.limits import Limit, Rank, grade_limits, model_limits, worst_first
 from acnegrade.report.results import CohortResults
 from acnegrade.report.study_results import StudyResults
+from acnegrade.report.trial_limits import detector_limits, guard_limits
 
-SMALL_GROUP = 10
-SMALL_TEST = 30
-USELESS_AP50 = 0.05
+MANY_LEAKED = 0.1  # of the test photos
 
 
 def cautions(results: CohortResults) -> list[str]:
-    trained = _about_detectors(results) if isinstance(results, StudyResults) else ()
-    return [*_about_data(results), *_about_models(results), *trained]
+    limits = [*_about_data(results), *_about_leader(results), *_as(Rank.NOTE, _notes(results))]
+    if isinstance(results, StudyResults):
+        limits += [*detector_limits(results), *_as(Rank.NOTE, results.warnings)]
+    else:  # about bundles that cannot be tested fairly on these photos
+        limits += _as(Rank.VOID, results.warnings, share=1)
+    return worst_first(limits)
 
 
-def _about_data(results: CohortResults) -> Iterator[str]:
-    statistics, unit = results.statistics, results.statistics["unit"]
-    yield from results.warnings
+def _as(rank: Rank, texts: Iterable[str], share: float = 0) -> list[Limit]:
+    return [Limit(rank, text, share) for text in texts]
+
+
+def _about_leader(results: CohortResults) -> Iterator[Limit]:
+    leader = results.leader
+    yield from model_limits(results.statistics, leader)
+    if guarded := results.guards("guard_scores").get(leader):
+        yield from guard_limits(guarded["none"], results.grades, results.coverage)
+    for target, theirs in results.transfers.items():
+        if leader in theirs["test"]["models"]:
+            for limit in [*_as(Rank.VOID, alarms(theirs, [leader])), *grade_limits(theirs, leader)]:
+                yield limit._replace(text=f"In {target}: {limit.text}")
+    if results.audit["folds"] and not results.transfers:
+        text = "No other cohort was tested. Expect less with other patients, cameras and raters."
+        yield Limit(Rank.FLATTERED, text)
+
+
+def _about_data(results: CohortResults) -> Iterator[Limit]:
+    intake, audit = results.intake, results.audit
     if results.synthetic:
-        yield "The photos are synthetic."
+        yield Limit(Rank.VOID, "The photos are synthetic.", 1)
     for name in (results.name, *results.transfers):
         if note := results.cohorts[name].note:
-            yield f"About {name}: {note}"
-    limits = results.cohort.learn_from.model_dump(exclude_none=True)
-    if limits:
+            yield Limit(Rank.FLATTERED, f"About {name}: {note}", 1)
+    if limits := results.cohort.learn_from.model_dump(exclude_none=True):
         listed = ", ".join(f"{name}: {most}" for name, most in limits.items())
-        yield f"Labels were held back from training, by the limits {listed}."
-    yield from findings(results.intake, results.audit, results.registration)
-    if (subjects := statistics["test"]["subjects"]) < SMALL_TEST:
-        yield f"Test subjects: only {subjects}. With so few, bootstrap intervals are too narrow."
-    confusion = next(iter(statistics["test"]["models"].values()))["confusion"]
-    sizes = zip(results.grades, map(sum, confusion), strict=True)
-    if small := [f"{grade} ({size})" for grade, size in sizes if size < SMALL_GROUP]:
-        yield f"Grades with fewer than {SMALL_GROUP} test {unit}s: {', '.join(small)}."
-    if few := sum(row["subjects"] < SMALL_GROUP for row in statistics["subgroups"]):
-        yield (
-            f"Subgroups with fewer than {SMALL_GROUP} subjects: {few} of "
-            f"{len(statistics['subgroups'])}."
-        )
-    overall = statistics["test"]["models"][results.leader]["metrics"]["accuracy"]["value"]
-    for group in statistics["subgroups"]:
-        accuracy = group["models"].get(results.leader, {}).get("accuracy")
-        if accuracy and accuracy["high"] < overall and group["subjects"] >= SMALL_GROUP:
-            yield (
-                f"Accuracy is lower where {group['column']} is {group['level']}: "
-                f"{with_span(accuracy, 'accuracy')}, n = {group['units']}. Among many subgroups, "
-                "one can be low by chance."
-            )
+        yield Limit(Rank.NOTE, f"Labels were held back from training, by the limits {listed}.", 1)
+    grave = {text: Limit(Rank.FLATTERED, text) for text in doubts(intake, audit)}
+    if leaked := len(audit["leaked"]):
+        text, share = LEAKED.format(leaked), leaked / results.statistics["test"]["photos"]
+        grave[text] = Limit(Rank.VOID if share >= MANY_LEAKED else Rank.FLATTERED, text, share)
+    for text in findings(intake, audit, results.registration):
+        yield grave.get(text, Limit(Rank.NOTE, text))
     for name, rows in results.masks.items():
         if flagged := rows["little_skin"].sum():
-            yield f"Photos of which the mask {name} keeps almost nothing: {flagged}."
+            text = f"Photos of which the mask {name} keeps almost nothing: {flagged}."
+            yield Limit(Rank.NOTE, text)
 
 
-def _about_models(results: CohortResults) -> Iterator[str]:
+def _notes(results: CohortResults) -> Iterator[str]:
     statistics, models = results.statistics, results.models
     cohort = results.cohort
     if statistics["privileged"]:
@@ -83,28 +89,3 @@ def _about_models(results: CohortResults) -> Iterator[str]:
     for name in models:
         if capped := statistics["test"]["models"][name]["flags"].get("detector_at_cap"):
             yield f"Test photos on which the count of {name} stopped at `max_boxes`: {capped}."
-
-
-def _about_detectors(results: StudyResults) -> Iterator[str]:
-    for name, folds in results.detectors.items():
-        detector = results.study.config.detectors[name]
-        if not results.counts(name):
-            yield (
-                f"The detector {name} learnt from grades, so the sum of its map is a severity "
-                "score and not a number of lesions. No model on it gives a count."
-            )
-        if not detector.train:
-            yield f"The detector {name} was trained elsewhere. Check that it saw no test photo."
-        elif not detector.holds_out_all_of(results.name):
-            yield (
-                f"The detector {name} is not cross-fitted: what learns from its boxes sees better "
-                "ones than new photos get."
-            ) + " It has learnt from the validation photos too." * (
-                "validation" in detector.learns_from
-            )
-        for fold, scores in folds.items():
-            if (ap50 := scores["validation_ap50"]) is not None and ap50 < USELESS_AP50:
-                yield (
-                    f"The detector {name} finds almost no lesions in fold {fold} "
-                    f"(validation AP50 {ap50:.3f}). It needs more boxes or more epochs."
-                )

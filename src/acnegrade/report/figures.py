@@ -13,6 +13,7 @@ from acnegrade.pages.numbers import PRIVILEGED
 from acnegrade.store.records import Record
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+GREY = "#56616d"
 MARKERS = "os^DvPX*"
 SMALL = (3.7, 3.1)  # inches; it is readable on a phone
 STYLE: dict[Any, Any] = {
@@ -49,7 +50,7 @@ def forest(lines: Sequence[Line], label: str, reference: float | None = None) ->
         axes.plot([low, high], [row, row], color=colour, linewidth=2)
         axes.plot(value, row, "o", color=colour, markerfacecolor="white" if privileged else colour)
     if reference is not None:
-        axes.axvline(reference, color="#56616d", linewidth=1)
+        axes.axvline(reference, color=GREY, linewidth=1)
     axes.set_yticks(range(len(lines)), [line.label for line in lines])
     axes.set_ylim(len(lines) - 0.5, -0.5)
     axes.grid(axis="y", visible=False)
@@ -60,14 +61,11 @@ def curves(
     series: Mapping[str, Points],
     x: str,
     y: str,
-    diagonal: bool = False,
     log_x: bool = False,
     marks: int = 1,
 ) -> Figure:
     """`marks` is the step between the points that get a marker."""
     figure, axes = _blank((SMALL[0], SMALL[1] + 0.2 * len(series)), x, y)
-    if diagonal:
-        axes.plot([0, 1], [0, 1], color="#56616d", linewidth=1, linestyle="--")
     drawn = []
     for points, colour, marker in zip(
         series.values(), cycle(COLOURS), cycle(MARKERS), strict=False
@@ -89,6 +87,37 @@ def bands(series: Mapping[str, Mapping[int, Record]], x: str, y: str) -> Figure:
     for its, colour in zip(series.values(), cycle(COLOURS), strict=False):
         low, high = ([100 * share[end] for share in its.values()] for end in ("low", "high"))
         figure.axes[0].fill_between(list(its), low, high, color=colour, alpha=0.15, linewidth=0)
+    return figure
+
+
+def decision_curve(series: Mapping[str, Points], prevalence: float) -> Figure:
+    """Net benefit against the threshold, beside referring everybody and nobody."""
+    in_percent = {name: (100 * np.array(its)).tolist() for name, its in series.items()}
+    figure = curves(in_percent, "Risk from which to refer, %", "Net benefit per 100", marks=2)
+    axes, thresholds = figure.axes[0], np.linspace(0, 0.95, 96)
+    everybody = prevalence - (1 - prevalence) * thresholds / (1 - thresholds)
+    axes.plot(100 * thresholds, 100 * everybody, "--", color=GREY, linewidth=1, label="refer all")
+    axes.axhline(0, color=GREY, linewidth=1, label="refer none")
+    axes.set(xlim=(0, 95), ylim=(-25 * prevalence, 125 * prevalence))
+    axes.legend(loc="upper right", ncols=2, borderaxespad=0)
+    return figure
+
+
+def reliability(bins: Sequence[tuple[float, int, Record]], title: str) -> Figure:
+    """Each bin is its confidence, its size and its accuracy."""
+    figure, axes = _blank(SMALL, "Confidence", "Accuracy")
+    axes.plot([0, 1], [0, 1], color=GREY, linewidth=1, linestyle="--")
+    for place, (confidence, size, accuracy) in enumerate(bins):
+        axes.plot([confidence] * 2, [accuracy["low"], accuracy["high"]], color=COLOURS[0])
+        axes.plot(confidence, accuracy["value"], "o", color=COLOURS[0], markersize=4)
+        axes.text(confidence, -0.09 - 0.06 * (place % 2), str(size), ha="center", fontsize=8)
+    axes.set(title=title, xlim=(0, 1.05), ylim=(-0.18, 1.03), yticks=np.arange(6) / 5)
+    return figure
+
+
+def against_truth(points: Points, title: str) -> Figure:
+    figure = scatter(points, title, "True count", "Predicted count")
+    figure.axes[0].plot(*[[0, np.max(points)]] * 2, color=GREY, linewidth=1, linestyle="--")
     return figure
 
 

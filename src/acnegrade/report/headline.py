@@ -1,9 +1,10 @@
 """Results as text, for the terminal."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from acnegrade.pages.numbers import heading, model_label, number, with_span
+from acnegrade.report.alarms import alarms, always, score_alarms
 
 WITH_INTERVAL = ("accuracy", "kappa")
 PLAIN = ("macro_f1", "count_mae")
@@ -17,27 +18,33 @@ def headline_table(title: str, statistics: dict[str, Any]) -> str:
     if clean := statistics["unleaked"]:
         text += f"\nThe {clean['units']} of them whose subject or duplicate was not trained on\n"
         text += _scores(clean, statistics)
-    return text
+    models = (name for name in statistics["models"] if name not in statistics["ablations"])
+    return text + _warnings(alarms(statistics, models))
 
 
 def _scores(scores: dict[str, Any], statistics: dict[str, Any]) -> str:
+    models = {**scores["models"], always(scores, statistics["scale"]["grades"]): scores["baseline"]}
     rows = [
         [
             model_label(name, statistics),
-            *(with_span(model["metrics"][metric], metric) for metric in WITH_INTERVAL),
+            *(with_span(model["metrics"].get(metric), metric) for metric in WITH_INTERVAL),
             *(number(model["metrics"].get(metric, {}).get("value"), metric) for metric in PLAIN),
         ]
-        for name, model in scores["models"].items()
+        for name, model in models.items()
         if name not in statistics["ablations"]
     ]
     return aligned([["Model", *map(heading, WITH_INTERVAL + PLAIN)], *rows])
 
 
+def _warnings(texts: Iterable[str]) -> str:
+    lines = [[f"Warning: {text}"] for text in texts]
+    return "\n" + aligned(lines) if lines else ""
+
+
 def comparison_text(result: dict[str, Any]) -> str:
     text = f"{result['rows']} photos of {result['subjects']} subjects, with 95% intervals\n"
-    models = [
-        [name, *(with_span(its[m], m) for m in COMPARED)] for name, its in result["models"].items()
-    ]
+    scores = {**result["models"], always(result, result["grades"]): result["baseline"]["metrics"]}
+    models = [[name, *(with_span(its.get(m), m) for m in COMPARED)] for name, its in scores.items()]
     text += aligned([["Model", *map(heading, COMPARED)], *models])
     tests = ["p", "p_holm"]
     if result["subjects"] < result["rows"]:
@@ -54,6 +61,7 @@ def comparison_text(result: dict[str, Any]) -> str:
     if pairs:
         header = ["Difference", "Accuracy, points", "Kappa", "Right alone", *tests]
         text += "\n" + aligned([header, *pairs])
+    text += _warnings(score_alarms(result, result["grades"], result["models"]))
     return "\n".join([text, *result["notices"]]).rstrip()
 
 

@@ -11,6 +11,7 @@ from acnegrade.report.prose import card_markdown, model_card, paragraph
 from acnegrade.report.results import CohortResults
 from acnegrade.report.sections.ablations import ablations
 from acnegrade.report.sections.answer import answer
+from acnegrade.report.sections.checklist import checklist
 from acnegrade.report.sections.data import data
 from acnegrade.report.sections.decisions import decisions
 from acnegrade.report.sections.detectors import detectors
@@ -19,6 +20,7 @@ from acnegrade.report.sections.learning_curve import learning_curve
 from acnegrade.report.sections.lesion_types import lesion_types
 from acnegrade.report.sections.provenance import provenance, run_times
 from acnegrade.report.sections.raters import raters
+from acnegrade.report.sections.referral import referral
 from acnegrade.report.sections.scores import scores
 from acnegrade.report.sections.subgroups import masks, subgroups
 from acnegrade.report.sections.transfer import transfer
@@ -26,8 +28,15 @@ from acnegrade.report.study_results import StudyResults
 from acnegrade.workflow.described import Described
 
 
-def outline(cohorts: Mapping[str, CohortResults], folder: Path) -> Iterator[Section]:
+def outline(cohorts: Mapping[str, CohortResults], folder: Path) -> list[Section]:
     """The methods and the model card are also written into `folder`."""
+    sections = [section for section in _sections(cohorts, folder) if section.blocks]
+    graded = {name: cohort for name, cohort in cohorts.items() if cohort.models}
+    trained = all(isinstance(cohort, StudyResults) for cohort in graded.values())
+    return [*sections, Section("Checklists", list(checklist(sections, list(graded), trained)))]
+
+
+def _sections(cohorts: Mapping[str, CohortResults], folder: Path) -> Iterator[Section]:
     graded = [cohort for cohort in cohorts.values() if cohort.models]
 
     def section(title: str, blocks: Iterable[Block], *about: CohortResults) -> Section:
@@ -41,6 +50,8 @@ def outline(cohorts: Mapping[str, CohortResults], folder: Path) -> Iterator[Sect
         on = f" on {home.name}" * (len(graded) > 1)
         yield section(f"The data of {home.name}", data(home), home)
         yield section(f"Results{on}", scores(home), home)
+        referred = referral(home.statistics, home.guards("guard_scores"), home.plotted)
+        yield section(f"Referral{on}", referred, home)
         yield section(f"Lesion types{on}", lesion_types(home.statistics), home)
         if isinstance(home, StudyResults) and home.has_curve:
             yield section("How many labels are enough", learning_curve(home), home)

@@ -15,6 +15,9 @@ from acnegrade.evaluation.subgroups import TONE
 from acnegrade.methods.global_head.spec import Global
 from acnegrade.methods.loop_settings import LoopSettings
 from acnegrade.pages.numbers import heading, with_span
+from acnegrade.report.alarms import baseline_score
+from acnegrade.report.limits import model_limits, severe_grades, worst_first
+from acnegrade.report.origin import origin
 from acnegrade.store.records import Record
 from acnegrade.workflow.described import Described
 
@@ -65,6 +68,11 @@ def model_card(
         return ""
 
     facts = {"it": described, "statistics": statistics, "audit": audit, "intake": intake}
+    name = described.method.cohort
+    facts["origin"] = origin(name, described.layout, described.source, intake)
+    facts["limits"] = worst_first(model_limits(statistics, described.name))
+    facts["baseline"] = baseline_score(statistics["test"], described.scale.grades)
+    facts["severe"] = severe_grades(described.scale.grades)
     words = {"notice": NOTICE, "tone": TONE, "version": __version__}
     TEMPLATES.get_template("card.jinja").render(
         item=item, heading=heading, with_span=with_span, **facts, **words

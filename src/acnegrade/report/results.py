@@ -82,6 +82,13 @@ class CohortResults:
         """The model that the report is about."""
         return str((self.statistics["primary"] or self.ranking)[0])
 
+    @property
+    def plotted(self) -> list[str]:
+        """The models that get plots of their own: the leader, and its first automatic rival."""
+        rivals = (name for name in self.ranking if name not in self.statistics["privileged"])
+        names = dict.fromkeys([self.leader, *(self.statistics["primary"] or ()), *rivals])
+        return list(names)[:2]
+
     def guards(self, kind: str, **names: object) -> dict[str, Record]:
         """By model and stress."""
         return dict(self.record(kind, "guard_scores", **names)["models"])

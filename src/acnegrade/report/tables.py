@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from acnegrade.pages.blocks import Cell, Row, Table, cell
 from acnegrade.pages.numbers import heading, model_label
+from acnegrade.report.alarms import always
 from acnegrade.store.records import Record
 
 MAIN = ("accuracy", "balanced_accuracy", "macro_f1", "kappa", "grade_mae", "count_mae")
@@ -14,6 +15,12 @@ def main_models(scores: Record, statistics: Record) -> dict[str, Record]:
     """Without ablations, and by their labels."""
     names = (name for name in scores["models"] if name not in statistics["ablations"])
     return {model_label(name, statistics): scores["models"][name] for name in names}
+
+
+def with_baseline(scores: Record, statistics: Record) -> dict[str, Record]:
+    """The main models, and always giving the commonest grade."""
+    label = always(scores, statistics["scale"]["grades"])
+    return {**main_models(scores, statistics), label: scores["baseline"]}
 
 
 def metric_cells(estimates: Record, metrics: Sequence[str]) -> dict[str, Cell]:
@@ -58,6 +65,23 @@ def pairs_table(
         for pair in scores["comparisons"]
     )
     return Table.of(name, caption, rows, most_open)
+
+
+def gains_table(scores: Record, statistics: Record) -> Table:
+    def verdict(gain: Record) -> str:
+        return "yes" if gain["low"] > 0 else "not clearly" if gain["value"] > 0 else "no"
+
+    rows = (
+        {
+            "Model": model_label(name, statistics),
+            "Gain, points": cell(gain, "accuracy"),
+            "Better": verdict(gain),
+        }
+        for name, gain in scores["baseline"]["gains"].items()
+        if name not in statistics["ablations"]
+    )
+    caption = f"Each model's accuracy against {always(scores, statistics['scale']['grades'])}."
+    return Table.of("gains", caption, rows)
 
 
 def confusion_table(

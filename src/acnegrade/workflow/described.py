@@ -18,6 +18,8 @@ class Described(Settings):
     encoders: dict[str, Encoder]
     mask: Mask | None
     scale: Scale
+    layout: str
+    source: str | None
     note: str | None
     synthetic: bool
     lesion_size: float | None
@@ -35,6 +37,8 @@ class Described(Settings):
             encoders={encoder: config.encoders[encoder] for encoder in config.encoders_of(method)},
             mask=config.masks[faces.mask] if faces else None,
             scale=config.scale_of(method.cohort),
+            layout=cohort.layout,
+            source=cohort.source,
             note=cohort.note,
             synthetic=cohort.synthetic,
             lesion_size=cohort.lesion_size,

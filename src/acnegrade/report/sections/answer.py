@@ -2,12 +2,18 @@
 
 from collections.abc import Iterator
 
+from acnegrade.evaluation.bootstrap import FEWEST_SUBJECTS
 from acnegrade.pages.blocks import Block, Cautions
 from acnegrade.pages.numbers import model_label, number, span, with_span
+from acnegrade.report.alarms import baseline_score
 from acnegrade.report.cautions import cautions
+from acnegrade.report.limits import severe_grades
+from acnegrade.report.origin import origin
 from acnegrade.report.results import CohortResults
 from acnegrade.report.tables import holm_test
 from acnegrade.store.records import Record
+
+MOST_SHOWN = 5  # of the limits; the others start folded
 
 
 def answer(results: CohortResults) -> Iterator[Block]:
@@ -17,37 +23,57 @@ def answer(results: CohortResults) -> Iterator[Block]:
     text = (
         f"{model_label(leader, statistics)} gives the reference grade for "
         f"{number(metrics['accuracy']['value'], 'accuracy')}% of {test['units']} test {unit}s "
-        f"(95% interval {span(metrics['accuracy'], 'accuracy')}), with a kappa of "
-        f"{with_span(metrics['kappa'], 'kappa')}."
+        f"(95% interval {span(metrics['accuracy'], 'accuracy')}), where "
+        f"{baseline_score(test, results.grades)}."
     )
+    if test["subjects"] >= FEWEST_SUBJECTS:
+        text += f" Its kappa is {with_span(metrics['kappa'], 'kappa')}."
     if clean := statistics["unleaked"]:
         text += (
             f" On the {clean['units']} that are not leaked, it scores "
             f"{with_span(clean['models'][leader]['metrics']['accuracy'], 'accuracy')}."
         )
     yield text
+    yield from _referral(test["models"][leader]["referral"], results)
     if statistics["primary"]:
         yield f"That is the declared primary model. {_comparison(results, test['comparisons'][0])}"
-    elif len(results.models) > 1:
-        pairs = {frozenset((pair["first"], pair["second"])): pair for pair in test["comparisons"]}
-        against = (pairs.get(frozenset((leader, rival))) for rival in results.ranking)
-        how = (
-            "comes first in `run`"
-            if statistics["validation"]["tested_in_other_folds"]
-            else "did best on validation"
-        )
-        compared = next((_comparison(results, pair) for pair in against if pair), "")
-        yield f"No primary comparison was declared, so this is the model that {how}. {compared}"
     for target, theirs in results.transfers.items():
         if model := theirs["test"]["models"].get(leader):
-            kind = "synthetic " * theirs["synthetic"] + theirs["unit"]
-            mapped = tuple(theirs["scale"]["grades"]) != results.grades
+            kind, grades = (
+                "synthetic " * theirs["synthetic"] + theirs["unit"],
+                theirs["scale"]["grades"],
+            )
             yield (
                 f"Frozen, on {theirs['test']['units']} {kind}s of "
-                f"{target}{', on another scale' * mapped}, it scores "
-                f"{with_span(model['metrics']['accuracy'], 'accuracy')}."
+                f"{target}{', on another scale' * (tuple(grades) != results.grades)}, it scores "
+                f"{with_span(model['metrics']['accuracy'], 'accuracy')}, where "
+                f"{baseline_score(theirs['test'], grades)}."
             )
-    yield Cautions("What limits these results", cautions(results))
+    yield origin(results.name, results.cohort.layout, results.cohort.source, results.intake)
+    yield Cautions("What limits these results, worst first", cautions(results), MOST_SHOWN)
+
+
+def _referral(scores: Record, results: CohortResults) -> Iterator[str]:
+    if scores["sensitivity"] and scores["specificity"]:
+        yield (
+            f"It finds {scores['severe'] - scores['missed']} of the {scores['severe']} "
+            f"{results.statistics['unit']}s that are {severe_grades(results.grades)}, and so need "
+            f"a clinician. Its sensitivity is {with_span(scores['sensitivity'], 'percent')}%, and "
+            f"its specificity {with_span(scores['specificity'], 'percent')}%."
+        )
+
+
+def leaders_standing(results: CohortResults) -> str:
+    """Why the report is about this model where none was declared, and how its next rival does."""
+    leader, validation = results.leader, results.statistics["validation"]
+    pairs = {
+        frozenset((p["first"], p["second"])): p for p in results.statistics["test"]["comparisons"]
+    }
+    against = (pairs.get(frozenset((leader, rival))) for rival in results.ranking)
+    is_chosen = validation and not validation["tested_in_other_folds"]
+    how = "did best on validation" if is_chosen else "comes first in `run`"
+    compared = next((_comparison(results, pair) for pair in against if pair), "")
+    return f"With no primary comparison, the report is about {leader}, which {how}. {compared}"
 
 
 def _comparison(results: CohortResults, pair: Record) -> str:

@@ -1,11 +1,14 @@
-"""The flow of photos, the audit and registration."""
+"""Where the data are from, what they hold, the audit and registration."""
 
 from collections.abc import Iterator, Sequence
 
 from acnegrade.audit.findings import GROUPS, findings
-from acnegrade.pages.blocks import Block, Cautions, Heading, NamedRow, Row, Table
+from acnegrade.pages.blocks import Block, Cautions, Heading, NamedRow, Table
 from acnegrade.pages.numbers import NOTHING
+from acnegrade.report.origin import origin
 from acnegrade.report.results import CohortResults
+from acnegrade.report.sections.characteristics import characteristics
+from acnegrade.report.sections.flow import flow
 from acnegrade.store.records import Record
 
 
@@ -13,7 +16,11 @@ def data(results: CohortResults) -> Iterator[Block]:
     if not results.models:
         found = findings(results.intake, results.audit, results.registration)
         yield Cautions("Findings", list(found))
-    yield from _flow(results)
+    yield origin(results.name, results.cohort.layout, results.cohort.source, results.intake)
+    yield flow(results)
+    if results.models:
+        yield from characteristics(results.statistics)
+    yield from _lists(results)
     yield Heading("Duplicates and leaks")
     yield from _audit(results)
     if fits := results.registration["fits"]:
@@ -30,30 +37,13 @@ def data(results: CohortResults) -> Iterator[Block]:
         yield _listed("refused_crops", "Refused crops", refused)
 
 
-def _flow(results: CohortResults) -> Iterator[Block]:
+def _lists(results: CohortResults) -> Iterator[Block]:
     intake, audit = results.intake, results.audit
-    faulty = intake["listed"] - len(intake["absent"]) - intake["used"]
-    steps: list[Row] = [
-        ["Listed", intake["listed"]],
-        ["Left out: absent", len(intake["absent"])],
-        ["Left out: unreadable, ungraded or listed again", faulty],
-        [f"Used, in {audit['groups']} groups of one subject or face", intake["used"]],
-        *(
-            [f"With boxes by {n} ({r['lesions']:,} lesions)", r["photos"]]
-            for n, r in intake["raters"].items()
-        ),
-    ]
-    if results.cohort.common_only:
-        steps.append(["In the common cohort", len(results.registration["common"])])
-    if results.models:
-        steps += [
-            ["Tested", results.statistics["test"]["photos"]],
-            ["Tested, but leaked", len(audit["leaked"])],
-        ]
-    yield Table("flow", "The flow of photos.", ["Step", "Photos"], steps)
     splits = ("fold", "train", "validation", "test")
     sizes = ({split.title(): fold[split] for split in splits} for fold in audit["folds"])
     yield Table.of("folds", "Photos in each split.", sizes)
+    for name, its in intake["raters"].items():
+        yield f"{its['photos']} photos have boxes by {name}, with {its['lesions']:,} lesions."
     lists = {
         "absent": "Listed, but absent",
         "left_out": "Faulty, and left out",

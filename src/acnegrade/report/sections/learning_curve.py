@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from acnegrade.pages.blocks import Block, Plot, Table, cell
 from acnegrade.pages.numbers import heading
-from acnegrade.report.figures import bands
+from acnegrade.report.figures import GREY, bands
 from acnegrade.report.study_results import StudyResults
 from acnegrade.store.records import Record, read_record
 
@@ -37,6 +37,6 @@ def curve_plot(curve: Record) -> Plot:
         f"{curve['tested']} test {curve['unit']}s each time. The 95% intervals cover the chance in "
         "who was tested, and not in which photos were drawn for training."
     )
-    return Plot(
-        "learning_curve", caption, bands(series, "Photos to learn from", heading("accuracy"))
-    )
+    figure = bands(series, "Photos to learn from", heading("accuracy"))
+    figure.axes[0].axhline(100 * curve["baseline"], color=GREY, linewidth=1)
+    return Plot("learning_curve", f"{caption} The line is for the commonest grade.", figure)

@@ -5,19 +5,22 @@ from dataclasses import replace
 
 from acnegrade.pages.blocks import Block, Cautions, Cell, Heading, Plot, Table, cell
 from acnegrade.pages.numbers import heading, in_unit, number
-from acnegrade.report.figures import Line, curves, forest
+from acnegrade.report.alarms import always
+from acnegrade.report.figures import Line, forest
 from acnegrade.report.results import CohortResults
+from acnegrade.report.sections.agreement import calibration, counts
+from acnegrade.report.sections.answer import leaders_standing
 from acnegrade.report.tables import (
     MAIN,
     PROBABILISTIC,
     confusion_table,
+    gains_table,
     main_models,
     pairs_table,
     scores_table,
+    with_baseline,
 )
 from acnegrade.store.records import Record
-
-FEWEST_IN_BIN = 3
 
 
 def scores(results: CohortResults) -> Iterator[Block]:
@@ -28,8 +31,11 @@ def scores(results: CohortResults) -> Iterator[Block]:
         f"{test['units']} test {unit}s. With each figure is its 95% interval, from "
         f"{statistics['resamples']:,} bootstrap resamples of {drawn}. Kappa has quadratic weights."
     )
-    yield scores_table("results", caption, models)
-    yield accuracy_plot("results", models, unit)
+    yield scores_table("results", caption, with_baseline(test, statistics))
+    yield accuracy_plot(statistics)
+    yield gains_table(test, statistics)
+    if not statistics["primary"] and len(results.models) > 1:
+        yield leaders_standing(results)
     yield pairs_table("comparisons", test, statistics)
     if clean := statistics["unleaked"]:
         theirs = main_models(clean, statistics)
@@ -39,11 +45,9 @@ def scores(results: CohortResults) -> Iterator[Block]:
             f"{test['photos'] - clean['photos']} test photos among those that were trained on. "
             f"These are the other {clean['photos']}."
         )
-        yield scores_table("unleaked", caption, theirs)
-        calibration = scores_table(
-            "unleaked_calibration", "Their calibration.", theirs, PROBABILISTIC
-        )
-        yield replace(calibration, folded=True)
+        yield scores_table("unleaked", caption, with_baseline(clean, statistics))
+        errors = scores_table("unleaked_calibration", "Their calibration.", theirs, PROBABILISTIC)
+        yield replace(errors, folded=True)
         yield pairs_table("unleaked_comparisons", clean, statistics, most_open=3)
         yield confusion_table("unleaked_confusion", theirs, results.grades, folded=True)
     elif results.audit["leaked"]:
@@ -52,31 +56,21 @@ def scores(results: CohortResults) -> Iterator[Block]:
 
     yield Heading("By grade")
     yield confusion_table("confusion", models, results.grades)
-    yield Heading("Calibration")
-    state = "Before any recalibration" if statistics["validation"] else "As the bundles give them"
-    caption = (
-        f"{state}; lower is better. A count rule's probabilities are only its grade, smoothed."
-    )
-    yield scores_table("calibration", caption, models, PROBABILISTIC)
-    bins = {
-        name: kept
-        for name, model in results.models.items()
-        if model.graded_confidence and name not in statistics["privileged"]
-        if (kept := [b for b in test["models"][name]["reliability"] if b[2] >= FEWEST_IN_BIN])
-    }
-    if bins:
-        figure = curves(bins, "Confidence", "Accuracy", diagonal=True)
-        caption = f"Reliability, in the bins with {FEWEST_IN_BIN} or more {unit}s."
-        yield Plot("calibration", caption, figure)
+    yield from counts(statistics, results.plotted)
+    sure = [name for name in results.plotted if results.models[name].graded_confidence]
+    yield from calibration(statistics, sure)
     yield from _seeds(models)
     if statistics["validation"]:
         yield from _choices(results)
 
 
-def accuracy_plot(name: str, models: dict[str, Record], unit: str) -> Plot:
+def accuracy_plot(statistics: Record) -> Plot:
+    test = statistics["test"]
+    models, guess = main_models(test, statistics), test["baseline"]["metrics"]["accuracy"]["value"]
     lines = [Line(label, its["metrics"]["accuracy"]) for label, its in models.items()]
-    figure = forest(lines, f"Accuracy on test {unit}s, %")
-    return Plot(name, "Accuracy, with 95% intervals.", figure)
+    figure = forest(lines, f"Accuracy on test {statistics['unit']}s, %", 100 * guess)
+    baseline = always(test, statistics["scale"]["grades"])
+    return Plot("results", f"Accuracy, with 95% intervals. The line is for {baseline}.", figure)
 
 
 def _seeds(models: dict[str, Record]) -> Iterator[Block]:
@@ -116,4 +110,4 @@ def _choices(results: CohortResults) -> Iterator[Block]:
         f"{validation['photos']} photos. A head's epoch, or a grader's form, was chosen with "
         f"them, so they flatter it. {advice}"
     )
-    yield scores_table("validation", caption, main_models(validation, results.statistics))
+    yield scores_table("validation", caption, with_baseline(validation, results.statistics))

@@ -22,8 +22,8 @@ def subgroups(statistics: Record, leader: str) -> Iterator[Block]:
     if leader in groups[0]["models"]:
         yield (
             f"The {TONE} is the individual typology angle of the photo's skin. Lighting, white "
-            "balance and redness affect it, so it is no Fitzpatrick type. A small group's "
-            "interval can be too narrow, and groups differ in their mix of grades."
+            "balance and redness affect it, so it is no Fitzpatrick type. Groups differ in their "
+            "mix of grades, so the table gives what each one's commonest grade would score."
         )
         lines = [
             Line(
@@ -41,6 +41,7 @@ def subgroups(statistics: Record, leader: str) -> Iterator[Block]:
     rows = (
         {"Model": model_label(name, statistics), "Column": group["column"], "Level": group["level"]}
         | {unit: group["units"], "Subjects": group["subjects"]}
+        | {"Commonest grade, %": cell(group["commonest"], "accuracy")}
         | metric_cells(group["models"][name], MAIN + PROBABILISTIC)
         for name in groups[0]["models"]
         for group in groups

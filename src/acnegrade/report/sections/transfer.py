@@ -4,9 +4,19 @@ from collections.abc import Iterator
 
 from acnegrade.pages.blocks import Block, Heading, Table, cell
 from acnegrade.report.results import CohortResults
+from acnegrade.report.sections.agreement import calibration, counts
+from acnegrade.report.sections.characteristics import characteristics
 from acnegrade.report.sections.decisions import gate_plots
+from acnegrade.report.sections.referral import referral
 from acnegrade.report.sections.scores import accuracy_plot
-from acnegrade.report.tables import confusion_table, main_models, pairs_table, scores_table
+from acnegrade.report.tables import (
+    confusion_table,
+    gains_table,
+    main_models,
+    pairs_table,
+    scores_table,
+    with_baseline,
+)
 
 COMBINED = {
     "mean": "mean probability",
@@ -46,10 +56,18 @@ def transfer(home: CohortResults, target: CohortResults) -> Iterator[Block]:
             "with that of the scale."
         )
     yield text
-    yield scores_table("results", f"{test['units']} {unit}s, with 95% intervals.", models)
-    yield accuracy_plot("results", models, unit)
+    yield from characteristics(statistics)
+    caption = f"{test['units']} {unit}s, with 95% intervals."
+    yield scores_table("results", caption, with_baseline(test, statistics))
+    yield accuracy_plot(statistics)
+    yield gains_table(test, statistics)
     yield pairs_table("comparisons", test, statistics, most_open=3)
     yield confusion_table("confusion", models, target.grades, folded=True)
+    yield Heading("Referral")
+    plotted = [name for name in home.plotted if name in test["models"]][:1]
+    yield from referral(statistics, home.guards("transfer_guards", target=target.name), plotted)
+    yield from counts(statistics, plotted)
+    yield from calibration(statistics, [n for n in plotted if home.models[n].graded_confidence])
     yield Heading("Diagnostics")
     places = [
         (home.name, home.statistics, home.guards("guard_scores")),

@@ -1,0 +1,126 @@
+"""What a model's own results say against it, and how grave each thing is."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from acnegrade.evaluation.bootstrap import FEWEST_SUBJECTS
+from acnegrade.evaluation.subgroups import TONE
+from acnegrade.pages.numbers import span, with_span
+from acnegrade.report.alarms import alarms
+from acnegrade.scale import first_severe
+from acnegrade.store.records import Record
+
+SMALL_GROUP = 10
+SMALL_TEST = 30
+POOR_RECALL = 0.6
+NOTABLE_LESIONS, NOTABLE_BIAS = 2, 0.1  # of a count's mean error: in all, and as a share of it
+DARK_TONES = ("brown", "dark")
+
+
+class Rank(IntEnum):
+    VOID = 0  # the scores do not show what they seem to
+    HARM = 1  # a patient who needs care may not get it
+    WEAK = 2  # the model is poor at something else
+    FLATTERED = 3  # the scores may be too high
+    UNSURE = 4  # the data are too few to tell
+    NOTE = 5
+
+
+class Limit(NamedTuple):
+    rank: Rank
+    text: str
+    share: float = 0  # how much it touches, from 0 to 1, which orders those of one rank
+
+
+def worst_first(limits: Iterable[Limit]) -> list[str]:
+    return [limit.text for limit in sorted(limits, key=lambda its: (its.rank, -its.share))]
+
+
+def severe_grades(grades: Sequence[str]) -> str:
+    return " or ".join(grades[first_severe(len(grades)) :])
+
+
+def model_limits(statistics: Record, name: str) -> Iterator[Limit]:
+    """Those that the statistics alone show, so that a bundle's card can state them too."""
+    yield from (Limit(Rank.VOID, text) for text in alarms(statistics, [name]))
+    yield from grade_limits(statistics, name)
+    yield from _of_subgroups(statistics, name)
+    yield from _of_sizes(statistics, name)
+
+
+def grade_limits(statistics: Record, name: str) -> Iterator[Limit]:
+    grades, unit = statistics["scale"]["grades"], statistics["unit"]
+    scores = statistics["test"]["models"][name]
+    if missed := (referral := scores["referral"])["missed"]:
+        text = (
+            f"{name} gives a lower grade to {missed} of the {referral['severe']} {unit}s that are "
+            f"{severe_grades(grades)}. By the grade alone, they would not be referred."
+        )
+        yield Limit(Rank.HARM, text, missed / referral["severe"])
+    for k, row in enumerate(scores["confusion"]):
+        if sum(row) >= SMALL_GROUP and row[k] < POOR_RECALL * sum(row):
+            usual = grades[np.argmax([*row[:k], 0, *row[k + 1 :]])]
+            text = (
+                f"{name} is right on only {row[k]} of the {sum(row)} {grades[k]} {unit}s. Its "
+                f"commonest mistake there is {usual}."
+            )
+            yield Limit(Rank.WEAK, text, 1 - row[k] / sum(row))
+    for k, errors in enumerate(
+        scores["count_errors"]["by_grade"] if scores["count_errors"] else ()
+    ):
+        if bias := errors["bias"]:
+            is_clear = bias["low"] is not None and bias["low"] * bias["high"] > 0
+            share = abs(bias["value"]) / max(errors["true_mean"], 1)
+            if is_clear or share >= NOTABLE_BIAS:
+                detail = f"they have {errors['true_mean']:.0f}"
+                yield from miscount(name, grades, k, unit, bias["value"], detail, min(share, 1))
+
+
+def miscount(
+    name: str, grades: Sequence[str], k: int, unit: str, bias: float, detail: str, share: float
+) -> Iterator[Limit]:
+    if abs(bias) >= NOTABLE_LESIONS:
+        text = (
+            f"On {grades[k]} {unit}s, {name} counts {abs(bias):.1f} lesions too "
+            f"{'few' if bias < 0 else 'many'} on average ({detail})."
+        )
+        is_harmful = bias < 0 and k >= first_severe(len(grades))
+        yield Limit(Rank.HARM if is_harmful else Rank.WEAK, text, share)
+
+
+def _of_subgroups(statistics: Record, name: str) -> Iterator[Limit]:
+    overall = statistics["test"]["models"][name]["metrics"]["accuracy"]["value"]
+    for group in statistics["subgroups"]:
+        accuracy = group["models"].get(name, {}).get("accuracy")
+        if accuracy and accuracy["high"] < overall and group["subjects"] >= SMALL_GROUP:
+            text = (
+                f"Accuracy is lower where {group['column']} is {group['level']}: "
+                f"{with_span(accuracy, 'accuracy')}, n = {group['units']}. Among many subgroups, "
+                "one can be low by chance."
+            )
+            yield Limit(Rank.WEAK, text, overall - accuracy["value"])
+
+
+def _of_sizes(statistics: Record, name: str) -> Iterator[Limit]:
+    test, groups, unit = statistics["test"], statistics["subgroups"], statistics["unit"]
+    scores = test["models"][name]
+    if FEWEST_SUBJECTS <= test["subjects"] < SMALL_TEST:
+        text = (
+            f"Test subjects: only {test['subjects']}. The true accuracy may be anything from "
+            f"{span(scores['metrics']['accuracy'], 'accuracy')}%."
+        )
+        yield Limit(Rank.UNSURE, text, 1)
+    sizes = zip(statistics["scale"]["grades"], map(sum, scores["confusion"]), strict=True)
+    if small := [f"{grade} ({size})" for grade, size in sizes if size < SMALL_GROUP]:
+        text = f"Grades with fewer than {SMALL_GROUP} test {unit}s: {', '.join(small)}."
+        yield Limit(Rank.UNSURE, text, len(small) / len(scores["confusion"]))
+    dark = sum(g["units"] for g in groups if g["column"] == TONE and g["level"] in DARK_TONES)
+    if dark < SMALL_TEST:
+        text = f"Test {unit}s whose skin looks brown or dark: {dark}. Little is known of such skin."
+        yield Limit(Rank.UNSURE, text)
+    if few := sum(group["subjects"] < SMALL_GROUP for group in groups):
+        text = f"Subgroups with fewer than {SMALL_GROUP} subjects: {few} of {len(groups)}."
+        yield Limit(Rank.UNSURE, text)

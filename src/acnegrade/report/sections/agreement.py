@@ -1,0 +1,76 @@
+"""How far a model's counts and its confidence can be taken at their word."""
+
+from collections.abc import Iterator, Sequence
+
+from acnegrade.pages.blocks import Block, Heading, Plot, Table, cell
+from acnegrade.report.figures import against_truth, reliability
+from acnegrade.report.tables import PROBABILISTIC, main_models, scores_table
+from acnegrade.store.records import Record
+
+
+def counts(statistics: Record, plotted: Sequence[str]) -> Iterator[Block]:
+    models, unit = main_models(statistics["test"], statistics), f"{statistics['unit'].title()}s"
+    errors = {label: its["count_errors"] for label, its in models.items() if its["count_errors"]}
+    if not errors:
+        return
+    yield Heading("Counts")
+    yield [
+        Plot(f"counts_{name}", "Predicted against true counts.", against_truth(its["points"], name))
+        for name in plotted
+        if (its := errors.get(name))
+    ]
+    grades = [f"Error on {grade}" for grade in statistics["scale"]["grades"]]
+    rows = (
+        {
+            "Model": label,
+            unit: its["units"],
+            "ICC(2,1)": cell(its["icc"], "score"),
+            "Mean error": cell(its["bias"]),
+            "Lower limit": cell(its["limits"][0]),
+            "Upper limit": cell(its["limits"][1]),
+            **{g: cell(row["bias"]) for g, row in zip(grades, its["by_grade"], strict=True)},
+        }
+        for label, its in errors.items()
+    )
+    caption = (
+        "The model's count minus the true one, with Bland and Altman's limits of agreement, and "
+        "by true grade."
+    )
+    yield Table.of("count_bias", caption, rows)
+
+
+def calibration(statistics: Record, plotted: Sequence[str]) -> Iterator[Block]:
+    test, unit = statistics["test"], statistics["unit"]
+    models = main_models(test, statistics)
+    yield Heading("Calibration")
+    is_raw = statistics["validation"] or statistics["source"]
+    state = "Before any recalibration" if is_raw else "As the bundles give them"
+    caption = (
+        f"{state}; lower is better. A count rule's probabilities are only its grade, smoothed."
+    )
+    yield scores_table("calibration", caption, models, PROBABILISTIC)
+    caption = f"Reliability, with 95% intervals. Under each point is its number of {unit}s."
+    yield [
+        Plot(
+            f"calibration_{name}" if place else "calibration",
+            caption,
+            reliability(_bins(test["models"][name]), name),
+        )
+        for place, name in enumerate(plotted)
+    ]
+    rows = (
+        {
+            "Model": label,
+            "Confidence, %": cell(confidence, "percent"),
+            f"{unit.title()}s": size,
+            "Accuracy, %": cell(accuracy, "accuracy"),
+        }
+        for label, its in models.items()
+        for confidence, size, accuracy in _bins(its)
+    )
+    yield Table.of("reliability", "Accuracy in each bin of confidence.", rows, most_open=0)
+
+
+def _bins(scores: Record) -> list[tuple[float, int, Record]]:
+    bins = zip(scores["reliability"], scores["accuracy_by_bin"], strict=True)
+    return [(confidence, size, accuracy) for (confidence, _, size), accuracy in bins]

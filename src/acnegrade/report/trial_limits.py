@@ -1,0 +1,95 @@
+"""What the trials of a bundle and of a detector say against them."""
+
+from collections.abc import Iterator, Sequence
+from statistics import mean
+
+from acnegrade.pages.numbers import with_span
+from acnegrade.report.limits import Limit, Rank, miscount
+from acnegrade.report.study_results import StudyResults
+from acnegrade.scale import first_severe
+from acnegrade.store.records import Record
+
+OFTEN_FLAGGED = 0.2
+POOR_ECE = 0.05
+POOR_AP50 = 0.3
+USELESS_AP50 = 0.05
+
+
+def guard_limits(scores: Record, grades: Sequence[str], coverage: float) -> Iterator[Limit]:
+    severe = list(zip(grades, scores["by_grade"], strict=True))[first_severe(len(grades)) :]
+    for grade, its in severe:
+        if its["reassured"] and (share := its["reassured"]["value"]):
+            text = (
+                f"{round(share * its['photos'])} of {its['photos']} {grade} photos were sent to "
+                "skin care, and not to a clinician."
+            )
+            yield Limit(Rank.HARM, text, 1 + share)  # no guard caught these, so they come first
+    if (covered := scores["covered"])["high"] < coverage:
+        text = (
+            f"The plausible grades hold the true one for only {with_span(covered, 'percent')}% of "
+            f"the photos, and are meant to for {coverage:.0%}."
+        )
+        yield Limit(Rank.WEAK, text, coverage - covered["value"])
+    if (flagged := scores["flagged"]["value"]) >= OFTEN_FLAGGED:
+        text = f"The bundle flags {flagged:.0%} of the photos as poor, or as unlike those it knows."
+        yield Limit(Rank.WEAK, text, flagged)
+    ece = scores["branches"]["guarded"]["ece"]
+    if (ece["low"] or 0) > POOR_ECE:
+        text = (
+            f"The bundle's confidence is {100 * ece['value']:.0f} points away from how often it "
+            "is right. Do not read it as a probability."
+        )
+        yield Limit(Rank.WEAK, text, ece["value"])
+
+
+def detector_limits(results: StudyResults) -> Iterator[Limit]:
+    leader = results.statistics["test"]["models"][results.leader]
+    for name, folds in results.detectors.items():
+        yield from _of_training(results, name)
+        is_leaders = name == results.study.inputs[results.leader].detector
+        tested = [ap for scores in folds.values() if (ap := scores["test_ap50"]) is not None]
+        if tested and (ap50 := mean(tested)) < POOR_AP50:
+            hits, found = (sum(s["peaks"][n] for s in folds.values()) for n in ("hits", "all"))
+            text = (
+                f"The boxes of the detector {name} seldom match a rater's (AP50 {ap50:.2f}, where "
+                f"1 is perfect), and {hits / max(found, 1):.0%} have their centre on a lesion. Do "
+                "not trust them to show which spots are lesions, or how large they are."
+            )
+            yield Limit(Rank.WEAK if is_leaders else Rank.NOTE, text, 1 - ap50 / POOR_AP50)
+        if is_leaders and results.counts(name) and not leader["count_errors"]:
+            for k in range(len(results.grades)):
+                errors = [scores["count_errors"][k] for scores in folds.values()]
+                if photos := sum(its["photos"] for its in errors):
+                    bias, who = (
+                        sum(its["summed"] for its in errors) / photos,
+                        f"the detector {name}",
+                    )
+                    yield from miscount(who, results.grades, k, "photo", bias, f"n = {photos}", 0)
+
+
+def _of_training(results: StudyResults, name: str) -> Iterator[Limit]:
+    detector = results.study.config.detectors[name]
+    if not results.counts(name):
+        text = (
+            f"The detector {name} learnt from grades, so the sum of its map is a severity "
+            "score and not a number of lesions. No model on it gives a count."
+        )
+        yield Limit(Rank.NOTE, text, 1)
+    if not detector.train:
+        text = f"The detector {name} was trained elsewhere. Check that it saw no test photo."
+        yield Limit(Rank.FLATTERED, text)
+    elif not detector.holds_out_all_of(results.name):
+        text = (
+            f"The detector {name} is not cross-fitted: what learns from its boxes sees better "
+            "ones than new photos get."
+        ) + " It has learnt from the validation photos too." * (
+            "validation" in detector.learns_from
+        )
+        yield Limit(Rank.NOTE, text)
+    for fold, scores in results.detectors[name].items():
+        if (ap50 := scores["validation_ap50"]) is not None and ap50 < USELESS_AP50:
+            text = (
+                f"The detector {name} finds almost no lesions in fold {fold} "
+                f"(validation AP50 {ap50:.3f}). It needs more boxes or more epochs."
+            )
+            yield Limit(Rank.WEAK, text)
