@@ -17,6 +17,7 @@ from acnegrade.cli.check import check
 from acnegrade.cli.command import Command
 from acnegrade.cli.compare import compare
 from acnegrade.cli.draft import draft
+from acnegrade.cli.endpoints import endpoints
 from acnegrade.cli.grade import grade, recalibrate
 from acnegrade.cli.project import PASS_THROUGH, init, run
 from acnegrade.cli.register import register
@@ -42,6 +43,7 @@ for command in (
     grade,
     adapt,
     recalibrate,
+    endpoints,
     stage,
 ):
     app.command(cls=Command, context_settings=PASS_THROUGH if command is run else None)(command)

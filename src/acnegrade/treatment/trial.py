@@ -1,5 +1,6 @@
 """A study of parallel arms, as a grid of subjects and visits, with the reason for each gap."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -83,7 +84,8 @@ def _schedule(
     timelines, shared = calendar.timelines, calendar.places
     if shared:
         starts = [shared[its.baseline] for its in timelines.values() if its.baseline is not None]
-        names = {shared[row.visit]: row.visit for row in reversed(sheet.rows)}
+        spellings = Counter(row.visit for row in sheet.rows).most_common()
+        names = {shared[name]: name for name, _ in reversed(spellings)}
         kept = sorted(place for place in names if place >= min(starts, default=0))
         visits, why = [names[place] for place in kept], "before the baseline"
         order = {place: number for number, place in enumerate(kept)}
@@ -94,7 +96,11 @@ def _schedule(
         }
     else:
         visits = ["baseline", "last visit"]
-        why = "not a subject's baseline or last visit, and the subjects share no schedule"
+        why = "neither a subject's baseline nor their last visit"
+        notices.append(
+            "The subjects share no schedule of visits, so each one's last visit is used, whenever "
+            "it was. To compare them visit by visit, name the visits, and give --visits."
+        )
         places = {(subject, its.visits[-1]): 1 for subject, its in timelines.items()}
         places |= {(s, its.baseline): 0 for s, its in timelines.items() if its.baseline}
     is_known = not any(its.doubt for its in timelines.values())

@@ -1,6 +1,7 @@
 """What a visit's name says about when it was: `Screening`, `Baseline`, `Week 12`, `V3`."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple
@@ -28,7 +29,7 @@ class Moment(NamedTuple):
 
 @cache
 def moment_of(name: str) -> Moment | None:
-    text = spelled(name)
+    text = spelled(unicodedata.normalize("NFKC", name))
     numbers = re.findall(r"\d+(?:\.\d+)?", text)
     for stage, words in STAGES.items():
         if re.search(words, text):
