@@ -65,7 +65,7 @@ def test_faulty_typed_counts_are_named_by_row_and_column(tmp_path):
     checked = Clinic(tmp_path).check(table, count_types=TYPES)
     first, second = checked.remarks.problems
     assert "row 2: `2.5` under `papule` is not a whole number" in first
-    assert "row 3: `pustule` is empty" in second
+    assert "row 3: `pustule` has no number" in second
     assert any("c.png (3, with 4 by type)" in notice for notice in checked.remarks.notices)
 
 

@@ -43,6 +43,6 @@ def typed_counts_in(
         elif numbers:
             empty = next(column for column in its if column not in given)
             faults.append(
-                f"`{empty}` is empty, beside other counts of {name}. If there were none, write 0."
+                f"`{empty}` has no number, beside other counts of {name}. For none, write 0."
             )
     return counts, faults
