@@ -83,6 +83,16 @@ def test_drafts_that_never_met_a_rater_give_no_box_and_no_count(clinic):
     assert checked.raters["rater"].model_labelled == [ANN, BO, CY, DI, ED]
 
 
+def test_a_renamed_label_is_a_correction_only_where_classes_matter(clinic):
+    found = {"density": dict.fromkeys(clinic.read().listings, Boxes.of([1, 2, 9, 9, 1]))}
+    write_boxes(clinic.results / "boxes/own/density/0.parquet", found, "density")
+    clinic.draft(6)
+    export = label_studio_export(clinic.round(), {ANN: list})
+    clinic.write("done.json", export.replace('"lesion"', '"spot"'))
+    assert boxes_in(clinic.read(boxes="done.json")) == {}
+    assert list(boxes_in(clinic.read(boxes="done.json", lesion_types=["spot"]))) == [ANN]
+
+
 def test_rounds_and_earlier_boxes_add_up_and_two_corrections_of_one_photo_are_a_problem(clinic):
     clinic.draft(6)
     clinic.write("old.csv", f"image,xmin,ymin,xmax,ymax\n{ED},1,2,30,40\n")

@@ -46,7 +46,7 @@ def read_raters(
             expected = images if crops else [photo for photo in images if photo in used]
             read = _read(rater.boxes, rater.crops or job.folder, job, remarks)
             listed = (photo for photo in photos.photos.values() if photo.photo in used)
-            returned = sort_drafts(read, listed, job.skip_bad_boxes, remarks)
+            returned = sort_drafts(read, listed, job, remarks)
             found = by_image(returned.kept, where, PhotoNames(images), remarks)
             if len(remarks.problems) == told:  # a faulty file is not a missing one
                 found |= _unmentioned(found, expected, returned.has_drafts, where, job, remarks)

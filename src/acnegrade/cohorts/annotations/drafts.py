@@ -14,6 +14,7 @@ from acnegrade.cohorts.annotations.marks import Annotation
 from acnegrade.cohorts.annotations.shapes import area
 from acnegrade.cohorts.listing import Remarks
 from acnegrade.cohorts.photos import Photo
+from acnegrade.config.schema import CohortFiles
 from acnegrade.errors import UserError, some
 
 MODEL_LABELLED = (
@@ -49,12 +50,16 @@ class Returned:
 
 
 def sort_drafts(
-    annotations: Iterable[Annotation], photos: Iterable[Photo], skip_bad: bool, remarks: Remarks
+    annotations: Iterable[Annotation],
+    photos: Iterable[Photo],
+    reading: CohortFiles,
+    remarks: Remarks,
 ) -> Returned:
     returned, copies = Returned(), dict[str, list[str]]()
     for photo in photos:
         copies.setdefault(photo_part(photo.sha256), []).append(photo.photo)
     corrections = set[DraftName]()  # a later export of one project repeats the earlier ones
+    typed = reading.count_types or reading.lesion_types or reading.rename_types
     for annotation in annotations:
         if (name := DraftName.within(annotation.names[0])) is None or annotation.failure:
             returned.kept.append(annotation)
@@ -66,24 +71,30 @@ def sort_drafts(
             )
         returned.has_drafts = True
         names, is_clear = copies.get(name.photo), NO_LESIONS in annotation.tags
-        # A stray click has no area, and is no correction.
-        marks = (mark for mark in annotation.marks if mark.is_point or area(mark.corners))
-        now = DraftName(name.photo, checksum((mark.corners, mark.lesion_type) for mark in marks))
+        now = DraftName(name.photo, _checksum(annotation))
+        # Where no class matters, a label that was renamed in the tool is no correction.
+        is_same = now == name or (not typed and _checksum(annotation, UNTYPED) == name.checksum)
         if is_clear and annotation.marks:
             annotation.problems.append(f"{annotation.where}: it has boxes, and `{NO_LESIONS}` too.")
         if names is None:
             returned.passed_over[name.file] = STRAYS
         elif annotation.problems:
             for problem in annotation.problems:
-                remarks.refuse(problem, "skip_bad_boxes", skip_bad)
+                remarks.refuse(problem, "skip_bad_boxes", reading.skip_bad_boxes)
         elif annotation.tool == "CVAT" and annotation.is_empty and not is_clear:
             returned.passed_over = dict.fromkeys(names, UNFINISHED) | returned.passed_over
-        elif now == name and not is_clear:
+        elif is_same and not is_clear:
             returned.passed_over |= dict.fromkeys(names, MODEL_LABELLED)
         elif now not in corrections:
             corrections.add(now)
             returned.kept += (_corrected(annotation, its) for its in names)
     return returned
+
+
+def _checksum(annotation: Annotation, label: str = "") -> str:
+    """Without stray clicks, which have no area."""
+    marks = (mark for mark in annotation.marks if mark.is_point or area(mark.corners))
+    return checksum((mark.corners, label or mark.lesion_type) for mark in marks)
 
 
 def _corrected(annotation: Annotation, photo: str) -> Annotation:
