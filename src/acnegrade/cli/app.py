@@ -6,6 +6,7 @@ import gc
 import io
 import logging
 import sys
+from importlib.util import find_spec
 from typing import Annotated
 
 import typer
@@ -18,12 +19,19 @@ from acnegrade.cli.command import Command
 from acnegrade.cli.compare import compare
 from acnegrade.cli.draft import draft
 from acnegrade.cli.endpoints import endpoints
+from acnegrade.cli.export import export
 from acnegrade.cli.grade import grade, recalibrate
 from acnegrade.cli.project import PASS_THROUGH, init, run
 from acnegrade.cli.register import register
 from acnegrade.cli.stage import stage
 from acnegrade.cli.upkeep import doctor, forget, info, prune, verify
 from acnegrade.errors import PREFIX, UserError
+
+IN_THE_SMALL_INSTALL = (
+    "The grading-only install has just what `grade` needs. For the commands that score grades or "
+    "refit a bundle, install `./grading-only[statistics]`. For the others, install the whole of "
+    "acnegrade, in an environment of its own."
+)
 
 app = typer.Typer(
     add_completion=False,
@@ -43,6 +51,7 @@ for command in (
     grade,
     adapt,
     recalibrate,
+    export,
     endpoints,
     stage,
 ):
@@ -82,6 +91,10 @@ def main() -> None:
         app(prog_name="acnegrade")
     except UserError as error:
         sys.exit(f"{PREFIX}{error}")
+    except ModuleNotFoundError as error:
+        if find_spec("torch"):
+            raise
+        sys.exit(f"{PREFIX}this needs the library `{error.name}`. {IN_THE_SMALL_INSTALL}")
     except OSError as error:
         if error.strerror is None:
             raise

@@ -9,7 +9,6 @@ from tempfile import TemporaryDirectory
 import cv2
 import numpy as np
 from PIL import Image
-from scipy.special import stdtrit
 
 from acnegrade.cohorts.photos import Pixels, read_photo
 from acnegrade.config.count_types import count_column
@@ -48,7 +47,7 @@ class Retest:
         limits = {}
         for name in both[0][0]:
             differences = np.array([_root(a[name]) - _root(b[name]) for a, b in both])
-            limits[name] = float(stdtrit(len(both), 0.975) * np.sqrt(np.mean(differences**2)))
+            limits[name] = float(t_limit(len(both)) * np.sqrt(np.mean(differences**2)))
         return cls(limits, f"{len(both)} {source}")
 
     def error(self, name: str, before: float, after: float) -> float:
@@ -63,6 +62,14 @@ class Retest:
     @property
     def is_simulated(self) -> bool:
         return self.source.endswith(SIMULATED)
+
+
+def t_limit(freedom: int) -> float:
+    """95% of Student's t lies within ± this. Grading does without SciPy, so it is integrated here:
+    for t = √freedom · tan θ, the density of θ goes with cos θ to the power of freedom − 1."""
+    angles = np.linspace(0, np.pi / 2, 2**18 + 1)
+    within = np.cumsum(np.cos(angles[1:] - angles[1] / 2) ** (freedom - 1))
+    return float(np.sqrt(freedom) * np.tan(np.interp(0.95 * within[-1], within, angles[1:])))
 
 
 def _root(amount: float) -> float:

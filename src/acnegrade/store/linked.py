@@ -8,7 +8,6 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
-import zarr
 from numpy.typing import NDArray
 
 from acnegrade.store.arrays import COMPRESSION
@@ -22,6 +21,8 @@ def write_tokens(
     path: Path, shelf: Shelf[NDArray[Any]], keys: Mapping[str, str], recipe: object
 ) -> None:
     """`keys` gives each photo's key on the shelf."""
+    import zarr  # grading does without it
+
     [first] = shelf.read(list(keys.values())[:1])
     form = ArraySegments()
     keys_in, values_in = cache(form.keys), lru_cache(1)(form.read)
