@@ -48,6 +48,15 @@ def test_metrics_and_mcnemar(compare):
     assert result["comparisons"][1]["p_holm"] == pytest.approx(2 * 2 * 0.5**15)
 
 
+def test_the_baseline_is_shown_and_a_model_below_it_is_warned_of(tmp_path):
+    truth = ["Mild"] * 9 + ["Moderate"] * 6 + ["Severe"] * 5
+    poor = ["Mild"] * 2 + ["Moderate"] * 18
+    (tmp_path / "t.csv").write_text(table(truth=truth, poor=poor, good=truth))
+    text = CliRunner().invoke(app, ["compare", str(tmp_path / "t.csv"), "--truth", "truth"]).stdout
+    assert re.search(r"\npoor +40.0 .*\ngood +100.0 \(8.*\nalways saying Mild +45.0 ", text)
+    assert re.findall("Warning: (.*):", text) == ["poor does not beat always saying Mild"]
+
+
 def test_a_constant_model_and_a_rare_grade_give_no_nan(compare):
     result = compare(table(truth=[1] * 9 + [3], flat=[1] * 10))
     scores = result["models"]["flat"]

@@ -4,8 +4,12 @@ import os
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
+import yaml
+
+from acnegrade.report.sections import checklist
 
 BROWSER = (
     shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
@@ -83,6 +87,32 @@ def test_captions_are_numbered_in_order(first, kind, files):
     numbers = re.findall(rf"<strong>{kind} (\d+)\.</strong>", first.report)
     exported = len(list((first.results / "report").glob(files)))
     assert list(map(int, numbers)) == list(range(1, exported + 1)) != []
+
+
+def test_the_card_gives_the_data_the_baseline_and_the_weak_points(first):
+    card = (first.results / "bundles/best/model_card.md").read_text(encoding="utf-8")
+    commonest = max(map(sum, json.loads(first.statistics)["test"]["models"]["best"]["confusion"]))
+    assert "The data are the cohort clinic. Its source is not stated." in card
+    assert re.search(rf"always saying [\w ]+ gives {commonest / 9:.1%}", card)
+    assert "Grades with fewer than 10 test photos" in card
+
+
+def test_the_flow_accounts_for_every_photo(first):
+    with (first.results / "report/tables/clinic_flow.csv").open() as file:
+        flow = {row["Step"]: (row["Photos"], row["Subjects"]) for row in csv.DictReader(file)}
+    everyone = {row["subject"] for row in first.rows}
+    tested = {row["subject"] for row in first.rows if row["split"] == "test"}
+    assert flow["Listed"] == flow["Used"] == ("30", str(len(everyone)))
+    assert flow["Not tested: it is in no test split"] == ("21", str(len(everyone - tested)))
+    assert flow["Tested"] == ("9", str(len(tested)))
+
+
+def test_every_place_that_the_checklists_name_is_in_a_full_report(first):
+    items = yaml.safe_load(Path(checklist.__file__).with_suffix(".yaml").read_text("utf-8"))
+    keys = {key for its in items.values() for i in its["items"].values() for key in i.get("in", ())}
+    tables = {path.stem for path in first.results.glob("report/tables/*.csv")}
+    lacking = {k for k in keys if f"<h2>{k}" not in first.report and f"clinic_{k}" not in tables}
+    assert lacking <= {"Transfer", "Raters of", "Ablations", "stress"}  # which it was not asked for
 
 
 def test_the_methods_tell_what_ran(first):

@@ -63,7 +63,8 @@ def groups_of(photos: Iterable[str], links: Iterable[Link]) -> list[list[str]]:
 def persons_of(cohort: str, labels: Mapping[str, Label], duplicates: Path | None) -> dict[str, str]:
     """Who each photo shows, as far as is known: its subject, or else its group's, or else the
     group itself."""
-    pairs, persons = read_duplicates(duplicates) if duplicates else [], {}
+    pairs = read_duplicates(duplicates) if duplicates else []
+    persons: dict[str, str] = {}
     for group in groups_of(labels, links_of(cohort, labels, pairs)):
         named = {p: f"subject {name}" for p in group if (name := labels[p]["subject"])}
         usual = next(iter(named.values()), f"photo {group[0]}")

@@ -28,4 +28,6 @@ def check_learnable(job: LearnableJob, labels: Path, out: Path) -> None:
             f"{cohort} has only one grade to learn from, {job.scale.grades[grades.pop()]}. A "
             "model needs training photos of two grades or more."
         )
+    for name in (name for grade, name in enumerate(job.scale.grades) if grade not in grades):
+        print(f"Warning: {job.cohort} has no {name} photo to train on, so no model can learn it.")
     out.touch()

@@ -49,5 +49,10 @@ def with_span(estimate: dict[str, Any] | None, kind: str) -> str:
     return f"{number(estimate['value'], kind)} ({span(estimate, kind)})" if estimate else NOTHING
 
 
+def in_percent(share: dict[str, Any]) -> str:
+    """For a sentence."""
+    return f"{number(share['value'], 'percent')}% ({span(share, 'percent')})"
+
+
 def model_label(name: str, statistics: dict[str, Any]) -> str:
     return f"{name} {PRIVILEGED}" if name in statistics["privileged"] else name

@@ -1,9 +1,9 @@
 """What must stand beside a score wherever it is shown: in the terminal, the report and the card."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from acnegrade.evaluation.bootstrap import FEWEST_SUBJECTS
-from acnegrade.pages.numbers import number, with_span
+from acnegrade.pages.numbers import model_label, number, with_span
 from acnegrade.store.records import Record
 
 
@@ -19,6 +19,12 @@ def baseline_score(scores: Record, grades: Sequence[str]) -> str:
 
 def alarms(statistics: Record, models: Iterable[str]) -> Iterator[str]:
     """Of a cohort's statistics."""
+    yield from untaught_grades(statistics)
+    labels = {name: model_label(name, statistics) for name in models}
+    yield from score_alarms(statistics["test"], statistics["scale"]["grades"], labels)
+
+
+def untaught_grades(statistics: Record) -> Iterator[str]:
     for grade, folds in statistics["untaught"].items():
         some = len(folds) < len({part["fold"] for part in statistics["characteristics"]} - {None})
         where = f" in fold{'s' * (len(folds) > 1)} {', '.join(map(str, folds))}" * some
@@ -26,18 +32,19 @@ def alarms(statistics: Record, models: Iterable[str]) -> Iterator[str]:
             f"No training photo{where} is {grade}. A model cannot learn that grade, and may give "
             "such a face another one, with no flag."
         )
-    yield from score_alarms(statistics["test"], statistics["scale"]["grades"], models)
 
 
-def score_alarms(scores: Record, grades: Sequence[str], models: Iterable[str]) -> Iterator[str]:
-    """Of any graders' scores on the same photos."""
+def score_alarms(scores: Record, grades: Sequence[str], labels: Mapping[str, str]) -> Iterator[str]:
+    """Of any graders' scores on the same photos. The `labels` say what to call each."""
     if (subjects := scores["subjects"]) < FEWEST_SUBJECTS:
         yield (
             f"Test subjects: only {subjects}. That is too few to judge a model by, and to give "
             "most figures an interval."
         )
-        models = (name for name in models if scores["baseline"]["gains"][name]["value"] <= 0)
-    yield from (f"{name} {text}" for name in models if (text := shortfall(scores, grades, name)))
+    for name, label in labels.items():
+        is_said = subjects < FEWEST_SUBJECTS and scores["baseline"]["gains"][name]["value"] > 0
+        if (text := shortfall(scores, grades, name)) and not is_said:
+            yield f"{label} {text}"
 
 
 def shortfall(scores: Record, grades: Sequence[str], model: str) -> str:

@@ -117,7 +117,9 @@ def reliability(bins: Sequence[tuple[float, int, Record]], title: str) -> Figure
 
 def against_truth(points: Points, title: str) -> Figure:
     figure = scatter(points, title, "True count", "Predicted count")
-    figure.axes[0].plot(*[[0, np.max(points)]] * 2, color=GREY, linewidth=1, linestyle="--")
+    ends = np.array([-0.04, 1.04]) * max(np.max(points), 1)
+    figure.axes[0].plot(ends, ends, color=GREY, linewidth=1, linestyle="--")
+    figure.axes[0].set(xlim=ends, ylim=ends)
     return figure
 
 

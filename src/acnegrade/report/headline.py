@@ -61,7 +61,7 @@ def comparison_text(result: dict[str, Any]) -> str:
     if pairs:
         header = ["Difference", "Accuracy, points", "Kappa", "Right alone", *tests]
         text += "\n" + aligned([header, *pairs])
-    text += _warnings(score_alarms(result, result["grades"], result["models"]))
+    text += _warnings(score_alarms(result, result["grades"], {n: n for n in result["models"]}))
     return "\n".join([text, *result["notices"]]).rstrip()
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from acnegrade.evaluation.bootstrap import FEWEST_SUBJECTS
 from acnegrade.evaluation.subgroups import TONE
-from acnegrade.pages.numbers import span, with_span
+from acnegrade.pages.numbers import in_percent, model_label, span
 from acnegrade.report.alarms import alarms
 from acnegrade.scale import first_severe
 from acnegrade.store.records import Record
@@ -53,10 +53,10 @@ def model_limits(statistics: Record, name: str) -> Iterator[Limit]:
 
 def grade_limits(statistics: Record, name: str) -> Iterator[Limit]:
     grades, unit = statistics["scale"]["grades"], statistics["unit"]
-    scores = statistics["test"]["models"][name]
+    scores, label = statistics["test"]["models"][name], model_label(name, statistics)
     if missed := (referral := scores["referral"])["missed"]:
         text = (
-            f"{name} gives a lower grade to {missed} of the {referral['severe']} {unit}s that are "
+            f"{label} gives a lower grade to {missed} of the {referral['severe']} {unit}s that are "
             f"{severe_grades(grades)}. By the grade alone, they would not be referred."
         )
         yield Limit(Rank.HARM, text, missed / referral["severe"])
@@ -64,7 +64,7 @@ def grade_limits(statistics: Record, name: str) -> Iterator[Limit]:
         if sum(row) >= SMALL_GROUP and row[k] < POOR_RECALL * sum(row):
             usual = grades[np.argmax([*row[:k], 0, *row[k + 1 :]])]
             text = (
-                f"{name} is right on only {row[k]} of the {sum(row)} {grades[k]} {unit}s. Its "
+                f"{label} is right on only {row[k]} of the {sum(row)} {grades[k]} {unit}s. Its "
                 f"commonest mistake there is {usual}."
             )
             yield Limit(Rank.WEAK, text, 1 - row[k] / sum(row))
@@ -75,8 +75,8 @@ def grade_limits(statistics: Record, name: str) -> Iterator[Limit]:
             is_clear = bias["low"] is not None and bias["low"] * bias["high"] > 0
             share = abs(bias["value"]) / max(errors["true_mean"], 1)
             if is_clear or share >= NOTABLE_BIAS:
-                detail = f"they have {errors['true_mean']:.0f}"
-                yield from miscount(name, grades, k, unit, bias["value"], detail, min(share, 1))
+                detail = f"they have about {errors['true_mean']:.0f}"
+                yield from miscount(label, grades, k, unit, bias["value"], detail, min(share, 1))
 
 
 def miscount(
@@ -98,7 +98,7 @@ def _of_subgroups(statistics: Record, name: str) -> Iterator[Limit]:
         if accuracy and accuracy["high"] < overall and group["subjects"] >= SMALL_GROUP:
             text = (
                 f"Accuracy is lower where {group['column']} is {group['level']}: "
-                f"{with_span(accuracy, 'accuracy')}, n = {group['units']}. Among many subgroups, "
+                f"{in_percent(accuracy)}, n = {group['units']}. Among many subgroups, "
                 "one can be low by chance."
             )
             yield Limit(Rank.WEAK, text, overall - accuracy["value"])

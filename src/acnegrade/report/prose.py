@@ -15,7 +15,7 @@ from acnegrade.evaluation.subgroups import TONE
 from acnegrade.methods.global_head.spec import Global
 from acnegrade.methods.loop_settings import LoopSettings
 from acnegrade.pages.numbers import heading, with_span
-from acnegrade.report.alarms import baseline_score
+from acnegrade.report.alarms import baseline_score, untaught_grades
 from acnegrade.report.limits import model_limits, severe_grades, worst_first
 from acnegrade.report.origin import origin
 from acnegrade.store.records import Record
@@ -67,12 +67,15 @@ def model_card(
         items.append((number, topic, " ".join(caller().split())))
         return ""
 
-    facts = {"it": described, "statistics": statistics, "audit": audit, "intake": intake}
-    name = described.method.cohort
-    facts["origin"] = origin(name, described.layout, described.source, intake)
-    facts["limits"] = worst_first(model_limits(statistics, described.name))
-    facts["baseline"] = baseline_score(statistics["test"], described.scale.grades)
-    facts["severe"] = severe_grades(described.scale.grades)
+    untaught, grades = list(untaught_grades(statistics)), described.scale.grades
+    limits = worst_first(model_limits(statistics, described.name))
+    facts = {"it": described, "statistics": statistics, "audit": audit, "intake": intake} | {
+        "origin": origin(described.method.cohort, described.layout, described.source, intake),
+        "untaught": untaught,
+        "limits": [text for text in limits if text not in untaught],
+        "baseline": baseline_score(statistics["test"], grades),
+        "severe": severe_grades(grades),
+    }
     words = {"notice": NOTICE, "tone": TONE, "version": __version__}
     TEMPLATES.get_template("card.jinja").render(
         item=item, heading=heading, with_span=with_span, **facts, **words

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from statistics import mean
 
-from acnegrade.pages.numbers import with_span
+from acnegrade.pages.numbers import in_percent
 from acnegrade.report.limits import Limit, Rank, miscount
 from acnegrade.report.study_results import StudyResults
 from acnegrade.scale import first_severe
@@ -26,7 +26,7 @@ def guard_limits(scores: Record, grades: Sequence[str], coverage: float) -> Iter
             yield Limit(Rank.HARM, text, 1 + share)  # no guard caught these, so they come first
     if (covered := scores["covered"])["high"] < coverage:
         text = (
-            f"The plausible grades hold the true one for only {with_span(covered, 'percent')}% of "
+            f"The plausible grades hold the true one for only {in_percent(covered)} of "
             f"the photos, and are meant to for {coverage:.0%}."
         )
         yield Limit(Rank.WEAK, text, coverage - covered["value"])
@@ -52,7 +52,7 @@ def detector_limits(results: StudyResults) -> Iterator[Limit]:
             hits, found = (sum(s["peaks"][n] for s in folds.values()) for n in ("hits", "all"))
             text = (
                 f"The boxes of the detector {name} seldom match a rater's (AP50 {ap50:.2f}, where "
-                f"1 is perfect), and {hits / max(found, 1):.0%} have their centre on a lesion. Do "
+                f"1 is perfect). Of them, {hits / max(found, 1):.0%} are centred on a lesion. Do "
                 "not trust them to show which spots are lesions, or how large they are."
             )
             yield Limit(Rank.WEAK if is_leaders else Rank.NOTE, text, 1 - ap50 / POOR_AP50)

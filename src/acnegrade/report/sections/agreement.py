@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from acnegrade.pages.blocks import Block, Heading, Plot, Table, cell
+from acnegrade.pages.numbers import model_label
 from acnegrade.report.figures import against_truth, reliability
 from acnegrade.report.tables import PROBABILISTIC, main_models, scores_table
 from acnegrade.store.records import Record
@@ -14,10 +15,11 @@ def counts(statistics: Record, plotted: Sequence[str]) -> Iterator[Block]:
     if not errors:
         return
     yield Heading("Counts")
+    caption = "Predicted against true counts."
     yield [
-        Plot(f"counts_{name}", "Predicted against true counts.", against_truth(its["points"], name))
+        Plot(f"counts_{name}", caption, against_truth(errors[label]["points"], label))
         for name in plotted
-        if (its := errors.get(name))
+        if (label := model_label(name, statistics)) in errors
     ]
     grades = [f"Error on {grade}" for grade in statistics["scale"]["grades"]]
     rows = (
@@ -54,7 +56,7 @@ def calibration(statistics: Record, plotted: Sequence[str]) -> Iterator[Block]:
         Plot(
             f"calibration_{name}" if place else "calibration",
             caption,
-            reliability(_bins(test["models"][name]), name),
+            reliability(_bins(test["models"][name]), model_label(name, statistics)),
         )
         for place, name in enumerate(plotted)
     ]

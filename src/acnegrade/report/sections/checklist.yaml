@@ -53,7 +53,7 @@ checklist_tripod_ai:
     24: {asks: "The results of any update"}
     25: {asks: "What the results mean"}
     26: {asks: "The limits", in: [The answer], add: "Those that the data cannot show."}
-    27a: {asks: "What happens to a poor photo", in: [When not to answer]}
+    27a: {asks: "What happens to a poor photo", in: [When not to answer, model_card]}
     27b: {asks: "What users must do and know"}
     27c: {asks: "What should be studied next"}
 

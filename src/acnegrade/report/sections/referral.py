@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from acnegrade.pages.blocks import Block, NamedRow, Plot, Table, cell
+from acnegrade.pages.numbers import model_label
 from acnegrade.report.figures import decision_curve
 from acnegrade.report.limits import severe_grades
 from acnegrade.report.tables import main_models
@@ -39,7 +40,10 @@ def referral(
     )
     yield Table.of("referral_by_route", caption, routed)
     if 0 < cases < test["units"] and plotted:
-        series = {name: test["models"][name]["referral"]["net_benefit"] for name in plotted}
+        series = {
+            model_label(n, statistics): test["models"][n]["referral"]["net_benefit"]
+            for n in plotted
+        }
         caption = (
             "Decision curve. At a threshold of 20%, one right referral is worth four needless "
             "ones. A model helps where its curve lies above both grey lines."

@@ -1,0 +1,140 @@
+"""From predictions to the words that the terminal, the report and the card give them."""
+
+import re
+
+import numpy as np
+import pytest
+
+from acnegrade.cohorts.learnable import check_learnable
+from acnegrade.config.jobs import LearnableJob, StatisticsJob, TrialJob, taken_from
+from acnegrade.evaluation.guards import score_guards
+from acnegrade.evaluation.statistics import write_statistics
+from acnegrade.report.headline import headline_table
+from acnegrade.report.limits import model_limits, worst_first
+from acnegrade.report.origin import origin
+from acnegrade.report.trial_limits import guard_limits
+from acnegrade.store.box_table import write_boxes
+from acnegrade.store.records import read_record
+from acnegrade.store.tables import write_table
+from helpers import HAYASHI
+
+COUNTS = [3, 12, 30, 60]
+JOB = StatisticsJob(
+    cohort="clinic",
+    models=["m"],
+    scale=HAYASHI,
+    synthetic=False,
+    privileged=[],
+    comparisons=[],
+    resamples=400,
+    seed=0,
+)
+
+
+@pytest.fixture
+def study(tmp_path):
+    """The statistics of a model with this confusion matrix, which sends low grades to skin care."""
+
+    def run(confusion, taught=range(4), counts=COUNTS, one_face=()):
+        tested = [(t, p, "test") for (t, p), n in np.ndenumerate(confusion) for _ in range(n)]
+        cases = [*tested, *((grade, grade, "train") for grade in taught), (0, 0, "validation")]
+        rows = [
+            {"photo": str(n), "grade": true, "count": COUNTS[true], "fold": 0, "split": split}
+            | {"leaked": False, "ita": -40, "splits": []}
+            for n, (true, _, split) in enumerate(cases)
+        ]
+        answers = [
+            row
+            | {"model": "m", "flags": [], "count": counts[true], "stress": "none"}
+            | dict.fromkeys(["probabilities", "guarded"], np.eye(4)[given].tolist())
+            | {"plausible": [given], "route": "skin_care" if given < 2 else "clinician"}
+            for row, (true, given, _) in zip(rows, cases, strict=True)
+        ]
+        ends = {"first_cohort": "clinic", "second_cohort": "clinic", "kind": "same_face"}
+        pairs = [{**ends, "first": str(one_face[0]), "second": str(n)} for n in one_face[1:]]
+        tables = dict.fromkeys(["labels", "splits", "quality"], rows) | {"duplicates": pairs}
+        for kind, its in tables.items():
+            write_table(tmp_path / kind, kind, its)
+        write_table(tmp_path / "predictions", "predictions", answers)
+        write_table(tmp_path / "trial", "predictions", answers[: len(tested)])
+        write_boxes(tmp_path / "boxes", {}, None)
+        files = {kind: tmp_path / kind for kind in [*tables, "boxes", "out"]}
+        write_statistics(JOB, predictions=[tmp_path / "predictions"], **files)
+        return read_record(tmp_path / "out", "statistics")
+
+    return run
+
+
+def test_harm_to_patients_comes_before_small_groups(study, tmp_path):
+    confusion = [[40, 0, 0, 0], [22, 18, 0, 0], [0, 5, 25, 0], [0, 0, 0, 9]]
+    statistics = study(confusion, counts=[3, 13, 30, 52])
+    trial = taken_from(JOB, TrialJob, encoders=tmp_path, grades=4, stress=None)
+    score_guards(trial, tmp_path / "trial", tmp_path / "labels", tmp_path / "guards")
+    guards = read_record(tmp_path / "guards", "guard_scores")["models"]["m"]["none"]
+    limits = [*model_limits(statistics, "m"), *guard_limits(guards, HAYASHI.grades, coverage=0.9)]
+    starts = [
+        "5 of 30 Severe photos were sent to skin care",
+        "On Very severe photos, m counts 8.0 lesions too few",
+        "m gives a lower grade to 5 of the 39 photos that are Severe or Very severe.",
+        "m is right on only 18 of the 40 Moderate photos. Its commonest mistake there is Mild.",
+        "The bundle's confidence is 23 points away",
+        "The plausible grades hold the true one for only 77.3%",
+        "Grades with fewer than 10 test photos: Very severe (9).",
+    ]
+    found = zip(worst_first(limits), starts, strict=True)
+    assert [text[: len(start)] for text, start in found] == starts
+    assert guards["referral"]["sensitivity"]["value"] == 34 / 39
+
+
+def test_a_faultless_model_on_many_photos_has_no_limits(study):
+    statistics = study(np.diag([30] * 4))
+    assert not list(model_limits(statistics, "m"))
+    assert "Warning" not in headline_table("clinic", statistics)
+
+
+@pytest.mark.parametrize(
+    ("right", "verdict"), [(2, "does not beat"), (3, "does not beat"), (5, "is not clearly better")]
+)
+def test_a_model_must_clearly_beat_the_commonest_grade(study, right, verdict):
+    statistics = study([[right, 9 - right, 0, 0], [0, 6, 0, 0], [0, 5, 0, 0], [0, 0, 0, 0]])
+    assert worst_first(model_limits(statistics, "m"))[0].startswith(f"m {verdict}")
+    text = headline_table("clinic", statistics)
+    assert "\nalways saying Mild  45.0 (" in text
+    assert f"Warning: m {verdict}" in text
+
+
+def test_one_photo_is_said_to_be_too_few(study):
+    text = headline_table("clinic", study(np.diag([0, 1, 0, 0])))
+    assert "1.000 (too few)" in text
+    assert "Warning: Test subjects: only 1." in text
+
+
+def test_a_grade_that_training_never_saw_comes_first(study):
+    statistics = study(np.diag([30, 30, 30, 0]), taught=[0, 1, 2])
+    warning = "No training photo is Very severe."
+    assert worst_first(model_limits(statistics, "m"))[0].startswith(warning)
+    assert f"Warning: {warning}" in headline_table("clinic", statistics)
+
+
+def test_such_a_grade_is_told_before_anything_trains(study, tmp_path, capsys):
+    study(np.diag([4, 4, 4, 0]), taught=[0, 1, 2])
+    job = LearnableJob(cohort="clinic", scale=HAYASHI, drawn_folds=None)
+    check_learnable(job, tmp_path / "labels", tmp_path / "learnable")
+    assert re.findall("has no (.*) photo to train on", capsys.readouterr().out) == ["Very severe"]
+
+
+def test_shots_of_one_face_count_as_one_subject(study):
+    apart, together = (study(np.diag([5] * 4), one_face=f)["test"] for f in ([], range(16)))
+    assert (apart["subjects"], together["subjects"]) == (20, 5)
+    low = [its["models"]["m"]["metrics"]["accuracy"]["low"] for its in (apart, together)]
+    assert low[1] < 0.55 < 0.8 < low[0]
+
+
+def test_only_an_altered_copy_of_acne04_is_called_one():
+    whole = {"listed": 1457, "absent": [], "photo_size": None}
+    text = origin("acne04", "acne04", None, whole)
+    assert "ICCV 2019" in text
+    assert "benchmark" not in text
+    text = origin("acne04", "acne04", None, whole | {"absent": ["a"], "photo_size": [640, 640]})
+    assert "lacks 1 of the 1457 listed photos and has every photo at 640×640" in text
+    assert origin("leeds", "own", "One clinic.", whole).endswith("leeds. Source: One clinic.")
