@@ -1,8 +1,9 @@
 """Who and what is in each split, and which grades training never saw."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -18,7 +19,7 @@ def characteristics(
     tested: Units, splits: Sequence[SplitRow], angles: Mapping[str, float | None]
 ) -> list[Record]:
     """Of all graded photos, and of each fold's splits. Without splits, of the tested ones alone."""
-    labels, job = tested.labels, tested.job.model_copy(update={"unit": "photo"})
+    labels, job = tested.labels, tested.job.model_copy(update={"unit": "photo", "subgroups": None})
     each = replace(tested, job=job, members=[[p] for p in (labels if splits else tested.photos)])
     grades = [job.scale.grades[grade] for grade in each.truth]
     columns = {"Grade": (grades, list(job.scale.grades))}
@@ -28,22 +29,13 @@ def characteristics(
     def described(photos: set[str]) -> Record:
         inside = np.array([photo in photos for photo in each.photos])
         counted = counts[inside & np.isfinite(counts)]
+        quartiles = np.percentile(counted, [25, 50, 75]).tolist() if len(counted) else []
         return {
             "photos": int(inside.sum()),
-            "subjects": len(set(np.array(each.subjects)[inside])),
+            "subjects": len(set(compress(each.subjects, inside))),
             "counted": len(counted),
-            "count_quartiles": np.percentile(counted, [25, 50, 75]).tolist()
-            if len(counted)
-            else [],
-            "levels": {
-                name: {
-                    level: found[level]
-                    for level in [*order, UNKNOWN]
-                    if level in order or level in levels
-                }
-                for name, (levels, order) in columns.items()
-                for found in [Counter(np.array(levels)[inside].tolist())]
-            },
+            "count_quartiles": quartiles,
+            "levels": {name: _tally(*levels, inside) for name, levels in columns.items()},
         }
 
     parts: dict[tuple[int | None, str], set[str]] = {(None, "all"): set(each.photos)}
@@ -52,6 +44,12 @@ def characteristics(
             rows = (row for row in splits if (row["fold"], row["split"]) == (fold, split))
             parts[fold, split] = {row["photo"] for row in rows}
     return [{"fold": f, "split": split, **described(its)} for (f, split), its in parts.items()]
+
+
+def _tally(levels: list[str], order: list[str], inside: Iterable[bool]) -> dict[str, int]:
+    """Every part gets the same levels."""
+    found = Counter(compress(levels, inside))
+    return {level: found[level] for level in order + [UNKNOWN] * (UNKNOWN in levels)}
 
 
 def untaught(parts: Sequence[Record]) -> dict[str, list[int]]:

@@ -98,10 +98,10 @@ def _imagined(answers: Answers) -> tuple[Floats, Floats]:
     given = true if len(true) > 1 else np.arange(size)
     truth, predicted = (its.ravel() for its in np.meshgrid(true, given))
     sure, off = answers.probabilities.max(axis=1).mean(), truth != predicted
-    probabilities = np.where(np.eye(size)[predicted], sure + 1e-9, (1 - sure) / (size - 1))
+    probabilities = np.where(np.eye(size)[predicted], sure + 1e-6, (1 - sure) / (size - 1))
     errors = answers.count_error[np.isfinite(answers.count_error)]
     least, most = extremes(errors) if len(errors) else (np.nan, np.nan)
-    each = tallies(Answers(truth, probabilities, np.where(off, most, least)))
+    each = tallies(Answers(truth, probabilities, np.where(off, max(most, 1), least)))
     return np.average(each, 0, ~off / seen[truth]), np.average(each, 0, off / seen[truth])
 
 
