@@ -164,6 +164,13 @@ def test_a_fault_names_its_rows(old, new, message):
         analysed(SMALL.replace(old, new))
 
 
+def test_two_baselines_stop_it_even_where_their_order_is_stated():
+    with pytest.raises(UserError, match="rows 6, 8: c has two baselines"):
+        analysed(
+            SMALL.replace("d,Baseline", "c,Day 0"), timing=Timing(["Baseline", "Day 0", "Week 12"])
+        )
+
+
 def test_visits_that_are_dates_give_the_change_to_each_subjects_last():
     table = "subject,date,count\na,03/04/2025,9\na,04/03/2025,20\n"
     table += "b,01/02/2025,8\nb,05/06/2025,7\nb,06/06/2025,5"

@@ -73,6 +73,12 @@ def test_ambiguous_dates_are_named_and_used_only_once_their_format_is_stated():
         timelines(rows, date_format="YYYY-MM-DD")
 
 
+def test_a_visit_that_is_named_after_its_date_needs_no_other():
+    rows = ["a|03/04/2025|", "a|01/01/2025|2025-01-01", "a|04/03/2025|"]
+    found, _ = timelines(rows, date_format="DD/MM/YYYY")
+    assert found["a"].visits == ["01/01/2025", "04/03/2025", "03/04/2025"]
+
+
 def test_dates_of_both_kinds_in_one_table_are_not_trusted():
     found, notices = timelines(["a|x|28/01/2025", "a|y|01/29/2025"])
     assert "rows 2, 3: `28/01/2025` is not a date like the others" in notices[0]

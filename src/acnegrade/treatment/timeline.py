@@ -92,14 +92,15 @@ def rows_named(wheres: Iterable[str]) -> str:
 def _dated(
     rows: Sequence[Seen], stated: str | None, notices: list[str]
 ) -> tuple[Sequence[Seen], list[Reading]]:
-    """Without a column of dates, the visits' names may be dates."""
+    """Where a row has no date, its visit's name may be one."""
     form, by_name = stated and strptime_format(stated), not any(is_given(r.date) for r in rows)
-    if by_name:
-        rows = [row._replace(date=row.visit) for row in rows]
+    expected = rows if by_name and stated else [row for row in rows if is_given(row.date)]
+    wheres = {row.where for row in expected}
+    rows = [row if is_given(row.date) else row._replace(date=row.visit) for row in rows]
     readings = readings_of({row.date for row in rows if is_given(row.date)}, form)
     first, last = readings[0], readings[-1]
-    unread = [r for r in rows if is_given(r.date) and not (r.date in first and r.date in last)]
-    if unread and (stated or not by_name):
+    both = first.keys() & last.keys()
+    if unread := [row for row in rows if row.where in wheres and row.date not in both]:
         start = f"{rows_named(row.where for row in unread)}: `{unread[0].date}` is not"
         if stated:
             raise UserError(f"{start} a date of the form {stated}. Mend it, or --date-format.")
@@ -109,7 +110,6 @@ def _dated(
             f"{rows_named(row.where for row in open_)}: dates such as `{open_[0].date}` are "
             f"ambiguous, as the day or the month could come first. {FORMAT_REMEDY}"
         )
-    both = first.keys() & last.keys()
     return rows, [{text: reading[text] for text in both} for reading in readings]
 
 

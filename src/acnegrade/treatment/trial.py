@@ -43,7 +43,9 @@ def trial_of(sheet: VisitSheet, calendar: Calendar, arms: list[str], notices: li
         for (subject, place), numbers in cells.items()
         if len(numbers) > 1
     ]
-    problems = problems or [its.doubt for its in calendar.timelines.values() if its.doubt]
+    # A subject who has a fault, and yet a row at the baseline, has two.
+    unsure = (its.doubt or its.fault * ((s, 0) in cells) for s, its in calendar.timelines.items())
+    problems = problems or list(filter(None, unsure))
     raise_all([*problems, *filter(None, map(_changed_arm, given.values()))])
     notices += [its.fault for its in calendar.timelines.values() if its.fault]
 
