@@ -19,7 +19,7 @@ class Progress:
     )
     stream: TextIO | None = None  # of the lines, for a command whose own output goes to stdout
 
-    def __init__(self, task: str, total: int) -> None:
+    def __init__(self, task: str, total: int, unit: str = "photo") -> None:
         self._task = task
         self._total = total
         self._done = 0
@@ -28,7 +28,7 @@ class Progress:
         if self.style == "bar":
             from tqdm import tqdm
 
-            self._bar = tqdm(desc=task, total=total, unit="photo")
+            self._bar = tqdm(desc=task, total=total, unit=unit)
 
     def advance(self) -> None:
         self._done += 1

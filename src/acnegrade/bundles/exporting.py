@@ -5,7 +5,6 @@ detector has to know of exports.
 """
 
 import shutil
-from collections.abc import Sequence
 from pathlib import Path
 
 from acnegrade import __version__
@@ -13,6 +12,7 @@ from acnegrade.bundles.activation import activation_of
 from acnegrade.bundles.bundle import EDITABLE, Bundle, write_manifest
 from acnegrade.bundles.encoders import encoder_of
 from acnegrade.bundles.frozen_fold import FrozenFold
+from acnegrade.bundles.packing import require_new
 from acnegrade.bundles.probe import check_probes, drawn_probe, write_probes
 from acnegrade.errors import UserError, first_line
 from acnegrade.features.stored_encoder import DESCRIPTION_FILE
@@ -25,37 +25,33 @@ from acnegrade.store.hub import WEIGHTS_FILE
 from acnegrade.store.records import stamped
 
 
-def export_bundle(bundle: Bundle, out: Path, runtime: Runtime, fold: int | None = None) -> None:
+def export_bundle(bundle: Bundle, out: Path, runtime: Runtime) -> None:
     """It appears only once it has given the answers of the original, on the probe."""
     if bundle.exported:
         raise UserError(f"{bundle.folder}: is an export already. Copy it as it is.")
-    if out.exists() and not (out.is_dir() and not any(out.iterdir())):
-        raise UserError(f"{out}: exists already. Name a new folder for the export.")
-    bundle, numbers, probe = bundle.in_fp32(), bundle.folds(fold), drawn_probe()
+    require_new(out)
+    bundle, numbers, probe = bundle.in_fp32(), bundle.folds(), drawn_probe()
     folds = [FrozenFold(bundle, number, runtime) for number in numbers]
     check_probes(folds)
     with published(out) as folder:
-        places = _copy_files(bundle, numbers, folder, runtime)
+        places = _copy_files(bundle, folder, runtime)
         with recorded() as calls:
             write_probes(probe, folds, folder)
             if bundle.blueprint.method.inputs().global_head:
                 activation_of(probe, folds)
         _write_networks(calls, places)
-        changes = {"folds": numbers, "recipe": bundle.blueprint.stored()}
         made = stamped("export", {"exported_by": f"acnegrade {__version__}"})
-        write_manifest(folder, bundle.manifest | changes | made)
+        write_manifest(folder, bundle.manifest | made)
         exported = Bundle.open(folder)
         check_probes([FrozenFold(exported, number, runtime) for number in numbers])
 
 
-def _copy_files(
-    bundle: Bundle, folds: Sequence[int], folder: Path, runtime: Runtime
-) -> dict[Path, set[Path]]:
+def _copy_files(bundle: Bundle, folder: Path, runtime: Runtime) -> dict[Path, set[Path]]:
     """Returns where each file belongs. Two encoders may have loaded the same weights."""
     names = [name for name in EDITABLE if (bundle.folder / name).is_file()]
     names += [name for name in bundle.hashes("encoders/") if name.endswith(DESCRIPTION_FILE)]
     places = {bundle.folder / name: {folder / name} for name in names}
-    for number in folds:
+    for number in bundle.folds():
         files = bundle.files_of(number).items()
         places |= {path: {folder / f"folds/{number}" / name} for name, path in files}
     for source, [place] in places.items():
@@ -68,7 +64,7 @@ def _copy_files(
 
 
 def _write_networks(calls: Calls, places: dict[Path, set[Path]]) -> None:
-    progress = Progress("networks", len(calls))
+    progress = Progress("networks", len(calls), unit="network")
     for network, example in calls.items():
         for place in places[network.weights[0]]:
             try:

@@ -13,7 +13,6 @@ def export(
     context: Context,
     bundle: Annotated[Path, Argument(help="The folder of a bundle.")],
     out: Annotated[Path, Option(help="A new folder, for the export.")],
-    fold: Annotated[int | None, Option(help="Export one fold, and not the ensemble.")] = None,
 ) -> None:
     """Write a bundle whose networks are ONNX. It grades with no torch and no network."""
     runtime = runtime_for(context, None, "cpu")
@@ -24,6 +23,6 @@ def export(
 
     original = open_automatic(bundle)
     context.with_resource(taking_turns_to_make(out))
-    export_bundle(original, out, runtime, fold)
+    export_bundle(original, out, runtime)
     megabytes = sum(path.stat().st_size for path in out.rglob("*")) / 1e6
     print(f"Exported to {out} ({megabytes:,.0f} MB). It gives the original's answers on its probe.")
