@@ -53,6 +53,10 @@ class Config(Settings):
         own = [part.encoder for part in (inputs.faces, inputs.patches) if part]
         return [*own, *(detector.token_encoders if detector else ())]
 
+    def types_of(self, detector: Detector | None, cohort: str) -> tuple[str, ...]:
+        """The lesion types that a detector is to learn for a cohort."""
+        return tuple(self.cohorts[cohort].count_types) if detector and detector.learns_types else ()
+
     def learns_boxes(self, model: Method) -> bool:
         """Whether the model's detector gets any boxes to learn from."""
         detector = self.detector_of(model)

@@ -25,6 +25,7 @@ class Described(Settings):
     lesion_size: float | None
     views: int
     guards: GuardSettings
+    types: tuple[str, ...] = ()  # of lesion
 
     @classmethod
     def of(cls, name: str, config: Config) -> "Described":
@@ -44,6 +45,7 @@ class Described(Settings):
             lesion_size=cohort.lesion_size,
             views=config.augmentation.views,
             guards=taken_from(config.bundles, GuardSettings),
+            types=config.types_of(config.detector_of(method), method.cohort),
         )
 
 

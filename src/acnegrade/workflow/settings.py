@@ -120,7 +120,7 @@ class JobSettings:
             fold=None if fold == ALL_FOLDS else int(fold),
             lesion_sizes={other: self.config.cohorts[other].lesion_size for other in cohorts},
             scales={n: self.config.scale_of(n) for n in cohorts if not detector.needs_boxes},
-            types=tuple(self.config.cohorts[cohort].count_types if detector.learns_types else ()),
+            types=self.config.types_of(detector, cohort),
         )
 
     def lesions(self, name: str) -> str:

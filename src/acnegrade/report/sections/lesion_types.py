@@ -8,12 +8,13 @@ from acnegrade.store.records import Record
 
 
 def lesion_types(statistics: Record) -> Iterator[Block]:
-    unit = f"{statistics['unit']}s"
-    scored = [
-        (model, name, errors)
-        for model, by_type in statistics.get("lesion_types", {}).items()
-        for name, errors in by_type.items()
-    ]
+    """Models that share a detector often give the same counts, and are then shown once."""
+    unit, by_model = f"{statistics['unit']}s", statistics.get("lesion_types", {})
+    alike = {
+        ", ".join(model for model in by_model if by_model[model] == its): its
+        for its in by_model.values()
+    }
+    scored = [(models, name, its[name]) for models, its in alike.items() for name in its]
     if scored and statistics["synthetic"]:
         yield "These types are drawn. They show that the method works, and not how well on skin."
     rows = (
@@ -34,7 +35,7 @@ def lesion_types(statistics: Record) -> Iterator[Block]:
     yield [
         bland_altman(
             f"type_{number}",
-            f"{name}: {model} minus rater",
+            f"{name}: {model.partition(',')[0]} minus rater",
             {**its, "points": [(found, true) for true, found in its["points"]]},
         )
         for number, (model, name, its) in enumerate(scored, start=1)
