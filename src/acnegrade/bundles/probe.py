@@ -25,7 +25,7 @@ from acnegrade.store.records import read_record, write_record
 SIDE, HEIGHT = 256, 80
 BOXES = Boxes.of([[70, 20, 86, 34, 0.9], [120, 50, 132, 64, 0.8], [160, 30, 180, 48, 0.7]])
 KEPT_VALUES = 128  # of each reading, about
-# As a share of a reading's length. Processors differ by less than a tenth of the first.
+# As a share of a reading's length. ONNX Runtime is within 0.01% of torch, and bf16 within a few %.
 TOLERANCE_IN_FP32, TOLERANCE = 0.01, 0.15
 
 
