@@ -247,7 +247,7 @@ def test_one_person_is_compared_with_themselves_by_periods():
 
 
 def test_one_period_on_and_one_off_give_no_interval():
-    table = "subject,visit,arm,score\na,1,off,5\na,2,off,6\na,3,on,2\na,4,on,1"
+    table = "subject,visit,arm,score\na,1,off,5\na,2,off,5; 7\na,3,on,2\na,4,on,1"
     _, on = analysed(table, on_off=True)["effects"]
     assert on["difference"] == {"value": pytest.approx(-4), "low": None, "high": None}
 
@@ -267,7 +267,7 @@ def test_the_command_prints_json_and_writes_a_papers_files():
         assert float(list(csv.DictReader(file))[1]["Change"]) == pytest.approx(-92 / 3)
     plots = {path.name for path in Path("endpoints/paper/figures").glob("*.pdf")}
     assert plots == {"change_count.pdf", "success_grade.pdf"}
-    assert "Missing, at one visit or more: d." in command("t.csv")
+    assert "Subjects left out of a visit (missing): d." in command("t.csv")
 
     Path("paper").mkdir()
     with pytest.raises(UserError, match="paper: is not acnegrade's"):

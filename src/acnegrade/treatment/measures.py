@@ -71,7 +71,8 @@ def _grade(text: str, reader: GradeReader) -> float:
 
 
 def _number(texts: Sequence[str], kind: str | None) -> float:
-    """The mean of several raters."""
+    """The mean of several raters, and of the scores of a visit's photos."""
+    texts = SEVERAL.join(texts).split(SEVERAL) if kind == "score" else texts
     numbers = []
     for text in filter(is_given, texts):
         number = decimal_number(text)

@@ -51,7 +51,7 @@ def headline(result: Record) -> list[Table]:
 
 
 def notices(result: Record) -> list[str]:
-    """The first few, and how many visits are left out."""
+    """The first few, and who is left out."""
     lines = result["notices"][:MOST_NOTICES]
     if rest := result["notices"][MOST_NOTICES:]:
         lines.append(f"{len(rest)} more notices are in endpoints.json.")
@@ -61,9 +61,9 @@ def notices(result: Record) -> list[str]:
             for reason in tables.REASONS
         }
         lines += [
-            f"{tables.REASONS[reason]}, at one visit or more: {some(sorted(subjects), most=8)}."
-            for reason, subjects in named.items()
-            if subjects
+            f"Subjects left out of a visit ({reason.replace('_', ' ')}): {some(sorted(its))}."
+            for reason, its in named.items()
+            if its
         ]
     if any(row["reason"] == "deferred" for row in left):
         lines.append("Deferred visits are left out. --keep-deferred shows whether that matters.")
@@ -96,7 +96,8 @@ def sections(result: Record) -> Iterator[Section]:
         "Methods",
         ON_OFF if result["design"] == "on_off" else PARALLEL,
         f"Visits that a model deferred {deferred}. Visits with other views than the subject's "
-        "usual ones were left out. A count that adds several views counts their overlap twice.",
+        "usual ones were left out. A count that adds several views counts their overlap twice. "
+        "Grades are numbered from 0.",
     )
 
 
@@ -113,7 +114,7 @@ def _over_time(result: Record) -> list[Plot]:
             figure = plots.by_arm(
                 series(result["success"], measure, "share"), visits, f"{what}, %", 100
             )
-            caption = f"{words}: {what}, as observed, with 95% intervals."
+            caption = f"{words}: the share of successes as observed, with 95% intervals."
             found.append(Plot(f"success_{measure}", caption, figure))
         else:
             changes = series(result["change"], measure, "adjusted")
