@@ -22,7 +22,6 @@ from acnegrade.cohorts.shown import Shown
 from acnegrade.config.files import scale_from
 from acnegrade.detectors.density.fit import fit_heads
 from acnegrade.detectors.density.grids import TokenGrids
-from acnegrade.detectors.density.heads import mean_map
 from acnegrade.detectors.density.spec import DensitySettings
 from acnegrade.detectors.examples import Example, Rated
 from acnegrade.detectors.model import TrainingSet
@@ -70,9 +69,10 @@ class Trial:
             if p not in boxed
         ]
         training = TrainingSet(examples, [], {}, {}, None, rated, {COHORT: SCALE})
-        heads = fit_heads(training, self.grids, DensitySettings(inner_folds=1, seed=seed))
-        grids = (self.grids.grid(COHORT, self.photos[p]) for p in held)
-        sums = np.array([mean_map([grid], [heads]).lesions.sum() for grid in grids], float)
+        [head] = fit_heads(training, self.grids, DensitySettings(inner_folds=1, seed=seed))
+        grids = (self.grids.grid(COHORT, self.photos[p])[None].float() for p in held)
+        with torch.no_grad():
+            sums = np.array([float(head(grid, grid.mean((1, 2))).lesions.sum()) for grid in grids])
         grades = np.array([self.grades[p] for p in held])
         chances = cross_fitted(np.log1p(sums)[:, None], grades)
         return [
