@@ -30,6 +30,8 @@ from acnegrade.evaluation.metrics import (
 from acnegrade.store.records import Record
 
 COMPARED = ("accuracy", "balanced_accuracy", "macro_f1", "kappa", "grade_mae")
+# One imagined subject, spread over all grades, does too little for these, and so weighs double.
+DOUBLED = ("balanced_accuracy", "macro_f1", "kappa")
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,10 @@ class Scored:
         return found
 
     def minus(self, other: "Scored", name: str) -> Estimate | None:
-        return self._estimate(name, self.values[name] - opposed(other.values[name]))
+        differences = self.values[name] - opposed(other.values[name])
+        if name in DOUBLED:  # here the two models' imagined subjects are enough at single weight
+            differences = (differences + self.values[name] - other.values[name]) / 2
+        return self._estimate(name, differences)
 
     def by_grade(self) -> Record:
         """A grade's figure is None where it is undefined."""
@@ -82,7 +87,6 @@ def score(
     for (name, its), drawn in zip(answers.items(), by_model, strict=True):
         imagined = size * np.stack(_imagined(its))
         sums = resampling.imagine(drawn, *imagined)
-        # One imagined subject, spread over all grades, does too little for these.
         twice = confusion_of(resampling.imagine(drawn, *2 * imagined), its.grades)
         values = metrics(sums, its.grades) | grade_means(twice, twice[0]) | {"kappa": kappa(twice)}
         scores[name] = Scored(its, subjects, resampling, sums, values)
