@@ -94,6 +94,7 @@ FORMATS = {
     "guards": 1,
     "guard_scores": 1,
     "comparison": 1,
+    "evaluation": 1,
     "endpoints": 1,
     "grades": 1,
     "routing": 1,

@@ -55,7 +55,7 @@ def doubts(intake: Record, audit: Record) -> Iterator[str]:
         if further := intake["further_columns"]:
             yield (
                 f"If one of the columns {some(further, most=20)} tells who is shown, "
-                "say so: columns: {subject: NAME}."
+                "say so: columns: {subject: NAME}, or --column subject=NAME."
             )
     fewest = min((fold["validation"] for fold in audit["folds"]), default=SMALL_VALIDATION)
     if fewest < SMALL_VALIDATION:

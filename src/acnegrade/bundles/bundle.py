@@ -94,7 +94,7 @@ class Bundle:
     @property
     def falls_back(self) -> bool:
         """Whether a shift makes it give the global answer. A site's last step does not fit that."""
-        return self.blueprint.method.falls_back and not self.site
+        return self.blueprint.method.falls_back and not (self.site and self.site.weights)
 
     def folds(self, only: int | None = None) -> list[int]:
         folds: list[int] = self.manifest["folds"]

@@ -41,7 +41,8 @@ def pack_bundle(
 ) -> None:
     it, photos = job.described, read_photos(next(iter(job.folds.values()))["photos"])
     facts = {"statistics": statistics, "audit": audit, "intake": intake}
-    card = model_card(it, *(read_record(path, kind) for kind, path in facts.items()))
+    records = {kind: read_record(path, kind) for kind, path in facts.items()}
+    card = model_card(it, *records.values())
     routing = read_routing(SHIPPED_ROUTING, it.scale).model_dump(mode="json", exclude_none=True)
     learnt = {number: _learnt_from(number, files) for number, files in job.folds.items()}
     with published(out) as folder:
@@ -63,6 +64,7 @@ def pack_bundle(
             },
             **it.guards.model_dump(),
             "site": None,
+            "untaught": list(records["statistics"]["untaught"]),
             "fingerprints": Fingerprints.of_training(learnt).model_dump(mode="json"),
         }
         write_manifest(folder, values)

@@ -19,6 +19,7 @@ from acnegrade.cli.command import Command
 from acnegrade.cli.compare import compare
 from acnegrade.cli.draft import draft
 from acnegrade.cli.endpoints import endpoints
+from acnegrade.cli.evaluate import evaluate
 from acnegrade.cli.export import export
 from acnegrade.cli.grade import grade, recalibrate
 from acnegrade.cli.project import PASS_THROUGH, init, run
@@ -49,6 +50,7 @@ for command in (
     draft,
     compare,
     grade,
+    evaluate,
     adapt,
     recalibrate,
     export,

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator
 
 from acnegrade.audit.findings import LEAKED, doubts, findings
 from acnegrade.report.alarms import alarms
+from acnegrade.report.bundle_limits import bundle_limits
+from acnegrade.report.bundle_results import BundleResults
 from acnegrade.report.limits import Limit, Rank, grade_limits, model_limits, worst_first
 from acnegrade.report.results import CohortResults
 from acnegrade.report.study_results import StudyResults
@@ -16,13 +18,13 @@ def cautions(results: CohortResults) -> list[str]:
     limits = [*_about_data(results), *_about_leader(results), *_as(Rank.NOTE, _notes(results))]
     if isinstance(results, StudyResults):
         limits += [*detector_limits(results), *_as(Rank.NOTE, results.warnings)]
-    else:  # about bundles that cannot be tested fairly on these photos
-        limits += _as(Rank.VOID, results.warnings, share=1)
+    if isinstance(results, BundleResults):
+        limits += bundle_limits(results)
     return worst_first(limits)
 
 
-def _as(rank: Rank, texts: Iterable[str], share: float = 0) -> list[Limit]:
-    return [Limit(rank, text, share) for text in texts]
+def _as(rank: Rank, texts: Iterable[str]) -> list[Limit]:
+    return [Limit(rank, text) for text in texts]
 
 
 def _about_leader(results: CohortResults) -> Iterator[Limit]:
@@ -83,7 +85,8 @@ def _notes(results: CohortResults) -> Iterator[str]:
             f"The limits of the scale {cohort.scale} are applied to counts summed over views. "
             "Check that they are meant for that."
         )
-    if cohort.by_visit and (copying := [n for n, model in models.items() if not model.joins_views]):
+    copying = [name for name, model in models.items() if not model.joins_views]
+    if cohort.by_visit and copying and results.audit["folds"]:
         yield f"These models learn from a visit's grade copied to each view: {', '.join(copying)}."
     yield from results.from_methods("cautions", ablations=False)
     for name in models:

@@ -7,8 +7,10 @@ from pathlib import Path
 
 from acnegrade.pages.blocks import Block, Cautions, Plot, Section, Table
 from acnegrade.pages.numbers import model_label
+from acnegrade.report.bundle_results import BundleResults
 from acnegrade.report.prose import card_markdown, model_card, paragraph
 from acnegrade.report.results import CohortResults
+from acnegrade.report.sections import bundles
 from acnegrade.report.sections.ablations import ablations
 from acnegrade.report.sections.answer import answer
 from acnegrade.report.sections.checklist import checklist
@@ -50,6 +52,8 @@ def _sections(cohorts: Mapping[str, CohortResults], folder: Path) -> Iterator[Se
         on = f" on {home.name}" * (len(graded) > 1)
         yield section(f"The data of {home.name}", data(home), home)
         yield section(f"Results{on}", scores(home), home)
+        if isinstance(home, BundleResults):
+            yield section("Refusals, deferrals and training photos", bundles.refusals(home), home)
         referred = referral(home.statistics, home.guards("guard_scores"), home.plotted)
         yield section(f"Referral{on}", referred, home)
         yield section(f"Lesion types{on}", lesion_types(home.statistics), home)
@@ -81,6 +85,9 @@ def _sections(cohorts: Mapping[str, CohortResults], folder: Path) -> Iterator[Se
             yield section(f"Methods and model card{of}", _methods(home, folder), home)
     if isinstance(first, StudyResults):
         yield section("Provenance", provenance(first.study))
+    if isinstance(first, BundleResults):
+        yield section("Methods and model card", bundles.methods(first, folder), first)
+        yield section("Provenance", bundles.origins(first))
 
 
 def _methods(home: StudyResults, folder: Path) -> Iterator[Block]:

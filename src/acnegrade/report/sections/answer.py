@@ -6,10 +6,12 @@ from acnegrade.evaluation.bootstrap import FEWEST_SUBJECTS
 from acnegrade.pages.blocks import Block, Cautions
 from acnegrade.pages.numbers import model_label, number, span, with_span
 from acnegrade.report.alarms import baseline_score
+from acnegrade.report.bundle_results import BundleResults
 from acnegrade.report.cautions import cautions
 from acnegrade.report.limits import severe_grades
 from acnegrade.report.origin import origin
 from acnegrade.report.results import CohortResults
+from acnegrade.report.sections.bundles import in_brief
 from acnegrade.report.tables import holm_test
 from acnegrade.store.records import Record
 
@@ -35,7 +37,10 @@ def answer(results: CohortResults) -> Iterator[Block]:
         )
     yield text
     yield from _referral(test["models"][leader]["referral"], results)
-    if statistics["primary"]:
+    if isinstance(results, BundleResults):
+        yield in_brief(results, leader)
+        yield from (_comparison(results, p) for p in test["comparisons"] if p["first"] == leader)
+    elif statistics["primary"]:
         yield f"That is the declared primary model. {_comparison(results, test['comparisons'][0])}"
     for target, theirs in results.transfers.items():
         if model := theirs["test"]["models"].get(leader):

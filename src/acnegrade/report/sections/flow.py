@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from acnegrade.cohorts.groups import persons_of
 from acnegrade.pages.blocks import Row, Table, cell
+from acnegrade.report.bundle_results import BundleResults
 from acnegrade.report.results import CohortResults
 from acnegrade.store.tables import Label, read_labels
 
@@ -31,18 +32,20 @@ def _intake(results: CohortResults, labels: Mapping[str, Label]) -> Iterator[Row
     if intake.get("subjects") and all(label["subject"] for label in labels.values()):
         listed, found = intake["subjects"]["listed"], intake["subjects"]["found"]
         lost, faulty = listed - found, found - len({row["subject"] for row in labels.values()})
+    unread = "" if isinstance(results, BundleResults) else "unreadable, or "  # grading finds those
     steps = [
         ("Listed", intake["listed"], listed),
         ("Left out: absent", absent, lost),
-        ("Left out: unreadable, or with no grade", intake["listed"] - absent - len(labels), faulty),
+        (f"Left out: {unread}with no grade", intake["listed"] - absent - len(labels), faulty),
     ]
     yield from ([step, photos, cell(None) if n is None else n] for step, photos, n in steps)
 
 
 def _untested(results: CohortResults, labels: Mapping[str, Label]) -> dict[str, str]:
     """The used photos that are not scored, each with the reason."""
-    if not results.audit["folds"]:
-        return {}
+    if isinstance(results, BundleResults):
+        ungraded = {photo: NO_GRADE for photo, label in labels.items() if label["grade"] is None}
+        return {**ungraded, **results.untested}
     splits, common = results.frame("splits"), set(results.registration["common"])
     tested = set(splits.filter(split="test")["photo"])
 

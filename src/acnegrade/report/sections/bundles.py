@@ -1,0 +1,142 @@
+"""For bundles that were made elsewhere: what they saw before, what they skip, and their cards."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from acnegrade.pages.blocks import Block, Heading, Table, cell
+from acnegrade.pages.numbers import heading, with_span
+from acnegrade.report.alarms import baseline_score
+from acnegrade.report.bundle_results import BundleResults
+from acnegrade.report.cautions import cautions
+from acnegrade.report.prose import escaped, paragraph
+from acnegrade.report.sections.provenance import software
+from acnegrade.report.tables import MAIN
+from acnegrade.report.written_card import AT_THE_SITE, Part, WrittenCard
+from acnegrade.store.records import Record
+
+MOST_LIMITS = 5  # in the card
+STATUSES = {
+    "graded": "Graded",
+    "deferred": "Deferred",
+    "retake": "Refused",
+    "unreadable": "Unreadable",
+}
+ACCURACIES = {
+    "accuracy_not_deferred": "Not deferred, %",
+    "accuracy_deferred": "Deferred, %",
+    "accuracy_of_all": "All, with no grade as wrong, %",
+}
+
+
+def _skipped(outcomes: Record) -> str:
+    statuses = outcomes["statuses"]
+    text = (
+        f"Of {outcomes['photos']} photos it refused {statuses['retake']}, could not read "
+        f"{statuses['unreadable']} and deferred {statuses['deferred']}."
+    )
+    if statuses["retake"] or statuses["unreadable"]:
+        overall = with_span(outcomes["accuracy_of_all"], "accuracy")
+        text += f" With no grade counted as wrong, its accuracy is {overall}."
+    return text
+
+
+def _seen_before(outcomes: Record) -> str:
+    if not outcomes["knows_its_photos"]:
+        return "It cannot tell which photos it was trained on."
+    return f"It was trained on {len(outcomes['trained_on']) or 'none'} of the table's photos."
+
+
+def in_brief(results: BundleResults, name: str) -> str:
+    outcomes = results.outcomes[name]
+    text = f"{_skipped(outcomes)} {_seen_before(outcomes)}"
+    if unfair := len(results.untested) + results.statistics["test"]["photos"] - outcomes["photos"]:
+        text += f" Training photos and others of their subjects, {unfair} in all, are left out."
+    return text
+
+
+def refusals(results: BundleResults) -> Iterator[Block]:
+    yield (
+        "A refused or unreadable photo has no grade, so it is in no other section's figures. A "
+        "deferred photo has a grade that must not be relied on, and is scored like any other."
+    )
+    bundles = results.outcomes.items()
+    counts = (
+        {"Model": name, "Photos": its["photos"]}
+        | {title: its["statuses"][status] for status, title in STATUSES.items()}
+        | {"No grade, %": cell(its["refused"], "percent")}
+        | {"Deferred, %": cell(its["deferred"], "percent")}
+        for name, its in bundles
+    )
+    yield Table.of("outcomes", "What became of each photo.", counts)
+    accuracies = (
+        {"Model": name} | {title: cell(its[key], "accuracy") for key, title in ACCURACIES.items()}
+        for name, its in bundles
+    )
+    yield Table.of("accuracy_by_outcome", "Accuracy, photo by photo.", accuracies)
+    reasons = (
+        {"Model": name, "Outcome": STATUSES[row["status"]], "Because": row["reason"]}
+        | {"Photos": row["photos"]}
+        for name, its in bundles
+        for row in its["reasons"]
+    )
+    yield Table.of("reasons", "The reasons.", reasons, most_open=12)
+
+    yield Heading("Photos that a bundle was trained on")
+    yield from (f"{name}: {_seen_before(its)}" for name, its in bundles)
+    yield (
+        "A bundle knows a file only if it is unchanged. It misses a copy that was resized or "
+        "saved again, and a new photo of a patient whom it learnt from."
+    )
+    rows = [{"Photo": photo, "Because": why} for photo, why in sorted(results.untested.items())]
+    yield Table.of("not_scored", f"Photos that are not scored: {len(rows)}", rows, most_open=8)
+    rows = [{"Model": name, "Photo": photo} for name, its in bundles for photo in its["trained_on"]]
+    yield Table.of("trained_on", f"Training photos: {len(rows)}", rows, most_open=8)
+
+
+def methods(results: BundleResults, folder: Path) -> Iterator[Block]:
+    """They are written into the folder too, with the leading bundle's card."""
+    reasons = Counter(results.untested.values())
+    paragraphs = [
+        f"Of {results.intake['listed']} listed photos, {results.statistics['test']['photos']} were "
+        f"scored, against grades of {', '.join(results.grades)}. "
+        + "".join(f"Left out as {why}: {photos}. " for why, photos in reasons.items())
+        + "The models were frozen beforehand, and this evaluation fitted nothing.",
+        *(
+            f"{name}. {card.says('Model')} Its training data: {card.says('Data') or 'not stated.'}"
+            for name, card in results.cards.items()
+        ),
+        paragraph("evaluation", results.statistics),
+    ]
+    card = _evaluated(results)
+    (folder / f"{results.name}_methods.txt").write_text("\n\n".join(paragraphs) + "\n", "utf-8")
+    (folder / f"{results.name}_model_card.md").write_text(str(card), "utf-8")
+    yield from paragraphs
+    caption = f"The model card of {results.leader}. All but its first row came with the bundle."
+    rows = [[part.numbers, part.topic, part.plain] for part in card.parts]
+    yield Table("model_card", caption, ["TRIPOD+AI item", "Topic", "Statement"], rows)
+
+
+def _evaluated(results: BundleResults) -> WrittenCard:
+    test, name = results.statistics["test"], results.leader
+    metrics = test["models"][name]["metrics"]
+    sentences = [
+        f"Evaluated on {test['units']} {results.statistics['unit']}s of {test['subjects']} "
+        f"subjects of {results.name}, with 95% intervals.",
+        *(f"{heading(m)}: {with_span(metrics[m], m)}." for m in MAIN if m in metrics),
+        f"For comparison, {baseline_score(test, results.grades)}.",
+        in_brief(results, name),
+        *cautions(results)[:MOST_LIMITS],
+    ]
+    text = escaped(" ".join(sentences).strip())
+    return results.cards[name].led_by([Part(AT_THE_SITE, "23a", text)])
+
+
+def origins(results: BundleResults) -> Iterator[Block]:
+    yield software()
+    rows = (
+        {"Model": name, "Made by": its["made_by"], "Folds": ", ".join(map(str, its["folds"]))}
+        | {"Checksum": its["checksum"]}
+        for name, its in results.outcomes.items()
+    )
+    yield Table.of("bundles", "The bundles, with the checksum in each one's bundle.json.", rows)

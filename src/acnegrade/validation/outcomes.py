@@ -1,0 +1,49 @@
+"""How often each bundle refused or deferred, and what is known of its training."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+import numpy as np
+
+from acnegrade.evaluation.bootstrap import Resampling
+from acnegrade.files import digest
+from acnegrade.store.records import Record
+from acnegrade.validation.attempt import Attempt
+
+STATUSES = ("graded", "deferred", "retake", "unreadable")
+
+
+def outcomes(
+    attempt: Attempt, name: str, persons: Mapping[str, str], resampling: Resampling
+) -> Record:
+    """Photo by photo, of all that are a fair test. One with no grade counts as wrong."""
+    grader, rows = attempt.graders[name], attempt.site.checked.listings
+    answers = [attempt.answers[name][photo] for photo in attempt.offered]
+    status = np.array([each.grade.status for each in answers])
+    truth = (rows[photo].grade for photo in attempt.offered)
+    right = np.array([its.verdict.grade == t for its, t in zip(answers, truth, strict=True)])
+    subjects, seen = [persons[photo] for photo in attempt.offered], attempt.fingerprints(name)
+    reasons = Counter((its.grade.status, its.grade.reason) for its in answers if its.grade.reason)
+    detector = grader.bundle.blueprint.detector
+    return {
+        "checksum": digest(grader.bundle.manifest),
+        "made_by": grader.bundle.manifest["made_by"],
+        "folds": [fold.number for fold in grader.folds],
+        "synthetic": grader.bundle.blueprint.synthetic,
+        "untaught": grader.bundle.manifest.get("untaught", []),
+        "foreign_detector": bool(detector and not detector.train),
+        "knows_its_photos": seen.trained is not None,
+        "trained_on": [rows[photo].name for photo in attempt.trained_on(name)],
+        "adapted_to": [rows[photo].name for photo in attempt.adapted_to(name)],
+        "photos": len(answers),
+        "statuses": {its: int((status == its).sum()) for its in STATUSES},
+        "reasons": [
+            {"status": its, "reason": reason, "photos": photos}
+            for (its, reason), photos in reasons.most_common()
+        ],
+        "refused": resampling.share(np.isin(status, STATUSES[2:]), True, subjects),
+        "deferred": resampling.share(status == "deferred", True, subjects),
+        "accuracy_of_all": resampling.share(right, True, subjects),
+        "accuracy_not_deferred": resampling.share(right, status == "graded", subjects),
+        "accuracy_deferred": resampling.share(right, status == "deferred", subjects),
+    }

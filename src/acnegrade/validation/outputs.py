@@ -1,0 +1,145 @@
+"""Evaluating bundles into a folder: the report, each photo's prediction, and the figures."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from acnegrade.bundles.packing import card_of
+from acnegrade.cohorts.groups import persons_of
+from acnegrade.config.files import with_shipped
+from acnegrade.config.jobs import Withdrawn
+from acnegrade.errors import NOTICE, UserError, some
+from acnegrade.evaluation.bootstrap import Resampling
+from acnegrade.grading.grader import Grader
+from acnegrade.grading.tables import grade_cells, write_rows
+from acnegrade.lesion_types import added
+from acnegrade.report.bundle_results import BundleResults
+from acnegrade.report.cautions import cautions
+from acnegrade.report.page import write_page
+from acnegrade.report.written_card import WrittenCard
+from acnegrade.store.locks import taking_turns
+from acnegrade.store.records import Record, stamped, write_record
+from acnegrade.store.tables import read_labels
+from acnegrade.validation.attempt import Attempt
+from acnegrade.validation.folder import (
+    FIGURES_FILE,
+    PREDICTIONS_FILE,
+    REPORT_FILE,
+    REPORT_FOLDER,
+    STATISTICS_FILE,
+    require_free,
+)
+from acnegrade.validation.outcomes import outcomes
+from acnegrade.validation.site_table import SiteTable
+from acnegrade.validation.stages import run_stages
+from acnegrade.validation.summary import summary
+
+
+def evaluate_into(
+    out: Path, site: SiteTable, graders: Mapping[str, Grader], withdrawn: Withdrawn | None
+) -> tuple[Record, str]:
+    """Returns the headline figures, and the same as text."""
+    require_free(out)
+    out.mkdir(parents=True, exist_ok=True)
+    with taking_turns(out), TemporaryDirectory() as scratch:
+        attempt = Attempt.make(site, graders, withdrawn)
+        if not attempt.scored:
+            reasons = [
+                f"{p} ({each.grade.reason})"
+                for its in attempt.answers.values()
+                for p, each in its.items()
+                if not each.grade.grade
+            ]
+            raise UserError(f"{site.job.table}: none of its photos got a grade: {some(reasons)}.")
+        results = _results(attempt, Path(scratch))
+        figures = _figures(results)
+        write_record(out / FIGURES_FILE, "evaluation", figures)  # first, as it marks the folder
+        write_record(out / STATISTICS_FILE, "statistics", results.statistics)
+        _write_predictions(out / PREDICTIONS_FILE, attempt)
+        title = f"{results.leader} on {results.name}"
+        write_page(title, {results.name: results}, out / REPORT_FILE, out / REPORT_FOLDER)
+        return stamped("evaluation", figures), summary(results)
+
+
+def _results(attempt: Attempt, folder: Path) -> BundleResults:
+    site, settings = attempt.site, with_shipped()["statistics"]
+    bundles = {name: grader.bundle for name, grader in attempt.graders.items()}
+    results = BundleResults(
+        folder=folder,
+        name=site.job.cohort,
+        cohorts={site.job.cohort: site.cohort},
+        scale=site.job.scale,
+        models={name: bundle.blueprint.method for name, bundle in bundles.items()},
+        coverage=next(iter(bundles.values())).manifest["coverage"],
+        warnings=(),
+        cards={name: WrittenCard.of(card_of(bundle)) for name, bundle in bundles.items()},
+        untested=attempt.left_out,
+        outcomes={},
+    )
+    resampling = Resampling(settings["resamples"], settings["seed"])
+    run_stages(attempt, resampling, results)
+    persons = persons_of(
+        results.name, read_labels(results.path("labels")), results.path("duplicates")
+    )
+    return replace(
+        results, outcomes={n: outcomes(attempt, n, persons, resampling) for n in bundles}
+    )
+
+
+def _figures(results: BundleResults) -> Record:
+    def estimates(metrics: Record) -> Record:
+        return {
+            n: {end: its[end] for end in ("value", "low", "high")} for n, its in metrics.items()
+        }
+
+    test, intake = results.statistics["test"], results.intake
+    return {
+        "grades": results.grades,
+        "listed": intake["listed"],
+        "absent": len(intake["absent"]),
+        "left_out": dict(Counter(results.untested.values())),
+        "unit": results.statistics["unit"],
+        **{name: test[name] for name in ("photos", "units", "subjects", "baseline")},
+        "models": {
+            name: estimates(its["metrics"])
+            | {"confusion": its["confusion"]}
+            | results.outcomes[name]
+            for name, its in test["models"].items()
+        },
+        "comparisons": test["comparisons"],
+        "cautions": cautions(results),
+        "notice": NOTICE,
+    }
+
+
+def _write_predictions(path: Path, attempt: Attempt) -> None:
+    names, listings, rows, kept = (
+        attempt.site.job.scale.grades,
+        attempt.site.checked.listings,
+        [],
+        [],
+    )
+    grades = (each.grade for answers in attempt.answers.values() for each in answers.values())
+    types = list(added(grade.typed_counts for grade in grades))
+    for name, answers in attempt.answers.items():
+        seen = set(attempt.trained_on(name))
+        unseen = "unknown" if attempt.fingerprints(name).trained is None else "no"
+        for photo, each in answers.items():
+            row = listings[photo]
+            rows.append(
+                {
+                    "image": row.name,
+                    "model": name,
+                    **{column: getattr(row, column) for column in ("subject", "visit", "view")},
+                    "true_grade": names[row.grade or 0],
+                    "true_count": row.count,
+                    "trained_on": "yes" if photo in seen else unseen,
+                    "left_out": attempt.left_out.get(photo),
+                    **grade_cells(each.grade, names, types),
+                    "score": each.grade.score,
+                }
+            )
+            kept.append(row.columns)
+    write_rows(path, rows, kept)
