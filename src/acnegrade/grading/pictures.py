@@ -24,9 +24,9 @@ COLOURS = {  # of boxes, type by type
     "cyan": (0, 229, 255),
     "yellow": (255, 235, 0),
     "green": (0, 200, 60),
-    "blue": (30, 60, 255),
     "white": (255, 255, 255),
     "violet": (190, 0, 255),
+    "blue": (30, 60, 255),
 }
 
 
