@@ -3,6 +3,7 @@
 import csv
 import logging
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -13,7 +14,9 @@ from typer.testing import CliRunner
 from acnegrade.cli.app import app
 from acnegrade.errors import UserError
 from acnegrade.grading import outputs
-from acnegrade.grading.retest import Retest
+from acnegrade.grading.grader import Grader
+from acnegrade.grading.retest import Retest, retest_of
+from acnegrade.grading.visits import View
 from acnegrade.treatment.endpoints import endpoints_of
 from acnegrade.treatment.visit_sheet import Request
 
@@ -195,3 +198,36 @@ def test_retakes_are_graded_once_and_endpoints_run_on_what_was_written(grade):
     assert counts == [("vehicle", 19 - 40), ("gel", 2 - 53)]
     with pytest.raises(UserError, match="has a row for each photo"):
         endpoints_of(Request(Path("out/grades.csv")))
+
+
+def test_views_that_were_photographed_twice_give_the_retest_error():
+    def visit(*counts):
+        grades = [SimpleNamespace(grade="x", count=n, score=None, typed_counts={}) for n in counts]
+        views = {View("left", take): SimpleNamespace(grade=g) for take, g in enumerate(grades)}
+        return SimpleNamespace(views=views)
+
+    retest = retest_of([visit(16, 25)] * 10 + [visit(99)], grader=None)
+    assert retest.source == "10 repeated photos"
+    assert retest.limits["count"] == pytest.approx(2.228 * (25.375**0.5 - 16.375**0.5), abs=1e-3)
+
+
+@pytest.mark.usefixtures("_limit_of_one")
+def test_each_types_count_has_a_course_and_endpoints(grade, monkeypatch):
+    def typed(grader, predictions):
+        found = untyped(grader, predictions)
+        return replace(found, typed_counts={"non-inflammatory": 2 * found.count})
+
+    untyped = Grader.verdict
+    monkeypatch.setattr(Grader, "verdict", typed)
+    _, after = grade("image,subject,visit\n2,a,1\n3,a,2")("visits")
+    assert after["change_count_non-inflammatory"] == "-26"
+    assert "<th>Non-inflammatory</th>" in Path("out/course.html").read_text()
+    _, by_type, _ = endpoints_of(Request(Path("out/visits.csv")))["change"]
+    assert (by_type["measure"], by_type["change"]["mean"]) == ("count_non_inflammatory", -26)
+
+
+@pytest.mark.usefixtures("_limit_of_one")
+def test_a_second_photo_of_a_view_is_flagged_and_not_taken_for_a_flare(grade):
+    _, after = grade("image,subject,visit,view\n2,a,1,left\n3,a,2,left\n1,a,2,left")("visits")
+    assert (after["count"], after["change_count"]) == ("59", "-13")
+    assert "extra_view" in after["flags"]
