@@ -42,10 +42,11 @@ def read_photo_sheet(
         "image": columns.images,
         needed: [columns[needed]],
         **columns.declared,
-        "date": [date] if date else [],
     }.items():
         for name in names:
             sheet.require(name, f" Say which it is: --column {key}=NAME.")
+    if date:
+        sheet.require(date, " Say which it is: --column date=NAME.")
     by_name = {file.absolute().as_posix().lstrip("/"): file for file in files}
     known = PhotoNames(list(by_name))
     labels = [columns["grade"]] if needed == "grade" else []

@@ -47,15 +47,18 @@ def read_measures(
     graded = [texts for name in cells if kind_of(name) == "grade" for texts in cells[name]]
     grades = {part for texts in graded for part in texts[0].split(SEVERAL)}
     scale = (scale or _scale_of(sheet, grades)) if grades else None
-    reader = scale and GradeReader(scale, first_grade, grades, sheet.path, remarks)
+    reader = GradeReader(scale, first_grade, grades, sheet.path, remarks) if scale else None
     measures = {}
     for name in sorted(cells, key=lambda n: (KINDS.index(kind_of(n) or ""), CLINICIAN in n, n)):
         values, kind, read = np.full(len(rows), np.nan), kind_of(name), {}
         for place, texts in enumerate(map(tuple, cells[name])):
             try:
                 if texts not in read:
-                    is_grade = reader and kind == "grade"
-                    read[texts] = _grade(texts[0], reader) if is_grade else _number(texts, kind)
+                    read[texts] = (
+                        _grade(texts[0], reader)
+                        if reader and kind == "grade"
+                        else _number(texts, kind)
+                    )
                 values[place] = read[texts]
             except ValueError as error:
                 remarks.problems.append(f"{rows[place].where}, `{name}`: {error}")

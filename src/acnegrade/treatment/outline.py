@@ -52,7 +52,7 @@ def headline(result: Record) -> list[Table]:
 
 def notices(result: Record) -> list[str]:
     """The first few, and who is left out."""
-    lines = result["notices"][:MOST_NOTICES]
+    lines: list[str] = result["notices"][:MOST_NOTICES]
     if rest := result["notices"][MOST_NOTICES:]:
         lines.append(f"{len(rest)} more notices are in endpoints.json.")
     if left := result["left_out"]:
