@@ -111,12 +111,14 @@ def recalibrate(bundle, grades, cache, *options):
 
 
 @pytest.mark.slow
-def test_without_a_gain_the_bundle_keeps_its_grades(cache, tmp_path, monkeypatch):
+@pytest.mark.parametrize("name", ["bundles/ordinal", "exports/lens_grf"])
+def test_without_a_gain_the_bundle_keeps_its_grades(name, cache, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    bundle = RELEASED / "v2/bundles/ordinal"
+    bundle = RELEASED / "v2" / name
     old, result, new = recalibrate(bundle, Bundle.open(bundle).scale.grades, cache)
     assert not result["refitted"]
     assert [g.probabilities for g in new] == [g.probabilities for g in old]
+    assert Bundle.open(Path("site")).falls_back == Bundle.open(bundle).falls_back
     assert "keeps its earlier thresholds" in Path("site/model_card.md").read_text()
 
 
@@ -149,7 +151,7 @@ def test_adapting_learns_one_camera_and_changes_no_grade(tmp_path):
             save_photo(tmp_path / name / use / f"{seed}.jpg", pixels)
     (tmp_path / "red/usual/broken.jpg").write_text("no photo")
 
-    bundle, grades, flagged = RELEASED / "v2/bundles/ordinal", {}, {}
+    bundle, grades, flagged = RELEASED / "v2/exports/ordinal", {}, {}
     for name in cameras:
         out = tmp_path / f"{name}_bundle"
         printed = command("adapt", bundle, tmp_path / name / "usual", "--out", out)

@@ -3,6 +3,8 @@
 import csv
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -177,6 +179,34 @@ def test_a_visit_is_scored_by_the_mean_of_its_views(evaluate, cache):
     expected = confusion_matrix([a["grade"] for a, _ in pairs], given, labels=GRADES)
     assert (figures["unit"], figures["units"]) == ("visit", 8)
     assert figures["models"]["ordinal"]["confusion"] == expected.tolist()
+
+
+WITHOUT_TRAINING_LIBRARIES = """
+import runpy, sys
+
+lacking = "huggingface_hub onnx snakemake timm torch torchvision ultralytics"
+sys.modules.update(dict.fromkeys(lacking.split()))
+runpy.run_module("acnegrade", run_name="__main__")
+"""
+
+
+@pytest.mark.slow
+def test_an_export_is_recalibrated_and_evaluated_with_no_torch(evaluate, cache):
+    def run(*arguments):
+        command = [sys.executable, "-c", WITHOUT_TRAINING_LIBRARIES, *map(str, arguments), "--json"]
+        return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+
+    export = RELEASED / "v2/exports/ordinal"
+    write_table(LABELS[:10], "first.csv")
+    run("recalibrate", export, "first.csv", "--photos", "photos", "--out", "ours")
+    figures = run("evaluate", export, "site.csv", "--out", "out", "--against", "ours")
+
+    given, _ = graded_by(BUNDLES / "ordinal", cache)
+    truth = [GRADES.index(row["grade"]) for row in LABELS]
+    expected = confusion_matrix(truth[10:], given[10:], labels=range(4))
+    assert figures["models"]["ordinal"]["confusion"] == expected.tolist()
+    assert figures["models"]["ours"]["trained_on"] == [row["image"] for row in LABELS[:10]]
+    assert "Checklists" in Path("out/report.html").read_text()
 
 
 @pytest.mark.parametrize(

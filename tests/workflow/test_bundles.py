@@ -18,6 +18,7 @@ from typer.testing import CliRunner
 
 from acnegrade import Grader, UserError
 from acnegrade.bundles.bundle import Bundle, write_manifest
+from acnegrade.bundles.fingerprints import Fingerprints
 from acnegrade.cli.app import app
 from acnegrade.cohorts.photos import read_photos
 from acnegrade.config.jobs import Transfer, TrialJob
@@ -77,6 +78,15 @@ def test_a_bundle_holds_only_weights_and_text_and_names_no_photo(first):
     hashes = pq.read_table(first.results / "cohorts/clinic/photos.parquet")["sha256"].to_pylist()
     private = ["_left.jpg", '"s003"', "my data", "Anna's study", *hashes]
     assert [word for word in private if word.encode() in content] == []
+
+
+def test_a_bundle_knows_the_photos_that_it_learnt_from(first):
+    cohort = first.results / "cohorts/clinic"
+    hashes = {photo.photo: photo.sha256 for photo in read_photos(cohort / "photos.parquet")}
+    splits = pq.read_table(cohort / "splits.parquet").to_pylist()
+    learnt = {hashes[row["photo"]] for row in splits if row["split"] != "test"}
+    known = Fingerprints.of(Bundle.open(first.results / "bundles/lens_grf"))
+    assert known.learnt_from(hashes.values()) == learnt < set(hashes.values())
 
 
 def test_rotation_by_exif_and_png_change_nothing(first, tmp_path):

@@ -25,7 +25,7 @@ def with_visits_grades(
         if job.grade_is_of == "auto" and len(several) >= FEWEST_TO_TELL and max(several) == 1:
             remarks.notices.append(
                 f"{source}: the photos of a visit never differ in grade. If the visit was graded "
-                "as a whole, set the cohort's `grade_is_of: visit`."
+                "as a whole, set the cohort's `grade_is_of: visit` (evaluate --by-visit)."
             )
         return completed
     if not visits:

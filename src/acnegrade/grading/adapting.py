@@ -8,6 +8,7 @@ import numpy as np
 
 from acnegrade.bundles.fingerprints import Fingerprints
 from acnegrade.bundles.packing import card_of, copy_bundle, require_new
+from acnegrade.bundles.probe import check_probes
 from acnegrade.cohorts.inner_folds import deal
 from acnegrade.cohorts.photos import MAX_MEGABYTES, DecodedPhoto, decode
 from acnegrade.config.jobs import Withdrawn
@@ -71,6 +72,7 @@ def _observe(
     grader: Grader, files: dict[str, Path], notices: list[str]
 ) -> Iterator[tuple[str, list[Observed]]]:
     """What each fold's monitor sees of each photo that is fit to grade, by the photo's hash."""
+    check_probes(grader.folds)
     progress = Progress("adapt", len(files))
     for sha256, file in files.items():
         memory: Cache = {}  # the folds share what the encoders computed

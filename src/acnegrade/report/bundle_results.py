@@ -13,3 +13,7 @@ class BundleResults(CohortResults):
     cards: Mapping[str, WrittenCard]
     outcomes: Mapping[str, Record]  # each bundle's refusals, deferrals and training photos
     untested: Mapping[str, str]  # the graded photos that are not scored, each with the reason
+
+    @property
+    def marked(self) -> bool:
+        return any(its["synthetic"] for its in self.outcomes.values())

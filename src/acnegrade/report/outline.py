@@ -44,7 +44,7 @@ def _sections(cohorts: Mapping[str, CohortResults], folder: Path) -> Iterator[Se
     def section(title: str, blocks: Iterable[Block], *about: CohortResults) -> Section:
         prefix = "_to_".join(cohort.name for cohort in about)
         named = [kept for block in blocks if (kept := _named(block, prefix))]
-        return Section(title, named, any(cohort.synthetic for cohort in about))
+        return Section(title, named, any(cohort.marked for cohort in about))
 
     for home in graded:
         yield section(f"The answer on {home.name}", answer(home), home)

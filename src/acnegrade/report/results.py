@@ -48,6 +48,11 @@ class CohortResults:
         return self.cohort.synthetic
 
     @property
+    def marked(self) -> bool:
+        """Whether its tables and figures must say that they rest on synthetic photos."""
+        return self.synthetic
+
+    @property
     def grades(self) -> tuple[str, ...]:
         return self.scale.grades
 

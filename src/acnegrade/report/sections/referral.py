@@ -35,8 +35,8 @@ def referral(
     yield Table.of("referral", caption, rows)
     routed = ({"Model": name, **_shares(its["none"]["referral"])} for name, its in guards.items())
     caption = (
-        "Referring as the bundle does, photo by photo. It also refers where it is in doubt, and "
-        "a photo that it asks to be taken again counts as referred."
+        "Referring as the bundle does, photo by photo. It also refers where it is in doubt. If a "
+        "photo that it asks to be taken again is among the tested ones, that counts as referred."
     )
     yield Table.of("referral_by_route", caption, routed)
     if 0 < cases < test["units"] and plotted:
