@@ -234,6 +234,21 @@ def test_another_scale_or_no_grades_get_advice(evaluate, grades, options, advice
     assert not Path("out").exists()
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("no_page")
+def test_bundles_of_one_name_are_told_apart_and_need_one_scale(evaluate):
+    old, new = (shutil.copytree(BUNDLES / "ordinal", f"{n}/bundles/best") for n in ("old", "new"))
+    assert list(evaluate("--json", "--against", old, bundle=new)["models"]) == [
+        "new_best",
+        "old_best",
+    ]
+    bundle = Bundle.open(BUNDLES / "recalibrated")
+    site = {**bundle.manifest["site"], "scale": {"grades": ["a", "b", "c", "d"]}}
+    copy_bundle(bundle, Path("other"), [0], "", Fingerprints(), site=site)
+    with pytest.raises(UserError, match="other: grades as a, b, c, d"):
+        evaluate("--against", "other")
+
+
 def test_a_users_own_file_is_not_replaced(evaluate):
     Path("out").mkdir()
     Path("out/predictions.csv").write_text("mine")

@@ -96,7 +96,7 @@ def evaluate(
 
 
 def _graders(folders: list[Path], runtime: "Runtime", fold: int | None) -> "dict[str, Grader]":
-    """By their folders' names. Where those are alike, by as much of their paths as differs."""
+    """By their folders' names. Where those are alike, with the first folder that differs."""
     from acnegrade.grading.grader import Grader, open_automatic
     from acnegrade.validation.site_table import file_name
 
@@ -106,7 +106,10 @@ def _graders(folders: list[Path], runtime: "Runtime", fold: int | None) -> "dict
     )
     names = [file_name(place.name) for place in places]
     if len(set(names)) < len(names):
-        names = [file_name(os.path.relpath(place, os.path.commonpath(places))) for place in places]
+        shared = len(Path(os.path.commonpath(places)).parts)
+        names = [
+            file_name("_".join([*p.parent.parts[shared : shared + 1], p.name])) for p in places
+        ]
     if len(set(names)) < len(names):
         raise BadParameter("two bundles have the same name.", param_hint="--against")
     for folder, grader in zip(folders, graders, strict=True):

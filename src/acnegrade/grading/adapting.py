@@ -58,7 +58,8 @@ def adapt(
         monitor = Monitor(new.clouds, old.trends | new.trends)
         guards[fold.number] = replace(fold.guards, monitor=monitor)
         flagged.append(np.max([np.zeros(len(seen)), *old.excess(observed).values()], axis=0))
-    site = bundle.site and bundle.site.model_dump(mode="json") | {"limits": {}}
+    # Limits that a recalibration widened were those of the old monitor.
+    site = {**bundle.manifest["site"], "limits": {}} if bundle.site else None
     card, known = (
         adapted_card(card_of(bundle), len(seen)),
         Fingerprints.of(bundle).adding("adapted", seen),

@@ -13,6 +13,7 @@ from acnegrade.report.prose import escaped, paragraph
 from acnegrade.report.sections.provenance import software
 from acnegrade.report.tables import MAIN
 from acnegrade.report.written_card import AT_THE_SITE, Part, WrittenCard
+from acnegrade.sheets.text import counted
 from acnegrade.store.records import Record
 
 MOST_LIMITS = 5  # in the card
@@ -32,7 +33,7 @@ ACCURACIES = {
 def _skipped(outcomes: Record) -> str:
     statuses = outcomes["statuses"]
     text = (
-        f"Of {outcomes['photos']} photos it refused {statuses['retake']}, could not read "
+        f"Of {counted(outcomes['photos'], 'photo')} it refused {statuses['retake']}, could not read "
         f"{statuses['unreadable']} and deferred {statuses['deferred']}."
     )
     if statuses["retake"] or statuses["unreadable"]:

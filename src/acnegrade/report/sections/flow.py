@@ -15,7 +15,8 @@ NO_GRADE = "it has only a count or boxes"
 def flow(results: CohortResults) -> Table:
     labels = read_labels(results.path("labels"), ungraded=True)
     persons = persons_of(results.name, labels, results.path("duplicates"))
-    steps = [*_intake(results, labels), ["Used", len(labels), len(set(persons.values()))]]
+    steps = list(_intake(results, labels))
+    steps.append(["Used", len(labels), len(set(persons.values()))])
     if results.models:
         steps += _testing(results, _untested(results, labels), persons)
     caption = (
