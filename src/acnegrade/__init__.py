@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from acnegrade.errors import UserError
-    from acnegrade.grading.grader import Grade, Grader
+    from acnegrade.grading.grade import Grade
+    from acnegrade.grading.grader import Grader
 
 __version__ = "0.1.0"
 __all__ = ["Grade", "Grader", "UserError"]

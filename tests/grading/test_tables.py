@@ -206,7 +206,7 @@ def test_views_that_were_photographed_twice_give_the_retest_error():
         views = {View("left", take): SimpleNamespace(grade=g) for take, g in enumerate(grades)}
         return SimpleNamespace(views=views)
 
-    retest = retest_of([visit(16, 25)] * 10 + [visit(99)], grader=None)
+    retest = retest_of([visit(16, 25)] * 10 + [visit(99)], None)
     assert retest.source == "10 repeated photos"
     assert retest.limits["count"] == pytest.approx(2.228 * (25.375**0.5 - 16.375**0.5), abs=1e-3)
 

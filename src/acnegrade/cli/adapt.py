@@ -36,15 +36,15 @@ def adapt(
     Progress.style = "bar"
     from acnegrade.cohorts.listing import Remarks
     from acnegrade.grading import adapting
-    from acnegrade.grading.grader import Grader, open_automatic, photo_files
+    from acnegrade.grading.assessor import Assessor, open_automatic, photo_files
     from acnegrade.grading.photo_sheet import read_photo_sheet
     from acnegrade.store.locks import taking_turns_to_make
 
-    grader, files = Grader(open_automatic(bundle), runtime, fold), photo_files(paths)
+    assessor, files = Assessor(open_automatic(bundle), runtime, fold), photo_files(paths)
     remarks, columns = Remarks(), column_names(column)
     entries = read_photo_sheet(table, files, columns, "subject", remarks) if table else []
     context.with_resource(taking_turns_to_make(out))
-    result = adapting.adapt(grader, files, entries, out, withdrawn_here(configfile))
+    result = adapting.adapt(assessor, files, entries, out, withdrawn_here(configfile))
     for notice in [*remarks.notices, *result["notices"]]:
         print(f"Notice: {notice}")
     print(

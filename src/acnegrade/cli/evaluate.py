@@ -26,7 +26,7 @@ from acnegrade.errors import NOTICE, UserError
 from acnegrade.progress import Progress
 
 if TYPE_CHECKING:
-    from acnegrade.grading.grader import Grader
+    from acnegrade.grading.assessor import Assessor
     from acnegrade.runtime import Runtime
 
 
@@ -71,8 +71,8 @@ def evaluate(
     from acnegrade.validation.outputs import evaluate_into
     from acnegrade.validation.site_table import SiteTable, advice, cohort_of
 
-    graders = _graders([bundle, *(against or ())], runtime, fold)
-    own = next(iter(graders.values())).scale
+    assessors = _assessors([bundle, *(against or ())], runtime, fold)
+    own = next(iter(assessors.values())).scale
     if scale and scale_from(scale).grades != own.grades:
         raise UserError(f"{table}: is on another scale. {advice(own, shlex.quote(scale))}")
     cohort = cohort_of(
@@ -88,20 +88,20 @@ def evaluate(
     site = SiteTable.read(cohort, own, conditions(where), runtime.cache)
     for notice in [*site.checked.remarks.notices, *site.checked.remarks.left_out]:
         print(f"Notice: {notice}", file=sys.stderr)
-    figures, text = evaluate_into(out, site, graders, withdrawn_here(configfile))
+    figures, text = evaluate_into(out, site, assessors, withdrawn_here(configfile))
     if as_json:
         print(json.dumps(figures, indent=1))
     else:
         print(f"{text}\nReport: {out / REPORT_FILE}\n{NOTICE}")
 
 
-def _graders(folders: list[Path], runtime: "Runtime", fold: int | None) -> "dict[str, Grader]":
+def _assessors(folders: list[Path], runtime: "Runtime", fold: int | None) -> "dict[str, Assessor]":
     """By their folders' names. Where those are alike, with the first folder that differs."""
-    from acnegrade.grading.grader import Grader, open_automatic
+    from acnegrade.grading.assessor import Assessor, open_automatic
     from acnegrade.validation.site_table import file_name
 
-    graders, places = (
-        [Grader(open_automatic(f), runtime, fold) for f in folders],
+    assessors, places = (
+        [Assessor(open_automatic(f), runtime, fold) for f in folders],
         [f.resolve() for f in folders],
     )
     names = [file_name(place.name) for place in places]
@@ -112,11 +112,11 @@ def _graders(folders: list[Path], runtime: "Runtime", fold: int | None) -> "dict
         ]
     if len(set(names)) < len(names):
         raise BadParameter("two bundles have the same name.", param_hint="--against")
-    for folder, grader in zip(folders, graders, strict=True):
-        if grader.scale.grades != graders[0].scale.grades:
+    for folder, assessor in zip(folders, assessors, strict=True):
+        if assessor.scale.grades != assessors[0].scale.grades:
             raise UserError(
-                f"{folder}: grades as {', '.join(grader.scale.grades)}, but {folders[0]} as "
-                f"{', '.join(graders[0].scale.grades)}. To compare them, bring one to the "
+                f"{folder}: grades as {', '.join(assessor.scale.grades)}, but {folders[0]} as "
+                f"{', '.join(assessors[0].scale.grades)}. To compare them, bring one to the "
                 "other's scale with `acnegrade recalibrate --scale`."
             )
-    return dict(zip(names, graders, strict=True))
+    return dict(zip(names, assessors, strict=True))

@@ -18,7 +18,7 @@ def export(
     runtime = runtime_for(context, None, "cpu")
     Progress.style = "bar"
     from acnegrade.bundles.exporting import export_bundle
-    from acnegrade.grading.grader import open_automatic
+    from acnegrade.grading.assessor import open_automatic
     from acnegrade.store.locks import taking_turns_to_make
 
     original = open_automatic(bundle)

@@ -60,8 +60,8 @@ def grade(
     """Grade new photos, for research: it is no diagnosis. Exits with 3 if some got no grade."""
     runtime = runtime_for(context, cache or out / "cache", device)
     Progress.style = "bar"
+    from acnegrade.grading.assessor import Assessor, open_automatic
     from acnegrade.grading.course_page import COURSE_PAGE
-    from acnegrade.grading.grader import Grader, open_automatic
     from acnegrade.grading.language_model import LanguageModel
     from acnegrade.grading.outputs import GRADES_FILE, REVIEW_FOLDER, grade_into
     from acnegrade.sheets.text import counted
@@ -72,10 +72,12 @@ def grade(
         raise BadParameter("--where, --visits and --date-format need --table.")
     language_model = LanguageModel(llm_url, llm_model) if llm_url and llm_model else None
     withdrawn = withdrawn_here(configfile)
-    grader = Grader(open_automatic(bundle), runtime, fold, routing, language_model)
+    assessor = Assessor(open_automatic(bundle), runtime, fold, routing, language_model)
     column, date = without_date(column or [])
     columns, chosen, stated = column_names(column), conditions(where), timing(visits, date_format)
-    grades = grade_into(out, grader, paths, table, columns, review, withdrawn, chosen, stated, date)
+    grades = grade_into(
+        out, assessor, paths, table, columns, review, withdrawn, chosen, stated, date
+    )
     ungraded = [each for each in grades if each.grade is None]
     for each in ungraded[:10]:
         print(f"No grade for {each.image}, as {each.reason}.")
@@ -87,7 +89,7 @@ def grade(
         print(f"Each subject's course: {out / COURSE_PAGE}")
     if review:
         print(f"Review page: {out / REVIEW_FOLDER / 'index.html'}")
-    if grader.bundle.blueprint.synthetic:
+    if assessor.bundle.blueprint.synthetic:
         print("This model learnt from SYNTHETIC photos.")
     print(NOTICE)
     raise Exit(SOME_UNGRADED if ungraded else 0)
@@ -113,16 +115,16 @@ def recalibrate(
     Progress.style = "bar"
     from acnegrade.config.files import scale_from
     from acnegrade.grading import recalibration
-    from acnegrade.grading.grader import Grader, open_automatic
+    from acnegrade.grading.assessor import Assessor, open_automatic
     from acnegrade.report.headline import comparison_text
     from acnegrade.store.locks import taking_turns_to_make
 
-    grader = Grader(open_automatic(bundle), runtime, fold)
-    theirs = scale_from(scale) if scale else grader.scale
+    assessor = Assessor(open_automatic(bundle), runtime, fold)
+    theirs = scale_from(scale) if scale else assessor.scale
     context.with_resource(taking_turns_to_make(out))
     columns, withdrawn = column_names(column), withdrawn_here(configfile)
     result = recalibration.recalibrate(
-        grader, table, photos, columns, theirs, first_grade, out, withdrawn
+        assessor, table, photos, columns, theirs, first_grade, out, withdrawn
     )
     if as_json:
         print(json.dumps({**result, "notice": NOTICE}, indent=1))

@@ -29,7 +29,7 @@ Columns = Annotated[
         help="Your name for a column, as in subject='Patient ID'. Repeat image for views."
     ),
 ]
-Device = Annotated[str, typer.Option(envvar="ACNEGRADE_DEVICE", help="auto, cpu or cuda.")]
+Device = Annotated[str, typer.Option(envvar="ACNEGRADE_DEVICE", help="auto, cpu, cuda or mps.")]
 FirstGrade = Annotated[
     int | None, typer.Option(min=0, max=1, help="The number that means the lowest grade.")
 ]
@@ -88,7 +88,7 @@ def runtime_for(
     context: typer.Context, cache: Path | None, device: str = "auto", threads: int = 8
 ) -> Runtime:
     if device not in DEVICES:
-        raise typer.BadParameter("it is auto, cpu or cuda.", param_hint="--device")
+        raise typer.BadParameter("it is auto, cpu, cuda or mps.", param_hint="--device")
     keep_freed_memory()
     Progress.style = "lines"
     cache = cache or Path(context.with_resource(TemporaryDirectory()))

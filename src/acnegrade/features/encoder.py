@@ -18,7 +18,7 @@ from acnegrade.errors import UserError, first_line, some
 from acnegrade.networks.in_torch import TorchNetwork, slope_of
 from acnegrade.progress import warn
 
-BATCH_PIXELS = {"cpu": 9 * 224**2, "cuda": 64 * 224**2}
+BATCH_PIXELS = {"cpu": 9 * 224**2, "cuda": 64 * 224**2, "mps": 16 * 224**2}
 
 
 def build_network(description: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> nn.Module:

@@ -14,8 +14,8 @@ from acnegrade.cohorts.photos import MAX_MEGABYTES, DecodedPhoto, decode
 from acnegrade.config.jobs import Withdrawn
 from acnegrade.errors import UserError
 from acnegrade.files import read_bytes, seed_from
+from acnegrade.grading.assessor import Assessor
 from acnegrade.grading.examination import refusals_of
-from acnegrade.grading.grader import Grader
 from acnegrade.grading.outputs import take_in
 from acnegrade.grading.photo_sheet import Entry
 from acnegrade.grading.site_card import adapted_card
@@ -30,7 +30,7 @@ FEWEST_SUBJECTS = 20
 
 
 def adapt(
-    grader: Grader,
+    assessor: Assessor,
     files: list[Path],
     entries: list[Entry],
     out: Path,
@@ -38,20 +38,20 @@ def adapt(
 ) -> Record:
     """Write the new bundle. The `entries` tell which photos show one subject."""
     require_new(out)
-    bundle, notices = grader.bundle, list[str]()
-    hashes = take_in(files, entries, withdrawn, grader.runtime.cache)
+    bundle, notices = assessor.bundle, list[str]()
+    hashes = take_in(files, entries, withdrawn, assessor.runtime.cache)
     notices += [f"{file}: left out, as it cannot be read." for file in files if file not in hashes]
     subjects = {hashes.get(entry.path): entry.subject for entry in entries}
     distinct = dict(sorted((sha256, file) for file, sha256 in hashes.items()))
     groups = {sha256: subjects.get(sha256) or sha256 for sha256 in distinct}
     _require_enough(set(groups.values()), notices)
-    seen = dict(_observe(grader, distinct, notices))
+    seen = dict(_observe(assessor, distinct, notices))
     _require_enough(people := {groups[sha256] for sha256 in seen}, notices)
 
     inner = deal(groups, seen, CLOUD_FOLDS, lambda photos: seed_from(photos[0]))
     held_out, share = np.array([inner[sha256] for sha256 in seen]), bundle.manifest["flagged_share"]
     guards, flagged = {}, []
-    for fold, by_photo in zip(grader.folds, zip(*seen.values(), strict=True), strict=True):
+    for fold, by_photo in zip(assessor.folds, zip(*seen.values(), strict=True), strict=True):
         observed, old = Observed.joined(by_photo), fold.guards.monitor
         new = Monitor.fit(observed, held_out, share)
         # Where few photos have enough boxes, what was usual for boxes still stands.
@@ -70,10 +70,10 @@ def adapt(
 
 
 def _observe(
-    grader: Grader, files: dict[str, Path], notices: list[str]
+    assessor: Assessor, files: dict[str, Path], notices: list[str]
 ) -> Iterator[tuple[str, list[Observed]]]:
     """What each fold's monitor sees of each photo that is fit to grade, by the photo's hash."""
-    check_probes(grader.folds)
+    check_probes(assessor.folds)
     progress = Progress("adapt", len(files))
     for sha256, file in files.items():
         memory: Cache = {}  # the folds share what the encoders computed
@@ -82,10 +82,10 @@ def _observe(
         except UserError as error:
             notices.append(f"{error} It is left out.")
         else:
-            if refused := refusals_of([photo], grader.runtime, memory)[0]:
+            if refused := refusals_of([photo], assessor.runtime, memory)[0]:
                 notices.append(f"{file}: left out, as {REFUSALS[refused[0]]}.")
             else:
-                yield sha256, [fold.observe([photo], memory) for fold in grader.folds]
+                yield sha256, [fold.observe([photo], memory) for fold in assessor.folds]
         progress.advance()
 
 

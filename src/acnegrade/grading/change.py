@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from acnegrade.grading.grader import Grade, Grader
+from acnegrade.grading.assessor import Assessor
+from acnegrade.grading.grade import Grade
 from acnegrade.grading.retest import Retest, amounts_of
 from acnegrade.grading.visits import Visit, joined
 from acnegrade.treatment.timeline import Timeline
@@ -39,7 +40,7 @@ class Step:
         return {f"{key}_{name}": value for key, value in {**cells, "beyond_retest": beyond}.items()}
 
 
-def step_of(visit: Visit, baseline: Visit | None, timeline: Timeline, grader: Grader) -> Step:
+def step_of(visit: Visit, baseline: Visit | None, timeline: Timeline, assessor: Assessor) -> Step:
     date, start = timeline.dates.get(visit.visit), timeline.dates.get(timeline.baseline or "")
     day = (date.date() - start.date()).days if date and start else None
     caveats = list(visit.caveats)
@@ -54,7 +55,7 @@ def step_of(visit: Visit, baseline: Visit | None, timeline: Timeline, grader: Gr
         pair = baseline.grade, visit.grade
     elif common := [view for view in common if view.name]:
         before, after = (
-            joined([its.views[v] for v in common], grader) for its in (baseline, visit)
+            joined([its.views[v] for v in common], assessor) for its in (baseline, visit)
         )
         pair = before, after
         caveats.append(f"The change is for {', '.join(view.name for view in common)} alone.")

@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from acnegrade.grading.assessor import Assessed, Assessor
 from acnegrade.grading.change import Step, step_of
-from acnegrade.grading.grader import Assessed, Grade, Grader
+from acnegrade.grading.grade import Grade
 from acnegrade.grading.photo_sheet import Entry
 from acnegrade.grading.retest import Retest, amounts_of
 from acnegrade.grading.visits import View, visits_of
@@ -95,16 +96,16 @@ def courses_of(
     entries: Sequence[Entry],
     timelines: Mapping[str, Timeline],
     assessed: Mapping[Path, Assessed],
-    grader: Grader,
+    assessor: Assessor,
 ) -> list[Course]:
     theirs: dict[str, list[Entry]] = {}
     for entry in entries:
         theirs.setdefault(entry.subject, []).append(entry)
     courses = []
     for subject, timeline in timelines.items():
-        visits = visits_of(theirs[subject], timeline, assessed, grader)
+        visits = visits_of(theirs[subject], timeline, assessed, assessor)
         baseline = next((each for each in visits if each.visit == timeline.baseline), None)
-        steps = [step_of(visit, baseline, timeline, grader) for visit in visits]
+        steps = [step_of(visit, baseline, timeline, assessor) for visit in visits]
         courses.append(Course(subject, timeline, steps))
     return courses
 

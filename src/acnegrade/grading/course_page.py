@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from acnegrade.grading.assessor import Assessor
 from acnegrade.grading.change import Step
 from acnegrade.grading.course import Course, amounts_in
-from acnegrade.grading.grader import Grader
 from acnegrade.grading.retest import Retest, amounts_of
 from acnegrade.pages.html import render
 from acnegrade.store.atomic import published
@@ -17,9 +17,9 @@ MARK = "<!-- written by acnegrade -->"
 
 
 def write_course_page(
-    path: Path, courses: Sequence[Course], retest: Retest | None, grader: Grader
+    path: Path, courses: Sequence[Course], retest: Retest | None, assessor: Assessor
 ) -> None:
-    names, amounts = grader.scale.grades, amounts_in(courses)
+    names, amounts = assessor.scale.grades, amounts_in(courses)
     subjects = [
         {
             "course": course,
@@ -30,7 +30,7 @@ def write_course_page(
     ]
     values = {"amounts": amounts, "amounts_of": amounts_of, "retest": retest, "mark": MARK}
     template = Path(__file__).with_name(COURSE_PAGE)
-    page = render(template, subjects=subjects, blueprint=grader.bundle.blueprint, **values)
+    page = render(template, subjects=subjects, blueprint=assessor.bundle.blueprint, **values)
     with published(path) as draft:
         draft.write_text(page, encoding="utf-8")
 

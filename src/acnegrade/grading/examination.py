@@ -16,12 +16,15 @@ from acnegrade.cohorts.photos import MAX_MEGABYTES, DecodedPhoto, Photo, decode,
 from acnegrade.errors import UserError
 from acnegrade.features.quality import quality_of
 from acnegrade.files import read_bytes
+from acnegrade.grading.in_memory import InMemory
 from acnegrade.guards.flags import refusals
 from acnegrade.methods.prediction import Prediction
 from acnegrade.runtime import Runtime
 from acnegrade.store.cache import Cache, cached
 from acnegrade.store.records import Record
 from acnegrade.store.segments import RecordSegments
+
+Source = Path | InMemory
 
 PLAIN_FIELDS = (
     "count",
@@ -55,20 +58,22 @@ class Findings(NamedTuple):
         return cls(values["problem"], values["refusals"], predictions, values.get("quality"))
 
 
-def examine(paths: Sequence[Path], folds: Sequence[FrozenFold], cache: Cache) -> Iterator[Findings]:
+def examine(
+    paths: Sequence[Source], folds: Sequence[FrozenFold], cache: Cache
+) -> Iterator[Findings]:
     """Each file is decoded once, and only if the cache lacks its findings."""
     hashes, keys, problems = {}, {}, {}
     for path in paths:
         try:
             hashes[path] = hashlib.sha256(data := _content(path)).hexdigest()
-            keys[path] = pixels_key(hashes[path], OpenedPhoto(data, path).corrected)
+            keys[path] = pixels_key(hashes[path], OpenedPhoto(data, Path(str(path))).corrected)
         except UserError as error:
             problems[path] = _cause(error, path)
 
-    def compute(missing: list[Path]) -> Iterator[Record]:
+    def compute(missing: list[Source]) -> Iterator[Record]:
         return (_examine_file(path, hashes[path], folds).record() for path in missing)
 
-    def findings(path: Path) -> Findings:
+    def findings(path: Source) -> Findings:
         found = Findings.of(next(records))
         # An earlier release may have failed on a file that is read today.
         return _examine_file(path, hashes[path], folds) if found.problem else found
@@ -84,12 +89,12 @@ def refusals_of(photos: Sequence[Photo], runtime: Runtime, cache: Cache) -> list
     return [refusals(quality, photo.width, photo.height) for photo, quality in measured]
 
 
-def _examine_file(path: Path, sha256: str, folds: Sequence[FrozenFold]) -> Findings:
+def _examine_file(path: Source, sha256: str, folds: Sequence[FrozenFold]) -> Findings:
     data = _content(path)
     if hashlib.sha256(data).hexdigest() != sha256:
         raise UserError(f"{path}: changed while it was being graded. Run again.")
     try:
-        photo = DecodedPhoto.of(decode(data, path), sha256)
+        photo = DecodedPhoto.of(decode(data, Path(str(path))), sha256)
     except UserError as error:
         return Findings(_cause(error, path))
     memory: Cache = {}  # the folds share what the encoders computed
@@ -101,13 +106,15 @@ def _examine_file(path: Path, sha256: str, folds: Sequence[FrozenFold]) -> Findi
     return Findings(predictions=predictions, quality=quality)
 
 
-def _content(path: Path) -> bytes:
+def _content(path: Source) -> bytes:
+    if isinstance(path, InMemory):
+        return path.read_bytes()
     if path.exists() and not path.is_file():
         raise UserError(f"{path}: is not a file.")
     return read_bytes(path, MAX_MEGABYTES)
 
 
-def _cause(error: UserError, path: Path) -> str:
+def _cause(error: UserError, path: Source) -> str:
     return str(error).removeprefix(f"{path}: ").removesuffix(".")
 
 

@@ -1,75 +1,32 @@
 """The Python API: `Grader.load(bundle).grade(photos)`."""
 
 import os
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
-from importlib.util import find_spec
+import warnings
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import cast
 
-from acnegrade.bundles.bundle import ROUTING_FILE, Bundle
-from acnegrade.bundles.frozen_fold import FrozenFold
 from acnegrade.bundles.probe import check_probes
-from acnegrade.errors import NOTICE, UserError
-from acnegrade.files import PHOTO_SUFFIXES, find_files, no_photos
-from acnegrade.grading.examination import examine
-from acnegrade.grading.language_model import LanguageModel
-from acnegrade.guards.routing import SHIPPED_ROUTING, read_routing
-from acnegrade.guards.verdict import Verdict, verdict_of
-from acnegrade.methods.prediction import Prediction
+from acnegrade.cohorts.listing import Remarks
+from acnegrade.config.columns import COLUMNS, OwnNames
+from acnegrade.errors import UserError
+from acnegrade.grading.assessor import Assessed, Assessor, open_automatic, photo_files
+from acnegrade.grading.course import courses_of, in_time
+from acnegrade.grading.evidence import boxes_in, map_in
+from acnegrade.grading.grade import Grade
+from acnegrade.grading.in_memory import Held, InMemory
+from acnegrade.grading.outputs import assess_listed
+from acnegrade.grading.photo_sheet import read_photo_sheet
 from acnegrade.runtime import DEVICES, Runtime, usable_cores
+from acnegrade.treatment.timeline import UNSTATED
 
 Location = str | os.PathLike[str]
+Photos = Location | Held | Iterable[Location | Held]
 
 
-@dataclass(frozen=True)
-class Grade:
-    image: str
-    status: str  # graded, deferred, retake or unreadable
-    grade: str | None  # None for the last two
-    probabilities: dict[str, float]
-    count: int | None
-    plausible: tuple[str, ...]
-    gate: float | None
-    flags: tuple[str, ...]
-    reason: str  # why it is not simply graded
-    route: str  # retake, skin_care or clinician
-    message: str
-    wording: str  # fixed, or language_model
-    notice: str = NOTICE
-    score: float | None = None  # of severity, in no unit, from a model that learnt no counts
-    typed_counts: dict[str, int] = field(default_factory=dict)  # they add up to the count
-
-
-class Assessed(NamedTuple):
-    path: Path
-    verdict: Verdict
-    grade: Grade
-
-
-class Grader:
-    """Grades photos with a frozen bundle. Only `load` and `grade` are public."""
-
-    def __init__(
-        self,
-        bundle: Bundle,
-        runtime: Runtime,
-        fold: int | None = None,
-        routing: Path | None = None,
-        language_model: LanguageModel | None = None,
-        cached: bool = True,
-    ) -> None:
-        if not bundle.exported and not find_spec("torch"):
-            raise UserError(
-                f"{bundle.folder}: needs torch, which is not installed. Ask for the folder that "
-                "`acnegrade export` makes of it, or install the whole of acnegrade."
-            )
-        self.bundle, self.runtime, self.scale = bundle, runtime, bundle.scale
-        self.folds = [FrozenFold(bundle, number, runtime) for number in bundle.folds(fold)]
-        own = bundle.folder / ROUTING_FILE
-        rules = read_routing(own if own.exists() else SHIPPED_ROUTING, self.scale)
-        self.routing = read_routing(routing, self.scale, rules) if routing else rules
-        self._language_model, self._cached = language_model, cached
+class Grader(Assessor):
+    """Grades photos with a frozen bundle. Only `load`, `grade` and `stream` are public."""
 
     @classmethod
     def load(
@@ -83,76 +40,73 @@ class Grader:
     ) -> "Grader":
         """`fold` picks one of the ensemble. With a `cache` folder, a photo is computed once."""
         if device not in DEVICES:
-            raise UserError(f"The device is auto, cpu or cuda, not `{device}`.")
+            raise UserError(f"The device is auto, cpu, cuda or mps, not `{device}`.")
         runtime = Runtime(Path(cache or os.devnull), device, usable_cores())
         its_routing = Path(routing) if routing else None
         grader = cls(open_automatic(Path(bundle)), runtime, fold, its_routing, cached=bool(cache))
         check_probes(grader.folds)
         return grader
 
-    def grade(self, photos: Location | Iterable[Location]) -> list[Grade]:
-        """A grade for each file, in order. A folder stands for the photos below it."""
-        given = [photos] if isinstance(photos, str | os.PathLike) else photos
-        return [each.grade for each in self.assess(photo_files(map(Path, given)))]
+    def grade(
+        self,
+        photos: Photos,
+        *,
+        table: Location | None = None,
+        columns: OwnNames | None = None,
+    ) -> list[Grade]:
+        """A grade for each photo, in order. A folder stands for the photos below it.
 
-    def assess(self, paths: list[Path]) -> list[Assessed]:
-        examined = examine(paths, self.folds, self.runtime.cache if self._cached else {})
-        assessed = []
-        for path, (problem, refusals, predictions, quality) in zip(paths, examined, strict=True):
-            verdict = Verdict(problem, list(refusals))
-            if predictions:
-                verdict = replace(self.verdict(predictions), quality=quality)
-            name = str(path).encode(errors="replace").decode()
-            assessed.append(Assessed(path, verdict, self.worded(name, verdict)))
-        return assessed
+        A `table` says whose the files are, and `columns` gives your names for its columns."""
+        sources = list(_sources(photos))
+        if table is None:
+            return list(map(_with_evidence, self.assess(sources)))
+        files = [source for source in sources if isinstance(source, Path)]
+        if len(files) < len(sources):
+            raise UserError(f"{table}: a table names files, so it cannot go with photos in memory.")
+        return self._grade_listed(files, Path(table), columns or {})
 
-    def verdict(self, predictions: Sequence[Prediction]) -> Verdict:
-        guards = [fold.guards for fold in self.folds]
-        return verdict_of(predictions, guards, self.bundle.site, self.bundle.falls_back)
+    def stream(self, photos: Photos) -> Iterator[Grade]:
+        """The same grades as `grade`, each as soon as it is made."""
+        return (_with_evidence(self.assess([source])[0]) for source in _sources(photos))
 
-    def worded(self, name: str, verdict: Verdict, referred: bool = False) -> Grade:
-        case = self.routing.case(verdict, self.scale, self.bundle.falls_back)
-        names = self.scale.grades
-        allowed = ["clinician"] if referred else self.routing.allowed(case)
-        advice = self._language_model and self._language_model.advise(case, allowed)
-        route = advice[0] if advice else allowed[0]
-        message = self.routing.message(case, route)
-        if advice:
-            # No words of a language model can talk someone out of a clinician or a retake.
-            message = advice[1] if route == "skin_care" else f"{advice[1]} {message}"
-        marks = ["synthetic"] if self.bundle.blueprint.synthetic else []
-        return Grade(
-            image=name,
-            status=case.status,
-            grade=None if verdict.grade is None else names[verdict.grade],
-            probabilities=dict(zip(names, verdict.probabilities.tolist(), strict=False)),
-            count=verdict.count,
-            plausible=tuple(names[grade] for grade in verdict.plausible),
-            score=verdict.score,
-            typed_counts=verdict.typed_counts,
-            gate=verdict.gate,
-            flags=(*case.flags, *marks),
-            reason=case.reason,
-            route=route,
-            message=f"{message} {NOTICE}",
-            wording="language_model" if advice else "fixed",
-        )
+    def _grade_listed(self, files: list[Path], table: Path, columns: OwnNames) -> list[Grade]:
+        if unknown := columns.keys() - set(COLUMNS):
+            raise UserError(f"`columns` has the key `{min(unknown)}`. Use {', '.join(COLUMNS)}.")
+        remarks = Remarks()
+        entries = read_photo_sheet(table, files, columns, "subject", remarks)
+        entries, timelines = in_time(entries, UNSTATED, [])  # the visits' order is not used
+        for notice in remarks.notices:
+            warnings.warn(notice, stacklevel=3)
+        assessed = assess_listed(self, files, entries)
+        courses = courses_of(entries, timelines, {each.path: each for each in assessed}, self)
+        visits = (step.visit for course in courses for step in course.steps)
+        of_visit = {entry.path: visit.grade for visit in visits for entry in visit.entries}
+        cells = {
+            e.path: {**e.columns, "subject": e.subject, "visit": e.visit, "view": e.view}
+            for e in entries
+        }
+        return [
+            replace(_with_evidence(a), columns=cells.get(a.path, {}), visit=of_visit.get(a.path))
+            for a in assessed
+        ]
 
 
-def open_automatic(folder: Path, fetched: Path | None = None) -> Bundle:
-    if (bundle := Bundle.open(folder, fetched)).blueprint.privileged:
-        raise UserError(f"{folder}: needs a rater's boxes, so it cannot grade new photos.")
-    return bundle
+def _sources(photos: Photos) -> Iterator[Path | InMemory]:
+    """An array with four axes is a batch of photos."""
+    if isinstance(photos, str | os.PathLike | Held) and getattr(photos, "ndim", 0) != 4:
+        photos = [photos]
+    for number, photo in enumerate(cast("Iterable[Location | Held]", photos)):
+        if isinstance(photo, Held):
+            yield InMemory(f"photo {number}", photo)
+        else:
+            yield from photo_files([Path(photo)])
 
 
-def photo_files(paths: Iterable[Path], without: Path | None = None) -> list[Path]:
-    """Each file as named, and the photos below each folder, but for those in `without`."""
-    files = []
-    for path in paths:
-        below = find_files(path, PHOTO_SUFFIXES) if path.is_dir() else [path]
-        if without and path.is_dir():
-            below = [file for file in below if not file.resolve().is_relative_to(without.resolve())]
-        if not below:
-            raise no_photos(path)
-        files += below
-    return files
+def _with_evidence(assessed: Assessed) -> Grade:
+    predictions = assessed.verdict.predictions
+    density = map_in(predictions)
+    return replace(
+        assessed.grade,
+        boxes=boxes_in(predictions),
+        map=None if density is None else density.tolist(),
+    )

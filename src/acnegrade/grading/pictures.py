@@ -15,6 +15,7 @@ from acnegrade.cohorts.photos import Photo, Pixels, resized
 from acnegrade.features.afss import masked
 from acnegrade.features.masks import mask_of
 from acnegrade.features.quality import skin_of
+from acnegrade.grading.evidence import map_in, middle_fold
 from acnegrade.methods.prediction import Prediction
 
 SIDE = 640
@@ -40,8 +41,7 @@ def pictures_of(
         return pictures
     learnt = predictions[0].learnt
     if inputs.lesions:
-        # Of an ensemble, the fold whose count is the middle one shows its boxes.
-        middle = sorted(predictions, key=lambda its: len(its.boxes or ()))[len(folds) // 2]
+        middle = middle_fold(predictions)
         boxes, zoom = middle.boxes or Boxes.of(), pixels.shape[1] / photo.width
         pictures = _marked(pixels, boxes.times(zoom, zoom), learnt, list(middle.typed_counts))
     if blueprint.mask:
@@ -52,8 +52,7 @@ def pictures_of(
     if inputs.global_head and (heat := activation_of(photo, folds)) is not None:
         heat = heat / (heat.max() + 1e-12)
         pictures["Class activation of the global branch"] = _overlaid(pixels, heat)
-    if maps := [its.density for its in predictions if its.density is not None]:
-        density = np.mean(maps, axis=0)
+    if (density := map_in(predictions)) is not None:
         caption = "Evidence for the grade" if learnt == "grades" else "Lesion density"
         pictures[caption] = _overlaid(pixels, density / max(density.max(), 0.2))
     return pictures

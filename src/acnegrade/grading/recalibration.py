@@ -14,7 +14,7 @@ from acnegrade.config.columns import OwnNames
 from acnegrade.config.jobs import Withdrawn
 from acnegrade.dtypes import Integers
 from acnegrade.errors import UserError, raise_all
-from acnegrade.grading.grader import Grader, photo_files
+from acnegrade.grading.assessor import Assessor, photo_files
 from acnegrade.grading.outputs import take_in
 from acnegrade.grading.photo_sheet import Entry, read_photo_sheet
 from acnegrade.grading.site_card import recalibrated_card
@@ -28,7 +28,7 @@ FEWEST_SUBJECTS = 10
 
 
 def recalibrate(
-    grader: Grader,
+    assessor: Assessor,
     table: Path,
     folder: Path,
     columns: OwnNames,
@@ -39,14 +39,14 @@ def recalibrate(
 ) -> Record:
     """Write the new bundle, and return its cross-validated scores beside the old one's."""
     require_new(out)
-    bundle, remarks, files = grader.bundle, Remarks(), photo_files([folder])
+    bundle, remarks, files = assessor.bundle, Remarks(), photo_files([folder])
     entries = read_photo_sheet(table, files, columns, "grade", remarks)
     reader = GradeReader(scale, first_grade, (entry.grade for entry in entries), table, remarks)
     labels = _labels(entries, set(files), reader, remarks)
     paths = [entry.path for entry in labels]
-    hashes = take_in(paths, entries, withdrawn, grader.runtime.cache)
+    hashes = take_in(paths, entries, withdrawn, assessor.runtime.cache)
     verdicts = {}
-    for entry, (_, verdict, grade) in zip(labels, grader.assess(paths), strict=True):
+    for entry, (_, verdict, grade) in zip(labels, assessor.assess(paths), strict=True):
         if grade.grade:
             verdicts[entry] = verdict
         else:
@@ -65,11 +65,11 @@ def recalibrate(
         "recalibrated", (hashes[entry.path] for entry in verdicts)
     )
     card = recalibrated_card(card_of(bundle), scale, site.scores, regrades)
-    folds = [fold.number for fold in grader.folds]
+    folds = [fold.number for fold in assessor.folds]
     copy_bundle(bundle, out, folds, card, seen, site=site.model_dump(mode="json"))
     remarks.notices += _notices(bundle.scale, site, truth)
     try:
-        Grader(Bundle.open(out), grader.runtime)
+        Assessor(Bundle.open(out), assessor.runtime)
     except UserError as error:
         remarks.notices.append(f"Edit the routing for the new scale before you grade. {error}")
     return {**site.scores, "notices": remarks.notices}

@@ -13,7 +13,8 @@ from PIL import Image
 from acnegrade.cohorts.photos import Pixels, read_photo
 from acnegrade.config.count_types import count_column
 from acnegrade.files import file_sha256
-from acnegrade.grading.grader import Assessed, Grade, Grader
+from acnegrade.grading.assessor import Assessed, Assessor
+from acnegrade.grading.grade import Grade
 from acnegrade.grading.visits import View, Visit
 
 FEWEST_PAIRS = 10
@@ -76,7 +77,7 @@ def _root(amount: float) -> float:
     return float(np.sqrt(max(amount, 0) + OFFSET))
 
 
-def retest_of(visits: Sequence[Visit], grader: Grader) -> Retest | None:
+def retest_of(visits: Sequence[Visit], assessor: Assessor) -> Retest | None:
     """From views that were photographed twice at a visit or, failing that, from made-up retakes."""
     repeats = [
         (visit.views[View(view.name, 0)].grade, again.grade)
@@ -88,10 +89,10 @@ def retest_of(visits: Sequence[Visit], grader: Grader) -> Retest | None:
         return retest
     photos = [photo for visit in visits for photo in visit.views.values()]
     relied_on = [photo for photo in photos if photo.grade.status == "graded"] or photos
-    return Retest.of(_retaken(relied_on, grader), SIMULATED)
+    return Retest.of(_retaken(relied_on, assessor), SIMULATED)
 
 
-def _retaken(photos: Sequence[Assessed], grader: Grader) -> list[tuple[Grade, Grade]]:
+def _retaken(photos: Sequence[Assessed], assessor: Assessor) -> list[tuple[Grade, Grade]]:
     """A photo's hash picks it and seeds its retakes, so a later run finds most in the cache."""
     by_hash = sorted({file_sha256(photo.path): photo for photo in photos}.items())
     chosen = list(islice(cycle(by_hash), RETAKES))
@@ -100,7 +101,7 @@ def _retaken(photos: Sequence[Assessed], grader: Grader) -> list[tuple[Grade, Gr
         for number, (sha256, photo) in enumerate(chosen):
             rng = np.random.default_rng([int(sha256, 16), number // len(by_hash)])
             Image.fromarray(retake(read_photo(photo.path), rng)).save(paths[number], quality=95)
-        again = grader.assess(paths)
+        again = assessor.assess(paths)
     return [(photo.grade, its.grade) for (_, photo), its in zip(chosen, again, strict=True)]
 
 

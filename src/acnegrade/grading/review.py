@@ -10,8 +10,8 @@ from PIL import Image
 
 from acnegrade.cohorts.photos import MAX_MEGABYTES, DecodedPhoto, Pixels, decode
 from acnegrade.files import read_bytes
+from acnegrade.grading.assessor import Assessed, Assessor
 from acnegrade.grading.course import Course
-from acnegrade.grading.grader import Assessed, Grader
 from acnegrade.grading.pictures import pictures_of
 from acnegrade.guards.verdict import Verdict
 from acnegrade.pages.html import render
@@ -25,12 +25,12 @@ LARGE = 1600  # pixels along a photo that stands beside those of other visits
 
 
 def write_review(
-    assessed: Sequence[Assessed], grader: Grader, folder: Path, courses: Sequence[Course] = ()
+    assessed: Sequence[Assessed], assessor: Assessor, folder: Path, courses: Sequence[Course] = ()
 ) -> None:
     folder.mkdir(exist_ok=True)
     (folder / MARK_FILE).touch()
     try:
-        for name, content in _files(assessed, grader, [c for c in courses if len(c.steps) > 1]):
+        for name, content in _files(assessed, assessor, [c for c in courses if len(c.steps) > 1]):
             with published(folder / name) as draft:
                 draft.write_bytes(content)
     except BaseException:
@@ -39,7 +39,7 @@ def write_review(
 
 
 def _files(
-    assessed: Sequence[Assessed], grader: Grader, courses: Sequence[Course]
+    assessed: Sequence[Assessed], assessor: Assessor, courses: Sequence[Course]
 ) -> Iterator[tuple[str, bytes]]:
     """The pictures, and then the page."""
     ordered = sorted(assessed, key=_certainty)
@@ -50,7 +50,7 @@ def _files(
         pictures = {}
         if not each.verdict.problem:
             photo = DecodedPhoto.of(decode(read_bytes(each.path, MAX_MEGABYTES), each.path), "")
-            drawn = pictures_of(photo, each.verdict.predictions, grader.folds)
+            drawn = pictures_of(photo, each.verdict.predictions, assessor.folds)
             for place, (caption, pixels) in enumerate(drawn.items()):
                 pictures[caption] = f"{number}-{place}.jpg"
                 yield pictures[caption], _jpeg(pixels)
@@ -64,7 +64,7 @@ def _files(
         cards=cards,
         courses=courses,
         large=large,
-        blueprint=grader.bundle.blueprint,
+        blueprint=assessor.bundle.blueprint,
     )
     yield PAGE_FILE, page.encode()
 

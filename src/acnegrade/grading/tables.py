@@ -1,12 +1,14 @@
-"""grades.csv, visits.csv and course.csv."""
+"""grades.csv, lesions.csv, visits.csv and course.csv."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from acnegrade.config.count_types import count_column
 from acnegrade.errors import NOTICE
+from acnegrade.grading.assessor import Assessed
 from acnegrade.grading.course import Course, amounts_in
-from acnegrade.grading.grader import Assessed, Grade
+from acnegrade.grading.evidence import boxes_in
+from acnegrade.grading.grade import Box, Grade
 from acnegrade.grading.kept_columns import cells_of_visits, with_kept
 from acnegrade.grading.photo_sheet import Entry
 from acnegrade.grading.retest import Retest
@@ -30,6 +32,17 @@ def write_grades(
         for photo, _, grade in assessed
     ]
     write_rows(path, rows, [listed[a.path].columns if a.path in listed else {} for a in assessed])
+
+
+def write_lesions(path: Path, assessed: Sequence[Assessed]) -> None:
+    """A model that counts nothing gets no file."""
+    rows = (
+        [grade.image, *box, *LAST_COLUMNS.values()]
+        for _, verdict, grade in assessed
+        for box in boxes_in(verdict.predictions)
+    )
+    if any(each.grade.count is not None for each in assessed):
+        write_csv(path, ["image", *Box._fields, *LAST_COLUMNS], rows)
 
 
 def write_visits(

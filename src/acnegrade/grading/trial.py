@@ -19,8 +19,8 @@ from acnegrade.config.schema import Stress, Stresses
 from acnegrade.errors import UserError
 from acnegrade.evaluation.guards import score_guards
 from acnegrade.files import seed_from
+from acnegrade.grading.assessor import Assessor
 from acnegrade.grading.examination import Findings, refusals_of
-from acnegrade.grading.grader import Grader
 from acnegrade.guards.stress import STRESSES
 from acnegrade.guards.verdict import Verdict
 from acnegrade.methods.prediction import Prediction, by_visit
@@ -49,7 +49,10 @@ def run_trial(
     cohort = [photo for photo in read_photos(photos) if photo.photo in used]
     visits, rows = {photo: visit_of(label) for photo, label in used.items()}, list[Record]()
     for fold in opened[0].folds():
-        sides, graders = read_splits(splits, fold), [Grader(its, runtime, fold) for its in opened]
+        sides, assessors = (
+            read_splits(splits, fold),
+            [Assessor(its, runtime, fold) for its in opened],
+        )
         if job.source:
             trained_on = {photo for photo, split in sides.items() if split != "test"}
             seen = {job.source.cohort: trained_on, **dict.fromkeys(job.source.helpers)}
@@ -58,9 +61,9 @@ def run_trial(
         else:
             unseen = [photo for photo in cohort if sides.get(photo.photo) == "test"]
         if job.stress:
-            rows += _stressed(job, job.stress, unseen, graders, runtime)
+            rows += _stressed(job, job.stress, unseen, assessors, runtime)
         else:
-            rows += _as_they_are(job, unseen, visits, graders, boxes, runtime)
+            rows += _as_they_are(job, unseen, visits, assessors, boxes, runtime)
     if not rows:
         raise UserError(
             f"Every photo of the cohort `{job.cohort}` shows a face that the models were trained "
@@ -74,28 +77,32 @@ def _as_they_are(
     job: TrialJob,
     photos: list[Photo],
     visits: Mapping[str, object],
-    graders: Sequence[Grader],
+    assessors: Sequence[Assessor],
     boxes: Path,
     runtime: Runtime,
 ) -> Iterator[Record]:
     refused = dict(zip(photos, refusals_of(photos, runtime, runtime.cache), strict=True))
-    for grader in graders:
-        model = grader.bundle.blueprint.model
+    for assessor in assessors:
+        model = assessor.bundle.blueprint.model
         sources: Mapping[str, Mapping[str, Boxes] | None] = {model: None}
-        if grader.bundle.blueprint.privileged:
+        if assessor.bundle.blueprint.privileged:
             sources = {f"{model} [{rater}]": its for rater, its in read_all_boxes(boxes).items()}
         for name, given in sources.items():
             if its := [photo for photo in photos if given is None or photo.photo in given]:
-                [fold] = grader.folds
+                [fold] = assessor.folds
                 predictions = by_visit(
                     fold.predict(its, runtime.cache, given), visits, fold.together
                 )
                 for photo, prediction in zip(its, predictions, strict=True):
-                    yield _row(job, grader, prediction, refused[photo]) | {"model": name}
+                    yield _row(job, assessor, prediction, refused[photo]) | {"model": name}
 
 
 def _stressed(
-    job: TrialJob, stress: Stress, photos: list[Photo], graders: Sequence[Grader], runtime: Runtime
+    job: TrialJob,
+    stress: Stress,
+    photos: list[Photo],
+    assessors: Sequence[Assessor],
+    runtime: Runtime,
 ) -> Iterator[Record]:
     levels = {"none": 0, **stress.model_dump(include=set(Stresses.model_fields), exclude_none=True)}
     sample = sorted(photos, key=lambda photo: seed_from("stress", photo.sha256))[: stress.photos]
@@ -104,20 +111,22 @@ def _stressed(
         for photo, name in missing:
             changed = DecodedPhoto.of(STRESSES[name](photo.image(), levels[name]), photo.sha256)
             memory: Cache = {}
-            predictions = [grader.folds[0].predict([changed], memory)[0] for grader in graders]
+            predictions = [
+                assessor.folds[0].predict([changed], memory)[0] for assessor in assessors
+            ]
             yield Findings("", refusals_of([changed], runtime, memory)[0], predictions).record()
 
     items = [(photo_key(p.key, n, level), (p, n)) for p in sample for n, level in levels.items()]
-    recipe = [grader.bundle.identity([grader.folds[0].number]) for grader in graders]
+    recipe = [assessor.bundle.identity([assessor.folds[0].number]) for assessor in assessors]
     records = cached(runtime.cache, "stress", recipe, RecordSegments(), items, compute)
     for (_, (photo, name)), found in zip(items, map(Findings.of, records), strict=True):
-        for grader, prediction in zip(graders, found.predictions, strict=True):
-            row = _row(job, grader, prediction, list(found.refusals))
+        for assessor, prediction in zip(assessors, found.predictions, strict=True):
+            row = _row(job, assessor, prediction, list(found.refusals))
             yield row | {"photo": photo.photo, "stress": name}
 
 
-def _row(job: TrialJob, grader: Grader, prediction: Prediction, refusals: list[str]) -> Record:
-    blueprint, verdict = grader.bundle.blueprint, grader.verdict([prediction])
+def _row(job: TrialJob, assessor: Assessor, prediction: Prediction, refusals: list[str]) -> Record:
+    blueprint, verdict = assessor.bundle.blueprint, assessor.verdict([prediction])
     places = job.source.mapping if job.source else range(job.grades)
     probabilities = np.bincount(places, prediction.probabilities, job.grades).astype(float)
     mapped = replace(prediction, probabilities=probabilities, flags=refusals + verdict.flags)
@@ -130,9 +139,9 @@ def _row(job: TrialJob, grader: Grader, prediction: Prediction, refusals: list[s
             if its is not None
         },
         "model": blueprint.model,
-        "fold": grader.folds[0].number,
+        "fold": assessor.folds[0].number,
         "split": "test",
         "stress": "none",
-        "route": grader.worded("", Verdict(flags=refusals) if refusals else verdict).route,
+        "route": assessor.worded("", Verdict(flags=refusals) if refusals else verdict).route,
         "plausible": sorted({places[grade] for grade in verdict.plausible}),
     }

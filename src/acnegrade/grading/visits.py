@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from acnegrade.grading.grader import Assessed, Grade, Grader
+from acnegrade.grading.assessor import Assessed, Assessor
+from acnegrade.grading.grade import Grade
 from acnegrade.grading.photo_sheet import Entry
 from acnegrade.guards.verdict import Verdict
 from acnegrade.lesion_types import added
@@ -36,7 +37,10 @@ class Visit:
 
 
 def visits_of(
-    entries: Sequence[Entry], timeline: Timeline, assessed: Mapping[Path, Assessed], grader: Grader
+    entries: Sequence[Entry],
+    timeline: Timeline,
+    assessed: Mapping[Path, Assessed],
+    assessor: Assessor,
 ) -> list[Visit]:
     """One subject's, in the timeline's order."""
     listed: dict[str, list[Entry]] = {visit: [] for visit in timeline.visits}
@@ -50,7 +54,7 @@ def visits_of(
         lacking, extra = [v for v in usual if v not in views], [v for v in views if v not in usual]
         doubts = ["missing_view"] * bool(lacking or len(views) < len(its))
         grade = (
-            joined(list(views.values()), grader, doubts) if views else assessed[its[0].path].grade
+            joined(list(views.values()), assessor, doubts) if views else assessed[its[0].path].grade
         )
         if extra:  # which spoils a comparison of counts, but not the grade
             grade = replace(grade, flags=(*grade.flags, "extra_view"))
@@ -86,14 +90,14 @@ def _named(views: Sequence[View]) -> str:
     return counted(len(views), "photo") + f" ({names})" * bool(names)
 
 
-def joined(views: Sequence[Assessed], grader: Grader, doubts: Sequence[str] = ()) -> Grade:
+def joined(views: Sequence[Assessed], assessor: Assessor, doubts: Sequence[str] = ()) -> Grade:
     """Of views that each have a grade. `doubts` are flags of the visit as a whole."""
     verdicts = [view.verdict for view in views]
     by_fold = zip(
-        grader.folds, zip(*(its.predictions for its in verdicts), strict=True), strict=True
+        assessor.folds, zip(*(its.predictions for its in verdicts), strict=True), strict=True
     )
     together = (fold.together(predictions) for fold, predictions in by_fold)
-    verdicts = [grader.verdict(predictions) for predictions in zip(*together, strict=True)]
+    verdicts = [assessor.verdict(predictions) for predictions in zip(*together, strict=True)]
     scores = [verdict.score for verdict in verdicts if verdict.score is not None]
     reach = [grade for verdict in verdicts for grade in verdict.plausible]
     counts = [verdict.count for verdict in verdicts if verdict.count is not None]
@@ -109,4 +113,4 @@ def joined(views: Sequence[Assessed], grader: Grader, doubts: Sequence[str] = ()
     )
     # A mean must not hide the one side of a face that needs a clinician.
     referred = any(view.grade.route == "clinician" for view in views)
-    return grader.worded("", combined, referred)
+    return assessor.worded("", combined, referred)

@@ -33,7 +33,9 @@ class Targets:
         self.device, photos = device, list(fold.labels)
         self._rows = {photo: row for row, photo in enumerate(photos)}
         self.grade = self.on_device(fold.grades(photos))
-        self.count = self.on_device(np.nan_to_num(fold.counts(photos), nan=UNKNOWN_COUNT)).long()
+        self.count = self.on_device(
+            np.nan_to_num(fold.counts(photos), nan=UNKNOWN_COUNT).astype(np.int64)
+        )
 
     def rows(self, photos: list[str]) -> Tensor:
         return torch.tensor([self._rows[photo] for photo in photos], device=self.device)

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from acnegrade.bundles.fingerprints import Fingerprints
 from acnegrade.config.jobs import Withdrawn
-from acnegrade.grading.grader import Assessed, Grader
+from acnegrade.grading.assessor import Assessed, Assessor
 from acnegrade.grading.outputs import take_in
 from acnegrade.grading.photo_sheet import Entry
 from acnegrade.methods.prediction import by_visit
@@ -21,23 +21,23 @@ NO_GRADE = {"unreadable": "it cannot be read", "retake": "it was refused as a po
 @dataclass(frozen=True)
 class Attempt:
     site: SiteTable
-    graders: Mapping[str, Grader]  # the first is the one that the report is about
+    assessors: Mapping[str, Assessor]  # the first is the one that the report is about
     hashes: Mapping[str, str]  # by photo, of those that can be opened
     answers: Mapping[str, Mapping[str, Assessed]]  # by bundle and photo
 
     @classmethod
     def make(
-        cls, site: SiteTable, graders: Mapping[str, Grader], withdrawn: Withdrawn | None
+        cls, site: SiteTable, assessors: Mapping[str, Assessor], withdrawn: Withdrawn | None
     ) -> "Attempt":
         rows = site.checked.listings
         entries = [
             Entry(file, rows[photo].where, rows[photo].subject or "", "", "", "")
             for photo, file in site.files.items()
         ]
-        cache = next(iter(graders.values())).runtime.cache
+        cache = next(iter(assessors.values())).runtime.cache
         found = take_in(list(site.files.values()), entries, withdrawn, cache)
         hashes = {photo: found[file] for photo, file in site.files.items() if file in found}
-        return cls(site, graders, hashes, {n: _assess(site, its) for n, its in graders.items()})
+        return cls(site, assessors, hashes, {n: _assess(site, its) for n, its in assessors.items()})
 
     def trained_on(self, name: str) -> list[str]:
         return self._photos_in(self.fingerprints(name).learnt_from(self.hashes.values()))
@@ -46,15 +46,15 @@ class Attempt:
         return self._photos_in(self.fingerprints(name).adapted_to(self.hashes.values()))
 
     def fingerprints(self, name: str) -> Fingerprints:
-        grader = self.graders[name]
-        return Fingerprints.of(grader.bundle).of_folds(fold.number for fold in grader.folds)
+        assessor = self.assessors[name]
+        return Fingerprints.of(assessor.bundle).of_folds(fold.number for fold in assessor.folds)
 
     @cached_property
     def leaked(self) -> dict[str, str]:
         """The photos that would flatter one of the bundles, each with the reason."""
         rows, seen = (
             self.site.checked.listings,
-            {p for n in self.graders for p in self.trained_on(n)},
+            {p for n in self.assessors for p in self.trained_on(n)},
         )
         subjects = {rows[photo].subject for photo in seen} - {None}
         return {
@@ -89,17 +89,17 @@ class Attempt:
         return [photo for photo, sha256 in self.hashes.items() if sha256 in hashes]
 
 
-def _assess(site: SiteTable, grader: Grader) -> dict[str, Assessed]:
-    assessed = dict(zip(site.files, grader.assess(list(site.files.values())), strict=True))
+def _assess(site: SiteTable, assessor: Assessor) -> dict[str, Assessed]:
+    assessed = dict(zip(site.files, assessor.assess(list(site.files.values())), strict=True))
     return (
-        assessed | dict(_with_their_visits(assessed, site, grader))
+        assessed | dict(_with_their_visits(assessed, site, assessor))
         if site.job.by_visit
         else assessed
     )
 
 
 def _with_their_visits(
-    assessed: Mapping[str, Assessed], site: SiteTable, grader: Grader
+    assessed: Mapping[str, Assessed], site: SiteTable, assessor: Assessor
 ) -> Iterator[tuple[str, Assessed]]:
     """A model that learnt from whole visits joins their views before it grades."""
     graded = {photo: each for photo, each in assessed.items() if each.verdict.predictions}
@@ -110,8 +110,8 @@ def _with_their_visits(
             visits,
             fold.together,
         )
-        for n, fold in enumerate(grader.folds)
+        for n, fold in enumerate(assessor.folds)
     )
     for (photo, each), *predictions in zip(graded.items(), *by_fold, strict=True):
-        verdict = replace(grader.verdict(predictions), quality=each.verdict.quality)
-        yield photo, Assessed(each.path, verdict, grader.worded(each.grade.image, verdict))
+        verdict = replace(assessor.verdict(predictions), quality=each.verdict.quality)
+        yield photo, Assessed(each.path, verdict, assessor.worded(each.grade.image, verdict))

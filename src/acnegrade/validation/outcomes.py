@@ -17,7 +17,7 @@ def outcomes(
     attempt: Attempt, name: str, persons: Mapping[str, str], resampling: Resampling
 ) -> Record:
     """Photo by photo, of all that are a fair test. One with no grade counts as wrong."""
-    grader, rows = attempt.graders[name], attempt.site.checked.listings
+    grader, rows = attempt.assessors[name], attempt.site.checked.listings
     answers = [attempt.answers[name][photo] for photo in attempt.offered]
     status = np.array([each.grade.status for each in answers])
     truth = (rows[photo].grade for photo in attempt.offered)

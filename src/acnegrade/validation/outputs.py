@@ -12,7 +12,7 @@ from acnegrade.config.files import with_shipped
 from acnegrade.config.jobs import Withdrawn
 from acnegrade.errors import NOTICE, UserError, some
 from acnegrade.evaluation.bootstrap import Resampling
-from acnegrade.grading.grader import Grader
+from acnegrade.grading.assessor import Assessor
 from acnegrade.grading.tables import grade_cells, write_rows
 from acnegrade.lesion_types import added
 from acnegrade.report.bundle_results import BundleResults
@@ -38,13 +38,13 @@ from acnegrade.validation.summary import summary
 
 
 def evaluate_into(
-    out: Path, site: SiteTable, graders: Mapping[str, Grader], withdrawn: Withdrawn | None
+    out: Path, site: SiteTable, assessors: Mapping[str, Assessor], withdrawn: Withdrawn | None
 ) -> tuple[Record, str]:
     """Returns the headline figures, and the same as text."""
     require_free(out)
     out.mkdir(parents=True, exist_ok=True)
     with taking_turns(out), TemporaryDirectory() as scratch:
-        attempt = Attempt.make(site, graders, withdrawn)
+        attempt = Attempt.make(site, assessors, withdrawn)
         if not attempt.scored:
             reasons = [
                 f"{p} ({each.grade.reason})"
@@ -65,7 +65,7 @@ def evaluate_into(
 
 def _results(attempt: Attempt, folder: Path) -> BundleResults:
     site, settings = attempt.site, with_shipped()["statistics"]
-    bundles = {name: grader.bundle for name, grader in attempt.graders.items()}
+    bundles = {name: assessor.bundle for name, assessor in attempt.assessors.items()}
     results = BundleResults(
         folder=folder,
         name=site.job.cohort,

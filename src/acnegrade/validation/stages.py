@@ -45,7 +45,7 @@ def run_stages(attempt: Attempt, resampling: Resampling, results: CohortResults)
 
 def _statistics_job(attempt: Attempt, resampling: Resampling) -> StatisticsJob:
     site = attempt.site
-    inputs = {name: its.bundle.blueprint.method.inputs() for name, its in attempt.graders.items()}
+    inputs = {name: its.bundle.blueprint.method.inputs() for name, its in attempt.assessors.items()}
     pairs = tuple(combinations(inputs, 2))
     return StatisticsJob(
         cohort=site.job.cohort,
@@ -81,7 +81,7 @@ def _audit(attempt: Attempt, results: CohortResults) -> None:
 
 
 def _quality(attempt: Attempt) -> Iterator[Record]:
-    name, grader = next(iter(attempt.graders.items()))
+    name, grader = next(iter(attempt.assessors.items()))
     for photo in attempt.scored:
         file, verdict, _ = attempt.answers[name][photo]
         if (quality := verdict.quality) is None:  # an earlier release cached this photo's grade
@@ -92,7 +92,7 @@ def _quality(attempt: Attempt) -> Iterator[Record]:
 
 def _rows(attempt: Attempt) -> Iterator[Record]:
     """For the predictions table. A bundle's folds count as one."""
-    for name, grader in attempt.graders.items():
+    for name, grader in attempt.assessors.items():
         for photo in attempt.scored:
             _, verdict, grade = attempt.answers[name][photo]
             raw = np.mean([its.probabilities for its in verdict.predictions], axis=0)

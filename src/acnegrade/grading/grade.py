@@ -1,0 +1,41 @@
+"""What is said of one photo, or of one visit."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from acnegrade.errors import NOTICE
+
+
+class Box(NamedTuple):
+    """In pixels of the upright photo."""
+
+    x0: float
+    y0: float
+    x1: float
+    y1: float
+    confidence: float
+    lesion_type: str | None
+
+
+@dataclass(frozen=True)
+class Grade:
+    image: str
+    status: str  # graded, deferred, retake or unreadable
+    grade: str | None  # None for the last two
+    probabilities: dict[str, float]
+    count: int | None
+    plausible: tuple[str, ...]
+    gate: float | None
+    flags: tuple[str, ...]
+    reason: str  # why it is not simply graded
+    route: str  # retake, skin_care or clinician
+    message: str
+    wording: str  # fixed, or language_model
+    notice: str = NOTICE
+    score: float | None = None  # of severity, in no unit, from a model that learnt no counts
+    typed_counts: dict[str, int] = field(default_factory=dict)  # they add up to the count
+    # Only the Python API fills these. Like the rest, they are plain values that JSON can hold.
+    boxes: tuple[Box, ...] = field(default=(), repr=False)
+    map: list[list[float]] | None = field(default=None, repr=False)  # rows of lesions per cell
+    columns: dict[str, str] = field(default_factory=dict, repr=False)  # of the table's row
+    visit: "Grade | None" = field(default=None, repr=False)  # from all the views of its visit

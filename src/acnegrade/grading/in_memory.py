@@ -1,0 +1,42 @@
+"""Photos that a program holds. Each becomes a file's bytes, so the one reader decodes them all."""
+
+import io
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+
+from acnegrade.errors import UserError
+
+Held = bytes | bytearray | memoryview | Image.Image | np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class InMemory:
+    name: str
+    photo: Held
+
+    def __str__(self) -> str:
+        return self.name
+
+    def read_bytes(self) -> bytes:
+        if isinstance(photo := self.photo, bytes | bytearray | memoryview):
+            return bytes(photo)
+        file = io.BytesIO()
+        try:
+            image = self._image(photo) if isinstance(photo, np.ndarray) else photo
+            # TIFF loses nothing, and holds every mode and the colour profile.
+            ImageOps.exif_transpose(image).save(file, "TIFF", compression="raw")
+        except (OSError, ValueError) as error:
+            raise UserError(f"{self}: Pillow cannot read it ({error}).") from error
+        return file.getvalue()
+
+    def _image(self, array: NDArray[Any]) -> Image.Image:
+        if array.dtype != np.uint8 or array.ndim != 3 or array.shape[2] not in (3, 4):
+            raise UserError(
+                f"{self}: it is an array of {array.dtype} with the shape {array.shape}, and must "
+                "be RGB in uint8 with the shape (height, width, 3)."
+            )
+        return Image.fromarray(array)
