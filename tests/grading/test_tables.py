@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 from acnegrade.cli.app import app
 from acnegrade.errors import UserError
 from acnegrade.grading import outputs
-from acnegrade.grading.grader import Grader
+from acnegrade.grading.assessor import Assessor
 from acnegrade.grading.retest import Retest, retest_of
 from acnegrade.grading.visits import View
 from acnegrade.treatment.endpoints import endpoints_of
@@ -217,8 +217,8 @@ def test_each_types_count_has_a_course_and_endpoints(grade, monkeypatch):
         found = untyped(grader, predictions)
         return replace(found, typed_counts={"non-inflammatory": 2 * found.count})
 
-    untyped = Grader.verdict
-    monkeypatch.setattr(Grader, "verdict", typed)
+    untyped = Assessor.verdict
+    monkeypatch.setattr(Assessor, "verdict", typed)
     _, after = grade("image,subject,visit\n2,a,1\n3,a,2")("visits")
     assert after["change_count_non-inflammatory"] == "-26"
     assert "<th>Non-inflammatory</th>" in Path("out/course.html").read_text()
