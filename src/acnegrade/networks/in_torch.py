@@ -32,7 +32,7 @@ class TorchNetwork:
         return map(_array, outputs)
 
     def tensor(self, values: NDArray[Any]) -> Tensor:
-        tensor = torch.from_numpy(np.require(values, requirements="CW"))
+        tensor = torch.from_numpy(np.require(values, requirements=["C", "W"]))
         if self.device.type == "cuda":
             return tensor.pin_memory().to(self.device, non_blocking=True)
         return tensor.to(self.device)

@@ -49,7 +49,7 @@ def _faults(kind: str, message: memoryview, graph: Path) -> Iterator[str]:
             yield f"takes weights from another file, {entry[VALUE].decode()!r}"
         return
     for number, value in _fields(message):
-        if (kind, number) == ("node", DOMAIN) and value not in (b"", b"ai.onnx"):
+        if (kind, number) == ("node", DOMAIN) and bytes(value) not in (b"", b"ai.onnx"):
             yield f"has an operator that is not standard ONNX, from {bytes(value).decode()!r}"
         elif number in LEADS_TO[kind]:
             yield from _faults(LEADS_TO[kind][number], value, graph)

@@ -14,7 +14,7 @@ def linearly(maps: Floats, cells: int) -> Floats:
     """(side, side, channels) -> (cells, cells, channels)"""
     side = len(maps)
     weights = (1 - np.abs(_places(side, cells).clip(0, side - 1) - np.arange(side))).clip(min=0)
-    return np.moveaxis(weights @ np.moveaxis(maps, -1, 0) @ weights.T, 0, -1)
+    return np.asarray(weights @ maps.transpose(2, 0, 1) @ weights.T).transpose(1, 2, 0)
 
 
 def by_splines(values: Floats, cells: int) -> Floats:
@@ -26,7 +26,7 @@ def by_splines(values: Floats, cells: int) -> Floats:
 @cache
 def _spline_weights(side: int, cells: int) -> Floats:
     knots = np.arange(-MARGIN, side + MARGIN)
-    at_knots = _cubic(knots[:, None] - knots)
+    at_knots = _cubic(np.subtract.outer(knots, knots).astype(float))
     at_knots[[0, -1], [0, -1]] += 1 / 6  # the ends are mirrored
     coefficients = np.linalg.solve(at_knots, np.eye(side)[knots.clip(0, side - 1)])
     return np.asarray(_cubic(_places(side, cells) - knots) @ coefficients)
