@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from acnegrade.evaluation.bootstrap import FEWEST_SUBJECTS
 from acnegrade.pages.blocks import Block, Cautions
-from acnegrade.pages.numbers import model_label, number, span, with_span
+from acnegrade.pages.numbers import in_percent, model_label, number, span, with_span
 from acnegrade.report.alarms import baseline_score
 from acnegrade.report.bundle_results import BundleResults
 from acnegrade.report.cautions import cautions
@@ -33,7 +33,7 @@ def answer(results: CohortResults) -> Iterator[Block]:
     if clean := statistics["unleaked"]:
         text += (
             f" On the {clean['units']} that are not leaked, it scores "
-            f"{with_span(clean['models'][leader]['metrics']['accuracy'], 'accuracy')}."
+            f"{in_percent(clean['models'][leader]['metrics']['accuracy'])}."
         )
     yield text
     yield from _referral(test["models"][leader]["referral"], results)
@@ -51,7 +51,7 @@ def answer(results: CohortResults) -> Iterator[Block]:
             yield (
                 f"Frozen, on {theirs['test']['units']} {kind}s of "
                 f"{target}{', on another scale' * (tuple(grades) != results.grades)}, it scores "
-                f"{with_span(model['metrics']['accuracy'], 'accuracy')}, where "
+                f"{in_percent(model['metrics']['accuracy'])}, where "
                 f"{baseline_score(theirs['test'], grades)}."
             )
     yield origin(results.name, results.cohort.layout, results.cohort.source, results.intake)
@@ -63,8 +63,8 @@ def _referral(scores: Record, results: CohortResults) -> Iterator[str]:
         yield (
             f"It finds {scores['severe'] - scores['missed']} of the {scores['severe']} "
             f"{results.statistics['unit']}s that are {severe_grades(results.grades)}, and so need "
-            f"a clinician. Its sensitivity is {with_span(scores['sensitivity'], 'percent')}%, and "
-            f"its specificity {with_span(scores['specificity'], 'percent')}%."
+            f"a clinician. Its sensitivity is {in_percent(scores['sensitivity'])}, and "
+            f"its specificity {in_percent(scores['specificity'])}."
         )
 
 
