@@ -1,6 +1,7 @@
 """What `acnegrade evaluate` adds to the grading of 1,000 photos.
 
 Both commands find every grade in the cache, so the model's own time drops out of the difference.
+To spare it altogether, only a few faces are graded, and their copies get their results.
 """
 
 import argparse
@@ -15,9 +16,14 @@ from ratios import acnegrade, seconds
 from acnegrade.cohorts.demo.scene import a_look, draw_scene
 from acnegrade.config.files import with_shipped
 from acnegrade.config.schema import Drawing
+from acnegrade.files import file_sha256
+from acnegrade.grading.examination import examine
+from acnegrade.grading.grader import Grader
+from acnegrade.store.cache import Shelf
 from acnegrade.store.exports import write_csv
+from acnegrade.store.segments import RecordSegments
 
-BUNDLE = Path(__file__).parents[1] / "tests/released/v2/bundles/ordinal"
+BUNDLE = Path(__file__).parents[1] / "tests/released/v2/exports/ordinal"
 FACES = 20
 
 
@@ -35,6 +41,15 @@ def draw_site(at: Path, photos: int, size: int) -> None:
     write_csv(at / "table.csv", ["image", "subject", "visit", "grade", "count", "age", "sex"], rows)
 
 
+def fill_cache(at: Path, bundle: Path, photos: int) -> None:
+    grader, files = Grader.load(bundle), [at / f"photos/{n}.jpg" for n in range(photos)]
+    found = [findings.record() for findings in examine(files[:FACES], grader.folds, {})]
+    shelf = Shelf(
+        at / "cache", "grades", grader.bundle.identity(grader.bundle.folds()), RecordSegments()
+    )
+    shelf.fill({file_sha256(file): found[n % FACES] for n, file in enumerate(files)}, iter)
+
+
 def timed(work: Callable[[], None]) -> tuple[float, float]:
     """The command's processor time, which other work on the machine hardly changes, and in all."""
     start, wall, end = os.times(), seconds(work), os.times()
@@ -45,11 +60,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--bundle", type=Path, default=BUNDLE)
     parser.add_argument("--photos", type=int, default=1000)
-    parser.add_argument("--size", type=int, default=320, help="the photos' long side")
+    parser.add_argument("--size", type=int, default=640, help="the photos' long side")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         at, bundle, shared = Path(scratch), given.bundle.absolute(), ("--cache", "cache")
         draw_site(at, given.photos, given.size)
+        fill_cache(at, bundle, given.photos)
 
         def grade() -> None:
             acnegrade("grade", bundle, "photos", "--out", "graded", *shared, folder=at)
@@ -57,8 +73,7 @@ def main() -> None:
         def evaluate() -> None:
             acnegrade("evaluate", bundle, "table.csv", "--out", "evaluated", *shared, folder=at)
 
-        print(f"grade, with an empty cache: {seconds(grade):.1f} s")
-        graded, evaluated = (min(timed(work) for _ in range(2)) for work in (grade, evaluate))
+        graded, evaluated = timed(grade), timed(evaluate)
         for clock, first, second in zip(("processor", "wall"), graded, evaluated, strict=True):
             print(
                 f"From the cache, in {clock} time: grade {first:.1f} s, evaluate {second:.1f} s. "

@@ -33,8 +33,8 @@ ACCURACIES = {
 def _skipped(outcomes: Record) -> str:
     statuses = outcomes["statuses"]
     text = (
-        f"Of {counted(outcomes['photos'], 'photo')} it refused {statuses['retake']}, could not read "
-        f"{statuses['unreadable']} and deferred {statuses['deferred']}."
+        f"Of {counted(outcomes['photos'], 'photo')} it refused {statuses['retake']}, could not "
+        f"read {statuses['unreadable']} and deferred {statuses['deferred']}."
     )
     if statuses["retake"] or statuses["unreadable"]:
         overall = with_span(outcomes["accuracy_of_all"], "accuracy")
