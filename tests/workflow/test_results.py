@@ -1,3 +1,4 @@
+import csv
 import html
 import json
 import shutil
@@ -8,6 +9,7 @@ from sklearn.metrics import accuracy_score
 
 from acnegrade import Grader
 from acnegrade.store.box_table import read_boxes
+from acnegrade.store.tables import typed_counts_of
 from helpers import HAYASHI
 from project import CONTENTS, HEAD, TINY
 
@@ -77,8 +79,9 @@ def test_the_report_warns_of_a_detector_that_finds_nothing(first, fresh):
 def test_the_demo_says_that_it_is_synthetic_and_shows_what_was_planted(fresh):
     fresh.config = {
         "study": "tiny",
-        "run": ["global", "global.no_mask", "count_rule_oracle"],
+        "run": ["global", "global.no_mask", "count_rule_oracle", "best"],
         "encoders": TINY["encoders"],
+        "detectors": {"density": TINY["detectors"]["density"]},
         "defaults": {"model": {"seeds": [0], "global_head": HEAD}},
         "stress": {"report": True, "photos": 2},
         "grading": {"photos": "my data/photos", "table": "my data/labels.csv"},
@@ -121,6 +124,30 @@ def test_the_demo_says_that_it_is_synthetic_and_shows_what_was_planted(fresh):
         .flags[-1]
         == "synthetic"
     )
+    check_lesion_types(fresh)
+
+
+def check_lesion_types(project):
+    """The demo's types reach the report, the tables of grades and Python alike."""
+    types, results = ("inflammatory", "non_inflammatory"), project.results
+    scored = (results / "report/tables/demo_lesion_types.csv").read_text()
+    assert all(f"\nbest,{name}," in scored for name in types)
+    assert len(list(results.glob("report/figures/demo_bland_altman_type_*.svg"))) == 2
+    assert "\ns00" in (results / "report/tables/demo_boxes_to_check.csv").read_text()
+    assert (results / "report/tables/demo_to_demo_external_automatic_criterion.csv").exists()
+
+    tested = next(row for row in project.predictions("best") if row["split"] == "test")
+    grader = Grader.load(results / "bundles/best")
+    [grade] = grader.grade(results / "cohorts/demo/drawn/photos" / tested["photo"])
+    assert grade.typed_counts == typed_counts_of(tested)
+    assert tuple(grade.typed_counts) == types
+
+    for name in ("grades.csv", "visits.csv"):
+        with (results / "grades/best" / name).open(encoding="utf-8-sig") as file:
+            counted = [row for row in csv.DictReader(file) if row["count"]]
+        assert counted
+        assert all(sum(int(r[f"count_{t}"]) for t in types) == int(r["count"]) for r in counted)
+    assert "count_inflammatory" not in (results / "grades/global/grades.csv").read_text()
 
 
 def test_users_text_stays_text_in_the_report(fresh):
