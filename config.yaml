@@ -263,11 +263,12 @@ defaults:
     weights: null       # a Hub name, as owner/name or owner/name@revision; a folder; or a file
     architecture: null  # the timm model that a bare file is for
     size: 224           # pixels a side
-    precision: fp32     # bf16 is about twice as fast on processors that have it
+    precision: fp32     # bf16 and int8 are faster; auto: the fastest that the machine has
     # For grids of tokens only:
     layers: null        # blocks of a ViT or stages of a CNN, from 1; null: the last
     tile: null          # encode in tiles of this side, which costs less; null: whole
     lesion_pixels: null # where a cohort has a `lesion_size`, `size` is chosen to give this one
+    skip_skinless: false  # true: a tile that shows no skin is taken to be grey, and not encoded
 
   detector:
     kind: yolo          # yolo, or density: small heads on cached tokens

@@ -52,13 +52,20 @@ class Runtime:
 
     def has(self, precision: str) -> bool:
         """Where bf16 has to be emulated it is a hundred times slower, so that does not count."""
-        if precision == "fp32":
+        if precision != "bf16":
             return True
         import torch
 
         if (device := self.torch_device().type) == "cuda":
             return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-        return device == "cpu" and _processor_has_bf16()
+        return device == "cpu" and _processor_has("bf16")
+
+    def fastest_precision(self, with_int8: bool) -> str:
+        """Integers win on x86 processors, unless these have matrix units for bf16."""
+        on_processor = self.torch_device().type == "cpu"
+        if with_int8 and on_processor and _processor_has("avx2") and not _processor_has("amx_bf16"):
+            return "int8"
+        return "bf16" if self.has("bf16") else "fp32"
 
     def dtype(self, precision: str) -> "torch.dtype":
         import torch
@@ -67,7 +74,7 @@ class Runtime:
             raise UserError(
                 "The config says `precision: bf16`, which this processor lacks. Set it to fp32."
             )
-        return torch.float32 if precision == "fp32" else torch.bfloat16
+        return torch.bfloat16 if precision == "bf16" else torch.float32
 
 
 @cache
@@ -90,9 +97,9 @@ def _usable(asked: str) -> str:
     return "cpu"
 
 
-def _processor_has_bf16() -> bool:
+def _processor_has(feature: str) -> bool:
     features = Path("/proc/cpuinfo")
-    return features.exists() and "bf16" in features.read_text()
+    return features.exists() and feature in features.read_text()
 
 
 def keep_freed_memory() -> None:

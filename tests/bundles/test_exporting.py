@@ -160,16 +160,34 @@ def test_an_export_keeps_the_lesions_types(tmp_path):
     assert sum(exported.typed_counts.values()) == exported.count > 0
 
 
+@pytest.mark.slow
+def test_an_export_in_int8_grades_nearly_alike_in_the_small_install(tmp_path):
+    export = tmp_path / "export"
+    options = ["--out", export, "--precision", "int8"]
+    run("acnegrade", "export", "bundles/lens_grf", *options, folder=V2)
+    assert "int8" in Bundle.open(export).blueprint.precisions
+    graphs = (onnx.load(path).graph for path in export.glob("encoders/*/*.onnx"))
+    assert any(node.op_type == "MatMulInteger" for graph in graphs for node in graph.node)
+    done = in_the_small_install("grade", export, "new", "--review", "--out", tmp_path)
+    assert done.returncode == 3, done.stderr
+    now, then = (
+        [float(row[n] or 0) for row in read_csv(its / "grades.csv") for n in row if n[:2] == "p_"]
+        for its in (tmp_path, V2 / "grades/lens_grf")
+    )
+    assert now != then
+    assert now == pytest.approx(then, abs=0.05)
+
+
 def test_a_bundle_from_a_machine_with_bf16_grades_on_one_without(tmp_path, monkeypatch, capsys):
     bundle = copy_of("bundles/ordinal", tmp_path)
     manifest = bundle / "bundle.json"
     manifest.write_text(manifest.read_text().replace('"fp32"', '"bf16"'))
     reseal(bundle)
-    monkeypatch.setattr(runtime, "_processor_has_bf16", lambda: True)
+    monkeypatch.setattr(runtime, "_processor_has", lambda _: True)
     add_probe(bundle)
     there = Grader.load(bundle, device="cpu").folds[0].bundle.identity([0])
 
-    monkeypatch.setattr(runtime, "_processor_has_bf16", lambda: False)
+    monkeypatch.setattr(runtime, "_processor_has", lambda _: False)
     monkeypatch.chdir(V2)
     grader = Grader.load(bundle, device="cpu")
     assert "lacks bf16" in "".join(capsys.readouterr())

@@ -16,7 +16,7 @@ from acnegrade.config.jobs import EncoderWeightsJob, TokensJob
 from acnegrade.errors import UserError
 from acnegrade.features.pretrained import fetch_encoder
 from acnegrade.features.tokens import embed_tokens, side_for
-from acnegrade.runtime import Runtime, _processor_has_bf16
+from acnegrade.runtime import Runtime, _processor_has
 from acnegrade.store.arrays import Arrays
 from helpers import DEFAULTS, a_face, changed, noise, save_photo, save_tiny_encoder
 
@@ -79,15 +79,60 @@ def test_a_declared_lesion_size_sets_the_number_of_tiles():
 
 
 def test_bf16_is_refused_where_the_processor_lacks_it(tmp_path, monkeypatch):
-    monkeypatch.setattr("acnegrade.runtime._processor_has_bf16", lambda: False)
+    monkeypatch.setattr("acnegrade.runtime._processor_has", lambda _: False)
     with pytest.raises(UserError, match="which this processor lacks"):
         tiny(tmp_path, noise(0, 64, 64), precision="bf16")
 
 
-@pytest.mark.skipif(not _processor_has_bf16(), reason="this processor has no bf16")
+@pytest.mark.skipif(not _processor_has("bf16"), reason="this processor has no bf16")
 def test_bf16_gives_close_values_under_a_recipe_of_its_own(tmp_path):
     exact, quick = (tiny(tmp_path, noise(0, 64, 64), precision=p) for p in ("fp32", "bf16"))
     assert 0 < np.abs(exact - quick).mean() < 0.03
+
+
+def test_dinov2_in_int8_stays_close_and_is_cached_apart(tmp_path):
+    weights, pixels = DEFAULTS.encoders["dense"].weights, a_face(0, size=320)[:224, :224]
+    exact, quick = (
+        tokens(tmp_path, pixels, weights, size=224, layers=(4,), precision=precision)
+        for precision in ("fp32", "int8")
+    )
+    assert 0.01 < np.linalg.norm(quick - exact) / np.linalg.norm(exact) < 0.1
+
+
+@pytest.mark.parametrize(
+    ("features", "architecture", "expected"),
+    [
+        ("avx2", "test_vit", "int8"),
+        ("avx2 avx512_vnni avx512_bf16", "test_vit", "int8"),
+        ("avx2 avx512_vnni avx512_bf16 amx_bf16", "test_vit", "bf16"),
+        ("asimd", "test_vit", "fp32"),
+        ("avx2", "test_resnet", "fp32"),
+        ("avx2 avx512_bf16", "test_resnet", "bf16"),
+    ],
+)
+def test_the_recipe_names_what_auto_came_to(
+    tmp_path, monkeypatch, features, architecture, expected
+):
+    monkeypatch.setattr("acnegrade.runtime._processor_has", features.__contains__)
+    tiny(tmp_path, noise(0, 32, 32), architecture, size=32, precision="auto")
+    assert Arrays(tmp_path / "out", "tokens").facts["recipe"][0]["precision"] == expected
+
+
+@pytest.mark.parametrize("skin", [(224, 172, 150), (70, 45, 35)])
+def test_only_tiles_with_no_skin_are_taken_to_be_grey(tmp_path, skin):
+    pixels = np.full((64, 64, 3), (40, 90, 200), np.uint8)
+    pixels[:28, :28] = pixels[40:48, 40:48] = skin
+    painted = pixels.copy()
+    painted[:32, 32:] = painted[32:, :32] = 128
+    skipping = tiny(tmp_path, pixels, tile=32, skip_skinless=True)
+    np.testing.assert_allclose(skipping, tiny(tmp_path, painted, tile=32), atol=0.01)
+    assert np.abs(skipping - tiny(tmp_path, pixels, tile=32)).max() > 0.1
+
+
+def test_a_photo_in_which_no_skin_is_found_is_encoded_whole(tmp_path):
+    pixels = np.full((64, 64, 3), (40, 90, 200), np.uint8)
+    skipping, whole = (tiny(tmp_path, pixels, tile=32, skip_skinless=s) for s in (True, False))
+    assert np.array_equal(skipping, whole)
 
 
 def test_a_study_shares_the_caches_files_and_outlives_them(tmp_path):

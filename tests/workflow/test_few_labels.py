@@ -8,7 +8,9 @@ import pytest
 from typer.testing import CliRunner
 
 from acnegrade import Grader
+from acnegrade.bundles.bundle import Bundle
 from acnegrade.cli.app import app
+from acnegrade.store.arrays import Arrays
 from acnegrade.store.tables import read_table
 
 IGA = {"Mild": "Almost clear", "Moderate": "Mild", "Severe": "Moderate", "Very severe": "Severe"}
@@ -32,6 +34,7 @@ def test_grades_of_visits_lead_to_a_report_and_a_bundle_that_never_speak_of_coun
         models={"lens_grf": on_map, "cg_haf": on_map},
         cohorts={"clinic": CLINIC},
         learning_curve={"report": True, "photos": [10]},
+        defaults={"encoder": {"precision": "auto"}},
     )
     assert "test visits" in fresh.run().output
     before = {model: fresh.predictions(model) for model in fresh.config["run"]}
@@ -57,6 +60,8 @@ def test_grades_of_visits_lead_to_a_report_and_a_bundle_that_never_speak_of_coun
     np.testing.assert_allclose([by_bundle[photo] for photo in tested], expected, atol=1e-6)
 
     bundle, out = fresh.results / "bundles/best", fresh.folder / "graded"
+    [recipe, *_] = Arrays(next(fresh.results.rglob("dense.zarr")), "tokens").facts["recipe"]
+    assert Bundle.open(bundle).blueprint.precisions == {recipe["precision"]} != {"auto"}
     views = [row for row in rows if row["image"] in tested][:2]
     photos = [str(fresh.data / "photos" / row["image"]) for row in views]
     table = fresh.folder / "visit.csv"

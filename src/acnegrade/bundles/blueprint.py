@@ -3,7 +3,7 @@
 from typing import Any
 
 from acnegrade.cohorts.photos import Photo
-from acnegrade.config.fields import Name, Precision, Settings
+from acnegrade.config.fields import EncoderPrecision, Name, Settings
 from acnegrade.config.jobs import TokensJob, taken_from
 from acnegrade.config.schema import Mask
 from acnegrade.detectors.spec import AnyDetector
@@ -16,9 +16,10 @@ from acnegrade.workflow.described import Described
 class FrozenEncoder(Settings):
     name: Name
     size: int  # for a grid of tokens, the photo's side
-    precision: Precision
+    precision: EncoderPrecision
     layers: tuple[int, ...] | None
     tile: int | None
+    skip_skinless: bool = False
 
 
 class Blueprint(Settings):
@@ -70,11 +71,13 @@ class Blueprint(Settings):
     def precisions(self) -> set[str]:
         return {encoder.precision for encoder in self.encoders}
 
-    def in_fp32(self) -> "Blueprint":
-        def exact(encoder: FrozenEncoder | None) -> FrozenEncoder | None:
-            return encoder and encoder.model_copy(update={"precision": "fp32"})
+    def in_precision(self, wanted: str, instead_of: str | None) -> "Blueprint":
+        def changed(encoder: FrozenEncoder | None) -> FrozenEncoder | None:
+            if encoder is None or instead_of not in (None, encoder.precision):
+                return encoder
+            return encoder.model_copy(update={"precision": wanted})
 
-        face, patch, *dense = map(exact, [self.face, self.patch, *self.dense])
+        face, patch, *dense = map(changed, [self.face, self.patch, *self.dense])
         return self.model_copy(update={"face": face, "patch": patch, "dense": tuple(dense)})
 
     @property

@@ -76,9 +76,9 @@ class Bundle:
     def exported(self) -> bool:
         return bool(self.manifest["format"] == "export")
 
-    def in_fp32(self) -> "Bundle":
-        """As any processor can run it. Its values are cached apart from the original's."""
-        blueprint = self.blueprint.in_fp32()
+    def in_precision(self, wanted: str, instead_of: str | None = None) -> "Bundle":
+        """For all its encoders, or some. Its values are cached apart from the original's."""
+        blueprint = self.blueprint.in_precision(wanted, instead_of)
         manifest = {**self.manifest, "recipe": blueprint.stored()}
         return replace(self, manifest=manifest, blueprint=blueprint)
 

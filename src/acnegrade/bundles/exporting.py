@@ -25,12 +25,15 @@ from acnegrade.store.hub import WEIGHTS_FILE
 from acnegrade.store.records import stamped
 
 
-def export_bundle(bundle: Bundle, out: Path, runtime: Runtime) -> None:
+def export_bundle(
+    bundle: Bundle, out: Path, runtime: Runtime, precision: str | None = None
+) -> None:
     """It appears only once it has given the answers of the original, on the probe."""
     if bundle.exported:
         raise UserError(f"{bundle.folder}: is an export already. Copy it as it is.")
     require_new(out)
-    bundle, numbers, probe = bundle.in_fp32(), bundle.folds(), drawn_probe()
+    bundle = bundle.in_precision(precision or "fp32", instead_of=None if precision else "bf16")
+    numbers, probe = bundle.folds(), drawn_probe()
     folds = [FrozenFold(bundle, number, runtime) for number in numbers]
     check_probes(folds)
     with published(out) as folder:

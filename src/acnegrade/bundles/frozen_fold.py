@@ -18,7 +18,7 @@ from acnegrade.detectors.model import Finder, Found, Search, Tokens, finder_of
 from acnegrade.features.faces import faces_of
 from acnegrade.features.lesions import lesion_sets
 from acnegrade.features.masks import has_little_skin, mask_of, masks_of, recipe_of
-from acnegrade.features.tokens import tokens_of
+from acnegrade.features.tokens import Grids
 from acnegrade.features.views import View
 from acnegrade.guards.fold_guards import FoldGuards
 from acnegrade.guards.monitor import Observed
@@ -40,7 +40,7 @@ class FrozenFold:
     def __init__(self, bundle: Bundle, number: int, runtime: Runtime) -> None:
         if lacking := [name for name in bundle.blueprint.precisions if not runtime.has(name)]:
             _tell_once(f"this machine lacks {lacking[0]}, so {bundle.folder} is run in fp32.")
-            bundle = bundle.in_fp32()
+            bundle = bundle.in_precision("fp32", instead_of=lacking[0])
         self.bundle, self.number, self.runtime = bundle, number, runtime
         self.checked = False  # against its probe
         self._blueprint, self._files = bundle.blueprint, bundle.files_of(number)
@@ -125,12 +125,12 @@ class FrozenFold:
             encoder = encoder_of(self.bundle, frozen, self.runtime)
             side = encoder.size if one_tile else frozen.size
             across = frozen.size // side
+            grids = Grids(encoder, side, frozen.layers, frozen.skip_skinless, self.runtime)
 
             def of(its: Sequence[Photo]) -> Iterator[NDArray[np.float16]]:
-                grids = tokens_of(its, encoder, side, frozen.layers, self.runtime, cache)
-                return (np.tile(grid, (across, across, 1)) for grid in grids)
+                return (np.tile(grid, (across, across, 1)) for grid in grids.of(its, cache))
 
-            return Tokens([encoder.recipe, side, frozen.layers], of)
+            return Tokens(grids.recipe, of)
 
         if self._blueprint.detector is None:
             return []

@@ -29,6 +29,7 @@ from acnegrade.methods.fold import Fold
 from acnegrade.report.prose import card_markdown, model_card
 from acnegrade.runtime import Runtime
 from acnegrade.sheets.text import read_text
+from acnegrade.store.arrays import Arrays
 from acnegrade.store.atomic import published
 from acnegrade.store.records import read_record, write_record
 from acnegrade.store.tables import read_frame, read_splits
@@ -39,7 +40,7 @@ from acnegrade.workflow.study import HELPER
 def pack_bundle(
     job: BundleJob, runtime: Runtime, statistics: Path, audit: Path, intake: Path, out: Path
 ) -> None:
-    it, photos = job.described, read_photos(next(iter(job.folds.values()))["photos"])
+    it, photos = _as_computed(job), read_photos(next(iter(job.folds.values()))["photos"])
     facts = {"statistics": statistics, "audit": audit, "intake": intake}
     records = {kind: read_record(path, kind) for kind, path in facts.items()}
     card = model_card(it, *records.values())
@@ -71,6 +72,16 @@ def pack_bundle(
         if not it.method.inputs().privileged:
             _add_probes(folder, job.encoders, replace(runtime, device="cpu"))
             write_manifest(folder, values)
+
+
+def _as_computed(job: BundleJob) -> Described:
+    """With the precision that each `auto` came to, on the machine that ran the encoder."""
+    encoders = dict(job.described.encoders)
+    for name, (kind, store) in job.stores.items():
+        facts = Arrays(store, kind).facts
+        recipe = facts["recipe"][0] if kind == "tokens" else facts["encoder"]
+        encoders[name] = encoders[name].model_copy(update={"precision": recipe["precision"]})
+    return job.described.model_copy(update={"encoders": encoders})
 
 
 def _add_probes(folder: Path, encoders: Mapping[str, Path], runtime: Runtime) -> None:

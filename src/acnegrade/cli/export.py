@@ -1,7 +1,7 @@
 """`acnegrade export`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Context, Option
 
@@ -13,6 +13,14 @@ def export(
     context: Context,
     bundle: Annotated[Path, Argument(help="The folder of a bundle.")],
     out: Annotated[Path, Option(help="A new folder, for the export.")],
+    precision: Annotated[
+        Literal["fp32", "int8"] | None,
+        Option(
+            help="Of the encoders. int8 is smaller and faster, and changes a few grades.",
+            show_default="the bundle's own",
+            case_sensitive=False,
+        ),
+    ] = None,
 ) -> None:
     """Write a bundle whose networks are ONNX. It grades with no torch and no network."""
     runtime = runtime_for(context, None, "cpu")
@@ -23,6 +31,6 @@ def export(
 
     original = open_automatic(bundle)
     context.with_resource(taking_turns_to_make(out))
-    export_bundle(original, out, runtime)
+    export_bundle(original, out, runtime, precision)
     megabytes = sum(path.stat().st_size for path in out.rglob("*")) / 1e6
     print(f"Exported to {out} ({megabytes:,.0f} MB). It gives the original's answers on its probe.")

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from pydantic import Field
 
-from acnegrade.config.fields import Precision, Settings
+from acnegrade.config.fields import EncoderPrecision, Settings
 from acnegrade.config.schema import Augmentation, CohortFiles, Encoder, LearnFrom, Stress
 from acnegrade.scale import Scale
 
@@ -39,7 +39,7 @@ class LabelsJob(CohortFiles):
 
 class EncoderJob(Settings):
     size: int
-    precision: Precision
+    precision: EncoderPrecision
 
 
 class DuplicatesJob(Settings):
@@ -85,6 +85,7 @@ class TokensJob(EncoderJob):
     layers: tuple[int, ...] | None
     tile: int | None
     zoom: float | None
+    skip_skinless: bool = False
 
     @classmethod
     def of(cls, encoder: Encoder, lesion_size: float | None) -> "TokensJob":

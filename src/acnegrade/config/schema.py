@@ -18,11 +18,11 @@ from acnegrade.config.fields import (
     AnyCase,
     Byte,
     Distinct,
+    EncoderPrecision,
     Location,
     Locations,
     Name,
     OneOrMore,
-    Precision,
     ProperShare,
     Range,
     Seed,
@@ -171,10 +171,11 @@ class Encoder(Settings):
     weights: str
     architecture: str | None
     size: Annotated[int, Field(ge=16)]
-    precision: Precision
+    precision: EncoderPrecision
     layers: OneOrMore[PositiveInt] | None
     tile: Annotated[int, Field(ge=16)] | None
     lesion_pixels: Annotated[float, Field(ge=4)] | None
+    skip_skinless: bool
 
     @model_validator(mode="after")
     def _check(self) -> Self:

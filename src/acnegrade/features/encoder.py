@@ -1,6 +1,6 @@
 """A frozen timm model, and the networks that are made of it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from math import prod
@@ -99,15 +99,24 @@ class Encoder:
         self._std = torch.tensor(description["std"], device=device).view(3, 1, 1)
         self._source = description["source"]
         self.batch = max(1, BATCH_PIXELS[device.type] // size**2)
+        self._runs: Callable[..., TorchNetwork] = TorchNetwork
+
+    def round_to_int8(self, threads: int) -> None:
+        """Of a ViT. Its last block stays as it is, since Grad-CAM needs its gradient."""
+        from acnegrade.networks.int8 import to_int8
+        from acnegrade.networks.tracing import TracedNetwork
+
+        to_int8(self._network.blocks[:-1])
+        self._runs = partial(TracedNetwork, threads=threads)
 
     def embedding(self) -> TorchNetwork:
-        return TorchNetwork(self._embedding, self._network, self._device)
+        return self._runs(self._embedding, self._network, self._device)
 
     def activation(self) -> TorchNetwork:
         return TorchNetwork(self._activation, self._network, self._device, takes_gradients=True)
 
     def tokens(self, layers: Sequence[int] | None) -> TorchNetwork:
-        return TorchNetwork(partial(self._tokens, layers), self._network, self._device)
+        return self._runs(partial(self._tokens, layers), self._network, self._device)
 
     def _embedding(self, pixels: Tensor) -> list[Tensor]:
         """The pooled features, and the last ones that have a place in the image. Where those are

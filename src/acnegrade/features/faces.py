@@ -24,7 +24,8 @@ def embed_faces(
     job: FacesJob, runtime: Runtime, photos: Path, masks: Path, weights: Path, out: Path
 ) -> None:
     chosen, stored = runtime.share_of(read_photos(photos)), Arrays(masks, "masks")
-    recipe, encoder = stored.facts["recipe"], StoredEncoder(weights, job.size, job.precision)
+    recipe = stored.facts["recipe"]
+    encoder = StoredEncoder.on(runtime, weights, job.size, job.precision)
     items = [(photo, view) for photo in chosen for view in views_of(photo.sha256, job.augmentation)]
     embeddings = faces_of(
         items, lambda p: stored.one("mask", p.photo), recipe, encoder, runtime, runtime.cache

@@ -29,7 +29,7 @@ def embed_lesions(
     chosen = runtime.share_of([photo for photo in read_photos(photos) if photo.photo in by_photo])
     found = {photo: by_photo[photo.photo].ranked(job.confidence) for photo in chosen}
     views = {photo: views_of(photo.sha256, job.augmentation) for photo in chosen}
-    encoder = StoredEncoder(weights, job.size, job.precision)
+    encoder = StoredEncoder.on(runtime, weights, job.size, job.precision)
     rows = lesion_sets(found, views, job.max_lesions, encoder, runtime, runtime.cache)
     ids, cap = [photo.photo for photo in chosen], read_facts(boxes, "boxes")["cap"]
     write_arrays(out, "lesions", ids, rows, encoder=encoder.recipe, cap=cap)

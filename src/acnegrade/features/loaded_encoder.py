@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from acnegrade.features.encoder import Encoder
     from acnegrade.networks.in_torch import TorchNetwork
 
+GREY = 128
+
 
 class LoadedEncoder:
     def __init__(
@@ -28,6 +30,7 @@ class LoadedEncoder:
         self._source, self._size = source, size
         self._batch = model.batch if model else 1
         self._networks: dict[str, Network] = {}
+        self._grey: dict[str, NDArray[np.float16]] = {}  # by network
 
     def embed(self, images: Iterable[Pixels]) -> Iterator[NDArray[np.float16]]:
         """Each image's pooled features: for a ViT, its CLS token."""
@@ -57,17 +60,26 @@ class LoadedEncoder:
         [[heat]] = activation(features, slope_at(embedding.astype(np.float32)))
         return np.asarray(heat)
 
-    def token_grid(self, square: Pixels, layers: Sequence[int] | None) -> NDArray[np.float16]:
+    def token_grid(
+        self, square: Pixels, layers: Sequence[int] | None, skipped: NDArray[np.bool_] | None = None
+    ) -> NDArray[np.float16]:
         """Some layers' normalised features, side by side on the finest of their grids: (rows,
-        columns, channels). The image is encoded in tiles of the encoder's size."""
+        columns, channels). The image is encoded in tiles of the encoder's size. Those that are
+        `skipped` get the features of a grey tile."""
         name = "-".join(["tokens", *map(str, layers or ())])
         tokens = self._network(name, lambda model: model.tokens(layers))
         across, side = len(square) // self._size, self._size
         tiles = (
             square.reshape(across, side, across, side, 3).swapaxes(1, 2).reshape(-1, side, side, 3)
         )
+        tiles = tiles if skipped is None else tiles[~skipped]
         parts = range(0, len(tiles), self._batch)
         maps = np.concatenate([next(tokens(tiles[i : i + self._batch])) for i in parts])
+        if skipped is not None and skipped.any():
+            if name not in self._grey:
+                self._grey[name] = next(tokens(np.full_like(tiles[:1], GREY)))
+            encoded, maps = maps, self._grey[name].repeat(across**2, axis=0)
+            maps[~skipped] = encoded
         _, rows, columns, _ = maps.shape
         grid = maps.reshape(across, across, rows, columns, -1).swapaxes(1, 2)
         return self._finite(grid.reshape(across * rows, across * columns, -1))

@@ -42,7 +42,7 @@ def quality_of(photos: Sequence[Photo], runtime: Runtime, cache: Cache) -> Itera
 
 def measure(pixels: Pixels) -> Record:
     calm = _without_specks(pixels)
-    grey, skin = _grey(calm), _skin(calm)
+    grey, skin = _grey(calm), find_skin(calm)
     darkest, brightest = np.percentile(calm.max(axis=2), [0.5, 99.5])
     return {
         "skin": float(skin.mean()),
@@ -56,7 +56,7 @@ def measure(pixels: Pixels) -> Record:
 
 
 def skin_of(photo: Photo) -> NDArray[np.bool_]:
-    return _skin(_without_specks(photo.pixels(SIDE)))
+    return find_skin(_without_specks(photo.pixels(SIDE)))
 
 
 def _without_specks(pixels: Pixels) -> Pixels:
@@ -67,7 +67,7 @@ def _grey(pixels: Pixels) -> Grey:
     return np.asarray(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), np.float32)
 
 
-def _skin(pixels: Pixels) -> NDArray[np.bool_]:
+def find_skin(pixels: Pixels) -> NDArray[np.bool_]:
     """Where the photo is smooth and has the hue of some skin."""
     colours = cv2.blur(pixels.astype(np.float32) / 255, (5, 5))
     hue, saturation, value = cv2.split(cv2.cvtColor(colours, cv2.COLOR_RGB2HSV))

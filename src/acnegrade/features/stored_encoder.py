@@ -1,5 +1,6 @@
 """An encoder as the weights stage left it. Torch is imported only if it has to run."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,9 +21,17 @@ class StoredEncoder:
         self.weights = folder / WEIGHTS_FILE
         self.size = size
         self._loaded: LoadedEncoder | None = None
-        self._precision = precision
         self._description = read_record(folder / DESCRIPTION_FILE, "encoder")
         self.width: int = self._description["width"]
+        self._is_vit = "vit" in self._description["architecture"].partition(".")[0].split("_")[:2]
+        self._precision = "fp32" if precision == "int8" and not self._is_vit else precision
+
+    @classmethod
+    def on(cls, runtime: Runtime, folder: Path, size: int, precision: str) -> "StoredEncoder":
+        """This one also takes `auto`."""
+        if precision == "auto":
+            precision = runtime.fastest_precision(with_int8=cls(folder, size)._is_vit)
+        return cls(folder, size, precision)
 
     @property
     def recipe(self) -> Record:
@@ -45,5 +54,10 @@ class StoredEncoder:
         from acnegrade.features.encoder import Encoder
         from acnegrade.store.weights import read_tensors
 
+        if self._precision == "int8":
+            runtime = replace(runtime, device="cpu")
         device, dtype = runtime.torch_device(), runtime.dtype(self._precision)
-        return Encoder(self._description, read_tensors(self.weights), self.size, device, dtype)
+        model = Encoder(self._description, read_tensors(self.weights), self.size, device, dtype)
+        if self._precision == "int8":
+            model.round_to_int8(runtime.threads)
+        return model

@@ -27,7 +27,7 @@ def embed_thumbnails(
 def write_thumbnails(
     job: EncoderJob, runtime: Runtime, cohort: Sequence[Photo], weights: Path, out: Path
 ) -> None:
-    encoder = StoredEncoder(weights, job.size, job.precision)
+    encoder = StoredEncoder.on(runtime, weights, job.size, job.precision)
 
     def compute(missing: list[Photo]) -> Iterator[NDArray[np.float16]]:
         small = runtime.ahead(lambda photo: resized(photo.pixels(), job.size, job.size), missing)

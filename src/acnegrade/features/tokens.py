@@ -1,7 +1,7 @@
 """The tokens stage: a grid of a frozen encoder's features for each photo."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from acnegrade.cohorts.photos import Photo, Pixels, read_photos
+from acnegrade.cohorts.photos import Photo, Pixels, read_photos, resized
 from acnegrade.config.jobs import TokensJob
 from acnegrade.errors import UserError
+from acnegrade.features.quality import find_skin
 from acnegrade.features.stored_encoder import StoredEncoder
 from acnegrade.runtime import Runtime
 from acnegrade.store.cache import Cache, Shelf, cached
@@ -20,43 +21,53 @@ from acnegrade.store.segments import ArraySegments
 
 MAX_SIDE = 4096
 READ_AT_ONCE = 16  # grids take megabytes each
+SKIN_SIDE = 112  # pixels of a tile, as it is searched for skin
+LEAST_SKIN = 0.01  # of a tile that is encoded
 
 
 def embed_tokens(job: TokensJob, runtime: Runtime, photos: Path, weights: Path, out: Path) -> None:
     cohort = read_photos(photos)
     side, chosen = side_for(job, cohort), runtime.share_of(cohort)
-    encoder = StoredEncoder(weights, job.tile or side, job.precision)
-    recipe = [encoder.recipe, side, job.layers]
-    shelf = Shelf(runtime.cache, "tokens", recipe, ArraySegments())
-    shelf.fill({p.key: p for p in chosen}, partial(_encoded, encoder, side, job.layers, runtime))
-    write_tokens(out, shelf, {photo.photo: photo.key for photo in chosen}, recipe)
+    encoder = StoredEncoder.on(runtime, weights, job.tile or side, job.precision)
+    grids = Grids(encoder, side, job.layers, job.skip_skinless, runtime)
+    shelf = Shelf(runtime.cache, "tokens", grids.recipe, ArraySegments())
+    shelf.fill({photo.key: photo for photo in chosen}, grids.computed)
+    write_tokens(out, shelf, {photo.photo: photo.key for photo in chosen}, grids.recipe)
 
 
-def tokens_of(
-    photos: Sequence[Photo],
-    encoder: StoredEncoder,
-    side: int,
-    layers: Sequence[int] | None,
-    runtime: Runtime,
-    cache: Cache,
-) -> Iterator[NDArray[np.float16]]:
-    compute = partial(_encoded, encoder, side, layers, runtime)
-    items, recipe = [(photo.key, photo) for photo in photos], [encoder.recipe, side, layers]
-    return cached(cache, "tokens", recipe, ArraySegments(), items, compute, READ_AT_ONCE)
+@dataclass(frozen=True)
+class Grids:
+    encoder: StoredEncoder
+    side: int
+    layers: Sequence[int] | None
+    skip_skinless: bool
+    runtime: Runtime
+
+    @property
+    def recipe(self) -> list[object]:
+        skipping = [{"least_skin": LEAST_SKIN}] if self.skip_skinless else []
+        return [self.encoder.recipe, self.side, self.layers, *skipping]
+
+    def of(self, photos: Sequence[Photo], cache: Cache) -> Iterator[NDArray[np.float16]]:
+        items, form = [(photo.key, photo) for photo in photos], ArraySegments()
+        return cached(cache, "tokens", self.recipe, form, items, self.computed, READ_AT_ONCE)
+
+    def computed(self, photos: list[Photo]) -> Iterator[NDArray[np.float16]]:
+        network, squares = self.encoder.load(self.runtime), self.runtime.ahead(self._square, photos)
+        return (network.token_grid(square, self.layers, skipped) for square, skipped in squares)
+
+    def _square(self, photo: Photo) -> tuple[Pixels, NDArray[np.bool_] | None]:
+        square = np.asarray(photo.image().resize((self.side,) * 2, Image.Resampling.BICUBIC))
+        across = self.side // self.encoder.size
+        return square, skinless_tiles(square, across) if self.skip_skinless else None
 
 
-def _encoded(
-    encoder: StoredEncoder,
-    side: int,
-    layers: Sequence[int] | None,
-    runtime: Runtime,
-    photos: list[Photo],
-) -> Iterator[NDArray[np.float16]]:
-    def square(photo: Photo) -> Pixels:
-        return np.asarray(photo.image().resize((side, side), Image.Resampling.BICUBIC))
-
-    network = encoder.load(runtime)
-    return (network.token_grid(pixels, layers) for pixels in runtime.ahead(square, photos))
+def skinless_tiles(square: Pixels, across: int) -> NDArray[np.bool_]:
+    """Row by row. Where no tile has skin the light must be to blame, so none counts as skinless."""
+    side = across * SKIN_SIDE
+    skin = find_skin(resized(square, side, side)).reshape(across, SKIN_SIDE, across, SKIN_SIDE)
+    skinless = skin.mean((1, 3)).ravel() < LEAST_SKIN
+    return np.asarray(skinless & ~skinless.all())
 
 
 def side_for(job: TokensJob, photos: list[Photo]) -> int:

@@ -3,7 +3,8 @@
 import shutil
 import tempfile
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -18,12 +19,27 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from acnegrade.files import file_sha256
-from acnegrade.networks.in_onnx import INPUT_NAMES
+from acnegrade.networks.in_onnx import INPUT_NAMES, OnnxNetwork
 from acnegrade.networks.in_torch import TorchNetwork
 from acnegrade.networks.network import EXPORTED_FROM
 from acnegrade.networks.vetting import weights_beside
 
 OPSET = 20
+
+
+@dataclass(frozen=True)
+class TracedNetwork(TorchNetwork):
+    """Torch writes it as ONNX at its first call, and ONNX Runtime runs it."""
+
+    threads: int = 1
+    _running: list[OnnxNetwork] = field(default_factory=list)
+
+    def __call__(self, *inputs: NDArray[Any]) -> Iterator[NDArray[Any]]:
+        if not self._running:
+            with tempfile.TemporaryDirectory() as scratch:
+                write_graph(self, [its[:1] for its in inputs], graph := Path(scratch, "int8.onnx"))
+                self._running.append(OnnxNetwork(graph, self.threads))
+        return self._running[0](*inputs)
 
 
 def write_graph(network: TorchNetwork, example: Sequence[NDArray[Any]], graph: Path) -> None:

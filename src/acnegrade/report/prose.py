@@ -29,7 +29,8 @@ def _encoder(it: Described, name: str) -> str:
     source = used.weights.partition("@")[0]
     if local_encoder(used.weights):
         source = f"local {used.architecture or ''} weights"
-    return f"{source} (frozen, {used.size} pixels, {used.precision})"
+    precision = used.precision.replace("auto", "in the machine's fastest precision")
+    return f"{source} (frozen, {used.size} pixels, {precision})"
 
 
 def _training(settings: LoopSettings) -> str:

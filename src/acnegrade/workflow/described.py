@@ -53,4 +53,5 @@ class BundleJob(Settings):
     described: Described
     folds: dict[int, dict[str, Path]]  # each one's files
     encoders: dict[str, Path]
+    stores: dict[str, tuple[str, Path]]  # see `Study.auto_stores`
     include_encoders: bool

@@ -224,9 +224,9 @@ class JobSettings:
     def bundle(self, name: str) -> str:
         described = Described.of(name, self.config)
         encoders = {encoder: self._encoders / encoder for encoder in described.encoders}
-        folds = self.study.bundle_files(name)
+        files = {"folds": self.study.bundle_files(name), "stores": self.study.auto_stores(name)}
         job = taken_from(
-            self.config.bundles, BundleJob, described=described, folds=folds, encoders=encoders
+            self.config.bundles, BundleJob, described=described, encoders=encoders, **files
         )
         return encode("bundle", job)
 

@@ -184,9 +184,23 @@ class Study:
                 files["density"] = self.of_detector("density", cohort, detector, fold)
         return by_fold
 
+    def auto_stores(self, name: str) -> dict[str, tuple[str, str]]:
+        """For each encoder whose precision is `auto`, the kind and the path of a store of its
+        features. That tells which precision the machine chose."""
+        cohort, inputs, stores = self.models[name].cohort, self.inputs[name], {}
+        files = self.model_files(name, self.sources[cohort].folds[0])
+        if inputs.faces:
+            stores[inputs.faces.encoder] = "faces", files["faces"]
+        if inputs.patches:
+            stores[inputs.patches.encoder] = "lesions", files["patches"]
+        for encoder in self.detectors[inputs.detector].token_encoders if inputs.detector else ():
+            stores[encoder] = "tokens", self.path("tokens", cohort=cohort, encoder=encoder)
+        return {n: its for n, its in stores.items() if self.config.encoders[n].precision == "auto"}
+
     def bundle_inputs(self, name: str) -> list[str]:
         encoders = self.config.encoders_of(self.models[name])
         files = [file for its in self.bundle_files(name).values() for file in its.values()]
+        files += [store for _, store in self.auto_stores(name).values()]
         return _unique(files + [self.path("encoder_weights", encoder=e) for e in encoders])
 
     # The learning curve
