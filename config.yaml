@@ -184,7 +184,8 @@ statistics:
 bundles:
   models: null             # null: all of `run` but ablations
   include_encoders: false  # true: copy public encoders in, for use with no network
-  coverage: 0.9            # how often the set of plausible grades holds the true one
+  coverage: 0.9            # how often the set of plausible grades holds the true one, of each grade
+  sensitivity: 0.97        # how often a photo of the two highest grades is routed to a clinician
   flagged_share: 0.04      # of ordinary photos, that the shift monitor may flag
 
 # The target `stress`. A change that is null is left out.

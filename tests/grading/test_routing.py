@@ -26,6 +26,12 @@ def test_the_shipped_routes():
     assert allowed(Case("graded", HAYASHI, 0, 0.9, [0], ["shift"])) == ["clinician"]
 
 
+def test_a_mild_photo_that_severe_ones_have_resembled_goes_to_a_clinician(tmp_path):
+    case = Case("graded", HAYASHI, 1, 0.9, [1], rank_among_severe=0.05)
+    assert edited(tmp_path, "guards: [{allow: [skin_care]}]").allowed(case) == ["clinician"]
+    assert edited(tmp_path, "sensitivity: 0.95").allowed(case)[0] == "skin_care"
+
+
 def test_no_edit_lifts_the_fixed_guards(tmp_path):
     allowed = edited(tmp_path, "guards: [{allow: [skin_care]}]").allowed
     assert allowed(MILD) == ["skin_care"]

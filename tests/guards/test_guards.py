@@ -8,7 +8,8 @@ from sklearn.datasets import load_sample_image
 
 from acnegrade.cohorts.demo.face import SKIN_TONES
 from acnegrade.features.quality import measure
-from acnegrade.guards.calibration import Calibration, plausible
+from acnegrade.guards.calibration import Calibration
+from acnegrade.guards.conformal import Conformal, plausible
 from acnegrade.guards.flags import refusals
 from acnegrade.guards.monitor import Monitor, Observed
 from helpers import a_face
@@ -22,33 +23,46 @@ def simulated(rng, photos, sharpened=1):
 
 def test_the_temperature_undoes_overconfidence():
     probabilities, grades = simulated(np.random.default_rng(0), 3000, sharpened=2)
-    assert Calibration.fit(probabilities, grades, 0.9).temperature == pytest.approx(2, rel=0.1)
+    assert Calibration.fit(probabilities, grades).temperature == pytest.approx(2, rel=0.1)
 
 
 def test_a_grade_that_the_model_never_saw_does_not_flatten_its_other_answers():
     probabilities, grades = simulated(np.random.default_rng(0), 12)
     unseen = np.vstack([probabilities, *[softmax([0, 1, 2, -30])] * 2])
-    with_them = Calibration.fit(unseen, np.append(grades, [3, 3]), 0.9)
-    assert with_them.temperature == Calibration.fit(probabilities, grades, 0.9).temperature
-    assert 3 in plausible(with_them.scaled(unseen)[-1], with_them.threshold)
+    with_them = unseen, np.append(grades, [3, 3])
+    assert Calibration.fit(*with_them) == Calibration.fit(probabilities, grades)
+    assert 3 in plausible(unseen[-1], Conformal.fit(*with_them, 0.9).thresholds)
 
 
-def test_sets_cover_new_photos_as_often_as_promised():
-    rng, covered = np.random.default_rng(0), []
-    for _ in range(60):
-        calibration, (new, grades) = (
-            Calibration.fit(*simulated(rng, 99, 3), 0.9),
-            simulated(rng, 100, 3),
-        )
-        sets = (plausible(row, calibration.threshold) for row in calibration.scaled(new))
-        covered += [grade in its for grade, its in zip(grades, sets, strict=True)]
-    assert np.mean(covered) == pytest.approx(0.9, abs=0.015)
+def biased(rng, photos):
+    """An overconfident model that seldom dares to say Severe."""
+    probabilities, grades = simulated(rng, photos, 3)
+    weighted = probabilities * [1, 1, 0.02, 1]
+    return weighted / weighted.sum(axis=1, keepdims=True), grades
+
+
+def test_each_grade_is_covered_and_the_severe_are_referred_as_often_as_promised():
+    rng, covered, referred = np.random.default_rng(0), [[], [], [], []], []
+    for _ in range(40):
+        conformal = Conformal.fit(*biased(rng, 400), 0.9)
+        for row, grade in zip(*biased(rng, 250), strict=True):
+            covered[grade].append(grade in plausible(row, conformal.thresholds))
+            referred += [conformal.rank_among_severe(row) > 0.05] * int(grade >= 2)
+    assert min(map(np.mean, covered)) > 0.89
+    assert np.mean(covered[2]) < 0.925  # the others are also covered by being the likeliest
+    assert np.mean(referred) == pytest.approx(0.95, abs=0.01)
+
+
+def test_few_severe_photos_do_not_have_everyone_referred():
+    conformal = Conformal([0] * 4, severe_chances=[0.2, 0.6, 0.9])
+    ranks = [conformal.rank_among_severe(np.array([1 - p, 0, p, 0])) for p in (0.1, 0.2, 0.95)]
+    assert ranks == [0, 2 / 4, 1]
 
 
 def test_a_set_has_no_gaps_and_too_few_photos_promise_nothing():
     assert plausible(np.array([0.05, 0.5, 0.05, 0.4]), 0.3) == [1, 2, 3]
     assert plausible(np.array([0.3, 0.35, 0.3, 0.05]), 0.9) == [1]
-    assert Calibration.fit(*simulated(np.random.default_rng(0), 8), 0.9).threshold == 0
+    assert Conformal.fit(*simulated(np.random.default_rng(0), 8), 0.9).thresholds == [0] * 4
 
 
 def observed(rng, photos, drift=0.0, scale=0.0):

@@ -45,6 +45,7 @@ def pack_bundle(
     records = {kind: read_record(path, kind) for kind, path in facts.items()}
     card = model_card(it, *records.values())
     routing = read_routing(SHIPPED_ROUTING, it.scale).model_dump(mode="json", exclude_none=True)
+    routing["sensitivity"] = it.guards.sensitivity
     learnt = {number: _learnt_from(number, files) for number, files in job.folds.items()}
     with published(out) as folder:
         for number, files in job.folds.items():

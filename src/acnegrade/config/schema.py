@@ -215,6 +215,7 @@ class Statistics(Settings):
 
 class GuardSettings(Settings):
     coverage: ProperShare
+    sensitivity: ProperShare
     flagged_share: Annotated[float, Field(gt=0, lt=0.5)]
 
 

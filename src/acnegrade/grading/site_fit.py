@@ -12,7 +12,7 @@ from acnegrade.evaluation.bootstrap import Resampling
 from acnegrade.evaluation.metrics import Answers
 from acnegrade.evaluation.scoring import baseline, compare, score
 from acnegrade.grading.last_step import Refit
-from acnegrade.guards.calibration import conformal_threshold
+from acnegrade.guards.conformal import conformal_threshold
 from acnegrade.guards.site import Site, severity
 from acnegrade.guards.verdict import Verdict, excess_of
 from acnegrade.proportional_odds import fit_ordinal

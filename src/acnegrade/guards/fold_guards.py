@@ -9,6 +9,7 @@ import numpy as np
 
 from acnegrade.config.schema import GuardSettings
 from acnegrade.guards.calibration import Calibration
+from acnegrade.guards.conformal import Conformal
 from acnegrade.guards.monitor import Monitor, Observed
 from acnegrade.methods.features import Features
 from acnegrade.methods.fold import Fold
@@ -27,6 +28,7 @@ CLOUD_FOLDS = 10
 class FoldGuards:
     photos: int  # that the answer was calibrated on
     calibrations: dict[str, Calibration]
+    conformal: dict[str, Conformal]  # empty in version 1
     monitor: Monitor
 
     @classmethod
@@ -50,28 +52,35 @@ class FoldGuards:
         if head := features.stores.get("global_head"):
             its = features.of(photos if head.facts["cross_fitted"] else validation)
             answers[GLOBAL] = its.photos, its.mean_global_probabilities
-        calibrations = {
-            name: Calibration.fit(probabilities, fold.grades(its_photos), settings.coverage)
-            for name, (its_photos, probabilities) in answers.items()
-        }
+        calibrations, conformal = {}, {}
+        for name, (its_photos, probabilities) in answers.items():
+            grades = fold.grades(its_photos)
+            calibrations[name] = Calibration.fit(probabilities, grades)
+            conformal[name] = Conformal.fit(probabilities, grades, settings.coverage)
 
         seen, inner = Observed.of(features), fold.inner(photos, CLOUD_FOLDS)
         # A detector's boxes on its own training photos are no guide to those on new ones.
         for values in seen.of_boxes.values():
             values[~np.isin(photos, usable)] = np.nan
         folds = np.array([inner.get(photo, 0) for photo in photos])
-        return cls(len(unseen), calibrations, Monitor.fit(seen, folds, settings.flagged_share))
+        monitor = Monitor.fit(seen, folds, settings.flagged_share)
+        return cls(len(unseen), calibrations, conformal, monitor)
 
     def save(self, folder: Path) -> None:
-        calibrations = {name: asdict(its) for name, its in self.calibrations.items()}
-        trends = self.monitor.save(folder / CLOUDS_FILE)
-        record = {"photos": self.photos, "calibrations": calibrations, "trends": trends}
+        record = {
+            "photos": self.photos,
+            "calibrations": {name: asdict(its) for name, its in self.calibrations.items()},
+            "conformal": {name: asdict(its) for name, its in self.conformal.items()},
+            "trends": self.monitor.save(folder / CLOUDS_FILE),
+        }
         write_record(folder / GUARDS_FILE, "guards", record)
 
     @classmethod
     def load(cls, files: Mapping[str, Path]) -> "FoldGuards":
         record = read_record(files[GUARDS_FILE], "guards")
-        calibrations = {name: Calibration(**its) for name, its in record["calibrations"].items()}
         return cls(
-            record["photos"], calibrations, Monitor.load(files[CLOUDS_FILE], record["trends"])
+            record["photos"],
+            {name: Calibration(**its) for name, its in record["calibrations"].items()},
+            {name: Conformal(**its) for name, its in record.get("conformal", {}).items()},
+            Monitor.load(files[CLOUDS_FILE], record["trends"]),
         )

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, PositiveInt, ValidationError
 
-from acnegrade.config.fields import AnyCase, Settings, Share, Text
+from acnegrade.config.fields import AnyCase, ProperShare, Settings, Share, Text
 from acnegrade.config.files import read_settings
 from acnegrade.config.keys import keys_of, known_name, merge, nearest, with_known_keys
 from acnegrade.errors import raise_all
@@ -32,6 +32,7 @@ class Case:
     plausible: Sequence[int] = ()
     flags: Sequence[str] = ()
     reason: str = ""
+    rank_among_severe: float = 0
 
     def is_severe(self, grade: int) -> bool:
         return grade >= first_severe(len(self.scale.grades))
@@ -64,6 +65,7 @@ class Messages(Settings):
 
 class Routing(Settings):
     widest_set: PositiveInt
+    sensitivity: ProperShare
     guards: tuple[RoutingRule, ...]  # the key that users' files have for them
     messages: Messages
 
@@ -79,13 +81,16 @@ class Routing(Settings):
             borne.add("shift")
         reason = " and ".join(DOUBTS[flag] for flag in flags if flag not in borne)
         status, confidence = "deferred" if reason else "graded", float(verdict.probabilities.max())
-        return Case(status, scale, verdict.grade, confidence, verdict.plausible, flags, reason)
+        grade, rank = verdict.grade, verdict.rank_among_severe
+        return Case(status, scale, grade, confidence, verdict.plausible, flags, reason, rank)
 
     def allowed(self, case: Case) -> list[str]:
         """The first is the default."""
         if case.grade is None:
             return ["retake"]
         if case.status == "deferred" or case.is_severe(case.grade):
+            return ["clinician"]
+        if case.rank_among_severe > 1 - self.sensitivity + 1e-9:
             return ["clinician"]
         routes: list[str] | None = None
         for rule in self.guards:

@@ -5,6 +5,7 @@
 # either of the scale's two highest grades, goes to `clinician`.
 
 widest_set: 2  # with more plausible grades than this, the answer is deferred
+sensitivity: 0.97  # the share of photos of the two highest grades that must go to `clinician`
 
 # Any other photo may go to `skin_care`, the default, or to `clinician`. A rule applies when all of
 # its conditions hold, and leaves only the routes that it allows, with the first as the default.

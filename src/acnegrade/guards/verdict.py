@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from acnegrade.dtypes import Floats
-from acnegrade.guards.calibration import plausible
+from acnegrade.guards.conformal import plausible
 from acnegrade.guards.fold_guards import ANSWER, GLOBAL, FoldGuards
 from acnegrade.guards.site import Site
 from acnegrade.lesion_types import added, split_count
@@ -22,6 +23,7 @@ class Verdict:
     flags: list[str] = field(default_factory=list)  # the refusals, or else the doubts
     probabilities: Floats = field(default_factory=lambda: np.empty(0))
     plausible: list[int] = field(default_factory=list)
+    rank_among_severe: float = 0
     count: int | None = None
     score: float | None = None  # from a model that has one and cannot count
     gate: float | None = None
@@ -38,6 +40,25 @@ class Verdict:
         return int(self.probabilities.argmax()) if len(self.probabilities) else None
 
 
+class Answer(NamedTuple):
+    probabilities: Floats
+    plausible: list[int]
+    rank_among_severe: float = 0
+
+
+def _answer(branch: str, by_fold: Sequence[Floats], guards: Sequence[FoldGuards]) -> Answer:
+    """The folds' mean, judged by their mean thresholds."""
+    pairs = list(zip(guards, by_fold, strict=True))
+    scaled = np.mean([its.calibrations[branch].scaled(raw) for its, raw in pairs], axis=0)
+    if not guards[0].conformal:
+        threshold = np.mean([its.calibrations[branch].threshold or 0 for its in guards])
+        return Answer(scaled, plausible(scaled, float(threshold)))
+    thresholds = np.mean([its.conformal[branch].thresholds for its in guards], axis=0)
+    reached = [*plausible(np.mean(by_fold, axis=0), thresholds), int(scaled.argmax())]
+    rank = np.mean([its.conformal[branch].rank_among_severe(raw) for its, raw in pairs])
+    return Answer(scaled, list(range(min(reached), max(reached) + 1)), float(rank))
+
+
 def verdict_of(
     predictions: Sequence[Prediction],
     guards: Sequence[FoldGuards],
@@ -46,11 +67,8 @@ def verdict_of(
 ) -> Verdict:
     """There is a prediction, and there are guards, for each fold."""
 
-    def calibrated(branch: str, column: str) -> tuple[Floats, float]:
-        """The folds' mean probabilities, and their mean threshold for plausible grades."""
-        pairs = [(g.calibrations[branch], p) for g, p in zip(guards, predictions, strict=True)]
-        scaled = [calibration.scaled(getattr(its, column)) for calibration, its in pairs]
-        return np.mean(scaled, axis=0), float(np.mean([c.threshold for c, _ in pairs]))
+    def answer_of(branch: str, column: str) -> Answer:
+        return _answer(branch, [getattr(its, column) for its in predictions], guards)
 
     def mean(column: str) -> float | None:
         values = [getattr(its, column) for its in predictions]
@@ -60,21 +78,24 @@ def verdict_of(
     shifted = [
         name for name, value in excess_of(predictions).items() if value > limits.get(name, 1)
     ]
-    probabilities, threshold = calibrated(ANSWER, "probabilities")
-    of_model, of_global_head, count, gate = probabilities, None, mean("count"), mean("gate")
+    answer = answer_of(ANSWER, "probabilities")
+    of_model, of_global_head, count, gate = answer.probabilities, None, mean("count"), mean("gate")
     if predictions[0].global_probabilities is not None:
-        of_global_head, its_threshold = calibrated(GLOBAL, "global_probabilities")
+        fallback = answer_of(GLOBAL, "global_probabilities")
+        of_global_head = fallback.probabilities
         if shifted and falls_back:
-            probabilities, threshold, gate = of_global_head, its_threshold, 0.0
+            answer, gate = fallback, 0.0
     flags = sorted({flag for its in predictions for flag in its.flags})
     if site:
-        flags += ["beyond_site"] if site.never_saw(probabilities) else []
-        probabilities, threshold = site.regraded(probabilities), site.threshold
+        flags += ["beyond_site"] if site.never_saw(answer.probabilities) else []
+        regraded = site.regraded(answer.probabilities)
+        # What is severe to the model need not be so on a scale of the site's own.
+        rank = answer.rank_among_severe if len(regraded) == len(of_model) else 0
+        answer = Answer(regraded, plausible(regraded, site.threshold), rank)
     whole = None if count is None else round(count)
     return Verdict(
         flags=[*flags, "shift"] if shifted else flags,
-        probabilities=probabilities,
-        plausible=plausible(probabilities, threshold),
+        **answer._asdict(),
         count=whole,
         typed_counts=split_count(whole, added(its.typed_counts for its in predictions)),
         score=mean("score") if count is None else None,

@@ -17,8 +17,9 @@ def guards(results: CohortResults) -> Iterator[Block]:
     tried = "fold's bundle on its own" if results.audit["folds"] else "bundle on the"
     yield (
         f"Each {tried} test photos. Its sets of plausible grades aim to hold the true one "
-        f"{results.coverage:.0%} of the time, over all photos and not within each grade. A flag "
-        "comes from the shift monitor or a quality check. Routes follow the bundle's own rules."
+        f"{results.coverage:.0%} of the time. The second table shows whether they do so in each "
+        "grade. A flag comes from the shift monitor or a quality check. Routes follow the "
+        "bundle's own rules."
     )
     rows = (
         {
