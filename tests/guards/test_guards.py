@@ -9,7 +9,7 @@ from sklearn.datasets import load_sample_image
 from acnegrade.cohorts.demo.face import SKIN_TONES
 from acnegrade.features.quality import measure
 from acnegrade.guards.calibration import Calibration
-from acnegrade.guards.conformal import Conformal, plausible
+from acnegrade.guards.conformal import Conformal, plausible, untied
 from acnegrade.guards.flags import refusals
 from acnegrade.guards.monitor import Monitor, Observed
 from helpers import a_face
@@ -31,7 +31,7 @@ def test_a_grade_that_the_model_never_saw_does_not_flatten_its_other_answers():
     unseen = np.vstack([probabilities, *[softmax([0, 1, 2, -30])] * 2])
     with_them = unseen, np.append(grades, [3, 3])
     assert Calibration.fit(*with_them) == Calibration.fit(probabilities, grades)
-    assert 3 in plausible(unseen[-1], Conformal.fit(*with_them, 0.9).thresholds)
+    assert 3 in plausible(untied(unseen[-1]), Conformal.fit(*with_them, 0.9).thresholds)
 
 
 def biased(rng, photos):
@@ -46,16 +46,25 @@ def test_each_grade_is_covered_and_the_severe_are_referred_as_often_as_promised(
     for _ in range(40):
         conformal = Conformal.fit(*biased(rng, 400), 0.9)
         for row, grade in zip(*biased(rng, 250), strict=True):
-            covered[grade].append(grade in plausible(row, conformal.thresholds))
+            covered[grade].append(grade in plausible(untied(row), conformal.thresholds))
             referred += [conformal.rank_among_severe(row) > 0.05] * int(grade >= 2)
     assert min(map(np.mean, covered)) > 0.89
     assert np.mean(covered[2]) < 0.925  # the others are also covered by being the likeliest
     assert np.mean(referred) == pytest.approx(0.95, abs=0.01)
 
 
+def test_a_count_rule_that_errs_by_one_grade_does_not_find_every_grade_plausible():
+    said, grades = np.repeat([0, 1, 1, 2, 3], 40), np.repeat([0, 1, 2, 2, 3], 40)
+    answers = 0.02 + 0.92 * np.eye(4)
+    conformal = Conformal.fit(answers[said], grades, 0.9)
+    sets = [plausible(untied(row), conformal.thresholds) for row in answers]
+    assert sets == [[0], [1, 2], [2], [2, 3]]
+    assert [conformal.rank_among_severe(row) > 0.03 for row in answers] == [False, True, True, True]
+
+
 def test_few_severe_photos_do_not_have_everyone_referred():
     conformal = Conformal([0] * 4, severe_chances=[0.2, 0.6, 0.9])
-    ranks = [conformal.rank_among_severe(np.array([1 - p, 0, p, 0])) for p in (0.1, 0.2, 0.95)]
+    ranks = [conformal.rank_among_severe(np.array([1 - p, 0, p, 0])) for p in (0.1, 0.3, 0.95)]
     assert ranks == [0, 2 / 4, 1]
 
 

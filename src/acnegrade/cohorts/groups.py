@@ -1,12 +1,14 @@
 """Photos that belong on one side of any split: those of a subject, and duplicates."""
 
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import permutations
 from pathlib import Path
+from typing import TypeVar
 
 from acnegrade.store.tables import Duplicate, Label, read_duplicates
 
+T = TypeVar("T")
 SUBJECT = "subject"
 # Each kind of link, the closest first.
 REASONS = {
@@ -30,6 +32,14 @@ class Link:
 def visit_of(label: Label) -> object:
     """A key that the views of one visit share. A photo with no subject stands alone."""
     return (label["subject"], label["visit"]) if label["subject"] else label["photo"]
+
+
+def grouped(items: Iterable[T], key: Callable[[T], object]) -> list[list[T]]:
+    """Those with the same key together, in the order in which they come."""
+    groups: dict[object, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return list(groups.values())
 
 
 def ends_of(pair: Duplicate) -> list[tuple[str, str]]:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from acnegrade.boxes import Boxes
-from acnegrade.cohorts.groups import linked_to
+from acnegrade.cohorts.groups import grouped, linked_to
 from acnegrade.cohorts.inner_folds import SEEN_BY_ALL, deal
 from acnegrade.cohorts.photos import Photo, read_photos
 from acnegrade.cohorts.shown import Shown, graded_together
@@ -72,10 +72,7 @@ def gather(
 
 
 def _views(photos: list[Photo], together: Mapping[str, object]) -> list[list[Photo]]:
-    views: dict[object, list[Photo]] = {}
-    for photo in photos:
-        views.setdefault(together[photo.photo], []).append(photo)
-    return list(views.values())
+    return grouped(photos, lambda photo: together[photo.photo])
 
 
 def _rated(

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from acnegrade.cohorts.groups import persons_of, visit_of
+from acnegrade.cohorts.groups import grouped, persons_of, visit_of
 from acnegrade.config.jobs import StatisticsJob
 from acnegrade.dtypes import Floats, Integers
 from acnegrade.evaluation.bootstrap import Resampling
@@ -36,11 +36,9 @@ class Units:
         persons: Mapping[str, str] | None = None,
     ) -> "Units":
         """Without `persons`, a photo with no known subject is a subject of its own."""
-        members: dict[object, list[str]] = {}
-        for photo in sorted(set(photos)):
-            key = visit_of(labels[photo]) if job.unit == "visit" else photo
-            members.setdefault(key, []).append(photo)
-        return cls(job, labels, list(members.values()), persons or persons_of("", labels, None))
+        by_visit = job.unit == "visit"
+        members = grouped(sorted(set(photos)), lambda p: visit_of(labels[p]) if by_visit else p)
+        return cls(job, labels, members, persons or persons_of("", labels, None))
 
     def __len__(self) -> int:
         return len(self.members)

@@ -13,6 +13,9 @@ import numpy as np
 from acnegrade.dtypes import Floats, Integers
 from acnegrade.scale import first_severe
 
+FEWEST_OF_A_GRADE = 30  # with fewer, its one or two oddest photos would widen every set
+TILT = 1e-3
+
 
 @dataclass(frozen=True)
 class Conformal:
@@ -24,9 +27,10 @@ class Conformal:
         """From photos that the model was not trained on. A grade with too few of them for a
         threshold of its own takes that of all photos."""
         size, thresholds = probabilities.shape[1], []
-        for grade in range(size):
-            own = grades == grade
-            rows = own if _allowed_misses(int(own.sum()), coverage) else slice(None)
+        probabilities = np.array([untied(row) for row in probabilities]).reshape(-1, size)
+        for own in (grades == grade for grade in range(size)):
+            enough = own.sum() >= FEWEST_OF_A_GRADE and _allowed_misses(own.sum(), coverage)
+            rows = own if enough else slice(None)
             thresholds.append(conformal_threshold(probabilities[rows], grades[rows], coverage))
         severe = probabilities[grades >= first_severe(size)]
         return cls(thresholds, sorted(map(_severe_chance, severe)))
@@ -34,8 +38,14 @@ class Conformal:
     def rank_among_severe(self, probabilities: Floats) -> float:
         """The share of severe photos that look no worse than this one, which is counted among them.
         Referring all above 1 − s gives a sensitivity of s. It is 0 if none looked so mild."""
-        milder = bisect_right(self.severe_chances, _severe_chance(probabilities))
+        milder = bisect_right(self.severe_chances, _severe_chance(untied(probabilities)))
         return (milder + 1) / (len(self.severe_chances) + 1) if milder else 0.0
+
+
+def untied(probabilities: Floats) -> Floats:
+    """A count rule finds all other grades equally likely. This puts the nearer ones first."""
+    away = np.abs(np.arange(len(probabilities)) - probabilities.argmax())
+    return np.asarray(probabilities * (1 - TILT * away))
 
 
 def conformal_threshold(probabilities: Floats, grades: Integers, coverage: float) -> float:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from acnegrade.dtypes import Floats
-from acnegrade.guards.conformal import plausible
+from acnegrade.guards.conformal import plausible, untied
 from acnegrade.guards.fold_guards import ANSWER, GLOBAL, FoldGuards
 from acnegrade.guards.site import Site
 from acnegrade.lesion_types import added, split_count
@@ -54,7 +54,7 @@ def _answer(branch: str, by_fold: Sequence[Floats], guards: Sequence[FoldGuards]
         threshold = np.mean([its.calibrations[branch].threshold or 0 for its in guards])
         return Answer(scaled, plausible(scaled, float(threshold)))
     thresholds = np.mean([its.conformal[branch].thresholds for its in guards], axis=0)
-    reached = [*plausible(np.mean(by_fold, axis=0), thresholds), int(scaled.argmax())]
+    reached = [*plausible(untied(np.mean(by_fold, axis=0)), thresholds), int(scaled.argmax())]
     rank = np.mean([its.conformal[branch].rank_among_severe(raw) for its, raw in pairs])
     return Answer(scaled, list(range(min(reached), max(reached) + 1)), float(rank))
 

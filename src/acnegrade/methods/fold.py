@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from acnegrade.cohorts.groups import grouped
 from acnegrade.cohorts.inner_folds import deal
 from acnegrade.cohorts.shown import Shown, graded_together
 from acnegrade.config.schema import UNGRADED
@@ -45,12 +46,7 @@ class Fold:
 
     def visits(self, photos: list[str]) -> list[list[str]]:
         """The photos that share one grade. Each stands alone, unless the cohort grades visits."""
-        visits: dict[object, list[str]] = {}
-        for photo in photos:
-            visits.setdefault((self.together.get(photo, photo), self.splits[photo]), []).append(
-                photo
-            )
-        return list(visits.values())
+        return grouped(photos, lambda photo: (self.together.get(photo, photo), self.splits[photo]))
 
     def inner(self, photos: list[str], count: int) -> dict[str, int]:
         """Inner folds of whole groups, with each grade spread over them. One group gets none."""

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acnegrade.boxes import Boxes, Learnt
+from acnegrade.cohorts.groups import grouped
 from acnegrade.lesion_types import split_count, tally
 from acnegrade.methods.features import Features
 from acnegrade.store.tables import typed_cell
@@ -95,10 +96,8 @@ def by_visit(
 ) -> list[Prediction]:
     """In the same order, after those of each visit and seed have passed through `together`."""
     alone = {(its.seed, its.photo): its for its in predictions}
-    views: dict[object, list[Prediction]] = {}
-    for its in alone.values():
-        views.setdefault((its.seed, visits[its.photo]), []).append(its)
-    joined = {(its.seed, its.photo): its for each in views.values() for its in together(each)}
+    views = grouped(alone.values(), lambda its: (its.seed, visits[its.photo]))
+    joined = {(its.seed, its.photo): its for each in views for its in together(each)}
     return list((alone | joined).values())
 
 

@@ -1,11 +1,9 @@
-import json
 from collections.abc import Iterator, Sequence
-
-from safetensors import safe_open
 
 from acnegrade.errors import some
 from acnegrade.methods.lens_grf.spec import LensGrf
 from acnegrade.methods.spec import Run
+from acnegrade.store.heads import settings_of
 
 
 def cautions(runs: Sequence[Run[LensGrf]]) -> Iterator[str]:
@@ -22,5 +20,4 @@ def cautions(runs: Sequence[Run[LensGrf]]) -> Iterator[str]:
 
 
 def _has_shortcut(run: Run[LensGrf]) -> bool:
-    with safe_open(run.fitted, "np") as file:  # the report does without torch
-        return bool(json.loads(file.metadata()["acnegrade"])["job"].get("shortcut"))
+    return bool(settings_of(run.fitted).get("shortcut"))
