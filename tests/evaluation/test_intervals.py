@@ -105,3 +105,8 @@ def test_photos_of_one_face_are_one_person_unless_the_table_says_otherwise(tmp_p
     labels = {photo: {"subject": name} for photo, name in subjects.items()}
     persons = list(persons_of("ours", labels, tmp_path / "pairs.parquet").values())
     assert [persons.index(person) for person in persons] == [0, 0, 2, 3, 3, 5]
+
+
+def test_seven_counts_with_no_error_do_not_show_that_there_is_never_one():
+    mean = Resampling(2000, 0).mean([0] * 7, list("abcdefg"))
+    assert mean["low"] == mean["value"] == 0 < mean["high"] < 1

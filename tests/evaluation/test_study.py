@@ -195,6 +195,18 @@ def test_ten_patients_ages_are_cut_into_bands_and_their_visits_are_not():
     ]
 
 
+def test_notes_and_ids_are_no_subgroups_and_one_slip_does_not_lose_the_ages():
+    def columns(n):
+        cells = ["pregnant" if n % 2 else "smokes", str(4857773456 + n), str(n) if n else "19y"]
+        return list(zip(["Nurse's notes", "NHS number", "Age"], cells, strict=True))
+
+    labels = {str(n): label(0, subject=str(n), columns=columns(n)) for n in range(11)}
+    answers = {"m": rows(dict.fromkeys(labels, 0))}
+    found = score_subgroups(Units.of(job(), labels, labels), answers, {})
+    levels = {(g["column"], g["level"]): g["subjects"] for g in found if g["column"] != TONE}
+    assert levels == {("Age", "up to 5"): 5, ("Age", "over 5"): 5, ("Age", "(not known)"): 1}
+
+
 def test_counts_are_compared_by_true_grade():
     labels = {"a": label(0, count=2), "b": label(3, count=60), "c": label(3, count=54)}
     labels["uncounted"] = label(3)

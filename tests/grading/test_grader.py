@@ -2,6 +2,7 @@
 
 import csv
 import dataclasses
+import io
 import json
 
 import numpy as np
@@ -28,7 +29,8 @@ def test_a_photo_in_memory_gets_the_grade_of_its_file(grader, tmp_path):
     exif[0x0112] = 6  # stored turned to the left
     image.rotate(90, expand=True).save(tmp_path / "turned.png", exif=exif)
     turned, array = Image.open(tmp_path / "turned.png"), np.asarray(image)
-    for held in (PHOTO.read_bytes(), image, turned, array, array[None], [array]):
+    upload = io.BytesIO(PHOTO.read_bytes())
+    for held in (PHOTO.read_bytes(), upload, image, turned, array, array[None], [array]):
         assert grader.grade(held) == [dataclasses.replace(of_file, image="photo 0")]
 
 

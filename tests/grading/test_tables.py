@@ -50,6 +50,20 @@ def grade(tmp_path, monkeypatch):
     return run
 
 
+def test_a_clinicians_typed_count_is_kept_under_the_name_that_endpoints_compares(grade):
+    [visit, _] = grade(TABLE.replace("count", "Inflammatory lesions"))("visits")
+    assert visit["clinician_count_inflammatory"] == "12"
+
+
+def test_a_view_twice_at_baseline_alone_is_told_and_no_baseline_gives_no_change(grade, caplog):
+    rows = ["0.jpg,a,Baseline,left", "1.jpg,a,Baseline,left", "2.jpg,a,Week 6,left"]
+    grade("\n".join(["image,subject,visit,view", *rows]))
+    assert "rows 2, 3: a has a view twice at baseline" in caplog.text
+    rows = ["0.jpg,a,Week 4", "2.jpg,a,Week 6", "1.jpg,b,Baseline"]
+    a, _ = grade("\n".join(["image,subject,visit", *rows]))("course")
+    assert a["change"] == a["between"] == ""
+
+
 def test_other_columns_are_kept_and_replace_none_of_ours(grade):
     grade(TABLE.replace("Site", '"Site\n(town)"'))
     rows_of = grade(TABLE)  # the first run's tables are known as ours, and replaced
@@ -128,7 +142,7 @@ def test_a_visit_that_lacks_a_view_is_flagged_and_compared_on_the_view_that_it_h
     assert (
         page.index("Baseline: Severe") < page.index("Week 12: Mild") < page.index("right is miss")
     )
-    assert page.count("width: 32rem") == 3
+    assert page.count("width: clamp(20rem") == 3
 
 
 @pytest.mark.usefixtures("_limit_of_one")

@@ -43,7 +43,7 @@ def biased(rng, photos):
 
 def test_each_grade_is_covered_and_the_severe_are_referred_as_often_as_promised():
     rng, covered, referred = np.random.default_rng(0), [[], [], [], []], []
-    for _ in range(40):
+    for _ in range(120):
         conformal = Conformal.fit(*biased(rng, 400), 0.9)
         for row, grade in zip(*biased(rng, 250), strict=True):
             covered[grade].append(grade in plausible(untied(row), conformal.thresholds))

@@ -156,7 +156,7 @@ def test_everyone_who_is_left_out_is_counted_and_named():
         ("Mild,21", "Mlid,21", "row 5, `grade`: the grade `Mlid` is not one of"),
         ("d,Baseline", ",Baseline", "row 8: has no subject"),
         ("vehicle", "cream", "needs --control ARM. Its arms are cream, gel"),
-        ("grade,count", "iga,lesions", "has no values under `grade`, `count` or `score`"),
+        ("grade,count", "gags,spots", "has no values under `grade`, `count` or `score`"),
     ],
 )
 def test_a_fault_names_its_rows(old, new, message):
@@ -178,7 +178,49 @@ def test_visits_that_are_dates_give_the_change_to_each_subjects_last():
         analysed(table)
     result = analysed(table, timing=Timing(date_format="DD/MM/YYYY"))
     assert result["change"][0]["change"]["mean"] == (-11 - 3) / 2
-    assert any(notice.startswith("t.csv, row 5: not used") for notice in result["notices"])
+    assert any("t.csv, row 5 (`05/06/2025`): not used" in told for told in result["notices"])
+
+
+def test_screening_is_the_baseline_where_the_next_visit_is_on_treatment():
+    result = analysed(SMALL.replace("Baseline", "Screening") + "a,Week 6,gel,Mild,20\n")
+    assert result["visits"] == ["Screening", "Week 6", "Week 12"]
+    assert result["change"][-1] == analysed(SMALL)["change"][-1]
+    assert "`Screening` is taken for it" in result["notices"][0]
+    day_1 = SMALL.replace("Baseline", "Day 1") + "a,Screening,gel,Mild,20\n"
+    assert analysed(day_1)["visits"] == ["Day 1", "Week 12"]
+    assert analysed(day_1, timing=Timing(baseline="screening"))["visits"][0] == "Screening"
+
+
+def test_a_visit_off_the_schedule_leaves_the_others_analysis_as_it_is():
+    rows = [[*line.split(","), "date"] for line in SMALL.splitlines()]
+    for row in rows[1:]:
+        row[-1] = "2026-01-05" if row[1] == "Baseline" else "2026-03-30"
+    result = analysed([*rows, ["d", "Early termination", "gel", "Severe", 70, "2026-02-01"]])
+    assert result["change"] == analysed(SMALL)["change"]
+    assert "row 13 (`Early termination`): not used" in result["notices"][0]
+
+
+def test_one_stray_later_visit_is_not_the_primary_one():
+    table = SMALL + "a,Week 13,gel,Clear,0\n"
+    assert analysed(table)["primary_visit"] == "Week 12"
+    assert analysed(table, at="week 13")["primary_visit"] == "Week 13"
+    with pytest.raises(UserError, match="the visits after baseline are Week 12, Week 13"):
+        analysed(table, at="Week 2")
+
+
+def test_dates_that_lost_their_format_are_not_taken_for_numbered_visits():
+    days = [("a", 46029, 9), ("a", 46113, 4), ("b", 46030, 8), ("b", 46115, 1)]
+    [row] = analysed([("subject", "date", "count"), *days])["change"]
+    assert (row["subjects"], row["change"]["mean"]) == (2, -6)
+
+
+def test_the_fields_own_names_are_read_and_other_numbers_are_named():
+    header, *rows = SMALL.splitlines()
+    header = "subject,visit,arm,IGA,Inflammatory lesions,redness"
+    result = analysed("\n".join([header, *(f"{row},2" for row in rows)]))
+    assert result["measures"] == ["count_inflammatory", "grade"]
+    assert result["change"][0]["adjusted"] == analysed(SMALL)["change"][0]["adjusted"]
+    assert "the numbers under `redness` are not used" in result["notices"][0]
 
 
 def test_the_arms_may_be_in_a_table_of_their_own_with_subjects_who_never_came():

@@ -9,16 +9,17 @@ from pathlib import Path
 
 from acnegrade import __version__
 from acnegrade.bundles.activation import activation_of
-from acnegrade.bundles.bundle import EDITABLE, Bundle, write_manifest
+from acnegrade.bundles.bundle import CARD_FILE, EDITABLE, Bundle, write_manifest
 from acnegrade.bundles.encoders import encoder_of
 from acnegrade.bundles.frozen_fold import FrozenFold
-from acnegrade.bundles.packing import require_new
+from acnegrade.bundles.packing import card_of, require_new
 from acnegrade.bundles.probe import check_probes, drawn_probe, write_probes
 from acnegrade.errors import UserError, first_line
 from acnegrade.features.stored_encoder import DESCRIPTION_FILE
 from acnegrade.networks.network import Calls, recorded
 from acnegrade.networks.tracing import empty_weights, write_graph
 from acnegrade.progress import Progress
+from acnegrade.report.written_card import PRECISION, Part, WrittenCard
 from acnegrade.runtime import Runtime
 from acnegrade.store.atomic import published
 from acnegrade.store.hub import WEIGHTS_FILE
@@ -32,12 +33,16 @@ def export_bundle(
     if bundle.exported:
         raise UserError(f"{bundle.folder}: is an export already. Copy it as it is.")
     require_new(out)
+    trained_in = bundle.blueprint.precisions
     bundle = bundle.in_precision(precision or "fp32", instead_of=None if precision else "bf16")
     numbers, probe = bundle.folds(), drawn_probe()
     folds = [FrozenFold(bundle, number, runtime) for number in numbers]
     check_probes(folds)
     with published(out) as folder:
         places = _copy_files(bundle, folder, runtime)
+        if change := change_of_precision(trained_in, bundle.blueprint.precisions):
+            card = WrittenCard.of(card_of(bundle)).led_by([Part(PRECISION, "", change)])
+            (folder / CARD_FILE).write_text(str(card), encoding="utf-8")
         with recorded() as calls:
             write_probes(probe, folds, folder)
             if bundle.blueprint.method.inputs().global_head:
@@ -47,6 +52,17 @@ def export_bundle(
         write_manifest(folder, bundle.manifest | made)
         exported = Bundle.open(folder)
         check_probes([FrozenFold(exported, number, runtime) for number in numbers])
+
+
+def change_of_precision(trained_in: set[str], exported_in: set[str]) -> str:
+    if trained_in == exported_in:
+        return ""
+    before, after = (" and ".join(sorted(its)) for its in (trained_in, exported_in))
+    return (
+        f"The encoders of this export run in {after}, but the model was trained and scored in "
+        f"{before}. A few grades will differ, and it may defer more often. `acnegrade evaluate` "
+        "measures that."
+    )
 
 
 def _copy_files(bundle: Bundle, folder: Path, runtime: Runtime) -> dict[Path, set[Path]]:

@@ -13,7 +13,7 @@ from acnegrade.cli.options import (
     Where,
     conditions,
 )
-from acnegrade.cli.timing import DateFormat, VisitOrder, timing
+from acnegrade.cli.timing import Baseline, DateFormat, VisitOrder, timing
 
 
 def endpoints(
@@ -31,6 +31,8 @@ def endpoints(
     where: Where = None,
     visits: VisitOrder = None,
     date_format: DateFormat = None,
+    baseline: Baseline = None,
+    at: Annotated[str | None, Option(help="The visit of the main tables.")] = None,
     arms: Annotated[Path | None, Option(help="A second table, of subject and arm.")] = None,
     on_off: Annotated[
         bool, Option("--on-off", help="Compare each person with themselves.")
@@ -53,11 +55,12 @@ def endpoints(
         conditions=conditions(where),
         scale=scale_from(scale) if scale else None,
         first_grade=first_grade,
-        timing=timing(visits, date_format),
+        timing=timing(visits, date_format, baseline),
         control=control,
         arms=arms,
         on_off=on_off,
         keep_deferred=keep_deferred,
+        at=at,
     )
     result = endpoints_of(request)
     write_endpoints(result, out)

@@ -25,7 +25,7 @@ def export(
     """Write a bundle whose networks are ONNX. It grades with no torch and no network."""
     runtime = runtime_for(context, None, "cpu")
     Progress.style = "bar"
-    from acnegrade.bundles.exporting import export_bundle
+    from acnegrade.bundles.exporting import change_of_precision, export_bundle
     from acnegrade.grading.assessor import open_automatic
     from acnegrade.store.locks import taking_turns_to_make
 
@@ -33,4 +33,6 @@ def export(
     context.with_resource(taking_turns_to_make(out))
     export_bundle(original, out, runtime, precision)
     megabytes = sum(path.stat().st_size for path in out.rglob("*")) / 1e6
-    print(f"Exported to {out} ({megabytes:,.0f} MB). It gives the original's answers on its probe.")
+    precisions = (its.blueprint.precisions for its in (original, open_automatic(out)))
+    outcome = change_of_precision(*precisions) or "It gives the original's answers on its probe."
+    print(f"Exported to {out} ({megabytes:,.0f} MB). {outcome}")

@@ -21,7 +21,7 @@ from acnegrade.cli.options import (
     runtime_for,
     withdrawn_here,
 )
-from acnegrade.cli.timing import DateFormat, VisitOrder, timing, without_date
+from acnegrade.cli.timing import Baseline, DateFormat, VisitOrder, timing, without_date
 from acnegrade.errors import NOTICE
 from acnegrade.files import passed_over, passed_over_notices
 from acnegrade.progress import Progress
@@ -44,6 +44,7 @@ def grade(
     where: Where = None,
     visits: VisitOrder = None,
     date_format: DateFormat = None,
+    baseline: Baseline = None,
     review: Annotated[bool, Option("--review", help="Write a page with the evidence.")] = False,
     fold: OneFold = None,
     routing: Annotated[Path | None, Option(help="Your own routing rules and wording.")] = None,
@@ -68,13 +69,14 @@ def grade(
 
     if bool(llm_url) != bool(llm_model):
         raise BadParameter("--llm-url and --llm-model go together.")
-    if (where or visits or date_format) and not table:
-        raise BadParameter("--where, --visits and --date-format need --table.")
+    if (where or visits or date_format or baseline) and not table:
+        raise BadParameter("--where, --visits, --date-format and --baseline need --table.")
     language_model = LanguageModel(llm_url, llm_model) if llm_url and llm_model else None
     withdrawn = withdrawn_here(configfile)
     assessor = Assessor(open_automatic(bundle), runtime, fold, routing, language_model)
     column, date = without_date(column or [])
-    columns, chosen, stated = column_names(column), conditions(where), timing(visits, date_format)
+    columns, chosen = column_names(column), conditions(where)
+    stated = timing(visits, date_format, baseline)
     grades = grade_into(
         out, assessor, paths, table, columns, review, withdrawn, chosen, stated, date
     )

@@ -11,12 +11,14 @@ VisitOrder = Annotated[
     str | None, Option(help="The visits' names in their order, with commas between.")
 ]
 DateFormat = Annotated[str | None, Option(help="How the dates are written, as in DD/MM/YYYY.")]
+Baseline = Annotated[str | None, Option(help="The name of the visit that changes start from.")]
 
 
-def timing(visits: str | None, date_format: str | None) -> "Timing":
+def timing(visits: str | None, date_format: str | None, baseline: str | None) -> "Timing":
     from acnegrade.treatment.timeline import Timing
 
-    return Timing([name.strip() for name in (visits or "").split(",") if name.strip()], date_format)
+    order = [name.strip() for name in (visits or "").split(",") if name.strip()]
+    return Timing(order, date_format, baseline)
 
 
 def without_date(pairs: list[str]) -> tuple[list[str], str | None]:

@@ -24,6 +24,8 @@ from acnegrade.sheets.ids import likeness
 from acnegrade.sheets.selection import Condition
 from acnegrade.sheets.text import encoding_hint
 
+UNLISTED = "not listed, and not used:"
+
 
 @dataclass
 class Checked:
@@ -120,8 +122,7 @@ def _note_unused(photos: Scan, job: LabelsJob, checked: Checked) -> None:
     remarks = checked.remarks
     if checked.unlisted:
         remarks.notices.append(
-            f"{job.folder}: {len(checked.unlisted)} not listed, and not used: "
-            f"{some(checked.unlisted)}."
+            f"{job.folder}: {len(checked.unlisted)} {UNLISTED} {some(checked.unlisted)}."
         )
     remarks.notices += [photos.unreadable[p] for p in checked.unlisted if p in photos.unreadable]
     remarks.notices += passed_over_notices(_not_read(job))

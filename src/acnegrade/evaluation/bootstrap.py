@@ -111,6 +111,8 @@ def extremes(amounts: Floats) -> tuple[float, float]:
     Where none was negative, neither is theirs."""
     mean, beyond = amounts.mean(), 1 + UNSEEN / len(amounts)
     low, high = (mean + beyond * (end - mean) for end in (amounts.min(), amounts.max()))
+    if amounts.min() == amounts.max():  # the next might still differ by one lesion
+        low, high = mean - 1, mean + 1
     return low if amounts.min() < 0 else max(low, 0), high
 
 

@@ -2,7 +2,9 @@
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
+from acnegrade.evaluation.bootstrap import Estimate
 from acnegrade.evaluation.diagnostics import plot_points
 from acnegrade.evaluation.raters import icc, limits_of_agreement
 from acnegrade.evaluation.units import Units, means
@@ -17,16 +19,24 @@ def count_errors(units: Units, rows: pl.DataFrame) -> Record | None:
         return None
     both = np.column_stack([true, found])[known]
     by_grade = (known & (units.truth == grade) for grade in range(len(units.job.scale.grades)))
+
+    def bias(among: NDArray[np.bool_]) -> Estimate | None:
+        """No model can miss more lesions than there are."""
+        mean = resampling.mean(np.where(among, errors, np.nan), subjects)
+        if mean and mean["low"] is not None:
+            mean["low"] = max(mean["low"], -float(true[among].mean()))
+        return mean
+
     return {
         "units": len(both),
-        "bias": resampling.mean(errors, subjects),
+        "bias": bias(known),
         "limits": limits_of_agreement(found[known], true[known]),
         "icc": icc(both, np.array(subjects)[known].tolist(), resampling),
         "by_grade": [
             {
                 "units": int(its.sum()),
                 "true_mean": float(true[its].mean()) if its.any() else None,
-                "bias": resampling.mean(np.where(its, errors, np.nan), subjects),
+                "bias": bias(its),
             }
             for its in by_grade
         ],

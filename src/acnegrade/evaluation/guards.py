@@ -61,7 +61,9 @@ def _scores(rows: pl.DataFrame, resampling: Resampling) -> Record:
         found = {its.name: resampling.share(its, among, subjects) for its in shares}
         return {**found, "set_size": resampling.mean(sizes, subjects)}
 
-    surest = guarded.right[np.argsort(-guarded.probabilities.max(axis=1), kind="stable")]
+    # Photos that are equally sure share their accuracy, or their order would shape the curve.
+    _, ranks = np.unique(-guarded.probabilities.max(axis=1).round(6), return_inverse=True)
+    surest = (np.bincount(ranks, guarded.right) / np.bincount(ranks))[np.sort(ranks)]
     answered = np.unique(np.linspace(1, len(rows), 51).round().astype(int))
     return {
         "photos": len(rows),

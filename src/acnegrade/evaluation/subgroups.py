@@ -1,5 +1,6 @@
 """Every metric within each level of a column, and of the estimated skin tone."""
 
+import re
 from collections.abc import Mapping, Sequence
 from itertools import compress, pairwise
 from typing import Literal
@@ -21,6 +22,10 @@ MOST_NUMBERS = 6  # more are cut into bands; Fitzpatrick's types are not
 MOST_BANDS = 4
 SUBJECTS_IN_BAND = 5
 MOST_NAMED_LEVELS = 200
+MOSTLY = 0.8  # where this share of the values are numbers, the others are slips
+# Unless they are asked for, such columns stay out of a report, as they can tell who someone is.
+PRIVATE = re.compile(r"\b(notes?|comments?|remarks?|name|initials|id|mrn|dob|birth|date)\b")
+LEAST_ID = 10_000  # or a date that lost its format
 
 Levels = tuple[list[str], list[str]]  # each unit's level, and the levels in their order
 
@@ -78,8 +83,8 @@ def _columns(units: Units) -> dict[str, Levels]:
         )
     columns = {}
     for key, name in names.items():
-        if wanted is None or key in map(spelled, wanted):
-            texts, is_ours = [row[name] for row in cells], name in ours
+        texts, is_ours = [row[name] for row in cells], name in ours
+        if not _is_private(key, texts) if wanted is None else key in map(spelled, wanted):
             levels, order = levels_of(texts, None if is_ours else subjects)
             most = min(MOST_LEVELS, (len(cells) if is_ours else max(subjects, 4)) / 2)
             if wanted is None and not 1 < len(order) <= most:
@@ -93,14 +98,19 @@ def _columns(units: Units) -> dict[str, Levels]:
     return columns
 
 
+def _is_private(name: str, texts: Sequence[str]) -> bool:
+    numbers = (decimal_number(text) or 0 for text in set(texts))
+    return bool(PRIVATE.search(name)) or max(numbers) >= LEAST_ID
+
+
 def levels_of(texts: Sequence[str], subjects: int | None) -> Levels:
     """F and f are one level, which keeps the spelling that came first. Many numbers are cut into
     bands that some of the `subjects` can fill. With None, as for visits, they must be very many."""
     spellings = {plain(text): text for text in reversed(texts) if is_given(text)}
     numbers = {key: n for key in spellings if (n := decimal_number(key)) is not None}
     most = min(MOST_NUMBERS, max(2, subjects / 2)) if subjects else MOST_LEVELS
-    if len(numbers) == len(spellings) > most:
-        known = [numbers[plain(text)] for text in texts if is_given(text)]
+    if len(numbers) > most and len(numbers) >= MOSTLY * len(spellings):
+        known = [numbers[plain(text)] for text in texts if plain(text) in numbers]
         bands = np.clip((subjects or len(known)) // SUBJECTS_IN_BAND, 2, MOST_BANDS)
         cuts = np.unique(np.quantile(known, np.arange(1, bands) / bands, method="lower"))
         order = [

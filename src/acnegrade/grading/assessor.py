@@ -17,6 +17,7 @@ from acnegrade.grading.language_model import LanguageModel
 from acnegrade.guards.routing import SHIPPED_ROUTING, read_routing
 from acnegrade.guards.verdict import Verdict, verdict_of
 from acnegrade.methods.prediction import Prediction
+from acnegrade.progress import warn
 from acnegrade.runtime import Runtime
 
 
@@ -44,6 +45,8 @@ class Assessor:
         self.bundle, self.runtime, self.scale = bundle, runtime, bundle.scale
         self.folds = [FrozenFold(bundle, number, runtime) for number in bundle.folds(fold)]
         own = bundle.folder / ROUTING_FILE
+        if not own.exists():
+            warn(f"{own} is missing, so the usual routing rules stand in for the bundle's own.")
         rules = read_routing(own if own.exists() else SHIPPED_ROUTING, self.scale)
         self.routing = read_routing(routing, self.scale, rules) if routing else rules
         self._language_model, self._cached = language_model, cached

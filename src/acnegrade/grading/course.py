@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from acnegrade.cohorts.groups import grouped
 from acnegrade.grading.assessor import Assessed, Assessor
 from acnegrade.grading.change import Step, step_of
 from acnegrade.grading.grade import Grade
@@ -30,9 +31,10 @@ class Course:
         """The row of course.csv."""
         visits = [step.visit for step in self.steps]
         in_time = not self.timeline.doubt
-        graded = [visit.grade for visit in visits if visit.grade.status == "graded" and in_time]
+        trusted = [visit for visit in visits if visit.grade.status == "graded" and in_time]
+        graded = [visit.grade for visit in trusted]
         grades = [names.index(grade.grade) for grade in graded if grade.grade is not None]
-        several = len(graded) > 1
+        several = len(graded) > 1 and not self.timeline.fault
         return {
             "subject": self.subject,
             "visits": len(visits),
@@ -46,6 +48,7 @@ class Course:
             "last": graded[-1].grade if graded else None,
             "change": grades[-1] - grades[0] if several else None,
             "beyond_doubt": _apart(graded[0], graded[-1]) if several else None,
+            "between": f"{trusted[0].visit} and {trusted[-1].visit}" if several else None,
         }
 
     def cells(
@@ -86,10 +89,26 @@ def in_time(
         notices.append(f"{rows_named(nobodys)}: has no subject, and so is in no visit.")
     timelines = calendar_of(seen, timing, notices).timelines if seen else {}
     told = [its.doubt or its.fault for its in timelines.values() if its.doubt or its.fault]
+    told += _repeated_baselines(entries, timelines)
     notices += told[:MOST_NOTICES]
     if rest := told[MOST_NOTICES:]:
         notices.append(f"course.html has such notices for {len(rest)} more subjects.")
     return list(entries), timelines
+
+
+def _repeated_baselines(entries: Sequence[Entry], timelines: Mapping[str, Timeline]) -> list[str]:
+    """With no dates, two baselines look like second takes of the views at that visit alone."""
+    told = []
+    for its in grouped((e for e in entries if e.subject and e.view), lambda entry: entry.subject):
+        takes = grouped(its, lambda entry: (entry.visit, entry.view))
+        repeated = [entry for each in takes if len(each) > 1 for entry in each]
+        if {entry.visit for entry in repeated} == {timelines[its[0].subject].baseline}:
+            told.append(
+                f"{rows_named(entry.where for entry in repeated)}: {its[0].subject} has a view "
+                "twice at baseline, so changes start from the first. If these are two baselines, "
+                "rename or take out one."
+            )
+    return told
 
 
 def courses_of(

@@ -97,7 +97,7 @@ def _sources(photos: Photos) -> Iterator[Path | InMemory]:
         photos = [photos]
     for number, photo in enumerate(cast("Iterable[Location | Held]", photos)):
         if isinstance(photo, Held):
-            yield InMemory(f"photo {number}", photo)
+            yield InMemory.of(f"photo {number}", photo)
         else:
             yield from photo_files([Path(photo)])
 

@@ -10,13 +10,21 @@ from PIL import Image, ImageOps
 
 from acnegrade.errors import UserError
 
-Held = bytes | bytearray | memoryview | Image.Image | np.ndarray
+Whole = bytes | bytearray | memoryview | Image.Image | np.ndarray
+Held = Whole | io.IOBase
 
 
 @dataclass(frozen=True, eq=False)
 class InMemory:
     name: str
-    photo: Held
+    photo: Whole
+
+    @classmethod
+    def of(cls, name: str, photo: Held) -> "InMemory":
+        """An open file can be read only once."""
+        if isinstance(photo, io.TextIOBase):
+            raise UserError(f"{name}: the file is open as text. Open it with the mode `rb`.")
+        return cls(name, photo.read() if isinstance(photo, io.IOBase) else photo)
 
     def __str__(self) -> str:
         return self.name

@@ -6,6 +6,7 @@ from statistics import fmean
 
 from acnegrade.grading.photo_sheet import Entry
 from acnegrade.sheets.text import decimal_number, is_given, plain, spelled
+from acnegrade.treatment.measures import typed_count
 
 Cells = Mapping[str, str]
 
@@ -20,7 +21,8 @@ def with_kept(
     for name in theirs:
         new = name
         if _measure(name) or spelled(name) in ours:
-            new = f"clinician_{plain(name)}" if _measure(name) else f"table_{name}"
+            measure = typed_count(name) or plain(name)
+            new = f"clinician_{measure}" if _measure(name) else f"table_{name}"
             while spelled(new) in taken:
                 new = f"table_{new}"
         names[name] = new
@@ -56,7 +58,8 @@ def _measure(name: str) -> str | None:
     key = spelled(name)
     if key in ("grade", "score"):
         return key
-    return "count" if key.partition(" ")[0] == "count" else None
+    first = key.partition(" ")[0]
+    return "count" if first == "count" or (typed_count(key) and first != "clinician") else None
 
 
 def _as_written(text: str) -> object:

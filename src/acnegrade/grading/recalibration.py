@@ -68,6 +68,10 @@ def recalibrate(
     folds = [fold.number for fold in assessor.folds]
     copy_bundle(bundle, out, folds, card, seen, site=site.model_dump(mode="json"))
     remarks.notices += _notices(bundle.scale, site, truth)
+    if known := Fingerprints.of(bundle).learnt_from(hashes[entry.path] for entry in verdicts):
+        remarks.notices.append(
+            f"The bundle was trained on {len(known)} of these photos, which flatter the scores."
+        )
     try:
         Assessor(Bundle.open(out), assessor.runtime)
     except UserError as error:

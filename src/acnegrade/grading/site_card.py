@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from acnegrade.pages.numbers import heading, with_span
 from acnegrade.report.alarms import baseline_score, shortfall
+from acnegrade.report.limits import POOR_RECALL
 from acnegrade.report.prose import escaped
 from acnegrade.report.written_card import AT_THE_SITE, Part, WrittenCard
 from acnegrade.scale import Scale
@@ -40,6 +41,9 @@ def recalibrated_card(card: str, scale: Scale, result: Record, regrades: bool) -
     figures += f" For comparison, {escaped(baseline_score(result, scale.grades))}."
     if doubt := shortfall(result, scale.grades, "after"):
         figures += f" It {escaped(doubt)}"
+    for grade, (name, row) in enumerate(zip(scale.grades, result["confusion"], strict=True)):
+        if (right := row[grade]) < POOR_RECALL * sum(row):
+            figures += f" It is right on only {right} of the {sum(row)} {escaped(name)} photos."
     performance = (
         f"Cross-validated by subject on those photos, with 95% intervals. {figures} The same "
         "photos guided the recalibration, so confirm this on other patients, with "

@@ -16,6 +16,8 @@ from acnegrade.lesion_types import added
 from acnegrade.sheets.text import counted
 from acnegrade.treatment.timeline import Timeline
 
+TIE = 1e-6  # of two grades that are this close, a visit gets the higher
+
 
 class View(NamedTuple):
     name: str  # empty if the table names none
@@ -102,8 +104,10 @@ def joined(views: Sequence[Assessed], assessor: Assessor, doubts: Sequence[str] 
     reach = [grade for verdict in verdicts for grade in verdict.plausible]
     counts = [verdict.count for verdict in verdicts if verdict.count is not None]
     flags = sorted({flag for verdict in verdicts for flag in verdict.flags})
+    mean = np.mean([verdict.probabilities for verdict in verdicts], axis=0)
+    tilted = mean * (1 + TIE * np.arange(len(mean)))
     combined = Verdict(
-        probabilities=np.mean([verdict.probabilities for verdict in verdicts], axis=0),
+        probabilities=tilted / tilted.sum(),
         plausible=list(range(min(reach), max(reach) + 1)),
         count=sum(counts) if counts else None,
         typed_counts=added(verdict.typed_counts for verdict in verdicts),

@@ -83,7 +83,9 @@ def verdict_of(
     if predictions[0].global_probabilities is not None:
         fallback = answer_of(GLOBAL, "global_probabilities")
         of_global_head = fallback.probabilities
-        if shifted and falls_back:
+        # Where the whole face is what is unusual, the global head is no safer than the lesions.
+        # Version 1 of the guards turned to it all the same.
+        if shifted and falls_back and not ("face" in shifted and guards[0].conformal):
             answer, gate = fallback, 0.0
     flags = sorted({flag for its in predictions for flag in its.flags})
     if site:

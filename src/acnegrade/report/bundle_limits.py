@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from acnegrade.report.bundle_results import BundleResults
-from acnegrade.report.limits import Limit, Rank
+from acnegrade.report.limits import Limit, Rank, severe_grades
 from acnegrade.store.records import Record
 
 OFTEN = 0.1  # of the photos
@@ -23,6 +23,12 @@ def bundle_limits(results: BundleResults) -> Iterator[Limit]:
                 f"{name} gives no grade to {share:.0%} of the photos, which the scores leave out."
             )
             yield Limit(Rank.FLATTERED, text, 1 + share)
+        if missed := outcomes["severe_without_grade"]:
+            text = (
+                f"{name} gives no grade to {missed} of the photos that are "
+                f"{severe_grades(results.grades)}. The sensitivity leaves them out."
+            )
+            yield Limit(Rank.FLATTERED, text, 1)
         if (share := outcomes["deferred"]["value"]) >= OFTEN:
             text = f"{name} defers {share:.0%} of the photos, which a clinician must then grade."
             yield Limit(Rank.WEAK, text, share)

@@ -9,7 +9,7 @@ from acnegrade.report.bundle_results import BundleResults
 from acnegrade.report.limits import Limit, Rank, grade_limits, model_limits, worst_first
 from acnegrade.report.results import CohortResults
 from acnegrade.report.study_results import StudyResults
-from acnegrade.report.trial_limits import detector_limits, guard_limits
+from acnegrade.report.trial_limits import detector_limits, gate_limits, guard_limits
 
 MANY_LEAKED = 0.1  # of the test photos
 
@@ -18,6 +18,8 @@ def cautions(results: CohortResults) -> list[str]:
     limits = [*_about_data(results), *_about_leader(results), *_as(Rank.NOTE, _notes(results))]
     if isinstance(results, StudyResults):
         limits += [*detector_limits(results), *_as(Rank.NOTE, results.warnings)]
+        for name, scores in results.guards("guard_scores").items():
+            limits += gate_limits(scores["none"], name)
     if isinstance(results, BundleResults):
         limits += bundle_limits(results)
     return worst_first(limits)

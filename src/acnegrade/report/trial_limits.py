@@ -11,6 +11,7 @@ from acnegrade.store.records import Record
 
 OFTEN_FLAGGED = 0.2
 POOR_ECE = 0.05
+NOTABLE_LOSS = 0.02  # of accuracy
 POOR_AP50 = 0.3
 USELESS_AP50 = 0.05
 
@@ -40,6 +41,16 @@ def guard_limits(scores: Record, grades: Sequence[str], coverage: float) -> Iter
             "is right. Do not read it as a probability."
         )
         yield Limit(Rank.WEAK, text, ece["value"])
+
+
+def gate_limits(scores: Record, name: str) -> Iterator[Limit]:
+    guarded, alone = (scores["branches"][its]["accuracy"] for its in ("guarded", "unguarded"))
+    if (lost := alone["value"] - guarded["value"]) >= NOTABLE_LOSS:
+        text = (
+            f"The bundle of {name} scores {in_percent(guarded)}, which is {100 * lost:.0f} points "
+            "below the model alone, because it ignores the lesions of some photos that it flags."
+        )
+        yield Limit(Rank.WEAK, text, lost)
 
 
 def detector_limits(results: StudyResults) -> Iterator[Limit]:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 AT_THE_SITE = "Performance at the site"  # adapting, recalibrating and evaluating each renew it
+PRECISION = "Precision"  # of an export that changed it
 HEADING = re.compile(r"## (?P<topic>.*?)(?: \(TRIPOD\+AI (?P<numbers>.*)\))?\s*")
 
 

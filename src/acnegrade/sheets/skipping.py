@@ -18,7 +18,7 @@ def without_totals(
         label = row.get(column) or next(filter(None, row.cells.values()), "")
         if plain(label).rstrip(":") not in TOTALS or is_data(row):
             break
-        notices.append(f"{row.where}: taken for a summary, not a photo.")
+        notices.append(f"{row.where}: taken for a summary, and passed over.")
         end -= 1
     return rows[:end]
 

@@ -6,7 +6,7 @@ from acnegrade.store.records import Record
 from acnegrade.treatment.on_off import everyone_alternates, on_off_endpoints
 from acnegrade.treatment.parallel import parallel_endpoints
 from acnegrade.treatment.timeline import calendar_of
-from acnegrade.treatment.trial import trial_of
+from acnegrade.treatment.trial import primary_visit, trial_of
 from acnegrade.treatment.visit_sheet import Request, VisitSheet, read_visit_sheet
 
 CONTROLS = ("control", "placebo", "vehicle", "untreated", "none", "off", "false", "no")
@@ -22,7 +22,8 @@ def endpoints_of(request: Request) -> Record:
     if request.on_off or everyone_alternates(sheet, calendar):
         found = on_off_endpoints(sheet, calendar, arms, notices)
     else:
-        found = parallel_endpoints(trial_of(sheet, calendar, arms, notices), sheet)
+        trial = trial_of(sheet, calendar, arms, notices)
+        found = parallel_endpoints(trial, sheet, primary_visit(trial, request.at, notices))
     return {
         "table": str(request.table),
         "synthetic": sheet.synthetic,

@@ -10,13 +10,19 @@ from acnegrade.cohorts.grades import GradeReader, number_of
 from acnegrade.cohorts.listing import Remarks
 from acnegrade.config.files import with_shipped
 from acnegrade.dtypes import Floats
-from acnegrade.errors import UserError
+from acnegrade.errors import UserError, some
 from acnegrade.scale import Scale
 from acnegrade.sheets.sheet import Row, Sheet
 from acnegrade.sheets.text import decimal_number, is_given, spelled
 
 CLINICIAN = "clinician_"
 MEASURE = re.compile(r"(?:clinician )?(grade|score|count(?= .|$))(?:(?<=count) .+)?")
+LESIONS = (
+    r"(?:non ?)?inflammatory|(?:open |closed )?comedo(?:ne)?s?|(?:papul|pustul|nodul)es?|cysts?"
+)
+TYPED_COUNT = re.compile(rf"(clinician )?({LESIONS})(?: lesions?)?(?: counts?)?")
+OTHER_NAMES = {"iga": "grade", "clinician iga": "clinician_grade"}
+OTHER_NAMES |= dict.fromkeys(["lesion count", "total count", "total lesions"], "count")
 KINDS = ("count", "score", "grade")
 SEVERAL = "; "  # between the cells of a visit's rows, in visits.csv
 OTHER_VIEWS = {"missing_view", "extra_view"}  # flags of a visit whose counts are not comparable
@@ -26,6 +32,30 @@ def kind_of(name: str) -> str | None:
     """One of `KINDS`, as for `count_papule` or `clinician_grade`. None for any other column."""
     match = MEASURE.fullmatch(spelled(name))
     return match[1] if match else None
+
+
+def typed_count(name: str) -> str | None:
+    """Our name for a column such as `Inflammatory lesions`."""
+    match = TYPED_COUNT.fullmatch(spelled(name))
+    return f"{match[1] or ''}count {match[2]}".replace(" ", "_") if match else None
+
+
+def usual_columns(sheet: Sheet, stated: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
+    """The measures that go by a name of the field's, unless they also go by ours."""
+    taken = {spelled(name) for names in stated.values() for name in names}
+    found = ((typed_count(n) or OTHER_NAMES.get(key), key, n) for key, n in sheet.columns.items())
+    return {ours: [n] for ours, key, n in found if ours and ours not in sheet and key not in taken}
+
+
+def unread_numbers(
+    sheet: Sheet, rows: Sequence[Row], keys: Sequence[str], own: Mapping[str, Sequence[str]]
+) -> list[str]:
+    """A notice of the columns that may be measures under another name."""
+    used = {spelled(name) for names in (keys, *own.values()) for name in names}
+    others = (name for key, name in sheet.columns.items() if key not in used and not kind_of(key))
+    unread = [f"`{n}`" for n in others if any(decimal_number(row[n]) for row in rows[:20])]
+    remedy = "To analyse one, add --column count_NAME=COLUMN or --column score=COLUMN."
+    return [f"{sheet.path}: the numbers under {some(unread)} are not used. {remedy}"] * bool(unread)
 
 
 def read_measures(

@@ -35,7 +35,7 @@ def headline(result: Record) -> list[Table]:
         found = [tables.on_off(result["effects"], control)]
         found += [tables.agreement(result["agreement"], between)]
     else:
-        visit = result["visits"][-1]
+        visit = result["primary_visit"]
         change, success, flow = (
             [row for row in result[key] if row["visit"] == visit]
             for key in ("change", "success", "flow")
@@ -57,11 +57,13 @@ def notices(result: Record) -> list[str]:
         lines.append(f"{len(rest)} more notices are in endpoints.json.")
     if left := result["left_out"]:
         named = {
-            reason: {row["subject"] for row in left if row["reason"] == reason}
+            reason: [
+                f"{row['subject']} at {row['visit']}" for row in left if row["reason"] == reason
+            ]
             for reason in tables.REASONS
         }
         lines += [
-            f"Subjects left out of a visit ({reason.replace('_', ' ')}): {some(sorted(its))}."
+            f"Left out ({reason.replace('_', ' ')}): {some(its)}."
             for reason, its in named.items()
             if its
         ]
@@ -82,7 +84,7 @@ def sections(result: Record) -> Iterator[Section]:
         yield section("Who is left out", tables.left_out(result["left_out"]))
     else:
         yield section("Over time", _over_time(result))
-        yield section(f"At {result['visits'][-1]}", *headline(result), *cautions)
+        yield section(f"At {result['primary_visit']}", *headline(result), *cautions)
         yield section(
             "At every visit",
             tables.change(result["change"], control, "change_by_visit"),
@@ -114,6 +116,7 @@ def _over_time(result: Record) -> list[Plot]:
             figure = plots.by_arm(
                 series(result["success"], measure, "share"), visits, f"{what}, %", 100
             )
+            figure.axes[0].set_ylim(-3, 103)
             caption = f"{words}: the share of successes as observed, with 95% intervals."
             found.append(Plot(f"success_{measure}", caption, figure))
         else:

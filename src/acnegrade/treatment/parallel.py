@@ -19,15 +19,16 @@ CLEAR = ["clear", "almost clear"]
 BETTER_BY = 2  # grades
 
 
-def parallel_endpoints(trial: Trial, sheet: VisitSheet) -> Record:
+def parallel_endpoints(trial: Trial, sheet: VisitSheet, primary: int) -> Record:
     grades = [name for name in trial.values if kind_of(name) == "grade"]
     iga, later = is_iga(sheet.scale), range(1, len(trial.visits))
     successes = {name: _successes(trial.values[name], iga) for name in grades}
-    last = {name: values[:, -1] - values[:, 0] for name, values in trial.values.items()}
+    changes = {name: values[:, primary] - values[:, 0] for name, values in trial.values.items()}
     return {
         "design": "parallel",
         "arms": {arm: int((trial.arm_of == n).sum()) for n, arm in enumerate(trial.arms)},
         "visits": trial.visits,
+        "primary_visit": trial.visits[primary],
         "change": [row for its in product(trial.values, later) for row in _change(trial, *its)],
         "success_is": ("iga" if iga else "two_grades_better") if grades else None,
         "success": [
@@ -35,7 +36,7 @@ def parallel_endpoints(trial: Trial, sheet: VisitSheet) -> Record:
             for name, visit in product(grades, later)
             for row in _success(trial, successes[name][:, visit])
         ],
-        "agreement": agreement(last, {name: its[:, -1] for name, its in successes.items()}),
+        "agreement": agreement(changes, {n: its[:, primary] for n, its in successes.items()}),
         "flow": list(_flow(trial)),
         "left_out": list(_left_out(trial, sheet)),
     }

@@ -1,4 +1,4 @@
-"""The tables of a study's endpoints. The terminal shows their rows for the last visit."""
+"""The tables of a study's endpoints. The terminal shows their rows for the primary visit."""
 
 from collections.abc import Iterable, Sequence
 

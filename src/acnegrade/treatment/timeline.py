@@ -8,7 +8,13 @@ from typing import Any, NamedTuple
 from acnegrade.errors import UserError, some
 from acnegrade.sheets.dates import Reading, readings_of, strptime_format
 from acnegrade.sheets.text import is_given, spelled
-from acnegrade.treatment.visit_names import BASELINE, BEFORE, places_by_name, stage_of
+from acnegrade.treatment.visit_names import (
+    BASELINE,
+    BEFORE,
+    is_on_treatment,
+    places_by_name,
+    stage_of,
+)
 
 REMEDY = "Add a column `date`, or state the order, as in --visits 'Baseline,Week 4,Week 12'."
 FORMAT_REMEDY = "State how they are written, as in --date-format DD/MM/YYYY."
@@ -19,6 +25,7 @@ class Timing(NamedTuple):
 
     order: Sequence[str] = ()
     date_format: str | None = None
+    baseline: str | None = None
 
 
 UNSTATED = Timing()
@@ -62,10 +69,8 @@ def calendar_of(rows: Sequence[Seen], timing: Timing, notices: list[str]) -> Cal
     orders = {name: _order(its, readings, stated) for name, its in by_subject.items()}
     whole = (order for order, doubt in orders.values() if len(order) == len(names) and not doubt)
     places = stated or places_by_name(names) or {v: n for n, v in enumerate(next(whole, []))}
-    starts = [name for name in names if stage_of(name) == BASELINE]
-    if not starts and (later := [n for n in places if stage_of(n) != BEFORE]):
-        first = min(places[name] for name in later)
-        starts = [name for name in later if places[name] == first]
+    places = places or _understood_places(rows)
+    starts = _baseline_names(names, places, timing.baseline, notices)
     timelines = {}
     for subject, visits in by_subject.items():
         order, doubt = orders[subject]
@@ -76,6 +81,36 @@ def calendar_of(rows: Sequence[Seen], timing: Timing, notices: list[str]) -> Cal
         certain = {v: date for v, date in _dates(visits, readings[-1]).items() if dates[v] == date}
         timelines[subject] = Timeline(order, certain, None if doubt else baseline, doubt, fault)
     return Calendar(timelines, places or None)
+
+
+def _understood_places(rows: Sequence[Seen]) -> dict[str, int]:
+    """A few visits such as `Early termination` leave the schedule of the others as it is."""
+    understood = [row.visit for row in rows if stage_of(row.visit) is not None]
+    places = places_by_name(understood) or {}
+    return places if len(set(places.values())) > 1 and 2 * len(understood) > len(rows) else {}
+
+
+def _baseline_names(
+    names: Sequence[str], places: Mapping[str, int], stated: str | None, notices: list[str]
+) -> list[str]:
+    """None if it is each subject's own first visit."""
+    if stated:
+        if starts := [name for name in names if spelled(name) == spelled(stated)]:
+            return starts
+        raise UserError(f"--baseline names `{stated}`, which no row of the table has.")
+    if starts := [name for name in names if stage_of(name) == BASELINE]:
+        return starts
+    in_order = sorted(places, key=places.__getitem__)
+    before = [name for name in in_order if stage_of(name) == BEFORE]
+    if not (later := [name for name in in_order if name not in before]):
+        return []
+    start = before[-1] if before and is_on_treatment(later[0]) else later[0]
+    if before or is_on_treatment(start):
+        notices.append(
+            f"No visit is called baseline, so `{start}` is taken for it. If it is another, name "
+            "it with --baseline."
+        )
+    return [name for name in in_order if places[name] == places[start]]
 
 
 def rows_named(wheres: Iterable[str]) -> str:

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acnegrade.dtypes import Floats, Integers
-from acnegrade.errors import UserError, raise_all
+from acnegrade.errors import UserError, raise_all, some
+from acnegrade.sheets.text import spelled
 from acnegrade.treatment.timeline import Calendar, rows_named
 from acnegrade.treatment.visit_sheet import Allocation, VisitSheet
 
@@ -68,6 +69,24 @@ def trial_of(sheet: VisitSheet, calendar: Calendar, arms: list[str], notices: li
     return Trial(subjects, arms, arm_of, visits, rows, values, gaps)
 
 
+def primary_visit(trial: Trial, stated: str | None, notices: list[str]) -> int:
+    """The last one that was attended half as well as the best, so that a stray row is not it."""
+    later = range(1, len(trial.visits))
+    if stated:
+        for visit in later:
+            if spelled(trial.visits[visit]) == spelled(stated):
+                return visit
+        raise UserError(f"--at `{stated}`: the visits after baseline are {some(trial.visits[1:])}.")
+    attended = (trial.rows != ABSENT).sum(axis=0)
+    chosen = max(visit for visit in later if 2 * attended[visit] >= attended[1:].max())
+    if chosen < later[-1]:
+        notices.append(
+            f"Few subjects have `{trial.visits[-1]}`, so the main tables are for "
+            f"`{trial.visits[chosen]}`. To choose another visit, give --at."
+        )
+    return chosen
+
+
 def _changed_arm(given: Sequence[Allocation]) -> str | None:
     arms = dict.fromkeys(each.arm for each in given)
     if len(arms) < 2:
@@ -87,14 +106,14 @@ def _schedule(
     if shared:
         starts = [shared[its.baseline] for its in timelines.values() if its.baseline is not None]
         spellings = Counter(row.visit for row in sheet.rows).most_common()
-        names = {shared[name]: name for name, _ in reversed(spellings)}
+        names = {shared[name]: name for name, _ in reversed(spellings) if name in shared}
         kept = sorted(place for place in names if place >= min(starts, default=0))
-        visits, why = [names[place] for place in kept], "before the baseline"
+        visits, why = [names[place] for place in kept], "before the baseline, or off the schedule"
         order = {place: number for number, place in enumerate(kept)}
         places = {
             (row.subject, row.visit): order[shared[row.visit]]
             for row in sheet.rows
-            if shared[row.visit] in order
+            if shared.get(row.visit) in order
         }
     else:
         visits = ["baseline", "last visit"]
@@ -106,9 +125,11 @@ def _schedule(
         places = {(subject, its.visits[-1]): 1 for subject, its in timelines.items()}
         places |= {(s, its.baseline): 0 for s, its in timelines.items() if its.baseline}
     is_known = not any(its.doubt for its in timelines.values())
-    unused = [row.where for row in sheet.rows if (row.subject, row.visit) not in places]
+    unused = [row for row in sheet.rows if (row.subject, row.visit) not in places]
     if unused and is_known:
-        notices.append(f"{rows_named(unused)}: not used, as they are {why}.")
+        called = some(list(dict.fromkeys(f"`{row.visit}`" for row in unused)))
+        named = rows_named(row.where for row in unused)
+        notices.append(f"{named} ({called}): not used, as they are {why}.")
     if is_known and not any(places.values()):
         raise UserError(f"{rows_named(r.where for r in sheet.rows)}: no visit follows a baseline.")
     return visits, places

@@ -16,6 +16,7 @@ STAGES = {
 }
 LATER = r"(post|after)( ?(treatment|test))?|follow ?up|end of treatment|eot"
 DAYS = {"d": 1, "w": 7, "m": 30.4375, "y": 365.25}
+LEAST_DATE = 10_000  # as a spreadsheet numbers its days
 UNIT = r"(?P<unit>d(ays?)?|w(ee)?ks?|w|m(onths?|o)?|y(ears?|r)?)"
 NUMBER = r"(?P<number>[-−]?\d+([.,]\d+)?)"
 SPANS = [re.compile(rf"\b{UNIT}\.? ?{NUMBER}\b"), re.compile(rf"(?<!\w){NUMBER} ?{UNIT}\b")]
@@ -40,13 +41,20 @@ def moment_of(name: str) -> Moment | None:
         return Moment(DURING if days > 0 else BEFORE, days, "days") if days else Moment(BASELINE)
     series = re.sub(r"^v(isit)?$", "", re.sub(r"[\d\W]+", "", text))
     # A visit that a table does not name is called after its row, which says nothing of time.
-    if len(numbers) == 1 and series != "row":
+    if len(numbers) == 1 and series != "row" and float(numbers[0]) < LEAST_DATE:
         return Moment(DURING, float(numbers[0]) * (-1 if text[0] in "-−" else 1), series)
     return Moment(DURING, series=text) if re.fullmatch(LATER, text) else None
 
 
 def stage_of(name: str) -> int | None:
     return moment.stage if (moment := moment_of(name)) else None
+
+
+def is_on_treatment(name: str) -> bool:
+    """Whether it cannot be a baseline, as `Visit 1`, `Day 1` and `Week 1` can."""
+    stage, number, series = moment_of(name) or Moment(BASELINE)
+    is_late = number > DAYS["w"] if series == "days" else re.fullmatch(LATER, series)
+    return stage == LAST or (stage == DURING and bool(is_late))
 
 
 def places_by_name(names: Iterable[str]) -> dict[str, int] | None:

@@ -16,7 +16,15 @@ from acnegrade.sheets.sheet import Row, Sheet, read_sheet
 from acnegrade.sheets.skipping import passed_over, without_totals
 from acnegrade.sheets.text import identifier, is_given, plain, whole_number
 from acnegrade.store.records import check_stamp
-from acnegrade.treatment.measures import KINDS, OTHER_VIEWS, SEVERAL, kind_of, read_measures
+from acnegrade.treatment.measures import (
+    KINDS,
+    OTHER_VIEWS,
+    SEVERAL,
+    kind_of,
+    read_measures,
+    unread_numbers,
+    usual_columns,
+)
 from acnegrade.treatment.timeline import UNSTATED, Seen, Timing
 
 KEYS = ("subject", "visit", "date", "arm")
@@ -36,6 +44,7 @@ class Request:
     arms: Path | None = None  # a table of subjects and their arms
     on_off: bool = False
     keep_deferred: bool = False
+    at: str | None = None  # the primary visit
 
     def column(self, key: str) -> str:
         return self.columns.get(key, [key])[0]
@@ -92,9 +101,17 @@ def read_visit_sheet(request: Request, notices: list[str]) -> VisitSheet:
     ]
     remarks.problems += [f"{row.where}: has no subject." for row in seen if not row.subject]
     remarks.problems += [f"{row.where}: has no visit." for row in seen if not is_given(row.visit)]
+    if "view" in sheet and len({(row.subject, row.visit) for row in seen}) < len(seen):
+        raise UserError(
+            f"{sheet.path}: has a row for each view, and needs one for each visit. Choose a view, "
+            "as in --where view=left, or give the visits.csv that `acnegrade grade` writes."
+        )
+    columns = {**({} if is_ours else usual_columns(sheet, request.columns)), **request.columns}
     measures, scale = read_measures(
-        sheet, rows, request.columns, request.scale, request.first_grade, remarks
+        sheet, rows, columns, request.scale, request.first_grade, remarks
     )
+    if not is_ours:
+        notices += unread_numbers(sheet, rows, [subject, visit, date, arm], columns)
     if not measures:
         remarks.problems.append(
             f"{sheet.path}: has no values under `grade`, `count` or `score`. Say which column "

@@ -7,6 +7,7 @@ import numpy as np
 
 from acnegrade.evaluation.bootstrap import Resampling
 from acnegrade.files import digest
+from acnegrade.scale import first_severe
 from acnegrade.store.records import Record
 from acnegrade.validation.attempt import Attempt
 
@@ -20,7 +21,8 @@ def outcomes(
     grader, rows = attempt.assessors[name], attempt.site.checked.listings
     answers = [attempt.answers[name][photo] for photo in attempt.offered]
     status = np.array([each.grade.status for each in answers])
-    truth = (rows[photo].grade for photo in attempt.offered)
+    truth = np.array([rows[photo].grade for photo in attempt.offered])
+    severe = truth >= first_severe(len(grader.scale.grades))
     right = np.array([its.verdict.grade == t for its, t in zip(answers, truth, strict=True)])
     subjects, seen = [persons[photo] for photo in attempt.offered], attempt.fingerprints(name)
     reasons = Counter((its.grade.status, its.grade.reason) for its in answers if its.grade.reason)
@@ -41,6 +43,7 @@ def outcomes(
             {"status": its, "reason": reason, "photos": photos}
             for (its, reason), photos in reasons.most_common()
         ],
+        "severe_without_grade": int((severe & np.isin(status, STATUSES[2:])).sum()),
         "refused": resampling.share(np.isin(status, STATUSES[2:]), True, subjects),
         "deferred": resampling.share(status == "deferred", True, subjects),
         "accuracy_of_all": resampling.share(right, True, subjects),

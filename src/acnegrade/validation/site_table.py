@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from acnegrade.cohorts.check import Checked, check_cohort
+from acnegrade.cohorts.check import UNLISTED, Checked, check_cohort
 from acnegrade.cohorts.grades import GradeReader
 from acnegrade.cohorts.listing import Remarks
 from acnegrade.cohorts.photos import Photo
@@ -69,9 +69,20 @@ class SiteTable:
         if not graded:
             raise UserError(_without_grades(sheet, columns))
         notices = checked.remarks.notices
+        if not any(row.subject for row in checked.listings.values()):
+            notices.append(
+                f"{table}: names no subjects, so each photo counts as another patient. If anyone "
+                "appears twice, the intervals are too narrow. Give --column subject=NAME."
+            )
+        # A table's folder holds all sorts of other files, which have no place in the report.
+        folders = {Path(name).parent for name in graded}
+        checked.unlisted = [name for name in checked.unlisted if Path(name).parent in folders]
+        notices[:] = [notice for notice in notices if UNLISTED not in notice]
+        if unlisted := checked.unlisted:
+            notices.append(f"{cohort.folder}: {len(unlisted)} {UNLISTED} {some(unlisted)}.")
         if checked.absent:
             notices.append(f"{table}: left out, as not in {cohort.folder}: {some(checked.absent)}.")
-        else:  # a table's folder holds all sorts of other files
+        else:
             notices[:] = [notice for notice in notices if not notice.startswith("Passed over")]
         return cls(cohort, job, checked, graded)
 

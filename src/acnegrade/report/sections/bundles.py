@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from acnegrade.pages.blocks import Block, Heading, Table, cell
-from acnegrade.pages.numbers import heading, with_span
+from acnegrade.pages.numbers import heading, in_percent, with_span
 from acnegrade.report.alarms import baseline_score
 from acnegrade.report.bundle_results import BundleResults
 from acnegrade.report.cautions import cautions
 from acnegrade.report.prose import escaped, paragraph
 from acnegrade.report.sections.provenance import software
 from acnegrade.report.tables import MAIN
-from acnegrade.report.written_card import AT_THE_SITE, Part, WrittenCard
+from acnegrade.report.written_card import AT_THE_SITE, PRECISION, Part, WrittenCard
 from acnegrade.sheets.text import counted
 from acnegrade.store.records import Record
 
@@ -26,7 +26,7 @@ STATUSES = {
 ACCURACIES = {
     "accuracy_not_deferred": "Not deferred, %",
     "accuracy_deferred": "Deferred, %",
-    "accuracy_of_all": "All, with no grade as wrong, %",
+    "accuracy_of_all": "All, with the ungraded as wrong, %",
 }
 
 
@@ -37,8 +37,8 @@ def _skipped(outcomes: Record) -> str:
         f"read {statuses['unreadable']} and deferred {statuses['deferred']}."
     )
     if statuses["retake"] or statuses["unreadable"]:
-        overall = with_span(outcomes["accuracy_of_all"], "accuracy")
-        text += f" With no grade counted as wrong, its accuracy is {overall}."
+        overall = in_percent(outcomes["accuracy_of_all"])
+        text += f" If those without a grade count as wrong, its accuracy is {overall}."
     return text
 
 
@@ -104,10 +104,11 @@ def methods(results: BundleResults, folder: Path) -> Iterator[Block]:
         + "".join(f"Left out as {why}: {photos}. " for why, photos in reasons.items())
         + "The models were frozen beforehand, and this evaluation fitted nothing.",
         *(
-            f"{name}. {card.says('Model')} Its training data: {card.says('Data') or 'not stated.'}"
+            " ".join(filter(None, [f"{name}.", card.says("Model"), card.says(PRECISION)]))
+            + f" Its training data: {card.says('Data') or 'not stated.'}"
             for name, card in results.cards.items()
         ),
-        paragraph("evaluation", results.statistics),
+        paragraph("evaluation", results.statistics, True),
     ]
     card = _evaluated(results)
     (folder / f"{results.name}_methods.txt").write_text("\n\n".join(paragraphs) + "\n", "utf-8")

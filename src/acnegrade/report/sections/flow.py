@@ -70,4 +70,5 @@ def _testing(
         left -= theirs
     test, leaked = results.statistics["test"], results.audit["leaked"]
     yield ["Tested", test["photos"], test["subjects"]]
-    yield ["Tested, but leaked", len(leaked), len({persons[photo] for photo in leaked})]
+    searched = "" if results.audit["near_duplicates"] else " (altered copies were not looked for)"
+    yield [f"Tested, but leaked{searched}", len(leaked), len({persons[photo] for photo in leaked})]

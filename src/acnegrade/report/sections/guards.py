@@ -25,6 +25,7 @@ def guards(results: CohortResults) -> Iterator[Block]:
         {
             "Model": name,
             **_shares(its),
+            "Accuracy of the bundle, %": cell(its["branches"]["guarded"]["accuracy"], "accuracy"),
             "ECE, raw": cell(its["branches"]["unguarded"]["ece"], "ece"),
             "ECE, in the bundle": cell(its["branches"]["guarded"]["ece"], "ece"),
         }
@@ -76,7 +77,7 @@ def _shares(scores: Record) -> dict[str, Cell]:
     return {
         "Photos": scores["photos"],
         "Covered, %": cell(scores["covered"], "percent"),
-        "Mean set size": cell(scores["set_size"]),
+        "Mean set size": cell(scores["set_size"] and scores["set_size"]["value"]),
         "Flagged, %": cell(scores["flagged"], "percent"),
         "Sent to skin care, %": cell(scores["reassured"], "percent"),
     }
