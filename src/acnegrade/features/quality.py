@@ -43,7 +43,7 @@ def quality_of(photos: Sequence[Photo], runtime: Runtime, cache: Cache) -> Itera
 def measure(pixels: Pixels) -> Record:
     calm = _without_specks(pixels)
     grey, skin = _grey(calm), find_skin(calm)
-    darkest, brightest = np.percentile(calm.max(axis=2), [0.5, 99.5])
+    darkest, brightest = np.percentile(np.max(cv2.split(calm), axis=0), [0.5, 99.5])
     return {
         "skin": float(skin.mean()),
         "contrast": float((brightest - darkest) / max(brightest, 1)),
@@ -71,7 +71,7 @@ def find_skin(pixels: Pixels) -> NDArray[np.bool_]:
     """Where the photo is smooth and has the hue of some skin."""
     colours = cv2.blur(pixels.astype(np.float32) / 255, (5, 5))
     hue, saturation, value = cv2.split(cv2.cvtColor(colours, cv2.COLOR_RGB2HSV))
-    hue = (hue + 180) % 360 - 180
+    hue[hue >= 180] -= 360
     grey = _grey(pixels)
     mean = cv2.blur(grey, (7, 7))
     spread = np.sqrt((cv2.blur(grey**2, (7, 7)) - mean**2).clip(min=0))
@@ -114,7 +114,8 @@ def _typology_angle(pixels: Pixels, skin: NDArray[np.bool_]) -> float | None:
     if len(rows) < FEWEST_SKIN_PIXELS:
         return None
     away = np.hypot(rows - rows.mean(), columns - columns.mean())
-    inner = pixels[skin][away <= np.median(away)]
+    near = away <= np.median(away)
+    inner = pixels.reshape(-1, 3).take(np.flatnonzero(skin)[near], axis=0)
     lab = cv2.cvtColor(inner[None].astype(np.float32) / 255, cv2.COLOR_RGB2Lab)[0]
-    lightness, _, yellowness = np.median(np.asarray(lab, np.float64), axis=0)
+    lightness, yellowness = (np.median(np.asarray(lab[:, n], np.float64)) for n in (0, 2))
     return float(np.degrees(np.arctan2(lightness - 50, max(yellowness, 1e-3))))
