@@ -1,4 +1,4 @@
-# Jobs run the checkout's own code, so this holds its libraries only. No job needs ONNX.
+# Jobs run the checkout's own code, so this holds its libraries only.
 channels:
   - conda-forge
 dependencies:
@@ -33,3 +33,5 @@ dependencies:
   - pip
   - pip:
       - timm>=1.0.32  # conda-forge's is too old
+      - onnx>=1.17
+      - onnxruntime>=1.20
