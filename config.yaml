@@ -34,6 +34,7 @@ models:
   count_trees: {kind: count_trees}
   best: {kind: ordinal, boxes: density}
   best_fixed: {like: best, thresholds: fixed}
+  fast: {like: best, boxes: fast}
   lens_grf_published: {like: lens_grf, fusion: {shortcut: false}}  # differs on small cohorts only
   lens_grf_density: {like: lens_grf, boxes: density, confidence: 0}
   cg_haf_density: {like: cg_haf, boxes: density, confidence: 0}
@@ -112,6 +113,7 @@ encoders:
     layers: [8]
     lesion_pixels: 32
   dense_light: {like: dense, size: 448, tile: 224, lesion_pixels: 21}
+  dense_fast: {like: dense, size: 336, tile: 168, layers: [6], lesion_pixels: 16, precision: auto}
   dense_wide:
     weights: facebook/dinov2-base@f9e44c814b77203eaa57a6bdbbd535f21ede1415
     size: 448
@@ -125,6 +127,7 @@ detectors:
   yolo: {}
   density: {kind: density, train: true}
   light: {kind: density, train: true, density: {encoders: [dense_light]}}  # a sixth of the work
+  fast: {kind: density, train: true, density: {encoders: [dense_fast], width: 64, epochs: 8}}
 
 masks:
   afss: {}
