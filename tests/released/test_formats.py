@@ -24,6 +24,7 @@ RECORDS = {
     for path in sorted(release.rglob("*.json"))
     if isinstance(record := read_json(path), dict) and "format_version" in record
 }
+RESAMPLED = ("low", "high", "p_bootstrap", "p_bootstrap_holm")
 
 
 def name_of(path):
@@ -89,10 +90,18 @@ def test_a_record_gives_its_values(kind):
 
 
 def test_a_comparison_gives_its_figures(tmp_path):
-    def rounded(text):
-        return json.loads(text, parse_float=lambda number: round(float(number), 8))
+    """The first release's intervals were too narrow for few subjects, and have been corrected."""
+
+    def rounded(text, without=()):
+        return json.loads(
+            text,
+            parse_float=lambda number: round(float(number), 8),
+            object_hook=lambda its: {key: its[key] for key in its if key not in without},
+        )
 
     shutil.copy(V1 / "comparison.csv", tmp_path)
     options = ["--truth", "truth", "--scale", "hayashi", "--resamples", "100", "--json"]
     printed = run("acnegrade", "compare", "comparison.csv", *options, folder=tmp_path)
-    assert_holds(rounded(printed), rounded((V1 / "comparison.json").read_text(encoding="utf-8")))
+    for release, without in ((V1, RESAMPLED), (HERE / "v2", ())):
+        pinned = (release / "comparison.json").read_text(encoding="utf-8")
+        assert_holds(rounded(printed, without), rounded(pinned, without))

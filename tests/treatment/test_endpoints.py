@@ -309,7 +309,7 @@ def test_the_command_prints_json_and_writes_a_papers_files():
         assert float(list(csv.DictReader(file))[1]["Change"]) == pytest.approx(-92 / 3)
     plots = {path.name for path in Path("endpoints/paper/figures").glob("*.pdf")}
     assert plots == {"change_count.pdf", "success_grade.pdf"}
-    assert "Subjects left out of a visit (missing): d." in command("t.csv")
+    assert "Left out (missing): d at Week 12." in command("t.csv")
 
     Path("paper").mkdir()
     with pytest.raises(UserError, match="paper: is not acnegrade's"):

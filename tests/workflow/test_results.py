@@ -22,7 +22,8 @@ def test_the_run_ends_with_the_headline_table_and_the_reports_path(first):
     assert statistics["models"]["count_rule"]["metrics"]["accuracy"]["value"] == pytest.approx(
         accuracy
     )
-    ending = first.run.output.splitlines()[-22:]
+    ending = first.run.output.rpartition("test photos, with 95% intervals")[2].splitlines()
+    assert not any("job" in line.lower() for line in ending)
     assert any(line.split()[:2] == ["count_rule", f"{100 * accuracy:.1f}"] for line in ending)
     assert ending[-1] == f"Report: {first.project.results / 'report.html'}"
     after_the_last_job = first.run.output.rpartition("rule write_report")[2]

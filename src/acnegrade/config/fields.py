@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WrapSerializer
 
 T = TypeVar("T")
 
@@ -48,6 +48,7 @@ Location = Annotated[Path, BeforeValidator(_path), AfterValidator(Path.expanduse
 Locations = Annotated[
     OneOrMore[Location],
     BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given]),
+    WrapSerializer(lambda paths, dump: dump(paths)[0] if len(paths) == 1 else dump(paths)),
 ]
 Share = Annotated[float, Field(ge=0, le=1)]
 ProperShare = Annotated[float, Field(gt=0, lt=1)]
