@@ -9,8 +9,10 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def ahead(work: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
-    """`map`, with the next few items under way in other threads."""
+def ahead(
+    work: Callable[[Item], Result], items: Iterable[Item], threads: int, most: int | None = None
+) -> Iterator[Result]:
+    """`map`, with the next few items, or `most` of them, under way in other threads."""
     if threads == 1:
         yield from map(work, items)
         return
@@ -18,7 +20,7 @@ def ahead(work: Callable[[Item], Result], items: Iterable[Item], threads: int) -
         started: deque[Future[Result]] = deque()
         for item in items:
             started.append(pool.submit(work, item))
-            if len(started) > 2 * threads:
+            if len(started) > (most or 2 * threads):
                 yield started.popleft().result()
         while started:
             yield started.popleft().result()

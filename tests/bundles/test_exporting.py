@@ -123,7 +123,7 @@ def test_the_command_exports_and_replaces_nothing(tmp_path):
     assert "Exported" in run("acnegrade", "export", bundle, "--out", out, folder=V2)
     assert len({path.stat().st_mode for path in out.glob("folds/0/detector/*")}) == 1
     [exported], [original] = (
-        Grader.load(its, device="cpu").grade(V2 / "new/1.jpg") for its in (out, bundle)
+        Grader.load(its, device="cpu").grade(V2 / "new/2.jpg") for its in (out, bundle)
     )
     assert exported.count == original.count > 0
     with pytest.raises(UserError, match="exists already"):

@@ -128,8 +128,8 @@ def with_limits(first, model, tmp_path, limit, signal="face"):
     guards = json.loads((bundle / "folds/0/guards.json").read_text())
     flat = {"usual": [0, 99], "scatter": [0, 1], "burdens": [0, 9], "both_sides": True}
     guards["trends"] = {signal: {**flat, "limit": limit}} if limit < 1 else {}
-    for calibration in guards["calibrations"].values():
-        calibration["threshold"] = 0.99
+    for conformal in guards["conformal"].values():
+        conformal["thresholds"] = [0.99] * len(conformal["thresholds"])
     manifest = Bundle.open(bundle).manifest
     (bundle / "folds/0/guards.json").write_text(json.dumps(guards))
     write_manifest(bundle, manifest)
@@ -189,10 +189,10 @@ def test_the_command_gives_every_input_a_row_and_computes_a_photo_once(
     assert page.count("<figcaption>Class activation") == page.count("summed area") == 3
 
     (out / "review/notes.txt").write_text("mine")
-    examined, examine = [], examination._examine_file
+    examined, examine = [], examination._opened
     monkeypatch.setattr(
         examination,
-        "_examine_file",
+        "_opened",
         lambda *given: examined.append(given[0].name) or examine(*given),
     )
     for name in ("blank.png", "cut.jpg"):

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from acnegrade.networks.in_torch import TorchNetwork
 
 GREY = 128
+EXPORTED_BATCH = 16
 
 
 class LoadedEncoder:
@@ -28,7 +29,7 @@ class LoadedEncoder:
         """An exported encoder has no `model` in torch."""
         self._model, self._weights, self._runtime = model, weights, runtime
         self._source, self._size = source, size
-        self._batch = model.batch if model else 1
+        self._batch = model.batch if model else EXPORTED_BATCH
         self._networks: dict[str, Network] = {}
         self._grey: dict[str, NDArray[np.float16]] = {}  # by network
 

@@ -23,6 +23,7 @@ from acnegrade.runtime import Runtime
 from acnegrade.store.cache import Cache, cached
 from acnegrade.store.records import Record
 from acnegrade.store.segments import RecordSegments
+from acnegrade.threads import ahead
 
 Source = Path | InMemory
 
@@ -58,11 +59,16 @@ class Findings(NamedTuple):
         return cls(values["problem"], values["refusals"], predictions, values.get("quality"))
 
 
+class Opened(NamedTuple):
+    photo: Photo
+    quality: Record
+
+
 def examine(
     paths: Sequence[Source], folds: Sequence[FrozenFold], cache: Cache
 ) -> Iterator[Findings]:
     """Each file is decoded once, and only if the cache lacks its findings."""
-    hashes, keys, problems = {}, {}, {}
+    hashes, keys, problems, runtime = {}, {}, {}, folds[0].runtime
     for path in paths:
         try:
             hashes[path] = hashlib.sha256(data := _content(path)).hexdigest()
@@ -70,13 +76,18 @@ def examine(
         except UserError as error:
             problems[path] = _cause(error, path)
 
+    def open_one(path: Source) -> Opened | Findings:
+        return _opened(path, hashes[path], runtime)
+
     def compute(missing: list[Source]) -> Iterator[Record]:
-        return (_examine_file(path, hashes[path], folds).record() for path in missing)
+        # The next photo is decoded and checked while the networks run on this one.
+        opened = ahead(open_one, missing, runtime.threads, most=1)
+        return (_examined(its, folds).record() for its in opened)
 
     def findings(path: Source) -> Findings:
         found = Findings.of(next(records))
         # An earlier release may have failed on a file that is read today.
-        return _examine_file(path, hashes[path], folds) if found.problem else found
+        return _examined(open_one(path), folds) if found.problem else found
 
     items = [(keys[path], path) for path in paths if path not in problems]
     identity = folds[0].bundle.identity([fold.number for fold in folds])
@@ -89,7 +100,8 @@ def refusals_of(photos: Sequence[Photo], runtime: Runtime, cache: Cache) -> list
     return [refusals(quality, photo.width, photo.height) for photo, quality in measured]
 
 
-def _examine_file(path: Source, sha256: str, folds: Sequence[FrozenFold]) -> Findings:
+def _opened(path: Source, sha256: str, runtime: Runtime) -> Opened | Findings:
+    """A photo that can be graded, or else why it cannot."""
     data = _content(path)
     if hashlib.sha256(data).hexdigest() != sha256:
         raise UserError(f"{path}: changed while it was being graded. Run again.")
@@ -97,13 +109,18 @@ def _examine_file(path: Source, sha256: str, folds: Sequence[FrozenFold]) -> Fin
         photo = DecodedPhoto.of(decode(data, Path(str(path))), sha256)
     except UserError as error:
         return Findings(_cause(error, path))
-    memory: Cache = {}  # the folds share what the encoders computed
-    if refused := refusals_of([photo], folds[0].runtime, memory)[0]:
-        return Findings(refusals=refused)
+    [quality] = quality_of([photo], runtime, {})
+    refused = refusals(quality, photo.width, photo.height)
+    return Findings(refusals=refused) if refused else Opened(photo, quality)
+
+
+def _examined(opened: Opened | Findings, folds: Sequence[FrozenFold]) -> Findings:
+    if isinstance(opened, Findings):
+        return opened
     check_probes(folds)
-    [quality] = quality_of([photo], folds[0].runtime, memory)
-    predictions = [fold.predict([photo], memory)[0] for fold in folds]
-    return Findings(predictions=predictions, quality=quality)
+    memory: Cache = {}  # the folds share what the encoders computed
+    predictions = [fold.predict([opened.photo], memory)[0] for fold in folds]
+    return Findings(predictions=predictions, quality=opened.quality)
 
 
 def _content(path: Source) -> bytes:

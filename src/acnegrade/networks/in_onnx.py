@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,10 @@ from numpy.typing import NDArray
 
 from acnegrade.errors import UserError, first_line
 from acnegrade.networks.vetting import vet
+from acnegrade.threads import ahead
 
 INPUT_NAMES = [f"input{place}" for place in range(16)]
+MOST_AT_ONCE = 4  # each takes its own memory
 
 
 class OnnxNetwork:
@@ -29,20 +32,20 @@ class OnnxNetwork:
         # It also reads a format of its own, which `vet` does not.
         options.add_session_config_entry("session.load_model_format", "ONNX")
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        self._graph = graph
+        self._graph, self._threads = graph, threads
         with self._refusing():
             self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
         # A graph lacks the inputs that it does not use.
         self._used = {its.name for its in self._session.get_inputs()}
 
     def __call__(self, *inputs: NDArray[Any]) -> Iterator[NDArray[Any]]:
-        """One item at a time, as it was traced. On a processor that is no slower."""
+        """Each item by itself, as it was traced. Several at once keep the cores busier than the
+        small steps of one can."""
         named = [pair for pair in zip(INPUT_NAMES, inputs, strict=False) if pair[0] in self._used]
+        items = [{name: its[n : n + 1] for name, its in named} for n in range(len(inputs[0]))]
         with self._refusing():
-            by_item = [
-                self._session.run(None, {name: its[row : row + 1] for name, its in named})
-                for row in range(len(inputs[0]))
-            ]
+            threads = min(self._threads, len(items), MOST_AT_ONCE)
+            by_item = list(ahead(partial(self._session.run, None), items, threads))
         return map(np.concatenate, zip(*by_item, strict=True))
 
     @contextmanager
