@@ -1,0 +1,68 @@
+"""The face finder: a linear model tells which tokens of a small copy of the photo show a face."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from acnegrade.dtypes import Floats
+from acnegrade.framing.window import Window
+
+FACE_SHARE = 0.62  # the root of the face's area, as a share of its window's side
+NEARLY_ALL = 0.75  # a window with this share of the photo's long side gives way to the whole photo
+OUTLINE, CORE = 0.7, 0.9  # the chance of a face all over a patch, and somewhere in it
+FEWEST_TOKENS = 4  # of a face
+RIVAL = 0.4  # another face counts if it has this share of the largest one's area
+FINER = 4  # the outline is drawn to this fraction of a token
+
+
+class Frame(NamedTuple):
+    window: Window
+    faces: int
+    face_share: float  # as FACE_SHARE, which it exceeds in a close-up; 0 with no face
+
+
+class Face(NamedTuple):
+    """In the photo's pixels."""
+
+    centre: Floats
+    side: float  # the root of its area
+
+
+@dataclass(frozen=True)
+class FaceFinder:
+    tokens: Callable[[Image.Image, Window], NDArray[np.float16]]  # (rows, columns, channels)
+    weights: Floats  # one for each channel, and then the bias
+
+    def frame(self, image: Image.Image) -> Frame:
+        """A face that is small in the photo gets a second, closer look."""
+        whole = Window.square(np.zeros(2), max(image.size), *image.size)
+        faces = self._faces(image, whole)
+        if not faces:
+            return Frame(whole, 0, 0)
+        face = faces[0]
+        if face.side / FACE_SHARE < NEARLY_ALL * whole.width:
+            closer = Window.square(face.centre, 1.3 * face.side / FACE_SHARE, *image.size)
+            face = next(iter(self._faces(image, closer)), face)
+        side = face.side / FACE_SHARE
+        is_small = side < NEARLY_ALL * whole.width
+        window = Window.square(face.centre, side, *image.size) if is_small else whole
+        rivals = sum(its.side**2 >= RIVAL * faces[0].side ** 2 for its in faces)
+        return Frame(window, rivals, face.side / window.width)
+
+    def _faces(self, image: Image.Image, window: Window) -> list[Face]:
+        """The largest first."""
+        logits = self.tokens(image, window) @ self.weights[:-1] + self.weights[-1]
+        chances = cv2.resize(1 / (1 + np.exp(-logits)), None, fx=FINER, fy=FINER)
+        _, numbers, patches, _ = cv2.connectedComponentsWithStats(np.uint8(chances > OUTLINE))
+        pixel = window.width / len(chances)
+        faces = [
+            Face(window[:2] + pixel * (patch[:2] + patch[2:4] / 2), pixel * float(patch[4]) ** 0.5)
+            for patch in patches[np.unique(numbers[chances > CORE])]
+            if patch[4] >= FEWEST_TOKENS * FINER**2
+        ]
+        return sorted(faces, key=lambda face: -face.side)

@@ -1,0 +1,58 @@
+"""What teaches the face finder: a cohort's photo, shrunk onto a drawn background."""
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw, ImageFilter, ImageOps
+
+from acnegrade.features.quality import find_skin
+from acnegrade.features.worsening import relit
+
+SIDE = 448
+SMALLEST = 0.3  # of the scene's side, that the photo takes
+LIGHTER, OTHER_HUE = 0.7, 0.25  # how far skin strays from the middle's, as logs of ratios
+
+
+def draw_scene(photo: Image.Image, rng: np.random.Generator) -> tuple[Image.Image, Image.Image]:
+    """The scene, and a mask of the face in it."""
+    photo = ImageOps.contain(photo, (SIDE, SIDE))
+    face = Image.fromarray(255 * face_by_colour(np.asarray(photo)))
+    share = min(1, rng.uniform(SMALLEST, 1.2))
+    photo, face = ImageOps.scale(photo, share), ImageOps.scale(face, share)
+    corner = int(rng.integers(SIDE - photo.width + 1)), int(rng.integers(SIDE - photo.height + 1))
+    scene, mask = _clutter(rng), Image.new("L", (SIDE, SIDE))
+    scene.paste(relit(photo, rng) if rng.random() < 0.5 else photo, corner)
+    mask.paste(face, corner)
+    return scene, mask
+
+
+def face_by_colour(pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """Skin of the colour that the photo's middle has, with the eyes and the mouth: 0 or 1. A wall
+    of that colour can spoil this in one photo, but the finder learns from many."""
+    calm = np.asarray(cv2.medianBlur(pixels, 5), np.uint8)
+    skin, middle = find_skin(calm), tuple(slice(n // 3, n - n // 3) for n in pixels.shape[:2])
+    if not skin[middle].any():
+        return np.zeros_like(skin, np.uint8)
+    colours = np.log(calm + np.float32(8))
+    away = colours - np.median(colours[middle][skin[middle]], axis=0)
+    skin &= (np.abs(away.mean(axis=2)) < LIGHTER) & (np.ptp(away, axis=2) < OTHER_HUE)
+    opened = cv2.morphologyEx(skin.astype(np.uint8), cv2.MORPH_OPEN, np.ones((7, 7), np.uint8))
+    return np.asarray(cv2.morphologyEx(opened, cv2.MORPH_CLOSE, np.ones((31, 31), np.uint8)))
+
+
+def _clutter(rng: np.random.Generator) -> Image.Image:
+    """Shapes of all sizes that hide one another, which is much like a room to an encoder."""
+    grey = rng.uniform(0, 255, (6, 1))
+    palette = (grey + rng.normal(0, rng.uniform(0, 70), (6, 3))).clip(0, 255).astype(int).tolist()
+    scene = Image.new("RGB", (SIDE, SIDE), tuple(palette[0]))
+    draw = ImageDraw.Draw(scene)
+    for number in range(int(np.exp(rng.uniform(0, 6.5)))):
+        corner = rng.uniform(-0.1, 1, 2) * SIDE
+        size = SIDE * np.exp(rng.normal(-0.8, 0.7, 2)) / (1 + number) ** 0.35
+        shape = draw.ellipse if rng.random() < 0.5 else draw.rectangle
+        shape([*corner, *corner + size], tuple(palette[rng.integers(6)]))
+    soft = np.asarray(scene.filter(ImageFilter.GaussianBlur(rng.exponential(1.5))), np.float32)
+    for cells in (3, 24, SIDE // 2):  # uneven light, texture and grain
+        noise = rng.normal(0, rng.exponential(8), (cells, cells)).astype(np.float32)
+        soft += cv2.resize(noise, (SIDE, SIDE), interpolation=cv2.INTER_CUBIC)[..., None]
+    return Image.fromarray(soft.clip(0, 255).astype(np.uint8))
