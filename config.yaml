@@ -35,6 +35,7 @@ models:
   best: {kind: ordinal, boxes: density}
   best_fixed: {like: best, thresholds: fixed}
   fast: {like: best, boxes: fast}
+  robust: {like: best, boxes: robust}
   lens_grf_published: {like: lens_grf, fusion: {shortcut: false}}  # differs on small cohorts only
   lens_grf_density: {like: lens_grf, boxes: density, confidence: 0}
   cg_haf_density: {like: cg_haf, boxes: density, confidence: 0}
@@ -114,6 +115,8 @@ encoders:
     lesion_pixels: 32
   dense_light: {like: dense, size: 448, tile: 224, lesion_pixels: 21}
   dense_fast: {like: dense, size: 336, tile: 168, layers: [6], lesion_pixels: 16, precision: auto}
+  dense_robust: {like: dense_fast, face_finder: finder, worsened_views: 2}
+  finder: {like: dense, size: 224, layers: [6], precision: auto}
   dense_wide:
     weights: facebook/dinov2-base@f9e44c814b77203eaa57a6bdbbd535f21ede1415
     size: 448
@@ -128,6 +131,7 @@ detectors:
   density: {kind: density, train: true}
   light: {kind: density, train: true, density: {encoders: [dense_light]}}  # a sixth of the work
   fast: {kind: density, train: true, density: {encoders: [dense_fast], width: 64, epochs: 8}}
+  robust: {kind: density, train: true, density: {encoders: [dense_robust], width: 64, epochs: 12}}
 
 masks:
   afss: {}
@@ -273,6 +277,8 @@ defaults:
     tile: null          # encode in tiles of this side, which costs less; null: whole
     lesion_pixels: null # where a cohort has a `lesion_size`, `size` is chosen to give this one
     skip_skinless: false  # true: a tile that shows no skin is taken to be grey, and not encoded
+    face_finder: null   # an encoder that finds the face, so that only the face is encoded
+    worsened_views: 0   # copies of each photo as a worse camera would take it, to train on
 
   detector:
     kind: yolo          # yolo, or density: small heads on cached tokens

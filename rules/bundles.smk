@@ -4,6 +4,7 @@ rule pack_bundle:
         statistics=lambda w: path("statistics", cohort=study.models[w.model].cohort),
         audit=lambda w: path("audit", cohort=study.models[w.model].cohort),
         intake=lambda w: path("intake", cohort=study.models[w.model].cohort),
+        frames=lambda w: study.bundle_frames(w.model),
         after=lambda w: study.bundle_inputs(w.model),
     output:
         out=directory(path("bundle")),

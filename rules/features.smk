@@ -71,10 +71,35 @@ rule embed_lesions:
         stage("features.lesions.embed_lesions")
 
 
+rule find_faces:
+    """The square around the face in each photo."""
+    input:
+        photos=path("photos"),
+        weights=path("encoder_weights"),
+        after=lambda w: list(map(ancient, study.learnable(w.cohort))),
+    output:
+        out=path("frames"),
+    log:
+        study.log("frames/{cohort}/{encoder}"),
+    benchmark:
+        study.benchmark("frames/{cohort}/{encoder}")
+    conda:
+        ENVIRONMENT
+    threads: 8
+    resources:
+        **needs(4000, minutes=240, gpu=True),
+    params:
+        settings=lambda w: settings.frames(w.encoder),
+        files=session.files,
+    shell:
+        stage("features.framing.stage.find_faces")
+
+
 rule embed_tokens:
     """A grid of patch tokens for each photo."""
     input:
         photos=path("photos"),
+        frames=lambda w: study.frames(w.cohort, [w.encoder]),
         weights=path("encoder_weights"),
         after=lambda w: [*study.shards("tokens", w), *map(ancient, study.learnable(w.cohort))],
     output:

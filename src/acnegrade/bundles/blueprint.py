@@ -10,6 +10,7 @@ from acnegrade.detectors.spec import AnyDetector
 from acnegrade.features.tokens import side_for
 from acnegrade.methods.spec import AnyMethod
 from acnegrade.scale import Scale
+from acnegrade.store.records import Record
 from acnegrade.workflow.described import Described
 
 
@@ -20,6 +21,10 @@ class FrozenEncoder(Settings):
     layers: tuple[int, ...] | None
     tile: int | None
     skip_skinless: bool = False
+
+
+class FrozenFinder(FrozenEncoder):
+    weights: tuple[float, ...]  # of the face finder, and then its bias
 
 
 class Blueprint(Settings):
@@ -33,10 +38,12 @@ class Blueprint(Settings):
     face: FrozenEncoder | None
     patch: FrozenEncoder | None
     dense: tuple[FrozenEncoder, ...]
+    finder: FrozenFinder | None = None
 
     @classmethod
-    def of(cls, it: Described, photos: list[Photo]) -> "Blueprint":
-        """The side at which the cohort's photos were encoded holds for new ones too."""
+    def of(cls, it: Described, photos: list[Photo], frames: Record | None = None) -> "Blueprint":
+        """The side at which the cohort's photos were encoded holds for new ones too. `frames` are
+        the facts of its table of faces."""
 
         def frozen(name: str, **changes: object) -> FrozenEncoder:
             return taken_from(it.encoders[name], FrozenEncoder, name=name, **changes)
@@ -46,6 +53,11 @@ class Blueprint(Settings):
                 name, size=side_for(TokensJob.of(it.encoders[name], it.lesion_size), photos)
             )
 
+        def finder(facts: Record) -> FrozenFinder:
+            [name] = {its.face_finder for its in it.encoders.values() if its.face_finder}
+            learnt = {"precision": facts["recipe"][0]["precision"], "weights": facts["weights"]}
+            return taken_from(it.encoders[name], FrozenFinder, name=name, tile=None, **learnt)
+
         inputs = it.method.inputs()
         return taken_from(
             it,
@@ -54,6 +66,7 @@ class Blueprint(Settings):
             face=inputs.faces and frozen(inputs.faces.encoder, tile=None),
             patch=inputs.patches and frozen(inputs.patches.encoder, tile=None),
             dense=tuple(map(dense, it.detector.token_encoders if it.detector else ())),
+            finder=frames and finder(frames),
         )
 
     def stored(self) -> dict[str, Any]:
@@ -61,11 +74,13 @@ class Blueprint(Settings):
             "method": {"cohort", "ablates", "rater"},
             "detector": {"cohorts", *(self.detector.training_only if self.detector else ())},
         }
-        return self.model_dump(mode="json", exclude=private)
+        return self.model_dump(
+            mode="json", exclude=private | ({} if self.finder else {"finder": True})
+        )
 
     @property
     def encoders(self) -> list[FrozenEncoder]:
-        return list(filter(None, [self.face, self.patch, *self.dense]))
+        return list(filter(None, [self.face, self.patch, *self.dense, self.finder]))
 
     @property
     def precisions(self) -> set[str]:
@@ -77,8 +92,8 @@ class Blueprint(Settings):
                 return encoder
             return encoder.model_copy(update={"precision": wanted})
 
-        face, patch, *dense = map(changed, [self.face, self.patch, *self.dense])
-        return self.model_copy(update={"face": face, "patch": patch, "dense": tuple(dense)})
+        single = {name: changed(getattr(self, name)) for name in ("face", "patch", "finder")}
+        return self.model_copy(update={**single, "dense": tuple(map(changed, self.dense))})
 
     @property
     def privileged(self) -> bool:

@@ -16,10 +16,13 @@ from acnegrade.cohorts.inner_folds import SEEN_BY_ALL
 from acnegrade.cohorts.photos import Photo
 from acnegrade.detectors.model import Finder, Found, Search, Tokens, finder_of
 from acnegrade.features.faces import faces_of
+from acnegrade.features.framing.finder import FaceFinder
+from acnegrade.features.framing.shots import Shot
 from acnegrade.features.lesions import lesion_sets
 from acnegrade.features.masks import has_little_skin, mask_of, masks_of, recipe_of
 from acnegrade.features.tokens import Grids
 from acnegrade.features.views import View
+from acnegrade.geometry.window import Frame
 from acnegrade.guards.fold_guards import FoldGuards
 from acnegrade.guards.monitor import Observed
 from acnegrade.methods.features import Features
@@ -128,14 +131,29 @@ class FrozenFold:
             grids = Grids(encoder, side, frozen.layers, frozen.skip_skinless, self.runtime)
 
             def of(its: Sequence[Photo]) -> Iterator[NDArray[np.float16]]:
-                return (np.tile(grid, (across, across, 1)) for grid in grids.of(its, cache))
+                shots = [Shot.of(p, frames[p].window, side) for p in its] if frames else its
+                return (np.tile(grid, (across, across, 1)) for grid in grids.of(shots, cache))
 
             return Tokens(grids.recipe, of)
 
         if self._blueprint.detector is None:
             return []
         grids = {frozen.name: tokens(frozen) for frozen in self._blueprint.dense}
-        return list(self._finder.find(Search(photos, self._blueprint.lesion_size, grids, cache)))
+        frames = {} if one_tile else self._frames(photos, cache)
+        search = Search(photos, self._blueprint.lesion_size, grids, cache, frames)
+        return list(self._finder.find(search))
+
+    def _frames(self, photos: Sequence[Photo], cache: Cache) -> dict[Photo, Frame]:
+        if self.face_finder is None:
+            return {}
+        return dict(zip(photos, self.face_finder.frames(photos, cache), strict=True))
+
+    @cached_property
+    def face_finder(self) -> FaceFinder | None:
+        if (frozen := self._blueprint.finder) is None:
+            return None
+        encoder = encoder_of(self.bundle, frozen, self.runtime)
+        return FaceFinder(encoder, frozen.layers, self.runtime, frozen.weights)
 
     @cached_property
     def _finder(self) -> Finder[Any]:

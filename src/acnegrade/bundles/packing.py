@@ -32,13 +32,19 @@ from acnegrade.sheets.text import read_text
 from acnegrade.store.arrays import Arrays
 from acnegrade.store.atomic import published
 from acnegrade.store.records import read_record, write_record
-from acnegrade.store.tables import read_frame, read_splits
+from acnegrade.store.tables import read_facts, read_frame, read_splits
 from acnegrade.workflow.described import BundleJob, Described
 from acnegrade.workflow.study import HELPER
 
 
 def pack_bundle(
-    job: BundleJob, runtime: Runtime, statistics: Path, audit: Path, intake: Path, out: Path
+    job: BundleJob,
+    runtime: Runtime,
+    statistics: Path,
+    audit: Path,
+    intake: Path,
+    out: Path,
+    frames: Path | None = None,
 ) -> None:
     it, photos = _as_computed(job), read_photos(next(iter(job.folds.values()))["photos"])
     facts = {"statistics": statistics, "audit": audit, "intake": intake}
@@ -56,7 +62,7 @@ def pack_bundle(
         (folder / CARD_FILE).write_text(card_markdown(it.name, card), encoding="utf-8")
         values = {
             "made_by": f"acnegrade {__version__}",
-            "recipe": Blueprint.of(it, photos).stored(),
+            "recipe": Blueprint.of(it, photos, frames and read_facts(frames, "frames")).stored(),
             "folds": list(job.folds),
             # What each fold's boxes are cached under.
             "detectors": {

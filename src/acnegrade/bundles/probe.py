@@ -18,6 +18,7 @@ from acnegrade.bundles.frozen_fold import FrozenFold
 from acnegrade.cohorts.photos import DecodedPhoto, Photo, decode
 from acnegrade.dtypes import Floats
 from acnegrade.errors import UserError
+from acnegrade.geometry.window import Window
 from acnegrade.methods.prediction import over_seeds
 from acnegrade.store.cache import Cache
 from acnegrade.store.records import read_record, write_record
@@ -92,6 +93,9 @@ def _readings(fold: FrozenFold, photo: Photo, memory: Cache) -> Mapping[str, Flo
             of_boxes = {"strongest box": strongest}
         else:
             of_boxes = {"mean token": its.embedding, "sum of the map": its.density.sum()}
+    if finder := fold.face_finder:
+        whole = Window.whole(photo.width, photo.height)
+        of_boxes["face finder"] = finder.tokens(photo.image(), whole).mean((0, 1), np.float32)
     features = fold.features([photo], memory, found)
     stored = {
         "face embedding": ("faces", "embedding"),

@@ -86,11 +86,12 @@ class TokensJob(EncoderJob):
     tile: int | None
     zoom: float | None
     skip_skinless: bool = False
+    worsened_views: int = 0
 
     @classmethod
     def of(cls, encoder: Encoder, lesion_size: float | None) -> "TokensJob":
         zoom = lesion_size and encoder.lesion_pixels and encoder.lesion_pixels / lesion_size
-        return taken_from(encoder, cls, zoom=zoom)
+        return taken_from(encoder, cls, zoom=None if encoder.face_finder else zoom)
 
 
 class PatchesJob(FacesJob):

@@ -176,6 +176,8 @@ class Encoder(Settings):
     tile: Annotated[int, Field(ge=16)] | None
     lesion_pixels: Annotated[float, Field(ge=4)] | None
     skip_skinless: bool
+    face_finder: Name | None = None
+    worsened_views: Annotated[int, Field(ge=0, le=8)] = 0
 
     @model_validator(mode="after")
     def _check(self) -> Self:

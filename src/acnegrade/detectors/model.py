@@ -17,6 +17,7 @@ from acnegrade.detectors.examples import Example, Rated, Typed
 from acnegrade.detectors.origin import Origin
 from acnegrade.detectors.spec import Detector
 from acnegrade.dtypes import Singles
+from acnegrade.geometry.window import Frame
 from acnegrade.runtime import Runtime
 from acnegrade.scale import Scale
 from acnegrade.store.cache import Cache
@@ -68,6 +69,7 @@ class Search:
     lesion_size: float | None  # a typical box's side, where the cohort declares it
     tokens: Mapping[str, Tokens]  # by encoder
     cache: Cache
+    frames: Mapping[Photo, Frame] = field(default_factory=dict)  # if the tokens are of faces alone
 
 
 @dataclass(frozen=True)
@@ -76,12 +78,14 @@ class Found:
     density: Singles | None = None  # (rows, columns): the lesions expected in each cell
     embedding: Singles | None = None  # goes with a map; the shift monitor watches it
     type_sums: dict[str, float] = field(default_factory=dict)  # each type's part of the map's sum
+    frame: Frame | None = None  # the part of the photo that was searched, if a face finder chose it
 
     def density_row(self, inner_fold: int = SEEN_BY_ALL) -> dict[str, NDArray[Any]]:
         assert self.density is not None
         sums = np.array(list(self.type_sums.values()), np.float32)
         return {
             **({"type_sums": sums} if self.type_sums else {}),
+            **({"frame": self.frame.array} if self.frame else {}),
             "density": self.density,
             "count": np.asarray(self.density.sum(), np.float32),
             "embedding": np.asarray(self.embedding),

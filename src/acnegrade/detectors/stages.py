@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from acnegrade.cohorts.inner_folds import SEEN_BY_ALL
-from acnegrade.cohorts.photos import read_photos
+from acnegrade.cohorts.photos import Photo, read_photos
 from acnegrade.detectors.gathering import Tables, gather
 from acnegrade.detectors.model import Finder, Found, Search, Tokens, TrainingSet, finder_of
 from acnegrade.detectors.origin import Origin, inner_folds_of
 from acnegrade.detectors.spec import DetectorJob, FetchJob
+from acnegrade.geometry.window import Frame
 from acnegrade.runtime import Runtime
 from acnegrade.store.arrays import Arrays, write_arrays
 from acnegrade.store.atomic import published
@@ -71,6 +72,7 @@ def detect_lesions(
     folds = {photo.photo: inner.get(photo.photo, SEEN_BY_ALL) for photo in chosen}
     files = {file.relative_to(detector).as_posix(): file for file in detector.rglob("*")}
     grids = dict(zip(job.detector.token_encoders, map(_stored, tokens), strict=True))
+    frames = _frames(tokens[0], chosen) if tokens else {}
     cache: Cache = {} if tokens else runtime.cache  # with stored tokens, little is left to compute
 
     finders = {fold: finder_of(job.detector, runtime) for fold in sorted(set(folds.values()))}
@@ -78,7 +80,7 @@ def detect_lesions(
     def search(fold: int, finder: Finder[Any]) -> Iterator[Found]:
         its = [photo for photo in chosen if folds[photo.photo] == fold]
         finder.load(files, Origin.read(detector).identity, fold)
-        return iter(finder.find(Search(its, job.lesion_sizes[job.cohort], grids, cache)))
+        return iter(finder.find(Search(its, job.lesion_sizes[job.cohort], grids, cache, frames)))
 
     searches = {fold: search(fold, finder) for fold, finder in finders.items()}
     found = {photo: next(searches[fold]) for photo, fold in folds.items()}
@@ -87,6 +89,13 @@ def detect_lesions(
     boxes = {photo: its.boxes for photo, its in found.items()}
     any_finder, cap = next(iter(finders.values())), job.detector.max_boxes
     write_boxes(out, {job.name: boxes}, job.name, cap, any_finder.learnt, any_finder.types)
+
+
+def _frames(tokens: Path, photos: Sequence[Photo]) -> dict[Photo, Frame]:
+    if "frame" not in (store := Arrays(tokens, "tokens")):
+        return {}
+    rows = store.many("frame", [photo.photo for photo in photos])
+    return dict(zip(photos, map(Frame.of_array, rows), strict=True))
 
 
 def _stored(path: Path) -> Tokens:

@@ -12,12 +12,15 @@ from PIL import Image
 from acnegrade.cohorts.photos import Photo, Pixels, read_photos, resized
 from acnegrade.config.jobs import TokensJob
 from acnegrade.errors import UserError
+from acnegrade.features.framing.shots import Shot
 from acnegrade.features.quality import find_skin
 from acnegrade.features.stored_encoder import StoredEncoder
+from acnegrade.geometry.window import Frame, Window
 from acnegrade.runtime import Runtime
 from acnegrade.store.cache import Cache, Shelf, cached
 from acnegrade.store.linked import write_tokens
 from acnegrade.store.segments import ArraySegments
+from acnegrade.store.tables import read_facts, read_table
 
 MAX_SIDE = 4096
 READ_AT_ONCE = 16  # grids take megabytes each
@@ -25,14 +28,39 @@ SKIN_SIDE = 112  # pixels of a tile, as it is searched for skin
 LEAST_SKIN = 0.01  # of a tile that is encoded
 
 
-def embed_tokens(job: TokensJob, runtime: Runtime, photos: Path, weights: Path, out: Path) -> None:
+def embed_tokens(
+    job: TokensJob,
+    runtime: Runtime,
+    photos: Path,
+    weights: Path,
+    out: Path,
+    frames: Path | None = None,
+) -> None:
     cohort = read_photos(photos)
     side, chosen = side_for(job, cohort), runtime.share_of(cohort)
     encoder = StoredEncoder.on(runtime, weights, job.tile or side, job.precision)
     grids = Grids(encoder, side, job.layers, job.skip_skinless, runtime)
     shelf = Shelf(runtime.cache, "tokens", grids.recipe, ArraySegments())
-    shelf.fill({photo.key: photo for photo in chosen}, grids.computed)
-    write_tokens(out, shelf, {photo.photo: photo.key for photo in chosen}, grids.recipe)
+    found = (
+        {row["photo"]: Frame.of_row(row) for row in read_table(frames, "frames")} if frames else {}
+    )
+    windows = [found[p.photo].window if frames else Window.whole(p.width, p.height) for p in chosen]
+    views = [
+        [Shot.of(photo, window, side, view) for photo, window in zip(chosen, windows, strict=True)]
+        for view in range(job.worsened_views + 1)
+    ]
+    shelf.fill({shot.key: shot for shots in views for shot in shots}, grids.computed)
+    recipe, beside = grids.recipe, {}
+    if frames or job.worsened_views:
+        finder = frames and read_facts(frames, "frames")["recipe"]
+        recipe = [*recipe, {"face_finder": finder, "worsened_views": job.worsened_views}]
+        beside["windows"] = np.int32([[its.window for its in shots] for shots in views]).swapaxes(
+            0, 1
+        )
+    if frames:
+        beside["frame"] = np.stack([found[photo.photo].array for photo in chosen])
+    keys = [[shot.key for shot in shots] for shots in views]
+    write_tokens(out, shelf, [photo.photo for photo in chosen], keys, recipe, beside)
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,10 @@
 """The ways in which a photo is made worse, to see how a model and its guards bear it."""
 
-import io
 from collections.abc import Callable
 
 from PIL import Image, ImageFilter, ImageOps
+
+from acnegrade.features.framing.worsening import jpeg, scaled
 
 WALL = (150, 155, 160)
 
@@ -18,22 +19,12 @@ def blur(image: Image.Image, sigma: float) -> Image.Image:
     return image.filter(ImageFilter.GaussianBlur(sigma * max(image.size)))
 
 
-def jpeg(image: Image.Image, quality: float) -> Image.Image:
-    file = io.BytesIO()
-    image.save(file, "JPEG", quality=int(quality))
-    return Image.open(file).convert("RGB")
-
-
 def cast(image: Image.Image, share: float) -> Image.Image:
-    return _scaled(image, 1 - share, 1, 1 + share)
+    return scaled(image, 1 - share, 1, 1 + share)
 
 
 def dim(image: Image.Image, share: float) -> Image.Image:
-    return _scaled(image, share, share, share)
-
-
-def _scaled(image: Image.Image, *factors: float) -> Image.Image:
-    return image.point([min(255, round(level * f)) for f in factors for level in range(256)])
+    return scaled(image, share, share, share)
 
 
 STRESSES: dict[str, Callable[[Image.Image, float], Image.Image]] = {

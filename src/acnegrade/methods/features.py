@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from acnegrade.boxes import Boxes, Learnt
 from acnegrade.dtypes import Floats
+from acnegrade.geometry.window import Frame
 from acnegrade.methods.inputs import Inputs
 from acnegrade.store.arrays import Arrays, HeldArrays
 from acnegrade.store.box_table import learnt_for, read_boxes, types_for
@@ -66,8 +67,17 @@ class Features:
         return [self.lesions[photo] for photo in self.photos]
 
     @property
+    def frames(self) -> list[Frame]:
+        """Empty, unless a face finder chose the part of each photo that was searched."""
+        if "frame" not in self.stores.get("density", ()):
+            return []
+        return list(map(Frame.of_array, self.array("density", "frame")))
+
+    @property
     def box_shares(self) -> list[Boxes]:
         """With corners from 0 to 1, so that they mean the same on any camera."""
+        if frames := self.frames:
+            return [its.window.shares(boxes) for its, boxes in zip(frames, self.boxes, strict=True)]
         return [its.over(*self.sizes[p]) for p, its in zip(self.photos, self.boxes, strict=True)]
 
     @property

@@ -69,11 +69,14 @@ def completed(predictions: Iterable[Prediction], features: Features) -> Iterator
     masked_out = set()
     if "faces" in features.stores:
         masked_out = set(np.array(features.photos)[features.array("faces", "little_skin")])
+    faces = {photo: its.faces for photo, its in zip(features.photos, features.frames, strict=False)}
     for its in predictions:
         boxes = None if features.lesions is None else features.lesions[its.photo]
         found = None if boxes is None else len(boxes)
         flags = {
             "little_skin": its.photo in masked_out,
+            "no_face": faces.get(its.photo) == 0,
+            "several_faces": faces.get(its.photo, 1) > 1,
             "detector_at_cap": found is not None and found == features.max_boxes,
         }
         count = found if its.count is None else its.count

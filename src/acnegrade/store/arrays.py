@@ -67,6 +67,9 @@ class HeldArrays:
     ) -> None:
         self._rows, self.facts = dict(zip(photos, rows, strict=True)), facts
 
+    def __contains__(self, name: str) -> bool:
+        return any(name in row for row in self._rows.values())
+
     def many(self, name: str, photos: Sequence[str]) -> NDArray[Any]:
         return np.stack([self._rows[photo][name] for photo in photos])
 
@@ -77,10 +80,13 @@ class Arrays:
     def __init__(self, path: Path, kind: str) -> None:
         import zarr
 
-        group = zarr.open_group(path, mode="r")
+        self._group = group = zarr.open_group(path, mode="r")
         self.facts = check_stamp(path, kind, group.attrs.asdict())
         self.rows: dict[str, int] = {photo: row for row, photo in enumerate(self.facts["photos"])}
         self._array: Callable[[str], Any] = cache(group.__getitem__)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._group
 
     def one(self, name: str, photo: str) -> NDArray[Any]:
         return np.asarray(self._array(name)[self.rows[photo]])

@@ -86,6 +86,11 @@ SCHEMAS = {
         "typed_counts": TYPED_COUNTS,
     },
     "quality": {"photo": pa.string(), **dict.fromkeys(Quality.__annotations__, pa.float32())},
+    "frames": {
+        "photo": pa.string(),
+        **dict.fromkeys(["left", "top", "width", "height", "faces"], pa.int32()),
+        "face_share": pa.float32(),
+    },
     "mask_quality": {
         "photo": pa.string(),
         "coverage": pa.float32(),

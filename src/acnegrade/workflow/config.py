@@ -1,5 +1,6 @@
 """The whole config, with each model and detector as the settings of its own kind."""
 
+from collections.abc import Iterable
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -51,7 +52,11 @@ class Config(Settings):
     def encoders_of(self, model: Method) -> list[str]:
         inputs, detector = model.inputs(), self.detector_of(model)
         own = [part.encoder for part in (inputs.faces, inputs.patches) if part]
-        return [*own, *(detector.token_encoders if detector else ())]
+        dense = detector.token_encoders if detector else ()
+        return [*own, *dense, *filter(None, self.face_finders(dense))]
+
+    def face_finders(self, encoders: Iterable[str]) -> set[str | None]:
+        return {self.encoders[name].face_finder for name in encoders if name in self.encoders}
 
     def types_of(self, detector: Detector | None, cohort: str) -> tuple[str, ...]:
         """The lesion types that a detector is to learn for a cohort."""

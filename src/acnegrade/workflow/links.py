@@ -111,6 +111,11 @@ def model_faults(model: Method, config: Config) -> Iterator[Fault]:
         yield from missing
         return
     yield from model.faults(config.scale_of(model.cohort))
+    finders = config.face_finders(detector.token_encoders if detector else ())
+    if len(finders) > 1:
+        yield Fault("the encoders of its detector must all have the same `face_finder`.")
+    if any(finders) and not inputs.density:
+        yield Fault("a `face_finder` needs a model that grades from the map, as `best` does.")
     if inputs.density and not (detector and detector.maps):
         yield Fault("it needs `boxes` from a detector that maps lesions, as `density` does.")
     if inputs.lesions:

@@ -44,6 +44,7 @@ RESULTS = {
     "detector_weights": Result("weights/detectors/{detector}", Holds.NOTHING),
     "masks": Result("features/{cohort}/masks/{mask}.zarr", Holds.ROWS),
     "faces": Result("features/{cohort}/faces/{encoder}/{mask}.zarr", Holds.ROWS),
+    "frames": Result("features/{cohort}/frames/{encoder}.parquet", Holds.ROWS),
     "tokens": Result("features/{cohort}/tokens/{encoder}.zarr", Holds.ROWS),
     "detector": Result("detectors/{cohort}/{detector}/{fold}", Holds.NOTHING),
     "detector_origin": Result("detectors/{cohort}/{detector}/{fold}/detector.json", Holds.ENTRIES),

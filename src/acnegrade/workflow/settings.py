@@ -102,6 +102,9 @@ class JobSettings:
         job = taken_from(config.encoders[encoder], jobs.FacesJob, augmentation=config.augmentation)
         return encode("faces", job)
 
+    def frames(self, encoder: str) -> str:
+        return encode("frames", TokensJob.of(self.config.encoders[encoder], None))
+
     def tokens(self, cohort: str, encoder: str) -> str:
         lesion_size = self.config.cohorts[cohort].lesion_size
         return encode("tokens", TokensJob.of(self.config.encoders[encoder], lesion_size))

@@ -83,6 +83,11 @@ class Study:
         encoders = self.detectors[detector].token_encoders
         return [self.path("tokens", cohort=c, encoder=name) for name in encoders for c in cohorts]
 
+    def frames(self, cohort: str, encoders: Iterable[str]) -> str | list[str]:
+        """The table of faces that these encoders go by, if they have one."""
+        finder = next(iter(self.config.face_finders(encoders)), None)
+        return self.path("frames", cohort=cohort, encoder=finder) if finder else []
+
     def held_out_maps(self, cohort: str) -> list[str]:
         """Each fold's, of the first detector that maps each photo without having seen it."""
         runs = [
@@ -196,6 +201,10 @@ class Study:
         for encoder in self.detectors[inputs.detector].token_encoders if inputs.detector else ():
             stores[encoder] = "tokens", self.path("tokens", cohort=cohort, encoder=encoder)
         return {n: its for n, its in stores.items() if self.config.encoders[n].precision == "auto"}
+
+    def bundle_frames(self, name: str) -> str | list[str]:
+        detector = self.config.detector_of(model := self.models[name])
+        return self.frames(model.cohort, detector.token_encoders if detector else ())
 
     def bundle_inputs(self, name: str) -> list[str]:
         encoders = self.config.encoders_of(self.models[name])

@@ -88,8 +88,9 @@ def _new_heads(
 
 
 def _on_boxes(batch: Sequence[Example], grids: TokenGrids, settings: DensitySettings) -> Loss:
-    tokens = torch.stack([grids.grid(its.cohort, its.photo) for its in batch]).float()
-    shares = (example.boxes.over(example.photo.width, example.photo.height) for example in batch)
+    viewed = list(zip(batch, grids.any_views(len(batch)), strict=True))
+    tokens = torch.stack([grids.grid(its.cohort, its.photo, view) for its, view in viewed]).float()
+    shares = (grids.shares(its.cohort, its.photo, its.boxes, view) for its, view in viewed)
     maps = zip(*(map_of(boxes, tokens.shape[1]) for boxes in shares), strict=True)
     true = Density(*(torch.from_numpy(np.stack(part)).to(grids.device) for part in maps))
     pooled = tokens.mean((1, 2))
@@ -99,7 +100,9 @@ def _on_boxes(batch: Sequence[Example], grids: TokenGrids, settings: DensitySett
 def _on_ratings(batch: Sequence[Rated], grids: TokenGrids, mean: Tensor, dropped: float) -> Loss:
     """A visit's grade is about the mean of its views' sums."""
     cohort, views = batch[0].cohort, [len(its.photos) for its in batch]
-    tokens = torch.stack([grids.grid(cohort, p) for its in batch for p in its.photos]).float()
+    photos = [photo for its in batch for photo in its.photos]
+    viewed = zip(photos, grids.any_views(len(photos)), strict=True)
+    tokens = torch.stack([grids.grid(cohort, *its) for its in viewed]).float()
     if dropped:
         tokens = torch.lerp(mean, tokens, dropout(torch.ones_like(mean), dropped))
     counted = torch.tensor([its.count is not None for its in batch], device=grids.device)

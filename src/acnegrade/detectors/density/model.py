@@ -14,9 +14,10 @@ from acnegrade.detectors.density.type_maps import load_type_heads, type_file, ty
 from acnegrade.detectors.model import Finder, Found, Search, TrainingSet
 from acnegrade.detectors.origin import Origin
 from acnegrade.files import digest, file_sha256
+from acnegrade.geometry.window import Frame, Window
 from acnegrade.networks.network import Network
 from acnegrade.store.box_table import box_rows
-from acnegrade.store.cache import cached, cached_model, recipe_folder
+from acnegrade.store.cache import cached, cached_model, photo_key, recipe_folder
 from acnegrade.store.heads import save_heads, settings_of
 from acnegrade.store.records import Record
 from acnegrade.store.segments import RecordSegments
@@ -139,19 +140,23 @@ class DensityFinder(Finder[DensityDetector]):
                 yield record
 
         recipe = [self._identity, [its.recipe for its in tokens], self.spec.max_boxes]
-        items = [(photo.key, photo) for photo in search.photos]
+        keys = {photo: photo_key(photo.key, its.window) for photo, its in search.frames.items()}
+        items = [(keys.get(photo, photo.key), photo) for photo in search.photos]
         records = cached(search.cache, "readings", recipe, RecordSegments(), items, compute)
         for photo, record in zip(search.photos, records, strict=True):
-            yield self._found(record, photo)
+            yield self._found(record, photo, search.frames.get(photo))
 
-    def _found(self, record: Record, photo: Photo) -> Found:
+    def _found(self, record: Record, photo: Photo, frame: Frame | None) -> Found:
         rows, density, embedding, sums = (
             np.frombuffer(record.get(name, b""), np.float32)
             for name in ("boxes", "density", "embedding", "type_sums")
         )
+        size = photo.width, photo.height
+        window = frame.window if frame else Window.whole(*size)
         return Found(
-            Boxes.of(rows, record.get("box_types")).times(photo.width, photo.height),
-            density.reshape(round(len(density) ** 0.5), -1),
+            window.placed(Boxes.of(rows, record.get("box_types")), *size),
+            window.placed_map(density.reshape(round(len(density) ** 0.5), -1), *size),
             embedding,
             dict(zip(self.types, sums.tolist(), strict=True)),
+            frame,
         )

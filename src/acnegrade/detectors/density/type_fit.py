@@ -43,8 +43,7 @@ def fit_type_heads(
 
 
 def _of_boxes(its: Typed, types: Sequence[str], grids: TokenGrids) -> Lesson:
-    grid, boxes = grids.grid(its.cohort, its.photo), its.boxes
-    boxes = boxes.over(its.photo.width, its.photo.height)
+    grid, boxes = grids.grid(its.cohort, its.photo), grids.shares(its.cohort, its.photo, its.boxes)
     maps = [map_of(boxes[boxes.lesion_type == name], len(grid))[0] for name in types]
     by_type = torch.from_numpy(np.stack(maps, axis=-1)).to(grids.device)
     counts = by_type[kept := by_type.sum(-1) >= FAINTEST]

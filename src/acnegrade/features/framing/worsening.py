@@ -1,12 +1,13 @@
 """Seeded views of a photo as a worse camera would have taken it."""
 
 import io
+from collections.abc import Callable
 
 import numpy as np
 from PIL import Image, ImageFilter
 
 from acnegrade.files import seed_from
-from acnegrade.framing.window import Window
+from acnegrade.geometry.window import Window
 
 ZOOMS = (0.85, 1.35)  # the window's side, against the plain view's
 DRIFT = 0.04  # of that side
@@ -28,11 +29,11 @@ def worsened_window(window: Window, sha256: str, view: int) -> Window:
     return Window(*np.rint([*corner, *zoomed]).astype(int).tolist())
 
 
-def worsened(image: Image.Image, window: Window, side: int, sha256: str, view: int) -> Image.Image:
-    """The window as a square of this side. The faults come in the order in which a camera makes
-    them, and at a resolution of the view's own."""
+def worsened(cut: Callable[[int], Image.Image], side: int, sha256: str, view: int) -> Image.Image:
+    """`cut` gives the view at any side. The faults come in the order in which a camera makes
+    them, and at a resolution of the view's own, which is up to twice this side."""
     rng = np.random.default_rng(seed_from(sha256, view, "faults"))
-    square = window.cut(image, round(side * rng.uniform(1, 2)))
+    square = cut(round(side * rng.uniform(1, 2)))
     if rng.random() < CHANCE:
         square = square.filter(ImageFilter.GaussianBlur(square.width * MOST_BLUR * rng.random()))
     square = relit(square, rng)
@@ -41,7 +42,7 @@ def worsened(image: Image.Image, window: Window, side: int, sha256: str, view: i
         square = Image.fromarray((np.asarray(square) + noise).clip(0, 255).astype(np.uint8))
     if rng.random() < CHANCE:
         square = jpeg(square, np.exp(rng.uniform(*np.log(QUALITIES))))
-    return square.resize((side, side), Image.Resampling.BICUBIC)
+    return square
 
 
 def relit(image: Image.Image, rng: np.random.Generator) -> Image.Image:

@@ -5,8 +5,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFilter, ImageOps
 
+from acnegrade.features.framing.worsening import relit
 from acnegrade.features.quality import find_skin
-from acnegrade.features.worsening import relit
 
 SIDE = 448
 SMALLEST = 0.3  # of the scene's side, that the photo takes

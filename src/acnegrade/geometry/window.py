@@ -1,14 +1,12 @@
 """The part of a photo that an encoder sees, and the way from it back to the photo."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image
 
 from acnegrade.boxes import Boxes
 from acnegrade.dtypes import Floats, Singles
-
-GREY = (128, 128, 128)
 
 
 class Window(NamedTuple):
@@ -29,17 +27,6 @@ class Window(NamedTuple):
         side, size = max(1, round(side)), np.array([width, height])
         corner = np.where(side >= size, (size - side) / 2, (centre - side / 2).clip(0, size - side))
         return cls(round(corner[0]), round(corner[1]), side, side)
-
-    def cut(self, image: Image.Image, side: int) -> Image.Image:
-        """As a square of this side."""
-        corner, size = np.array(self[:2]), np.array(self[2:])
-        near, far = corner.clip(min=0), (corner + size).clip(max=image.size)
-        start, end = (np.rint((edge - corner) * side / size).astype(int) for edge in (near, far))
-        width, height = (end - start).clip(min=1).tolist()
-        shown = image.resize((width, height), Image.Resampling.BICUBIC, (*near, *far))
-        square = Image.new("RGB", (side, side), GREY)
-        square.paste(shown, tuple(start.tolist()))
-        return square
 
     def shares(self, boxes: Boxes) -> Boxes:
         """Those whose centres it shows, with corners from 0 to 1 of it."""
@@ -63,8 +50,33 @@ class Window(NamedTuple):
         return np.asarray(down @ cells @ across.T, np.float32)
 
 
+class Frame(NamedTuple):
+    """What the face finder made of a photo."""
+
+    window: Window
+    faces: int
+    face_share: float  # the root of the largest one's area, as a share of the window's side
+
+    @property
+    def row(self) -> dict[str, Any]:
+        return self.window._asdict() | {"faces": self.faces, "face_share": self.face_share}
+
+    @property
+    def array(self) -> Singles:
+        return np.array(list(self.row.values()), np.float32)
+
+    @classmethod
+    def of_row(cls, row: Mapping[str, Any]) -> "Frame":
+        return cls(Window(*(row[name] for name in Window._fields)), row["faces"], row["face_share"])
+
+    @classmethod
+    def of_array(cls, array: Singles) -> "Frame":
+        *window, faces, share = array.tolist()
+        return cls(Window(*map(int, window)), int(faces), share)
+
+
 def _overlaps(cells: int, start: float, length: float) -> Floats:
-    """The share of each of the window's cells that lies in each of the photo's: (photo's, window's).
+    """How much of each of the window's cells lies in each of the photo's: (photo's, window's).
     What lies beyond the photo goes to its edge."""
     edges = np.array([-np.inf, *np.arange(1, cells) / cells, np.inf])
     before = (edges[:, None] - start) * cells / length - np.arange(cells)

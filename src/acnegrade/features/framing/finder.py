@@ -1,6 +1,6 @@
 """The face finder: a linear model tells which tokens of a small copy of the photo show a face."""
 
-from collections.abc import Callable
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,21 +9,24 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from acnegrade.cohorts.photos import Photo
 from acnegrade.dtypes import Floats
-from acnegrade.framing.window import Window
+from acnegrade.features.framing.shots import cut
+from acnegrade.features.stored_encoder import StoredEncoder
+from acnegrade.files import digest
+from acnegrade.geometry.window import Frame, Window
+from acnegrade.runtime import Runtime
+from acnegrade.store.cache import Cache, cached
+from acnegrade.store.records import Record
+from acnegrade.store.segments import RecordSegments
 
 FACE_SHARE = 0.62  # the root of the face's area, as a share of its window's side
 NEARLY_ALL = 0.75  # a window with this share of the photo's long side gives way to the whole photo
-OUTLINE, CORE = 0.7, 0.9  # the chance of a face all over a patch, and somewhere in it
+CLOSER = 1.3  # the second look's side, against the window that the first look found
+OUTLINE, CORE = 0.7, 0.88  # the chance of a face all over a patch, and somewhere in it
 FEWEST_TOKENS = 4  # of a face
 RIVAL = 0.4  # another face counts if it has this share of the largest one's area
 FINER = 4  # the outline is drawn to this fraction of a token
-
-
-class Frame(NamedTuple):
-    window: Window
-    faces: int
-    face_share: float  # as FACE_SHARE, which it exceeds in a close-up; 0 with no face
 
 
 class Face(NamedTuple):
@@ -35,8 +38,23 @@ class Face(NamedTuple):
 
 @dataclass(frozen=True)
 class FaceFinder:
-    tokens: Callable[[Image.Image, Window], NDArray[np.float16]]  # (rows, columns, channels)
-    weights: Floats  # one for each channel, and then the bias
+    encoder: StoredEncoder
+    layers: Sequence[int] | None
+    runtime: Runtime
+    weights: Sequence[float] = ()  # one for each channel, and then the bias
+
+    @property
+    def recipe(self) -> list[object]:
+        return [self.encoder.recipe, self.layers, digest(self.weights)]
+
+    def frames(self, photos: Sequence[Photo], cache: Cache) -> Iterator[Frame]:
+        def compute(missing: list[Photo]) -> Iterator[Record]:
+            images = self.runtime.ahead(lambda photo: photo.image(), missing)
+            return (self.frame(image).row for image in images)
+
+        items = [(photo.key, photo) for photo in photos]
+        rows = cached(cache, "frames", self.recipe, RecordSegments(), items, compute)
+        return map(Frame.of_row, rows)
 
     def frame(self, image: Image.Image) -> Frame:
         """A face that is small in the photo gets a second, closer look."""
@@ -46,7 +64,7 @@ class FaceFinder:
             return Frame(whole, 0, 0)
         face = faces[0]
         if face.side / FACE_SHARE < NEARLY_ALL * whole.width:
-            closer = Window.square(face.centre, 1.3 * face.side / FACE_SHARE, *image.size)
+            closer = Window.square(face.centre, CLOSER * face.side / FACE_SHARE, *image.size)
             face = next(iter(self._faces(image, closer)), face)
         side = face.side / FACE_SHARE
         is_small = side < NEARLY_ALL * whole.width
@@ -54,11 +72,17 @@ class FaceFinder:
         rivals = sum(its.side**2 >= RIVAL * faces[0].side ** 2 for its in faces)
         return Frame(window, rivals, face.side / window.width)
 
+    def tokens(self, image: Image.Image, window: Window) -> NDArray[np.float16]:
+        """(rows, columns, channels)"""
+        square = np.asarray(cut(image, window, self.encoder.size))
+        return self.encoder.load(self.runtime).token_grid(square, self.layers)
+
     def _faces(self, image: Image.Image, window: Window) -> list[Face]:
         """The largest first."""
-        logits = self.tokens(image, window) @ self.weights[:-1] + self.weights[-1]
+        logits = self.tokens(image, window) @ np.array(self.weights[:-1]) + self.weights[-1]
         chances = cv2.resize(1 / (1 + np.exp(-logits)), None, fx=FINER, fy=FINER)
-        _, numbers, patches, _ = cv2.connectedComponentsWithStats(np.uint8(chances > OUTLINE))
+        outlined = (chances > OUTLINE).astype(np.uint8)
+        _, numbers, patches, _ = cv2.connectedComponentsWithStats(outlined)
         pixel = window.width / len(chances)
         faces = [
             Face(window[:2] + pixel * (patch[:2] + patch[2:4] / 2), pixel * float(patch[4]) ** 0.5)
