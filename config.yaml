@@ -204,6 +204,9 @@ stress:
   jpeg: 8        # quality
   cast: 0.25     # blue rises and red falls by this share
   dim: 0.35      # the share of brightness that is left
+  shake: null    # how far the camera moves, as a share of the long side
+  shadow: null   # the share of brightness that is left in the right half
+  tilt: null     # degrees
 
 # The target `learning_curve`: a model is trained again on fewer grades, and on fewer boxes.
 learning_curve:

@@ -32,7 +32,7 @@ STAGES = {
     "bundle": 3,
     "grades": 1,
     "trial": 2,
-    "stress": 1,
+    "stress": 2,
     "detector_scores": 2,
     "statistics": 3,
     "curve": 1,

@@ -1,5 +1,6 @@
 """How a frozen model goes from a photo to its answer. It names no folder, cohort or person."""
 
+from pathlib import Path
 from typing import Any
 
 from acnegrade.cohorts.photos import Photo
@@ -11,6 +12,7 @@ from acnegrade.features.tokens import side_for
 from acnegrade.methods.spec import AnyMethod
 from acnegrade.scale import Scale
 from acnegrade.store.records import Record
+from acnegrade.store.tables import read_facts
 from acnegrade.workflow.described import Described
 
 
@@ -41,9 +43,9 @@ class Blueprint(Settings):
     finder: FrozenFinder | None = None
 
     @classmethod
-    def of(cls, it: Described, photos: list[Photo], frames: Record | None = None) -> "Blueprint":
-        """The side at which the cohort's photos were encoded holds for new ones too. `frames` are
-        the facts of its table of faces."""
+    def of(cls, it: Described, photos: list[Photo], frames: Path | None = None) -> "Blueprint":
+        """The side at which the cohort's photos were encoded holds for new ones too. `frames` is
+        its table of faces."""
 
         def frozen(name: str, **changes: object) -> FrozenEncoder:
             return taken_from(it.encoders[name], FrozenEncoder, name=name, **changes)
@@ -66,7 +68,7 @@ class Blueprint(Settings):
             face=inputs.faces and frozen(inputs.faces.encoder, tile=None),
             patch=inputs.patches and frozen(inputs.patches.encoder, tile=None),
             dense=tuple(map(dense, it.detector.token_encoders if it.detector else ())),
-            finder=frames and finder(frames),
+            finder=finder(read_facts(frames, "frames")) if frames else None,
         )
 
     def stored(self) -> dict[str, Any]:

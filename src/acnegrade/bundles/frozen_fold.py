@@ -17,12 +17,14 @@ from acnegrade.cohorts.photos import Photo
 from acnegrade.detectors.model import Finder, Found, Search, Tokens, finder_of
 from acnegrade.features.faces import faces_of
 from acnegrade.features.framing.finder import FaceFinder
-from acnegrade.features.framing.shots import Shot
+from acnegrade.features.framing.shots import Shot, cut
 from acnegrade.features.lesions import lesion_sets
 from acnegrade.features.masks import has_little_skin, mask_of, masks_of, recipe_of
+from acnegrade.features.quality import is_in_colour
 from acnegrade.features.tokens import Grids
 from acnegrade.features.views import View
 from acnegrade.geometry.window import Frame
+from acnegrade.guards.flags import refusals
 from acnegrade.guards.fold_guards import FoldGuards
 from acnegrade.guards.monitor import Observed
 from acnegrade.methods.features import Features
@@ -33,7 +35,9 @@ from acnegrade.progress import warn
 from acnegrade.runtime import Runtime
 from acnegrade.store.arrays import HeldArrays
 from acnegrade.store.cache import Cache
+from acnegrade.store.records import Record
 
+COLOUR_SIDE = 128
 _tell_once = lru_cache(warn)
 
 
@@ -72,6 +76,14 @@ class FrozenFold:
             )
             for row, its in enumerate(by_photo.values())
         ]
+
+    def refusals(self, photo: Photo, quality: Record, cache: Cache) -> list[str]:
+        """A face that the finder sees has skin, however small it is and whatever its light."""
+        refused = refusals(quality, photo.width, photo.height)
+        if refused == ["no_skin"] and (frame := self._frames([photo], cache).get(photo)):
+            face = np.asarray(cut(photo.image(), frame.window, COLOUR_SIDE))
+            return [] if frame.faces and is_in_colour(face) else refused
+        return refused
 
     def observe(self, photos: Sequence[Photo], cache: Cache) -> Observed:
         """What the shift monitor goes by."""

@@ -32,7 +32,7 @@ from acnegrade.sheets.text import read_text
 from acnegrade.store.arrays import Arrays
 from acnegrade.store.atomic import published
 from acnegrade.store.records import read_record, write_record
-from acnegrade.store.tables import read_facts, read_frame, read_splits
+from acnegrade.store.tables import read_frame, read_splits
 from acnegrade.workflow.described import BundleJob, Described
 from acnegrade.workflow.study import HELPER
 
@@ -62,7 +62,7 @@ def pack_bundle(
         (folder / CARD_FILE).write_text(card_markdown(it.name, card), encoding="utf-8")
         values = {
             "made_by": f"acnegrade {__version__}",
-            "recipe": Blueprint.of(it, photos, frames and read_facts(frames, "frames")).stored(),
+            "recipe": Blueprint.of(it, photos, frames).stored(),
             "folds": list(job.folds),
             # What each fold's boxes are cached under.
             "detectors": {

@@ -232,6 +232,9 @@ class Stresses(Settings):
     jpeg: Annotated[int, Field(ge=1, le=95)] | None
     cast: ProperShare | None
     dim: ProperShare | None
+    shake: Annotated[float, Field(gt=0, le=0.1)] | None = None
+    shadow: ProperShare | None = None
+    tilt: Annotated[float, Field(ge=-180, le=180)] | None = None
 
 
 class Stress(Stresses):

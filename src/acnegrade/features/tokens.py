@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,13 +51,11 @@ def embed_tokens(
         for view in range(job.worsened_views + 1)
     ]
     shelf.fill({shot.key: shot for shots in views for shot in shots}, grids.computed)
-    recipe, beside = grids.recipe, {}
+    recipe, beside = grids.recipe, dict[str, NDArray[Any]]()
     if frames or job.worsened_views:
         finder = frames and read_facts(frames, "frames")["recipe"]
         recipe = [*recipe, {"face_finder": finder, "worsened_views": job.worsened_views}]
-        beside["windows"] = np.int32([[its.window for its in shots] for shots in views]).swapaxes(
-            0, 1
-        )
+        beside["windows"] = np.stack([[its.window for its in shots] for shots in views], axis=1)
     if frames:
         beside["frame"] = np.stack([found[photo.photo].array for photo in chosen])
     keys = [[shot.key for shot in shots] for shots in views]
@@ -80,7 +79,7 @@ class Grids:
         items, form = [(photo.key, photo) for photo in photos], ArraySegments()
         return cached(cache, "tokens", self.recipe, form, items, self.computed, READ_AT_ONCE)
 
-    def computed(self, photos: list[Photo]) -> Iterator[NDArray[np.float16]]:
+    def computed(self, photos: Sequence[Photo]) -> Iterator[NDArray[np.float16]]:
         network, squares = self.encoder.load(self.runtime), self.runtime.ahead(self._square, photos)
         return (network.token_grid(square, self.layers, skipped) for square, skipped in squares)
 

@@ -17,7 +17,6 @@ from acnegrade.errors import UserError
 from acnegrade.features.quality import quality_of
 from acnegrade.files import read_bytes
 from acnegrade.grading.in_memory import InMemory
-from acnegrade.guards.flags import refusals
 from acnegrade.methods.prediction import Prediction
 from acnegrade.runtime import Runtime
 from acnegrade.store.cache import Cache, cached
@@ -95,13 +94,13 @@ def examine(
     return (Findings(problems[p]) if p in problems else findings(p) for p in paths)
 
 
-def refusals_of(photos: Sequence[Photo], runtime: Runtime, cache: Cache) -> list[list[str]]:
-    measured = zip(photos, quality_of(photos, runtime, cache), strict=True)
-    return [refusals(quality, photo.width, photo.height) for photo, quality in measured]
+def refusals_of(photos: Sequence[Photo], fold: FrozenFold, cache: Cache) -> list[list[str]]:
+    measured = zip(photos, quality_of(photos, fold.runtime, cache), strict=True)
+    return [fold.refusals(photo, quality, cache) for photo, quality in measured]
 
 
 def _opened(path: Source, sha256: str, runtime: Runtime) -> Opened | Findings:
-    """A photo that can be graded, or else why it cannot."""
+    """The photo, or else why it cannot be read."""
     data = _content(path)
     if hashlib.sha256(data).hexdigest() != sha256:
         raise UserError(f"{path}: changed while it was being graded. Run again.")
@@ -110,15 +109,16 @@ def _opened(path: Source, sha256: str, runtime: Runtime) -> Opened | Findings:
     except UserError as error:
         return Findings(_cause(error, path))
     [quality] = quality_of([photo], runtime, {})
-    refused = refusals(quality, photo.width, photo.height)
-    return Findings(refusals=refused) if refused else Opened(photo, quality)
+    return Opened(photo, quality)
 
 
 def _examined(opened: Opened | Findings, folds: Sequence[FrozenFold]) -> Findings:
     if isinstance(opened, Findings):
         return opened
-    check_probes(folds)
     memory: Cache = {}  # the folds share what the encoders computed
+    if refused := folds[0].refusals(*opened, memory):
+        return Findings(refusals=refused)
+    check_probes(folds)
     predictions = [fold.predict([opened.photo], memory)[0] for fold in folds]
     return Findings(predictions=predictions, quality=opened.quality)
 

@@ -4,6 +4,7 @@ At home, each fold meets its own test photos, as they are or under stress. On an
 folds meet every photo, but for those that they were trained on in some form.
 """
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -81,15 +82,15 @@ def _as_they_are(
     boxes: Path,
     runtime: Runtime,
 ) -> Iterator[Record]:
-    refused = dict(zip(photos, refusals_of(photos, runtime, runtime.cache), strict=True))
     for assessor in assessors:
+        [fold] = assessor.folds
+        refused = dict(zip(photos, refusals_of(photos, fold, runtime.cache), strict=True))
         model = assessor.bundle.blueprint.model
         sources: Mapping[str, Mapping[str, Boxes] | None] = {model: None}
         if assessor.bundle.blueprint.privileged:
             sources = {f"{model} [{rater}]": its for rater, its in read_all_boxes(boxes).items()}
         for name, given in sources.items():
             if its := [photo for photo in photos if given is None or photo.photo in given]:
-                [fold] = assessor.folds
                 predictions = by_visit(
                     fold.predict(its, runtime.cache, given), visits, fold.together
                 )
@@ -111,18 +112,19 @@ def _stressed(
         for photo, name in missing:
             changed = DecodedPhoto.of(STRESSES[name](photo.image(), levels[name]), photo.sha256)
             memory: Cache = {}
-            predictions = [
-                assessor.folds[0].predict([changed], memory)[0] for assessor in assessors
-            ]
-            yield Findings("", refusals_of([changed], runtime, memory)[0], predictions).record()
+            folds = [assessor.folds[0] for assessor in assessors]
+            predictions = [fold.predict([changed], memory)[0] for fold in folds]
+            record = Findings(predictions=predictions).record()
+            refused = [refusals_of([changed], fold, memory)[0] for fold in folds]
+            yield record | {"refusals": json.dumps(refused)}
 
     items = [(photo_key(p.key, n, level), (p, n)) for p in sample for n, level in levels.items()]
     recipe = [assessor.bundle.identity([assessor.folds[0].number]) for assessor in assessors]
     records = cached(runtime.cache, "stress", recipe, RecordSegments(), items, compute)
-    for (_, (photo, name)), found in zip(items, map(Findings.of, records), strict=True):
-        for assessor, prediction in zip(assessors, found.predictions, strict=True):
-            row = _row(job, assessor, prediction, list(found.refusals))
-            yield row | {"photo": photo.photo, "stress": name}
+    for (_, (photo, name)), record in zip(items, records, strict=True):
+        by_model = assessors, Findings.of(record).predictions, json.loads(record["refusals"])
+        for found in zip(*by_model, strict=True):
+            yield _row(job, *found) | {"photo": photo.photo, "stress": name}
 
 
 def _row(job: TrialJob, assessor: Assessor, prediction: Prediction, refusals: list[str]) -> Record:
