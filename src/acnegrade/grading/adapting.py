@@ -82,7 +82,7 @@ def _observe(
         except UserError as error:
             notices.append(f"{error} It is left out.")
         else:
-            if refused := refusals_of([photo], assessor.runtime, memory)[0]:
+            if refused := refusals_of([photo], assessor.folds[0], memory)[0]:
                 notices.append(f"{file}: left out, as {REFUSALS[refused[0]]}.")
             else:
                 yield sha256, [fold.observe([photo], memory) for fold in assessor.folds]
