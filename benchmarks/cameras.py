@@ -61,7 +61,9 @@ def main(results: Path, cohort: str, model: str, backgrounds: Path, most: int) -
             rng = np.random.default_rng(seed_from(photo.sha256))
             changed = dict(retaken(photo.image(), behind, rng))
             for name, found in zip(changed, grader.grade(changed.values()), strict=True):
-                right = list(found.probabilities)[labels[photo.photo].grade] if found.grade else ""
+                right = (
+                    list(found.probabilities)[labels[photo.photo]["grade"]] if found.grade else ""
+                )
                 deferred, refused = found.status == "deferred", found.grade is None
                 outcomes[name].append((found.grade == right, deferred, refused))
     for name, its in outcomes.items():

@@ -4,12 +4,15 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from acnegrade.cohorts.inner_folds import SEEN_BY_ALL
 from acnegrade.cohorts.photos import Photo, read_photos
 from acnegrade.detectors.gathering import Tables, gather
 from acnegrade.detectors.model import Finder, Found, Search, Tokens, TrainingSet, finder_of
 from acnegrade.detectors.origin import Origin, inner_folds_of
 from acnegrade.detectors.spec import DetectorJob, FetchJob
+from acnegrade.dtypes import Singles
 from acnegrade.geometry.window import Frame
 from acnegrade.runtime import Runtime
 from acnegrade.store.arrays import Arrays, write_arrays
@@ -85,7 +88,9 @@ def detect_lesions(
     searches = {fold: search(fold, finder) for fold, finder in finders.items()}
     found = {photo: next(searches[fold]) for photo, fold in folds.items()}
     if maps:
-        write_arrays(maps, "density", list(found), (found[p].density_row(folds[p]) for p in found))
+        beside = zip(found, _worsened(tokens, list(found)), strict=True)
+        rows = (found[photo].density_row(folds[photo]) | its for photo, its in beside)
+        write_arrays(maps, "density", list(found), rows)
     boxes = {photo: its.boxes for photo, its in found.items()}
     any_finder, cap = next(iter(finders.values())), job.detector.max_boxes
     write_boxes(out, {job.name: boxes}, job.name, cap, any_finder.learnt, any_finder.types)
@@ -96,6 +101,15 @@ def _frames(tokens: Path, photos: Sequence[Photo]) -> dict[Photo, Frame]:
         return {}
     rows = store.many("frame", [photo.photo for photo in photos])
     return dict(zip(photos, map(Frame.of_array, rows), strict=True))
+
+
+def _worsened(tokens: Sequence[Path], photos: list[str]) -> list[dict[str, Singles]]:
+    """What each photo's embedding is in its worsened views, for the shift monitor."""
+    stores = [Arrays(path, "tokens") for path in tokens]
+    if not stores or "worsened_means" not in stores[0]:
+        return [{} for _ in photos]
+    means = np.concatenate([store.many("worsened_means", photos) for store in stores], axis=-1)
+    return [{"worsened_embeddings": its} for its in means]
 
 
 def _stored(path: Path) -> Tokens:

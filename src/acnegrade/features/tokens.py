@@ -12,6 +12,7 @@ from PIL import Image
 
 from acnegrade.cohorts.photos import Photo, Pixels, read_photos, resized
 from acnegrade.config.jobs import TokensJob
+from acnegrade.dtypes import Singles
 from acnegrade.errors import UserError
 from acnegrade.features.framing.shots import Shot
 from acnegrade.features.quality import find_skin
@@ -52,14 +53,20 @@ def embed_tokens(
     ]
     shelf.fill({shot.key: shot for shots in views for shot in shots}, grids.computed)
     recipe, beside = grids.recipe, dict[str, NDArray[Any]]()
+    keys = [[shot.key for shot in shots] for shots in views]
     if frames or job.worsened_views:
         finder = frames and read_facts(frames, "frames")["recipe"]
         recipe = [*recipe, {"face_finder": finder, "worsened_views": job.worsened_views}]
         beside["windows"] = np.stack([[its.window for its in shots] for shots in views], axis=1)
     if frames:
         beside["frame"] = np.stack([found[photo.photo].array for photo in chosen])
-    keys = [[shot.key for shot in shots] for shots in views]
+    if job.worsened_views:
+        beside["worsened_means"] = np.stack([_means(shelf, its) for its in keys[1:]], axis=1)
     write_tokens(out, shelf, [photo.photo for photo in chosen], keys, recipe, beside)
+
+
+def _means(shelf: Shelf[NDArray[Any]], keys: list[str]) -> Singles:
+    return np.stack([grid.mean((0, 1), np.float32) for grid in shelf.read(keys, READ_AT_ONCE)])
 
 
 @dataclass(frozen=True)

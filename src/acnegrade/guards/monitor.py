@@ -6,7 +6,7 @@ burden: log(1 + count), or for a model with no detector, the expected grade.
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from statistics import NormalDist
 
@@ -20,6 +20,7 @@ from acnegrade.store.records import Record
 
 FEWEST_PHOTOS = 10
 BOXES_SHARE = 0.3  # of the false alarms that are allowed; the embeddings get the rest
+WORSENED_SHARE = 0.1  # of them, where a model has learnt to bear worsened views
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,7 @@ class Observed:
     burden: Floats
     embeddings: Mapping[str, Floats]
     of_boxes: Mapping[str, Floats]
+    worsened: Mapping[str, Floats] = field(default_factory=dict)  # (photos, views, width)
 
     @classmethod
     def of(cls, features: Features) -> "Observed":
@@ -75,7 +77,15 @@ class Observed:
         elif "global_head" in features.stores:
             probabilities = features.mean_global_probabilities
             burden = probabilities @ np.arange(probabilities.shape[1])
-        return cls(burden, embeddings, of_boxes)
+        if "worsened_embeddings" not in features.stores.get("density", ()):
+            return cls(burden, embeddings, of_boxes)
+        worsened = features.array("density", "worsened_embeddings").astype(float)
+        return cls(burden, embeddings, of_boxes, {"tokens": worsened})
+
+    def views(self, name: str) -> Floats:
+        """An embedding in each view, the plain one first: (photos, views, width)."""
+        plain = self.embeddings[name][:, None]
+        return np.hstack([plain, self.worsened[name]]) if name in self.worsened else plain
 
     @classmethod
     def joined(cls, parts: Sequence["Observed"]) -> "Observed":
@@ -97,21 +107,23 @@ class Monitor:
     @classmethod
     def fit(cls, seen: Observed, folds: Integers, share: float) -> "Monitor":
         """A photo's distance is taken from the cloud of the other `folds`, as a new one's is."""
-        clouds, signals = {}, dict(seen.of_boxes)
-        for name, embeddings in seen.embeddings.items():
-            if len(set(folds)) > 1:
-                clouds[name], signals[name] = Cloud.fit(embeddings), np.empty(len(folds))
-                for held in (folds == fold for fold in np.unique(folds)):
-                    signals[name][held] = Cloud.fit(embeddings[~held]).distance(embeddings[held])
-        trends = {}
-        for name, values in signals.items():
-            of_embedding, known = name in clouds, np.isfinite(values)
-            part = (
-                (1 - BOXES_SHARE) / len(clouds) if of_embedding else BOXES_SHARE / len(BOX_SIGNALS)
-            )
-            if known.sum() >= FEWEST_PHOTOS:
-                burden = seen.burden[known]
-                trends[name] = Trend.fit(values[known], burden, share * part, not of_embedding)
+        clouds, trends = {}, {}
+
+        def watch(name: str, values: Floats, burden: Floats, part: float) -> None:
+            if (known := np.isfinite(values)).sum() >= FEWEST_PHOTOS:
+                both_sides = name in seen.of_boxes
+                trends[name] = Trend.fit(values[known], burden[known], share * part, both_sides)
+
+        for name, values in seen.of_boxes.items():
+            watch(name, values, seen.burden, BOXES_SHARE / len(BOX_SIGNALS))
+        for name in seen.embeddings if len(set(folds)) > 1 else ():
+            _, views, width = (by_view := seen.views(name)).shape
+            embeddings, their_folds = by_view.reshape(-1, width), folds.repeat(views)
+            clouds[name], distances = Cloud.fit(embeddings), np.empty(len(embeddings))
+            for held in (their_folds == fold for fold in np.unique(folds)):
+                distances[held] = Cloud.fit(embeddings[~held]).distance(embeddings[held])
+            part = WORSENED_SHARE if views > 1 else (1 - BOXES_SHARE) / len(seen.embeddings)
+            watch(name, distances, seen.burden.repeat(views), part)
         return cls(clouds, trends)
 
     def excess(self, seen: Observed) -> dict[str, Floats]:

@@ -111,10 +111,10 @@ def model_faults(model: Method, config: Config) -> Iterator[Fault]:
         yield from missing
         return
     yield from model.faults(config.scale_of(model.cohort))
-    finders = config.face_finders(detector.token_encoders if detector else ())
-    if len(finders) > 1:
-        yield Fault("the encoders of its detector must all have the same `face_finder`.")
-    if any(finders) and not inputs.density:
+    dense = [config.encoders[name] for name in (detector.token_encoders if detector else ())]
+    if len({(its.face_finder, its.worsened_views) for its in dense}) > 1:
+        yield Fault("its encoders must all have the same `face_finder` and `worsened_views`.")
+    if any(its.face_finder for its in dense) and not inputs.density:
         yield Fault("a `face_finder` needs a model that grades from the map, as `best` does.")
     if inputs.density and not (detector and detector.maps):
         yield Fault("it needs `boxes` from a detector that maps lesions, as `density` does.")
