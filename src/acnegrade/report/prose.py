@@ -43,7 +43,7 @@ def _training(settings: LoopSettings) -> str:
 def _text_in(folder: Path, settings: Settings, it: Described) -> str:
     """What the methods.jinja of a method's or a detector's own folder says."""
     template = TEMPLATES.from_string((folder / "methods.jinja").read_text(encoding="utf-8"))
-    words = {"encoder": partial(_encoder, it), "training": _training}
+    words = {"encoder": partial(_encoder, it), "training": _training, "encoders": it.encoders}
     return template.render(settings=settings, scale=it.scale, types=it.types, **words)
 
 

@@ -1,0 +1,95 @@
+"""Finding the face, and the way from its window back to the photo."""
+
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw, ImageOps
+
+from acnegrade.boxes import Boxes
+from acnegrade.cohorts.photos import DecodedPhoto
+from acnegrade.features.framing.finder import FACE_SHARE, FaceFinder
+from acnegrade.features.framing.shots import GREY, Shot, cut
+from acnegrade.features.framing.worsening import scaled
+from acnegrade.features.quality import is_in_colour
+from acnegrade.geometry.window import Window
+from helpers import a_face
+
+
+class RedIsFace(FaceFinder):
+    """Its tokens are colours. With the weights below, its outline is where a token is half red."""
+
+    def tokens(self, image, window):
+        return np.asarray(cut(image, window, 224).resize((16, 16), Image.Resampling.BOX)) / 255
+
+
+def frame_of(size, *faces):
+    image = Image.new("RGB", size)
+    for x, y, side in faces:
+        corners = [x - side / 2, y - side / 2, x + side / 2, y + side / 2]
+        ImageDraw.Draw(image).rectangle(corners, "red")
+    return RedIsFace(None, None, None, weights=[4, -4, 0, -1]).frame(image)
+
+
+@pytest.mark.parametrize(("size", "centre"), [((1600, 900), (1100, 400)), ((900, 1600), (300, 500))])
+def test_a_small_face_gets_a_square_of_its_own_scale(size, centre):
+    window, faces, _ = frame_of(size, (*centre, 310))
+    assert faces == 1
+    assert window.width == window.height == pytest.approx(310 / FACE_SHARE, rel=0.1)
+    assert np.add(window[:2], window.width / 2) == pytest.approx(centre, abs=25)
+
+
+def test_a_tight_photo_is_kept_whole_and_is_not_squashed():
+    assert frame_of((600, 800), (300, 400, 500)).window == Window(-100, 0, 800, 800)
+
+
+def test_faces_are_counted_unless_they_are_far_smaller():
+    large = (400, 450, 400)
+    assert frame_of((1600, 900)).faces == 0
+    assert frame_of((1600, 900), large, (1200, 450, 380)).faces == 2
+    assert frame_of((1600, 900), large, (1200, 450, 220)).faces == 1
+
+
+def test_a_window_shows_grey_beyond_the_photo():
+    square = np.asarray(cut(Image.new("RGB", (60, 80), "red"), Window(-10, 0, 80, 80), 8))
+    assert square[4].tolist() == [list(GREY), *[[255, 0, 0]] * 6, list(GREY)]
+
+
+def test_boxes_and_maps_go_back_to_the_photos_pixels():
+    window = Window(100, 50, 100, 100)
+    shares = window.shares(Boxes.of([[110, 60, 130, 90, 1], [10, 10, 30, 30, 1]]))
+    np.testing.assert_allclose(shares.corners, [[0.1, 0.1, 0.3, 0.4]], atol=1e-6)
+    np.testing.assert_allclose(window.placed(shares, 400, 200).corners, [[110, 60, 130, 90]])
+
+    placed = window.placed_map(np.arange(16, dtype=np.float32).reshape(4, 4), 400, 200)
+    expected = np.zeros((4, 4))
+    expected[1:3, 1] = sum(range(8)), sum(range(8, 16))
+    np.testing.assert_allclose(placed, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("view", range(6))
+def test_a_lesion_stays_under_its_box_in_every_view(view):
+    image = Image.new("RGB", (500, 400), (200, 200, 200))
+    ImageDraw.Draw(image).rectangle([280, 150, 309, 179], "black")
+    shot = Shot.of(DecodedPhoto.of(image, "hash"), Window(150, 50, 300, 300), 200, view)
+    grey = np.asarray(shot.image().convert("L"), float)
+    rows, columns = np.nonzero(grey < 0.35 * np.median(grey))
+    [centre] = shot.window.shares(Boxes.of([[280, 150, 310, 180, 1]])).centres
+    assert [columns.mean() + 0.5, rows.mean() + 0.5] == pytest.approx(200 * centre, abs=2)
+    assert shot.image().tobytes() == shot.image().tobytes()
+
+
+def test_only_the_plain_whole_photo_shares_the_photos_key():
+    photo, whole = DecodedPhoto.of(Image.new("RGB", (90, 90)), "hash"), Window(0, 0, 90, 90)
+    shots = [(whole, 0), (whole, 1), (whole, 2), (Window(0, 0, 60, 60), 0)]
+    keys = [Shot.of(photo, window, 32, view).key for window, view in shots]
+    assert keys[0] == photo.key
+    assert len(set(keys)) == 4
+    assert all(key.startswith("hash") for key in keys)  # so that a withdrawal finds them
+
+
+@pytest.mark.parametrize("tone", [0, 4])
+def test_a_blue_cast_is_colour_and_a_tint_is_not(tone):
+    face = Image.fromarray(a_face(0, tone, 128))
+    grey = face.convert("L")
+    assert is_in_colour(np.asarray(scaled(face, 0.7, 1, 1.3)))
+    assert not is_in_colour(np.asarray(grey.convert("RGB")))
+    assert not is_in_colour(np.asarray(ImageOps.colorize(grey, "black", (190, 210, 255))))

@@ -1,0 +1,45 @@
+"""A model that finds the face and trains on worsened views, from the study to its export."""
+
+import numpy as np
+from PIL import Image
+
+from acnegrade import Grader
+from acnegrade.bundles.bundle import Bundle
+from acnegrade.bundles.exporting import export_bundle
+from acnegrade.runtime import Runtime
+from acnegrade.store.tables import read_table
+
+FINDER = {"weights": "face.safetensors", "architecture": "test_vit", "size": 256, "layers": [1]}
+
+
+def test_a_face_in_a_wider_frame_is_found_by_the_study_its_bundle_and_its_export(fresh, tmp_path):
+    robust = {"face_finder": "finder", "worsened_views": 1}
+    fresh.configure(
+        run=["best"],
+        encoders={"dense": robust, "finder": FINDER | {"precision": "fp32"}},
+        stress={"report": True, "photos": 2, "shake": 0.01, "shadow": 0.4, "tilt": 20},
+    )
+    fresh.run()
+    report = (fresh.results / "report.html").read_text(encoding="utf-8")
+    assert "A face finder" in report
+    assert "Worsened copies" in report
+
+    own = {row["photo"]: row for row in fresh.predictions("best") if row["split"] == "test"}
+    tried = read_table(fresh.results / "guards/clinic/predictions.parquet", "predictions")
+    assert {row["photo"] for row in tried} == own.keys()
+    for row in tried:
+        np.testing.assert_allclose(row["score"], own[row["photo"]]["score"], rtol=1e-5)
+
+    wide = Image.new("RGB", (900, 600), (40, 90, 60))
+    wide.paste(Image.open(fresh.data / "photos" / min(own)), (540, 40))
+    bundle = fresh.results / "bundles/best"
+    export_bundle(Bundle.open(bundle), tmp_path / "export", Runtime(device="cpu"))
+    [grade], [exported] = (Grader.load(its).grade([wide]) for its in (bundle, tmp_path / "export"))
+    np.testing.assert_allclose(exported.map, grade.map, atol=0.002)
+    cells = np.array(grade.map)
+    assert cells.sum() > 0.5
+    assert cells[:, : len(cells) // 2].sum() == 0  # the left half was not searched
+    assert all(box.x0 > 450 for box in grade.boxes)
+
+    fresh.configure(models={"count_rule": {"boxes": "density"}}, run=["count_rule"])
+    assert "a `face_finder` needs a model that grades from the map" in fresh.attempt().output
