@@ -10,4 +10,4 @@ cohorts:
     splits: drawn               # shots of one face stay together
     allow_missing_photos: true  # public copies lack some photos; the report counts them
 
-stress: {report: true, jpeg: 20, shake: 0.015, shadow: 0.4, tilt: 25}
+stress: {report: true, jpeg: 20, blur: 0.004, shake: 0.01, shadow: 0.4, tilt: 25}

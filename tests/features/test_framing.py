@@ -29,7 +29,9 @@ def frame_of(size, *faces):
     return RedIsFace(None, None, None, weights=[4, -4, 0, -1]).frame(image)
 
 
-@pytest.mark.parametrize(("size", "centre"), [((1600, 900), (1100, 400)), ((900, 1600), (300, 500))])
+@pytest.mark.parametrize(
+    ("size", "centre"), [((1600, 900), (1100, 400)), ((900, 1600), (300, 500))]
+)
 def test_a_small_face_gets_a_square_of_its_own_scale(size, centre):
     window, faces, _ = frame_of(size, (*centre, 310))
     assert faces == 1
