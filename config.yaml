@@ -116,7 +116,7 @@ encoders:
   dense_light: {like: dense, size: 448, tile: 224, lesion_pixels: 21}
   dense_fast: {like: dense, size: 336, tile: 168, layers: [6], lesion_pixels: 16, precision: auto}
   dense_robust: {like: dense_fast, face_finder: finder, worsened_views: 2}
-  finder: {like: dense, size: 224, layers: [6], precision: auto}
+  finder: {like: dense, size: 224, tile: null, layers: [6], precision: auto}
   dense_wide:
     weights: facebook/dinov2-base@f9e44c814b77203eaa57a6bdbbd535f21ede1415
     size: 448

@@ -33,7 +33,7 @@ def test_a_face_in_a_wider_frame_is_found_by_the_study_its_bundle_and_its_export
     wide = Image.new("RGB", (900, 600), (40, 90, 60))
     wide.paste(Image.open(fresh.data / "photos" / min(own)), (540, 40))
     bundle = fresh.results / "bundles/best"
-    export_bundle(Bundle.open(bundle), tmp_path / "export", Runtime(device="cpu"))
+    export_bundle(Bundle.open(bundle), tmp_path / "export", Runtime(tmp_path / "cache", "cpu", 1))
     [grade], [exported] = (Grader.load(its).grade([wide]) for its in (bundle, tmp_path / "export"))
     np.testing.assert_allclose(exported.map, grade.map, atol=0.002)
     cells = np.array(grade.map)

@@ -44,6 +44,8 @@ class Bundle:
     @classmethod
     def open(cls, folder: Path, fetched: Path | None = None) -> "Bundle":
         path = folder / MANIFEST_FILE
+        if not folder.exists():
+            raise UserError(f"{folder}: not a bundle, as there is no such folder.")
         if not path.is_file():
             raise UserError(f"{folder}: not a bundle, as it has no {MANIFEST_FILE}.")
         manifest = read_record(path, "bundle", "export")

@@ -30,8 +30,8 @@ from acnegrade.errors import PREFIX, UserError
 
 IN_THE_SMALL_INSTALL = (
     "The grading-only install has just what `grade` needs. For the commands that score grades or "
-    "refit a bundle, install `./grading-only[statistics]`. For the others, install the whole of "
-    "acnegrade, in an environment of its own."
+    "refit a bundle, install `./grading-only[statistics]`. For the others, such as `export`, "
+    "install the whole of acnegrade, in an environment of its own."
 )
 
 app = typer.Typer(

@@ -18,7 +18,7 @@ DOUBTS = {
     "shift": "it is unlike the photos that the model learnt from",
     "little_skin": "the model's skin mask misses the face",
     "no_face": "no face was found in it",
-    "several_faces": "it shows several faces, and only the largest was graded",
+    "several_faces": "it shows more than one face",
     "beyond_site": "it looks worse than any photo that the model was recalibrated on",
     "missing_view": "one of the visit's views is missing or has no grade",
     "wide_set": "too many grades are plausible",
