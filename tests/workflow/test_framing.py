@@ -8,17 +8,20 @@ from acnegrade.bundles.bundle import Bundle
 from acnegrade.bundles.exporting import export_bundle
 from acnegrade.runtime import Runtime
 from acnegrade.store.tables import read_table
+from helpers import SHIPPED
 
-FINDER = {"weights": "face.safetensors", "architecture": "test_vit", "size": 256, "layers": [1]}
+PRETRAINED = {"weights": SHIPPED["encoders"]["dense"]["weights"], "architecture": None}
 
 
 def test_a_face_in_a_wider_frame_is_found_by_the_study_its_bundle_and_its_export(fresh, tmp_path):
     robust = {"face_finder": "finder", "worsened_views": 1}
     fresh.configure(
         run=["best"],
-        encoders={"dense": robust, "finder": FINDER | {"precision": "fp32"}},
+        encoders={"dense": robust, "finder": {"size": 64, "layers": [1]}},
         stress={"report": True, "photos": 2, "shake": 0.01, "shadow": 0.4, "tilt": 20},
     )
+    assert "sees a face in only 0 of the cohort's 30 photos" in fresh.attempt().output  # untrained
+    fresh.configure(encoders={"finder": PRETRAINED | {"size": 224, "layers": [6]}})
     fresh.run()
     report = (fresh.results / "report.html").read_text(encoding="utf-8")
     assert "A face finder" in report
@@ -39,7 +42,8 @@ def test_a_face_in_a_wider_frame_is_found_by_the_study_its_bundle_and_its_export
     cells = np.array(grade.map)
     assert cells.sum() > 0.5
     assert cells[:, : len(cells) // 2].sum() == 0  # the left half was not searched
-    assert all(box.x0 > 450 for box in grade.boxes)
+    assert "no_face" not in grade.flags
+    assert min(box.x0 for box in grade.boxes) > 450
 
     fresh.configure(models={"count_rule": {"boxes": "density"}}, run=["count_rule"])
     assert "a `face_finder` needs a model that grades from the map" in fresh.attempt().output
