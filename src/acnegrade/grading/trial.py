@@ -19,6 +19,7 @@ from acnegrade.config.jobs import TrialJob
 from acnegrade.config.schema import Stress, Stresses
 from acnegrade.errors import UserError
 from acnegrade.evaluation.guards import score_guards
+from acnegrade.features.quality import quality_of
 from acnegrade.files import seed_from
 from acnegrade.grading.assessor import Assessor
 from acnegrade.grading.examination import Findings, refusals_of
@@ -82,9 +83,10 @@ def _as_they_are(
     boxes: Path,
     runtime: Runtime,
 ) -> Iterator[Record]:
+    measured = dict(zip(photos, quality_of(photos, runtime, runtime.cache), strict=True))
     for assessor in assessors:
         [fold] = assessor.folds
-        refused = dict(zip(photos, refusals_of(photos, fold, runtime.cache), strict=True))
+        refused = {p: fold.refusals(p, quality, runtime.cache) for p, quality in measured.items()}
         model = assessor.bundle.blueprint.model
         sources: Mapping[str, Mapping[str, Boxes] | None] = {model: None}
         if assessor.bundle.blueprint.privileged:

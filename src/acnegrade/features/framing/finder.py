@@ -15,6 +15,7 @@ from acnegrade.features.framing.shots import cut
 from acnegrade.features.stored_encoder import StoredEncoder
 from acnegrade.files import digest
 from acnegrade.geometry.window import Frame, Window
+from acnegrade.odds import expit
 from acnegrade.runtime import Runtime
 from acnegrade.store.cache import Cache, cached
 from acnegrade.store.records import Record
@@ -80,7 +81,7 @@ class FaceFinder:
     def _faces(self, image: Image.Image, window: Window) -> list[Face]:
         """The largest first."""
         logits = self.tokens(image, window) @ np.array(self.weights[:-1]) + self.weights[-1]
-        chances = cv2.resize(1 / (1 + np.exp(-logits)), None, fx=FINER, fy=FINER)
+        chances = cv2.resize(expit(logits), None, fx=FINER, fy=FINER)
         outlined = (chances > OUTLINE).astype(np.uint8)
         _, numbers, patches, _ = cv2.connectedComponentsWithStats(outlined)
         pixel = window.width / len(chances)
