@@ -7,7 +7,7 @@ from PIL import Image, ImageDraw, ImageOps
 from acnegrade.boxes import Boxes
 from acnegrade.cohorts.photos import DecodedPhoto
 from acnegrade.features.framing.finder import FACE_SHARE, FaceFinder
-from acnegrade.features.framing.shots import GREY, Shot, cut
+from acnegrade.features.framing.shots import GREY, Shot, cut, mean_token
 from acnegrade.features.framing.worsening import scaled
 from acnegrade.features.quality import is_in_colour
 from acnegrade.geometry.window import Window
@@ -41,6 +41,21 @@ def test_a_small_face_gets_a_square_of_its_own_scale(size, centre):
 
 def test_a_tight_photo_is_kept_whole_and_is_not_squashed():
     assert frame_of((600, 800), (300, 400, 500)).window == Window(-100, 0, 800, 800)
+
+
+@pytest.mark.parametrize(
+    ("size", "centre", "window"),
+    [((600, 800), (300, 200), (0, 0, 600, 600)), ((800, 600), (600, 300), (200, 0, 600, 600))],
+)
+def test_more_room_beside_a_face_does_not_shrink_it(size, centre, window):
+    assert frame_of((600, 600), (300, 300, 330)).window == Window(0, 0, 600, 600)
+    assert frame_of(size, (*centre, 330)).window == window
+
+
+def test_the_monitor_sees_the_middle_of_a_face_finders_square():
+    grid = np.pad(np.ones((4, 4, 1), np.float16), [(2, 2), (2, 2), (0, 0)], constant_values=5)
+    assert mean_token(grid, is_framed=True) == [1]
+    assert mean_token(grid, is_framed=False) == [(16 * 1 + 48 * 5) / 64]
 
 
 def test_faces_are_counted_unless_they_are_far_smaller():

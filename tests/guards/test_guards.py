@@ -7,10 +7,12 @@ from scipy.special import softmax
 from sklearn.datasets import load_sample_image
 
 from acnegrade.cohorts.demo.face import SKIN_TONES
+from acnegrade.features.framing.worsening import scaled
 from acnegrade.features.quality import measure
+from acnegrade.geometry.window import Window
 from acnegrade.guards.calibration import Calibration
 from acnegrade.guards.conformal import Conformal, plausible, untied
-from acnegrade.guards.flags import refusals
+from acnegrade.guards.flags import LEAST_IF_WORSENED, LEAST_SHARPNESS, refusals, refusals_of_face
 from acnegrade.guards.monitor import Monitor, Observed
 from helpers import a_face
 
@@ -102,6 +104,23 @@ def test_the_monitor_flags_shifts_and_not_the_sickest(tmp_path):
     assert flagged(observed(rng, 300, scale=-0.6)).mean() > 0.9
 
 
+def test_a_monitor_of_worsened_views_has_one_limit_and_lets_such_views_pass():
+    rng = np.random.default_rng(0)
+    burden = rng.uniform(0, 4, 1000)
+    plain = rng.normal(0, 1 + burden[:, None] / 8, (1000, 32))  # clear faces are more alike
+    worsened = rng.normal(0, 2, (1000, 2, 32))
+    seen = Observed(burden, {"tokens": plain}, {}, {"tokens": worsened})
+    monitor = Monitor.fit(seen, np.arange(1000) % 10, 0.04)
+
+    def flagged(spread, burden):
+        new = np.random.default_rng(1).normal(0, spread, (2000, 32))
+        return monitor.excess(Observed(np.full(2000, burden), {"tokens": new}, {}))["tokens"] > 1
+
+    assert flagged(2, burden=0).tolist() == flagged(2, burden=4).tolist()
+    assert 0.005 < flagged(2, burden=0).mean() < 0.03  # 1% of all views, of which these are 2 in 3
+    assert flagged(4, burden=0).mean() > 0.95
+
+
 def refused(image):
     pixels = np.asarray(image)
     return refusals(measure(pixels), *pixels.shape[1::-1])
@@ -141,3 +160,27 @@ def test_what_is_no_usable_face_is_refused():
         ("too_small", face.resize((150, 160))),
     ]
     assert [flag in refused(image) for flag, image in cases] == [True] * len(cases)
+
+
+def in_a_garden(face):
+    """With the face's window."""
+    scene = Image.fromarray(load_sample_image("china.jpg")).resize((1280, 854))
+    scene.paste(face, (700, 300))
+    return scene, Window(700, 300, *face.size)
+
+
+def test_a_sharp_background_does_not_hide_a_blurred_face():
+    face = Image.fromarray(a_face(0, size=512))
+    assert refusals_of_face(*in_a_garden(face), LEAST_SHARPNESS) == []
+    scene, window = in_a_garden(face.filter(ImageFilter.GaussianBlur(6)))
+    assert "blurred" not in refused(scene)
+    assert refusals_of_face(scene, window, LEAST_IF_WORSENED) == ["blurred"]
+    assert refusals_of_face(*in_a_garden(face.resize((40, 40))), LEAST_IF_WORSENED) == ["blurred"]
+
+
+def test_a_face_in_blue_light_has_skin_and_a_grey_one_has_none():
+    face, window = Image.fromarray(a_face(0, tone=0)), Window(-20, -20, 440, 440)
+    blue, grey = scaled(face, 0.6, 1, 1.4), face.convert("L").convert("RGB")
+    assert refused(blue) == ["no_skin"]
+    assert refusals_of_face(blue, window, LEAST_SHARPNESS) == []
+    assert refusals_of_face(grey, window, LEAST_SHARPNESS) == ["no_skin"]

@@ -2,11 +2,15 @@
 
 import numpy as np
 from PIL import Image
+from sklearn.datasets import load_sample_image
 
 from acnegrade import Grader
 from acnegrade.bundles.bundle import Bundle
 from acnegrade.bundles.exporting import export_bundle
+from acnegrade.cohorts.photos import DecodedPhoto, read_photos
+from acnegrade.grading.pictures import pictures_of
 from acnegrade.runtime import Runtime
+from acnegrade.store.arrays import Arrays
 from acnegrade.store.tables import read_table
 from helpers import SHIPPED
 
@@ -42,8 +46,25 @@ def test_a_face_in_a_wider_frame_is_found_by_the_study_its_bundle_and_its_export
     cells = np.array(grade.map)
     assert cells.sum() > 0.5
     assert cells[:, : len(cells) // 2].sum() == 0  # the left half was not searched
-    assert "no_face" not in grade.flags
     assert min(box.x0 for box in grade.boxes) > 450
+
+    grader = Grader.load(bundle)
+    [fold], photo = grader.folds, DecodedPhoto.of(wide, "wide")
+    searched = pictures_of(photo, fold.predict([photo], {}), [fold])["The square that was searched"]
+    assert searched[10, 10].tolist() == [13, 30, 20]  # a third as bright
+    assert np.array_equal(searched[140, 500], photo.pixels(640)[140, 500])
+
+    [temple] = grader.grade([load_sample_image("china.jpg")])
+    assert (temple.status, temple.reason) == ("retake", "no face was found in it")
+
+    # `adapt` must teach its monitor the same views that the study's monitor had.
+    photos = read_photos(fresh.results / "cohorts/clinic/photos.parquet")[:2]
+    stored = Arrays(fresh.results / "features/clinic/density/density/0.zarr", "density")
+    views = [
+        stored.many(n, [p.photo for p in photos]) for n in ("embedding", "worsened_embeddings")
+    ]
+    expected = np.hstack([views[0][:, None], views[1]])
+    np.testing.assert_allclose(fold.observe(photos, {}).views("tokens"), expected, atol=1e-3)
 
     fresh.configure(models={"count_rule": {"boxes": "density"}}, run=["count_rule"])
     assert "a `face_finder` needs a model that grades from the map" in fresh.attempt().output

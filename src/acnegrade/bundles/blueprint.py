@@ -23,6 +23,7 @@ class FrozenEncoder(Settings):
     layers: tuple[int, ...] | None
     tile: int | None
     skip_skinless: bool = False
+    worsened_views: int = 0
 
 
 class FrozenFinder(FrozenEncoder):
@@ -83,6 +84,10 @@ class Blueprint(Settings):
     @property
     def encoders(self) -> list[FrozenEncoder]:
         return list(filter(None, [self.face, self.patch, *self.dense, self.finder]))
+
+    @property
+    def worsened_views(self) -> int:
+        return max((encoder.worsened_views for encoder in self.dense), default=0)
 
     @property
     def precisions(self) -> set[str]:

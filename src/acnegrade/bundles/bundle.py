@@ -15,6 +15,7 @@ from acnegrade.files import digest, file_sha256
 from acnegrade.guards.site import Site
 from acnegrade.scale import Scale
 from acnegrade.store.records import Record, read_record, stamped, write_record
+from acnegrade.versions import STAGES
 
 MANIFEST_FILE = "bundle.json"
 CARD_FILE = "model_card.md"
@@ -115,6 +116,8 @@ class Bundle:
         files = {name: its for name, its in files.items() if not name.endswith(PROBE_FILE)}
         kinds = filter(None, [self.blueprint.method, self.blueprint.detector])
         revised = [(its.kind, its.version) for its in kinds if its.version > 1]
+        if self.blueprint.finder:
+            revised.append(("frames", STAGES["frames"]))
         return [self.manifest["recipe"], files, *revised]
 
     def files_of(self, fold: int, below: str = "") -> dict[str, Path]:

@@ -15,16 +15,16 @@ from acnegrade.bundles.encoders import encoder_of
 from acnegrade.cohorts.inner_folds import SEEN_BY_ALL
 from acnegrade.cohorts.photos import Photo
 from acnegrade.detectors.model import Finder, Found, Search, Tokens, finder_of
+from acnegrade.dtypes import Singles
 from acnegrade.features.faces import faces_of
 from acnegrade.features.framing.finder import FaceFinder
-from acnegrade.features.framing.shots import Shot, cut
+from acnegrade.features.framing.shots import mean_token, shots_of
 from acnegrade.features.lesions import lesion_sets
 from acnegrade.features.masks import has_little_skin, mask_of, masks_of, recipe_of
-from acnegrade.features.quality import is_in_colour
 from acnegrade.features.tokens import Grids
 from acnegrade.features.views import View
 from acnegrade.geometry.window import Frame
-from acnegrade.guards.flags import refusals
+from acnegrade.guards.flags import LEAST_IF_WORSENED, LEAST_SHARPNESS, refusals, refusals_of_face
 from acnegrade.guards.fold_guards import FoldGuards
 from acnegrade.guards.monitor import Observed
 from acnegrade.methods.features import Features
@@ -37,7 +37,6 @@ from acnegrade.store.arrays import HeldArrays
 from acnegrade.store.cache import Cache
 from acnegrade.store.records import Record
 
-COLOUR_SIDE = 128
 _tell_once = lru_cache(warn)
 
 
@@ -78,16 +77,27 @@ class FrozenFold:
         ]
 
     def refusals(self, photo: Photo, quality: Record, cache: Cache) -> list[str]:
-        """A face that the finder sees has skin, however small it is and whatever its light."""
-        refused = refusals(quality, photo.width, photo.height)
-        if refused == ["no_skin"] and (frame := self._frames([photo], cache).get(photo)):
-            face = np.asarray(cut(photo.image(), frame.window, COLOUR_SIDE))
-            return [] if frame.faces and is_in_colour(face) else refused
-        return refused
+        """`quality` is the whole photo's. Where a face is found, only its square is judged."""
+        sharpness = LEAST_IF_WORSENED if self._blueprint.worsened_views else LEAST_SHARPNESS
+        frame = self.frames([photo], cache).get(photo)
+        if frame and frame.faces:
+            return refusals_of_face(photo.image(), frame.window, sharpness)
+        refused = refusals(quality, photo.width, photo.height, sharpness)
+        return [*(name for name in refused if name != "no_skin"), "no_face"] if frame else refused
 
     def observe(self, photos: Sequence[Photo], cache: Cache) -> Observed:
-        """What the shift monitor goes by."""
-        return Observed.of(self.features(photos, cache, self.find(photos, cache)))
+        """What the shift monitor is fitted on."""
+        seen = Observed.of(self.features(photos, cache, self.find(photos, cache)))
+        if not (views := range(1, self._blueprint.worsened_views + 1)):
+            return seen
+        frames = self.frames(photos, cache)
+
+        def means(frozen: FrozenEncoder, view: int) -> list[Singles]:
+            grids = self._grids(frozen).of(shots_of(photos, frames, frozen.size, view), cache)
+            return [mean_token(grid, bool(frames)) for grid in grids]
+
+        by_view = [np.hstack([means(its, view) for its in self._blueprint.dense]) for view in views]
+        return replace(seen, worsened={"tokens": np.stack(by_view, axis=1).astype(float)})
 
     def together(self, views: Sequence[Prediction]) -> Sequence[Prediction]:
         """The predictions for one visit's views, as the model joins them."""
@@ -137,13 +147,11 @@ class FrozenFold:
         """With `one_tile`, a photo is encoded as a single tile, which then fills its grid."""
 
         def tokens(frozen: FrozenEncoder) -> Tokens:
-            encoder = encoder_of(self.bundle, frozen, self.runtime)
-            side = encoder.size if one_tile else frozen.size
-            across = frozen.size // side
-            grids = Grids(encoder, side, frozen.layers, frozen.skip_skinless, self.runtime)
+            grids = self._grids(frozen, one_tile)
+            across = frozen.size // grids.side
 
             def of(its: Sequence[Photo]) -> Iterator[NDArray[np.float16]]:
-                shots = [Shot.of(p, frames[p].window, side) for p in its] if frames else its
+                shots = shots_of(its, frames, grids.side) if frames else its
                 return (np.tile(grid, (across, across, 1)) for grid in grids.of(shots, cache))
 
             return Tokens(grids.recipe, of)
@@ -151,11 +159,17 @@ class FrozenFold:
         if self._blueprint.detector is None:
             return []
         grids = {frozen.name: tokens(frozen) for frozen in self._blueprint.dense}
-        frames = {} if one_tile else self._frames(photos, cache)
+        frames = {} if one_tile else self.frames(photos, cache)
         search = Search(photos, self._blueprint.lesion_size, grids, cache, frames)
         return list(self._finder.find(search))
 
-    def _frames(self, photos: Sequence[Photo], cache: Cache) -> dict[Photo, Frame]:
+    def _grids(self, frozen: FrozenEncoder, one_tile: bool = False) -> Grids:
+        encoder = encoder_of(self.bundle, frozen, self.runtime)
+        side = encoder.size if one_tile else frozen.size
+        return Grids(encoder, side, frozen.layers, frozen.skip_skinless, self.runtime)
+
+    def frames(self, photos: Sequence[Photo], cache: Cache) -> dict[Photo, Frame]:
+        """Empty for a bundle without a face finder."""
         if self.face_finder is None:
             return {}
         return dict(zip(photos, self.face_finder.frames(photos, cache), strict=True))

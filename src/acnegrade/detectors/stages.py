@@ -74,8 +74,9 @@ def detect_lesions(
     chosen, inner = runtime.share_of(read_photos(photos)), inner_folds_of(detector)
     folds = {photo.photo: inner.get(photo.photo, SEEN_BY_ALL) for photo in chosen}
     files = {file.relative_to(detector).as_posix(): file for file in detector.rglob("*")}
-    grids = dict(zip(job.detector.token_encoders, map(_stored, tokens), strict=True))
-    frames = _frames(tokens[0], chosen) if tokens else {}
+    stores = [Arrays(path, "tokens") for path in tokens]
+    grids = dict(zip(job.detector.token_encoders, map(_stored, stores), strict=True))
+    frames = _frames(stores[0], chosen) if stores else {}
     cache: Cache = {} if tokens else runtime.cache  # with stored tokens, little is left to compute
 
     finders = {fold: finder_of(job.detector, runtime) for fold in sorted(set(folds.values()))}
@@ -88,7 +89,7 @@ def detect_lesions(
     searches = {fold: search(fold, finder) for fold, finder in finders.items()}
     found = {photo: next(searches[fold]) for photo, fold in folds.items()}
     if maps:
-        beside = zip(found, _worsened(tokens, list(found)), strict=True)
+        beside = zip(found, _worsened(stores, list(found)), strict=True)
         rows = (found[photo].density_row(folds[photo]) | its for photo, its in beside)
         write_arrays(maps, "density", list(found), rows)
     boxes = {photo: its.boxes for photo, its in found.items()}
@@ -96,24 +97,22 @@ def detect_lesions(
     write_boxes(out, {job.name: boxes}, job.name, cap, any_finder.learnt, any_finder.types)
 
 
-def _frames(tokens: Path, photos: Sequence[Photo]) -> dict[Photo, Frame]:
-    if "frame" not in (store := Arrays(tokens, "tokens")):
+def _frames(store: Arrays, photos: Sequence[Photo]) -> dict[Photo, Frame]:
+    if "frame" not in store:
         return {}
     rows = store.many("frame", [photo.photo for photo in photos])
     return dict(zip(photos, map(Frame.of_array, rows), strict=True))
 
 
-def _worsened(tokens: Sequence[Path], photos: list[str]) -> list[dict[str, Singles]]:
+def _worsened(stores: Sequence[Arrays], photos: list[str]) -> list[dict[str, Singles]]:
     """What each photo's embedding is in its worsened views, for the shift monitor."""
-    stores = [Arrays(path, "tokens") for path in tokens]
     if not stores or "worsened_means" not in stores[0]:
         return [{} for _ in photos]
     means = np.concatenate([store.many("worsened_means", photos) for store in stores], axis=-1)
     return [{"worsened_embeddings": its} for its in means]
 
 
-def _stored(path: Path) -> Tokens:
-    store = Arrays(path, "tokens")
+def _stored(store: Arrays) -> Tokens:
     return Tokens(
         store.facts["recipe"], lambda photos: (store.one("tokens", p.photo) for p in photos)
     )

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from acnegrade.cohorts.photos import Photo, Pixels, read_photos
+from acnegrade.cohorts.photos import Photo, Pixels, read_photos, resized
 from acnegrade.runtime import Runtime
 from acnegrade.store.cache import Cache, cached
 from acnegrade.store.records import Record
@@ -22,6 +22,7 @@ SKIN_HUES = (-35, 52)  # degrees: from the purple of scars and cold light to yel
 SKIN_SATURATIONS = (0.04, 0.8)
 ROUGHEST_SKIN = 0.1  # the local SD, as a share of the local brightness
 FEWEST_SKIN_PIXELS = 100
+COLOUR_SIDE = 128
 LEAST_COLOUR = 0.015  # how far red strays from its trend with green, as a share of the brightness
 
 Grey = NDArray[np.float32]
@@ -58,7 +59,8 @@ def measure(pixels: Pixels) -> Record:
 
 def is_in_colour(pixels: Pixels) -> bool:
     """Whatever the light's colour. A grey photo is not, and nor is one that was tinted since."""
-    red, green, _ = cv2.split(cv2.blur(pixels.astype(np.float32), (5, 5)))
+    small = resized(pixels, COLOUR_SIDE, COLOUR_SIDE)
+    red, green, _ = cv2.split(cv2.blur(small.astype(np.float32), (5, 5)))
     trend = np.polyval(np.polyfit(green.ravel(), red.ravel(), 2), green)
     return bool(np.abs(red - trend).mean() > LEAST_COLOUR * green.mean())
 

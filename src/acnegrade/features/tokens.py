@@ -1,6 +1,6 @@
 """The tokens stage: a grid of a frozen encoder's features for each photo."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
@@ -14,15 +14,16 @@ from acnegrade.cohorts.photos import Photo, Pixels, read_photos, resized
 from acnegrade.config.jobs import TokensJob
 from acnegrade.dtypes import Singles
 from acnegrade.errors import UserError
-from acnegrade.features.framing.shots import Shot
+from acnegrade.features.framing.finder import read_frames
+from acnegrade.features.framing.shots import Shot, mean_token, shots_of
 from acnegrade.features.quality import find_skin
 from acnegrade.features.stored_encoder import StoredEncoder
-from acnegrade.geometry.window import Frame, Window
+from acnegrade.geometry.window import Frame
 from acnegrade.runtime import Runtime
 from acnegrade.store.cache import Cache, Shelf, cached
 from acnegrade.store.linked import write_tokens
 from acnegrade.store.segments import ArraySegments
-from acnegrade.store.tables import read_facts, read_table
+from acnegrade.store.tables import read_facts
 
 MAX_SIDE = 4096
 READ_AT_ONCE = 16  # grids take megabytes each
@@ -43,30 +44,33 @@ def embed_tokens(
     encoder = StoredEncoder.on(runtime, weights, job.tile or side, job.precision)
     grids = Grids(encoder, side, job.layers, job.skip_skinless, runtime)
     shelf = Shelf(runtime.cache, "tokens", grids.recipe, ArraySegments())
-    found = (
-        {row["photo"]: Frame.of_row(row) for row in read_table(frames, "frames")} if frames else {}
-    )
-    windows = [found[p.photo].window if frames else Window.whole(p.width, p.height) for p in chosen]
-    views = [
-        [Shot.of(photo, window, side, view) for photo, window in zip(chosen, windows, strict=True)]
-        for view in range(job.worsened_views + 1)
-    ]
+    framed = read_frames(frames, chosen) if frames else {}
+    views = [shots_of(chosen, framed, side, view) for view in range(job.worsened_views + 1)]
     shelf.fill({shot.key: shot for shots in views for shot in shots}, grids.computed)
-    recipe, beside = grids.recipe, dict[str, NDArray[Any]]()
-    keys = [[shot.key for shot in shots] for shots in views]
+    recipe, beside = grids.recipe, {}
     if frames or job.worsened_views:
         finder = frames and read_facts(frames, "frames")["recipe"]
         recipe = [*recipe, {"face_finder": finder, "worsened_views": job.worsened_views}]
-        beside["windows"] = np.stack([[its.window for its in shots] for shots in views], axis=1)
-    if frames:
-        beside["frame"] = np.stack([found[photo.photo].array for photo in chosen])
-    if job.worsened_views:
-        beside["worsened_means"] = np.stack([_means(shelf, its) for its in keys[1:]], axis=1)
+        beside = _about_views(views, framed, shelf)
+    keys = [[shot.key for shot in shots] for shots in views]
     write_tokens(out, shelf, [photo.photo for photo in chosen], keys, recipe, beside)
 
 
-def _means(shelf: Shelf[NDArray[Any]], keys: list[str]) -> Singles:
-    return np.stack([grid.mean((0, 1), np.float32) for grid in shelf.read(keys, READ_AT_ONCE)])
+def _about_views(
+    views: list[list[Shot]], frames: Mapping[Photo, Frame], shelf: Shelf[NDArray[Any]]
+) -> dict[str, NDArray[Any]]:
+    """The small arrays that are stored beside the grids. Each has a row for each photo."""
+
+    def means(shots: list[Shot]) -> list[Singles]:
+        grids = shelf.read([shot.key for shot in shots], READ_AT_ONCE)
+        return [mean_token(grid, bool(frames)) for grid in grids]
+
+    arrays = {"windows": np.stack([[shot.window for shot in shots] for shots in views], axis=1)}
+    if frames:
+        arrays["frame"] = np.stack([frames[shot.source].array for shot in views[0]])
+    if worsened := views[1:]:
+        arrays["worsened_means"] = np.stack(list(map(means, worsened)), axis=1)
+    return arrays
 
 
 @dataclass(frozen=True)

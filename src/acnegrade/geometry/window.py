@@ -28,6 +28,11 @@ class Window(NamedTuple):
         corner = np.where(side >= size, (size - side) / 2, (centre - side / 2).clip(0, size - side))
         return cls(round(corner[0]), round(corner[1]), side, side)
 
+    def within(self, width: int, height: int) -> tuple[int, int, int, int]:
+        """The corners of the part that lies in a photo of this size."""
+        right, bottom = self.left + self.width, self.top + self.height
+        return max(self.left, 0), max(self.top, 0), min(right, width), min(bottom, height)
+
     def shares(self, boxes: Boxes) -> Boxes:
         """Those whose centres it shows, with corners from 0 to 1 of it."""
         moved = boxes.at(boxes.corners - np.tile(self[:2], 2)).over(self.width, self.height)

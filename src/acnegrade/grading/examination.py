@@ -116,6 +116,8 @@ def _examined(opened: Opened | Findings, folds: Sequence[FrozenFold]) -> Finding
     if isinstance(opened, Findings):
         return opened
     memory: Cache = {}  # the folds share what the encoders computed
+    if folds[0].face_finder:  # its refusals rest on a network too
+        check_probes(folds)
     if refused := folds[0].refusals(*opened, memory):
         return Findings(refusals=refused)
     check_probes(folds)

@@ -15,6 +15,7 @@ from acnegrade.cohorts.photos import Photo, Pixels, resized
 from acnegrade.features.afss import masked
 from acnegrade.features.masks import mask_of
 from acnegrade.features.quality import skin_of
+from acnegrade.geometry.window import Window
 from acnegrade.grading.evidence import map_in, middle_fold
 from acnegrade.methods.prediction import Prediction
 
@@ -44,7 +45,9 @@ def pictures_of(
         middle = middle_fold(predictions)
         boxes, zoom = middle.boxes or Boxes.of(), pixels.shape[1] / photo.width
         pictures = _marked(pixels, boxes.times(zoom, zoom), learnt, list(middle.typed_counts))
-    if blueprint.mask:
+    if frame := folds[0].frames([photo], {}).get(photo):
+        pictures["The square that was searched"] = _framed(pixels, frame.window, photo)
+    elif blueprint.mask:
         pictures["What the skin mask keeps"] = masked(pixels, mask_of(photo, blueprint.mask), GREY)
     else:
         skin = masked(pixels, skin_of(photo).astype(np.uint8) * np.uint8(255), GREY)
@@ -71,6 +74,17 @@ def _marked(pixels: Pixels, boxes: Boxes, learnt: Learnt, types: list[str]) -> d
     for corners, name in zip(boxes.corners.tolist(), boxes.lesion_type, strict=True):
         shape(corners, outline=COLOURS[colours.get(name, "cyan")], width=2)
     return {caption: np.asarray(marked)}
+
+
+def _framed(pixels: Pixels, window: Window, photo: Photo) -> Pixels:
+    """The rest of the photo is dimmed."""
+    corners = np.rint(
+        np.multiply(window.within(photo.width, photo.height), len(pixels) / photo.height)
+    )
+    left, top, right, bottom = corners.astype(int)
+    shown = pixels // 3
+    shown[top:bottom, left:right] = pixels[top:bottom, left:right]
+    return shown
 
 
 def _overlaid(pixels: Pixels, heat: NDArray[np.floating]) -> Pixels:

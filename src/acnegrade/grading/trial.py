@@ -133,7 +133,8 @@ def _row(job: TrialJob, assessor: Assessor, prediction: Prediction, refusals: li
     blueprint, verdict = assessor.bundle.blueprint, assessor.verdict([prediction])
     places = job.source.mapping if job.source else range(job.grades)
     probabilities = np.bincount(places, prediction.probabilities, job.grades).astype(float)
-    mapped = replace(prediction, probabilities=probabilities, flags=refusals + verdict.flags)
+    flags = list(dict.fromkeys(refusals + verdict.flags))  # `no_face` is in both
+    mapped = replace(prediction, probabilities=probabilities, flags=flags)
     branches = {"anchor": prediction.global_probabilities, "guarded": verdict.probabilities}
     return {
         **mapped.row(job.synthetic or blueprint.synthetic, blueprint.privileged),

@@ -1,8 +1,15 @@
 """The flags that a photo can get, and the limits of those that refuse it."""
 
+import numpy as np
+from PIL import Image, ImageOps
+
+from acnegrade.features.quality import SIDE, is_in_colour, measure
+from acnegrade.geometry.window import Window
 from acnegrade.store.records import Record
 
 FEWEST_PIXELS = 224  # on the short side
+LEAST_SHARPNESS = 0.15
+LEAST_IF_WORSENED = 0.1  # for a model that has trained on blurred views
 
 # A photo with one of these gets no grade. Each has its reason, in words.
 REFUSALS = {
@@ -13,11 +20,11 @@ REFUSALS = {
     "text": "it looks like a page of text",
     "no_skin": "it shows too little skin, or is not in colour",
     "blurred": "it is blurred",
+    "no_face": "no face was found in it",
 }
 DOUBTS = {
     "shift": "it is unlike the photos that the model learnt from",
     "little_skin": "the model's skin mask misses the face",
-    "no_face": "no face was found in it",
     "several_faces": "it shows more than one face",
     "beyond_site": "it looks worse than any photo that the model was recalibrated on",
     "missing_view": "one of the visit's views is missing or has no grade",
@@ -26,7 +33,9 @@ DOUBTS = {
 }
 
 
-def refusals(quality: Record, width: int, height: int) -> list[str]:
+def refusals(
+    quality: Record, width: int, height: int, sharpness: float = LEAST_SHARPNESS
+) -> list[str]:
     found = {
         "too_small": min(width, height) < FEWEST_PIXELS,
         "too_dark": quality["brightest"] < 24,  # the darkest skin, alone in the frame, reaches 40
@@ -34,6 +43,14 @@ def refusals(quality: Record, width: int, height: int) -> list[str]:
         "blank": quality["contrast"] < 0.04,
         "text": quality["letters"] > 0.02,
         "no_skin": quality["skin"] < 0.05,
-        "blurred": quality["sharpness"] < 0.15,
+        "blurred": quality["sharpness"] < sharpness,
     }
-    return [name for name in REFUSALS if found[name]]
+    return [name for name in REFUSALS if found.get(name)]
+
+
+def refusals_of_face(image: Image.Image, window: Window, sharpness: float) -> list[str]:
+    """A face of few pixels is enlarged, and so shows as blurred. One in colour has skin, whatever
+    the colour of the light."""
+    face = np.asarray(ImageOps.contain(image.crop(window.within(*image.size)), (SIDE, SIDE)))
+    refused = refusals(measure(face), *image.size, sharpness)
+    return [name for name in refused if not (name == "no_skin" and is_in_colour(face))]

@@ -20,7 +20,7 @@ from acnegrade.store.records import Record
 
 FEWEST_PHOTOS = 10
 BOXES_SHARE = 0.3  # of the false alarms that are allowed; the embeddings get the rest
-WORSENED_SHARE = 0.1  # of them, where a model has learnt to bear worsened views
+WORSENED_SHARE = 0.25  # of them, where a model has learnt to bear worsened views
 
 
 @dataclass(frozen=True)
@@ -96,6 +96,7 @@ class Observed:
             np.concatenate([part.burden for part in parts]),
             stacked([part.embeddings for part in parts]),
             stacked([part.of_boxes for part in parts]),
+            stacked([part.worsened for part in parts]),
         )
 
 
@@ -122,8 +123,10 @@ class Monitor:
             clouds[name], distances = Cloud.fit(embeddings), np.empty(len(embeddings))
             for held in (their_folds == fold for fold in np.unique(folds)):
                 distances[held] = Cloud.fit(embeddings[~held]).distance(embeddings[held])
-            part = WORSENED_SHARE if views > 1 else (1 - BOXES_SHARE) / len(seen.embeddings)
-            watch(name, distances, seen.burden.repeat(views), part)
+            if views == 1:
+                watch(name, distances, seen.burden, (1 - BOXES_SHARE) / len(seen.embeddings))
+            else:  # a trend would be strictest with clear skin, whose grade is least in doubt
+                watch(name, distances, np.zeros_like(distances), WORSENED_SHARE)
         return cls(clouds, trends)
 
     def excess(self, seen: Observed) -> dict[str, Floats]:

@@ -13,6 +13,7 @@ from acnegrade.detectors.density.spec import DensityDetector
 from acnegrade.detectors.density.type_maps import load_type_heads, type_file, typed_boxes, typed_map
 from acnegrade.detectors.model import Finder, Found, Search, TrainingSet
 from acnegrade.detectors.origin import Origin
+from acnegrade.features.framing.shots import mean_token
 from acnegrade.files import digest, file_sha256
 from acnegrade.geometry.window import Frame, Window
 from acnegrade.networks.network import Network
@@ -125,6 +126,8 @@ class DensityFinder(Finder[DensityDetector]):
         def compute(missing: list[Photo]) -> Iterator[Record]:
             for grids in zip(*(its.of(missing) for its in tokens), strict=True):
                 [lesions], [log_size], [embedding] = self._mean_map(*(its[None] for its in grids))
+                if search.frames:
+                    embedding = np.concatenate([mean_token(its, is_framed=True) for its in grids])
                 boxes = boxes_of(lesions, log_size, self.spec.max_boxes)
                 record: Record = {
                     "boxes": boxes.rows.tobytes(),

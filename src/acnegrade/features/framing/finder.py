@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 import cv2
@@ -20,9 +21,12 @@ from acnegrade.runtime import Runtime
 from acnegrade.store.cache import Cache, cached
 from acnegrade.store.records import Record
 from acnegrade.store.segments import RecordSegments
+from acnegrade.store.tables import read_table
+from acnegrade.versions import STAGES
 
 FACE_SHARE = 0.62  # the root of the face's area, as a share of its window's side
-NEARLY_ALL = 0.75  # a window with this share of the photo's long side gives way to the whole photo
+NEARLY_ALL = 0.75  # a window with this share of the photo's short side takes all of that side
+ALL_BUT_A_SLIVER = 0.88  # and one with this share of the long side takes the whole photo
 CLOSER = 1.3  # the second look's side, against the window that the first look found
 OUTLINE, CORE = 0.7, 0.88  # the chance of a face all over a patch, and somewhere in it
 FEWEST_TOKENS = 4  # of a face
@@ -46,7 +50,7 @@ class FaceFinder:
 
     @property
     def recipe(self) -> list[object]:
-        return [self.encoder.recipe, self.layers, digest(self.weights)]
+        return [self.encoder.recipe, self.layers, digest(self.weights), STAGES["frames"]]
 
     def frames(self, photos: Sequence[Photo], cache: Cache) -> Iterator[Frame]:
         def compute(missing: list[Photo]) -> Iterator[Record]:
@@ -67,9 +71,7 @@ class FaceFinder:
         if face.side / FACE_SHARE < NEARLY_ALL * whole.width:
             closer = Window.square(face.centre, CLOSER * face.side / FACE_SHARE, *image.size)
             face = next(iter(self._faces(image, closer)), face)
-        side = face.side / FACE_SHARE
-        is_small = side < NEARLY_ALL * whole.width
-        window = Window.square(face.centre, side, *image.size) if is_small else whole
+        window = Window.square(face.centre, _side_for(face, *sorted(image.size)), *image.size)
         rivals = sum(its.side**2 >= RIVAL * faces[0].side ** 2 for its in faces)
         return Frame(window, rivals, face.side / window.width)
 
@@ -91,3 +93,16 @@ class FaceFinder:
             if patch[4] >= FEWEST_TOKENS * FINER**2
         ]
         return sorted(faces, key=lambda face: -face.side)
+
+
+def _side_for(face: Face, short: int, long: int) -> float:
+    """Where little would be cut off, nothing is, since lesions may lie there."""
+    side = face.side / FACE_SHARE
+    if side >= NEARLY_ALL * short:
+        side = max(side, short)
+    return long if side >= ALL_BUT_A_SLIVER * long else side
+
+
+def read_frames(table: Path, photos: Sequence[Photo]) -> dict[Photo, Frame]:
+    rows = {row["photo"]: row for row in read_table(table, "frames")}
+    return {photo: Frame.of_row(rows[photo.photo]) for photo in photos}

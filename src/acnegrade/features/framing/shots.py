@@ -1,14 +1,17 @@
 """A window of a photo, which the encoders take as they take any photo."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
 from acnegrade.cohorts.photos import Photo
+from acnegrade.dtypes import Singles
 from acnegrade.features.framing.worsening import worsened, worsened_window
-from acnegrade.geometry.window import Window
+from acnegrade.geometry.window import Frame, Window
 from acnegrade.store.cache import photo_key
 
 GREY = (128, 128, 128)
@@ -39,6 +42,22 @@ class Shot(Photo):
             return cut(image, self.window, self.width)
         square = worsened(partial(cut, image, self.window), self.width, self.sha256, self.view)
         return square.resize((self.width,) * 2, Image.Resampling.BICUBIC)
+
+
+def shots_of(
+    photos: Sequence[Photo], frames: Mapping[Photo, Frame], side: int, view: int = 0
+) -> list[Shot]:
+    """Without a face finder there are no `frames`, and each shot is of a whole photo."""
+    windows = (frames[p].window if frames else Window.whole(p.width, p.height) for p in photos)
+    return [Shot.of(*its, side, view) for its in zip(photos, windows, strict=True)]
+
+
+def mean_token(grid: NDArray[np.float16], is_framed: bool) -> Singles:
+    """What the shift monitor watches. A face finder's square has the face in its middle, and the
+    hair, the clothes and the room around that are no cause for doubt."""
+    margin = len(grid) // 4 if is_framed else 0
+    middle = slice(margin, len(grid) - margin)
+    return np.asarray(grid[middle, middle].mean((0, 1), np.float32))
 
 
 def cut(image: Image.Image, window: Window, side: int) -> Image.Image:
