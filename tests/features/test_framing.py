@@ -21,8 +21,9 @@ class RedIsFace(FaceFinder):
         return np.asarray(cut(image, window, 224).resize((16, 16), Image.Resampling.BOX)) / 255
 
 
-def frame_of(size, *faces):
+def frame_of(size, *faces, body=(0, 0, 0, 0)):
     image = Image.new("RGB", size)
+    ImageDraw.Draw(image).rectangle(body, "red")
     for x, y, side in faces:
         corners = [x - side / 2, y - side / 2, x + side / 2, y + side / 2]
         ImageDraw.Draw(image).rectangle(corners, "red")
@@ -50,6 +51,13 @@ def test_a_tight_photo_is_kept_whole_and_is_not_squashed():
 def test_more_room_beside_a_face_does_not_shrink_it(size, centre, window):
     assert frame_of((600, 600), (300, 300, 330)).window == Window(0, 0, 600, 600)
     assert frame_of(size, (*centre, 330)).window == window
+
+
+def test_a_bare_neck_and_chest_do_not_draw_the_square_off_the_forehead():
+    window, faces, _ = frame_of((1600, 1600), (800, 450, 300), body=(650, 600, 950, 1599))
+    assert faces == 1
+    assert window.top <= 300
+    assert window.top + window.height < 1150
 
 
 def test_the_monitor_sees_the_middle_of_a_face_finders_square():

@@ -29,6 +29,7 @@ NEARLY_ALL = 0.75  # a window with this share of the photo's short side takes al
 ALL_BUT_A_SLIVER = 0.88  # and one with this share of the long side takes the whole photo
 CLOSER = 1.3  # the second look's side, against the window that the first look found
 OUTLINE, CORE = 0.7, 0.88  # the chance of a face all over a patch, and somewhere in it
+TALLEST = 2.2  # a face's height, with some of the neck, against its usual width
 FEWEST_TOKENS = 4  # of a face
 RIVAL = 0.4  # another face counts if it has this share of the largest one's area
 FINER = 4  # the outline is drawn to this fraction of a token
@@ -85,14 +86,19 @@ class FaceFinder:
         logits = self.tokens(image, window) @ np.array(self.weights[:-1]) + self.weights[-1]
         chances = cv2.resize(expit(logits), None, fx=FINER, fy=FINER)
         outlined = (chances > OUTLINE).astype(np.uint8)
-        _, numbers, patches, _ = cv2.connectedComponentsWithStats(outlined)
-        pixel = window.width / len(chances)
-        faces = [
-            Face(window[:2] + pixel * (patch[:2] + patch[2:4] / 2), pixel * float(patch[4]) ** 0.5)
-            for patch in patches[np.unique(numbers[chances > CORE])]
-            if patch[4] >= FEWEST_TOKENS * FINER**2
-        ]
+        _, numbers = cv2.connectedComponents(outlined)
+        patches = (numbers == number for number in np.unique(numbers[chances > CORE]))
+        faces = [_face_in(its, window) for its in patches if its.sum() >= FEWEST_TOKENS * FINER**2]
         return sorted(faces, key=lambda face: -face.side)
+
+
+def _face_in(skin: NDArray[np.bool_], window: Window) -> Face:
+    """Of one patch of skin in a window. What lies too far down for a face is neck and chest."""
+    widths, pixel = skin.sum(axis=1), window.width / len(skin)
+    rows = np.flatnonzero(widths)
+    points = np.argwhere(skin[: rows[0] + round(TALLEST * np.median(widths[rows]))])[:, ::-1]
+    middle = (points.min(axis=0) + points.max(axis=0) + 1) / 2
+    return Face(window[:2] + pixel * middle, pixel * len(points) ** 0.5)
 
 
 def _side_for(face: Face, short: int, long: int) -> float:

@@ -10,6 +10,7 @@ from acnegrade.features.quality import find_skin
 
 SIDE = 448
 SMALLEST = 0.3  # of the scene's side, that the photo takes
+DARKENED, GAMMAS = 0.35, (1.5, 3)  # the share of scenes that get darker skin, and how much darker
 LIGHTER, OTHER_HUE = 0.7, 0.25  # how far skin strays from the middle's, as logs of ratios
 
 
@@ -21,6 +22,7 @@ def draw_scene(photo: Image.Image, rng: np.random.Generator) -> tuple[Image.Imag
     photo, face = ImageOps.scale(photo, share), ImageOps.scale(face, share)
     corner = int(rng.integers(SIDE - photo.width + 1)), int(rng.integers(SIDE - photo.height + 1))
     scene, mask = _clutter(rng), Image.new("L", (SIDE, SIDE))
+    photo = _darkened(photo, rng) if rng.random() < DARKENED else photo
     scene.paste(relit(photo, rng) if rng.random() < 0.5 else photo, corner)
     mask.paste(face, corner)
     return scene, mask
@@ -38,6 +40,12 @@ def face_by_colour(pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
     skin &= (np.abs(away.mean(axis=2)) < LIGHTER) & (np.ptp(away, axis=2) < OTHER_HUE)
     opened = cv2.morphologyEx(skin.astype(np.uint8), cv2.MORPH_OPEN, np.ones((7, 7), np.uint8))
     return np.asarray(cv2.morphologyEx(opened, cv2.MORPH_CLOSE, np.ones((31, 31), np.uint8)))
+
+
+def _darkened(photo: Image.Image, rng: np.random.Generator) -> Image.Image:
+    """Light skin turns brown and its shadows deepen, as few cohorts have enough dark faces."""
+    curve = 255 * np.linspace(0, 1, 256) ** rng.uniform(*GAMMAS)
+    return photo.point(3 * curve.round().astype(int).tolist())
 
 
 def _clutter(rng: np.random.Generator) -> Image.Image:
