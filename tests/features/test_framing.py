@@ -40,6 +40,13 @@ def test_a_small_face_gets_a_square_of_its_own_scale(size, centre):
     assert np.add(window[:2], window.width / 2) == pytest.approx(centre, abs=25)
 
 
+def test_faces_that_the_first_look_misses_are_found_and_counted_once():
+    window, faces, _ = frame_of((1600, 900), (830, 420, 140))  # under two tokens wide at first
+    assert faces == 1
+    assert np.add(window[:2], window.width / 2) == pytest.approx((830, 420), abs=15)
+    assert frame_of((1600, 900), (400, 420, 140), (1130, 500, 140)).faces == 2
+
+
 def test_a_tight_photo_is_kept_whole_and_is_not_squashed():
     assert frame_of((600, 800), (300, 400, 500)).window == Window(-100, 0, 800, 800)
 

@@ -175,7 +175,15 @@ def test_a_sharp_background_does_not_hide_a_blurred_face():
     scene, window = in_a_garden(face.filter(ImageFilter.GaussianBlur(6)))
     assert "blurred" not in refused(scene)
     assert refusals_of_face(scene, window, LEAST_IF_WORSENED) == ["blurred"]
-    assert refusals_of_face(*in_a_garden(face.resize((40, 40))), LEAST_IF_WORSENED) == ["blurred"]
+    scene, _ = in_a_garden(face.filter(ImageFilter.GaussianBlur(8)))
+    loose = Window(620, 200, 654, 654)  # the same blur for its size, and some of the garden
+    assert refusals_of_face(scene, loose, LEAST_IF_WORSENED) == ["blurred"]
+
+
+def test_a_face_of_few_pixels_is_refused_in_a_large_photo():
+    face = Image.fromarray(a_face(0))
+    assert refusals_of_face(*in_a_garden(face.resize((150, 150))), 0) == ["small_face"]
+    assert refusals_of_face(*in_a_garden(face.resize((170, 170))), 0) == []
 
 
 def test_a_face_in_blue_light_has_skin_and_a_grey_one_has_none():

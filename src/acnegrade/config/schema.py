@@ -179,6 +179,15 @@ class Encoder(Settings):
     face_finder: Name | None = None
     worsened_views: Annotated[int, Field(ge=0, le=8)] = 0
 
+    @field_validator("face_finder", "worsened_views", mode="before")
+    @classmethod
+    def _is_no_switch(cls, value: object) -> object:
+        if isinstance(value, bool):
+            raise ValueError(
+                "it is no switch. Write `face_finder: finder` or null, and a number of views"
+            )
+        return value
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.tile and self.size % self.tile:

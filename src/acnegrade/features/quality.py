@@ -51,7 +51,7 @@ def measure(pixels: Pixels) -> Record:
         "contrast": float((brightest - darkest) / max(brightest, 1)),
         "brightest": float(brightest),
         "burnt": _burnt(calm),
-        "sharpness": _sharpness(_grey(pixels)),
+        "sharpness": sharpness_of(pixels),
         "letters": _letters(grey),
         "ita": _typology_angle(calm, skin),
     }
@@ -100,8 +100,9 @@ def _burnt(pixels: Pixels) -> float:
     return float((middle.min(axis=2) >= 250).mean())
 
 
-def _sharpness(grey: Grey) -> float:
+def sharpness_of(pixels: Pixels) -> float:
     """How much of their slope the steepest edges lose to a slight blur: 0 if already blurred."""
+    grey = _grey(pixels)
 
     def steepest(sigma: float) -> float:
         smooth = cv2.GaussianBlur(grey, (0, 0), sigma)

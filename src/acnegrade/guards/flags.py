@@ -3,13 +3,14 @@
 import numpy as np
 from PIL import Image, ImageOps
 
-from acnegrade.features.quality import SIDE, is_in_colour, measure
+from acnegrade.features.quality import SIDE, is_in_colour, measure, sharpness_of
 from acnegrade.geometry.window import Window
 from acnegrade.store.records import Record
 
 FEWEST_PIXELS = 224  # on the short side
+FEWEST_AROUND_A_FACE = 160  # along the side of a face finder's square
 LEAST_SHARPNESS = 0.15
-LEAST_IF_WORSENED = 0.1  # for a model that has trained on blurred views
+LEAST_IF_WORSENED = 0.11  # for a model that has trained on blurred views
 
 # A photo with one of these gets no grade. Each has its reason, in words.
 REFUSALS = {
@@ -21,6 +22,7 @@ REFUSALS = {
     "no_skin": "it shows too little skin, or is not in colour",
     "blurred": "it is blurred",
     "no_face": "no face was found in it",
+    "small_face": "the face in it has too few pixels",
 }
 DOUBTS = {
     "shift": "it is unlike the photos that the model learnt from",
@@ -49,8 +51,12 @@ def refusals(
 
 
 def refusals_of_face(image: Image.Image, window: Window, sharpness: float) -> list[str]:
-    """A face of few pixels is enlarged, and so shows as blurred. One in colour has skin, whatever
-    the colour of the light."""
+    """Its sharpness is that of a small or a large middle, as a sharp background would hide blur.
+    A face in colour has skin, whatever the colour of the light."""
+    if min(image.size) >= FEWEST_PIXELS and window.width < FEWEST_AROUND_A_FACE:
+        return ["small_face"]
     face = np.asarray(ImageOps.contain(image.crop(window.within(*image.size)), (SIDE, SIDE)))
-    refused = refusals(measure(face), *image.size, sharpness)
+    middles = (face[tuple(slice(n // cut, n - n // cut) for n in face.shape[:2])] for cut in (4, 8))
+    quality = measure(face) | {"sharpness": min(map(sharpness_of, middles))}
+    refused = refusals(quality, *image.size, sharpness)
     return [name for name in refused if not (name == "no_skin" and is_in_colour(face))]

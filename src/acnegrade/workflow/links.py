@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from acnegrade.config.keys import nearest
 from acnegrade.config.schema import RATER
-from acnegrade.methods.inputs import Lesions
+from acnegrade.errors import some
+from acnegrade.methods.inputs import Inputs, Lesions
 from acnegrade.methods.spec import Fault, Method
 from acnegrade.workflow.config import Config
 
@@ -111,15 +112,23 @@ def model_faults(model: Method, config: Config) -> Iterator[Fault]:
         yield from missing
         return
     yield from model.faults(config.scale_of(model.cohort))
-    dense = [config.encoders[name] for name in (detector.token_encoders if detector else ())]
-    if len({(its.face_finder, its.worsened_views) for its in dense}) > 1:
-        yield Fault("its encoders must all have the same `face_finder` and `worsened_views`.")
-    if any(its.face_finder for its in dense) and not inputs.density:
-        yield Fault("a `face_finder` needs a model that grades from the map, as `best` does.")
+    yield from _faults_of_framing(inputs, detector.token_encoders if detector else (), config)
     if inputs.density and not (detector and detector.maps):
         yield Fault("it needs `boxes` from a detector that maps lesions, as `density` does.")
     if inputs.lesions:
         yield from _faults_of_lesions(inputs.lesions, model.cohort, config)
+
+
+def _faults_of_framing(inputs: Inputs, grids: tuple[str, ...], config: Config) -> Iterator[Fault]:
+    keys, dense = "`face_finder` and `worsened_views`", [config.encoders[name] for name in grids]
+    if len({(its.face_finder, its.worsened_views) for its in dense}) > 1:
+        yield Fault(f"its encoders {some(grids)} must all have the same {keys}.")
+    if any(its.face_finder for its in dense) and not inputs.density:
+        yield Fault("a `face_finder` needs a model that grades from the map, as `best` does.")
+    for name in (part.encoder for part in (inputs.faces, inputs.patches) if part):
+        encoder = config.encoders[name]
+        if name not in grids and (encoder.face_finder or encoder.worsened_views):
+            yield Fault(f"its encoder `{name}` gives no grid of tokens, which {keys} need.")
 
 
 def _faults_of_lesions(lesions: Lesions, cohort: str, config: Config) -> Iterator[Fault]:

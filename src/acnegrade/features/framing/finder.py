@@ -1,7 +1,9 @@
 """The face finder: a linear model tells which tokens of a small copy of the photo show a face."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -65,7 +67,7 @@ class FaceFinder:
     def frame(self, image: Image.Image) -> Frame:
         """A face that is small in the photo gets a second, closer look."""
         whole = Window.square(np.zeros(2), max(image.size), *image.size)
-        faces = self._faces(image, whole)
+        faces = self._faces(image, whole) or self._small_faces(image)
         if not faces:
             return Frame(whole, 0, 0)
         face = faces[0]
@@ -80,6 +82,19 @@ class FaceFinder:
         """(rows, columns, channels)"""
         square = np.asarray(cut(image, window, self.encoder.size))
         return self.encoder.load(self.runtime).token_grid(square, self.layers)
+
+    def _small_faces(self, image: Image.Image) -> list[Face]:
+        """Those in overlapping squares of half the photo's length, each once and largest first."""
+        side = max(image.size) / 2
+        across, down = (np.linspace(0, its, math.ceil(2 * its / side) + 1) for its in image.size)
+        windows = {Window.square(np.array(its), side, *image.size) for its in product(across, down)}
+        faces = [face for window in sorted(windows) for face in self._faces(image, window)]
+        faces.sort(key=lambda face: -face.side)
+        return [
+            face
+            for place, face in enumerate(faces)
+            if all(math.dist(face.centre, its.centre) > its.side for its in faces[:place])
+        ]
 
     def _faces(self, image: Image.Image, window: Window) -> list[Face]:
         """The largest first."""
