@@ -46,7 +46,7 @@ def find_faces(job: TokensJob, runtime: Runtime, photos: Path, weights: Path, ou
     if (found := sum(row["faces"] > 0 for row in rows)) < len(rows) / 2:
         raise UserError(
             f"The face finder sees a face in only {found} of the cohort's {len(rows)} photos, so "
-            "the model would defer most photos. Give it the default encoder and photos with the "
+            "the model would refuse most photos. Give it the default encoder and photos with the "
             "face in their middle, or set the encoder's `face_finder` to null."
         )
     write_table(out, "frames", rows, recipe=finder.recipe, weights=finder.weights)
