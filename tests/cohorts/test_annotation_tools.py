@@ -262,6 +262,15 @@ def test_a_class_beyond_the_list_is_a_problem_that_cannot_be_skipped(clinic):
     assert "the category 2, which is not listed" in clinic.problems(boxes="b.json")[0]
 
 
+def test_a_repeated_key_hides_no_boxes(clinic):
+    once = coco({"a.png": spots(2), "b.png": spots(1)}).removesuffix("}")
+    same = json.dumps(json.loads(once + "}")["annotations"])
+    assert counts(read(clinic, "b.json", f'{once}, "annotations": {same}}}')) == [2, 1]
+    clinic.write("b.json", once + ', "annotations": []}')
+    [problem] = clinic.problems(boxes="b.json")
+    assert problem.startswith("b.json: not valid JSON (`annotations` is given twice")
+
+
 def test_types_that_do_not_count_are_named(clinic):
     kinds = ["pa\u0301pula", "pápula.", ""]
     text = voc([(kind, 9 * n + 1, 1, 9 * n + 4, 4) for n, kind in enumerate(kinds)])

@@ -25,7 +25,7 @@ from acnegrade.sheets.text import number, read_text
 def read_json(path: Path, name: str) -> list[Annotation] | None:
     """None for JSON of another kind."""
     try:
-        content = json.loads(read_text(path), object_hook=in_lower_case)
+        content = json.loads(read_text(path), object_pairs_hook=in_lower_case)
     except (ValueError, RecursionError) as error:
         raise UserError(f"{path}: not valid JSON ({first_line(error)}).") from error
     tasks = content if isinstance(content, list) else [content]

@@ -7,7 +7,13 @@ from acnegrade.sheets.text import identifier, number
 Entry = dict[str, Any]
 
 
-def in_lower_case(entry: Entry) -> Entry:
+def in_lower_case(pairs: list[tuple[str, Any]]) -> Entry:
+    """Two files that were joined by hand repeat a key, and the later list would hide the other."""
+    entry: Entry = {}
+    for key, value in pairs:
+        if key in entry and entry[key] != value:
+            raise ValueError(f"`{key}` is given twice, with different values")
+        entry[key] = value
     return {key.strip().lower(): value for key, value in entry.items()}
 
 
