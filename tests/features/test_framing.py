@@ -7,10 +7,10 @@ from PIL import Image, ImageDraw, ImageOps
 from acnegrade.boxes import Boxes
 from acnegrade.cohorts.photos import DecodedPhoto
 from acnegrade.features.framing.finder import FACE_SHARE, FaceFinder
-from acnegrade.features.framing.shots import GREY, Shot, cut, mean_token
+from acnegrade.features.framing.shots import GREY, Shot, cut
 from acnegrade.features.framing.worsening import scaled
 from acnegrade.features.quality import is_in_colour
-from acnegrade.geometry.window import Window
+from acnegrade.geometry.window import Window, mean_token
 from helpers import a_face
 
 

@@ -18,12 +18,12 @@ from acnegrade.detectors.model import Finder, Found, Search, Tokens, finder_of
 from acnegrade.dtypes import Singles
 from acnegrade.features.faces import faces_of
 from acnegrade.features.framing.finder import FaceFinder
-from acnegrade.features.framing.shots import mean_token, shots_of
+from acnegrade.features.framing.shots import shots_of
 from acnegrade.features.lesions import lesion_sets
 from acnegrade.features.masks import has_little_skin, mask_of, masks_of, recipe_of
 from acnegrade.features.tokens import Grids
 from acnegrade.features.views import View
-from acnegrade.geometry.window import Frame
+from acnegrade.geometry.window import Frame, mean_token
 from acnegrade.guards.flags import LEAST_IF_WORSENED, LEAST_SHARPNESS, refusals, refusals_of_face
 from acnegrade.guards.fold_guards import FoldGuards
 from acnegrade.guards.monitor import Observed

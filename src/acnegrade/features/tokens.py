@@ -15,10 +15,10 @@ from acnegrade.config.jobs import TokensJob
 from acnegrade.dtypes import Singles
 from acnegrade.errors import UserError
 from acnegrade.features.framing.finder import read_frames
-from acnegrade.features.framing.shots import Shot, mean_token, shots_of
+from acnegrade.features.framing.shots import Shot, shots_of
 from acnegrade.features.quality import find_skin
 from acnegrade.features.stored_encoder import StoredEncoder
-from acnegrade.geometry.window import Frame
+from acnegrade.geometry.window import Frame, mean_token
 from acnegrade.runtime import Runtime
 from acnegrade.store.cache import Cache, Shelf, cached
 from acnegrade.store.linked import write_tokens

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from acnegrade.boxes import Boxes
 from acnegrade.dtypes import Floats, Singles
@@ -78,6 +79,14 @@ class Frame(NamedTuple):
     def of_array(cls, array: Singles) -> "Frame":
         *window, faces, share = array.tolist()
         return cls(Window(*map(int, window)), int(faces), share)
+
+
+def mean_token(grid: NDArray[np.float16], is_framed: bool) -> Singles:
+    """What the shift monitor watches. A face finder's square has the face in its middle, and the
+    hair, the clothes and the room around that are no cause for doubt."""
+    margin = len(grid) // 4 if is_framed else 0
+    middle = slice(margin, len(grid) - margin)
+    return np.asarray(grid[middle, middle].mean((0, 1), np.float32))
 
 
 def _overlaps(cells: int, start: float, length: float) -> Floats:

@@ -13,9 +13,8 @@ from acnegrade.detectors.density.spec import DensityDetector
 from acnegrade.detectors.density.type_maps import load_type_heads, type_file, typed_boxes, typed_map
 from acnegrade.detectors.model import Finder, Found, Search, TrainingSet
 from acnegrade.detectors.origin import Origin
-from acnegrade.features.framing.shots import mean_token
 from acnegrade.files import digest, file_sha256
-from acnegrade.geometry.window import Frame, Window
+from acnegrade.geometry.window import Frame, Window, mean_token
 from acnegrade.networks.network import Network
 from acnegrade.store.box_table import box_rows
 from acnegrade.store.cache import cached, cached_model, photo_key, recipe_folder

@@ -5,11 +5,9 @@ from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 
 from acnegrade.cohorts.photos import Photo
-from acnegrade.dtypes import Singles
 from acnegrade.features.framing.worsening import worsened, worsened_window
 from acnegrade.geometry.window import Frame, Window
 from acnegrade.store.cache import photo_key
@@ -50,14 +48,6 @@ def shots_of(
     """Without a face finder there are no `frames`, and each shot is of a whole photo."""
     windows = (frames[p].window if frames else Window.whole(p.width, p.height) for p in photos)
     return [Shot.of(*its, side, view) for its in zip(photos, windows, strict=True)]
-
-
-def mean_token(grid: NDArray[np.float16], is_framed: bool) -> Singles:
-    """What the shift monitor watches. A face finder's square has the face in its middle, and the
-    hair, the clothes and the room around that are no cause for doubt."""
-    margin = len(grid) // 4 if is_framed else 0
-    middle = slice(margin, len(grid) - margin)
-    return np.asarray(grid[middle, middle].mean((0, 1), np.float32))
 
 
 def cut(image: Image.Image, window: Window, side: int) -> Image.Image:
