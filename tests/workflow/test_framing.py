@@ -1,5 +1,7 @@
 """A model that finds the face and trains on worsened views, from the study to its export."""
 
+from dataclasses import replace
+
 import numpy as np
 from PIL import Image
 from sklearn.datasets import load_sample_image
@@ -8,11 +10,14 @@ from acnegrade import Grader
 from acnegrade.bundles.bundle import Bundle
 from acnegrade.bundles.exporting import export_bundle
 from acnegrade.cohorts.photos import DecodedPhoto, read_photos
+from acnegrade.features.framing.finder import FaceFinder
+from acnegrade.features.framing.stage import fit_weights
+from acnegrade.features.stored_encoder import StoredEncoder
 from acnegrade.grading.pictures import pictures_of
 from acnegrade.runtime import Runtime
 from acnegrade.store.arrays import Arrays
 from acnegrade.store.tables import read_table
-from helpers import SHIPPED
+from helpers import SHIPPED, a_face
 
 PRETRAINED = {"weights": SHIPPED["encoders"]["dense"]["weights"], "architecture": None}
 
@@ -68,3 +73,21 @@ def test_a_face_in_a_wider_frame_is_found_by_the_study_its_bundle_and_its_export
 
     fresh.configure(models={"count_rule": {"boxes": "density"}}, run=["count_rule"])
     assert "a `face_finder` needs a model that grades from the map" in fresh.attempt().output
+
+
+def test_a_finder_that_learns_from_distant_faces_frames_each_one_whole(fresh, tmp_path):
+    encoders = {"finder": PRETRAINED | {"size": 224, "layers": [6]}}
+    fresh.configure(run=["best"], encoders=encoders | {"dense": {"face_finder": "finder"}})
+    fresh.run("results/tiny/weights/encoders/finder")
+    runtime = Runtime(tmp_path / "cache", "cpu", 1)
+    encoder = StoredEncoder.on(runtime, fresh.results / "weights/encoders/finder", 224, "fp32")
+    finder, photos = FaceFinder(encoder, [6], runtime), []
+    for tone in range(10):
+        room = Image.new("RGB", (900, 900), (70, 100, 140))
+        room.paste(Image.fromarray(a_face(tone, tone)), (200 + 10 * tone, 300))
+        photos.append(DecodedPhoto.of(room, str(tone)))
+    finder = replace(finder, weights=fit_weights(finder, photos))
+    frames = [finder.frame(photo.image()) for photo in photos]
+    assert [frame.faces for frame in frames] == [1] * 10
+    # A face fills 38% of its square, which is thus a little wider than the drawing of 400 pixels.
+    np.testing.assert_allclose([frame.window.width for frame in frames], 450, rtol=0.2)

@@ -1,5 +1,7 @@
 """What teaches the face finder: a cohort's photo, shrunk onto a drawn background."""
 
+from collections.abc import Iterable
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -7,11 +9,29 @@ from PIL import Image, ImageDraw, ImageFilter, ImageOps
 
 from acnegrade.features.framing.worsening import relit
 from acnegrade.features.quality import find_skin
+from acnegrade.geometry.window import Window
 
 SIDE = 448
 SMALLEST = 0.3  # of the scene's side, that the photo takes
 DARKENED, GAMMAS = 0.35, (1.5, 3)  # the share of scenes that get darker skin, and how much darker
 LIGHTER, OTHER_HUE = 0.7, 0.25  # how far skin strays from the middle's, as logs of ratios
+FAR, NEAR = 0.35, 0.5  # the share of a photo that a face fills from afar at most, and close up
+
+
+def are_from_afar(photos: Iterable[Image.Image]) -> bool:
+    """Of a whole cohort, since in a single photo the colours can hide much of a face."""
+    return bool(np.median([_face_in(photo).mean() for photo in photos]) < FAR)
+
+
+def nearer(photo: Image.Image, rng: np.random.Generator) -> Image.Image:
+    """Cut around the face, since a finder that meets only small faces sees just parts of a large
+    one. Some keep most of the room, so that it learns to pass over that too."""
+    if not (face := _face_in(photo)).any():
+        return photo
+    pixel = photo.width / face.shape[1]
+    tight, centre = pixel * (face.sum() / NEAR) ** 0.5, pixel * np.median(np.argwhere(face), axis=0)
+    side = tight * (max(photo.size) / tight) ** (rng.random() ** 2)
+    return photo.crop(Window.square(centre[::-1], side, *photo.size).within(*photo.size))
 
 
 def draw_scene(photo: Image.Image, rng: np.random.Generator) -> tuple[Image.Image, Image.Image]:
@@ -40,6 +60,10 @@ def face_by_colour(pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
     skin &= (np.abs(away.mean(axis=2)) < LIGHTER) & (np.ptp(away, axis=2) < OTHER_HUE)
     opened = cv2.morphologyEx(skin.astype(np.uint8), cv2.MORPH_OPEN, np.ones((7, 7), np.uint8))
     return np.asarray(cv2.morphologyEx(opened, cv2.MORPH_CLOSE, np.ones((31, 31), np.uint8)))
+
+
+def _face_in(photo: Image.Image) -> NDArray[np.uint8]:
+    return face_by_colour(np.asarray(ImageOps.contain(photo, (SIDE, SIDE))))
 
 
 def _darkened(photo: Image.Image, rng: np.random.Generator) -> Image.Image:

@@ -14,7 +14,7 @@ from acnegrade.cohorts.photos import Photo, read_photos
 from acnegrade.config.jobs import TokensJob
 from acnegrade.errors import UserError
 from acnegrade.features.framing.finder import FaceFinder
-from acnegrade.features.framing.scenes import draw_scene
+from acnegrade.features.framing.scenes import are_from_afar, draw_scene, nearer
 from acnegrade.features.stored_encoder import StoredEncoder
 from acnegrade.files import seed_from
 from acnegrade.geometry.window import Window
@@ -54,10 +54,12 @@ def find_faces(job: TokensJob, runtime: Runtime, photos: Path, weights: Path, ou
 
 def fit_weights(finder: FaceFinder, photos: Sequence[Photo]) -> list[float]:
     """It needs no label, since it is the drawing that knows where the photo lies."""
+    from_afar = are_from_afar(finder.runtime.ahead(lambda photo: photo.image(), photos))
 
     def drawn(number: int) -> tuple[Image.Image, Image.Image]:
         photo = photos[number % len(photos)]
-        return draw_scene(photo.image(), np.random.default_rng(seed_from(photo.sha256, number)))
+        image, rng = photo.image(), np.random.default_rng(seed_from(photo.sha256, number))
+        return draw_scene(nearer(image, rng) if from_afar else image, rng)
 
     grids, masks = [], []
     for scene, mask in finder.runtime.ahead(drawn, range(SCENES)):
