@@ -19,7 +19,7 @@ STAGES = {
     "masks": 1,
     "mask_quality": 1,
     "faces": 1,
-    "frames": 1,
+    "frames": 2,
     "tokens": 1,
     "density": 1,
     "detector": 1,

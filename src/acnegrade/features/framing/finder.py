@@ -35,6 +35,7 @@ TALLEST = 2.2  # a face's height, with some of the neck, against its usual width
 FEWEST_TOKENS = 4  # of a face
 RIVAL = 0.4  # another face counts if it has this share of the largest one's area
 FINER = 4  # the outline is drawn to this fraction of a token
+REDUCING_GAP = 4  # a large photo is first shrunk by whole factors, which is much quicker
 
 
 class Face(NamedTuple):
@@ -80,7 +81,7 @@ class FaceFinder:
 
     def tokens(self, image: Image.Image, window: Window) -> NDArray[np.float16]:
         """(rows, columns, channels)"""
-        square = np.asarray(cut(image, window, self.encoder.size))
+        square = np.asarray(cut(image, window, self.encoder.size, REDUCING_GAP))
         return self.encoder.load(self.runtime).token_grid(square, self.layers)
 
     def _small_faces(self, image: Image.Image) -> list[Face]:

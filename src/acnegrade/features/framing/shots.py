@@ -50,13 +50,13 @@ def shots_of(
     return [Shot.of(*its, side, view) for its in zip(photos, windows, strict=True)]
 
 
-def cut(image: Image.Image, window: Window, side: int) -> Image.Image:
-    """As a square of this side, which is grey beyond the photo."""
+def cut(image: Image.Image, window: Window, side: int, gap: float | None = None) -> Image.Image:
+    """As a square of this side, which is grey beyond the photo. Pillow takes the reducing `gap`."""
     corner, size = np.array(window[:2]), np.array(window[2:])
     near, far = corner.clip(min=0), (corner + size).clip(max=image.size)
     start, end = (np.rint((edge - corner) * side / size).astype(int) for edge in (near, far))
     width, height = (end - start).clip(min=1).tolist()
-    shown = image.resize((width, height), Image.Resampling.BICUBIC, (*near, *far))
+    shown = image.resize((width, height), Image.Resampling.BICUBIC, (*near, *far), gap)
     square = Image.new("RGB", (side, side), GREY)
     square.paste(shown, tuple(start.tolist()))
     return square
