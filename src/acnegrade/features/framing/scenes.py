@@ -20,13 +20,13 @@ FAR, NEAR = 0.35, 0.5  # the share of a photo that a face fills from afar at mos
 
 def are_from_afar(photos: Iterable[Image.Image]) -> bool:
     """Of a whole cohort, since in a single photo the colours can hide much of a face."""
-    return bool(np.median([_face_in(photo).mean() for photo in photos]) < FAR)
+    return bool(np.median([face_by_colour(photo).mean() for photo in photos]) < FAR)
 
 
 def nearer(photo: Image.Image, rng: np.random.Generator) -> Image.Image:
     """Cut around the face, since a finder that meets only small faces sees just parts of a large
     one. Some keep most of the room, so that it learns to pass over that too."""
-    if not (face := _face_in(photo)).any():
+    if not (face := face_by_colour(photo)).any():
         return photo
     pixel = photo.width / face.shape[1]
     tight, centre = pixel * (face.sum() / NEAR) ** 0.5, pixel * np.median(np.argwhere(face), axis=0)
@@ -37,7 +37,7 @@ def nearer(photo: Image.Image, rng: np.random.Generator) -> Image.Image:
 def draw_scene(photo: Image.Image, rng: np.random.Generator) -> tuple[Image.Image, Image.Image]:
     """The scene, and a mask of the face in it."""
     photo = ImageOps.contain(photo, (SIDE, SIDE))
-    face = Image.fromarray(255 * face_by_colour(np.asarray(photo)))
+    face = Image.fromarray(255 * face_by_colour(photo))
     share = min(1, rng.uniform(SMALLEST, 1.2))
     photo, face = ImageOps.scale(photo, share), ImageOps.scale(face, share)
     corner = int(rng.integers(SIDE - photo.width + 1)), int(rng.integers(SIDE - photo.height + 1))
@@ -48,9 +48,10 @@ def draw_scene(photo: Image.Image, rng: np.random.Generator) -> tuple[Image.Imag
     return scene, mask
 
 
-def face_by_colour(pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
+def face_by_colour(photo: Image.Image) -> NDArray[np.uint8]:
     """Skin of the colour that the photo's middle has, with the eyes and the mouth: 0 or 1. A wall
     of that colour can spoil this in one photo, but the finder learns from many."""
+    pixels = np.asarray(ImageOps.contain(photo, (SIDE, SIDE)))
     calm = np.asarray(cv2.medianBlur(pixels, 5), np.uint8)
     skin, middle = find_skin(calm), tuple(slice(n // 3, n - n // 3) for n in pixels.shape[:2])
     if not skin[middle].any():
@@ -60,10 +61,6 @@ def face_by_colour(pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
     skin &= (np.abs(away.mean(axis=2)) < LIGHTER) & (np.ptp(away, axis=2) < OTHER_HUE)
     opened = cv2.morphologyEx(skin.astype(np.uint8), cv2.MORPH_OPEN, np.ones((7, 7), np.uint8))
     return np.asarray(cv2.morphologyEx(opened, cv2.MORPH_CLOSE, np.ones((31, 31), np.uint8)))
-
-
-def _face_in(photo: Image.Image) -> NDArray[np.uint8]:
-    return face_by_colour(np.asarray(ImageOps.contain(photo, (SIDE, SIDE))))
 
 
 def _darkened(photo: Image.Image, rng: np.random.Generator) -> Image.Image:
