@@ -18,6 +18,7 @@ FILLER = re.compile(r"(?<=\d)(?:st|nd|rd|th)\b|\bof\b|\b(?:mon|tue|wed|thu|fri|s
 CODES = {"YYYY": "%Y", "YY": "%y", "MMMM": "%B", "MMM": "%b", "MM": "%m", "M": "%m"}
 CODES |= {"DD": "%d", "D": "%d", "HH": "%H", "SS": "%S"}
 EXCEL_DAY_0 = datetime(1899, 12, 30)
+YEARS_AHEAD = 10
 
 
 def readings_of(texts: Collection[str], stated: str | None = None) -> list[Reading]:
@@ -52,11 +53,11 @@ def _date(text: str, day_first: bool, form: str | None) -> datetime | None:
     day = without_time(even)
     with suppress(ValueError):
         if form:
-            return datetime.strptime(text, form)
+            return _parsed(text, form)
     with suppress(ValueError):
         # A workbook's own dates arrive year first, whatever its cells show.
         is_stated = form and not re.fullmatch(r"\d{4}-\d\d-\d\d", day)
-        date = datetime.strptime(day, form or "") if is_stated else _day(day, day_first)
+        date = _parsed(day, form or "") if is_stated else _day(day, day_first)
         if not clock:
             return date
         hour = int(clock[1]) % 12 + 12 * (clock[4] == "pm") if clock[4] else int(clock[1])
@@ -78,4 +79,15 @@ def _day(text: str, day_first: bool) -> datetime:
     if len(year) not in (2, 4):
         raise ValueError(f"{year} is no year")
     number = int(month) if month.isdecimal() else MONTHS.index(month[:3]) + 1
-    return datetime(int(year) + 2000 * (len(year) == 2), number, int(day))
+    return datetime(int(year) if len(year) == 4 else _full_year(int(year)), number, int(day))
+
+
+def _parsed(text: str, form: str) -> datetime:
+    date = datetime.strptime(text, form)
+    return date.replace(year=_full_year(date.year % 100)) if "%y" in form else date
+
+
+def _full_year(two_digits: int) -> int:
+    """Return the latest year that ends in these digits, and for which a visit may be planned."""
+    latest = datetime.now().year + YEARS_AHEAD
+    return latest - (latest - two_digits) % 100
