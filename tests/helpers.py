@@ -8,12 +8,14 @@ import timm
 import torch
 import yaml
 from PIL import Image
+from pillow_heif import register_heif_opener
 from safetensors.torch import save_file
 
 from acnegrade.cohorts.demo.scene import a_look, draw_scene
 from acnegrade.config.keys import merge
 from acnegrade.workflow.load import load_config
 
+register_heif_opener()  # so that tests can write such photos
 ROOT = Path(__file__).parents[1]
 SHIPPED = yaml.safe_load((ROOT / "config.yaml").read_text(encoding="utf-8"))
 

@@ -67,7 +67,7 @@ def test_cmyk_and_a_colour_profile_become_srgb(tmp_path):
     [
         (np.full((4, 4), 100, np.uint8), [100, 100, 100]),
         (np.full((4, 4), 100 * 257, np.uint16), [100, 100, 100]),
-        (np.full((4, 4), 100 * 16, np.uint16), [100, 100, 100]),
+        (np.full((4, 4), 100 * 16, np.uint16), [6, 6, 6]),
         (np.full((4, 4, 4), (10, 20, 30, 255), np.uint8), [10, 20, 30]),
         (np.full((4, 4, 4), (10, 20, 30, 0), np.uint8), [255, 255, 255]),
     ],
@@ -86,11 +86,30 @@ def test_a_photo_over_the_limit_is_refused_from_its_header(tmp_path, side):
         read(path)
 
 
+@pytest.mark.filterwarnings("error")
 def test_the_jpeg_of_a_200_megapixel_phone_is_within_the_limit(tmp_path):
     data = save_photo(tmp_path / "a.jpg", noise(0)).read_bytes()
     large = data.replace(struct.pack(">HH", 48, 64), struct.pack(">HH", 12_240, 16_320), 1)
     assert large != data
     assert not OpenedPhoto(large, tmp_path / "a.jpg").corrected
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "bmp", "heic", "avif"])
+def test_pillows_own_limit_is_neither_consulted_nor_changed(tmp_path, monkeypatch, suffix):
+    path = save_photo(tmp_path / f"a.{suffix}", noise(0), exif=adobe_exif())
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
+    assert read(path).shape == noise(0).shape
+    with pytest.raises(Image.DecompressionBombError):
+        Image.open(path)
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif", "bmp", "gif"])
+@pytest.mark.parametrize("mode", ["P", "L", "1"])
+def test_a_palette_or_grey_gives_the_colours_that_pillow_shows(tmp_path, suffix, mode):
+    image = Image.fromarray(RAMP).convert(mode)
+    image.save(tmp_path / f"a.{suffix}")
+    assert np.array_equal(read(tmp_path / f"a.{suffix}"), image.convert("RGB"))
 
 
 def test_the_scan_finds_photos_at_any_depth_and_skips_other_files(tmp_path):

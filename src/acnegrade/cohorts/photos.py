@@ -16,6 +16,7 @@ from acnegrade.cohorts.decoding.reader import OpenedPhoto
 from acnegrade.errors import UserError
 from acnegrade.files import read_bytes
 from acnegrade.store.tables import read_table
+from acnegrade.versions import READER
 
 Pixels = NDArray[np.uint8]  # (height, width, 3), sRGB, upright
 T = TypeVar("T")
@@ -30,7 +31,7 @@ class Photo:
     height: int
     size: int = 0  # of the file, in bytes
     camera: str = ""
-    corrected: bool = False  # the first release gave other pixels
+    corrected: bool = False  # an earlier release may have given other pixels
 
     @property
     def key(self) -> str:
@@ -66,7 +67,7 @@ class DecodedPhoto(Photo):
 def pixels_key(sha256: str, corrected: bool) -> str:
     """What the cache knows a photo's pixels by. The mark keeps a photo from the values of its
     wrongly read pixels, while all other photos keep theirs."""
-    return f"{sha256}+correction" if corrected else sha256
+    return f"{sha256}+reader{READER}" if corrected else sha256
 
 
 def read_photo(path: Path) -> Pixels:

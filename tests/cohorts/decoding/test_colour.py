@@ -1,9 +1,11 @@
 import io
+import struct
 
 import numpy as np
 import pytest
 from PIL import Image, ImageCms, PngImagePlugin
 
+from acnegrade.cohorts.decoding.reader import OpenedPhoto, upright_srgb
 from acnegrade.cohorts.photos import read_photo as read
 from helpers import adobe_exif, save_photo, tiff_block
 
@@ -77,3 +79,90 @@ def test_hdr_greys_lie_where_the_standard_puts_them(tmp_path, curve, white):
         grey = np.full((64, 64, 3), round(255 * signal), np.uint8)
         found = read(with_nclx(tmp_path / "a.heic", grey, 9, curve))[0, 0]
         np.testing.assert_allclose(found, in_srgb(np.full(3, light), np.eye(3)), atol=2)
+
+
+def test_hlg_raises_luminance_to_its_gamma_and_keeps_the_hue(tmp_path):
+    signal = np.array([120, 100, 85])
+    scene = (signal / 255) ** 2 / 3
+    shown = scene * (scene @ [0.2627, 0.6780, 0.0593]) ** 0.2 * 1000 / 203
+    path = with_chunks(tmp_path, np.full_like(FLAT, signal), cICP=bytes([9, 18, 0, 1]))
+    np.testing.assert_allclose(read(path)[0, 0], in_srgb(shown, FROM_2020), atol=0.6)
+
+
+def with_chunks(folder, pixels=FLAT, icc_profile=None, **bodies):
+    chunks = PngImagePlugin.PngInfo()
+    for name, body in bodies.items():
+        chunks.add(name.encode(), body)
+    return save_photo(folder / "a.png", pixels, pnginfo=chunks, icc_profile=icc_profile)
+
+
+def png_numbers(*values):
+    return struct.pack(f">{len(values)}I", *(round(100_000 * value) for value in values))
+
+
+PROFILE = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+LINEAR, USUAL = png_numbers(1), png_numbers(1 / 2.2)
+ADOBE = png_numbers(0.3127, 0.329, 0.64, 0.33, 0.21, 0.71, 0.15, 0.06)
+REC_709 = png_numbers(0.3127, 0.329, 0.64, 0.33, 0.30, 0.60, 0.15, 0.06)
+
+
+@pytest.mark.parametrize(
+    ("chunks", "expected"),
+    [
+        ({"gAMA": LINEAR}, in_srgb(SKIN / 255, np.eye(3))),
+        ({"gAMA": png_numbers(1 / 1.8)}, in_srgb((SKIN / 255) ** 1.8, np.eye(3))),
+        ({"gAMA": USUAL, "cHRM": ADOBE}, in_srgb((SKIN / 255) ** 2.2, FROM_ADOBE)),
+        ({"cICP": bytes([1, 8, 0, 1]), "icc_profile": PROFILE}, in_srgb(SKIN / 255, np.eye(3))),
+        ({"cICP": bytes([1, 13, 0, 0])}, (SKIN - 16) * 255 / 219),
+        ({"cICP": bytes([1, 13, 0, 1]), "gAMA": LINEAR}, SKIN),
+    ],
+)
+def test_a_png_is_converted_as_its_highest_ranking_chunk_says(tmp_path, chunks, expected):
+    path = with_chunks(tmp_path, **chunks)
+    np.testing.assert_allclose(read(path)[0, 0], expected, atol=0.6)
+    assert OpenedPhoto(path.read_bytes(), path).corrected
+
+
+@pytest.mark.parametrize(
+    "chunks",
+    [
+        {"gAMA": USUAL, "cHRM": REC_709},
+        {"gAMA": LINEAR, "cHRM": ADOBE, "sRGB": bytes(1)},
+        {"gAMA": LINEAR, "icc_profile": PROFILE},
+        {"gAMA": bytes(4), "cHRM": bytes(32)},
+    ],
+)
+def test_a_png_that_is_in_srgb_keeps_its_pixels_and_its_key(tmp_path, chunks):
+    path = with_chunks(tmp_path, **chunks)
+    assert np.array_equal(read(path), FLAT)
+    assert not OpenedPhoto(path.read_bytes(), path).corrected
+
+
+@pytest.mark.parametrize("mode", ["L", "P", "LA"])
+def test_grey_and_a_palette_are_converted_too(tmp_path, mode):
+    chunks = PngImagePlugin.PngInfo()
+    chunks.add(b"gAMA", LINEAR)
+    Image.new("L", (4, 4), 55).convert(mode).save(tmp_path / "a.png", pnginfo=chunks)
+    assert read(tmp_path / "a.png")[0, 0].tolist() == [128] * 3
+
+
+def test_a_grey_profile_is_applied(tmp_path):
+    start = PROFILE.index(b"para")
+    linear = PROFILE[:start] + b"curv" + bytes(8) + PROFILE[start + 12 :]
+    grey = linear.replace(b"RGB ", b"GRAY", 1).replace(b"rTRC", b"kTRC")
+    Image.new("L", (4, 4), 55).save(tmp_path / "a.png", icc_profile=grey)
+    assert read(tmp_path / "a.png")[0, 0].tolist() == [128] * 3
+
+
+def test_the_chromaticities_of_a_tiff_are_converted(tmp_path):
+    tags = {318: (0.3127, 0.329), 319: (0.68, 0.32, 0.265, 0.69, 0.15, 0.06)}
+    found = read(save_photo(tmp_path / "a.tif", FLAT, tiffinfo=tags))[0, 0]
+    expected = in_srgb(((SKIN / 255 + 0.055) / 1.055) ** 2.4, FROM_P3)
+    np.testing.assert_allclose(found, expected, atol=0.6)
+
+
+def test_an_image_in_memory_is_converted_like_its_file_and_left_as_it_was(tmp_path):
+    path = with_chunks(tmp_path, gAMA=LINEAR)
+    with Image.open(path) as image:
+        assert np.array_equal(upright_srgb(image), read(path))
+        assert np.array_equal(image, FLAT)

@@ -39,6 +39,26 @@ def test_rgb_is_read_with_its_camera(tmp_path):
     assert np.array_equal(photo.pixels(), noise(0))
 
 
+def test_the_depth_is_what_bits_stored_says_however_dark_the_photo(tmp_path):
+    for bits in (12, 16):
+        levels = (noise(0) // 8).astype(np.uint16) * 2 ** (bits - 8) + 1
+        assert np.array_equal(read(saved(dicom(levels, "RGB", bits), tmp_path)), noise(0) // 8)
+
+
+@pytest.mark.parametrize(
+    ("space", "expected"),  # worked out with each space's matrix into sRGB
+    [
+        ("SRGB", [150, 110, 90]),
+        ("ADOBERGB", [164, 110, 88]),
+        ("DISPLAYP3", [157, 108, 86]),
+        ("ROMMRGB", [200, 118, 105]),
+    ],
+)
+def test_the_named_colour_space_is_converted(tmp_path, space, expected):
+    dataset = dicom(np.full((4, 4, 3), (150, 110, 90), np.uint8), "RGB", ColorSpace=space)
+    np.testing.assert_allclose(read(saved(dataset, tmp_path))[0, 0], expected, atol=1)
+
+
 def test_ybr_becomes_rgb(tmp_path):
     dataset = dicom(convert_color_space(noise(0), "RGB", "YBR_FULL"), "YBR_FULL")
     np.testing.assert_allclose(read(saved(dataset, tmp_path)), noise(0).astype(int), atol=1)

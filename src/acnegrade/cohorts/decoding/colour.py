@@ -4,28 +4,39 @@ import io
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image, ImageCms
+from PIL.ExifTags import Base
 
 from acnegrade.cohorts.decoding.exif import declares_adobe_rgb
+from acnegrade.cohorts.decoding.limits import cropped
 from acnegrade.dtypes import Floats
 
 Curve = Callable[[Floats], Floats]  # from stored levels to light, where white is 1
 Primaries = tuple[float, ...]  # x and y of red, green, blue and white
 
-D65, ILLUMINANT_C = (0.3127, 0.3290), (0.310, 0.316)
+D50, D65, ILLUMINANT_C = (0.3457, 0.3585), (0.3127, 0.3290), (0.310, 0.316)
 BRADFORD = np.array(
     [[0.8951, 0.2664, -0.1614], [-0.7502, 1.7135, 0.0367], [0.0389, -0.0685, 1.0296]]
 )
+LUMINANCE = np.array([0.2126, 0.7152, 0.0722], np.float32)  # of sRGB's primaries
+HLG_GAMMA = 1.2  # on a display of 1,000 cd/m²
+NCLX = re.compile(rb"colrnclx(\0.\0.)", re.DOTALL)  # Pillow does not pass on an AVIF's
+PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 STRIP_ROWS = 64  # converted at a time, so that a large photo is not held as floats
 
 
 class Space(NamedTuple):
     primaries: Primaries
     curve: Curve
+    system_gamma: float = 1  # the power that luminance is raised to, which keeps the hue
+
+
+Colours = Space | bytes  # or an ICC profile
 
 
 def _srgb(level: Floats) -> Floats:
@@ -40,9 +51,10 @@ def _pq(level: Floats) -> Floats:
 
 
 def _hlg(level: Floats) -> Floats:
-    """ITU-R BT.2100, on a display of 1,000 cd/m²."""
+    """ITU-R BT.2100's light of the scene, scaled so that white is 1 after the system gamma."""
     bright = (np.exp((level - 0.55991073) / 0.17883277) + 0.28466892) / 12
-    return np.where(level <= 0.5, level**2 / 3, bright) ** 1.2 * 1000 / 203
+    scene = np.where(level <= 0.5, level**2 / 3, bright)
+    return np.asarray(scene * (1000 / 203) ** (1 / HLG_GAMMA))
 
 
 # By their numbers in ITU-T H.273. Viewers take the curves of ordinary video for sRGB's.
@@ -68,54 +80,130 @@ CURVES: dict[int, Curve] = {
 }
 SRGB = Space(PRIMARIES[1], _srgb)
 ADOBE_RGB = Space((0.64, 0.33, 0.21, 0.71, 0.15, 0.06, *D65), lambda level: level ** (563 / 256))
+ROMM_RGB = Space(
+    (0.7347, 0.2653, 0.1596, 0.8404, 0.0366, 0.0001, *D50),
+    lambda level: np.where(level < 1 / 32, level / 16, level**1.8),
+)
+DICOM: dict[object, Space] = {  # by the terms of its attribute Color Space
+    "ADOBERGB": ADOBE_RGB,
+    "DISPLAYP3": Space(PRIMARIES[12], _srgb),
+    "ROMMRGB": ROMM_RGB,
+}
 # The nearest sRGB level for each of 2**16 amounts of light.
 LEVELS = np.searchsorted(_srgb(np.arange(0.5, 255) / 255) * 65535, range(2**16)).astype(np.uint8)
 
 
-def named_space(image: Image.Image, exif: Image.Exif, data: bytes) -> Space:
-    """The space that a colour photo with no embedded profile says it is in."""
-    if image.info.get("icc_profile") or image.mode not in ("RGB", "RGBA", "P"):
-        return SRGB
-    primaries, curve = _code_points(image, data)
-    if primaries in PRIMARIES or curve in CURVES:
-        return Space(PRIMARIES.get(primaries, SRGB.primaries), CURVES.get(curve, _srgb))
-    return ADOBE_RGB if declares_adobe_rgb(exif) and "srgb" not in image.info else SRGB
+def declared_colours(image: Image.Image, exif: Image.Exif, data: bytes) -> Colours:
+    """Return what the file says of its colours, in the order that PNG's specification ranks it."""
+    if image.mode in ("CMYK", "LAB"):
+        return image.info.get("icc_profile") or SRGB
+    coded = _coded_space(image, data)
+    if profile := image.info.get("icc_profile"):
+        return coded if coded and image.format == "PNG" else profile
+    if coded or "srgb" in image.info:
+        return coded or SRGB
+    if (measured := _measured_space(image, exif)) != SRGB:
+        return measured
+    return ADOBE_RGB if declares_adobe_rgb(exif) else DICOM.get(image.info.get("color_space"), SRGB)
 
 
-def _code_points(image: Image.Image, data: bytes) -> tuple[int, int]:
-    """The numbers of the primaries and the curve. Pillow passes on neither AVIF's nor PNG's."""
+def png_chunk(data: bytes, name: bytes) -> bytes:
+    """Return a chunk that Pillow passes over, or nothing if it does not come before the pixels."""
+    start = len(PNG_SIGNATURE) if data.startswith(PNG_SIGNATURE) else len(data)
+    while (found := data[start + 4 : start + 8]) not in (b"IDAT", b""):
+        end = start + 8 + int.from_bytes(data[start : start + 4])
+        if found == name:
+            return data[start + 8 : end]
+        start = end + 4
+    return b""
+
+
+def _coded_space(image: Image.Image, data: bytes) -> Space | None:
+    """Return the space that HEIF's or AVIF's nclx box, or PNG's cICP chunk, names by numbers."""
+    primaries, curve, is_full_range = 0, 0, 1  # a decoder of YCbCr sees to the range itself
     if nclx := image.info.get("nclx_profile"):
-        return nclx["color_primaries"], nclx["transfer_characteristics"]
-    box = {"AVIF": rb"colrnclx\0(.)\0(.)", "PNG": rb"\0\0\0\x04cICP(.)(.)"}.get(image.format or "")
-    found = box and re.search(box, data[: 2**16], re.DOTALL)
-    return (ord(found[1]), ord(found[2])) if found else (0, 0)
+        primaries, curve = nclx["color_primaries"], nclx["transfer_characteristics"]
+    elif image.format == "AVIF" and (box := NCLX.search(data, 0, 2**16)):
+        primaries, curve = box[1][1::2]
+    elif len(chunk := png_chunk(data, b"cICP")) == 4:
+        primaries, curve, _, is_full_range = chunk
+    if primaries not in PRIMARIES and curve not in CURVES:
+        return None
+    light = CURVES.get(curve, _srgb)
+    return Space(
+        PRIMARIES.get(primaries, SRGB.primaries),
+        light if is_full_range else lambda level: light(((level * 255 - 16) / 219).clip(0, 1)),
+        HLG_GAMMA if light is _hlg else 1,
+    )
 
 
-def to_srgb(image: Image.Image, profile: bytes | None, space: Space) -> Image.Image:
+def _measured_space(image: Image.Image, exif: Image.Exif) -> Space:
+    """Return the space of PNG's gAMA and cHRM chunks, or of a TIFF's chromaticities."""
+    primaries, gamma = SRGB.primaries, image.info.get("gamma")
+    with suppress(LookupError, TypeError, ValueError):  # they are absent, or make no sense
+        if image.format == "TIFF":
+            stated = [*exif[Base.PrimaryChromaticities], *exif[Base.WhitePoint]]
+        else:
+            stated = [*image.info["chromaticity"][2:], *image.info["chromaticity"][:2]]
+        with np.errstate(all="ignore"):
+            usable = np.isfinite(np.linalg.inv(_to_cones(tuple(map(float, stated))))).all()
+        if usable and not np.allclose(np.array(stated, float), primaries, atol=0.002):
+            primaries = tuple(map(float, stated))
+    # A gamma of 1/2.2 is how programs that know no better say sRGB.
+    if not gamma or (primaries == SRGB.primaries and abs(gamma - 1 / 2.2) < 0.01):
+        return Space(primaries, _srgb)
+    return Space(primaries, lambda level: level ** (1 / gamma))
+
+
+def linear_space(profile: bytes) -> Space | None:
+    """Return the space of a profile whose levels are amounts of light, as raw converters write."""
+    with suppress(OSError, TypeError, ImageCms.PyCMSError):
+        greys = Image.frombytes("L", (3, 1), bytes([16, 64, 128]))
+        shown = np.asarray(to_srgb(greys, profile))[0, :, 1]
+        if np.allclose(_srgb(shown / 255) * 255, [16, 64, 128], rtol=0.03):
+            read = ImageCms.ImageCmsProfile(io.BytesIO(profile)).profile
+            colorants = read.red_colorant, read.green_colorant, read.blue_colorant
+            stated = [value for colorant in colorants if colorant for value in colorant[1][:2]]
+            return Space((*stated, *D50) if stated else SRGB.primaries, CURVES[8])
+    return None
+
+
+def to_srgb(image: Image.Image, colours: Colours) -> Image.Image:
     """An RGB image is changed in place, which saves a copy of the largest photos."""
+    is_grey = Image.getmodebase(image.mode) == "L"
     if image.has_transparency_data:
         image = image if image.mode == "RGBA" else image.convert("RGBA")
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
-    if profile and image.mode in ("RGB", "CMYK"):
+    if not isinstance(colours, Space):
         with suppress(OSError, TypeError, ImageCms.PyCMSError):  # viewers too ignore a broken one
-            profiles = ImageCms.ImageCmsProfile(io.BytesIO(profile)), ImageCms.createProfile("sRGB")
+            profiles = ImageCms.ImageCmsProfile(io.BytesIO(colours)), ImageCms.createProfile("sRGB")
+            mode = "L" if is_grey and colours[16:20] == b"GRAY" else "RGB"
+            image = image if image.mode in (mode, "CMYK") else image.convert(mode)
             converted = ImageCms.profileToProfile(
                 image, *profiles, outputMode="RGB", inPlace=image.mode == "RGB"
             )
             image = converted or image
     image = image if image.mode == "RGB" else image.convert("RGB")
-    if space != SRGB:
-        _convert(image, space)
+    if isinstance(colours, Space) and colours != SRGB:
+        convert = converter(colours, 255)
+        for top in range(0, image.height, STRIP_ROWS):
+            strip = np.asarray(cropped(image, (0, top, image.width, top + STRIP_ROWS)))
+            image.paste(Image.fromarray(convert(strip)), (0, top))
     return image
 
 
-def _convert(image: Image.Image, space: Space) -> None:
-    light = (space.curve(np.arange(256) / 255) * 65535).astype(np.float32)
+def converter(space: Space, white: int) -> Callable[[NDArray[Any]], NDArray[np.uint8]]:
+    """Return a function from (rows, columns, 3) levels, which run up to `white`, to sRGB."""
+    light = space.curve(np.arange(white + 1) / white).astype(np.float32)
     mixing = np.linalg.solve(_to_cones(SRGB.primaries), _to_cones(space.primaries))
-    for top in range(0, image.height, STRIP_ROWS):
-        strip = np.asarray(image.crop((0, top, image.width, top + STRIP_ROWS)))
-        mixed = cv2.transform(cv2.LUT(strip, light), mixing).clip(0, 65535)
-        image.paste(Image.fromarray(LEVELS.take(mixed.astype(np.uint16))), (0, top))
+
+    def convert(levels: NDArray[Any]) -> NDArray[np.uint8]:
+        mixed = cv2.transform(light.take(levels, mode="clip"), mixing)
+        if space.system_gamma != 1:
+            mixed *= (mixed @ LUMINANCE).clip(min=0)[..., None] ** (space.system_gamma - 1)
+        return np.asarray(LEVELS.take((mixed.clip(0, 1) * 65535).astype(np.uint16)))
+
+    return convert
 
 
 def _to_cones(primaries: Primaries) -> Floats:

@@ -11,7 +11,7 @@ from pydicom import Dataset, dcmread
 from pydicom.pixels.processing import apply_color_lut, apply_modality_lut
 from pydicom.pixels.utils import pixel_array
 
-from acnegrade.cohorts.decoding.depth import narrowed, used_bits
+from acnegrade.cohorts.decoding.depth import narrowed
 from acnegrade.cohorts.decoding.limits import check_size
 
 
@@ -31,6 +31,7 @@ def open_dicom(data: bytes) -> Image.Image:
         ) from error
     image = Image.fromarray(_displayed(levels, dataset))
     image.info["icc_profile"] = dataset.get("ICCProfile")
+    image.info["color_space"] = dataset.get("ColorSpace")
     image.getexif()[Base.Make] = dataset.get("Manufacturer") or ""
     image.getexif()[Base.Model] = dataset.get("ManufacturerModelName") or ""
     return image
@@ -39,13 +40,13 @@ def open_dicom(data: bytes) -> Image.Image:
 def _displayed(levels: NDArray[Any], dataset: Dataset) -> NDArray[np.uint8]:
     kind = dataset.PhotometricInterpretation
     if kind == "PALETTE COLOR":
-        colours = apply_color_lut(levels, dataset)
-        return narrowed(colours, 16 if colours.max() > 255 else 8)
+        *_, bits = dataset.RedPaletteColorLookupTableDescriptor
+        return narrowed(apply_color_lut(levels, dataset), 2**bits - 1)
     if levels.ndim == 2 and dataset.get("WindowWidth"):
         centre, width = (np.ravel(dataset.get(f"Window{part}"))[0] for part in ("Center", "Width"))
         window = centre - width / 2, centre + width / 2 - 1
         shown = np.interp(apply_modality_lut(levels, dataset), window, (0.5, 255.5))
         pixels = shown.astype(np.uint8)
     else:
-        pixels = narrowed(levels, used_bits(levels, dataset.BitsStored))
+        pixels = narrowed(levels, 2**dataset.BitsStored - 1)
     return np.asarray(255 - pixels if kind == "MONOCHROME1" else pixels)

@@ -5,6 +5,7 @@ import re
 
 import numpy as np
 from PIL import Image
+from PIL.JpegImagePlugin import JpegImageFile
 
 SCAN, END = b"\xff\xda", b"\xff\xd9"
 MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]|\Z")  # restart markers belong to a scan
@@ -36,13 +37,13 @@ def ends_early(image: Image.Image, data: bytes) -> bool:
 
 
 def _first_scan(data: bytes) -> int:
-    Image.open(header := io.BytesIO(data))
+    JpegImageFile(header := io.BytesIO(data))
     return data.rfind(SCAN, 0, header.tell())  # earlier ones are a thumbnail's
 
 
 def _through_last_scan(data: bytes) -> bytes | None:
     """Without what a phone appends. None if a scan is missing, as in half a progressive file."""
-    missing = 64 * len(Image.open(io.BytesIO(data)).getbands())  # the coefficients of a block
+    missing = 64 * len(JpegImageFile(io.BytesIO(data)).getbands())  # the coefficients of a block
     place = _first_scan(data)
     # A download that broke off leaves zeros, which would pass for pixels.
     data = data[: len(data.rstrip(b"\0")) + 1]
@@ -58,7 +59,7 @@ def _through_last_scan(data: bytes) -> bytes | None:
 
 
 def _histogram(data: bytes, small: bool = False) -> list[int]:
-    image = Image.open(io.BytesIO(data))
+    image = JpegImageFile(io.BytesIO(data))
     if small:
         image.draft(None, (1, 1))  # one pixel for each block
     return image.histogram()

@@ -3,7 +3,8 @@
 import io
 from contextlib import suppress
 
-from PIL import Image, ImageSequence
+from PIL import ImageSequence
+from PIL.TiffImagePlugin import TiffImageFile
 
 from acnegrade.errors import UserError
 
@@ -11,7 +12,7 @@ from acnegrade.errors import UserError
 def check_first_page(data: bytes) -> None:
     areas = []
     with suppress(Exception):  # a later page can fail in any way, and need not be readable
-        for page in ImageSequence.Iterator(Image.open(io.BytesIO(data))):
+        for page in ImageSequence.Iterator(TiffImageFile(io.BytesIO(data))):
             areas.append(page.width * page.height)
     if areas and areas[0] < max(areas):
         raise UserError(

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFilter, ImageOps
 
+from acnegrade.cohorts.decoding.limits import cropped
 from acnegrade.features.framing.worsening import relit
 from acnegrade.features.quality import find_skin
 from acnegrade.geometry.window import Window
@@ -31,7 +32,7 @@ def nearer(photo: Image.Image, rng: np.random.Generator) -> Image.Image:
     pixel = photo.width / face.shape[1]
     tight, centre = pixel * (face.sum() / NEAR) ** 0.5, pixel * np.median(np.argwhere(face), axis=0)
     side = tight * (max(photo.size) / tight) ** (rng.random() ** 2)
-    return photo.crop(Window.square(centre[::-1], side, *photo.size).within(*photo.size))
+    return cropped(photo, Window.square(centre[::-1], side, *photo.size).within(*photo.size))
 
 
 def draw_scene(photo: Image.Image, rng: np.random.Generator) -> tuple[Image.Image, Image.Image]:
