@@ -61,6 +61,24 @@ def test_refitted_counts_go_on_past_those_that_were_seen():
     assert grader.grade(np.array([0.0, 100]))[1].tolist() == [0, 200]
 
 
+def test_counts_follow_the_map_although_raters_bunch_theirs_above_the_limits():
+    known = cohort(1)
+    bunched = np.where((known.true_count > 42) & (known.true_count < 73), 55, known.true_count)
+    grader = UNFITTED.fit(Candidate(True, True), known._replace(true_count=bunched))
+    sums = np.array([0, 0.3, 43, 72, 720])
+    factor = bunched.sum() / known.soft_count.sum()
+    np.testing.assert_allclose(grader.count(sums), factor * sums, atol=0.5)
+
+
+def test_a_released_graders_staircase_becomes_a_line_and_its_grades_stay():
+    ordinal = {"weights": [5.0], "thresholds": [9.0, 15.0, 19.0]}
+    staircase = {"soft_counts": [1.0, 10, 32, 43, 72], "counts": [2.0, 12, 52, 54, 56]}
+    sums = np.array([0.0, 43, 72, 300])
+    probabilities, counts = UNFITTED.with_parts(ordinal | staircase).grade(sums)
+    assert counts.tolist() == [0, 48, 80, 334]  # 176 lesions for 158 on the maps
+    np.testing.assert_array_equal(probabilities, UNFITTED.with_parts(ordinal).grade(sums)[0])
+
+
 def test_a_detector_that_counts_right_keeps_the_scales_thresholds():
     assert choose(UNFITTED, "auto", cohort(1), FOLDS)[0] == Candidate(False, False)
 

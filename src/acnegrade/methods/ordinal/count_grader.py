@@ -45,20 +45,20 @@ class CountGrader:
     scale: Scale
     prior_smoothing: float
     ordinal: ProportionalOdds | None = None  # on `_features`; None: the scale's limits
-    curve: tuple[Floats, Floats] | None = None  # soft counts, and the rater's usual count at each
+    count_factor: float = 1  # the rater's lesions for each one on the map
 
     def fit(self, candidate: Candidate, known: Known) -> "CountGrader":
-        ordinal = curve = None
+        ordinal, count_factor = None, 1.0
         if candidate.refit_thresholds:
             features = _features(known.pooled, known.by_type if candidate.composition else None)
             ordinal = fit_ordinal(features, known.grade, len(self.scale.grades))
         if candidate.refit_counts and (counted := np.isfinite(known.true_count)).any():
-            curve = _typical(known.soft_count[counted], known.true_count[counted])
-        return replace(self, ordinal=ordinal, curve=curve)
+            count_factor = _ratio(known.true_count[counted], known.soft_count[counted])
+        return replace(self, ordinal=ordinal, count_factor=count_factor)
 
     def count(self, soft_counts: Floats) -> Integers:
-        typical = soft_counts if self.curve is None else _along(soft_counts, *self.curve)
-        return np.asarray(np.rint(typical), np.int64)
+        """Scale the map's sum. Any curve would copy the way that raters bunch their counts."""
+        return np.asarray(np.rint(self.count_factor * soft_counts), np.int64)
 
     def grade(self, soft_counts: Floats, by_type: Floats | None = None) -> tuple[Floats, Integers]:
         """Each photo's probabilities, and its count."""
@@ -69,17 +69,17 @@ class CountGrader:
         return np.array([self.scale.prior(n, self.prior_smoothing) for n in counts]), counts
 
     def parts(self) -> dict[str, list[float]]:
-        parts = {**vars(self.ordinal)} if self.ordinal else {}
-        parts |= dict(zip(("soft_counts", "counts"), self.curve or (), strict=False))
-        return {name: values.tolist() for name, values in parts.items()}
+        """The factor is stored as soft counts, and the counts that go with them."""
+        parts = {n: v.tolist() for n, v in vars(self.ordinal).items()} if self.ordinal else {}
+        return {**parts, "soft_counts": [1.0], "counts": [self.count_factor]}
 
     def with_parts(self, stored: Mapping[str, list[float]]) -> "CountGrader":
         parts = {name: np.array(values) for name, values in stored.items()}
         ordinal = (
             ProportionalOdds(parts["weights"], parts["thresholds"]) if "weights" in parts else None
         )
-        curve = (parts["soft_counts"], parts["counts"]) if "counts" in parts else None
-        return replace(self, ordinal=ordinal, curve=curve)
+        factor = _ratio(parts["counts"], parts["soft_counts"]) if "counts" in parts else 1
+        return replace(self, ordinal=ordinal, count_factor=factor)
 
 
 def _features(soft_counts: Floats, by_type: Floats | None) -> Floats:
@@ -87,21 +87,8 @@ def _features(soft_counts: Floats, by_type: Floats | None) -> Floats:
     return np.asarray(np.log1p(np.column_stack(sums)))
 
 
-def _typical(soft_counts: Floats, counts: Floats) -> tuple[Floats, Floats]:
-    """The running median of the counts, which has the least absolute error where raters' counts
-    bunch. It is kept as at most 101 rising points."""
-    from scipy.ndimage import median_filter
-
-    order = np.argsort(soft_counts, kind="stable")
-    medians = np.sort(median_filter(counts[order], 2 * math.isqrt(len(order)) + 1, mode="nearest"))
-    kept = np.unique(np.linspace(0, len(order) - 1, 101).round().astype(int))
-    return soft_counts[order][kept], medians[kept]
-
-
-def _along(soft_counts: Floats, known: Floats, typical: Floats) -> Floats:
-    """Beyond the curve's ends, counts go on in proportion."""
-    nearest = soft_counts.clip(known[0], known[-1]).clip(min=1e-9)
-    return np.asarray(np.interp(soft_counts, known, typical) * soft_counts / nearest)
+def _ratio(counts: Floats, soft_counts: Floats) -> float:
+    return float(counts.sum() / soft_counts.sum()) if counts.any() and soft_counts.any() else 1
 
 
 def choose(

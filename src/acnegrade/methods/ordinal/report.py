@@ -39,4 +39,4 @@ def _thresholds(candidate: Record) -> str:
 def _counts(candidate: Record) -> str:
     if candidate["count_mae"] is None:
         return "not known"
-    return "refitted" if candidate["refit_counts"] else "summed"
+    return "scaled" if candidate["refit_counts"] else "summed"
