@@ -97,6 +97,15 @@ def server():
         running.shutdown()
 
 
+def test_the_key_does_not_go_through_a_proxy(server, monkeypatch):
+    """The server is named as the proxy too, which would be asked for the whole URL."""
+    monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{server.server_port}")
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    server.model.advise(MILD, ["clinician"])
+    assert [path for path, _ in server.asked] == ["/v1/chat/completions"]
+
+
 def test_a_language_model_chooses_and_words(server):
     server.answer = f"```json\n{json.dumps({'route': 'clinician', 'message': GOOD})}\n```"
     assert server.model.advise(MILD, ["skin_care", "clinician"]) == ("clinician", GOOD)

@@ -9,7 +9,8 @@ import os
 import re
 from collections.abc import Sequence
 from http.client import HTTPException
-from urllib.request import HTTPRedirectHandler, Request, build_opener
+from urllib.parse import urlsplit
+from urllib.request import HTTPRedirectHandler, ProxyHandler, Request, build_opener
 
 from acnegrade.errors import UserError, first_line
 from acnegrade.guards.routing import Case
@@ -19,6 +20,7 @@ TIMEOUT_SECONDS = 60
 MOST_FAILURES = 3  # in a row; then it is asked no more
 MOST_CHARACTERS = 500
 FAILURES = (OSError, HTTPException, ValueError, LookupError, TypeError, RecursionError)
+LOOPBACK = re.compile(r"(.+\.)?localhost\.?|127[\d.]+|0\.0\.0\.0|::1?")
 INSTRUCTIONS = (
     "You write to a person whose acne photo was graded by a research model. Choose one of "
     "allowed_routes, and explain it kindly in two short sentences. Keep to the given grade. Give "
@@ -84,8 +86,15 @@ class LanguageModel:
         if key := os.environ.get(KEY_VARIABLE, "").strip():
             headers["Authorization"] = f"Bearer {key}"
         request = Request(self._url, json.dumps(body).encode(), headers)
-        with build_opener(NoRedirects).open(request, timeout=TIMEOUT_SECONDS) as response:
+        opener = build_opener(NoRedirects, ProxyHandler(None if _may_tunnel(self._url) else {}))
+        with opener.open(request, timeout=TIMEOUT_SECONDS) as response:
             return str(json.loads(response.read(2**20))["choices"][0]["message"]["content"])
+
+
+def _may_tunnel(url: str) -> bool:
+    """A proxy would read the key in a plain request, and cannot reach this machine's server."""
+    parts = urlsplit(url)
+    return parts.scheme == "https" and not LOOPBACK.fullmatch(parts.hostname or "")
 
 
 def _within_bounds(text: str, case: Case, allowed: Sequence[str]) -> tuple[str, str] | None:
