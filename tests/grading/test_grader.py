@@ -4,6 +4,7 @@ import csv
 import dataclasses
 import io
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -12,6 +13,8 @@ from typer.testing import CliRunner
 
 from acnegrade import Grader, UserError
 from acnegrade.cli.app import app
+from acnegrade.cohorts.withdrawn import add_withdrawal, photo_mark, subject_mark
+from acnegrade.files import file_sha256
 from helpers import ROOT
 
 RELEASE = ROOT / "tests/released/v2"
@@ -32,6 +35,65 @@ def test_a_photo_in_memory_gets_the_grade_of_its_file(grader, tmp_path):
     upload = io.BytesIO(PHOTO.read_bytes())
     for held in (PHOTO.read_bytes(), upload, image, turned, array, array[None], [array]):
         assert grader.grade(held) == [dataclasses.replace(of_file, image="photo 0")]
+
+
+def test_a_generator_may_reuse_or_close_what_it_yields(grader, tmp_path):
+    files = [PHOTO.with_stem(stem) for stem in "012"]
+
+    def one_array():
+        frame = np.array(Image.open(PHOTO))
+        for file in files:
+            frame[:] = Image.open(file)
+            yield frame
+
+    def open_images():
+        for file in files:
+            with Image.open(file) as image:
+                yield image
+
+    def one_path():
+        for file in files:
+            yield shutil.copyfile(file, tmp_path / "upload.jpg")
+
+    def one_buffer():
+        buffer = io.BytesIO()
+        for file in files:
+            buffer.truncate(buffer.seek(0))
+            buffer.write(file.read_bytes())
+            yield buffer
+
+    counts = [grade.count for grade in grader.grade(files)]
+    assert len(set(counts)) == 3
+    for photos in (one_array, open_images, one_path, one_buffer):
+        assert [grade.count for grade in grader.grade(photos())] == counts
+    closed = grader.grade(list(open_images()))
+    assert all("closed before it was read" in grade.reason for grade in closed)
+
+
+@pytest.mark.parametrize("splits", ["splits", "kept/apart"])
+def test_a_subject_who_withdrew_is_not_graded_from_any_folder(grader, tmp_path, splits):
+    study = tmp_path / "study"
+    photos = shutil.copytree(PHOTO.parent, study / "photos")
+    (study / "study.yaml").write_text(f"splits: {splits}")
+    (study / "table.csv").write_text("image,subject\n0.jpg,b\ngone.jpg,A\n")
+    assert grader.grade(photos / "2.jpg")[0].grade
+    add_withdrawal(study / splits, [subject_mark("a"), photo_mark(file_sha256(PHOTO))])
+    with pytest.raises(UserError, match=r"2\.jpg: shows a subject who withdrew"):
+        grader.grade(photos)
+    with pytest.raises(UserError, match="row 3: A is a subject who withdrew"):
+        grader.grade(photos / "0.jpg", table=study / "table.csv")
+    elsewhere = Grader.load(BUNDLE, device="cpu", configfile=study / "study.yaml")
+    with pytest.raises(UserError, match="photo 0: shows a subject who withdrew"):
+        next(elsewhere.stream(PHOTO.read_bytes()))
+    assert elsewhere.grade(photos / "0.jpg")[0].grade
+
+
+def test_a_visit_has_the_highest_grade_of_its_views(grader, tmp_path):
+    (table := tmp_path / "table.csv").write_text("image,subject\n0.jpg,a\n1.jpg,a\n")
+    mild, severe = grader.grade([PHOTO.with_stem("0"), PHOTO.with_stem("1")], table=table)
+    assert (mild.grade, severe.grade, mild.visit.grade) == ("Mild", "Severe", "Severe")
+    assert mild.probabilities["Mild"] > 0.7 > 0.4 > severe.probabilities["Severe"]
+    assert mild.visit.plausible == severe.plausible
 
 
 def test_what_is_no_photo_gets_its_cause_and_stops_nothing(grader):

@@ -23,9 +23,11 @@ class Owner(NamedTuple):
 
 
 def note_owners(
-    cache: Path, cohort: str | None, photos: Iterable[tuple[str, str, str | None]]
+    cache: Path | None, cohort: str | None, photos: Iterable[tuple[str, str, str | None]]
 ) -> None:
     """Each of `photos` is a hash, a name and its subject, if that is known."""
+    if cache is None:
+        return
     owners = (
         Owner(h, name, cohort, subject_mark(subject)) for h, name, subject in photos if subject
     )

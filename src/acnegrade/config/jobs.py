@@ -19,8 +19,7 @@ def taken_from(settings: Settings, kind: type[S], /, **further: object) -> S:
 
 
 class Withdrawn(Settings):
-    file: Path
-    marks: tuple[str, ...]  # of the subjects who withdrew, and of their photos
+    marks: dict[str, Path]  # of the subjects who withdrew and of their photos, each with its file
 
 
 class ScanJob(Settings):
@@ -125,9 +124,9 @@ class StatisticsJob(Settings):
     primary: tuple[str, str] | None = None
     ablations: dict[str, str] = Field(default_factory=dict)  # each one's parent
     max_lesions: dict[str, int] = Field(default_factory=dict)  # of each model that has a limit
-    unit: str = "photo"
+    unit: str = "photo"  # or visit, or auto: as the grades were given
     counting: tuple[str, ...] = ()  # the models that grade by a count alone
-    combine: str = "mean"
+    combine: str = "highest"
     subgroups: tuple[str, ...] | None = None
     adapt_criterion: bool = False
     source: Transfer | None = None

@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -92,6 +93,15 @@ def examine(
     identity = folds[0].bundle.identity([fold.number for fold in folds])
     records = cached(cache, "grades", identity, RecordSegments(), items, compute)
     return (Findings(problems[p]) if p in problems else findings(p) for p in paths)
+
+
+def hashes_of(sources: Iterable[Source]) -> dict[Source, str]:
+    """Hash those that can be read. The others get their cause when they are examined."""
+    hashes = {}
+    for source in sources:
+        with suppress(UserError):
+            hashes[source] = hashlib.sha256(_content(source)).hexdigest()
+    return hashes
 
 
 def refusals_of(photos: Sequence[Photo], fold: FrozenFold, cache: Cache) -> list[list[str]]:

@@ -2,21 +2,24 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
 from acnegrade.bundles.probe import check_probes
 from acnegrade.cohorts.listing import Remarks
+from acnegrade.cohorts.withdrawn import find_withdrawn, refuse_photo
 from acnegrade.config.columns import COLUMNS, OwnNames
+from acnegrade.config.jobs import Withdrawn
 from acnegrade.errors import UserError
 from acnegrade.grading.assessor import Assessed, Assessor, open_automatic, photo_files
 from acnegrade.grading.course import courses_of, in_time
 from acnegrade.grading.evidence import boxes_in, map_in
+from acnegrade.grading.examination import Source, hashes_of
 from acnegrade.grading.grade import Grade
 from acnegrade.grading.in_memory import Held, InMemory
-from acnegrade.grading.outputs import assess_listed
+from acnegrade.grading.outputs import assess_listed, take_in
 from acnegrade.grading.photo_sheet import read_photo_sheet
 from acnegrade.runtime import DEVICES, Runtime, usable_cores
 from acnegrade.treatment.timeline import UNSTATED
@@ -28,6 +31,8 @@ Photos = Location | Held | Iterable[Location | Held]
 class Grader(Assessor):
     """Grades photos with a frozen bundle. Only `load`, `grade` and `stream` are public."""
 
+    _configfiles: Sequence[Path] = ()
+
     @classmethod
     def load(
         cls,
@@ -37,13 +42,16 @@ class Grader(Assessor):
         device: str = "auto",
         routing: Location | None = None,
         cache: Location | None = None,
+        configfile: Location | None = None,
     ) -> "Grader":
-        """`fold` picks one of the ensemble. With a `cache` folder, a photo is computed once."""
+        """`fold` picks one of the ensemble. With a `cache` folder, a photo is computed once.
+        A `configfile` leads to the withdrawals of a study that lies elsewhere."""
         if device not in DEVICES:
             raise UserError(f"The device is auto, cpu, cuda or mps, not `{device}`.")
         runtime = Runtime(Path(cache or os.devnull), device, usable_cores())
-        its_routing = Path(routing) if routing else None
-        grader = cls(open_automatic(Path(bundle)), runtime, fold, its_routing, cached=bool(cache))
+        rules = Path(routing) if routing else None
+        grader = cls(open_automatic(Path(bundle)), runtime, fold, rules, cached=bool(cache))
+        grader._configfiles = [Path(configfile).absolute()] if configfile else []
         check_probes(grader.folds)
         return grader
 
@@ -57,17 +65,33 @@ class Grader(Assessor):
         """A grade for each photo, in order. A folder stands for the photos below it.
 
         A `table` says whose the files are, and `columns` gives your names for its columns."""
-        sources = list(_sources(photos))
-        if table is None:
-            return list(map(_with_evidence, self.assess(sources)))
-        files = [source for source in sources if isinstance(source, Path)]
-        if len(files) < len(sources):
-            raise UserError(f"{table}: a table names files, so it cannot go with photos in memory.")
-        return self._grade_listed(files, Path(table), columns or {})
+        if table is not None:
+            sources = list(_sources(photos))
+            files = [source for source in sources if isinstance(source, Path)]
+            if len(files) < len(sources):
+                raise UserError(
+                    f"{table}: a table names files, so it cannot go with photos in memory."
+                )
+            return self._grade_listed(files, Path(table), columns or {})
+        if isinstance(photos, str | os.PathLike | list | tuple):
+            return self._grade_all(list(_sources(photos)))
+        # A generator may overwrite or close what it yielded as soon as it is asked for the next.
+        return list(self.stream(photos))
 
     def stream(self, photos: Photos) -> Iterator[Grade]:
         """The same grades as `grade`, each as soon as it is made."""
-        return (_with_evidence(self.assess([source])[0]) for source in _sources(photos))
+        return (self._grade_all([source])[0] for source in _sources(photos))
+
+    def _grade_all(self, sources: list[Source]) -> list[Grade]:
+        if withdrawn := self._withdrawn(s for s in sources if isinstance(s, Path)):
+            for source, sha256 in hashes_of(sources).items():
+                refuse_photo(withdrawn, sha256, source)
+        return list(map(_with_evidence, self.assess(sources)))
+
+    def _withdrawn(self, files: Iterable[Path]) -> Withdrawn | None:
+        """The lists are read for each call, since a program may run for longer than a consent."""
+        folders = {self.bundle.folder, *(file.parent for file in files)}
+        return find_withdrawn(folders, self._configfiles)
 
     def _grade_listed(self, files: list[Path], table: Path, columns: OwnNames) -> list[Grade]:
         if unknown := columns.keys() - set(COLUMNS):
@@ -77,6 +101,8 @@ class Grader(Assessor):
         entries, timelines = in_time(entries, UNSTATED, [])  # the visits' order is not used
         for notice in remarks.notices:
             warnings.warn(notice, stacklevel=3)
+        cache = self.runtime.cache if self._cached else None
+        take_in(files, entries, self._withdrawn([table, *files]), cache)
         assessed = assess_listed(self, files, entries)
         courses = courses_of(entries, timelines, {each.path: each for each in assessed}, self)
         visits = (step.visit for course in courses for step in course.steps)
@@ -91,7 +117,7 @@ class Grader(Assessor):
         ]
 
 
-def _sources(photos: Photos) -> Iterator[Path | InMemory]:
+def _sources(photos: Photos) -> Iterator[Source]:
     """An array with four axes is a batch of photos."""
     if isinstance(photos, str | os.PathLike | Held) and getattr(photos, "ndim", 0) != 4:
         photos = [photos]

@@ -12,6 +12,7 @@ from acnegrade.errors import UserError
 
 Whole = bytes | bytearray | memoryview | Image.Image | np.ndarray
 Held = Whole | io.IOBase
+CLOSED = "its file was closed before it was read. Grade it inside the `with` block."
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,10 +22,16 @@ class InMemory:
 
     @classmethod
     def of(cls, name: str, photo: Held) -> "InMemory":
-        """An open file can be read only once."""
+        """An open file is read now, and from its start, as Pillow would."""
         if isinstance(photo, io.TextIOBase):
             raise UserError(f"{name}: the file is open as text. Open it with the mode `rb`.")
-        return cls(name, photo.read() if isinstance(photo, io.IOBase) else photo)
+        if not isinstance(photo, io.IOBase):
+            return cls(name, photo)
+        if photo.closed:
+            raise UserError(f"{name}: {CLOSED}")
+        if photo.seekable():
+            photo.seek(0)
+        return cls(name, photo.read())
 
     def __str__(self) -> str:
         return self.name
@@ -37,6 +44,8 @@ class InMemory:
             image = self._image(photo) if isinstance(photo, np.ndarray) else photo
             # TIFF loses nothing, and holds every mode and the colour profile.
             ImageOps.exif_transpose(image).save(file, "TIFF", compression="raw")
+        except (AssertionError, AttributeError) as error:  # how Pillow misses its file
+            raise UserError(f"{self}: {CLOSED}") from error
         except (OSError, ValueError) as error:
             raise UserError(f"{self}: Pillow cannot read it ({error}).") from error
         return file.getvalue()
