@@ -6,7 +6,7 @@
 STAGES = {
     "demo": 1,
     "scan": 1,
-    "labels": 3,
+    "labels": 4,
     "owners": 1,
     "registration": 1,
     "sketches": 1,
@@ -29,19 +29,20 @@ STAGES = {
     "predictions": 1,
     "quality": 1,
     "readings": 1,
-    "bundle": 3,
+    "thumbnails": 1,
+    "bundle": 4,
     "grades": 1,
-    "trial": 2,
+    "trial": 3,
     "stress": 2,
     "detector_scores": 2,
-    "statistics": 3,
-    "curve": 1,
-    "report": 2,
+    "statistics": 4,
+    "curve": 2,
+    "report": 3,
 }
 
 # Raise this, and not `scan`, when the photo reader changes for some files only. Every photo is
 # scanned again, and only those that the reader marks as corrected lose their cached values.
-READER = 2
+READER = 3
 
 # Raise this, and not `encoder_weights`, when some encoders are described differently. All are
 # fetched again, and only those whose recipe changes lose their cached values.
@@ -67,6 +68,7 @@ BUILT_ON = {
     "detections": ["scan"],
     "quality": ["scan"],
     "readings": ["scan", "encoder_weights", "tokens", "density"],
+    "thumbnails": ["scan"],
     "grades": FROM_PIXELS,
     "stress": ["grades", *FROM_PIXELS],
 }
