@@ -234,7 +234,7 @@ defaults:
     note: null        # what readers must know of these data; the report and model card repeat it
     scale: hayashi
     first_grade: null   # 0 or 1: the number that means the lowest grade
-    grade_is_of: auto   # photo, or visit: its views together. auto: visit if a row has several
+    grade_is_of: auto   # photo, or visit: its views together. auto: as the table shows
     boxes: null         # one or a list: VOC, YOLO or LabelMe folder; COCO, CVAT, Label Studio or table
     raters: {}          # NAME: {grade: COLUMN, boxes: PATH, crops: FOLDER}, each part optional
     reference: null     # the true grade: a rater, `median` or a column; null: the column `grade`
@@ -261,7 +261,7 @@ defaults:
     learn_from: {photos: null, counts: null, boxes: null}
     audit_with: []         # further cohorts to check, and to search for this one's photos
     unit: auto             # what is scored: photo or visit. auto: visit if graded so, or in transfer
-    combine: mean          # a visit's views: by mean probability, highest grade or summed_count
+    combine: highest       # a visit's views: by highest grade, mean probability or summed_count
     transfer_to: []        # cohorts on which this one's frozen models are scored too
     mapping: null          # for transfer from another scale: {its grade: this cohort's, ...}
     adapt_criterion: false # true: refit count rules to this cohort's grades, from raters' boxes

@@ -1,7 +1,7 @@
 """Grading scales."""
 
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import pairwise
 from typing import Literal, Self
 
@@ -53,6 +53,14 @@ class Scale(BaseModel):
         probabilities = [smoothing / len(self.grades)] * len(self.grades)
         probabilities[self.grade_of(count)] += 1 - smoothing
         return probabilities
+
+
+def worst_view(probabilities: Iterable[Iterable[float]]) -> int:
+    """The place of the view that stands for its visit: a visit has its views' highest grade, for
+    models as for clinicians. Among views of that grade, it is the one that leans highest."""
+    views = [list(view) for view in probabilities]
+    ranks = [(v.index(max(v)), sum(grade * p for grade, p in enumerate(v))) for v in views]
+    return ranks.index(max(ranks))
 
 
 def first_severe(grades: int) -> int:

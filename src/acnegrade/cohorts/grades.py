@@ -1,10 +1,13 @@
 """Grades as people write them: a scale's names, Arabic or Roman numbers from 0 or 1, or both."""
 
 import re
+import shlex
 from collections.abc import Iterable
 from pathlib import Path
 
 from acnegrade.cohorts.listing import Remarks
+from acnegrade.config.files import with_shipped
+from acnegrade.errors import UserError
 from acnegrade.scale import Scale
 from acnegrade.sheets.text import encoding_hint, is_given, spelled, whole_number
 
@@ -89,6 +92,41 @@ class GradeReader:
                 "(--first-grade)."
             )
         return grade
+
+
+def require_scale(scale: Scale, texts: Iterable[str], column: str, table: Path) -> None:
+    """Stop unless the table itself shows that its grades are on a bundle's scale."""
+    given = {spelled(text) for text in texts if is_given(text)}
+    if given <= set(map(spelled, scale.grades)):
+        return
+    shipped = {name: Scale(**values) for name, values in with_shipped()["scales"].items()}
+    words = set(re.findall("[a-z]+", " ".join([spelled(column), *given])))
+    for name, other in shipped.items():
+        # Pillsbury's `Grade 2` would pass for the second grade of any scale.
+        if name in words or given <= set(map(spelled, other.grades)):
+            if other.grades == scale.grades:
+                return
+            raise UserError(f"{table}: its grades are on the scale {name}. {advice(scale, name)}")
+    numbers = set(map(number_of, given))
+    if numbers == {None} or any(map(number_and_name, given)):
+        return
+    first = number_of(scale.grades[0]) if scale.first_number is None else scale.first_number
+    if first is None or not numbers >= {first, first + len(scale.grades) - 1}:
+        names = (name for name, other in shipped.items() if other.grades == scale.grades)
+        own = next(names, shlex.quote(",".join(scale.grades)))
+        raise UserError(
+            f"{table}: its grades are numbers, which do not tell their scale. If they are on the "
+            f"bundle's, add --scale {own}. {advice(scale)}"
+        )
+
+
+def advice(scale: Scale, other: str = "'LOWEST,...,HIGHEST'") -> str:
+    return (
+        f"The bundle grades as {', '.join(scale.grades)}. For another scale, first fit the bundle "
+        "to some of your patients, with `acnegrade recalibrate BUNDLE TABLE --photos FOLDER "
+        f"--scale {other} --out NEW`, and then evaluate NEW on the others. Or write your grades "
+        "in the bundle's terms in a further column, and name it: --column grade=NAME."
+    )
 
 
 def _only_start(written: list[str], size: int) -> int | None:

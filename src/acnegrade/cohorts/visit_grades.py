@@ -10,24 +10,44 @@ from acnegrade.errors import some
 FEWEST_TO_TELL = 10  # visits whose views all agree, before that is taken for a habit
 
 
-def with_visits_grades(
-    listings: Mapping[str, Listing], job: LabelsJob, remarks: Remarks
-) -> dict[str, Listing]:
-    """A visit's grade may stand on one of its rows, or on all."""
+def grades_are_of_visits(listings: Mapping[str, Listing], job: LabelsJob, remarks: Remarks) -> bool:
+    """Settle `grade_is_of: auto`. Views that are graded one by one differ now and then, unless
+    each has its grade from its own count."""
+    if job.by_visit or job.grade_is_of != "auto":
+        return job.by_visit
+    visits = [views.values() for views in _visits(listings).values() if len(views) > 1]
+    grades = [found for views in visits if (found := {row.grade for row in views} - {None})]
+    if len(grades) < FEWEST_TO_TELL or max(map(len, grades)) > 1:
+        return False
+    if job.scale.count_limits and all(
+        row.count is not None and row.grade in (None, job.scale.grade_of(row.count))
+        for views in visits
+        for row in views
+    ):
+        return False
+    remarks.notices.append(
+        f"{job.table}: the photos of a visit never differ in grade, so each grade is taken for its "
+        "whole visit's."
+    )
+    return True
+
+
+def _visits(listings: Mapping[str, Listing]) -> dict[tuple[str, str | None], dict[str, Listing]]:
     visits: dict[tuple[str, str | None], dict[str, Listing]] = {}
     for photo, row in listings.items():
         if row.subject:
             visits.setdefault((row.subject, row.visit), {})[photo] = row
-    grades = {key: {row.grade for row in its.values()} - {None} for key, its in visits.items()}
-    completed, source = dict(listings), job.table or job.folder
+    return visits
+
+
+def with_visits_grades(
+    listings: Mapping[str, Listing], job: LabelsJob, remarks: Remarks
+) -> dict[str, Listing]:
+    """A visit's grade may stand on one of its rows, or on all."""
+    completed, source, visits = dict(listings), job.table or job.folder, _visits(listings)
     if not job.by_visit:
-        several = [len(grades[key]) for key, views in visits.items() if len(views) > 1]
-        if job.grade_is_of == "auto" and len(several) >= FEWEST_TO_TELL and max(several) == 1:
-            remarks.notices.append(
-                f"{source}: the photos of a visit never differ in grade. If the visit was graded "
-                "as a whole, set the cohort's `grade_is_of: visit` (evaluate --by-visit)."
-            )
         return completed
+    grades = {key: {row.grade for row in views.values()} - {None} for key, views in visits.items()}
     if not visits:
         remarks.problems.append(f"{source}: `grade_is_of: visit` needs a column `subject`.")
     for key, views in visits.items():

@@ -3,6 +3,7 @@
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -13,7 +14,8 @@ from acnegrade.dtypes import Floats, Integers
 from acnegrade.evaluation.bootstrap import Resampling
 from acnegrade.evaluation.metrics import Answers
 from acnegrade.evaluation.scoring import Scored, score
-from acnegrade.store.tables import Label
+from acnegrade.scale import worst_view
+from acnegrade.store.tables import Label, read_facts
 
 SMOOTHING = 0.08  # of a grade that comes from a summed count
 
@@ -98,13 +100,24 @@ class Units:
         """From each photo's probabilities and count, which is NaN if there is none. Only a model
         that goes by `counting` can be combined by summed count, or it would lose its own answer."""
         job, total = self.job, self.summed(counts)
-        combined = self.summed(probabilities) / self.summed(np.ones((len(counts), 1)))
-        if job.unit == "visit" and job.combine == "highest":
-            views = np.split(probabilities, self._starts[1:])
-            combined = np.array([its[its.argmax(axis=1).argmax()] for its in views])
-        if job.unit == "visit" and job.combine == "summed_count" and counting:
+        if job.unit != "visit":
+            return Answers(self.truth, probabilities, np.abs(total - self.counts))
+        visits = np.split(probabilities, self._starts[1:])
+        if job.combine == "mean":
+            combined = np.array([views.mean(axis=0) for views in visits])
+        elif job.combine == "summed_count" and counting:
             combined = np.array([job.scale.prior(round(count), SMOOTHING) for count in total])
+        else:
+            combined = np.array([views[worst_view(views)] for views in visits])
         return Answers(self.truth, combined, np.abs(total - self.counts))
+
+
+def with_unit(job: StatisticsJob, labels: Path) -> StatisticsJob:
+    """Settle `unit: auto`: visits are scored where the grades are those of visits."""
+    if job.unit != "auto":
+        return job
+    by_visit = read_facts(labels, "labels").get("by_visit")
+    return job.model_copy(update={"unit": "visit" if by_visit else "photo"})
 
 
 def means(predictions: pl.DataFrame, photos: Sequence[str], column: str) -> Floats:

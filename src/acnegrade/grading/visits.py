@@ -13,10 +13,9 @@ from acnegrade.grading.grade import Grade
 from acnegrade.grading.photo_sheet import Entry
 from acnegrade.guards.verdict import Verdict
 from acnegrade.lesion_types import added
+from acnegrade.scale import worst_view
 from acnegrade.sheets.text import counted
 from acnegrade.treatment.timeline import Timeline
-
-TIE = 1e-6  # of two grades that are this close, a visit gets the higher
 
 
 class View(NamedTuple):
@@ -93,28 +92,40 @@ def _named(views: Sequence[View]) -> str:
 
 
 def joined(views: Sequence[Assessed], assessor: Assessor, doubts: Sequence[str] = ()) -> Grade:
-    """Of views that each have a grade. `doubts` are flags of the visit as a whole."""
-    verdicts = [view.verdict for view in views]
-    by_fold = zip(
-        assessor.folds, zip(*(its.predictions for its in verdicts), strict=True), strict=True
-    )
-    together = (fold.together(predictions) for fold, predictions in by_fold)
-    verdicts = [assessor.verdict(predictions) for predictions in zip(*together, strict=True)]
+    """The visit's grade, from views that each have one. `doubts` are flags of the whole visit."""
+    verdicts = as_one_visit([view.verdict for view in views], assessor)
     scores = [verdict.score for verdict in verdicts if verdict.score is not None]
-    reach = [grade for verdict in verdicts for grade in verdict.plausible]
     counts = [verdict.count for verdict in verdicts if verdict.count is not None]
     flags = sorted({flag for verdict in verdicts for flag in verdict.flags})
-    mean = np.mean([verdict.probabilities for verdict in verdicts], axis=0)
-    tilted = mean * (1 + TIE * np.arange(len(mean)))
     combined = Verdict(
-        probabilities=tilted / tilted.sum(),
-        plausible=list(range(min(reach), max(reach) + 1)),
+        probabilities=verdicts[0].probabilities,
+        plausible=verdicts[0].plausible,
         count=sum(counts) if counts else None,
         typed_counts=added(verdict.typed_counts for verdict in verdicts),
         score=float(np.mean(scores)) if scores else None,
         flags=[*flags, *doubts],
         shifted=[name for verdict in verdicts for name in verdict.shifted],
     )
-    # A mean must not hide the one side of a face that needs a clinician.
     referred = any(view.grade.route == "clinician" for view in views)
     return assessor.worded("", combined, referred)
+
+
+def as_one_visit(views: Sequence[Verdict], assessor: Assessor) -> list[Verdict]:
+    """Give each view the grade of the visit. It keeps its own count and flags."""
+    by_fold = zip(assessor.folds, zip(*(v.predictions for v in views), strict=True), strict=True)
+    together = (fold.together(predictions) for fold, predictions in by_fold)
+    verdicts = [assessor.verdict(predictions) for predictions in zip(*together, strict=True)]
+    worst = verdicts[worst_view(verdict.probabilities for verdict in verdicts)]
+    # If each view's set holds its true grade, this one holds the highest of those.
+    lowest, highest = (max(verdict.plausible[end] for verdict in verdicts) for end in (0, -1))
+    return [
+        replace(
+            verdict,
+            probabilities=worst.probabilities,
+            of_model=worst.of_model,
+            plausible=list(range(lowest, highest + 1)),
+            rank_among_severe=worst.rank_among_severe,
+            quality=view.quality,
+        )
+        for view, verdict in zip(views, verdicts, strict=True)
+    ]

@@ -1,15 +1,19 @@
 """The bundles' answers on a site's photos, and which of those photos are a fair test."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
-from acnegrade.bundles.fingerprints import Fingerprints
+from acnegrade.bundles.fingerprints import Fingerprints, Thumbnails, thumbnails_of
+from acnegrade.cohorts.groups import grouped
+from acnegrade.cohorts.photos import Photo
+from acnegrade.cohorts.withdrawn import refuse_subject
 from acnegrade.config.jobs import Withdrawn
+from acnegrade.errors import UserError
 from acnegrade.grading.assessor import Assessed, Assessor
 from acnegrade.grading.outputs import take_in
 from acnegrade.grading.photo_sheet import Entry
-from acnegrade.methods.prediction import by_visit
+from acnegrade.grading.visits import as_one_visit
 from acnegrade.validation.site_table import SiteTable
 
 # Why a graded photo is not scored. The first that applies is given.
@@ -29,6 +33,8 @@ class Attempt:
     def make(
         cls, site: SiteTable, assessors: Mapping[str, Assessor], withdrawn: Withdrawn | None
     ) -> "Attempt":
+        for where, subject in site.subjects.items():
+            refuse_subject(withdrawn, subject, None, where)
         rows = site.checked.listings
         entries = [
             Entry(file, rows[photo].where, rows[photo].subject or "", "", "", "")
@@ -37,10 +43,18 @@ class Attempt:
         cache = next(iter(assessors.values())).runtime.cache
         found = take_in(list(site.files.values()), entries, withdrawn, cache)
         hashes = {photo: found[file] for photo, file in site.files.items() if file in found}
-        return cls(site, assessors, hashes, {n: _assess(site, its) for n, its in assessors.items()})
+        attempt = cls(site, assessors, hashes, {n: _assess(site, a) for n, a in assessors.items()})
+        if attempt.leaked and not attempt.scored:
+            raise UserError(
+                f"{site.job.table}: a bundle learnt from every photo that can be scored, or from "
+                "another photo of its subject. Evaluate it on other patients."
+            )
+        return attempt
 
     def trained_on(self, name: str) -> list[str]:
-        return self._photos_in(self.fingerprints(name).learnt_from(self.hashes.values()))
+        seen = self.fingerprints(name)
+        copies = seen.copies_among(self._thumbnails) if seen.perceptual else set()
+        return self._photos_in(seen.learnt_from(self.hashes.values()) | copies)
 
     def adapted_to(self, name: str) -> list[str]:
         return self._photos_in(self.fingerprints(name).adapted_to(self.hashes.values()))
@@ -65,15 +79,14 @@ class Attempt:
 
     @cached_property
     def left_out(self) -> dict[str, str]:
-        """All bundles are scored on the same photos. Leaked ones are, if there are no others."""
+        """All bundles are scored on the same photos."""
         ungraded = {
             photo: NO_GRADE[each.grade.status]
             for answers in self.answers.values()
             for photo, each in answers.items()
             if each.grade.grade is None
         }
-        fair = self.site.files.keys() - ungraded.keys() - self.leaked.keys()
-        return ungraded | self.leaked if fair else ungraded
+        return ungraded | self.leaked
 
     @cached_property
     def scored(self) -> list[str]:
@@ -84,6 +97,16 @@ class Attempt:
         """The scored photos, and those that would be if they had got a grade."""
         unfair = (TRAINED_ON, SAME_SUBJECT)
         return [photo for photo in self.site.files if self.left_out.get(photo) not in unfair]
+
+    @cached_property
+    def _thumbnails(self) -> Thumbnails:
+        name, assessor = next(iter(self.assessors.items()))
+        readable = [
+            Photo(photo, str(self.site.files[photo]), sha256, 0, 0)
+            for photo, sha256 in self.hashes.items()
+            if not self.answers[name][photo].verdict.problem
+        ]
+        return thumbnails_of(readable, assessor.runtime)
 
     def _photos_in(self, hashes: set[str]) -> list[str]:
         return [photo for photo, sha256 in self.hashes.items() if sha256 in hashes]
@@ -101,17 +124,10 @@ def _assess(site: SiteTable, assessor: Assessor) -> dict[str, Assessed]:
 def _with_their_visits(
     assessed: Mapping[str, Assessed], site: SiteTable, assessor: Assessor
 ) -> Iterator[tuple[str, Assessed]]:
-    """A model that learnt from whole visits joins their views before it grades."""
-    graded = {photo: each for photo, each in assessed.items() if each.verdict.predictions}
-    visits = {p: (row.subject or p, row.visit) for p, row in site.checked.listings.items()}
-    by_fold = (
-        by_visit(
-            (replace(each.verdict.predictions[n], photo=photo) for photo, each in graded.items()),
-            visits,
-            fold.together,
-        )
-        for n, fold in enumerate(assessor.folds)
-    )
-    for (photo, each), *predictions in zip(graded.items(), *by_fold, strict=True):
-        verdict = replace(assessor.verdict(predictions), quality=each.verdict.quality)
-        yield photo, Assessed(each.path, verdict, assessor.worded(each.grade.image, verdict))
+    """Where a grade is that of a visit, so is the answer that is held against it."""
+    graded, rows = [p for p in assessed if assessed[p].verdict.predictions], site.checked.listings
+    for photos in grouped(graded, lambda photo: (rows[photo].subject or photo, rows[photo].visit)):
+        verdicts = as_one_visit([assessed[photo].verdict for photo in photos], assessor)
+        for photo, verdict in zip(photos, verdicts, strict=True):
+            path, _, alone = assessed[photo]
+            yield photo, Assessed(path, verdict, assessor.worded(alone.image, verdict))

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from acnegrade.cohorts.check import UNLISTED, Checked, check_cohort
-from acnegrade.cohorts.grades import GradeReader
+from acnegrade.cohorts.grades import GradeReader, require_scale
+from acnegrade.cohorts.grades import advice as advice
 from acnegrade.cohorts.listing import Remarks
 from acnegrade.cohorts.photos import Photo
 from acnegrade.cohorts.scan import Scan
@@ -18,9 +19,10 @@ from acnegrade.config.schema import Cohort
 from acnegrade.errors import UserError, raise_all, some
 from acnegrade.files import PHOTO_SUFFIXES, find_files
 from acnegrade.scale import Scale
+from acnegrade.sheets.ids import read_ids
 from acnegrade.sheets.selection import Condition, chosen_rows
 from acnegrade.sheets.sheet import Sheet, read_sheet
-from acnegrade.sheets.text import is_given, spelled
+from acnegrade.sheets.text import is_given
 
 # The report counts and names what is left out. All photos are for testing, whatever their split.
 AS_A_TEST = {"allow_missing_photos": True, "skip_bad_photos": True, "splits": "drawn"}
@@ -43,10 +45,16 @@ class SiteTable:
     job: LabelsJob
     checked: Checked
     files: dict[str, Path]  # of the photos that have a grade, by their names
+    subjects: dict[str, str]  # by row, whether or not it has a photo and a grade
 
     @classmethod
     def read(
-        cls, cohort: Cohort, scale: Scale, conditions: Sequence[Condition], cache: Path
+        cls,
+        cohort: Cohort,
+        scale: Scale,
+        conditions: Sequence[Condition],
+        cache: Path,
+        scale_is_stated: bool = False,
     ) -> "SiteTable":
         table = cohort.table
         assert table is not None
@@ -55,8 +63,8 @@ class SiteTable:
         sheet = read_sheet(table, columns.names, cohort.sheet)
         rows = chosen_rows(sheet, sheet.rows, conditions, [])
         written = [text for row in rows if is_given(text := row[columns["grade"]])]
-        if cohort.first_grade is None and (other := _shipped_scale_of(written, scale)):
-            raise UserError(f"{table}: its grades are on the scale {other}. {advice(scale, other)}")
+        if cohort.first_grade is None and not scale_is_stated:
+            require_scale(scale, written, columns["grade"], table)
 
         files = _files(cohort.folder, sheet, columns)
         # Grading decodes each photo, and names those that it cannot. Doing so here would double it.
@@ -84,16 +92,8 @@ class SiteTable:
             notices.append(f"{table}: left out, as not in {cohort.folder}: {some(checked.absent)}.")
         else:
             notices[:] = [notice for notice in notices if not notice.startswith("Passed over")]
-        return cls(cohort, job, checked, graded)
-
-
-def advice(scale: Scale, other: str = "'LOWEST,...,HIGHEST'") -> str:
-    return (
-        f"The bundle grades as {', '.join(scale.grades)}. For another scale, first fit the bundle "
-        "to some of your patients, with `acnegrade recalibrate BUNDLE TABLE --photos FOLDER "
-        f"--scale {other} --out NEW`, and then evaluate NEW on the others. Or write your grades "
-        "in the bundle's terms in a further column, and name it: --column grade=NAME."
-    )
+        ids = zip(rows, read_ids(rows, columns["subject"]), strict=True)
+        return cls(cohort, job, checked, graded, {row.where: id_ for row, id_ in ids if id_})
 
 
 def _files(folder: Path, sheet: Sheet, columns: Columns) -> dict[str, Path]:
@@ -106,15 +106,6 @@ def _files(folder: Path, sheet: Sheet, columns: Columns) -> dict[str, Path]:
     if not files:
         raise UserError(f"{folder}: holds no photos. Name their folder with --photos.")
     return {name: file for name, file in files.items() if name.isprintable()}
-
-
-def _shipped_scale_of(written: Sequence[str], scale: Scale) -> str | None:
-    """Pillsbury's `Grade 2` would pass for the second grade of any scale."""
-    given = set(map(spelled, written))
-    if given <= set(map(spelled, scale.grades)):
-        return None
-    scales = with_shipped()["scales"].items()
-    return next((name for name, its in scales if given <= set(map(spelled, its["grades"]))), None)
 
 
 def _strange(written: Sequence[str], job: LabelsJob) -> str:

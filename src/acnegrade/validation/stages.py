@@ -70,7 +70,7 @@ def _audit(attempt: Attempt, results: CohortResults) -> None:
     write_table(results.path("duplicates"), "duplicates", pairs)
     audit = {
         **find_leaks(name, labels, [], pairs),
-        "leaked": [photo for photo in attempt.scored if photo in attempt.leaked],
+        "leaked": [],
         "other_cohorts": [],
         "near_duplicates": False,
         "groups": len(groups_of(labels, links_of(name, labels, pairs))),
