@@ -16,7 +16,7 @@ def thumbnails(tmp_path):
             path = tmp_path / f"{len(list(tmp_path.iterdir()))}.{suffix}"
             image.save(path, **options)
             photos.append(Photo("", str(path), file_sha256(path), 0, 0))
-        return thumbnails_of(photos, Runtime(tmp_path / "cache", "cpu", 1))
+        return thumbnails_of(photos, Runtime(tmp_path / "cache", "cpu", 1), {})
 
     return saved
 

@@ -21,7 +21,7 @@ from acnegrade.cohorts.photos import Photo
 from acnegrade.dtypes import Floats
 from acnegrade.files import digest
 from acnegrade.runtime import Runtime
-from acnegrade.store.cache import cached
+from acnegrade.store.cache import Cache, cached
 from acnegrade.store.records import Record
 from acnegrade.store.segments import RecordSegments
 
@@ -33,7 +33,7 @@ Use = Literal["recalibrated", "adapted"]
 Thumbnails = Mapping[str, Floats]  # (SIDE, SIDE) and grey, by the hash of each photo's file
 
 
-def thumbnails_of(photos: Sequence[Photo], runtime: Runtime) -> Thumbnails:
+def thumbnails_of(photos: Sequence[Photo], runtime: Runtime, cache: Cache) -> Thumbnails:
     def thumbnail(photo: Photo) -> Record:
         grey = photo.image().convert("L").resize((SIDE, SIDE), Image.Resampling.BOX)
         return {"grey": grey.tobytes().hex()}
@@ -42,7 +42,7 @@ def thumbnails_of(photos: Sequence[Photo], runtime: Runtime) -> Thumbnails:
         return runtime.ahead(thumbnail, missing)
 
     items = [(photo.key, photo) for photo in photos]
-    records = cached(runtime.cache, "thumbnails", None, RecordSegments(), items, compute)
+    records = cached(cache, "thumbnails", None, RecordSegments(), items, compute)
     return {
         photo.sha256: np.reshape(list(bytes.fromhex(record["grey"])), (SIDE, SIDE)).astype(float)
         for photo, record in zip(photos, records, strict=True)

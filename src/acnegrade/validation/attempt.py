@@ -106,7 +106,7 @@ class Attempt:
             for photo, sha256 in self.hashes.items()
             if not self.answers[name][photo].verdict.problem
         ]
-        return thumbnails_of(readable, assessor.runtime)
+        return thumbnails_of(readable, assessor.runtime, assessor.runtime.cache)
 
     def _photos_in(self, hashes: set[str]) -> list[str]:
         return [photo for photo, sha256 in self.hashes.items() if sha256 in hashes]
