@@ -29,13 +29,22 @@ def test_visits_that_cannot_be_told_are_refused(tmp_path, table, message):
     assert message in problem
 
 
-def test_views_that_always_agree_are_pointed_out(tmp_path):
+def test_a_grade_on_which_views_always_agree_is_taken_for_the_visits(tmp_path):
     names = [f"{number}.png" for number in range(20)]
-    rows = "".join(f"{name},s{n // 2},Mild\n" for n, name in enumerate(names))
-    clinic, hint = Clinic(tmp_path, names), "`grade_is_of: visit`"
-    assert hint in clinic.read(f"image,subject,grade\n{rows}").remarks.notices[-1]
-    differing = f"image,subject,grade\n{rows.replace('Mild', 'Severe', 1)}"
-    assert hint not in str(clinic.read(differing).remarks.notices)
+    clinic = Clinic(tmp_path, names)
+
+    def read(grades, counts=[""] * 20, **cohort):
+        rows = (f"{name},s{n // 2},{grades[n]},{counts[n]}" for n, name in enumerate(names))
+        return clinic.read("\n".join(["image,subject,grade,count", *rows]), **cohort)
+
+    agreeing = ["Moderate"] * 20
+    assert read(agreeing).by_visit
+    assert read(agreeing, counts=[12, 1] * 10).by_visit
+    once = read(["Moderate", ""] * 10)
+    assert (once.by_visit, {row.grade for row in once.listings.values()}) == (True, {1})
+    assert not read(["Severe", *agreeing[1:]]).by_visit
+    assert not read(agreeing, counts=[12, 9] * 10).by_visit
+    assert not read(agreeing, grade_is_of="photo").by_visit
 
 
 def test_a_photo_with_a_count_and_no_grade_is_kept_and_named(tmp_path):

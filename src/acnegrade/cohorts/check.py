@@ -15,7 +15,7 @@ from acnegrade.cohorts.raters import RaterBoxes, read_raters
 from acnegrade.cohorts.scan import Scan
 from acnegrade.cohorts.table_layout import read_table_listings
 from acnegrade.cohorts.typed_labels import total_of, with_lesion_types, withhold_giveaways
-from acnegrade.cohorts.visit_grades import with_visits_grades
+from acnegrade.cohorts.visit_grades import grades_are_of_visits, with_visits_grades
 from acnegrade.cohorts.withdrawn import refuse_subject
 from acnegrade.config.jobs import LabelsJob
 from acnegrade.errors import UserError, some
@@ -39,6 +39,7 @@ class Checked:
     unlisted: list[str] = field(default_factory=list)
     subjects: dict[str, str] = field(default_factory=dict)  # by photo, used or left out
     giveaways: list[Giveaway] = field(default_factory=list)
+    by_visit: bool = False  # a grade is that of a visit's views together
 
 
 def check_cohort(
@@ -170,7 +171,8 @@ def _complete(job: LabelsJob, has_grades: bool, checked: Checked) -> None:
         else row
         for photo, row in checked.listings.items()
     }
-    remarks.notices += contradictions(listings, boxes, job.scale, job.by_visit)
+    checked.by_visit = grades_are_of_visits(listings, job, remarks)
+    remarks.notices += contradictions(listings, boxes, job.scale, checked.by_visit)
     if not has_grades:
         if not job.scale.count_limits or all(row.count is None for row in listings.values()):
             remarks.notices.append(
@@ -184,7 +186,9 @@ def _complete(job: LabelsJob, has_grades: bool, checked: Checked) -> None:
             if row.count is not None:
                 listings[photo] = replace(row, grade=job.scale.grade_of(row.count))
     checked.listings, ungraded = {}, []
-    for photo, row in with_visits_grades(listings, job, remarks).items():
+    if checked.by_visit:
+        listings = with_visits_grades(listings, job, remarks)
+    for photo, row in listings.items():
         if row.grade is None and not row.faulty:
             if row.count is None or row.rater_grades or job.skip_bad_photos:
                 problem = f"{row.where}: {photo} has no grade."

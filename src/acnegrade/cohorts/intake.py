@@ -51,7 +51,7 @@ def write_cohort(
         }
         for photo, listing in listings.items()
     )
-    write_table(labels, "labels", rows, by_visit=job.by_visit)
+    write_table(labels, "labels", rows, by_visit=checked.by_visit)
     by_rater = {
         name: {photo: rater.by_photo[photo] for photo in listings if photo in rater.by_photo}
         for name, rater in checked.raters.items()

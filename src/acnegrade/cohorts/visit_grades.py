@@ -45,8 +45,6 @@ def with_visits_grades(
 ) -> dict[str, Listing]:
     """A visit's grade may stand on one of its rows, or on all."""
     completed, source, visits = dict(listings), job.table or job.folder, _visits(listings)
-    if not job.by_visit:
-        return completed
     grades = {key: {row.grade for row in views.values()} - {None} for key, views in visits.items()}
     if not visits:
         remarks.problems.append(f"{source}: `grade_is_of: visit` needs a column `subject`.")

@@ -11,7 +11,7 @@ from acnegrade.cohorts.groups import persons_of
 from acnegrade.config.jobs import StatisticsJob
 from acnegrade.evaluation.scoring import baseline
 from acnegrade.evaluation.statistics import by_model
-from acnegrade.evaluation.units import Units
+from acnegrade.evaluation.units import Units, with_unit
 from acnegrade.report.exports import export_plot
 from acnegrade.report.figures import STYLE
 from acnegrade.report.sections.learning_curve import CURVE_FILE, curve_plot
@@ -29,7 +29,7 @@ def score_curve(
     totals = [read_facts(path, "predictions")["totals"] for path in points]
     shared = set.intersection(*(set(rows["model"]) for rows in folds))
     predictions = by_model(pl.concat(folds).filter(pl.col("model").is_in(shared)))
-    label_of = read_labels(labels)
+    job, label_of = with_unit(job, labels), read_labels(labels)
     persons = persons_of(job.cohort, label_of, duplicates)
     units = Units.of(job, label_of, pl.concat(folds)["photo"], persons)
     scores = units.score({name: units.answers(rows) for name, rows in predictions.items()})

@@ -116,7 +116,7 @@ def _assess(site: SiteTable, assessor: Assessor) -> dict[str, Assessed]:
     assessed = dict(zip(site.files, assessor.assess(list(site.files.values())), strict=True))
     return (
         assessed | dict(_with_their_visits(assessed, site, assessor))
-        if site.job.by_visit
+        if site.checked.by_visit
         else assessed
     )
 
