@@ -54,6 +54,17 @@ rule report:
     default_target: True
     input:
         lambda _: with_upstream([path("report"), path("headline")], workflow.rules),
+        # No rule's output, as Snakemake would delete it with the user's files in it.
+        report(
+            [files for files in [path("report_files")] if Path(files).is_dir()],
+            "rules/captions/files.rst",
+            category="Tables and figures",
+            patterns=["figures/{name}.svg", "tables/{name}.csv"],
+        ),
+
+
+onstart:
+    session.refuse_edits(workflow.dag.needrun_jobs())
 
 
 onsuccess:

@@ -7,7 +7,7 @@ rule pack_bundle:
         frames=lambda w: study.bundle_frames(w.model),
         after=lambda w: study.bundle_inputs(w.model),
     output:
-        out=directory(path("bundle")),
+        out=touch(study.done("bundle")),
     log:
         study.log("bundle/{model}"),
     benchmark:
@@ -27,9 +27,9 @@ rule pack_bundle:
 rule take_fold:
     """One fold of a bundle, as a bundle."""
     input:
-        bundle=path("bundle"),
+        bundle=study.done("bundle"),
     output:
-        out=directory(path("fold_bundle")),
+        out=touch(study.done("fold_bundle")),
     log:
         study.log("fold_bundle/{model}/{fold}"),
     benchmark:
@@ -114,9 +114,9 @@ use rule try_guards as transfer_models with:
 rule grade_photos:
     """What `acnegrade grade` writes. The settings hold a fingerprint of the folder."""
     input:
-        bundle=path("bundle"),
+        bundle=study.done("bundle"),
     output:
-        out=directory(path("grades")),
+        out=touch(study.done("grades")),
     log:
         study.log("grades/{model}"),
     benchmark:

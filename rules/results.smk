@@ -79,12 +79,6 @@ rule write_report:
         after=TARGETS["report"],
     output:
         out=report(path("report"), "captions/report.rst", category="Report"),
-        files=report(
-            directory(path("report_files")),
-            "captions/files.rst",
-            category="Tables and figures",
-            patterns=["figures/{name}.svg", "tables/{name}.csv"],
-        ),
         headline=path("headline"),
     log:
         study.log("report"),

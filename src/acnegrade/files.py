@@ -3,7 +3,10 @@
 import hashlib
 import json
 import os
+import re
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from acnegrade.errors import UserError, some
@@ -34,15 +37,62 @@ CLASS_FILES = (
     *("classes.txt", "obj.names", "classes.names", "_darknet.labels"),
     *("data.yaml", "dataset.yaml", "data.yml", "dataset.yml"),
 )
+PICTURE_MARK = "Drawn by acnegrade"  # a comment at the start of each picture that we draw
+DRAFT_PICTURE = re.compile(r"draft\d+-[0-9a-f]{12}-[0-9a-f]{8}")  # these carry no comment
+REVIEW_PICTURE = re.compile(r"\d+-\d\.jpg")
+REVIEW_PAGE = rb"(?s)<!doctype html>.*<title>Review of grades by "
 
 
 def find_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
-    """The files below a folder that have one of these suffixes, sorted. Hidden ones are skipped."""
-    return list(map(Path, find_names(folder, suffixes)))
+    """The files below a folder that have one of these suffixes, sorted. Hidden ones are skipped,
+    and so are the pictures that acnegrade made."""
+    return without_our_pictures(map(Path, find_names(folder, suffixes)))
+
+
+def without_our_pictures(files: Iterable[Path]) -> list[Path]:
+    in_review, in_our_folder = cache(review_pictures), cache(_holds_our_pictures)
+
+    def is_ours(file: Path) -> bool:
+        return file.suffix.lower() in PHOTO_SUFFIXES and bool(
+            DRAFT_PICTURE.search(file.name)
+            or (REVIEW_PICTURE.fullmatch(file.name) and file.name in in_review(file.parent))
+            or in_our_folder(file.parent)
+            or starts_with(file, rb"(?s).{,100}" + PICTURE_MARK.encode(), most=256)
+        )
+
+    return [file for file in files if not is_ours(file)]
+
+
+def review_pictures(folder: Path) -> set[str]:
+    """The names of those that a review page shows, or that version 0.1.0 left when it was killed.
+    That version put no comment in its pictures."""
+    if starts_with(page := folder / "index.html", REVIEW_PAGE):
+        return set(re.findall(r'="(\d+-\d\.jpg)"', page.read_text("utf-8", "replace")))
+    names = (path.name for path in folder.glob("*.jpg") if REVIEW_PICTURE.fullmatch(path.name))
+    return set(names) if (folder / ".acnegrade-review").exists() else set()
+
+
+def _holds_our_pictures(folder: Path) -> bool:
+    """A registration's pictures of its fits, or the tiles of a detector that is being trained."""
+    place = folder.resolve()
+    return any(
+        (above.name == "pictures" and (above.parent / "fits.json").exists())
+        or above.match(f"v*/detector/{'[0-9a-f]' * 24}/unfinished")
+        for above in (place, *place.parents)
+    )
+
+
+def starts_with(path: Path, pattern: bytes, most: int = 2**16) -> bool:
+    """Whether there is a file whose first bytes match a regular expression."""
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return bool(re.match(pattern, file.read(most)))
+    return False
 
 
 def find_names(folder: Path, suffixes: Collection[str]) -> list[str]:
-    """The same paths as text, which for 100,000 files is seconds faster."""
+    """As text, and with no file opened, which for 100,000 files is seconds faster."""
     if not folder.is_dir():
         raise UserError(f"{folder}: no such folder.")
 

@@ -115,4 +115,5 @@ FORMATS = {
     "detector_scores": 1,
     "statistics": 1,
     "learning_curve": 1,
+    "outputs": 1,
 }

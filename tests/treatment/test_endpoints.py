@@ -311,6 +311,6 @@ def test_the_command_prints_json_and_writes_a_papers_files():
     assert plots == {"change_count.pdf", "success_grade.pdf"}
     assert "Left out (missing): d at Week 12." in command("t.csv")
 
-    Path("paper").mkdir()
-    with pytest.raises(UserError, match="paper: is not acnegrade's"):
+    Path("endpoints.json").write_text("{}")
+    with pytest.raises(UserError, match=r"endpoints\.json: is not acnegrade's"):
         command("t.csv", "--out", ".")

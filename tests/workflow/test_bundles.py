@@ -1,13 +1,11 @@
 """The first run's bundles, as a colleague would use them."""
 
 import csv
-import errno
 import json
 import pickle
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -25,7 +23,7 @@ from acnegrade.config.jobs import Transfer, TrialJob
 from acnegrade.grading import examination
 from acnegrade.grading.trial import run_trial
 from acnegrade.runtime import Runtime
-from acnegrade.store.locks import taking_turns
+from acnegrade.store.output_folder import OutputFolder
 from acnegrade.store.tables import write_table
 from acnegrade.versions import FORMATS
 from helpers import HAYASHI, save_photo
@@ -203,14 +201,14 @@ def test_the_command_gives_every_input_a_row_and_computes_a_photo_once(
     assert not (out / "visits.csv").exists()
     assert [path.name for path in out.glob("review/[!.]*")] == ["notes.txt"]
     (out / "grades.csv").write_text("image,grade\na doctor's,Mild")
-    with pytest.raises(UserError, match=r"grades\.csv: is not acnegrade's"):
+    with pytest.raises(UserError, match=r"grades\.csv: was edited"):
         command(*arguments)
 
 
 def test_a_second_command_waits_for_the_folder_and_then_writes_it_whole(first, tmp_path):
     photo, out = first.photos / "s001_left.jpg", tmp_path / "out"
     grade = [sys.executable, "-m", "acnegrade", "grade", first.results / "bundles/global", photo]
-    with taking_turns(out):
+    with OutputFolder(out):
         second = subprocess.Popen(
             [*grade, "--out", out, "--review"], stderr=subprocess.PIPE, text=True
         )
@@ -218,23 +216,6 @@ def test_a_second_command_waits_for_the_folder_and_then_writes_it_whole(first, t
         assert not (out / "grades.csv").exists()
     second.communicate()
     assert (second.returncode, len(rows_of(out / "grades.csv"))) == (0, 1)
-
-
-def test_a_review_that_cannot_be_written_names_the_file_and_leaves_no_picture(
-    first, tmp_path, monkeypatch
-):
-    write = Path.write_bytes
-
-    def on_a_full_disk(path, content):
-        if path.name.endswith("1-0.jpg"):
-            raise OSError(errno.ENOSPC, "No space left on device")
-        return write(path, content)
-
-    monkeypatch.setattr(Path, "write_bytes", on_a_full_disk)
-    photos = first.photos / "s001_left.jpg", first.photos / "s001_right.jpg"
-    with pytest.raises(OSError, match=r"review/1-0\.jpg"):
-        command("grade", first.results / "bundles/global", *photos, "--out", tmp_path, "--review")
-    assert [path.name for path in (tmp_path / "review").iterdir()] == [".acnegrade-review"]
 
 
 def test_recalibration_learns_a_sites_own_scale(first, tmp_path, monkeypatch):
@@ -265,7 +246,6 @@ def test_recalibration_learns_a_sites_own_scale(first, tmp_path, monkeypatch):
         for g in Grader.load(tmp_path / "site", cache=tmp_path / "cache").grade(first.photos)
     ] == labels
     assert Bundle.open(tmp_path / "site").hashes("folds") == Bundle.open(bundle).hashes("folds")
-    assert list(tmp_path.glob(".*.lock")) == []
 
     options[options.index("low,high")] = "high,low"
     with pytest.raises(UserError, match="in rising order"):

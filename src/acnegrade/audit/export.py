@@ -8,6 +8,9 @@ from acnegrade.cohorts.groups import Link, ends_of, groups_of
 from acnegrade.store.exports import write_csv
 from acnegrade.store.tables import Duplicate
 
+DUPLICATES_FILE = "duplicates.csv"
+GROUPS_FILE = "groups.csv"
+
 
 def export_duplicates(pairs: Sequence[Duplicate], folder: Path) -> None:
     """Each photo is named by its cohort, or folder, and its id."""
@@ -16,7 +19,7 @@ def export_duplicates(pairs: Sequence[Duplicate], folder: Path) -> None:
         [*names, pair["kind"], pair["inliers"], pair["agreement"] and round(pair["agreement"], 3)]
         for names, pair in zip(named, pairs, strict=True)
     )
-    write_csv(folder / "duplicates.csv", ["first", "second", "kind", "inliers", "agreement"], rows)
+    write_csv(folder / DUPLICATES_FILE, ["first", "second", "kind", "inliers", "agreement"], rows)
     groups = groups_of(chain(*named), (Link(first, second, "") for first, second in named))
     members = ([photo, number] for number, group in enumerate(groups, start=1) for photo in group)
-    write_csv(folder / "groups.csv", ["image", "group"], members)
+    write_csv(folder / GROUPS_FILE, ["image", "group"], members)

@@ -12,7 +12,7 @@ from acnegrade.bundles.activation import activation_of
 from acnegrade.bundles.bundle import CARD_FILE, EDITABLE, Bundle, write_manifest
 from acnegrade.bundles.encoders import encoder_of
 from acnegrade.bundles.frozen_fold import FrozenFold
-from acnegrade.bundles.packing import card_of, require_new
+from acnegrade.bundles.packing import card_of, new_bundle
 from acnegrade.bundles.probe import check_probes, drawn_probe, write_probes
 from acnegrade.errors import UserError, first_line
 from acnegrade.features.stored_encoder import DESCRIPTION_FILE
@@ -21,7 +21,6 @@ from acnegrade.networks.tracing import empty_weights, write_graph
 from acnegrade.progress import Progress
 from acnegrade.report.written_card import PRECISION, Part, WrittenCard
 from acnegrade.runtime import Runtime
-from acnegrade.store.atomic import published
 from acnegrade.store.hub import WEIGHTS_FILE
 from acnegrade.store.records import stamped
 
@@ -32,13 +31,12 @@ def export_bundle(
     """It appears only once it has given the answers of the original, on the probe."""
     if bundle.exported:
         raise UserError(f"{bundle.folder}: is an export already. Copy it as it is.")
-    require_new(out)
     trained_in = bundle.blueprint.precisions
     bundle = bundle.in_precision(precision or "fp32", instead_of=None if precision else "bf16")
     numbers, probe = bundle.folds(), drawn_probe()
     folds = [FrozenFold(bundle, number, runtime) for number in numbers]
-    check_probes(folds)
-    with published(out) as folder:
+    with new_bundle(out) as folder:
+        check_probes(folds)
         places = _copy_files(bundle, folder, runtime)
         if change := change_of_precision(trained_in, bundle.blueprint.precisions):
             card = WrittenCard.of(card_of(bundle)).led_by([Part(PRECISION, "", change)])

@@ -1,7 +1,8 @@
 """Writing bundles: a model's folds, frozen with their guards, and copies of some of them."""
 
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from acnegrade.bundles.blueprint import Blueprint
 from acnegrade.bundles.bundle import (
     CARD_FILE,
     DETECTOR_FOLDER,
+    EDITABLE,
     ROUTING_FILE,
     Bundle,
     write_manifest,
@@ -21,7 +23,6 @@ from acnegrade.bundles.probe import drawn_probe, write_probes
 from acnegrade.cohorts.photos import read_photos
 from acnegrade.config.jobs import FoldJob
 from acnegrade.detectors.origin import Origin
-from acnegrade.errors import UserError
 from acnegrade.guards.fold_guards import FoldGuards
 from acnegrade.guards.routing import SHIPPED_ROUTING, read_routing
 from acnegrade.methods.features import Features
@@ -30,7 +31,7 @@ from acnegrade.report.prose import card_markdown, model_card
 from acnegrade.runtime import Runtime
 from acnegrade.sheets.text import read_text
 from acnegrade.store.arrays import Arrays
-from acnegrade.store.atomic import published
+from acnegrade.store.output_folder import OutputFolder
 from acnegrade.store.records import read_record, write_record
 from acnegrade.store.tables import read_frame, read_splits
 from acnegrade.workflow.described import BundleJob, Described
@@ -53,7 +54,7 @@ def pack_bundle(
     routing = read_routing(SHIPPED_ROUTING, it.scale).model_dump(mode="json", exclude_none=True)
     routing["sensitivity"] = it.guards.sensitivity
     learnt = {number: _learnt_from(number, files) for number, files in job.folds.items()}
-    with published(out) as folder:
+    with OutputFolder(out) as output, output.replace("bundle", editable=EDITABLE) as folder:
         for number, files in job.folds.items():
             _pack_fold(it, number, files, folder / f"folds/{number}")
         for name, source in job.encoders.items():
@@ -125,9 +126,9 @@ def _pack_fold(it: Described, number: int, files: Mapping[str, Path], folder: Pa
 def take_fold(job: FoldJob, bundle: Path, out: Path) -> None:
     whole = Bundle.open(bundle)
     note = f"**Fold {job.fold} alone.** The card below is about all folds."
-    copy_bundle(
-        whole, out, whole.folds(job.fold), f"{note}\n\n{card_of(whole)}", Fingerprints.of(whole)
-    )
+    card, folds = f"{note}\n\n{card_of(whole)}", whole.folds(job.fold)
+    with OutputFolder(out) as output, output.replace("bundle", editable=EDITABLE) as folder:
+        copy_bundle(whole, folder, folds, card, Fingerprints.of(whole))
 
 
 def card_of(bundle: Bundle) -> str:
@@ -136,14 +137,18 @@ def card_of(bundle: Bundle) -> str:
     return read_text(card) if card.is_file() and card.stat().st_size else ""
 
 
-def require_new(out: Path) -> None:
-    if out.exists() and not (out.is_dir() and not any(out.iterdir())):
-        raise UserError(f"{out}: exists already. Name a new folder for the bundle.")
+@contextmanager
+def new_bundle(out: Path) -> Iterator[Path]:
+    """Yield the place to write a bundle. It is for passing on, so its folder must be empty."""
+    with OutputFolder(out) as output:
+        output.require_empty()
+        with output.replace("bundle") as folder:
+            yield folder
 
 
 def copy_bundle(
     bundle: Bundle,
-    out: Path,
+    folder: Path,
     folds: list[int],
     card: str,
     fingerprints: Fingerprints,
@@ -151,15 +156,14 @@ def copy_bundle(
     **changes: object,
 ) -> None:
     """With some of its folds, maybe new guards for them, and changes to its manifest."""
-    with published(out) as folder:
-        for name in [*bundle.hashes("encoders/", *(f"folds/{n}/" for n in folds)), ROUTING_FILE]:
-            if (bundle.folder / name).is_file():
-                _copy(bundle.folder / name, folder / name)
-        for number, its in (guards or {}).items():
-            its.save(folder / f"folds/{number}")
-        (folder / CARD_FILE).write_text(card, encoding="utf-8")
-        changes["fingerprints"] = fingerprints.of_folds(folds).model_dump(mode="json")
-        write_manifest(folder, {**bundle.manifest, "folds": folds, **changes})
+    for name in [*bundle.hashes("encoders/", *(f"folds/{n}/" for n in folds)), ROUTING_FILE]:
+        if (bundle.folder / name).is_file():
+            _copy(bundle.folder / name, folder / name)
+    for number, its in (guards or {}).items():
+        its.save(folder / f"folds/{number}")
+    (folder / CARD_FILE).write_text(card, encoding="utf-8")
+    changes["fingerprints"] = fingerprints.of_folds(folds).model_dump(mode="json")
+    write_manifest(folder, {**bundle.manifest, "folds": folds, **changes})
 
 
 def _copy(source: Path, to: Path) -> None:

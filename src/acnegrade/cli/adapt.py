@@ -34,17 +34,18 @@ def adapt(
     """Teach a bundle's shift monitor your camera, from photos that need no grades."""
     runtime = runtime_for(context, None, device)
     Progress.style = "bar"
+    from acnegrade.bundles.packing import new_bundle
     from acnegrade.cohorts.listing import Remarks
     from acnegrade.grading import adapting
     from acnegrade.grading.assessor import Assessor, open_automatic, photo_files
     from acnegrade.grading.photo_sheet import read_photo_sheet
-    from acnegrade.store.locks import taking_turns_to_make
 
-    assessor, files = Assessor(open_automatic(bundle), runtime, fold), photo_files(paths)
+    assessor = Assessor(open_automatic(bundle), runtime, fold, cached=False)
+    files = photo_files(paths)
     remarks, columns = Remarks(), column_names(column)
     entries = read_photo_sheet(table, files, columns, "subject", remarks) if table else []
-    context.with_resource(taking_turns_to_make(out))
-    result = adapting.adapt(assessor, files, entries, out, withdrawn_here(configfile))
+    with new_bundle(out) as folder:
+        result = adapting.adapt(assessor, files, entries, folder, withdrawn_here(configfile))
     for notice in [*remarks.notices, *result["notices"]]:
         print(f"Notice: {notice}")
     print(

@@ -5,6 +5,7 @@ import errno
 import gc
 import io
 import logging
+import signal
 import sys
 from importlib.util import find_spec
 from typing import Annotated
@@ -86,6 +87,8 @@ def main() -> None:
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack a name's letters
+    # So that a command that is told to stop clears its unfinished work away, as on Ctrl+C.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     log = logging.getLogger("acnegrade")
     log.addHandler(logging.StreamHandler())
     log.propagate = False

@@ -44,10 +44,11 @@ def endpoints(
 ) -> None:
     """Give a treatment study's change from baseline and its successes, by arm."""
     from acnegrade.config.files import scale_from
+    from acnegrade.store.output_folder import OutputFolder
     from acnegrade.store.records import stamped
     from acnegrade.treatment.endpoints import endpoints_of
     from acnegrade.treatment.visit_sheet import Request
-    from acnegrade.treatment.writing import PAGE_FILE, endpoints_text, write_endpoints
+    from acnegrade.treatment.writing import NAMES, PAGE_FILE, endpoints_text, write_endpoints
 
     request = Request(
         table=table / "visits.csv" if table.is_dir() else table,
@@ -62,8 +63,9 @@ def endpoints(
         keep_deferred=keep_deferred,
         at=at,
     )
-    result = endpoints_of(request)
-    write_endpoints(result, out)
+    OutputFolder(request.table.parent).recover()
+    with OutputFolder(out) as output, output.replace("endpoints", NAMES) as staging:
+        write_endpoints(result := endpoints_of(request), staging)
     if as_json:
         print(json.dumps(stamped("endpoints", result), indent=1, allow_nan=False))
     else:

@@ -67,8 +67,7 @@ def evaluate(
     runtime = runtime_for(context, cache or out / "cache", device)
     Progress.style = "bar"
     from acnegrade.config.files import scale_from
-    from acnegrade.validation.folder import REPORT_FILE
-    from acnegrade.validation.outputs import evaluate_into
+    from acnegrade.validation.outputs import REPORT_FILE, evaluate_into
     from acnegrade.validation.site_table import SiteTable, advice, cohort_of
 
     assessors = _assessors([bundle, *(against or ())], runtime, fold)

@@ -27,10 +27,8 @@ def export(
     Progress.style = "bar"
     from acnegrade.bundles.exporting import change_of_precision, export_bundle
     from acnegrade.grading.assessor import open_automatic
-    from acnegrade.store.locks import taking_turns_to_make
 
     original = open_automatic(bundle)
-    context.with_resource(taking_turns_to_make(out))
     export_bundle(original, out, runtime, precision)
     megabytes = sum(path.stat().st_size for path in out.rglob("*")) / 1e6
     precisions = (its.blueprint.precisions for its in (original, open_automatic(out)))

@@ -115,19 +115,21 @@ def recalibrate(
     """Refit a bundle's last step to a few dozen graded photos of your own site."""
     runtime = runtime_for(context, cache, device)
     Progress.style = "bar"
+    from acnegrade.bundles.packing import new_bundle
     from acnegrade.config.files import scale_from
     from acnegrade.grading import recalibration
     from acnegrade.grading.assessor import Assessor, open_automatic
     from acnegrade.report.headline import comparison_text
-    from acnegrade.store.locks import taking_turns_to_make
 
-    assessor = Assessor(open_automatic(bundle), runtime, fold)
+    if cache and cache.resolve().is_relative_to(out.resolve()):
+        raise BadParameter("it must lie outside the new bundle.", param_hint="--cache")
+    assessor = Assessor(open_automatic(bundle), runtime, fold, cached=bool(cache))
     theirs = scale_from(scale) if scale else assessor.scale
-    context.with_resource(taking_turns_to_make(out))
     columns, withdrawn = column_names(column), withdrawn_here(configfile)
-    result = recalibration.recalibrate(
-        assessor, table, photos, columns, theirs, first_grade, out, withdrawn
-    )
+    with new_bundle(out) as folder:
+        result = recalibration.recalibrate(
+            assessor, table, photos, columns, theirs, first_grade, folder, withdrawn
+        )
     if as_json:
         print(json.dumps({**result, "notice": NOTICE}, indent=1))
         return

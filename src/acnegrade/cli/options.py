@@ -12,6 +12,7 @@ import typer
 
 from acnegrade.progress import Progress
 from acnegrade.runtime import DEVICES, Runtime, keep_freed_memory, limit_threads
+from acnegrade.store.output_folder import refuse_inside_bundle
 
 if TYPE_CHECKING:
     from acnegrade.config.columns import OwnNames
@@ -89,6 +90,8 @@ def runtime_for(
 ) -> Runtime:
     if device not in DEVICES:
         raise typer.BadParameter("it is auto, cpu, cuda or mps.", param_hint="--device")
+    if cache:
+        refuse_inside_bundle(cache)
     keep_freed_memory()
     Progress.style = "lines"
     cache = cache or Path(context.with_resource(TemporaryDirectory()))

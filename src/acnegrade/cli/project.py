@@ -8,6 +8,7 @@ from typing import Annotated
 
 from typer import Argument, Context, Option
 
+from acnegrade.store.output_folder import refuse_inside_bundle
 from acnegrade.workflow.launch import snakemake_command, start_project
 
 PASS_THROUGH = {"allow_extra_args": True, "ignore_unknown_options": True}
@@ -15,6 +16,7 @@ PASS_THROUGH = {"allow_extra_args": True, "ignore_unknown_options": True}
 
 def init(folder: Annotated[Path, Argument(help="It is made if it is not there.")]) -> None:
     """Start a project, with its settings, example configs and cluster profiles."""
+    refuse_inside_bundle(folder)
     start_project(folder)
     print(f"Wrote {folder / 'study.yaml'}. In that folder, `acnegrade run` runs the demo.")
 

@@ -1,6 +1,8 @@
 """`acnegrade register`."""
 
+import glob
 import json
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +10,8 @@ from typer import Argument, Exit, Option
 
 from acnegrade.cli.options import ConfigFiles
 from acnegrade.errors import UserError
+from acnegrade.files import digest
+from acnegrade.store.output_folder import OutputFolder
 
 
 def register(
@@ -29,9 +33,14 @@ def register(
         raise UserError(f"{picture}: is one of the inputs. Give the picture another name.")
     limits = load_config(with_shipped(configfile or ())).registration
     images = read_photo(crop), read_photo(photo)
-    fit = judged(measure_fit(*images, limits.max_side), limits)
-    if picture:
-        draw_fit(*images, fit, picture)
+    with ExitStack() as stack:
+        if picture:
+            output = stack.enter_context(OutputFolder(picture.parent))
+            command, names = f"register-{digest(picture.name)[:12]}", [glob.escape(picture.name)]
+            picture = stack.enter_context(output.replace(command, names)) / picture.name
+        fit = judged(measure_fit(*images, limits.max_side), limits)
+        if picture:
+            draw_fit(*images, fit, picture)
     if as_json:
         print(json.dumps(fit))
     else:

@@ -4,7 +4,9 @@ import inspect
 import json
 import logging
 from dataclasses import replace
+from pathlib import Path
 from pkgutil import resolve_name
+from tempfile import TemporaryDirectory
 from typing import Annotated
 
 from typer import Argument, Context, Option
@@ -24,10 +26,14 @@ def stage(
 ) -> None:
     """Run one job of the workflow. `snakemake -p` prints these commands, ready to paste."""
     logging.getLogger("acnegrade").setLevel(logging.INFO)
+    paths = json.loads(files)
+    if not cache:  # among the results, where `forget` finds it if the job is killed
+        (results := Path([*paths.values()][-1]).parent).mkdir(parents=True, exist_ok=True)
+        cache = Path(context.with_resource(TemporaryDirectory(prefix=".partial-", dir=results)))
     runtime = replace(runtime_for(context, cache, device, threads), shard=shard)
     from pydantic import validate_call
 
     work = resolve_name(f"acnegrade.{function}")
     offered = {"job": json.loads(settings)["job"], "runtime": runtime}
     taken = {name: offered[name] for name in inspect.signature(work).parameters if name in offered}
-    validate_call(work)(**taken, **json.loads(files))
+    validate_call(work)(**taken, **paths)

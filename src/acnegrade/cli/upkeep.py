@@ -83,7 +83,7 @@ def forget(
     subject: Annotated[str, Argument(help="As in the table's column of subjects.")],
     cohort: Annotated[str | None, Option(help="Where several have a subject of that name.")] = None,
     graded: Annotated[
-        list[Path] | None, Option(help="The --out of `grade` or `evaluate`, to search too.")
+        list[Path] | None, Option(help="The --out of `grade` or of another command, to search too.")
     ] = None,
     yes: Yes = False,
     cache: Folder = None,

@@ -12,9 +12,9 @@ from acnegrade.drafts.draft import Draft
 from acnegrade.drafts.picking import pick
 from acnegrade.drafts.tools import write_cvat, write_label_studio
 from acnegrade.errors import UserError
-from acnegrade.store.atomic import published
 from acnegrade.store.box_table import learnt_for, read_boxes
 from acnegrade.store.exports import write_csv
+from acnegrade.store.output_folder import OutputFolder
 from acnegrade.store.tables import read_labels, read_split_rows
 from acnegrade.workflow.study import Study
 
@@ -36,27 +36,34 @@ def write_round(study: Study, model: str | None, most: int) -> Round:
     found = Path(study.model_files(model, study.sources[cohort].folds[0])["boxes"])
     if not found.exists():
         raise UserError(f"{found}: no such file. Run the study first, up to `detections` at least.")
-    rounds = (Path(study.path("drafts", cohort=cohort, round=f"round-{n}")) for n in count(1))
-    folder = next(path for path in rounds if not path.exists())
-    boxes, picked = read_boxes(found), _picked(study, cohort, folder.parent, most)
-    if any(photo.photo not in boxes for photo in picked):
-        raise UserError(f"{found}: {STALE}")
-    drafts = [Draft.of(photo, boxes[photo.photo].ranked(lesions.confidence)) for photo in picked]
-    drafts.sort(key=lambda draft: draft.file)  # an order that tells a rater nothing
+    rounds = Path(study.path("drafts", cohort=cohort, round="any")).parent
+    with OutputFolder(rounds) as output:  # the round and its photos are chosen under the lock
+        names = (f"round-{number}" for number in count(1))
+        name = next(name for name in names if not (rounds / name).exists())
+        boxes, picked = read_boxes(found), _picked(study, cohort, rounds, most)
+        if any(photo.photo not in boxes for photo in picked):
+            raise UserError(f"{found}: {STALE}")
+        drafts = [Draft.of(p, boxes[p.photo].ranked(lesions.confidence)) for p in picked]
+        drafts.sort(key=lambda draft: draft.file)  # an order that tells a rater nothing
+        with output.replace(name) as staging:
+            _write_files(staging / name, drafts, study, model)
+    return Round(rounds / name, drafts, model, learnt_for(found))
+
+
+def _write_files(folder: Path, drafts: list[Draft], study: Study, model: str) -> None:
+    cohort = study.models[model].cohort
     settings = study.config.cohorts[cohort]
     offered = settings.count_types or settings.lesion_types or ()
     drawn = sorted({box.label for draft in drafts for box in draft.boxes})
     labels = list(dict.fromkeys([*offered, *drawn])) or [UNTYPED]
-    with published(folder) as new:
-        (new / "photos").mkdir(parents=True)
-        for draft in drafts:
-            draft.save_photo(new / "photos")
-        served_at = f"{cohort}/{folder.name}/photos"
-        write_label_studio(new / "label-studio", drafts, labels, served_at, model)
-        write_cvat(new / "cvat", drafts, labels)
-        rows = ([draft.file, draft.photo.photo, len(draft.boxes)] for draft in drafts)
-        write_csv(new / "photos.csv", ["file", "photo", "draft_boxes"], rows)
-    return Round(folder, drafts, model, learnt_for(found))
+    (folder / "photos").mkdir(parents=True)
+    for draft in drafts:
+        draft.save_photo(folder / "photos")
+    served_at = f"{cohort}/{folder.name}/photos"
+    write_label_studio(folder / "label-studio", drafts, labels, served_at, model)
+    write_cvat(folder / "cvat", drafts, labels)
+    rows = ([draft.file, draft.photo.photo, len(draft.boxes)] for draft in drafts)
+    write_csv(folder / "photos.csv", ["file", "photo", "draft_boxes"], rows)
 
 
 def _drafting_model(study: Study, name: str | None) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from acnegrade.bundles.fingerprints import Fingerprints
-from acnegrade.bundles.packing import card_of, copy_bundle, require_new
+from acnegrade.bundles.packing import card_of, copy_bundle
 from acnegrade.bundles.probe import check_probes
 from acnegrade.cohorts.inner_folds import deal
 from acnegrade.cohorts.photos import MAX_MEGABYTES, DecodedPhoto, decode
@@ -37,9 +37,8 @@ def adapt(
     withdrawn: Withdrawn | None = None,
 ) -> Record:
     """Write the new bundle. The `entries` tell which photos show one subject."""
-    require_new(out)
     bundle, notices = assessor.bundle, list[str]()
-    hashes = take_in(files, entries, withdrawn, assessor.runtime.cache)
+    hashes = take_in(files, entries, withdrawn, assessor.cache)
     notices += [f"{file}: left out, as it cannot be read." for file in files if file not in hashes]
     subjects = {hashes.get(entry.path): entry.subject for entry in entries}
     distinct = dict(sorted((sha256, file) for file, sha256 in hashes.items()))

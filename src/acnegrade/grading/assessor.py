@@ -9,7 +9,7 @@ from typing import NamedTuple
 from acnegrade.bundles.bundle import ROUTING_FILE, Bundle
 from acnegrade.bundles.frozen_fold import FrozenFold
 from acnegrade.errors import NOTICE, UserError
-from acnegrade.files import PHOTO_SUFFIXES, find_files, no_photos
+from acnegrade.files import PHOTO_SUFFIXES, find_files, no_photos, without_our_pictures
 from acnegrade.grading.examination import examine
 from acnegrade.grading.grade import Grade
 from acnegrade.grading.in_memory import InMemory
@@ -19,6 +19,7 @@ from acnegrade.guards.verdict import Verdict, verdict_of
 from acnegrade.methods.prediction import Prediction
 from acnegrade.progress import warn
 from acnegrade.runtime import Runtime
+from acnegrade.store.output_folder import refuse_inside_bundle
 
 
 class Assessed(NamedTuple):
@@ -42,6 +43,7 @@ class Assessor:
                 f"{bundle.folder}: needs torch, which is not installed. Ask for the folder that "
                 "`acnegrade export` makes of it, or install the whole of acnegrade."
             )
+        refuse_inside_bundle(runtime.cache)
         self.bundle, self.runtime, self.scale = bundle, runtime, bundle.scale
         self.folds = [FrozenFold(bundle, number, runtime) for number in bundle.folds(fold)]
         own = bundle.folder / ROUTING_FILE
@@ -49,10 +51,11 @@ class Assessor:
             warn(f"{own} is missing, so the usual routing rules stand in for the bundle's own.")
         rules = read_routing(own if own.exists() else SHIPPED_ROUTING, self.scale)
         self.routing = read_routing(routing, self.scale, rules) if routing else rules
-        self._language_model, self._cached = language_model, cached
+        self.cache = runtime.cache if cached else None
+        self._language_model = language_model
 
     def assess(self, paths: Sequence[Path | InMemory]) -> list[Assessed]:
-        examined = examine(paths, self.folds, self.runtime.cache if self._cached else {})
+        examined = examine(paths, self.folds, self.cache or {})
         assessed = []
         for path, (problem, refusals, predictions, quality) in zip(paths, examined, strict=True):
             verdict = Verdict(problem, list(refusals))
@@ -107,14 +110,17 @@ def open_automatic(folder: Path, fetched: Path | None = None) -> Bundle:
     return bundle
 
 
-def photo_files(paths: Iterable[Path], without: Path | None = None) -> list[Path]:
-    """Each file as named, and the photos below each folder, but for those in `without`."""
+def photo_files(paths: Iterable[Path]) -> list[Path]:
+    """Each file as named, and the photos below each folder."""
     files = []
     for path in paths:
-        below = find_files(path, PHOTO_SUFFIXES) if path.is_dir() else [path]
-        if without and path.is_dir():
-            below = [file for file in below if not file.resolve().is_relative_to(without.resolve())]
-        if not below:
-            raise no_photos(path)
+        if path.is_dir():
+            if not (below := find_files(path, PHOTO_SUFFIXES)):
+                raise no_photos(path)
+        elif not (below := without_our_pictures([path])):
+            raise UserError(
+                f"{path}: is a picture that acnegrade made, and not a patient's photo. Leave it "
+                "out, or name the folder of your photos, where such pictures are skipped."
+            )
         files += below
     return files

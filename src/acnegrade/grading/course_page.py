@@ -8,7 +8,6 @@ from acnegrade.grading.change import Step
 from acnegrade.grading.course import Course, amounts_in
 from acnegrade.grading.retest import Retest, amounts_of
 from acnegrade.pages.html import render
-from acnegrade.store.atomic import published
 from acnegrade.store.records import Record
 from acnegrade.treatment.measures import OTHER_VIEWS
 
@@ -31,8 +30,7 @@ def write_course_page(
     values = {"amounts": amounts, "amounts_of": amounts_of, "retest": retest, "mark": MARK}
     template = Path(__file__).with_name(COURSE_PAGE)
     page = render(template, subjects=subjects, blueprint=assessor.bundle.blueprint, **values)
-    with published(path) as draft:
-        draft.write_text(page, encoding="utf-8")
+    path.write_text(page, encoding="utf-8")
 
 
 def _plot(

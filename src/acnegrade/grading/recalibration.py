@@ -1,5 +1,6 @@
 """Local recalibration: a new last step from a site's own labelled photos, on its own scale."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from acnegrade.bundles.bundle import Bundle
 from acnegrade.bundles.fingerprints import Fingerprints
-from acnegrade.bundles.packing import card_of, copy_bundle, require_new
+from acnegrade.bundles.packing import card_of, copy_bundle
 from acnegrade.cohorts.grades import GradeReader
 from acnegrade.cohorts.listing import Remarks
 from acnegrade.config.columns import OwnNames
@@ -38,13 +39,12 @@ def recalibrate(
     withdrawn: Withdrawn | None = None,
 ) -> Record:
     """Write the new bundle, and return its cross-validated scores beside the old one's."""
-    require_new(out)
     bundle, remarks, files = assessor.bundle, Remarks(), photo_files([folder])
     entries = read_photo_sheet(table, files, columns, "grade", remarks)
     reader = GradeReader(scale, first_grade, (entry.grade for entry in entries), table, remarks)
     labels = _labels(entries, set(files), reader, remarks)
     paths = [entry.path for entry in labels]
-    hashes = take_in(paths, entries, withdrawn, assessor.runtime.cache)
+    hashes = take_in(paths, entries, withdrawn, assessor.cache)
     verdicts = {}
     for entry, (_, verdict, grade) in zip(labels, assessor.assess(paths), strict=True):
         if grade.grade:
@@ -75,7 +75,8 @@ def recalibrate(
     try:
         Assessor(Bundle.open(out), assessor.runtime)
     except UserError as error:
-        remarks.notices.append(f"Edit the routing for the new scale before you grade. {error}")
+        cause = str(error).replace(f"{out}{os.sep}", "")
+        remarks.notices.append(f"Edit the routing for the new scale before you grade. {cause}")
     return {**site.scores, "notices": remarks.notices}
 
 

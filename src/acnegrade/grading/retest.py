@@ -1,10 +1,9 @@
 """How far the model's counts differ between two photos of skin that has not changed."""
 
+import io
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import cycle, islice
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import cv2
 import numpy as np
@@ -15,6 +14,7 @@ from acnegrade.config.count_types import count_column
 from acnegrade.files import file_sha256
 from acnegrade.grading.assessor import Assessed, Assessor
 from acnegrade.grading.grade import Grade
+from acnegrade.grading.in_memory import InMemory
 from acnegrade.grading.visits import View, Visit
 
 FEWEST_PAIRS = 10
@@ -96,12 +96,13 @@ def _retaken(photos: Sequence[Assessed], assessor: Assessor) -> list[tuple[Grade
     """A photo's hash picks it and seeds its retakes, so a later run finds most in the cache."""
     by_hash = sorted({file_sha256(photo.path): photo for photo in photos}.items())
     chosen = list(islice(cycle(by_hash), RETAKES))
-    with TemporaryDirectory() as folder:
-        paths = [Path(folder, f"{number}.jpg") for number in range(len(chosen))]
-        for number, (sha256, photo) in enumerate(chosen):
-            rng = np.random.default_rng([int(sha256, 16), number // len(by_hash)])
-            Image.fromarray(retake(read_photo(photo.path), rng)).save(paths[number], quality=95)
-        again = assessor.assess(paths)
+    retakes = []
+    for number, (sha256, photo) in enumerate(chosen):
+        rng = np.random.default_rng([int(sha256, 16), number // len(by_hash)])
+        pixels = retake(read_photo(photo.path), rng)
+        Image.fromarray(pixels).save(jpeg := io.BytesIO(), "JPEG", quality=95)
+        retakes.append(InMemory(f"retake {number}", jpeg.getvalue()))
+    again = assessor.assess(retakes)
     return [(photo.grade, its.grade) for (_, photo), its in zip(chosen, again, strict=True)]
 
 

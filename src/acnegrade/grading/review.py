@@ -1,47 +1,31 @@
 """The review page: each photo with the evidence behind its grade, the least certain first."""
 
-import io
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from acnegrade.cohorts.photos import MAX_MEGABYTES, DecodedPhoto, Pixels, decode
-from acnegrade.files import read_bytes
+from acnegrade.files import PICTURE_MARK, read_bytes
 from acnegrade.grading.assessor import Assessed, Assessor
 from acnegrade.grading.course import Course
 from acnegrade.grading.pictures import pictures_of
 from acnegrade.guards.verdict import Verdict
 from acnegrade.pages.html import render
 from acnegrade.progress import Progress
-from acnegrade.store.atomic import published
 from acnegrade.store.records import Record
 
 PAGE_FILE = "index.html"
-MARK_FILE = ".acnegrade-review"
+PICTURE_FILES = "[0-9]*-[0-9].jpg"
 LARGE = 1600  # pixels along a photo that stands beside those of other visits
 
 
 def write_review(
     assessed: Sequence[Assessed], assessor: Assessor, folder: Path, courses: Sequence[Course] = ()
 ) -> None:
-    folder.mkdir(exist_ok=True)
-    (folder / MARK_FILE).touch()
-    try:
-        for name, content in _files(assessed, assessor, [c for c in courses if len(c.steps) > 1]):
-            with published(folder / name) as draft:
-                draft.write_bytes(content)
-    except BaseException:
-        remove_review(folder)  # without their page, nothing says whose faces these are
-        raise
-
-
-def _files(
-    assessed: Sequence[Assessed], assessor: Assessor, courses: Sequence[Course]
-) -> Iterator[tuple[str, bytes]]:
-    """The pictures, and then the page."""
+    folder.mkdir()
+    courses = [course for course in courses if len(course.steps) > 1]
     ordered = sorted(assessed, key=_certainty)
     progress, cards = Progress("review pictures", len(ordered)), []
     visits = (step.visit for course in courses for step in course.steps)
@@ -53,10 +37,10 @@ def _files(
             drawn = pictures_of(photo, each.verdict.predictions, assessor.folds)
             for place, (caption, pixels) in enumerate(drawn.items()):
                 pictures[caption] = f"{number}-{place}.jpg"
-                yield pictures[caption], _jpeg(pixels)
+                _save(pixels, folder / pictures[caption])
             if each.path in large:
                 large[each.path] = f"{number}-{len(drawn)}.jpg"
-                yield large[each.path], _jpeg(photo.pixels(LARGE))
+                _save(photo.pixels(LARGE), folder / large[each.path])
         cards.append({**each._asdict(), "pictures": pictures, **_evidence(each.verdict)})
         progress.advance()
     page = render(
@@ -66,20 +50,11 @@ def _files(
         large=large,
         blueprint=assessor.bundle.blueprint,
     )
-    yield PAGE_FILE, page.encode()
+    (folder / PAGE_FILE).write_text(page, encoding="utf-8")
 
 
-def _jpeg(pixels: Pixels) -> bytes:
-    Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG", quality=88)
-    return file.getvalue()
-
-
-def remove_review(folder: Path) -> None:
-    """The page and its pictures, but nothing that a user put beside them."""
-    if (folder / MARK_FILE).exists():
-        for path in folder.iterdir():
-            if path.name == PAGE_FILE or re.fullmatch(r"(\.partial-)?\d+-\d\.jpg", path.name):
-                path.unlink()
+def _save(pixels: Pixels, path: Path) -> None:
+    Image.fromarray(pixels).save(path, quality=88, comment=PICTURE_MARK)
 
 
 def _certainty(each: Assessed) -> tuple[int, float]:

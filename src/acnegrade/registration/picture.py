@@ -4,12 +4,13 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw
+from PIL.PngImagePlugin import PngInfo
 
 from acnegrade.boxes import Boxes
 from acnegrade.cohorts.photos import Pixels, with_long_side
+from acnegrade.files import PICTURE_MARK
 from acnegrade.geometry.homography import corners, warped
 from acnegrade.registration.fit import CropFit
-from acnegrade.store.atomic import published
 
 SIDE = 800
 CAPTION = 34
@@ -40,8 +41,10 @@ def draw_fit(
         f"Refused: {fit['reason']}" if fit["reason"] else f"Accepted: {fit['inliers']} inliers"
     )
     ImageDraw.Draw(sheet).text((8, 5), caption, colour, font_size=20)
-    with published(out) as draft:
-        sheet.save(draft, "PNG" if out.suffix.lower() == ".png" else "JPEG", quality=88)
+    (text := PngInfo()).add_text("Comment", PICTURE_MARK)
+    kind = "PNG" if out.suffix.lower() == ".png" else "JPEG"
+    out.parent.mkdir(parents=True, exist_ok=True)
+    sheet.save(out, kind, quality=88, comment=PICTURE_MARK, pnginfo=text)
 
 
 def _panel(pixels: Pixels, boxes: Boxes) -> Image.Image:

@@ -10,21 +10,23 @@ from acnegrade.report.outline import outline
 from acnegrade.report.publishing import publish
 from acnegrade.report.results import CohortResults
 from acnegrade.report.study_results import StudyResults
-from acnegrade.store.atomic import published
+from acnegrade.store.output_folder import OutputFolder
 from acnegrade.workflow.config import ReportJob
+from acnegrade.workflow.paths import RESULTS
 from acnegrade.workflow.study import Study
 
 
-def write_report(job: ReportJob, out: Path, files: Path, headline: Path) -> None:
+def write_report(job: ReportJob, out: Path, headline: Path) -> None:
     study = Study(job.config)
     cohorts = {name: StudyResults.of(study, name) for name in study.sources}
-    write_page(job.config.study, cohorts, out, files)
     scored = {}
     for name in study.graded:
         scored[name] = cohorts[name].statistics
         scored |= {f"{name} to {target}": its for target, its in cohorts[name].transfers.items()}
-    with published(headline) as draft:
-        draft.write_text("\n".join(starmap(headline_table, scored.items())), encoding="utf-8")
+    text, files = "\n".join(starmap(headline_table, scored.items())), RESULTS["report_files"].path
+    with OutputFolder(out.parent) as output, output.replace("report") as staging:
+        write_page(job.config.study, cohorts, staging / out.name, staging / files)
+        (staging / headline.name).write_text(text, encoding="utf-8")
 
 
 def write_page(title: str, cohorts: Mapping[str, CohortResults], out: Path, files: Path) -> None:

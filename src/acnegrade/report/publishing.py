@@ -10,7 +10,6 @@ from acnegrade.pages.blocks import Section, Table
 from acnegrade.pages.html import render
 from acnegrade.report.exports import export_plot, export_table
 from acnegrade.report.figures import STYLE
-from acnegrade.store.atomic import published
 
 
 def publish(
@@ -18,10 +17,10 @@ def publish(
     outline: Callable[[Path], Iterable[Section]],
     drawn: Sequence[str],
     out: Path,
-    files: Path,
+    folder: Path,
 ) -> None:
-    """`outline` is given the draft of the folder `files`. `drawn` are the synthetic cohorts."""
-    with published(files) as folder, matplotlib.rc_context(STYLE), warnings.catch_warnings():
+    """`outline` is given the `folder` for the files. `drawn` are the synthetic cohorts."""
+    with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         # In an SVG, the browser's fonts draw the glyph.
         warnings.filterwarnings("ignore", "Glyph .* missing")
         folder.mkdir()
@@ -33,9 +32,8 @@ def publish(
                     export_table(block, folder / "tables", section.synthetic)
                 for plot in block if isinstance(block, list) else ():
                     pictures[plot.name] = export_plot(plot, folder / "figures", section.synthetic)
-    values = {"study": title, "drawn": drawn, "files": files.name}
+    values = {"study": title, "drawn": drawn, "files": folder.name}
     page = render(
         Path(__file__).with_name("report.html"), sections=sections, pictures=pictures, **values
     )
-    with published(out) as draft:
-        draft.write_text(page, encoding="utf-8")
+    out.write_text(page, encoding="utf-8")

@@ -44,5 +44,13 @@ def read_record(path: Path, kind: str, *other_kinds: str) -> Record:
         raise UserError(f"{path}: damaged ({first_line(error)}).") from error
 
 
+def has_format(path: Path, *kinds: str) -> bool:
+    """Whether there is a record of one of these kinds, in any version."""
+    try:
+        return json.loads(path.read_bytes())["format"] in kinds
+    except (OSError, ValueError, LookupError, TypeError, RecursionError):
+        return False
+
+
 def read_registration(folder: Path) -> Record:
     return read_record(folder / FITS_FILE, "registration")

@@ -2,30 +2,23 @@
 
 from pathlib import Path
 
-from acnegrade.errors import NOTICE, UserError
+from acnegrade.errors import NOTICE
 from acnegrade.report.headline import aligned
 from acnegrade.report.publishing import publish
-from acnegrade.store.locks import taking_turns
 from acnegrade.store.records import Record, write_record
 from acnegrade.treatment.outline import headline, notices, sections
 
 FIGURES_FILE = "endpoints.json"
 PAGE_FILE = "endpoints.html"
 FILES_FOLDER = "paper"
+NAMES = (FIGURES_FILE, PAGE_FILE)
 
 
 def write_endpoints(result: Record, out: Path) -> None:
-    out.mkdir(parents=True, exist_ok=True)
-    with taking_turns(out):
-        taken = [out / name for name in (PAGE_FILE, FILES_FOLDER) if (out / name).exists()]
-        if taken and not (out / FIGURES_FILE).exists():
-            raise UserError(
-                f"{taken[0]}: is not acnegrade's, and would be replaced. Choose another --out."
-            )
-        write_record(out / FIGURES_FILE, "endpoints", result)
-        title = f"endpoints of {Path(result['table']).name}"
-        drawn = ["the model's training set"] * result["synthetic"]
-        publish(title, lambda _: sections(result), drawn, out / PAGE_FILE, out / FILES_FOLDER)
+    write_record(out / FIGURES_FILE, "endpoints", result)
+    title = f"endpoints of {Path(result['table']).name}"
+    drawn = ["the model's training set"] * result["synthetic"]
+    publish(title, lambda _: sections(result), drawn, out / PAGE_FILE, out / FILES_FOLDER)
 
 
 def endpoints_text(result: Record) -> str:

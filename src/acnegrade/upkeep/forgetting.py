@@ -4,9 +4,11 @@ workflow/paths.py declares what each stage's results can hold of a subject.
 """
 
 import csv
+import io
 import json
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,19 +20,22 @@ import zarr
 
 from acnegrade.cohorts import owners
 from acnegrade.cohorts.annotations.draft_names import photo_part, photos_in
+from acnegrade.cohorts.names import PhotoNames
 from acnegrade.cohorts.withdrawn import FILE, add_withdrawal
-from acnegrade.grading.outputs import remove_grades
-from acnegrade.sheets.text import plain, read_text
+from acnegrade.errors import UserError
+from acnegrade.sheets.text import identifier, plain, read_text
 from acnegrade.store.arrays import Arrays, write_arrays
 from acnegrade.store.atomic import published
+from acnegrade.store.output_folder import OutputFolder
 from acnegrade.store.records import write_record
 from acnegrade.upkeep.inventory import entries_of
 from acnegrade.upkeep.pruning import Step, deletion, dropping, without_photos
 from acnegrade.upkeep.withdrawal import Withdrawal
-from acnegrade.validation.folder import holds_evaluation, remove_evaluation
 from acnegrade.workflow.paths import RESULTS, Holds, existing
 
 INDEXES = re.compile(rf"/(photos.parquet|labels.parquet|intake.json)$|/{owners.STAGE}/")
+UNFINISHED = "unfinished work, which may hold them"
+OF_THE_REPORT = ("report", "report_files", "private")
 
 
 def forgetting(
@@ -39,60 +44,72 @@ def forgetting(
     """What tells whose a photo is goes last, so that after a stop the subject is found again."""
     noting = partial(add_withdrawal, splits, withdrawal.marks)
     steps = [Step(f"note the withdrawal in {splits / FILE}, so that no run takes them in", noting)]
-    for cache in filter(Path.is_dir, caches):
+    for cache in (cache for cache in caches if any(cache.glob("v[0-9]*/"))):
         steps += _in_cache(cache, withdrawal)
-    steps += (_in_grades(folder, results) for folder in withdrawal.graded)
+    for folder, has_their_grades in withdrawal.graded.items():
+        output = OutputFolder(folder)
+        commands = set(output.commands()) - {"bundle", *([] if has_their_grades else ["grade"])}
+        steps += _in_output(output, sorted(commands), withdrawal)
     studies: dict[Path, dict[str, set[str]]] = {}
     for folder, photos in withdrawal.photos.items():
         studies.setdefault(folder.parents[1], {})[folder.name] = photos
     for study, by_cohort in studies.items():
-        steps += _in_study(study, by_cohort, withdrawal.hashes)
+        steps += _in_study(study, by_cohort, withdrawal)
     for cohort, photos in withdrawal.in_splits.items():
         if (file := splits / f"{cohort}.csv").exists():
-            steps += _in_splits_file(file, photos)
+            steps += _in_splits_file(file, photos, withdrawal.names[cohort])
+    steps += (deletion(draft, UNFINISHED) for draft in splits.glob(".partial-*.csv"))
     return sorted(steps, key=lambda step: bool(INDEXES.search(step.text)))
 
 
 def _in_cache(cache: Path, withdrawal: Withdrawal) -> Iterator[Step]:
     for entry in entries_of(cache):
         for draft in entry.folder.glob(".partial-*"):
-            yield deletion(draft, "a draft, which may hold them")
+            yield deletion(draft, UNFINISHED)
         if entry.stage == "grades":  # a photo that was graded with no table may be anybody's
             yield from without_photos(entry, lambda sha256: sha256 not in withdrawal.others)
         else:
             yield from without_photos(entry, withdrawal.hashes.__contains__)
 
 
-def _in_grades(folder: Path, results: Path) -> Step:
-    why = "it has grades that are theirs, or that no table gave to anybody"
-    if folder.is_relative_to(results) and folder.parent.name == "grades":
-        return deletion(folder, why)
-    # A folder that was named with --out may hold the user's own files too.
-    return Step(f"delete the tables and page in {folder} ({why})", partial(_remove_ours, folder))
+def _in_output(output: OutputFolder, commands: list[str], withdrawal: Withdrawal) -> Iterator[Step]:
+    """The user's own files stay. So do those that they edited, less the subject's rows."""
+    photos = withdrawal.listed.union(*withdrawal.photos.values())
 
+    def is_theirs(row: Mapping[str, str]) -> bool:
+        named = {row.get("image"), row.get("photo")} & photos
+        return bool(named) or plain(row.get("subject", "")) == plain(withdrawal.subject)
 
-def _remove_ours(folder: Path) -> None:
-    remove_grades(folder)
-    if holds_evaluation(folder):
-        remove_evaluation(folder)
+    def delete(command: str) -> None:
+        with output:
+            output.delete(command)
+
+    yield from (deletion(path, "it may hold them") for path in output.leftovers())
+    for command in filter(output.files, commands):
+        for file in (output.path / name for name in output.edited(command)):
+            if file.suffix == ".csv":
+                yield from _in_csv(file, is_theirs)
+            yield Step(f"keep {file}, which was edited: search it for them yourself", lambda: None)
+        text = f"delete the files of `{command}` in {output.path} (they may name or show them)"
+        yield Step(text, partial(delete, command))
 
 
 def _in_study(
-    study: Path, by_cohort: Mapping[str, set[str]], hashes: Collection[str]
+    study: Path, by_cohort: Mapping[str, set[str]], withdrawal: Withdrawal
 ) -> Iterator[Step]:
-    everyone = set().union(*by_cohort.values())
-    yield from (
-        deletion(draft, "a draft, which may hold them") for draft in study.rglob(".partial-*")
-    )
+    everyone, parts = set().union(*by_cohort.values()), set(map(photo_part, withdrawal.hashes))
+    yield from (deletion(draft, UNFINISHED) for draft in study.rglob(".partial-*"))
+    yield from _in_output(OutputFolder(study), ["report"], withdrawal)
     for kind, result in RESULTS.items():
         for path, cohort in existing(study, kind):
             photos = everyone if cohort is None else by_cohort.get(cohort, set())
-            if result.holds is Holds.MENTIONS:
+            if result.holds is Holds.MENTIONS and kind not in OF_THE_REPORT:
                 yield deletion(path, "it may name them, and the next run writes it again")
-            elif result.holds is Holds.COPIES and photos_in(path) & set(map(photo_part, hashes)):
-                yield deletion(path, "it has copies of their photos")
+            elif result.holds is Holds.COPIES and photos_in(path) & parts:
+                yield from _in_output(OutputFolder(path.parent), [path.name], withdrawal)
             elif result.holds is Holds.ENTRIES and photos:
-                yield from _in_record(path, photos)
+                names = withdrawal.names[cohort or ""]
+                yield from _in_record(path, photos, names, withdrawal.subject)
             elif result.holds is Holds.ROWS and path.is_dir():
                 yield from _in_arrays(path, photos)
             elif result.holds is Holds.ROWS:
@@ -127,19 +144,36 @@ def _in_table(path: Path, photos: set[str], by_cohort: Mapping[str, set[str]]) -
         yield Step(dropping(len(table) - len(kept), "row", path), rewrite)
 
 
-def _in_record(path: Path, photos: set[str]) -> Iterator[Step]:
+def _in_record(path: Path, photos: set[str], known: set[str], subject: str) -> Iterator[Step]:
+    record = json.loads(path.read_bytes())
+    known = known.union(record.get("absent", ()), record.get("unlisted", ()))
+    # Of the names that fit at one place in a message, the longest is meant: b/1.jpg is not 1.jpg.
+    alike = sorted((n for n in known | photos if any(p in n for p in photos)), key=len)
+    names = re.compile(_as_words(reversed(alike)))
+    their_id = _as_words([subject])  # a bare number may as well be a row's
+    person = re.compile(f"(?:subject |`){their_id}" if subject.isdigit() else their_id, re.I)
+
+    def is_theirs(item: object) -> bool:
+        if not isinstance(item, str) or item in known:
+            return isinstance(item, str) and item in photos
+        return bool(photos.intersection(names.findall(item)) or person.search(item))
+
     def without(value: Any) -> Any:
         if isinstance(value, dict):
             return {key: without(inner) for key, inner in value.items() if key not in photos}
         if isinstance(value, list):  # of names, or of messages
-            return [item for item in value if not any(photo in str(item) for photo in photos)]
+            return [item for item in value if not is_theirs(item)]
         return value
 
-    record = json.loads(path.read_bytes())
     if (kept := without(record)) != record:
         yield Step(
             f"drop their entries from {path}", partial(write_record, path, kept["format"], kept)
         )
+
+
+def _as_words(names: Iterable[str]) -> str:
+    """A pattern that finds them in a sentence or at the end of a path, and not in a longer word."""
+    return rf"(?<![\w.-])(?:{'|'.join(map(re.escape, names))})(?![\w-]|\.\w)"
 
 
 def _in_arrays(path: Path, photos: set[str]) -> Iterator[Step]:
@@ -154,21 +188,35 @@ def _in_arrays(path: Path, photos: set[str]) -> Iterator[Step]:
         yield Step(dropping(len(store.rows) - len(kept), "row", path), rewrite)
 
 
-def _in_splits_file(file: Path, photos: Collection[str]) -> Iterator[Step]:
+def _in_splits_file(file: Path, photos: Collection[str], known: set[str]) -> Iterator[Step]:
+    names = PhotoNames(known)
+
+    def is_theirs(row: Mapping[str, str]) -> bool:
+        with suppress(UserError):  # the name fits several photos
+            return names.find(identifier(row.get("image", "")), "") in photos
+        return False
+
+    return _in_csv(file, is_theirs)
+
+
+def _in_csv(file: Path, is_theirs: Callable[[Mapping[str, str]], bool]) -> Iterator[Step]:
     """The user may have edited it, so the other lines stay as they are."""
-    lines = read_text(file).splitlines(keepends=True)
-    forms = (form for photo in photos for form in (photo, photo.rpartition(".")[0]))
-    names = {plain(form) for form in forms if not form.isdigit()}  # a number may be a fold's
-
-    def is_theirs(line: str) -> bool:
-        cells = (cell for d in ",;\t" for row in csv.reader([line], delimiter=d) for cell in row)
-        return any(plain(cell).removeprefix("'") in names for cell in cells)
-
-    kept = [line for line in lines if not is_theirs(line)]
+    lines, dropped, rows = io.StringIO(read_text(file), newline="").readlines(), set[int](), 0
+    for delimiter in ",;\t":
+        reader, header, start = csv.reader(lines, delimiter=delimiter), None, 0
+        for row in reader:
+            cells = [cell.strip().removeprefix("'") for cell in row]
+            if header and is_theirs(dict(zip(header, cells, strict=False))):
+                dropped.update(range(start, reader.line_num))
+                rows += 1
+            elif not header and {"image", "photo", "subject"}.intersection(map(plain, cells)):
+                header = list(map(plain, cells))
+            start = reader.line_num
+    kept = "".join(line for number, line in enumerate(lines) if number not in dropped)
 
     def rewrite() -> None:
         with published(file) as draft:
-            draft.write_text("".join(kept), encoding="utf-8", newline="")
+            draft.write_text(kept, "utf-8" if kept.isascii() else "utf-8-sig", newline="")
 
-    if len(kept) < len(lines):
-        yield Step(dropping(len(lines) - len(kept), "row", file), rewrite)
+    if rows:
+        yield Step(dropping(rows, "row", file), rewrite)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import polars as pl
 
+from acnegrade.store.output_folder import DONE_FILE
 from acnegrade.store.tables import read_frame
 
 
@@ -34,4 +35,6 @@ def _models(study: Path, cohort: str, folds: list[int] | list[str]) -> Iterator[
 
 def _made(model: Path) -> float:
     """By its oldest file, since forgetting a subject rewrites some of them."""
+    if (done := model / DONE_FILE).exists():  # a bundle keeps older files that are the user's
+        return done.stat().st_mtime
     return min(path.stat().st_mtime for path in [model, *model.rglob("*")])

@@ -9,10 +9,10 @@ from acnegrade.cohorts.withdrawn import photo_mark, subject_mark
 from acnegrade.errors import UserError, some
 from acnegrade.grading.outputs import GRADES_FILE
 from acnegrade.sheets.sheet import read_sheet
+from acnegrade.store.output_folder import HIDDEN, OutputFolder
 from acnegrade.store.records import read_record
 from acnegrade.store.tables import read_frame
 from acnegrade.upkeep.studies import require, scanned_cohorts
-from acnegrade.validation.folder import FIGURES_FILE, holds_evaluation
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,8 @@ class Withdrawal:
     photos: dict[Path, set[str]]  # by a cohort's folder in a study; identical copies are among them
     listed: set[str]  # the names that a table gave to them
     in_splits: dict[str, set[str]]  # their photos by cohort, even if its study has been deleted
-    graded: list[Path]  # the folders of grades that hold a photo of theirs, or one of nobody's
+    names: dict[str, set[str]]  # all photos by cohort, to tell theirs from others of a like name
+    graded: dict[Path, bool]  # whether a folder's grades hold a photo of theirs, or one of nobody's
 
     @classmethod
     def find(
@@ -37,13 +38,14 @@ class Withdrawal:
     ) -> "Withdrawal":
         """`graded` are further folders of grades, beside those of the studies."""
         for folder in graded:
-            if not any(
-                (folder / n).exists() for n in (GRADES_FILE, FIGURES_FILE, "cache", ".lock")
-            ):
+            has_work = any((folder / name).exists() for name in (HIDDEN, "cache", ".lock"))
+            if not (has_work or OutputFolder(folder).commands()):
                 raise UserError(f"{folder}: holds no grades. Name the --out of `acnegrade grade`.")
         scanned = scanned_cohorts(results)
         noted = [owner for cache in caches for owner in read_owners(cache)]
         folders = [*sorted(results.glob("*/grades/[!.]*/")), *graded]
+        for folder in [*results.glob("*/"), *results.glob("*/drafts/*/"), *folders]:
+            OutputFolder(folder).recover()
         grades = {folder: list(_graded_in(folder, noted)) for folder in folders}
         owners = [owner for folder, its in scanned.items() for owner in _listed_in(folder, its)]
         owners += [owner for rows in grades.values() for owner in rows if owner.subject]
@@ -68,9 +70,14 @@ class Withdrawal:
         def may_be_theirs(row: Owner) -> bool:
             return row in own or row.sha256 in hashes or not row.subject
 
-        doubtful = [folder for folder, rows in grades.items() if any(map(may_be_theirs, rows))]
-        names = {owner.photo for owner in own}
-        return cls(subject, cohort, hashes, others, photos, names, in_splits, doubtful)
+        doubtful = {folder: any(map(may_be_theirs, rows)) for folder, rows in grades.items()}
+        names = {name: set(theirs) for name, theirs in in_splits.items()}
+        for owner in owners:
+            names.get(owner.cohort or "", set()).add(owner.photo)
+        for folder, its in scanned.items():
+            names.get(folder.name, set()).update(its)
+        listed = {owner.photo for owner in own}
+        return cls(subject, cohort, hashes, others, photos, listed, in_splits, names, doubtful)
 
     @property
     def marks(self) -> list[str]:
@@ -114,10 +121,11 @@ def _graded_in(folder: Path, noted: list[Owner]) -> Iterator[Owner]:
 
     The hash is empty if none was noted, and the subject if no table named one.
     """
-    if holds_evaluation(folder):  # its report can name photos that were not even graded
-        yield Owner("", "", None, "")
-    if not (folder / GRADES_FILE).exists():
+    output = OutputFolder(folder)
+    has_table = GRADES_FILE in output.files("grade") and (folder / GRADES_FILE).exists()
+    if not has_table or GRADES_FILE in output.edited("grade"):
         yield Owner("", "", None, "")  # whatever else the folder holds could be anybody's
+    if not has_table:
         return
     hashes: dict[Owner, list[str]] = {}
     for owner in noted:

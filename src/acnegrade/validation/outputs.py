@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from acnegrade.bundles.packing import card_of
 from acnegrade.cohorts.groups import persons_of
@@ -19,31 +18,28 @@ from acnegrade.report.bundle_results import BundleResults
 from acnegrade.report.cautions import cautions
 from acnegrade.report.page import write_page
 from acnegrade.report.written_card import WrittenCard
-from acnegrade.store.locks import taking_turns
+from acnegrade.store.output_folder import OutputFolder
 from acnegrade.store.records import Record, stamped, write_record
 from acnegrade.store.tables import read_labels
 from acnegrade.validation.attempt import Attempt
-from acnegrade.validation.folder import (
-    FIGURES_FILE,
-    PREDICTIONS_FILE,
-    REPORT_FILE,
-    REPORT_FOLDER,
-    STATISTICS_FILE,
-    require_free,
-)
 from acnegrade.validation.outcomes import outcomes
 from acnegrade.validation.site_table import SiteTable
 from acnegrade.validation.stages import run_stages
 from acnegrade.validation.summary import summary
+
+REPORT_FILE = "report.html"
+REPORT_FOLDER = "report"
+PREDICTIONS_FILE = "predictions.csv"
+STATISTICS_FILE = "statistics.json"
+FIGURES_FILE = "evaluation.json"
 
 
 def evaluate_into(
     out: Path, site: SiteTable, assessors: Mapping[str, Assessor], withdrawn: Withdrawn | None
 ) -> tuple[Record, str]:
     """Returns the headline figures, and the same as text."""
-    require_free(out)
-    out.mkdir(parents=True, exist_ok=True)
-    with taking_turns(out), TemporaryDirectory() as scratch:
+    names = REPORT_FILE, PREDICTIONS_FILE, STATISTICS_FILE, FIGURES_FILE
+    with OutputFolder(out) as output, output.replace("evaluate", names) as staging:
         attempt = Attempt.make(site, assessors, withdrawn)
         if not attempt.scored:
             reasons = [
@@ -53,13 +49,13 @@ def evaluate_into(
                 if not each.grade.grade
             ]
             raise UserError(f"{site.job.table}: none of its photos got a grade: {some(reasons)}.")
-        results = _results(attempt, Path(scratch))
+        results = _results(attempt, output.scratch)
         figures = _figures(results)
-        write_record(out / FIGURES_FILE, "evaluation", figures)  # first, as it marks the folder
-        write_record(out / STATISTICS_FILE, "statistics", results.statistics)
-        _write_predictions(out / PREDICTIONS_FILE, attempt)
+        write_record(staging / FIGURES_FILE, "evaluation", figures)
+        write_record(staging / STATISTICS_FILE, "statistics", results.statistics)
+        _write_predictions(staging / PREDICTIONS_FILE, attempt)
         title = f"{results.leader} on {results.name}"
-        write_page(title, {results.name: results}, out / REPORT_FILE, out / REPORT_FOLDER)
+        write_page(title, {results.name: results}, staging / REPORT_FILE, staging / REPORT_FOLDER)
         return stamped("evaluation", figures), summary(results)
 
 

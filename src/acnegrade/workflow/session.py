@@ -13,6 +13,7 @@ from acnegrade.config.files import read_settings, refuse_repeated_keys
 from acnegrade.config.keys import merge
 from acnegrade.errors import PREFIX, UserError
 from acnegrade.sheets.text import read_text
+from acnegrade.store.output_folder import DONE_FILE, OutputFolder
 from acnegrade.workflow.load import load_config
 from acnegrade.workflow.settings import JobSettings
 from acnegrade.workflow.study import Study
@@ -68,13 +69,26 @@ class Session:
             sys.exit(f"{PREFIX}{error}")
         return self.study.path("learning_curve", cohort=self.study.curved.cohort)
 
+    def refuse_edits(self, jobs: Iterable[Any]) -> None:
+        """Stop before the first job, if a later one would replace a result that was edited."""
+        commands = {"write_report": "report", "grade_photos": "grade"}
+        try:
+            for job in jobs:
+                if command := commands.get(job.rule.name):
+                    out = Path(job.output.out)
+                    folder = out.parents[1] if out.match(DONE_FILE) else out.parent
+                    OutputFolder(folder).require_unedited(command)
+        except UserError as error:
+            sys.exit(f"{PREFIX}{error}")
+
     def files(self, wildcards: Any, input: Any, output: Any) -> str:
         """A job's named files, as options of its command. Those named `after` are only awaited."""
         named = {name: its for name, its in (*input.items(), *output.items()) if its}
         named.pop("after", None)
         shard = wildcards.get("shard")
         share = ["--shard", shard, str(self.study.config.shards)] if shard else []
-        return shlex.join(["--files", json.dumps(named, ensure_ascii=False), *share])
+        files = json.dumps(named, ensure_ascii=False).replace(f'/{DONE_FILE}"', '"')
+        return shlex.join(["--files", files, *share])
 
 
 def stage(function: str, *options: str) -> str:

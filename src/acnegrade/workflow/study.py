@@ -9,6 +9,7 @@ from acnegrade.config.schema import RATER
 from acnegrade.errors import UserError
 from acnegrade.methods.inputs import Inputs
 from acnegrade.methods.spec import Method
+from acnegrade.store.output_folder import DONE_FILE
 from acnegrade.workflow.config import Config
 from acnegrade.workflow.curve import curved_model
 from acnegrade.workflow.paths import RESULTS
@@ -37,6 +38,11 @@ class Study:
         """The path of a result or, with no names, its pattern."""
         pattern = RESULTS[kind].path
         return str(self.folder / (pattern.format(**names) if names else pattern))
+
+    def done(self, kind: str, **names: object) -> str:
+        """A rule's output in place of a folder that may hold a user's files, since Snakemake
+        deletes a job's outputs before it starts."""
+        return f"{self.path(kind, **names)}/{DONE_FILE}"
 
     def log(self, name: str) -> str:
         return f"{self.path('logs')}/{name}.log"
@@ -170,7 +176,7 @@ class Study:
     def bundles(self, cohort: str, target: str | None = None) -> list[str]:
         """Oracles join a transfer to a cohort that has boxes."""
         oracles = bool(target and self.config.cohorts[target].box_raters)
-        return [self.path("bundle", model=name) for name in self.bundled(cohort, oracles)]
+        return [self.done("bundle", model=name) for name in self.bundled(cohort, oracles)]
 
     def bundle_files(self, name: str) -> dict[int, dict[str, str]]:
         """By fold: the trained parts that a bundle keeps, and what its guards are fitted on."""

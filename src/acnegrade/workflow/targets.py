@@ -27,8 +27,10 @@ def targets(study: Study) -> dict[str, list[str]]:
         "train": [path("predictions", model=name, fold=fold) for name, fold in runs],
         "statistics": study.of_cohorts("statistics", study.graded)
         + [path("detector_scores", cohort=c, detector=d, fold=f) for c, d, f in detectors],
-        "bundles": [path("bundle", model=name) for name in bundled],
-        "fold_bundles": [path("fold_bundle", model=n, fold=f) for n, f in runs if n in bundled],
+        "bundles": [study.done("bundle", model=name) for name in bundled],
+        "fold_bundles": [
+            study.done("fold_bundle", model=n, fold=f) for n, f in runs if n in bundled
+        ],
         "guards": study.of_cohorts("guard_scores", with_bundles),
         "transfer": [
             path("transfer_statistics", cohort=cohort, target=target)
@@ -36,7 +38,7 @@ def targets(study: Study) -> dict[str, list[str]]:
             for target in study.transfer_targets(cohort)
         ],
         "stress": study.of_cohorts("stress_scores", with_bundles),
-        "grade": [path("grades", model=name) for name in bundled],
+        "grade": [study.done("grades", model=name) for name in bundled],
     }
     reported = (*REPORTED, "stress") if study.config.stress.report else REPORTED
     files["report"] = [file for name in reported for file in files[name]]

@@ -1,0 +1,96 @@
+"""Recognising our files in an output folder that has no manifest, as version 0.1.0 wrote them."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from acnegrade.files import DRAFT_PICTURE, REVIEW_PAGE, file_sha256, review_pictures, starts_with
+from acnegrade.store.records import has_format, read_record
+
+COMMANDS = ("audit", "bundle", "endpoints", "evaluate", "grade")
+TABLE = rb"[^\n]*,notice,format_version\r?\n"
+PAGE = rb"(?s)<!doctype html>.*<title>[^<]*: acne grading report</title>"
+GRADE_FILES = {
+    **dict.fromkeys(["grades.csv", "lesions.csv", "visits.csv", "course.csv"], TABLE),
+    "course.html": rb"(?s).*<!-- written by acnegrade -->",
+    "review/index.html": REVIEW_PAGE,
+    "review/.acnegrade-review": rb"",
+}
+AUDIT_FILES = {
+    "duplicates.csv": rb"\W*first,second,kind,inliers,agreement\r?\n",
+    "groups.csv": rb"\W*image,group\r?\n",
+    "unreadable.csv": rb"\W*image,problem\r?\n",
+}
+ROUND_FILES = (
+    *("photos.csv", "cvat/drafts.xml", "cvat/labels.json"),
+    *("label-studio/interface.xml", "label-studio/tasks.json"),
+)
+
+
+def find(folder: Path, command: str) -> dict[str, str | None]:
+    """Each file's name, with its hash where it is known not to have been edited."""
+    if command == "bundle":
+        return _bundle(folder)
+    return {
+        path.relative_to(folder).as_posix(): file_sha256(path) if _is_disposable(path) else None
+        for path in _files(folder, command)
+        if path.is_file() and not path.is_symlink()
+    }
+
+
+def _is_disposable(path: Path) -> bool:
+    return path.suffix == ".jpg" or path.name.startswith(".")
+
+
+def _bundle(folder: Path) -> dict[str, str | None]:
+    """Its routing is left out, so rules that may be the user's are never swapped for others."""
+    if not has_format(manifest := folder / "bundle.json", "bundle"):
+        return {}
+    card = dict.fromkeys(path.name for path in folder.glob("model_card.md"))
+    hashes = read_record(manifest, "bundle")["files"]
+    own = {name: hashes[name] for name in hashes if re.match(r"(encoders|folds)/(?!.*\.\./)", name)}
+    return {**own, manifest.name: file_sha256(manifest), **card}
+
+
+def _files(folder: Path, command: str) -> Iterator[Path]:
+    if command == "grade":
+        yield from _matching(folder, GRADE_FILES)
+        yield from (folder / f".partial-{name}" for name in GRADE_FILES)
+        yield from (folder / "review" / name for name in review_pictures(folder / "review"))
+        yield from folder.glob("review/.partial-*")
+    elif command == "audit" and folder / "duplicates.csv" in _matching(folder, AUDIT_FILES):
+        yield from _matching(folder, AUDIT_FILES)
+    elif command == "endpoints" and has_format(folder / "endpoints.json", "endpoints"):
+        yield from (folder / "endpoints.json", *_matching(folder, {"endpoints.html": PAGE}))
+        yield from _report_files(folder, "paper")
+    elif command == "evaluate" and has_format(folder / "evaluation.json", "evaluation"):
+        yield folder / "evaluation.json"
+        yield from _matching(folder, {"report.html": PAGE, "predictions.csv": TABLE})
+        yield from (f for f in folder.glob("statistics.json") if has_format(f, "statistics"))
+        yield from folder.glob(".partial-*.*")
+        yield from _report_files(folder, "report")
+    elif command == "report" and (folder / "cohorts").is_dir():
+        yield from (folder / "headline.txt", *_matching(folder, {"report.html": PAGE}))
+        yield from _report_files(folder, "report")
+    elif command.startswith("round-"):
+        yield from (folder / command / name for name in ROUND_FILES)
+        yield from (p for p in folder.glob(f"{command}/photos/*") if DRAFT_PICTURE.match(p.name))
+
+
+def _matching(folder: Path, patterns: dict[str, bytes]) -> list[Path]:
+    return [folder / name for name, start in patterns.items() if starts_with(folder / name, start)]
+
+
+def _report_files(folder: Path, name: str) -> Iterator[Path]:
+    """Our tables and figures come in pairs, and unlike Matplotlib's usual ones bear no date."""
+    yield from folder.glob(f".partial-{name}/**/*")
+    yield from folder.glob(f"{name}/*_methods.txt")
+    yield from folder.glob(f"{name}/*_model_card.md")
+    for tex in folder.glob(f"{name}/tables/*.tex"):
+        is_ours = starts_with(tex, rb"(?s)\\begin\{table\}\s+\\centering\s+\\caption.*\\toprule")
+        if is_ours and tex.with_suffix(".csv").exists():
+            yield from (tex, tex.with_suffix(".csv"))
+    for svg in folder.glob(f"{name}/figures/*.svg"):
+        is_ours = starts_with(svg, rb"(?s)(?!.*<dc:date>).*<dc:title>Matplotlib")
+        if is_ours and svg.with_suffix(".pdf").exists():
+            yield from (svg, svg.with_suffix(".pdf"))
