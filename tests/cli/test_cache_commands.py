@@ -130,3 +130,31 @@ def test_graded_subjects_are_forgotten_in_turn_and_stay_out_until_their_entry_is
     [_] = record["withdrawals"] = [e for e in record["withdrawals"] if start not in str(e)]
     file.write_text(json.dumps(record))
     assert grade("P1").exit_code == 0
+
+
+def test_forget_takes_whole_names_only():
+    theirs = "s008_left.jpg"
+    alike = [f"1{theirs}", f"b/{theirs}", f"old {theirs}", f"{theirs}.png"]
+    others = [*(f"/data/photos/{name}: is cut short." for name in alike), "s0081 has two rows."]
+    messages = [f"/data/photos/{theirs}: is cut short.", f"{theirs} has no grade.", "S008 is new."]
+    intake = json.loads((file := COHORT / "intake.json").read_text())
+    names = {"unlisted": alike, "model_labelled": [theirs, *alike], "left_out": messages + others}
+    file.write_text(json.dumps(intake | names))
+    splits = Path("splits/clinic.csv")
+    splits.write_text(f"note;Image;test_fold\nx;S008_LEFT;0\n{theirs};s022_left.jpg;1\n")
+    command("cache forget s008 --yes")
+    intake = json.loads(file.read_text())
+    assert [intake[key] for key in names] == [alike, alike, others]
+    assert splits.read_text() == f"note;Image;test_fold\n{theirs};s022_left.jpg;1\n"
+
+
+def test_forget_deletes_a_studys_report_and_drafts_but_not_the_users_files_among_them():
+    picture = f"draft1-{file_sha256(Path('photos/s008_left.jpg'))[:12]}-01234567.jpg"
+    rounds = STUDY / "drafts/clinic"
+    ours = [STUDY / "report/clinic_methods.txt", rounds / "round-1/photos" / picture]
+    own = [STUDY / "report/my_notes.docx", rounds / "round-1/export.json"]
+    for file in ours + own:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.touch()
+    command("cache forget s008 --yes")
+    assert list(filter(Path.exists, ours + own)) == own

@@ -12,7 +12,6 @@ from acnegrade.cli.options import (
     Device,
     column_names,
     runtime_for,
-    withdrawn_here,
 )
 from acnegrade.errors import NOTICE
 from acnegrade.progress import Progress
@@ -36,6 +35,7 @@ def adapt(
     Progress.style = "bar"
     from acnegrade.bundles.packing import new_bundle
     from acnegrade.cohorts.listing import Remarks
+    from acnegrade.cohorts.withdrawn import find_withdrawn
     from acnegrade.grading import adapting
     from acnegrade.grading.assessor import Assessor, open_automatic, photo_files
     from acnegrade.grading.photo_sheet import read_photo_sheet
@@ -44,8 +44,9 @@ def adapt(
     files = photo_files(paths)
     remarks, columns = Remarks(), column_names(column)
     entries = read_photo_sheet(table, files, columns, "subject", remarks) if table else []
+    withdrawn = find_withdrawn(filter(None, [bundle, *paths, table, out]), configfile or ())
     with new_bundle(out) as folder:
-        result = adapting.adapt(assessor, files, entries, folder, withdrawn_here(configfile))
+        result = adapting.adapt(assessor, files, entries, folder, withdrawn)
     for notice in [*remarks.notices, *result["notices"]]:
         print(f"Notice: {notice}")
     print(

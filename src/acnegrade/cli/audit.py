@@ -34,6 +34,7 @@ def audit(
     runtime = runtime_for(context, cache)
     from acnegrade.audit.export import DUPLICATES_FILE, GROUPS_FILE, export_duplicates
     from acnegrade.cohorts.scan import scan
+    from acnegrade.cohorts.withdrawn import find_withdrawn
     from acnegrade.config.files import with_shipped
     from acnegrade.sheets.text import counted
     from acnegrade.store.exports import write_csv
@@ -44,10 +45,11 @@ def audit(
     folders = _outermost(folders)
     if inside := [folder for folder in folders if out.resolve().is_relative_to(folder.resolve())]:
         raise UserError(f"{out}: lies inside {inside[0]}, which is only ever read.")
+    withdrawn = find_withdrawn([*folders, out], configfile or ())
     names = DUPLICATES_FILE, GROUPS_FILE, UNREADABLE_FILE
     with OutputFolder(out) as output, output.replace("audit", names) as staging:
         runtime = replace(runtime, cache=cache or output.scratch / "cache")
-        scans = {str(folder): scan(folder, runtime.cache) for folder in folders}
+        scans = {str(folder): scan(folder, runtime.cache, withdrawn) for folder in folders}
         photos = {name: [*found.photos.values()] for name, found in scans.items() if found.photos}
         pairs = _duplicates(photos, config, exact_only, runtime, output.scratch)
         export_duplicates(pairs, staging)

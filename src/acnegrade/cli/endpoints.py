@@ -8,6 +8,7 @@ from typer import Argument, BadParameter, Option
 
 from acnegrade.cli.options import (
     AsJson,
+    ConfigFiles,
     FirstGrade,
     ScaleName,
     Where,
@@ -41,8 +42,10 @@ def endpoints(
         bool, Option("--keep-deferred", help="Use the visits that the model deferred.")
     ] = False,
     as_json: AsJson = False,
+    configfile: ConfigFiles = None,
 ) -> None:
     """Give a treatment study's change from baseline and its successes, by arm."""
+    from acnegrade.cohorts.withdrawn import find_withdrawn
     from acnegrade.config.files import scale_from
     from acnegrade.store.output_folder import OutputFolder
     from acnegrade.store.records import stamped
@@ -62,6 +65,7 @@ def endpoints(
         on_off=on_off,
         keep_deferred=keep_deferred,
         at=at,
+        withdrawn=find_withdrawn([table, out], configfile or ()),
     )
     OutputFolder(request.table.parent).recover()
     with OutputFolder(out) as output, output.replace("endpoints", NAMES) as staging:

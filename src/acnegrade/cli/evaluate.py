@@ -20,7 +20,6 @@ from acnegrade.cli.options import (
     column_names,
     conditions,
     runtime_for,
-    withdrawn_here,
 )
 from acnegrade.errors import NOTICE, UserError
 from acnegrade.progress import Progress
@@ -66,9 +65,11 @@ def evaluate(
     """Test a bundle on your own graded photos, and write a report."""
     runtime = runtime_for(context, cache or out / "cache", device)
     Progress.style = "bar"
+    from acnegrade.cohorts.grades import advice
+    from acnegrade.cohorts.withdrawn import find_withdrawn
     from acnegrade.config.files import scale_from
     from acnegrade.validation.outputs import REPORT_FILE, evaluate_into
-    from acnegrade.validation.site_table import SiteTable, advice, cohort_of
+    from acnegrade.validation.site_table import SiteTable, cohort_of
 
     assessors = _assessors([bundle, *(against or ())], runtime, fold)
     own = next(iter(assessors.values())).scale
@@ -84,10 +85,12 @@ def evaluate(
         source=source or None,
         note=note or None,
     )
-    site = SiteTable.read(cohort, own, conditions(where), runtime.cache)
+    site = SiteTable.read(cohort, own, conditions(where), runtime.cache, bool(scale))
     for notice in [*site.checked.remarks.notices, *site.checked.remarks.left_out]:
         print(f"Notice: {notice}", file=sys.stderr)
-    figures, text = evaluate_into(out, site, assessors, withdrawn_here(configfile))
+    places = [bundle, *(against or ()), table, cohort.folder, out]
+    withdrawn = find_withdrawn(places, configfile or ())
+    figures, text = evaluate_into(out, site, assessors, withdrawn)
     if as_json:
         print(json.dumps(figures, indent=1))
     else:

@@ -19,7 +19,6 @@ from acnegrade.cli.options import (
     column_names,
     conditions,
     runtime_for,
-    withdrawn_here,
 )
 from acnegrade.cli.timing import Baseline, DateFormat, VisitOrder, timing, without_date
 from acnegrade.errors import NOTICE
@@ -61,6 +60,7 @@ def grade(
     """Grade new photos, for research: it is no diagnosis. Exits with 3 if some got no grade."""
     runtime = runtime_for(context, cache or out / "cache", device)
     Progress.style = "bar"
+    from acnegrade.cohorts.withdrawn import find_withdrawn
     from acnegrade.grading.assessor import Assessor, open_automatic
     from acnegrade.grading.course_page import COURSE_PAGE
     from acnegrade.grading.language_model import LanguageModel
@@ -72,7 +72,7 @@ def grade(
     if (where or visits or date_format or baseline) and not table:
         raise BadParameter("--where, --visits, --date-format and --baseline need --table.")
     language_model = LanguageModel(llm_url, llm_model) if llm_url and llm_model else None
-    withdrawn = withdrawn_here(configfile)
+    withdrawn = find_withdrawn(filter(None, [bundle, *paths, table, out]), configfile or ())
     assessor = Assessor(open_automatic(bundle), runtime, fold, routing, language_model)
     column, date = without_date(column or [])
     columns, chosen = column_names(column), conditions(where)
@@ -116,6 +116,7 @@ def recalibrate(
     runtime = runtime_for(context, cache, device)
     Progress.style = "bar"
     from acnegrade.bundles.packing import new_bundle
+    from acnegrade.cohorts.withdrawn import find_withdrawn
     from acnegrade.config.files import scale_from
     from acnegrade.grading import recalibration
     from acnegrade.grading.assessor import Assessor, open_automatic
@@ -125,7 +126,8 @@ def recalibrate(
         raise BadParameter("it must lie outside the new bundle.", param_hint="--cache")
     assessor = Assessor(open_automatic(bundle), runtime, fold, cached=bool(cache))
     theirs = scale_from(scale) if scale else assessor.scale
-    columns, withdrawn = column_names(column), withdrawn_here(configfile)
+    columns = column_names(column)
+    withdrawn = find_withdrawn([bundle, table, photos, out], configfile or ())
     with new_bundle(out) as folder:
         result = recalibration.recalibrate(
             assessor, table, photos, columns, theirs, first_grade, folder, withdrawn

@@ -16,7 +16,6 @@ from acnegrade.store.output_folder import refuse_inside_bundle
 
 if TYPE_CHECKING:
     from acnegrade.config.columns import OwnNames
-    from acnegrade.config.jobs import Withdrawn
     from acnegrade.sheets.selection import Condition
 
 Cache = Annotated[
@@ -74,15 +73,6 @@ def column_names(pairs: list[str] | None) -> "OwnNames":
         return Columns.of(names).declared
     except ValueError as error:
         raise typer.BadParameter(f"{error}.", param_hint="--column") from error
-
-
-def withdrawn_here(configfile: list[Path] | None) -> "Withdrawn | None":
-    """The subjects who withdrew from the study in this folder, or from that of the config."""
-    from acnegrade.cohorts.withdrawn import read_withdrawn
-    from acnegrade.config.files import of_project
-    from acnegrade.workflow.load import load_config
-
-    return read_withdrawn(load_config(of_project(configfile)).splits)
 
 
 def runtime_for(

@@ -101,8 +101,7 @@ class Grader(Assessor):
         entries, timelines = in_time(entries, UNSTATED, [])  # the visits' order is not used
         for notice in remarks.notices:
             warnings.warn(notice, stacklevel=3)
-        cache = self.runtime.cache if self._cached else None
-        take_in(files, entries, self._withdrawn([table, *files]), cache)
+        take_in(files, entries, self._withdrawn([table, *files]), self.cache)
         assessed = assess_listed(self, files, entries)
         courses = courses_of(entries, timelines, {each.path: each for each in assessed}, self)
         visits = (step.visit for course in courses for step in course.steps)

@@ -103,8 +103,7 @@ def take_in(
         with suppress(OSError):  # it gets a row that says why it cannot be read
             refuse_photo(withdrawn, sha256 := file_sha256(file), file)
             hashes[file] = sha256
-    if cache:
-        note_owners(cache, None, ((h, str(f), subjects.get(f)) for f, h in hashes.items()))
+    note_owners(cache, None, ((h, str(f), subjects.get(f)) for f, h in hashes.items()))
     return hashes
 
 

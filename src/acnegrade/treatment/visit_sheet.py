@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from acnegrade.cohorts.listing import Remarks
+from acnegrade.cohorts.withdrawn import refuse_subject
+from acnegrade.config.jobs import Withdrawn
 from acnegrade.dtypes import Floats
 from acnegrade.errors import UserError, raise_all
 from acnegrade.scale import Scale
@@ -45,6 +47,7 @@ class Request:
     on_off: bool = False
     keep_deferred: bool = False
     at: str | None = None  # the primary visit
+    withdrawn: Withdrawn | None = None
 
     def column(self, key: str) -> str:
         return self.columns.get(key, [key])[0]
@@ -99,6 +102,8 @@ def read_visit_sheet(request: Request, notices: list[str]) -> VisitSheet:
         Seen(row.where, who or "", when or row.get(date), row.get(date))
         for row, who, when in zip(rows, subjects, visits, strict=True)
     ]
+    for each in seen:
+        refuse_subject(request.withdrawn, each.subject, None, each.where)
     remarks.problems += [f"{row.where}: has no subject." for row in seen if not row.subject]
     remarks.problems += [f"{row.where}: has no visit." for row in seen if not is_given(row.visit)]
     if "view" in sheet and len({(row.subject, row.visit) for row in seen}) < len(seen):

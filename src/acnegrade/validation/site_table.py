@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from acnegrade.cohorts.check import UNLISTED, Checked, check_cohort
-from acnegrade.cohorts.grades import GradeReader, require_scale
-from acnegrade.cohorts.grades import advice as advice
+from acnegrade.cohorts.grades import GradeReader, advice, require_scale
 from acnegrade.cohorts.listing import Remarks
 from acnegrade.cohorts.photos import Photo
 from acnegrade.cohorts.scan import Scan
