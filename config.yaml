@@ -240,10 +240,10 @@ defaults:
     reference: null     # the true grade: a rater, `median` or a column; null: the column `grade`
     reference_boxes: null  # the rater whose boxes are the truth; null: `boxes`, or the first
     box_suffix: null       # xml, txt or json, where a folder holds several formats
-    no_boxes_means: auto   # no_lesions, not_annotated, or auto: no lesions if a file lists the photo
+    no_boxes_means: auto   # no_lesions, not_annotated, or auto: an empty entry, if its labels agree
     rescale_boxes: false   # true: boxes drawn on a resized copy are scaled to the photo
-    lesion_types: null     # the box classes that count as lesions; null: all
-    rename_types: {}       # such as {papula: papule, mole: null}; null leaves a class out
+    lesion_types: null     # the box classes that count as lesions; null: all but moles, scars, faces, ...
+    rename_types: {}       # such as {papula: papule, other: null}; null leaves a class out
     count_types: null      # count these apart: {inflammatory: [papule, pustule], other: [comedone]}
     trust_box_classes: false  # true: keep the box classes even if they give the grade away
     lesion_size: null      # a typical box's side, in the photos' pixels. Set it for large photos.

@@ -5,6 +5,8 @@ import math
 
 import numpy as np
 import pytest
+from PIL import Image
+from PIL.ExifTags import Base
 
 from acnegrade.cohorts.annotations.yolo import Classes, read_yolo
 from clinic import Clinic
@@ -227,16 +229,6 @@ def test_a_photo_whose_marks_were_all_left_out_has_no_count(clinic):
     assert "may be a point" in checked.remarks.left_out[0]
 
 
-@pytest.mark.parametrize("table", ["grade\na,Mild\nb,Severe", "grade,count\na,Mild,2\nb,Mild,4"])
-def test_an_unfinished_task_is_named_and_can_count_as_not_annotated(clinic, table):
-    clinic.write("labels.csv", f"image,{table}")
-    checked = read(clinic, "b.json", coco({"a": spots(2), "b": []}))
-    assert told(checked, "have lesions: b.png.", "no_boxes_means: not_annotated")
-    checked = clinic.read(boxes="b.json", no_boxes_means="not_annotated")
-    assert list(checked.raters["rater"].by_photo) == ["a.png"]
-    assert counts(checked)[1] != 0
-
-
 def test_a_count_that_contradicts_the_grade_or_the_boxes_is_named(clinic):
     clinic.write("labels.csv", "image,grade,count\na,Mild,\nb,Mild,3\n")
     checked = read(clinic, "b.json", coco({"a": spots(6), "b": spots(2)}))
@@ -277,6 +269,185 @@ def test_types_that_do_not_count_are_named(clinic):
     checked = read(clinic, "b/a.xml", text, lesion_types=["pápula"])
     assert checked.raters["rater"].written_types == {"pápula", "pápula.", ""}
     assert told(checked, "do not count: (no type), pápula..")
+
+
+# Classes
+
+
+def with_classes(*names):
+    return voc([(name, 6 * n + 1, 1, 6 * n + 4, 4) for n, name in enumerate(names)])
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("mole", "Moles", "nevus", "naevi", "Nävus", "freckles", "scar", "Acne_Scar", "acneScars"),
+        *("atrophic scarring", "PIH", "post-inflammatory hyperpigmentation", "pigmented lesion"),
+        *("dark spot", "face", "left_cheek", "Forehead", "ROI-2", "non-acne", "cicatriz", "痘印"),
+    ],
+)
+def test_a_class_that_is_no_acne_counts_only_when_asked_for(clinic, name):
+    checked = read(clinic, "b/a.xml", with_classes("papule", name, name))
+    assert counts(checked) == [1, None]
+    assert told(checked, f"do not count: {name}.")
+    assert counts(clinic.read(boxes="b", lesion_types=["papule", name]))[0] == 3
+    assert counts(clinic.read(boxes="b", count_types={"x": "papule", "y": name}))[0] == 3
+    assert counts(clinic.read(boxes="b", count_types=["papule", "comedone"]))[0] == 1
+    assert counts(clinic.read(boxes="b", rename_types={name: "papule"}))[0] == 3
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["fore"],
+        ["0", "1", "papule", ""],
+        ["xyz"],
+        ["type A", "type B"],
+        ["nodules and cysts", "papules", "pustules", "whitehead and blackhead"],
+        ["open_comedo", "non-inflammatory", "cheek papule", "skin lesion", "Pústula", "粉刺"],
+    ],
+)
+def test_lesions_count_under_any_usual_name_and_so_do_classes_that_are_all_unknown(clinic, names):
+    assert counts(read(clinic, "b/a.xml", with_classes(*names)))[0] == len(names)
+
+
+def test_an_unknown_class_beside_known_lesions_needs_a_choice(clinic):
+    clinic.write("b/a.xml", with_classes("papule", "other", "mole"))
+    [problem] = clinic.problems(boxes="b")
+    assert "may be lesions or not: other. List all that count in" in problem
+    assert counts(clinic.read(boxes="b", lesion_types=["papule", "other"]))[0] == 2
+    assert counts(clinic.read(boxes="b", rename_types={"other": None}))[0] == 1
+
+
+def test_each_folder_of_yolo_files_goes_by_its_own_list_of_classes(clinic):
+    clinic.write("b/one/classes.txt", "papule\nmole\n")
+    clinic.write("b/one/a.txt", LINE)
+    clinic.write("b/two/b.txt", LINE)
+    assert clinic.problems(boxes="b")[0].startswith("b/two: nothing names its classes")
+    assert counts(read(clinic, "b/two/classes.txt", "mole\npapule\n")) == [1, 0]
+    clinic.write("b/two/data.yaml", "names: [papule, mole]\n")
+    assert "the class 0 `mole`, but data.yaml beside it" in clinic.problems(boxes="b")[0]
+
+
+# Files that disagree, and tasks that are not one photo
+
+LEFT, RIGHT = "/data/upload/1/a.png", "/data/upload/1/b.png"
+CORNERS = "xmin,ymin,xmax,ymax"
+
+
+def shown(data, *regions):
+    """Make an export of one task, with a box for each region's further keys."""
+    values = [(f"r{n}", REGION | {"x": 25 * n}) for n in range(len(regions))]
+    results = [base | more for base, more in zip(work(*values)["result"], regions, strict=True)]
+    return json.dumps([{"data": data, "annotations": [{"result": results}]}])
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (shown({"images": [LEFT, RIGHT]}, *({"item_index": n} for n in (1, 0, 1))), [1, 2]),
+        (shown({"image": [LEFT, RIGHT]}, {"item_index": 1}), [0, 1]),
+        (
+            shown({"image": LEFT, "r": RIGHT}, *({"to_name": k} for k in ("r", "image", "r"))),
+            [1, 2],
+        ),
+        (shown({"image": LEFT, "after": RIGHT}, {"to_name": "after"}), [None, 1]),
+        (shown({"name": "IMG_7.jpg", "url": RIGHT}, {"to_name": "img"}), [None, 1]),
+        (shown({"name": "b.png", "url": "/files/77.jpg"}, {"to_name": "img"}), [None, 1]),
+        (shown({"image": LEFT}, {"id": "same"}, {"id": "same"}), [2, None]),
+    ],
+)
+def test_each_region_of_label_studio_goes_to_its_own_image(clinic, text, expected):
+    assert counts(read(clinic, "b.json", text)) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("b.json", shown({"one": LEFT, "two": RIGHT}, {"to_name": "img"}), "several images"),
+        ("b.json", shown({"image": LEFT}, {"to_name": "x"}, {"to_name": "y"}), "several images"),
+        ("b.json", shown({"image": LEFT}, {"item_index": 1}), "several images"),
+        ("b.json", shown({"image": LEFT}, {"original_width": 32}, {}), "of 32×48 and 64×48"),
+        ("b.json", shown({"image": LEFT}, {"value": {"sequence": []}}), "a track in a video"),
+        ("b.json", coco({"a": spots(1)})[:-1] + ', "Annotations": []}', "in any letter case"),
+        ("b.json", coco({"a": spots(1)}).replace('"id": 1', '"id": 0'), "both `papule` and `pus"),
+        ("b.json", coco({"a": [s | {"annotator": s["bbox"][0]} for s in spots(2)]}), "one rater's"),
+        ("b.json", coco({"a": [spots(1)[0] | {"attributes": {"keyframe": False}}]}), "as a track"),
+        ("b/a.json", labelme(BOX)[:-1] + ', "imagePath": "../b.png"}', "was drawn on b.png"),
+        ("b.csv", f"image,rater,{CORNERS}\na,ann,1,1,9,9\na,bo,2,2,9,9", "rater bo: a.png already"),
+        ("b.csv", f"image,tile,{CORNERS}\na,1,1,1,9,9\na,2,2,2,9,9", "tile 2: a.png already"),
+        ("b.csv", f"image,width,height,{CORNERS}\na,64,48,1,1,9,9\na,32,24,2,2,9,9", "and 32×24"),
+    ],
+)
+def test_boxes_that_are_not_one_raters_on_one_photo_are_refused(clinic, name, text, cause):
+    clinic.write(name, text)
+    [problem] = clinic.problems(boxes=name.partition("/")[0], rescale_boxes=True)
+    assert problem.startswith(name)
+    assert cause in problem
+
+
+def test_one_name_in_several_subsets_goes_to_the_photo_in_that_folder(tmp_path):
+    clinic = clinic_with(tmp_path, ["train/a.png", "val/a.png"])
+    box = '<box xtl="1" ytl="1" xbr="9" ybr="9"/>'
+    images = f'<image name="a.png" subset="val">{box}</image><image name="a.png" subset="Train"/>'
+    assert counts(read(clinic, "b.xml", f"<annotations>{images}</annotations>")) == [0, 1]
+    table = f"image,subset,{CORNERS}\na.png,val,1,1,9,9\na.png,train,,,,"
+    assert counts(read(clinic, "b.csv", table)) == [0, 1]
+    clinic.write("b/val/boxes.json", coco({"a.png": spots(1)}))
+    assert counts(read(clinic, "b/train/boxes.json", coco({"a.png": spots(2)}))) == [2, 1]
+    clinic.write("b.xml", f"<annotations>{images.replace('val', 'other')}</annotations>")
+    assert "could be train/a.png, val/a.png" in clinic.problems(boxes="b.xml")[0]
+
+
+def test_predictions_that_were_made_annotations_in_bulk_are_model_labelled(clinic):
+    copied = work(("r", REGION), parent_prediction=4, lead_time=None)
+    tasks = [task("a.png", copied), task("b.png", copied, work(lead_time=3.5))]
+    checked = read(clinic, "b.json", json.dumps(tasks))
+    assert counts(checked) == [None, 0]
+    assert checked.raters["rater"].model_labelled == ["a.png"]
+
+
+# Photos that EXIF turns
+
+
+@pytest.fixture
+def turned(tmp_path):
+    """Photos that are stored 64×48, and named after their orientation."""
+    clinic = clinic_with(tmp_path, [f"o{n}.jpg" for n in (1, 2, 3, 6)])
+    for orientation in (1, 2, 3, 6):
+        exif = Image.Exif()
+        exif[Base.Orientation] = orientation
+        save_photo(tmp_path / f"photos/o{orientation}.jpg", noise(orientation), exif=exif)
+        clinic.write(f"voc/o{orientation}.xml", with_classes("x"))
+        clinic.write(f"yolo/o{orientation}.txt", LINE)
+    return clinic
+
+
+def test_turned_photos_are_named_unless_their_files_show_that_they_were_upright(turned):
+    assert told(turned.read(boxes="yolo"), "ignored EXIF: o2.jpg, o3.jpg, o6.jpg.")
+    checked = read(turned, "voc/o6.xml", voc([("x", 1, 1, 4, 4)], size=(48, 64)))
+    assert told(checked, "ignored EXIF: o2.jpg, o3.jpg.")
+    assert not told(read(turned, "b.json", shown({"image": "o3.jpg"}, {})), "EXIF")
+
+
+@pytest.mark.parametrize(("size", "x"), [((64, 48), 1), ((128, 96), 1), ((0, 0), 55)])
+def test_a_tool_that_is_seen_to_ignore_exif_is_trusted_with_no_turned_photo(turned, size, x):
+    turned.write("voc/o6.xml", voc([("x", x, 1, x + 4, 4)], size))
+    problems = turned.problems(boxes="voc", rescale_boxes=True)
+    assert [problem.partition(":")[0] for problem in problems] == [f"voc/o{n}.xml" for n in "236"]
+    assert all("since voc/o6.xml fits a photo only on its side" in text for text in problems)
+    checked = turned.read(boxes="voc", rescale_boxes=True, skip_bad_boxes=True)
+    assert counts(checked) == [1, None, None, None]
+
+
+@pytest.mark.parametrize(("width", "height", "refused"), [(64, 48, 3), (48, 64, 0)])
+def test_many_round_lesions_show_on_which_pixels_yolo_boxes_lie(turned, width, height, refused):
+    rng = np.random.default_rng(0)
+    boxes = np.hstack(
+        [rng.uniform(0.1, 0.9, (60, 2)), rng.uniform(3, 5, (60, 2)) / [width, height]]
+    )
+    turned.write("yolo/o6.txt", "".join(f"0 {x} {y} {w} {h}\n" for x, y, w, h in boxes))
+    assert len(turned.problems(boxes="yolo")) == refused
 
 
 # Names
@@ -331,6 +502,12 @@ def test_a_guess_yields_to_an_exact_name_and_augmented_copies_are_refused(clinic
     assert counts(read(clinic, "b.json", coco({"3fa9c1d2-a": spots(1), "a": spots(2)})))[0] == 2
     clinic.write("b.json", coco({f"a_png.rf.{end}.jpg": spots(1) for end in (HASH, HASH[::-1])}))
     assert "without augmented copies" in clinic.problems(boxes="b.json")[0]
+
+
+def test_an_upload_of_a_photo_that_has_other_boxes_is_refused(clinic):
+    clinic.write("b/old.json", coco({"a.png": spots(2)}))
+    clinic.write("b/new.json", shown({"image": "/data/upload/1/3fa9c1d2-a.png"}, {}))
+    assert "a.png already has its boxes in b/old.json" in clinic.problems(boxes="b")[0]
 
 
 def test_a_renamed_voc_file_is_matched_by_the_name_that_it_states(clinic):

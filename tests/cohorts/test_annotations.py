@@ -8,7 +8,7 @@ from helpers import noise, save_photo, voc
 
 TABLE = "image,grade\na,Mild\nb,Mild\nc,Mild\n"
 WIDTH, HEIGHT = 64, 48
-TYPES = ["papule", "pápula", "mole"]
+TYPES = ["papule", "pápula", "cyst"]
 
 
 def as_voc(boxes, zoom):
@@ -207,6 +207,19 @@ def test_every_format_round_trips_in_any_encoding_and_at_any_scale(clinic, form)
 
 
 @pytest.mark.parametrize("form", FORMATS)
+def test_a_contradicted_empty_entry_casts_doubt_on_all_that_nothing_vouches_for(tmp_path, form):
+    clinic = Clinic(tmp_path, [f"{name}.png" for name in "abcd"])
+    source = written(clinic, form({"a": [("papule", 1, 1, 4)], "b": [], "c": [], "d": []}, 1))
+    table = "image,grade,count\na,Mild,\nb,Very severe,\nc,Mild,\nd,Mild,0"
+    checked = clinic.read(table, boxes=source)
+    assert list(found_in(checked)) == ["a", "d"]
+    assert [row.count for row in checked.listings.values()] == [1, None, None, 0]
+    severe, mild = checked.remarks.left_out
+    assert "b.png has no lesion boxed, but it was graded Very severe" in severe
+    assert "c.png has no lesion boxed, in an export that seems to list unfinished" in mild
+
+
+@pytest.mark.parametrize("form", FORMATS)
 def test_a_damaged_file_gives_our_own_error(clinic, form):
     rng, refused = np.random.default_rng(1), 0
     files = form(some_boxes(rng), 1)
@@ -221,7 +234,7 @@ def test_a_damaged_file_gives_our_own_error(clinic, form):
 
 @pytest.mark.parametrize("form", [form for form in FORMATS if form is not as_yolo])
 def test_another_stated_size_is_reported(clinic, form):
-    source = written(clinic, form({"a": [("mole", 1, 1, 4)]}, 2))
+    source = written(clinic, form({"a": [("cyst", 1, 1, 4)]}, 2))
     [problem] = clinic.problems(boxes=source)
     assert "drawn on an image of 128×96, not 64×48" in problem
 
@@ -270,8 +283,8 @@ def test_classes_are_renamed_or_left_out(clinic):
         return [box[0] for box in found_in(clinic.read(boxes="boxes", **settings))["a"]]
 
     assert (
-        types(rename_types={"pápula": "papule", "mole": None})
-        == types(rename_types={"pápula": "papule", "mole": "None"})
+        types(rename_types={"pápula": "papule", "cyst": None})
+        == types(rename_types={"pápula": "papule", "cyst": "None"})
         == ["PAPULE", "papule"]
     )
     assert types(rename_types={"pápula": "papule"}, lesion_types=["papule"]) == ["papule"] * 2
@@ -279,7 +292,7 @@ def test_classes_are_renamed_or_left_out(clinic):
 
 
 def test_each_rater_has_boxes_of_their_own_and_the_reference_gives_the_count(clinic):
-    written(clinic, as_voc({"a": [("mole", 1, 1, 4)]}, 1))
+    written(clinic, as_voc({"a": [("cyst", 1, 1, 4)]}, 1))
     clinic.write("second.csv", "image,x,y,width,height\na,1,2,3,4\na,5,6,7,8\n")
     raters = {"first": {"boxes": "boxes"}, "second": {"boxes": "second.csv"}}
     assert clinic.read(raters=raters).listings["a.png"].count == 1
@@ -290,9 +303,9 @@ def test_each_rater_has_boxes_of_their_own_and_the_reference_gives_the_count(cli
 
 def test_two_formats_in_one_folder_need_a_choice(clinic):
     for form in (as_voc, as_yolo):
-        written(clinic, form({"a": [("mole", 1, 1, 4)]}, 1))
+        written(clinic, form({"a": [("cyst", 1, 1, 4)]}, 1))
     assert "a.png already has its boxes in" in clinic.problems(boxes="boxes")[0]
-    assert found_in(clinic.read(boxes="boxes", box_suffix="txt")) == {"a": [("mole", 1, 1, 5, 5)]}
+    assert found_in(clinic.read(boxes="boxes", box_suffix="txt")) == {"a": [("cyst", 1, 1, 5, 5)]}
 
 
 def test_boxes_on_a_crop_are_checked_against_the_crop(clinic):

@@ -90,7 +90,8 @@ def test_its_export_comes_back_as_it_is(clinic, ask):
             "flo/left.png": {"result": [NO_LESIONS]},
         }.get(names[file])
         if work:
-            ask(f"/api/tasks/{task['id']}/annotations", work | {"parent_prediction": draft["id"]})
+            work |= {"parent_prediction": draft["id"], "lead_time": 4.2}  # as the editor sends it
+            ask(f"/api/tasks/{task['id']}/annotations", work)
         elif names[file] == "di/left.png":  # begun, and not submitted
             ask(f"/api/tasks/{task['id']}/drafts", {"result": draft["result"][:1]})
 
@@ -99,8 +100,8 @@ def test_its_export_comes_back_as_it_is(clinic, ask):
         clinic.write("export.json", ask(export + with_unfinished))
         rater = clinic.read(boxes="export.json").raters["rater"]
         counts = {photo: len(boxes) for photo, boxes in rater.by_photo.items()}
-        assert counts == {"ann/left.png": 1, "flo/left.png": 0}
+        assert counts == {"ann/left.png": 1, "bo/left.png": 2, "flo/left.png": 0}
         kept = rater.by_photo["ann/left.png"]
         assert kept.corners[0].tolist() == pytest.approx([10, 5, 21, 15])
         assert kept.lesion_type.tolist() == ["papule & co"]
-        assert rater.model_labelled == ["bo/left.png"]
+        assert rater.model_labelled == []

@@ -31,7 +31,7 @@ def without_first(draft):
     return draft[1:]
 
 
-def test_label_studio_gives_back_corrections_and_nothing_else(clinic):
+def test_label_studio_gives_back_what_was_submitted_and_nothing_else(clinic):
     told = clinic.draft(9).stdout
     assert "6 photos, with 10 model-labelled boxes by best" in told
     assert "their number is only a guess" in told
@@ -44,10 +44,36 @@ def test_label_studio_gives_back_corrections_and_nothing_else(clinic):
     edits[FLO] = lambda _: [NO_LESIONS]
     clinic.write("done.json", label_studio_export(clinic.round(), edits))
     checked = clinic.read(boxes="done.json")
-    assert boxes_in(checked) == {ANN: [SECOND], BO: [FIRST, (SECOND[0], "nodule")], DI: [], FLO: []}
+    changed = {ANN: [SECOND], BO: [FIRST, (SECOND[0], "nodule")], DI: [], FLO: []}
+    assert boxes_in(checked) == changed | {CY: [SECOND, FIRST]}
     counts = [checked.listings[photo].count for photo in (ANN, BO, CY, DI, ED, FLO)]
-    assert counts == [1, 2, None, 0, None, 0]
-    assert checked.raters["rater"].model_labelled == [CY]
+    assert counts == [1, 2, 2, 0, None, 0]
+    assert checked.raters["rater"].model_labelled == []
+
+
+@pytest.mark.parametrize("seconds", [None, 4.2])
+def test_an_unchanged_draft_is_the_raters_only_if_its_task_was_opened(clinic, seconds):
+    clinic.draft(6)
+    tasks = json.loads(label_studio_export(clinic.round(), {ANN: list, FLO: list}))
+    for work in (work for task in tasks for work in task["annotations"]):
+        work |= {"parent_prediction": 1, "lead_time": seconds}
+    clinic.write("done.json", json.dumps(tasks))
+    checked = clinic.read(boxes="done.json")
+    assert boxes_in(checked) == ({ANN: [FIRST, SECOND], FLO: []} if seconds else {})
+    assert checked.raters["rater"].model_labelled == ([] if seconds else [ANN, FLO])
+
+
+def test_an_unchanged_draft_in_cvat_is_the_raters_with_the_tag_or_a_touched_box(clinic):
+    clinic.draft(6)
+
+    def tagged(image):
+        SubElement(image, "tag", label="checked", source="manual")
+
+    edits = {ANN: tagged, BO: lambda image: image[0].set("source", "manual"), FLO: tagged}
+    cvat_export(clinic.round(), edits, clinic.folder / "done.zip")
+    checked = clinic.read(boxes="done.zip")
+    assert boxes_in(checked) == {ANN: [FIRST, SECOND], BO: [FIRST, SECOND], FLO: []}
+    assert checked.raters["rater"].model_labelled == [CY, DI, ED]
     assert any("model-labelled" in text and CY in text for text in checked.remarks.notices)
 
 
@@ -87,10 +113,9 @@ def test_a_renamed_label_is_a_correction_only_where_classes_matter(clinic):
     found = {"density": dict.fromkeys(clinic.read().listings, Boxes.of([1, 2, 9, 9, 1]))}
     write_boxes(clinic.results / "boxes/own/density/0.parquet", found, "density")
     clinic.draft(6)
-    export = label_studio_export(clinic.round(), {ANN: list})
-    clinic.write("done.json", export.replace('"lesion"', '"spot"'))
-    assert boxes_in(clinic.read(boxes="done.json")) == {}
-    assert list(boxes_in(clinic.read(boxes="done.json", lesion_types=["spot"]))) == [ANN]
+    cvat_export(clinic.round(), {ANN: lambda i: i[0].set("label", "spot")}, clinic.folder / "a.zip")
+    assert boxes_in(clinic.read(boxes="a.zip")) == {}
+    assert list(boxes_in(clinic.read(boxes="a.zip", lesion_types=["spot"]))) == [ANN]
 
 
 def test_rounds_and_earlier_boxes_add_up_and_two_corrections_of_one_photo_are_a_problem(clinic):
@@ -120,7 +145,8 @@ def test_the_cohorts_types_are_offered_and_a_box_with_no_type_still_counts(clini
     offered = parse(clinic.round() / "label-studio/interface.xml").iter("Label")
     assert [label.get("value") for label in offered] == ["papule & co", "nodule", "lesion"]
     offered = json.loads((clinic.round() / "cvat/labels.json").read_text())
-    assert [its["name"] for its in offered] == ["papule & co", "nodule", "lesion", "no lesions"]
+    names = [label["name"] for label in offered]
+    assert names == ["papule & co", "nodule", "lesion", "no lesions", "checked"]
     clinic.write("done.json", label_studio_export(clinic.round(), {ANN: without_first}))
     assert boxes_in(clinic.read(boxes="done.json", **types)) == {ANN: [SECOND]}
 

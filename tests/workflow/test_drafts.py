@@ -1,5 +1,7 @@
 """The annotation loop, in a clinic that starts with grades alone."""
 
+import json
+
 from typer.testing import CliRunner
 
 from acnegrade.cli.app import app
@@ -8,7 +10,7 @@ from acnegrade.store.tables import read_labels
 from rater import label_studio_export, tasks_of
 
 
-def test_the_next_run_learns_from_corrected_drafts_and_from_no_others(fresh, monkeypatch):
+def test_the_next_run_learns_from_submitted_drafts_and_from_no_others(fresh, monkeypatch):
     monkeypatch.chdir(fresh.folder)
     fresh.write_rows(rows := [{**row, "count": ""} for row in fresh.rows()])
     fresh.configure(run=["best"], cohorts={"clinic": {"boxes": None}})
@@ -21,7 +23,9 @@ def test_the_next_run_learns_from_corrected_drafts_and_from_no_others(fresh, mon
     untouched, unfinished, *corrected = tasks = tasks_of(folder)
     assert tasks.keys().isdisjoint(row["image"] for row in rows if row["split"] == "test")
     edits = dict.fromkeys(corrected, lambda draft: draft[:2]) | {untouched: list}
-    (fresh.data / "round-1.json").write_text(label_studio_export(folder, edits))
+    export = json.loads(label_studio_export(folder, edits))
+    export[0]["annotations"][0]["last_action"] = "prediction"  # copied in bulk, and never opened
+    (fresh.data / "round-1.json").write_text(json.dumps(export))
     fresh.configure(cohorts={"clinic": {"boxes": ["round-1.json"]}})
 
     assert "tokens" not in fresh.run().jobs

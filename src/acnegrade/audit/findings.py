@@ -15,8 +15,10 @@ GROUPS = {"exact": "identical photos", "near": "altered copies", "same_face": "s
 def findings(intake: Record, audit: Record, registration: Record) -> Iterator[str]:
     counts = {
         "Listed photos that are absent, and left out: {} of {listed}.": len(intake["absent"]),
-        "Faulty photos or boxes that were left out: {}.": len(intake["left_out"]),
-        "Photos with an uncorrected draft, whose boxes are model-labelled and not used: {}.": len(
+        "Faulty photos, and faulty or unfinished boxes, that were left out: {}.": len(
+            intake["left_out"]
+        ),
+        "Photos with an unchecked draft, whose boxes are model-labelled and not used: {}.": len(
             intake.get("model_labelled", ())
         ),
         "Crops that could not be registered, and whose boxes are not used: {}.": sum(
@@ -52,11 +54,6 @@ def doubts(intake: Record, audit: Record) -> Iterator[str]:
             f"Photos with no subject: {audit['without_subject']}. One person may be in both "
             "training and test, which flatters the scores and narrows the intervals."
         )
-        if further := intake["further_columns"]:
-            yield (
-                f"If one of the columns {some(further, most=20)} tells who is shown, "
-                "say so: columns: {subject: NAME}, or --column subject=NAME."
-            )
     fewest = min((fold["validation"] for fold in audit["folds"]), default=SMALL_VALIDATION)
     if fewest < SMALL_VALIDATION:
         yield f"Validation photos: only {fewest}. What is chosen on them is unreliable."
@@ -68,4 +65,9 @@ def summary(intake: Record, audit: Record, registration: Record) -> str:
         for f in audit["folds"]
     )
     lines = [*intake["notices"], *sizes, *findings(intake, audit, registration)]
+    if audit["without_subject"] and (further := intake["further_columns"]):
+        lines.append(
+            f"If one of the columns {some(further, most=20)} tells who is shown, "
+            "say so: columns: {subject: NAME}, or --column subject=NAME."
+        )
     return "\n".join(f"  {line}" for line in lines)

@@ -83,6 +83,8 @@ def check(
             )
         count = len(remarks.problems)
         verdict = counted(count, "problem") if count else "no problems"
+        if remarks.left_out and not count:
+            verdict = f"usable without the {counted(len(remarks.left_out), 'item')} left out"
         listed = counted(checked.listed, "photo")
         print(f"{job.table or job.folder}: {listed} listed, {verdict}.", file=out)
         failed |= count > 0

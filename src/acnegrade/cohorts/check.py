@@ -54,7 +54,8 @@ def check_cohort(
             refuse_subject(job.withdrawn, row.subject or "", job.cohort, row.where)
     except UserError as error:
         remarks.problems.append(str(error))
-        read_raters(job, photos, photos.photos, cache, remarks)
+        unlabelled = {photo: Listing(photo, "") for photo in photos.photos}
+        read_raters(job, photos, unlabelled, cache, remarks)
         return checked
     checked.listed = len(listings)
     checked.listed_subjects = len({row.subject for row in listings} - {None})

@@ -1,22 +1,26 @@
 """Every rater's boxes, on the photos or on the crops that they were drawn on."""
 
-from collections.abc import Container, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Container, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from acnegrade.boxes import Boxes
+from acnegrade.cohorts.annotations.classes import class_notices, misspelt_classes, unknown_classes
+from acnegrade.cohorts.annotations.draft_names import NO_LESIONS
 from acnegrade.cohorts.annotations.drafts import MODEL_LABELLED, sort_drafts
 from acnegrade.cohorts.annotations.marks import Annotation
 from acnegrade.cohorts.annotations.matching import by_image
-from acnegrade.cohorts.annotations.placing import counted_as, placed
+from acnegrade.cohorts.annotations.orientation import drawn_on_stored_pixels
+from acnegrade.cohorts.annotations.placing import placed
 from acnegrade.cohorts.annotations.sources import read_file, read_folder
-from acnegrade.cohorts.listing import Remarks
+from acnegrade.cohorts.contradictions import unfinished
+from acnegrade.cohorts.listing import Listing, Remarks
 from acnegrade.cohorts.names import PhotoNames
 from acnegrade.cohorts.photos import Photo
 from acnegrade.cohorts.scan import Scan, scan
 from acnegrade.config.jobs import LabelsJob
+from acnegrade.config.schema import Rater
 from acnegrade.errors import UserError, some
-from acnegrade.sheets.text import encoding_hint, spelled
 
 UNMENTIONED = "these photos have no label file or entry, and count as"
 LISTED_EMPTY = "these photos are listed without boxes, and count as not annotated"
@@ -25,50 +29,81 @@ LISTED_EMPTY = "these photos are listed without boxes, and count as not annotate
 @dataclass
 class RaterBoxes:
     by_photo: dict[str, Boxes] = field(default_factory=dict)
+    entries: dict[str, Annotation] = field(default_factory=dict)  # by photo: the boxes as written
     crops: dict[str, Photo] = field(default_factory=dict)  # by photo; its boxes are in its pixels
     written_types: set[str] = field(default_factory=set)
     notes: dict[str, set[str]] = field(default_factory=dict)  # by photo: what was assumed
     in_pixels: bool = False  # some numbers were taken as pixels, and could have another unit
-    model_labelled: list[str] = field(default_factory=list)  # photos with an uncorrected draft
+    model_labelled: list[str] = field(default_factory=list)  # photos with an unchecked draft
+
+    def leave_out(self, photo: str) -> Annotation:
+        del self.by_photo[photo], self.notes[photo]
+        self.crops.pop(photo, None)
+        return self.entries.pop(photo)
 
 
 def read_raters(
-    job: LabelsJob, photos: Scan, used: Container[str], cache: Path, remarks: Remarks
+    job: LabelsJob, photos: Scan, used: Mapping[str, Listing], cache: Path, remarks: Remarks
 ) -> dict[str, RaterBoxes]:
     raters = {}
     for name, rater in job.raters.items():
-        if rater.boxes is None:
-            continue
-        where = ", ".join(map(str, rater.boxes))
         try:
-            crops = scan(rater.crops, cache) if rater.crops else None
-            images, told = (crops or photos).names, len(remarks.problems)
-            expected = images if crops else [photo for photo in images if photo in used]
-            read = _read(rater.boxes, rater.crops or job.folder, job, remarks)
-            listed = (photo for photo in photos.photos.values() if photo.photo in used)
-            returned = sort_drafts(read, listed, job, remarks)
-            found = by_image(returned.kept, where, PhotoNames(images), remarks)
-            if len(remarks.problems) == told:  # a faulty file is not a missing one
-                found |= _unmentioned(found, expected, returned.has_drafts, where, job, remarks)
-            boxes = raters[name] = _on_photos(found, crops, job, photos, used, remarks)
-            returned.settle(boxes.by_photo)
-            boxes.model_labelled = returned.those(MODEL_LABELLED)
-            notices = (*returned.notices, *_notices(boxes, photos))
-            remarks.notices += (f"{where}: {text}" for text in notices)
+            if rater.boxes is not None:
+                crops = scan(rater.crops, cache) if rater.crops else None
+                raters[name] = _read_rater(rater, crops, job, photos, used, remarks)
         except UserError as error:
             remarks.problems.append(str(error))
-    _check_types(job, {kind for boxes in raters.values() for kind in boxes.written_types}, remarks)
+    entries = {name: boxes.entries for name, boxes in raters.items()}
+    for name, photo, cause in list(unfinished(entries, used, job)):
+        where = raters[name].leave_out(photo).where
+        remarks.left_out.append(f"{where}: {photo} {cause}, so it counts as not annotated.")
+    for name, boxes in raters.items():
+        remarks.notices += (
+            f"{_where(job.raters[name])}: {text}" for text in _notices(boxes, photos)
+        )
+    written = {kind for boxes in raters.values() for kind in boxes.written_types}
+    remarks.problems += misspelt_classes(written, job)
+    remarks.notices += class_notices(written, job)
     return raters
 
 
-def _read(
-    sources: tuple[Path, ...], images: Path, job: LabelsJob, remarks: Remarks
-) -> Iterator[Annotation]:
-    for source in sources:
+def _where(rater: Rater) -> str:
+    return ", ".join(map(str, rater.boxes or ()))
+
+
+def _read_rater(
+    rater: Rater,
+    crops: Scan | None,
+    job: LabelsJob,
+    photos: Scan,
+    used: Container[str],
+    remarks: Remarks,
+) -> RaterBoxes:
+    images, where, told = (crops or photos).names, _where(rater), len(remarks.problems)
+    expected = images if crops else [photo for photo in images if photo in used]
+    listed = (photo for photo in photos.photos.values() if photo.photo in used)
+    returned = sort_drafts(_read(rater, job, remarks), listed, job, remarks)
+    found = by_image(returned.kept, where, PhotoNames(images), remarks)
+    if len(remarks.problems) == told:  # a faulty file is not a missing one
+        found |= _unmentioned(found, expected, returned.has_drafts, where, job, remarks)
+    for image in [image for image, annotation in found.items() if annotation.by_model]:
+        returned.passed_over[image] = MODEL_LABELLED
+        del found[image]
+    boxes = _on_photos(found, crops, job, photos, used, remarks)
+    remarks.problems += _unknown_classes(boxes.entries.values(), job)
+    returned.settle(boxes.by_photo)
+    boxes.model_labelled = returned.those(MODEL_LABELLED)
+    remarks.notices += (f"{where}: {text}" for text in returned.notices)
+    return boxes
+
+
+def _read(rater: Rater, job: LabelsJob, remarks: Remarks) -> Iterator[Annotation]:
+    for source in rater.boxes or ():
         if source.is_dir():
-            yield from read_folder(source, job.box_suffix, images, remarks)
+            annotations = read_folder(source, job.box_suffix, rater.crops or job.folder, remarks)
         else:
-            yield from read_file(source, remarks)
+            annotations = read_file(source, remarks)
+        yield from (replace(annotation, source=str(source)) for annotation in annotations)
 
 
 def _unmentioned(
@@ -113,6 +148,7 @@ def _on_photos(
     remarks: Remarks,
 ) -> RaterBoxes:
     images, names, result = crops or photos, PhotoNames(photos.names), RaterBoxes()
+    misplaced = drawn_on_stored_pixels(annotations, images.photos)
     for image, annotation in annotations.items():
         photo = names.find(image, annotation.where, any_suffix=True)
         if photo is None:
@@ -123,10 +159,12 @@ def _on_photos(
             problem = f"{annotation.where}: {photo} already has a crop by this rater."
         elif image in images.unreadable:
             problem = images.unreadable[image]
+        elif image in misplaced:
+            problem = misplaced[image]
         elif (
             job.no_boxes_means == "not_annotated"
             and annotation.is_empty
-            and not annotation.was_draft
+            and not (annotation.was_draft or NO_LESIONS in annotation.tags)
         ):
             result.notes[photo] = {LISTED_EMPTY}
             continue
@@ -142,7 +180,7 @@ def _on_photos(
                 annotation.relative or annotation.converted
             )
             if boxes is not None:
-                result.by_photo[photo] = boxes
+                result.by_photo[photo], result.entries[photo] = boxes, annotation
                 result.crops |= {photo: drawn_on} if crops else {}
             continue
         remarks.refuse(problem, "skip_bad_boxes", job.skip_bad_boxes)
@@ -170,24 +208,14 @@ def _could_be_percentages(boxes: Boxes, image: Photo) -> bool:
     return is_large and boxes.centres.max() <= 100 and (boxes.typical_side or 0) < 10
 
 
-def _check_types(job: LabelsJob, written: set[str], remarks: Remarks) -> None:
-    """A misspelt class would change every count, and nothing else would tell."""
-    if not written:
-        return
-    present = {spelled(name) for name in written}
-    renamed = {spelled(new) for new in job.rename_types.values() if new}
-    there = f"The types there are {some(sorted(written), most=20)}."
-    for setting, names, known in [
-        ("lesion_types", job.lesion_types or (), present | renamed),
-        ("rename_types", job.rename_types, present),
-    ]:
-        if unknown := [name for name in names if spelled(name) not in known]:
-            remarks.problems.append(
-                f"No box has the type {some(unknown)}, which `{setting}` lists. {there}"
-                + encoding_hint(*unknown)
+def _unknown_classes(entries: Iterable[Annotation], job: LabelsJob) -> Iterator[str]:
+    by_source: dict[str, set[str]] = {}
+    for entry in entries:
+        by_source.setdefault(entry.source, set()).update(mark.lesion_type for mark in entry.marks)
+    for source, written in by_source.items():
+        if unknown := unknown_classes(written, job):
+            yield (
+                f"{source}: beside acne lesions, it has classes that may be lesions or not: "
+                f"{some(unknown, most=20)}. List all that count in the cohort's `lesion_types`. "
+                f"The classes there are {some(sorted(written - {''}), most=20)}."
             )
-    if not (job.lesion_types or job.rename_types or job.count_types) and len(present) > 1:
-        remarks.notices.append(f"Boxes of every type count as lesions. {there}")
-    dropped = [name or "(no type)" for name in sorted(written) if counted_as(name, job) is None]
-    if job.lesion_types and dropped:
-        remarks.notices.append(f"Boxes of these types do not count: {some(dropped, most=20)}.")

@@ -6,7 +6,7 @@ from itertools import cycle
 from pathlib import Path
 from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
-from acnegrade.cohorts.annotations.draft_names import NO_LESIONS
+from acnegrade.cohorts.annotations.draft_names import CHECKED, NO_LESIONS
 from acnegrade.drafts.draft import Draft, DraftBox
 from acnegrade.store.records import Record
 
@@ -63,7 +63,7 @@ def write_cvat(folder: Path, drafts: Sequence[Draft], labels: Sequence[str]) -> 
         for corners, label in draft.boxes:
             place = dict(zip(("xtl", "ytl", "xbr", "ybr"), map(str, corners), strict=True))
             SubElement(image, "box", {"label": label, "source": "auto", "occluded": "0", **place})
-    kinds = {**dict.fromkeys(labels, "rectangle"), NO_LESIONS: "tag"}
+    kinds = {**dict.fromkeys(labels, "rectangle"), NO_LESIONS: "tag", CHECKED: "tag"}
     offered = [
         {"name": label, "type": kind, "color": colour, "attributes": []}
         for (label, kind), colour in zip(kinds.items(), cycle(COLOURS))

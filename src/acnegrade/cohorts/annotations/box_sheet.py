@@ -4,14 +4,16 @@ from functools import partial
 from pathlib import Path
 
 from acnegrade.cohorts.annotations.label_studio import STATED_SIZE, region_corners
-from acnegrade.cohorts.annotations.marks import Annotation
+from acnegrade.cohorts.annotations.marks import RATER_KEYS, Annotation
 from acnegrade.cohorts.annotations.shapes import Corners, from_corner
 from acnegrade.cohorts.listing import Remarks
 from acnegrade.errors import UserError
 from acnegrade.sheets.sheet import Row, read_sheet
-from acnegrade.sheets.text import decimal_number, identifier, is_given, number
+from acnegrade.sheets.text import decimal_number, identifier, is_given, number, plain
 
 IMAGE = ("image", "photo", "filename", "file_name", "file")
+FOLDER = ("folder", "directory", "subset", "split")
+PART = ("frame", "tile")
 LESION_TYPE = ("lesion_type", "class", "label", "type", "rectanglelabels")
 CORNERS = (
     ("x0", "y0", "x1", "y1"),
@@ -32,7 +34,10 @@ def read_box_sheet(path: Path, remarks: Remarks) -> list[Annotation]:
     known = {*IMAGE, *LESION_TYPE, *(name for form in forms for name in form)}
     sheet = read_sheet(path, known)
     remarks.notices += sheet.notices
-    image, kind = (next((n for n in names if n in sheet), "") for names in (IMAGE, LESION_TYPE))
+    image, kind, folder = (
+        next((name for name in names if name in sheet), "")
+        for names in (IMAGE, LESION_TYPE, FOLDER)
+    )
     form = next((form for form in forms if all(name in sheet for name in form)), None)
     if not image or form is None:
         raise UserError(
@@ -46,17 +51,21 @@ def read_box_sheet(path: Path, remarks: Remarks) -> list[Annotation]:
     values = (decimal_number(row[column]) or 0 for row in sheet.rows for column in form)
     if in_percent := could_be_percent and all(value <= 100 for value in values):
         stated = STATED_SIZE
-    images: dict[str, Annotation] = {}
+    images: dict[tuple[str, ...], Annotation] = {}
     for row in sheet.rows:
         name = identifier(row[image])
         if not name or row.overflows:
             cause = "has more cells than the header" if name else f"`{image}` is empty"
             remarks.problems.append(f"{row.where}: {cause}.")
             continue
-        annotation = images.setdefault(name, Annotation([name], row.where, converted=in_percent))
-        if stated and annotation.size is None:
-            width, height = (number(row[column] or 0, f"`{column}` of {name}") for column in stated)
-            annotation.size = width, height
+        # Rows of one name that differ in these are not one set of boxes, and must not add up.
+        apart = {column: row[column] for column in (*FOLDER, *PART, *RATER_KEYS) if row[column]}
+        where = row.where + "".join(f", {column} {value}" for column, value in apart.items())
+        new = Annotation([name], where, converted=in_percent, folder=row[folder])
+        annotation = images.setdefault((name, *map(plain, apart.values())), new)
+        if stated and all(row[column] for column in stated):
+            width, height = (number(row[column], f"`{column}` of {name}") for column in stated)
+            annotation.state_size((width, height))
         if any(is_given(row[column]) for column in form):  # a row with no corners: no lesions
             corners = partial(_from_percentages if in_percent else _corners, row, form)
             annotation.add(row.where, corners, row[kind])

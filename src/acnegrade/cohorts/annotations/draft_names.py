@@ -14,6 +14,7 @@ from acnegrade.sheets.text import plain
 
 UNTYPED = "lesion"  # the label of a box with no type, since both tools want one
 NO_LESIONS = "no lesions"  # the tag by which a rater says that a photo needs no box
+CHECKED = "checked"  # the tag by which a rater in CVAT says that a draft is right as it stands
 PREFIX = "draft1"  # with the version of this scheme
 DIGITS = 12
 

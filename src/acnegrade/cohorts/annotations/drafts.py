@@ -1,9 +1,10 @@
-"""Drafts that come back from an annotation tool. Only the corrected ones are a rater's work."""
+"""Drafts that come back from an annotation tool. Only those that a person checked are a rater's."""
 
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, field, replace
 
 from acnegrade.cohorts.annotations.draft_names import (
+    CHECKED,
     NO_LESIONS,
     UNTYPED,
     DraftName,
@@ -18,8 +19,8 @@ from acnegrade.config.schema import CohortFiles
 from acnegrade.errors import UserError, some
 
 MODEL_LABELLED = (
-    "nobody corrected the drafts of these photos, so their boxes are model-labelled, and are "
-    "neither learnt from nor tested against"
+    "nothing shows that a person checked the drafts of these photos (by submitting them in Label "
+    f"Studio, or with the tag `{CHECKED}` in CVAT), so their boxes are model-labelled and not used"
 )
 UNFINISHED = (
     f"these drafts have no box and no tag `{NO_LESIONS}`, which is how CVAT lists unfinished "
@@ -32,7 +33,7 @@ STRAYS = "these drafts are of photos that the cohort no longer has, or that were
 class Returned:
     """One rater's annotations, with the drafts sorted out."""
 
-    kept: list[Annotation] = field(default_factory=list)  # those that are no drafts, or corrected
+    kept: list[Annotation] = field(default_factory=list)  # those that are no drafts, or checked
     passed_over: dict[str, str] = field(default_factory=dict)  # by photo: why
     has_drafts: bool = False
 
@@ -41,7 +42,7 @@ class Returned:
         self.passed_over = {p: why for p, why in self.passed_over.items() if p not in boxed}
 
     def those(self, reason: str) -> list[str]:
-        return sorted(photo for photo, its in self.passed_over.items() if its == reason)
+        return sorted(photo for photo, why in self.passed_over.items() if why == reason)
 
     @property
     def notices(self) -> list[str]:
@@ -58,7 +59,9 @@ def sort_drafts(
     returned, copies = Returned(), dict[str, list[str]]()
     for photo in photos:
         copies.setdefault(photo_part(photo.sha256), []).append(photo.photo)
-    corrections = set[DraftName]()  # a later export of one project repeats the earlier ones
+    # By their boxes, since a later export of one project repeats the earlier ones.
+    corrected: dict[DraftName, Annotation] = {}
+    accepted: dict[DraftName, Annotation] = {}
     typed = reading.count_types or reading.lesion_types or reading.rename_types
     for annotation in annotations:
         if (name := DraftName.within(annotation.names[0])) is None or annotation.failure:
@@ -81,13 +84,17 @@ def sort_drafts(
         elif annotation.problems:
             for problem in annotation.problems:
                 remarks.refuse(problem, "skip_bad_boxes", reading.skip_bad_boxes)
-        elif annotation.tool == "CVAT" and annotation.is_empty and not is_clear:
+        elif annotation.tool == "CVAT" and annotation.is_empty and not annotation.submitted:
             returned.passed_over = dict.fromkeys(names, UNFINISHED) | returned.passed_over
-        elif is_same and not is_clear:
+        elif is_same and not annotation.submitted:
             returned.passed_over |= dict.fromkeys(names, MODEL_LABELLED)
-        elif now not in corrections:
-            corrections.add(now)
-            returned.kept += (_corrected(annotation, its) for its in names)
+        else:
+            (accepted if is_same else corrected).setdefault(now, annotation)
+    # A draft that was accepted at first, and corrected on a second look, counts as corrected.
+    changed = {name.photo for name in corrected}
+    accepted = {name: entry for name, entry in accepted.items() if name.photo not in changed}
+    for name, annotation in (corrected | accepted).items():
+        returned.kept += (_as_raters(annotation, photo) for photo in copies[name.photo])
     return returned
 
 
@@ -97,9 +104,11 @@ def _checksum(annotation: Annotation, label: str = "") -> str:
     return checksum((mark.corners, label or mark.lesion_type) for mark in marks)
 
 
-def _corrected(annotation: Annotation, photo: str) -> Annotation:
+def _as_raters(annotation: Annotation, photo: str) -> Annotation:
     marks = [
         mark._replace(lesion_type="") if mark.lesion_type == UNTYPED else mark
         for mark in annotation.marks
     ]
-    return replace(annotation, names=[photo], marks=marks, was_draft=True)
+    return replace(
+        annotation, names=[photo], marks=marks, folder="", was_draft=True, by_model=False
+    )

@@ -16,7 +16,7 @@ from acnegrade.cohorts.annotations.json_values import (
     size_of,
 )
 from acnegrade.cohorts.annotations.label_studio import is_task, read_tasks
-from acnegrade.cohorts.annotations.marks import Annotation
+from acnegrade.cohorts.annotations.marks import ONE_RATER, RATER_KEYS, TRACKED, Annotation
 from acnegrade.cohorts.annotations.shapes import Corners, around, enclosing, from_corner, turned
 from acnegrade.errors import UserError, first_line
 from acnegrade.sheets.text import number, read_text
@@ -39,7 +39,12 @@ def read_json(path: Path, name: str) -> list[Annotation] | None:
 
 
 def _coco(content: Entry, path: Path) -> list[Annotation]:
-    types = {id_of(kind, "id"): kind.get("name") for kind in entries(content, "categories")}
+    types: dict[str, object] = {}
+    for category in entries(content, "categories"):
+        key, name = id_of(category, "id"), id_of(category, "name")
+        if types.setdefault(key, name) != name:
+            raise ValueError(f"the category {key} is listed as both `{types[key]}` and `{name}`")
+    raters: dict[str, str] = {}
     images: dict[str, Annotation] = {}
     for image in entries(content, "images"):
         key, name = id_of(image, "id"), id_of(image, "file_name")
@@ -58,12 +63,18 @@ def _coco(content: Entry, path: Path) -> list[Annotation]:
         where = f"{annotation.where}, annotation {index}"
         is_point = "keypoints" in entry and isinstance(bbox, list) and bbox[2:] == [0, 0]
         annotation.add(where, partial(_coco_corners, entry), lesion_type, is_point=is_point)
+        rater = next(filter(None, (id_of(entry, key) for key in RATER_KEYS)), "")
+        if rater and raters.setdefault(image_id, rater) != rater:
+            names = f"{raters[image_id]} and by {rater}"
+            annotation.failure = f"{annotation.where}: it was boxed by {names}, and {ONE_RATER}"
         if id_of(entry, "iscrowd") == "1":
             annotation.notes.add("a region that is marked `iscrowd` counts as one lesion")
     return list(images.values())
 
 
 def _coco_corners(entry: Entry) -> Corners:
+    if part(entry, "attributes").get("keyframe") is False:
+        raise ValueError(TRACKED)
     if "radius" in entry:
         x, y = numbers(entry.get("coordinates"), "`coordinates`", 2)
         diameter = 2 * number(entry["radius"], "`radius`")
@@ -81,6 +92,7 @@ def _coco_corners(entry: Entry) -> Corners:
 def _labelme(content: Entry, path: Path, name: str) -> Annotation:
     names = [name, str(content.get("imagepath") or name)]
     annotation = Annotation(names, str(path), size_of(content, "imagewidth", "imageheight"))
+    annotation.tags = {flag for flag, is_set in part(content, "flags").items() if is_set}
     for index, shape in enumerate(entries(content, "shapes"), start=1):
         kind, group = id_of(shape, "shape_type").lower(), id_of(shape, "group_id")
         where, corners = f"{path}, shape {index}", partial(_shape_corners, shape, kind)

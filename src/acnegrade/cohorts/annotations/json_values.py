@@ -11,10 +11,10 @@ def in_lower_case(pairs: list[tuple[str, Any]]) -> Entry:
     """Two files that were joined by hand repeat a key, and the later list would hide the other."""
     entry: Entry = {}
     for key, value in pairs:
-        if key in entry and entry[key] != value:
-            raise ValueError(f"`{key}` is given twice, with different values")
-        entry[key] = value
-    return {key.strip().lower(): value for key, value in entry.items()}
+        first = entry.setdefault(key.strip().lower(), value)
+        if first is not value and first != value:
+            raise ValueError(f"`{key}` is given twice, in any letter case, with different values")
+    return entry
 
 
 def entries(content: Entry, key: str) -> list[Entry]:

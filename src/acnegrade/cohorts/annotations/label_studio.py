@@ -1,5 +1,7 @@
 """Label Studio's own JSON: a list of tasks, with regions in percentages of the image."""
 
+import re
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -11,11 +13,22 @@ from acnegrade.cohorts.annotations.json_values import (
     points_of,
     size_of,
 )
-from acnegrade.cohorts.annotations.marks import Annotation
+from acnegrade.cohorts.annotations.marks import ONE_RATER, Annotation
 from acnegrade.cohorts.annotations.shapes import Corners, ellipse, enclosing, from_corner, turned
-from acnegrade.sheets.text import number
+from acnegrade.errors import some
+from acnegrade.files import PHOTO_SUFFIXES
+from acnegrade.sheets.text import number, plain
 
 STATED_SIZE = ("original_width", "original_height")
+UNREAD_SHAPES = {
+    "rle": "a brush mask",
+    "imagedataurl": "a bitmask",
+    "vertices": "a vector path",
+    "sequence": "a track in a video",
+}
+GEOMETRY = ("x", "y", "width", "height", "points", *UNREAD_SHAPES)
+
+Place = tuple[str, int]  # of an image in a task: its key in `data`, and its index in that list
 
 
 def is_task(entry: object) -> bool:
@@ -24,49 +37,133 @@ def is_task(entry: object) -> bool:
 
 def read_tasks(tasks: list[Entry], path: Path) -> list[Annotation]:
     """A task that was skipped, or that has only drafts and predictions, is not annotated."""
-    annotations = []
-    for task in tasks:
-        done = [work for work in entries(task, "annotations") if not work.get("was_cancelled")]
-        done = [work for work in done if work.get("ground_truth")] or done
-        data = task["data"]
-        names = [str(data[key]) for key in (["image"] if "image" in data else data)]
-        where = f"{path}, task {id_of(task, 'id') or names[0]}"
-        annotation = Annotation(names, where, tool="Label Studio")
-        if len(done) == 1:
-            _add_regions(annotation, entries(done[0], "result"))
-        elif done:
+    works = [_finished_works(task) for task in tasks]
+    drawn_on = {_target(result) for done in works for work in done for result in _shapes(work)}
+    return [
+        annotation
+        for task, done in zip(tasks, works, strict=True)
+        if done
+        for annotation in _read_task(task, done, drawn_on, path)
+    ]
+
+
+def _finished_works(task: Entry) -> list[Entry]:
+    done = [work for work in entries(task, "annotations") if not work.get("was_cancelled")]
+    done = [work for work in done if not _is_copied_prediction(work)] or done
+    return [work for work in done if work.get("ground_truth")] or done
+
+
+def _is_copied_prediction(work: Entry) -> bool:
+    """`Create Annotations From Predictions` opens no task, so it records no time spent on one."""
+    is_untimed = "lead_time" in work and work.get("parent_prediction")
+    return not work.get("lead_time") and bool(is_untimed or work.get("last_action") == "prediction")
+
+
+def _shapes(work: Entry) -> list[Entry]:
+    return [result for result in entries(work, "result") if part(result, "value").keys() & GEOMETRY]
+
+
+def _target(result: Entry) -> str:
+    return id_of(result, "to_name").lower()
+
+
+def _read_task(task: Entry, done: list[Entry], drawn_on: set[str], path: Path) -> list[Annotation]:
+    images = _images(task["data"], drawn_on)
+    first = next(iter(images.values()))
+    where = f"{path}, task {id_of(task, 'id') or first[0]}"
+    by_model = _is_copied_prediction(done[0])
+    annotations = {
+        place: Annotation(
+            names,
+            where if len(images) == 1 else f"{where}, image {position}",
+            converted=True,
+            tool="Label Studio",
+            submitted=not by_model,
+            by_model=by_model,
+            tags=set(_choices(done[0])) if len(images) == 1 else set(),
+        )
+        for position, (place, names) in enumerate(images.items(), start=1)
+    }
+    if len(done) > 1:
+        for annotation in annotations.values():
             annotation.problems.append(
-                f"{annotation.where}: it was annotated {len(done)} times, and a file can hold "
-                "only one rater's boxes."
+                f"{where}: it was annotated {len(done)} times, and {ONE_RATER}"
             )
-        if done:
-            annotations.append(annotation)
-    return annotations
+        return list(annotations.values())
+    keys, regions = {key for key, _ in images}, _regions(done[0])
+    # Regions name a tag of the interface, which the export lacks. It is often named as its data.
+    has_one_tag = len(keys) == 1 and len(set(map(_target, regions))) <= 1
+    for region in regions:
+        key = next(iter(keys)) if has_one_tag else _target(region)
+        place = key, int(number(region.get("item_index") or 0, "`item_index`"))
+        if place not in annotations:
+            failure = (
+                f"{where}: it shows several images, and does not tell which of them "
+                f"({some(sorted(keys))}) is `{_target(region)}`, item {place[1]}. Give each photo "
+                "a task of its own."
+            )
+            return [Annotation(names, where, failure=failure) for names in images.values()]
+        _add_region(annotations[place], region)
+    return list(annotations.values())
 
 
-def _add_regions(annotation: Annotation, results: list[Entry]) -> None:
-    annotation.converted = True
-    # A region's shape, label and choices can each be a result, and then share its id.
+def _images(data: Entry, drawn_on: set[str]) -> dict[Place, list[str]]:
+    """Return the names that each image of a task may go by."""
+    lists = {key: value if isinstance(value, list) else [value] for key, value in data.items()}
+    shown = {
+        key: values
+        for key, values in lists.items()
+        if values and (key == "image" or all(map(_is_photo, values)))
+    }
+    # A plain file name beside a link only describes it, and an image that nobody drew on in any
+    # task is there to be compared with.
+    links = {key: values for key, values in shown.items() if "/" in str(values[0])}
+    is_named = drawn_on and drawn_on <= shown.keys()
+    keys = [key for key in shown if key in drawn_on] if is_named else list(links or shown)
+    images = {(key, n): [str(name)] for key in keys for n, name in enumerate(shown[key])}
+    if len(images) == 1 and keys[0] in links:
+        images[keys[0], 0] += (str(shown[key][0]) for key in shown if key not in links)
+    return images or {("", 0): list(map(str, data.values()))}
+
+
+def _is_photo(value: object) -> bool:
+    endings = re.findall(r"(\.\w+)(?:$|[?&#])", str(value).lower())
+    return any(ending in PHOTO_SUFFIXES for ending in endings)
+
+
+def _choices(work: Entry) -> Iterator[str]:
+    for result in entries(work, "result"):
+        value = part(result, "value")
+        if isinstance(choices := value.get("choices"), list) and not value.keys() & GEOMETRY:
+            yield from (plain(str(choice)) for choice in choices)
+
+
+def _regions(work: Entry) -> list[Entry]:
+    """A region's shape, label and choices can each be a result, and then share its id and place."""
     regions: dict[str, Entry] = {}
-    for index, result in enumerate(results, start=1):
-        if part(result, "value").keys() & {"x", "points", "rle"}:
-            region = regions.setdefault(id_of(result, "id") or str(index), {})
-            region |= result | result["value"]
-        elif isinstance(choices := part(result, "value").get("choices"), list):
-            annotation.tags.update(map(str, choices))
-    for key, region in regions.items():
-        annotation.size = size_of(region, *STATED_SIZE)
-        labels = [v for k, v in region.items() if k.endswith("labels") and isinstance(v, list)]
-        label = next((names[0] for names in labels if names), "")
-        is_point = not region.keys() & {"height", "radiusx", "points"}
-        corners = partial(region_corners, region)
-        annotation.add(f"{annotation.where}, region {key}", corners, label, is_point=is_point)
+    for index, result in enumerate(_shapes(work), start=1):
+        merged = result | result["value"] | {"id": id_of(result, "id") or str(index)}
+        identity = repr([merged.get(key) for key in ("id", "to_name", "item_index", *GEOMETRY)])
+        regions.setdefault(identity, {}).update(merged)
+    return list(regions.values())
+
+
+def _add_region(annotation: Annotation, region: Entry) -> None:
+    size = size_of(region, *STATED_SIZE)
+    if min(size) > 0:
+        annotation.state_size(size)
+    labels = [v for k, v in region.items() if k.endswith("labels") and isinstance(v, list)]
+    label = next((names[0] for names in labels if names), "")
+    is_point = not region.keys() & {"height", "radiusx", "points"}
+    where = f"{annotation.where}, region {region['id']}"
+    annotation.add(where, partial(region_corners, region), label, is_point=is_point)
 
 
 def region_corners(region: Entry) -> Corners:
-    """In pixels of the stated size. A rectangle turns about its first corner."""
-    if "rle" in region:
-        raise ValueError("it is a brush mask, which is not read")
+    """In pixels of the stated size. A rectangle turns about its first corner, whereas
+    `image_rotation` only turns the rater's view."""
+    for key in UNREAD_SHAPES.keys() & region.keys():
+        raise ValueError(f"it is {UNREAD_SHAPES[key]}, which is not read")
     width, height = (number(region.get(key), f"`{key}`") for key in STATED_SIZE)
     angle = number(region.get("rotation") or 0, "`rotation`")
 

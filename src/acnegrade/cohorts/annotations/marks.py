@@ -7,6 +7,11 @@ from unicodedata import normalize
 
 from acnegrade.cohorts.annotations.shapes import Corners
 
+RATER_KEYS = ("rater", "annotator", "rater_id", "annotator_id", "labeler", "labeller", "reader")
+ONE_RATER = "a file can hold only one rater's boxes. Give each of the cohort's `raters` a file."
+# CVAT repeats a box that was drawn in its Track mode on every later photo of the task.
+TRACKED = "CVAT copied it from another photo, where it was drawn as a track and not as a shape"
+
 
 class Mark(NamedTuple):
     where: str
@@ -24,10 +29,14 @@ class Annotation:
     relative: bool = False  # the corners run from 0 to 1
     converted: bool = False  # the corners were percentages, and are now pixels
     former_name: str = ""  # often out of date, so it counts only where `names` match nothing
+    folder: str = ""  # of its file or subset, which tells apart photos of one name
+    source: str = ""  # the file or folder of boxes that the cohort names
     failure: str = ""  # why its file cannot be read, which matters only if the image is here
     tool: Literal["CVAT", "Label Studio"] | None = None  # where the file is in its own format
-    was_draft: bool = False  # it began as a model's boxes, and a rater has corrected them
-    tags: set[str] = field(default_factory=set)  # what is said of the whole image
+    was_draft: bool = False  # it began as a model's boxes, and a rater has checked them
+    submitted: bool = False  # the file shows that a person finished this image
+    by_model: bool = False  # the file shows that these are a model's boxes, which nobody opened
+    tags: set[str] = field(default_factory=set)  # what is said of the whole image, in lower case
     marks: list[Mark] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     notes: set[str] = field(default_factory=set)  # what was assumed, told once for all images
@@ -35,6 +44,13 @@ class Annotation:
     @property
     def is_empty(self) -> bool:
         return not self.marks and not self.problems
+
+    def state_size(self, size: tuple[float, float]) -> None:
+        """Take the image's size from one of its marks, which must all agree on it."""
+        if self.size and size != self.size:
+            sizes = " and ".join(f"{width:g}×{height:g}" for width, height in (self.size, size))
+            self.failure = f"{self.where}: its boxes were drawn on different images, of {sizes}."
+        self.size = size
 
     def add(
         self,

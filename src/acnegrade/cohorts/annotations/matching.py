@@ -2,16 +2,22 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import PureWindowsPath
 
 from acnegrade.cohorts.annotations.marks import Annotation
 from acnegrade.cohorts.listing import Remarks
 from acnegrade.cohorts.names import PhotoNames
 from acnegrade.errors import UserError, some
-from acnegrade.sheets.text import encoding_hint
+from acnegrade.sheets.text import encoding_hint, plain
 
 RENAMED = (
     "the names had been changed by a tool and were matched to these photos, whose boxes fit "
     "unless the tool also cropped, padded or turned them"
+)
+OUT_OF_DATE = (
+    "the entries of these photos also state the name of another photo, which was taken to be out "
+    "of date"
 )
 TRIED = (
     "Each was also tried without its folders, Label Studio's upload prefix and Roboflow's suffix, "
@@ -26,8 +32,8 @@ def by_image(
     for image, (first, *others) in claims.items():
         remarks.problems += [
             f"{other.where}: {image} already has its boxes in {first.where}. Export each photo "
-            "once, by one rater and without augmented copies. Of two formats in a folder, the "
-            "cohort's `box_suffix` picks one."
+            "once, by one rater and without augmented copies or tiles. Of two formats in a folder, "
+            "the cohort's `box_suffix` picks one."
             for other in others
         ]
     remarks.problems += dict.fromkeys(
@@ -44,7 +50,8 @@ def by_image(
 def _claims(
     annotations: Iterable[Annotation], names: PhotoNames, remarks: Remarks
 ) -> tuple[dict[str, list[Annotation]], list[Annotation]]:
-    """The annotations by image, and those of none. A guess never takes an exact match's place."""
+    """The annotations by image, and those of none. Within one source, a guess yields to an exact
+    match, since it may be about a photo that the cohort lacks."""
     claims: dict[str, list[Annotation]] = {}
     unmatched, strays = [], []
     for annotation in annotations:
@@ -55,13 +62,21 @@ def _claims(
             continue
         if image is None:
             unmatched.append(annotation)
-        else:
-            claims.setdefault(image, []).append(annotation)
-    certain = set(claims)
+            continue
+        claims.setdefault(image, []).append(annotation)
+        if annotation.tool is None and (other := _other_photo(annotation.names[-1], image, names)):
+            annotation.failure = (
+                f"{annotation.where}: is named after {image}, but says that it was drawn on "
+                f"{other}. Mend its name or its `imagePath`."
+            )
+        elif _other_photo(annotation.former_name, image, names):
+            annotation.notes.add(OUT_OF_DATE)
+    certain = {(image, first.source) for image, (first, *_) in claims.items()}
     for annotation in unmatched:
         guesses = (names.guess(n) for n in (*annotation.names, annotation.former_name) if n)
         image = next(filter(None, guesses), None)
-        if image is None or image in certain:
+        is_upload = annotation.tool == "Label Studio"  # whose names always need a guess
+        if image is None or ((image, annotation.source) in certain and not is_upload):
             strays.append(annotation)
         else:
             annotation.notes.add(RENAMED)
@@ -78,4 +93,19 @@ def _as_written(annotation: Annotation, names: PhotoNames) -> str | None:
         for any_suffix in (False, True)
         for name in (*annotation.names, beside)
     )
-    return next(filter(None, matches), None)
+    try:
+        return next(filter(None, matches), None)
+    except UserError:  # several photos have the name
+        within = f"{annotation.folder}/{annotation.names[0]}"
+        if annotation.folder and (image := names.find(within, annotation.where, any_suffix=True)):
+            return image
+        raise
+
+
+def _other_photo(stated: str, image: str, names: PhotoNames) -> str | None:
+    """Return the photo that a file states, if that is not the one that the file is named after."""
+    if not stated or plain(PureWindowsPath(stated).stem) == plain(PureWindowsPath(image).stem):
+        return None
+    with suppress(UserError):
+        return other if (other := names.find(stated, "", any_suffix=True)) != image else None
+    return None

@@ -1,12 +1,13 @@
 """An annotation's boxes, checked against their image and put into its pixels."""
 
 from acnegrade.boxes import Boxes
+from acnegrade.cohorts.annotations.classes import counted_as
 from acnegrade.cohorts.annotations.marks import Annotation, Mark
+from acnegrade.cohorts.annotations.orientation import is_sideways
 from acnegrade.cohorts.annotations.repeats import one_for_each_lesion
 from acnegrade.cohorts.annotations.shapes import Corners, area, around, centre
 from acnegrade.cohorts.listing import Remarks
 from acnegrade.config.schema import CohortFiles
-from acnegrade.sheets.text import is_given, spelled
 
 MIN_INSIDE = 0.05  # the share of a box that must lie on the image
 POINT_SIDE = 1 / 40  # of the image's longer side: a typical lesion, where a face fills the frame
@@ -24,7 +25,7 @@ def placed(
     stated = annotation.size if annotation.size and min(annotation.size) > 0 else (width, height)
     if stated != (width, height):
         sizes = f"drawn on an image of {stated[0]:g}×{stated[1]:g}, not {width}×{height}"
-        if stated == (height, width):
+        if is_sideways(stated, width, height):
             refuse(f"{annotation.where}: {sizes}: the tool showed the photo on its side.")
             return None
         if not reading.rescale_boxes:
@@ -82,15 +83,3 @@ def _fault_of_place(box: Corners, clipped: Corners) -> str | None:
     if right <= left or bottom <= top or area(clipped) < MIN_INSIDE * area(box):
         return "the box lies outside the image"
     return None
-
-
-def counted_as(written: str, reading: CohortFiles) -> str | None:
-    """A class's name after renaming, or None if it does not count as a lesion."""
-    renames = {spelled(old): new for old, new in reading.rename_types.items()}
-    name = renames.get(spelled(written), written)
-    if spelled(written) in renames and not is_given(name or ""):
-        return None
-    if name is None or reading.lesion_types is None:
-        return name
-    listed = (*reading.lesion_types, *reading.count_types)  # a model's drafts name the types
-    return next((kept for kept in listed if spelled(kept) == spelled(name)), None)

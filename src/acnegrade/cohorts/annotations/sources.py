@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from acnegrade.cohorts.annotations.box_sheet import read_box_sheet
 from acnegrade.cohorts.annotations.json_formats import read_json
 from acnegrade.cohorts.annotations.marks import Annotation
 from acnegrade.cohorts.annotations.xml_formats import read_archive, read_xml
-from acnegrade.cohorts.annotations.yolo import read_classes, read_yolo
+from acnegrade.cohorts.annotations.yolo import Classes, read_classes, read_yolo
 from acnegrade.cohorts.listing import Remarks
 from acnegrade.errors import UserError, some
 from acnegrade.files import BOX_SUFFIXES, CLASS_FILES, PHOTO_SUFFIXES, class_file, find_files
@@ -45,6 +45,7 @@ def read_folder(
     suffixes = [f".{suffix}"] if suffix else sorted(BOX_SUFFIXES)
     other_suffix = f"only {', '.join(suffixes)} files in a folder are"
     classes = cache(lambda parent: read_classes(class_file(parent, folder)))
+    lists: dict[Path, Classes] = {}  # of the folders that hold YOLO boxes
     found: list[Annotation] = []
     unread: dict[str, list[str]] = {}
     for path in find_files(folder, [""]):
@@ -61,6 +62,8 @@ def read_folder(
                     annotations = READERS[kind](path, name)
                 else:
                     annotations = [read_yolo(path, name, classes(path.parent))]
+                    if annotations[0].marks:
+                        lists[path.parent] = classes(path.parent)
         except UserError as error:
             if kind in (".json", ".zip"):  # it may be about any photo
                 remarks.problems.append(str(error))
@@ -69,10 +72,24 @@ def read_folder(
         if annotations is None:
             reason = other_suffix if kind == ".zip" else f"they are {OTHER_JSON}"
             unread.setdefault(reason, []).append(file)
-        found += annotations or []
+        for annotation in annotations or []:
+            annotation.folder = annotation.folder or PurePosixPath(file).parent.name
+            found.append(annotation)
+    remarks.problems += _unnamed_classes(lists)
     for reason, files in unread.items():
         remarks.notices.append(f"{folder}: not read as boxes, since {reason}: {some(files)}.")
     return found
+
+
+def _unnamed_classes(lists: dict[Path, Classes]) -> Iterator[str]:
+    """Yield a problem for each folder whose class numbers could mean what another folder's do."""
+    named = next((classes.path for classes in lists.values() if len(classes.names) > 1), None)
+    for folder, classes in lists.items():
+        if named and not classes.names:
+            yield (
+                f"{folder}: nothing names its classes, whereas {named} names those of another "
+                "folder. Give it a list of its own."
+            )
 
 
 @contextmanager

@@ -8,8 +8,8 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, ParseError, fromstring
 from zipfile import BadZipFile, ZipFile
 
-from acnegrade.cohorts.annotations.draft_names import DraftName
-from acnegrade.cohorts.annotations.marks import Annotation
+from acnegrade.cohorts.annotations.draft_names import CHECKED, NO_LESIONS, DraftName
+from acnegrade.cohorts.annotations.marks import TRACKED, Annotation
 from acnegrade.cohorts.annotations.shapes import (
     Corners,
     around,
@@ -76,11 +76,15 @@ def _voc_corners(element: Element) -> Corners:
     if element.find("bndbox") is None and element.find("robndbox") is not None:  # roLabelImg
         *box, radians = values("robndbox", "cx", "cy", "w", "h", "angle")
         return turned(around(*box), math.degrees(radians))
+    if len(element.findall("bndbox")) > 1:
+        raise ValueError("it has several <bndbox>, which may be one lesion or several")
     xmin, ymin, xmax, ymax = values("bndbox", "xmin", "ymin", "xmax", "ymax")
     attributes = {
         plain(attribute.findtext("name", "")): attribute.findtext("value")
         for attribute in element.findall("attributes/attribute")
     }
+    if plain(attributes.get("keyframe") or "") == "false":
+        raise ValueError(TRACKED)
     angle = number(attributes.get("rotation") or 0, "the attribute `rotation`")
     # VOC counts pixels from 1 and includes both ends. Equal ends are a stray click, not a pixel.
     return turned((xmin - (xmin < xmax), ymin - (ymin < ymax), xmax, ymax), angle)
@@ -90,16 +94,22 @@ def _cvat(image: Element, path: Path) -> Annotation:
     name = image.get("name", "")
     width, height = (number(image.get(key) or 0, f"`{key}`") for key in ("width", "height"))
     annotation = Annotation([name], f"{path}, image {name}", (width, height), tool="CVAT")
+    annotation.folder = image.get("subset", "")
     for index, shape in enumerate(image, start=1):
         where, label = f"{annotation.where}, shape {index}", shape.get("label")
         group = shape.get("group_id", "").lstrip("0")  # 0 is no group
+        if shape.get("outside") == "1":  # the frame on which a track has ended
+            continue
         if shape.tag == "points":  # all the clicks of one go are stored as one shape
             for point in shape.get("points", "").split(";"):
                 annotation.add(where, partial(_around_points, point), label, group, is_point=True)
         elif shape.tag == "tag":
-            annotation.tags.add(label or "")
+            annotation.tags.add(plain(label or ""))
         else:
             annotation.add(where, partial(_cvat_corners, shape), label, group)
+    # The export does not hold a job's state. An imported box keeps its source until it is edited.
+    is_edited = any(shape.get("source") in ("manual", "semi-auto") for shape in image.iter("box"))
+    annotation.submitted = is_edited or bool(annotation.tags & {CHECKED, NO_LESIONS})
     return annotation
 
 
@@ -107,6 +117,8 @@ def _cvat_corners(shape: Element) -> Corners:
     def values(*keys: str) -> list[float]:
         return [number(shape.get(key, ""), f"`{key}`") for key in keys]
 
+    if shape.get("keyframe") == "0":
+        raise ValueError(TRACKED)
     angle = number(shape.get("rotation") or 0, "`rotation`")
     match shape.tag:
         case "box":

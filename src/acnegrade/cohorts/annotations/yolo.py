@@ -14,7 +14,8 @@ from acnegrade.cohorts.annotations.marks import Annotation
 from acnegrade.cohorts.annotations.shapes import Corners, area, around, centre, enclosing, holds
 from acnegrade.config.files import refuse_repeated_keys
 from acnegrade.errors import UserError, first_line
-from acnegrade.sheets.text import decimal_number, number, read_text, whole_number
+from acnegrade.files import CLASS_FILES
+from acnegrade.sheets.text import decimal_number, number, read_text, spelled, whole_number
 
 AS_BOXES = (
     "the first four coordinates of a line were read as its box, and the rest as keypoints, a "
@@ -46,6 +47,19 @@ class Classes:
 def read_classes(path: Path | None) -> Classes:
     if path is None:
         return Classes()
+    classes = _read_list(path)
+    for other in (path.with_name(name) for name in CLASS_FILES):
+        names = _read_list(other).names if other != path and other.is_file() else {}
+        for kind in sorted(names.keys() & classes.names.keys()):
+            if spelled(names[kind]) != spelled(classes.names[kind]):
+                raise UserError(
+                    f"{path}: names the class {kind} `{classes.names[kind]}`, but {other.name} "
+                    f"beside it says `{names[kind]}`. Remove the one that is out of date."
+                )
+    return classes
+
+
+def _read_list(path: Path) -> Classes:
     text = read_text(path)
     if path.suffix not in (".yaml", ".yml"):
         return Classes(path, dict(enumerate(filter(None, map(str.strip, text.splitlines())))))
@@ -53,6 +67,8 @@ def read_classes(path: Path | None) -> Classes:
     try:
         content = yaml.load(text, yaml.BaseLoader)
         names = content["names"]
+        if isinstance(names, str):
+            raise TypeError("it is no list")
         pairs = names.items() if isinstance(names, dict) else enumerate(names)
         return Classes(path, {int(i): str(name) for i, name in pairs}, "kpt_shape" in content)
     except (yaml.YAMLError, KeyError, TypeError, ValueError) as error:

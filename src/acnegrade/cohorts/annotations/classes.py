@@ -1,0 +1,109 @@
+"""Which box classes count as lesions. Raters also box what a detector should learn to pass over."""
+
+import re
+from collections.abc import Collection, Iterator
+from functools import cache
+from itertools import chain
+from unicodedata import normalize
+
+from acnegrade.config.schema import CohortFiles
+from acnegrade.errors import some
+from acnegrade.sheets.text import encoding_hint, is_given, spelled
+
+
+def _any_of(words: str, characters: str) -> re.Pattern[str]:
+    """Match a whole word or its plural, or Chinese and Japanese characters anywhere."""
+    whole, anywhere = ("|".join(text.split()) for text in (words, characters))
+    return re.compile(rf"\b(?:{whole})(?:e?[sn]|e)?\b|{anywhere}")
+
+
+ACNE = _any_of(
+    r"""a[ck]ne lesion lesione lesao lesoes pimple zit spot blemish breakout fore
+    papul\w* papel pustul\w* pustel nodul\w* knoten cyst\w* [kz]yste quiste cisto
+    \w*[ck]omedo\w* (white|black)\s?head mitesser (non)?\s?inflam\w*
+    bouton pickel grano espinilla espinha brufol[oi] jerawat""",
+    "痘 痤疮 粉刺 丘疹 脓疱 膿疱 结节 結節 囊肿 面皰",
+)
+# These are no lesions even beside a word for acne, as in `acne scar` and `dark spot`.
+LOOK_ALIKES = _any_of(
+    r"""mole na?ev(us|i|o) navus \w*mark beauty freckle ephelis ephelid lentig\w* melasma
+    \w*scar scarring scarred keloid ice\s?pick \w*pigment\w* pih pie macul[ae] post
+    (dark|brown|black|age|sun|liver)\s?spot mili(a|um) wart verruca tag \w*keratos[ie]s \w*angioma
+    (no|non|not)\s?(an?\s)?(a[ck]ne|lesion) cicatri\w* \w*narbe
+    muttermal leberfleck sommerspross lunar peca mancha sarda beaute rousseur""",
+    "痣 疤 瘢痕 斑 痘印 痘坑 色素 ほくろ",
+)
+# These are lesions beside a word for acne, as in `cheek papule`.
+SURROUNDINGS = _any_of(
+    r"""face head forehead cheek chin nose jaw jawline temple neck eye eyebrow lip mouth ear
+    chest back skin region roi area zone outline contour mask person visage gesicht cara rostro
+    hair beard pore wrinkle erythema redness tattoo piercing glasses ruler sticker marker glare
+    background normal healthy clear ignore ignored artifact artefact""",
+    "脸 面部 顔",
+)
+
+
+@cache
+def _words(name: str) -> str:
+    """Turn `AcneScar_2` into `acne scar`, and drop the accents of Latin letters."""
+    bare = normalize("NFC", re.sub(r"(?<=[a-zA-Z])[\u0300-\u036f]+", "", normalize("NFKD", name)))
+    return " ".join(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", bare))).casefold()
+
+
+@cache
+def is_acne(name: str) -> bool:
+    return bool(ACNE.search(_words(name))) and not LOOK_ALIKES.search(_words(name))
+
+
+@cache
+def is_something_else(name: str) -> bool:
+    words = _words(name)
+    return not is_acne(name) and bool(LOOK_ALIKES.search(words) or SURROUNDINGS.search(words))
+
+
+def counted_as(written: str, reading: CohortFiles) -> str | None:
+    """Return a class's name after renaming, or None if it does not count as a lesion."""
+    renames = {spelled(old): new or "" for old, new in reading.rename_types.items()}
+    name = renames.get(spelled(written), written)
+    if spelled(written) in renames and not is_given(name):
+        return None
+    if reading.lesion_types is not None:
+        listed = (*reading.lesion_types, *reading.count_types)  # a model's drafts name the types
+        return next((kept for kept in listed if spelled(kept) == spelled(name)), None)
+    asked_for = map(spelled, chain(reading.count_types, *reading.count_types.values()))
+    return None if is_something_else(name) and spelled(name) not in asked_for else name
+
+
+def unknown_classes(written: Collection[str], reading: CohortFiles) -> list[str]:
+    """List the classes that stand beside known lesions, and may be lesions or not."""
+    if reading.lesion_types or reading.rename_types or reading.count_types:
+        return []  # the user has said what to do with the classes
+    if not any(map(is_acne, written)):
+        return []
+    return sorted(n for n in written if _words(n) and not (is_acne(n) or is_something_else(n)))
+
+
+def misspelt_classes(written: Collection[str], reading: CohortFiles) -> Iterator[str]:
+    """Yield a problem for each setting that lists a class that no box has."""
+    present = set(map(spelled, written))
+    renamed = {spelled(new) for new in reading.rename_types.values() if new}
+    for setting, names, known in [
+        ("lesion_types", reading.lesion_types or (), present | renamed),
+        ("rename_types", reading.rename_types, present),
+    ]:
+        if written and (unknown := [name for name in names if spelled(name) not in known]):
+            yield (
+                f"No box has the type {some(unknown)}, which `{setting}` lists. The types there "
+                f"are {some(sorted(written), most=20)}.{encoding_hint(*unknown)}"
+            )
+
+
+def class_notices(written: Collection[str], reading: CohortFiles) -> Iterator[str]:
+    dropped = sorted(name for name in written if counted_as(name, reading) is None)
+    kept = sorted(set(written) - set(dropped))
+    is_chosen = reading.lesion_types or reading.rename_types or reading.count_types
+    if not is_chosen and len(set(map(spelled, kept))) > 1:
+        yield f"Boxes of these types count as lesions: {some(kept, most=20)}."
+    if dropped:
+        names = [name or "(no type)" for name in dropped]
+        yield f"Boxes of these types do not count: {some(names, most=20)}."
