@@ -21,6 +21,7 @@ class OpenedPhoto:
     """A photo whose pixels are decoded only as far as is needed to know these facts."""
 
     camera: str
+    turn: Image.Transpose | None  # what its EXIF says makes the stored pixels upright
     corrected: bool  # an earlier release may have given other pixels, and cached their features
 
     def __init__(self, data: bytes, path: Path) -> None:
@@ -32,6 +33,7 @@ class OpenedPhoto:
             if image.format == "TIFF":
                 check_first_page(data)
             self._exif = exif_of(image)
+            self.turn = turn_of(self._exif)
             self._colours = declared_colours(image, self._exif, data)
             self.camera = camera_of(self._exif)
             self.corrected = not self._is_plain() or has_mistyped_turn(self._exif)
