@@ -145,3 +145,46 @@ def test_records_with_empty_lists_are_read_back(tmp_path):
         Shelf(tmp_path, "detections", None, RecordSegments()).fill(records, iter)
         reopened = Shelf(tmp_path, "detections", None, RecordSegments())
         assert list(reopened.read(list(records))) == list(records.values())
+
+
+@pytest.fixture
+def opened(monkeypatch):
+    """The segments that are opened, for their keys or for their values."""
+    paths = []
+    for name in ("keys", "read"):
+        method = getattr(RecordSegments, name)
+        monkeypatch.setattr(
+            RecordSegments, name, lambda self, p, method=method: paths.append(p) or method(self, p)
+        )
+    return paths
+
+
+def ask(folder, numbers, compute=iter):
+    items = [(str(number), {"n": number}) for number in numbers]
+    records = cache.cached(folder, "grades", None, RecordSegments(), items, compute)
+    assert [record["n"] for record in records] == list(numbers)
+
+
+def test_a_stream_of_new_photos_opens_no_more_files_as_it_goes_on(tmp_path, opened):
+    for number in range(30):
+        ask(tmp_path, [number])
+    assert len(opened) == 30
+
+
+def test_a_stream_of_known_photos_reads_their_segment_once(tmp_path, opened):
+    ask(tmp_path, range(30))
+    for number in range(30):
+        ask(tmp_path, [number], compute=None)
+    assert len(opened) == 1
+
+
+def test_a_running_program_sees_what_others_add_to_the_cache_and_take_from_it(tmp_path):
+    ask(tmp_path / "other", [2])
+    ask(tmp_path / "own", [1])
+    [added], [taken] = ((tmp_path / name).rglob("*.parquet") for name in ("other", "own"))
+    added.rename(taken.with_name(added.name))
+    ask(tmp_path / "own", [2, 1], compute=None)
+    taken.unlink()
+    computed = []
+    ask(tmp_path / "own", [2, 1], compute=lambda missing: computed.extend(missing) or missing)
+    assert computed == [{"n": 1}]

@@ -12,13 +12,15 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
+from functools import lru_cache
 from pathlib import Path
+from threading import RLock
 from typing import Any, Generic, TypeVar
 
 from acnegrade.errors import UserError
-from acnegrade.files import digest
+from acnegrade.files import digest, stamp
 from acnegrade.progress import Progress
-from acnegrade.store.sealed import discard, first_intact, is_intact, seal, sealed_in
+from acnegrade.store.sealed import SEALED, discard, first_intact, is_intact, seal, sealed_in
 from acnegrade.store.segments import Segments
 from acnegrade.versions import BUILT_ON, FORMATS, STAGES
 
@@ -82,6 +84,47 @@ def cached_model(
     return path
 
 
+class SegmentIndex:
+    """Which of a folder's segments holds each key. Segments never change, so a program that asks
+    for one photo after another opens each of them once."""
+
+    def __init__(self) -> None:
+        self._segment_of: dict[str, Path] = {}
+        self.last_read: tuple[object, dict[str, Any]] = None, {}
+        self._seen: set[str] = set()
+        self._lock = RLock()
+
+    def update(self, folder: Path, form: Segments[Any]) -> dict[str, Path]:
+        with self._lock:
+            names = set(os.listdir(folder) if folder.is_dir() else ())  # noqa: PTH208
+            if not self._seen <= names:
+                self._segment_of, self._seen = {}, set()
+            for segment in sorted(folder / name for name in names - self._seen):
+                if segment.match(SEALED) and segment.suffix in form.suffixes:
+                    self._open(segment, form)
+            return self._segment_of
+
+    def add(self, segment: Path, keys: Iterable[str]) -> None:
+        """Of two values for one key, every reader takes the older."""
+        with self._lock:
+            self._seen.add(segment.name)
+            for key in keys:
+                self._segment_of[key] = min(segment, self._segment_of.get(key, segment))
+
+    def _open(self, segment: Path, form: Segments[Any]) -> None:
+        try:
+            self.add(segment, form.keys(segment))
+        except Exception:  # a damaged file can fail in any way while it is parsed
+            if is_intact(segment):
+                raise
+            discard(segment)
+
+
+@lru_cache(maxsize=8)
+def _index(folder: Path, suffixes: tuple[str, ...]) -> SegmentIndex:
+    return SegmentIndex()
+
+
 class Shelf(Generic[V]):
     def __init__(
         self, cache: Path, stage: str, recipe: object, form: Segments[V], unit: str = "photos"
@@ -91,23 +134,14 @@ class Shelf(Generic[V]):
         self._form = form
         self._folder = recipe_folder(cache, stage, recipe)
         self._refill: Callable[[], object] = lambda: None
+        self._index = _index(self._folder, form.suffixes)
         self._take_stock()
 
     def _sealed(self) -> list[Path]:
         return [path for path in sealed_in(self._folder, "") if path.suffix in self._form.suffixes]
 
     def _take_stock(self) -> None:
-        self._segment_of: dict[str, Path] = {}
-        for segment in self._sealed():
-            try:
-                keys = self._form.keys(segment)
-            except Exception:  # a damaged file can fail in any way while it is parsed
-                if is_intact(segment):
-                    raise
-                discard(segment)
-                continue
-            for key in keys:
-                self._segment_of.setdefault(key, segment)
+        self._segment_of = self._index.update(self._folder, self._form)
 
     def fill(self, items: Mapping[str, Item], compute: Callable[[list[Item]], Iterable[V]]) -> None:
         """Store a value for each key that has none.
@@ -142,10 +176,19 @@ class Shelf(Generic[V]):
             found: dict[str, V] = {}
             for key in sorted(block, key=lambda key: self._segment_of[key].name):
                 if self._segment_of[key] != held:
-                    held = self._intact_segment(key)
-                    values = self._form.read(held)
+                    held, values = self._read_segment(key)
                 found[key] = copy(values[key])  # a view would keep its whole segment in memory
             yield from (found[key] for key in block)
+
+    def _read_segment(self, key: str) -> tuple[Path, dict[str, V]]:
+        """The last file of records is kept, as the next call's photo is likely to be in it too."""
+        known, values = self._index.last_read
+        if (segment := self._segment_of[key]).is_file() and known == (segment, stamp(segment)):
+            return segment, values
+        values = self._form.read(segment := self._intact_segment(key))
+        if segment.is_file():
+            self._index.last_read = (segment, stamp(segment)), values
+        return segment, values
 
     def segments(self, keys: Iterable[str]) -> Iterator[Path]:
         """The one that holds each key. Each is checked once."""
@@ -186,7 +229,8 @@ class Shelf(Generic[V]):
 
     def _publish(self, values: Mapping[str, V]) -> None:
         segment = seal(self._folder, self._form.suffixes[0], lambda p: self._form.write(p, values))
-        self._segment_of.update(dict.fromkeys(values, segment))
+        self._index.add(segment, values)
+        self._segment_of.update(dict.fromkeys(values, segment))  # the index may have started anew
 
 
 def _photos(keys: Iterable[str]) -> int:

@@ -10,6 +10,7 @@ from pathlib import Path
 from acnegrade.files import file_sha256
 from acnegrade.store.atomic import remove
 
+SEALED = "[0-9a-f]*-*"  # the pattern of their names
 log = logging.getLogger(__name__)
 
 
@@ -30,7 +31,7 @@ def seal(folder: Path, suffix: str, write: Callable[[Path], object]) -> Path:
 
 def sealed_in(folder: Path, suffix: str) -> list[Path]:
     """The oldest first."""
-    return sorted(folder.glob(f"[0-9a-f]*-*{suffix}"))
+    return sorted(folder.glob(SEALED + suffix))
 
 
 def is_intact(path: Path) -> bool:
