@@ -77,14 +77,40 @@ def test_a_subjects_photos_are_resampled_together(compare):
     assert pair["p"] < 0.002
     assert pair["p_bootstrap"] == 1
     assert pair["differences"]["accuracy"]["low"] < 0
-    assert "independent" in result["notices"][-1]
 
 
-def test_the_bootstraps_p_is_near_a_normal_tests_on_many_subjects(compare):
+def test_the_p_by_subject_is_near_a_normal_tests_on_many_subjects(compare):
     a, b = [0] * 120 + [1] * 80, [1] * 120 + [0] * 80
     result = compare(table(truth=[0] * 200, a=a, b=b, who=np.arange(200) // 2), "--subject", "who")
     expected = ttest_1samp([1] * 60 + [-1] * 40, 0).pvalue
     assert result["comparisons"][0]["p_bootstrap"] == pytest.approx(expected, abs=0.02)
+
+
+def test_the_terminal_shows_only_the_p_that_allows_for_subjects(tmp_path):
+    columns = {"truth": [0] * 40, "a": [0] * 40, "b": [1] * 10 + [0] * 30}
+    (tmp_path / "t.csv").write_text(table(**columns, subject=np.arange(40) // 10))
+    text = CliRunner().invoke(app, ["compare", str(tmp_path / "t.csv"), "--truth", "truth"]).stdout
+    assert re.search(r"10 v 0 +1.0000 +1.0000\n", text)
+    assert "Korn and Graubard" in text
+
+
+@pytest.mark.parametrize("name", ["subject", "SUBJECT", " Subject ", "subject_id", "Participant"])
+def test_a_subject_column_is_used_unasked_and_is_never_a_model(compare, name):
+    columns = {"truth": [0, 1, 2, 3] * 3, "a": [0, 1, 2, 2] * 3, name: [1, 2, 3] * 4}
+    result = compare(table(**columns))
+    assert (result["subjects"], list(result["models"]), result["notices"]) == (3, ["a"], [])
+    assert result == compare(table(**columns), "--subject", name.strip())
+    other = compare(table(**columns, who=list("xy" * 6)), "--subject", "who")
+    assert (other["subjects"], list(other["models"])) == (2, ["a"])
+
+
+def test_of_several_columns_that_could_name_the_subject(compare):
+    grades = {"truth": ["Mild"] * 4, "a": ["Mild"] * 4}
+    assert compare(table(**grades, patient="wxyz", subject="xxyy"))["subjects"] == 2
+    assert compare(table(**grades, patient="wxxz", patient_id="1223"))["subjects"] == 3
+    assert compare(table(**grades, patient=["Mild", "Severe"] * 2))["subjects"] == 4
+    with pytest.raises(UserError, match="patient, patient_id disagree"):
+        compare(table(**grades, patient="xxyy", patient_id="1212"))
 
 
 def test_names_are_ordered_by_their_scale_and_not_by_the_alphabet(compare):

@@ -1,9 +1,7 @@
 import numpy as np
 import pytest
-from scipy import stats
 from sklearn import metrics as sk
 
-from acnegrade.evaluation.bootstrap import Resampling, estimate
 from acnegrade.evaluation.metrics import (
     Answers,
     confusion_of,
@@ -75,24 +73,3 @@ def test_one_grade_throughout_gives_no_nan():
     values = metrics(tallies(answers).sum(0), 4)
     assert np.isfinite(list(values.values())).all()
     assert values["kappa"] == 1
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_intervals_agree_with_scipys_bootstrap(seed):
-    answers = generated(seed, photos=300)
-    sums = Resampling(20_000, seed).sums(tallies(answers), list(map(str, range(300))))
-    rng = np.random.default_rng(99)
-    expected = stats.bootstrap((answers.right,), np.mean, method="percentile", random_state=rng)
-    found = estimate(metrics(sums, answers.grades)["accuracy"])
-    assert (found["low"], found["high"]) == pytest.approx(
-        tuple(expected.confidence_interval), abs=1.5 / 300
-    )
-
-
-def test_copies_of_a_subjects_photo_do_not_narrow_the_interval():
-    answers = generated(0, photos=50)
-    each, subjects = tallies(answers), list(map(str, range(50)))
-    once = Resampling(500, 0).sums(each, subjects)
-    thrice = Resampling(500, 0).sums(np.tile(each, (3, 1)), subjects * 3)
-    np.testing.assert_allclose(thrice, 3 * once, atol=1e-9)
-    assert metrics(once, answers.grades)["accuracy"].std() > 0.03

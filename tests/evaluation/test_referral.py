@@ -37,7 +37,7 @@ def test_the_figures_agree_with_scikit_learn(grades, first_severe):
 def test_the_auc_of_hanley_and_mcneils_example():
     """Radiology 1982;143:29. They give an area of 0.893, with a standard error of 0.032."""
     ratings = np.tile(np.arange(5.0), 2).repeat([33, 6, 6, 11, 2, 3, 2, 2, 11, 33])
-    found = auc(np.arange(109) >= 58, ratings, list(map(str, range(109))), Resampling(20_000, 0))
+    found = auc(np.arange(109) >= 58, ratings, list(map(str, range(109))))
     assert found["value"] == pytest.approx(0.893, abs=5e-4)
     assert found["high"] == pytest.approx(0.893 + 1.96 * 0.032, abs=0.015)
     assert 0.79 < found["low"] < 0.893 - 1.96 * 0.032

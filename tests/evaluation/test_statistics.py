@@ -1,6 +1,5 @@
 import polars as pl
 import pytest
-from scipy.stats import beta
 
 from acnegrade.boxes import Boxes
 from acnegrade.config.jobs import StatisticsJob
@@ -56,10 +55,9 @@ def test_comparisons_are_paired():
     predictions = rows("x", 0, mixed) + rows("copy", 0, mixed)
     predictions += rows("best", 0, dict.fromkeys("abcd", 1))
     same, better = evaluated(predictions, ("x", "copy"), ("best", "x"))["comparisons"]
-    # The two differ only on the imagined subject, whose share of the weight this is.
-    reach = beta(1, 4).ppf(0.95)
+    reach = 1 - 0.025 ** (1 / 4)  # the exact bound on a share of which none of four was seen
     expected = {"value": 0, "low": -reach, "high": reach}
-    assert same["differences"]["accuracy"] == pytest.approx(expected, abs=0.05)
+    assert same["differences"]["accuracy"] == pytest.approx(expected)
     assert better["differences"]["accuracy"]["value"] == 0.75
     assert (better["only_first"], better["only_second"]) == (3, 0)
     assert (better["p"], better["p_holm"]) == pytest.approx((0.25, 0.5))

@@ -8,7 +8,6 @@ from sklearn.metrics import cohen_kappa_score
 from acnegrade.boxes import Boxes
 from acnegrade.config.jobs import StatisticsJob, Transfer
 from acnegrade.errors import UserError
-from acnegrade.evaluation.bootstrap import Resampling
 from acnegrade.evaluation.characteristics import characteristics, untaught
 from acnegrade.evaluation.count_errors import count_errors
 from acnegrade.evaluation.criterion import adapt_automatically, adapt_criterion, cross_validated
@@ -68,7 +67,7 @@ def test_the_icc_is_shrout_and_fleisss():
     ratings = np.array(
         [[9, 2, 5, 8], [6, 1, 3, 2], [8, 4, 6, 8], [7, 1, 2, 6], [10, 5, 6, 9], [6, 2, 4, 7]]
     )
-    found = icc(ratings.astype(float), list("abcdef"), Resampling(200, 0))
+    found = icc(ratings.astype(float), list("abcdef"))
     assert found["value"] == pytest.approx(0.29, abs=0.005)
     assert limits_of_agreement(np.array([1.0, 3, 5]), np.zeros(3)) == pytest.approx(
         (3 - 3.92, 3 + 3.92)

@@ -12,14 +12,16 @@ from acnegrade.cli.options import AsJson, FirstGrade, ScaleName
 def compare(
     file: Annotated[Path, Argument(help="CSV, TSV, xlsx or Parquet, with a row for each photo.")],
     truth: Annotated[str, Option(help="The column of true grades.")],
-    subject: Annotated[str | None, Option(help="The column that tells who is shown.")] = None,
+    subject: Annotated[
+        str | None, Option(help="The column that tells who is shown, if not `subject`.")
+    ] = None,
     model: Annotated[
         list[str] | None, Option(help="A model's column. Without it: all that hold grades.")
     ] = None,
     scale: ScaleName = None,
     first_grade: FirstGrade = None,
-    resamples: Annotated[int, Option(min=100, max=100_000)] = 5000,
-    seed: Annotated[int, Option(min=0)] = 0,
+    resamples: Annotated[int, Option(min=100, max=100_000, hidden=True)] = 5000,
+    seed: Annotated[int, Option(min=0, hidden=True)] = 0,
     as_json: AsJson = False,
 ) -> None:
     """Score any tools' grades against the truth, and test each pair of them."""

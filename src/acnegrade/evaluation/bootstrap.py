@@ -1,31 +1,128 @@
-"""Intervals from resampled subjects, which also hold where the subjects are few.
+"""95% intervals that allow for several photos of one subject.
 
-A resample gives each subject a random weight (the Bayesian bootstrap). Alone, that knows of no
-outcome but those that were seen: ten right answers would give 100% to 100%. So each resample is
-taken twice, with one imagined subject who pulls the figure up, and with one who pulls it down. For
-a share of independent photos, this is the mid-p form of Clopper and Pearson's interval.
+Every figure's variance comes from the jackknife that leaves out one subject at a time. A share
+turns it into an effective number of photos, for a binomial method. Other figures get Student's
+interval on a scale that suits their range. docs/method.md gives the formulas and their sources.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import TypedDict
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import betaincinv, expit, logit, stdtrit
 
-from acnegrade.dtypes import Floats
+from acnegrade.dtypes import Floats, Integers
 from acnegrade.evaluation.metrics import ratio
 
+TAIL = 0.025
+FEWEST_SUBJECTS = 5  # with fewer, only shares and their differences have an interval
+ROUNDING = 1e-9  # a standard error below this is none
 DRAWS_AT_ONCE = 2**21
-FEWEST_SUBJECTS = 5  # with fewer, only a share has an interval
-UNSEEN = 35  # tuned by benchmarks/intervals.py; see `extremes`
 
 
 class Estimate(TypedDict):
     value: float
-    low: float | None  # None where the subjects are too few
+    low: float | None  # None where the subjects, or their errors, are too few
     high: float | None
+
+
+class Link(NamedTuple):
+    """A scale on which a figure's error is about normal."""
+
+    apply: Callable[[float], float]
+    invert: Callable[[float], float]
+    slope: Callable[[float], float]
+    domain: tuple[float, float]
+
+
+IDENTITY = Link(float, float, lambda x: 1, (-np.inf, np.inf))
+LOG = Link(np.log, np.exp, lambda x: 1 / x, (0, np.inf))
+LOGIT = Link(logit, expit, lambda x: 1 / (x * (1 - x)), (0, 1))
+FISHER_Z = Link(np.arctanh, np.tanh, lambda x: 1 / (1 - x**2), (-1, 1))
+
+
+@dataclass(frozen=True)
+class Jackknife:
+    values: Floats  # (1 + subjects,): the figure, and then the figure without each subject
+    weights: Floats  # (subjects,): how much each counts in the figure, such as by its photos
+
+    @classmethod
+    def from_ratio(cls, parts: Floats, wholes: Floats) -> "Jackknife":
+        """Divide the subjects' summed parts by their summed wholes."""
+        return cls(ratio(leave_one_out(parts), leave_one_out(wholes), undefined=np.nan), wholes)
+
+    @property
+    def value(self) -> float:
+        return float(self.values[0])
+
+    @property
+    def subjects(self) -> int:
+        return int(np.count_nonzero(self.weights))
+
+    @property
+    def standard_error(self) -> float:
+        """NaN where it cannot be estimated, which includes a figure that no subject changes."""
+        error = float(np.sqrt(self._squares().sum() * (self.subjects - 1) / self.subjects))
+        return error if error > ROUNDING else np.nan
+
+    def effective_size(self, unit_variance: float) -> float:
+        """Return how many independent photos, each of that variance, would tell as much."""
+        photos, error = float(self.weights.sum()), self.standard_error
+        if self.subjects == photos or np.isnan(error):
+            return kish_size(self.weights)  # as if all of a subject's photos were alike
+        # Korn and Graubard's adjustment for a variance that few subjects have estimated.
+        adjustment = (stdtrit(photos - 1, TAIL) / stdtrit(self.subjects - 1, TAIL)) ** 2
+        return float(min(unit_variance / error**2, photos) * adjustment)
+
+    def korn_graubard(self) -> Estimate | None:
+        """Return a share, with Clopper and Pearson's interval at its effective size."""
+        if not self.subjects:
+            return None
+        share = self.value
+        size = self.effective_size(share * (1 - share))
+        hits, misses = size * share, size * (1 - share)
+        low = betaincinv(hits, misses + 1, TAIL) if hits else 0
+        high = betaincinv(hits + 1, misses, 1 - TAIL) if misses else 1
+        return {"value": share, "low": float(low), "high": float(high)}
+
+    def wilson(self, most: float) -> Estimate:
+        """Return a mean of shares, with Wilson's interval at its effective size, up to `most`."""
+        share = self.value
+        if self.subjects < FEWEST_SUBJECTS:
+            return {"value": share, "low": None, "high": None}
+        size = kish_size(self.weights)
+        if not np.isnan(error := self.standard_error) and 0 < share < 1:
+            size = min(share * (1 - share) / error**2, most)
+        t = stdtrit(self.subjects - 1, 1 - TAIL)
+        centre, reach = size * share + t**2 / 2, t * np.sqrt(size * share * (1 - share) + t**2 / 4)
+        low = (centre - reach) / (size + t**2) if share > 0 else 0
+        high = (centre + reach) / (size + t**2) if share < 1 else 1
+        return {"value": share, "low": float(low), "high": float(high)}
+
+    def student(
+        self, link: Link, heavy_tails: bool = False, bounds: tuple[float, float] = (-np.inf, np.inf)
+    ) -> Estimate | None:
+        """Return the figure, with a t interval on the link's scale, cut to the `bounds`.
+
+        With `heavy_tails`, a few subjects can make up most of the variance, and Pan and Wall's
+        degrees of freedom allow for that.
+        """
+        if not np.isfinite(value := self.value):
+            return None
+        error, inside = self.standard_error, link.domain[0] < value < link.domain[1]
+        if self.subjects < FEWEST_SUBJECTS or np.isnan(error) or not inside:
+            return {"value": value, "low": None, "high": None}
+        freedom, squares = max(kish_size(self.weights) - 1, 1), self._squares()
+        if heavy_tails and (spread := len(squares) * squares.var(ddof=1)):
+            freedom = min(freedom, 2 * squares.sum() ** 2 / spread)
+        centre, reach = link.apply(value), stdtrit(freedom, 1 - TAIL) * error * link.slope(value)
+        low, high = np.clip([link.invert(centre - reach), link.invert(centre + reach)], *bounds)
+        return {"value": value, "low": float(low), "high": float(high)}
+
+    def _squares(self) -> Floats:
+        return np.asarray((self.values[1:][self.weights > 0] - self.value) ** 2)
 
 
 @dataclass(frozen=True)
@@ -33,101 +130,61 @@ class Resampling:
     resamples: int
     seed: int
 
-    def sums(self, tallies: Floats, subjects: Sequence[str]) -> Floats:
-        """The tallies' own sums, then those of each resample: (units, tallies) -> (1 + resamples,
-        tallies).
+    def share(self, hits: ArrayLike, among: ArrayLike, subjects: Sequence[str]) -> Estimate | None:
+        """Return the share of the units in `among` that are also in `hits`."""
+        wholes = np.broadcast_to(among, len(subjects)).astype(float)
+        tallies = by_subject(np.column_stack([np.asarray(hits) * wholes, wholes]), subjects)
+        return Jackknife.from_ratio(*tallies.T).korn_graubard()
 
-        A subject's units share a weight. The weights depend only on the subjects and the seed,
-        so two models' resamples are paired.
-        """
-        each = by_subject(tallies, subjects)
-        step = max(1, DRAWS_AT_ONCE // len(each))
-        sums = [each.sum(axis=0, keepdims=True)]
+    def mean(
+        self,
+        values: ArrayLike,
+        subjects: Sequence[str],
+        link: Link = IDENTITY,
+        bounds: tuple[float, float] = (-np.inf, np.inf),
+    ) -> Estimate | None:
+        """Return the mean of the values that are not NaN. `LOG` suits sizes of errors."""
+        amounts = np.asarray(values, float)
+        known = np.isfinite(amounts)
+        tallies = by_subject(np.column_stack([np.where(known, amounts, 0), known]), subjects)
+        return Jackknife.from_ratio(*tallies.T).student(link, heavy_tails=True, bounds=bounds)
+
+    def bootstrap(self, tallies: Floats) -> Floats:
+        """Sum the tallies of subjects drawn with replacement: (subjects, tallies) -> (resamples,
+        tallies)."""
+        return np.concatenate([times @ tallies for times in self._times_drawn(len(tallies))])
+
+    def _times_drawn(self, subjects: int) -> Iterator[Floats]:
+        rng, step = np.random.default_rng(self.seed), max(1, DRAWS_AT_ONCE // subjects)
         for start in range(0, self.resamples, step):
             rows = min(step, self.resamples - start)
-            sums.append(_weights(self.seed, 1 + start, rows, len(each)) @ each)
-        return np.concatenate(sums)
-
-    def imagine(self, sums: Floats, one: Floats, other: Floats) -> Floats:
-        """The own sums, the resamples with one imagined subject's tallies, and the same resamples
-        with the other's: (1 + resamples, tallies) -> (1 + 2 * resamples, tallies)."""
-        weights = _weights(self.seed, 0, self.resamples, 1).ravel()
-        # With each tally's resamples side by side in memory, the metrics are several times faster.
-        own, drawn = np.hsplit(np.ascontiguousarray(sums.T), [1])
-        return np.hstack([own, *(drawn + np.outer(its, weights) for its in (one, other))]).T
-
-    def shares(
-        self, parts: Floats, wholes: Floats, subjects: Sequence[str], imagined: float = 1
-    ) -> Floats:
-        """Each column's summed parts over its summed wholes, or NaN if it has none:
-        (units, shares) -> (1 + 2 * resamples, shares)."""
-        size = imagined * typical_size(wholes, subjects)
-        sums = self.sums(np.hstack([parts, wholes]), subjects)
-        sums = self.imagine(sums, np.append(size, size), np.append(0 * size, size))
-        part, whole = np.hsplit(sums, 2)
-        return ratio(part, whole, undefined=np.nan)
-
-    def share(self, hits: ArrayLike, among: ArrayLike, subjects: Sequence[str]) -> Estimate | None:
-        """How many of the units in `among` are also in `hits`."""
-        wholes = np.broadcast_to(among, len(subjects)).astype(float)[:, None]
-        return estimate(self.shares(np.asarray(hits)[:, None] * wholes, wholes, subjects)[:, 0])
-
-    def mean(self, values: ArrayLike, subjects: Sequence[str]) -> Estimate | None:
-        """Of the amounts that are not NaN."""
-        each = np.asarray(values, float)
-        known = np.isfinite(each)
-        if not known.any():
-            return None
-        each, owners = each[known], np.array(subjects)[known].tolist()
-        tallies = np.column_stack([each, np.ones(len(each))])
-        size, (lowest, highest) = typical_size(tallies[:, 1:], owners)[0], extremes(each)
-        sums = self.sums(tallies, owners)
-        sums = self.imagine(sums, *size * np.array([[highest, 1], [lowest, 1]]))
-        return estimate(sums[:, 0] / sums[:, 1], len(set(owners)))
-
-
-@lru_cache(maxsize=8)
-def _weights(seed: int, stream: int, resamples: int, subjects: int) -> Floats:
-    """Drawing them takes longer than using them, and every figure of a cohort needs the same."""
-    return np.random.default_rng([seed, stream]).standard_exponential((resamples, subjects))
+            drawn = rng.integers(subjects, size=(rows, subjects))
+            drawn += subjects * np.arange(rows)[:, None]
+            yield np.bincount(drawn.ravel(), minlength=drawn.size).reshape(rows, -1).astype(float)
 
 
 def by_subject(tallies: Floats, subjects: Sequence[str]) -> Floats:
-    """(units, tallies) -> (subjects, tallies)"""
+    """Sum each subject's tallies: (units, ...) -> (subjects, ...)."""
     names, owners = np.unique(np.array(subjects), return_inverse=True)
-    sums = np.zeros((len(names), tallies.shape[1]))
+    sums = np.zeros((len(names), *tallies.shape[1:]))
     np.add.at(sums, owners, tallies)
     return sums
 
 
-def typical_size(wholes: Floats, subjects: Sequence[str]) -> Floats:
-    """For each column, how much of it an average unit's subject has. So has an imagined one."""
-    each = by_subject(wholes, subjects)
-    return ratio((each**2).sum(axis=0), each.sum(axis=0))
+def leave_one_out(tallies: Floats) -> Floats:
+    """Sum over all subjects, and then without each: (subjects, ...) -> (1 + subjects, ...).
+
+    A lone subject is not left out, as nothing would remain to be scored.
+    """
+    total = tallies.sum(axis=0, keepdims=True)
+    return np.concatenate([total, total - tallies if len(tallies) > 1 else total])
 
 
-def extremes(amounts: Floats) -> tuple[float, float]:
-    """The two imagined subjects' amounts. The fewer were seen, the further these lie beyond them.
-    Where none was negative, neither is theirs."""
-    mean, beyond = amounts.mean(), 1 + UNSEEN / len(amounts)
-    low, high = (mean + beyond * (end - mean) for end in (amounts.min(), amounts.max()))
-    if amounts.min() == amounts.max():  # the next might still differ by one lesion
-        low, high = mean - 1, mean + 1
-    return low if amounts.min() < 0 else max(low, 0), high
+def kish_size(weights: Floats) -> float:
+    """Return the number of equal weights that would give as precise a mean as these."""
+    return float(weights.sum() ** 2 / (weights**2).sum())
 
 
-def opposed(values: Floats) -> Floats:
-    """With the imagined subjects swapped. In a difference, one that helps the first model must
-    harm the second."""
-    return np.concatenate([values[:1], np.roll(values[1:], len(values) // 2, axis=0)])
-
-
-def estimate(values: Floats, subjects: int = FEWEST_SUBJECTS) -> Estimate | None:
-    """The first value, with the middle 95% of the others. A share needs no `subjects`."""
-    if not np.isfinite(value := float(values[0])):
-        return None
-    resampled = values[1:][np.isfinite(values[1:])]
-    if subjects < FEWEST_SUBJECTS or not len(resampled):
-        return {"value": value, "low": None, "high": None}
-    low, high = np.percentile(resampled, [2.5, 97.5]).tolist()
-    return {"value": value, "low": min(low, value), "high": max(high, value)}
+def balancing_weights(classes: Integers) -> Floats:
+    """Weigh each unit so that every class that occurs counts the same."""
+    return np.asarray(1 / np.bincount(classes)[classes])

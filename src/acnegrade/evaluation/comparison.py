@@ -9,11 +9,6 @@ from acnegrade.evaluation.referral import referral_by_grade
 from acnegrade.evaluation.scoring import COMPARED, baseline, compare, score
 from acnegrade.store.records import Record
 
-DEPENDENT = (
-    "Some subjects have several photos. McNemar's test takes photos to be independent, so its p "
-    "can be too small: go by the intervals and p_bootstrap, which resample whole subjects."
-)
-
 
 def compare_sheet(sheet: GradeSheet, resampling: Resampling) -> Record:
     size, subjects = len(sheet.scale.grades), len(set(sheet.subjects))
@@ -33,5 +28,5 @@ def compare_sheet(sheet: GradeSheet, resampling: Resampling) -> Record:
         },
         "baseline": baseline(scores),
         "comparisons": compare(scores, combinations(scores, 2)),
-        "notices": [*sheet.notices, DEPENDENT] if subjects < len(sheet.truth) else sheet.notices,
+        "notices": sheet.notices,
     }

@@ -1,5 +1,7 @@
 """A model's counts against the annotated ones."""
 
+from itertools import compress
+
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
@@ -22,16 +24,16 @@ def count_errors(units: Units, rows: pl.DataFrame) -> Record | None:
 
     def bias(among: NDArray[np.bool_]) -> Estimate | None:
         """No model can miss more lesions than there are."""
-        mean = resampling.mean(np.where(among, errors, np.nan), subjects)
-        if mean and mean["low"] is not None:
-            mean["low"] = max(mean["low"], -float(true[among].mean()))
-        return mean
+        if not among.any():
+            return None
+        bounds = -float(true[among].mean()), np.inf
+        return resampling.mean(errors[among], list(compress(subjects, among)), bounds=bounds)
 
     return {
         "units": len(both),
         "bias": bias(known),
         "limits": limits_of_agreement(found[known], true[known]),
-        "icc": icc(both, np.array(subjects)[known].tolist(), resampling),
+        "icc": icc(both, list(compress(subjects, known))),
         "by_grade": [
             {
                 "units": int(its.sum()),

@@ -1,5 +1,6 @@
 """Any tool's grades, from a table with a column for the truth and one for each model."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,14 +15,15 @@ from acnegrade.errors import UserError, raise_all, some
 from acnegrade.scale import Scale
 from acnegrade.sheets.ids import doubts_about, read_ids
 from acnegrade.sheets.redcap import REPEATS, with_record_values
-from acnegrade.sheets.sheet import Row, read_sheet
+from acnegrade.sheets.sheet import Row, Sheet, read_sheet
 from acnegrade.sheets.skipping import passed_over, without_totals
 from acnegrade.sheets.text import is_given, plain, spelled
 
 HIGHEST_NUMBER = 10
 MOST_MODELS = 100
+SUBJECT = re.compile(r"(subject|patient|participant|person) ?(id|no\.?|number|code)?|u?subjid")
 NOT_MODELS = {
-    *("id", "index", "image", "photo", "file", "filename", "subject", "patient", "visit", "view"),
+    *("id", "index", "image", "photo", "file", "filename", "visit", "view"),
     *("fold", "split", "seed", "count", "age", "sex", "site", "skin tone", "fitzpatrick"),
     *("gate", "photos", "graded", "plausible", "format version"),  # in our own tables
     *(*REPEATS, "complete?"),
@@ -52,7 +54,7 @@ def read_grade_sheet(
         sheet.require(column)
     if not sheet.rows:
         raise UserError(f"{path}: has no rows under its header.")
-    if repeated := [name for name in sheet.repeated if spelled(name) not in NOT_MODELS]:
+    if repeated := [name for name in sheet.repeated if not _is_no_model(name)]:
         raise UserError(f"{path}: has two columns named `{repeated[0]}`. Rename one.")
     remarks.notices += sheet.notices
     truth, *chosen = (sheet.columns[spelled(name)] for name in [truth, *models])
@@ -61,6 +63,8 @@ def read_grade_sheet(
         sheet.rows, "", lambda row: spelled(row.get(truth)) in words, remarks.notices
     )
     others = [name for key, name in sheet.columns.items() if key not in map(spelled, named)]
+    if subject is None and (subject := _subject_column(sheet, others, rows, words)):
+        others.remove(subject)
     chosen = list(dict.fromkeys(chosen)) or [
         name for name in others if _holds_grades(name, [row.get(name) for row in rows], words)
     ]
@@ -98,6 +102,31 @@ def read_grade_sheet(
     )
 
 
+def _subject_column(
+    sheet: Sheet, columns: Sequence[str], rows: Sequence[Row], words: set[str]
+) -> str | None:
+    """Find the column that says who is shown: `subject`, or else one such as `Patient ID`."""
+    cells = {
+        name: [row.get(name) for row in rows]
+        for name in columns
+        if SUBJECT.fullmatch(spelled(name))
+    }
+    # A `patient` column of named grades is what the patients thought of their own acne.
+    found = [name for name in cells if not words.issuperset(map(spelled, cells[name]))]
+    found = [name for name in found if any(map(is_given, cells[name]))]
+    found = [name for name in found if spelled(name) == "subject"] or found
+    groupings = {len(set(cells[name])) for name in found}
+    groupings.add(len(set(zip(*(cells[name] for name in found), strict=True))))
+    if len(groupings) > 1:
+        raise UserError(
+            f"{sheet.path}: the columns {some(found)} disagree about which photos show one person. "
+            "Name the right one with --subject."
+        )
+    if repeated := [name for name in sheet.repeated if spelled(name) in map(spelled, found)]:
+        raise UserError(f"{sheet.path}: has two columns named `{repeated[0]}`. Rename one.")
+    return found[0] if found else None
+
+
 def _graded_rows(
     rows: list[Row], columns: Sequence[str], words: set[str], notices: list[str]
 ) -> list[Row]:
@@ -128,10 +157,14 @@ def _is_grade(text: str, words: set[str]) -> bool:
     return spelled(text) in words or _name(text) in words
 
 
+def _is_no_model(name: str) -> bool:
+    return spelled(name) in NOT_MODELS or bool(SUBJECT.fullmatch(spelled(name)))
+
+
 def _holds_grades(name: str, cells: Sequence[str], words: set[str]) -> bool:
     """Mostly, that is: a slip in a model's column is an error, and no reason to drop the model."""
     key = spelled(name)
-    if key in NOT_MODELS or key.endswith((" id", " complete")) or key.startswith("unnamed"):
+    if _is_no_model(name) or key.endswith((" id", " complete")) or key.startswith("unnamed"):
         return False
     given = {t: n for t, n in Counter(cells).items() if is_given(t) or spelled(t) in words}
     fitting = sum(times for text, times in given.items() if _is_grade(text, words))

@@ -59,7 +59,7 @@ def _scores(rows: pl.DataFrame, resampling: Resampling) -> Record:
     def mean_shares(among: ArrayLike) -> Record:
         sizes = np.where(among, rows["plausible"].list.len(), np.nan)
         found = {its.name: resampling.share(its, among, subjects) for its in shares}
-        return {**found, "set_size": resampling.mean(sizes, subjects)}
+        return {**found, "set_size": resampling.mean(sizes, subjects, bounds=(1, guarded.grades))}
 
     # Photos that are equally sure share their accuracy, or their order would shape the curve.
     _, ranks = np.unique(-guarded.probabilities.max(axis=1).round(6), return_inverse=True)

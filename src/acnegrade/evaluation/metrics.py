@@ -1,7 +1,7 @@
 """Metrics of graded photos.
 
-Each is a function of sums over photos (tallies). So the metrics of thousands of bootstrap resamples
-cost one matrix product, and every function here takes any number of leading axes.
+Each is a function of sums over photos (tallies). So leaving out a subject costs one subtraction,
+and every function here takes any number of leading axes.
 """
 
 from dataclasses import dataclass
@@ -104,7 +104,7 @@ def grade_metrics(confusion: Floats) -> dict[str, Floats]:
     photos = confusion.sum(axis=(-2, -1))
     return {
         "accuracy": np.trace(confusion, axis1=-2, axis2=-1) / photos,
-        **grade_means(confusion, confusion),
+        **grade_means(confusion),
         "kappa": kappa(confusion),
         "grade_mae": _summed_distance(confusion, power=1) / photos,
     }
@@ -122,9 +122,9 @@ def _summed_distance(confusion: Floats, power: int) -> Floats:
     return np.asarray((confusion * np.abs(steps[:, None] - steps) ** power).sum(axis=(-2, -1)))
 
 
-def grade_means(confusion: Floats, seen: Floats) -> dict[str, Floats]:
-    """They leave out the grades that do not occur in the matrix `seen`, as scikit-learn's do."""
-    scores, true, predicted = per_grade(confusion), seen.sum(axis=-1), seen.sum(axis=-2)
+def grade_means(confusion: Floats) -> dict[str, Floats]:
+    """They leave out the grades that do not occur, as scikit-learn's do."""
+    scores, true, predicted = per_grade(confusion), confusion.sum(axis=-1), confusion.sum(axis=-2)
     return {
         "balanced_accuracy": scores["recall"].mean(axis=-1, where=true > 0),
         "macro_f1": scores["f1"].mean(axis=-1, where=true + predicted > 0),

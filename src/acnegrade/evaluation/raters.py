@@ -7,7 +7,14 @@ from itertools import combinations
 import numpy as np
 
 from acnegrade.dtypes import Floats
-from acnegrade.evaluation.bootstrap import Estimate, Resampling, estimate, typical_size
+from acnegrade.evaluation.bootstrap import (
+    FISHER_Z,
+    LOG,
+    Estimate,
+    Jackknife,
+    by_subject,
+    leave_one_out,
+)
 from acnegrade.evaluation.diagnostics import plot_points
 from acnegrade.evaluation.metrics import Answers, ratio
 from acnegrade.evaluation.scoring import COMPARED, compare
@@ -82,14 +89,14 @@ def _counts(everything: Units, boxes: BoxesBySource) -> Record | None:
     }
     return {
         "photos": len(units),
-        "means": {rater: resampling.mean(its, subjects) for rater, its in counts.items()},
+        "means": {rater: resampling.mean(its, subjects, LOG) for rater, its in counts.items()},
         "medians": {rater: float(np.median(its)) for rater, its in counts.items()},
-        "icc": icc(np.column_stack(list(counts.values())), subjects, resampling),
+        "icc": icc(np.column_stack(list(counts.values())), subjects),
         "pairs": [
             {
                 "first": first,
                 "second": second,
-                "icc": icc(np.column_stack([ours, theirs]), subjects, resampling),
+                "icc": icc(np.column_stack([ours, theirs]), subjects),
                 "bias": resampling.mean(ours - theirs, subjects),
                 "limits": limits_of_agreement(ours, theirs),
                 "points": plot_points(ours, theirs),
@@ -127,26 +134,19 @@ def _counted(units: Units, boxes: BoxesBySource) -> dict[str, Floats]:
     return {r: np.array([len(its[p]) for p in units.photos], float) for r, its in boxes.items()}
 
 
-def icc(counts: Floats, subjects: Sequence[str], resampling: Resampling) -> Estimate | None:
+def icc(counts: Floats, subjects: Sequence[str]) -> Estimate | None:
     """ICC(2,1): two-way random effects, absolute agreement, one rater. counts (photos, raters)"""
-
-    def tallies(rows: Floats) -> Floats:
-        return np.column_stack([np.ones(len(rows)), (rows**2).sum(1), rows.sum(1) ** 2, rows])
-
-    k, means = counts.shape[1], counts.mean(axis=1)
-    # The imagined raters agree on a very high count, or differ widely on an ordinary one.
-    agreed = np.full(k, means.max() - means.mean())
-    disputed = (counts - means[:, None])[counts.var(axis=1).argmax()]
-    size = typical_size(np.ones((len(counts), 1)), subjects)
-    imagined = size * tallies(means.mean() + 1.5 * np.stack([agreed, disputed]))
-    sums = resampling.imagine(resampling.sums(tallies(counts), subjects), *imagined)
+    columns = [np.ones(len(counts)), (counts**2).sum(1), counts.sum(1) ** 2, counts]
+    k, tallies = counts.shape[1], by_subject(np.column_stack(columns), subjects)
+    sums = leave_one_out(tallies)
     (n, squares, row_squares), totals = sums[:, :3].T, sums[:, 3:]
     grand = totals.sum(1) ** 2 / (n * k)
     of_photos, of_raters = row_squares / k - grand, (totals**2).sum(1) / n - grand
     error = ratio(squares - grand - of_photos - of_raters, (n - 1) * (k - 1))
     photos, raters = ratio(of_photos, n - 1), of_raters / (k - 1)
     whole = photos + (k - 1) * error + k * (raters - error) / n
-    return estimate(ratio(photos - error, whole * (n > 1), undefined=np.nan), len(set(subjects)))
+    values = ratio(photos - error, whole * (n > 1), undefined=np.nan)
+    return Jackknife(values, tallies[:, 0]).student(FISHER_Z, heavy_tails=True)
 
 
 def limits_of_agreement(first: Floats, second: Floats) -> tuple[float, float]:

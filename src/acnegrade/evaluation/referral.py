@@ -6,13 +6,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acnegrade.dtypes import Floats
-from acnegrade.evaluation.bootstrap import Estimate, Resampling, estimate
+from acnegrade.evaluation.bootstrap import (
+    LOGIT,
+    Estimate,
+    Jackknife,
+    Resampling,
+    balancing_weights,
+    by_subject,
+    leave_one_out,
+)
+from acnegrade.evaluation.metrics import ratio
 from acnegrade.evaluation.scoring import Scored
 from acnegrade.scale import first_severe
 from acnegrade.store.records import Record
 
 THRESHOLDS = np.arange(1, 19) / 20
-SHARES = ("sensitivity", "specificity", "ppv", "npv")
 
 Flags = NDArray[np.bool_]
 
@@ -23,7 +31,7 @@ def score_referral(scored: Scored) -> Record:
     severe, risk = answers.truth >= first, answers.probabilities[:, first:].sum(axis=1)
     return {
         **referral_by_grade(scored),
-        "auc": auc(severe, risk, scored.subjects, scored.resampling),
+        "auc": auc(severe, risk, scored.subjects),
         "net_benefit": np.column_stack([THRESHOLDS, net_benefit(severe, risk)]).tolist(),
     }
 
@@ -38,34 +46,37 @@ def referral_by_grade(scored: Scored) -> Record:
 def referral_shares(
     severe: Flags, referred: Flags, subjects: Sequence[str], resampling: Resampling
 ) -> Record:
-    wholes = np.column_stack([severe, ~severe, referred, ~referred]).astype(float)
-    shares = resampling.shares(wholes * (severe == referred)[:, None], wholes, subjects)
+    wholes = {"sensitivity": severe, "specificity": ~severe, "ppv": referred, "npv": ~referred}
     return {
         "severe": int(severe.sum()),
         "missed": int((severe & ~referred).sum()),
-        **dict(zip(SHARES, map(estimate, shares.T), strict=True)),
+        **{n: resampling.share(severe == referred, among, subjects) for n, among in wholes.items()},
     }
 
 
-def auc(
-    severe: Flags, risk: Floats, subjects: Sequence[str], resampling: Resampling
-) -> Estimate | None:
-    """It is the mean of DeLong's placements in either class: the share of the other class that a
-    unit is rightly ranked against. A resample moves it as far as it moves both means, and the two
-    share one imagined subject."""
+def auc(severe: Flags, risk: Floats, subjects: Sequence[str]) -> Estimate | None:
+    """Return the share of the pairs of a severe and another unit that the risk puts in order."""
     if severe.all() or not severe.any():
         return None
-    placed = np.where(severe, _below(risk, risk[~severe]), 1 - _below(risk, risk[severe]))
-    classes = np.column_stack([severe, ~severe]).astype(float)
-    means = resampling.shares(classes * placed[:, None], classes, subjects, imagined=0.5)
-    return estimate((means.sum(axis=1) - means[0, 0]).clip(0, 1), len(set(subjects)))
+    # Leaving out a subject takes away every pair that has one of their units. Ranked apart from
+    # other subjects' units, they give the pairs that have two, which must be taken away only once.
+    owners, ranks = (np.unique(column, return_inverse=True)[1] for column in (subjects, risk))
+    start = (owners * len(ranks)).astype(float)
+    apart = start + ranks
+    within = _below(apart, apart[~severe]) - _below(start - 0.5, apart[~severe])
+    in_order = np.where(severe, _below(risk, risk[~severe]), _below(-risk, -risk[severe]))
+    total, removed = in_order[severe].sum(), by_subject(in_order - severe * within, subjects)
+    pairs = leave_one_out(by_subject(np.column_stack([severe, ~severe]), subjects)).prod(axis=1)
+    values = ratio(total - np.append(0, removed), pairs, undefined=np.nan)
+    weights = by_subject(balancing_weights(severe.astype(int)), subjects)
+    return Jackknife(values, weights).student(LOGIT)
 
 
 def _below(values: Floats, others: Floats) -> Floats:
-    """The share of the others that lie below each value. A tie counts half."""
+    """Count the others that lie below each value. A tie counts half."""
     ranked = np.sort(others)
     places = ranked.searchsorted(values, "left") + ranked.searchsorted(values, "right")
-    return np.asarray(places / (2 * len(ranked)))
+    return np.asarray(places / 2)
 
 
 def net_benefit(severe: Flags, risk: Floats, thresholds: Floats = THRESHOLDS) -> Floats:

@@ -2,36 +2,38 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import compress
+from functools import cached_property
 
 import numpy as np
-from scipy.special import bdtr, ndtr
+from scipy.optimize import brentq
+from scipy.special import betainc, betaincinv, roots_sh_legendre
 
 from acnegrade.dtypes import Floats
 from acnegrade.evaluation.bootstrap import (
-    FEWEST_SUBJECTS,
+    FISHER_Z,
+    IDENTITY,
+    LOG,
+    TAIL,
     Estimate,
+    Jackknife,
     Resampling,
-    estimate,
-    extremes,
-    opposed,
-    typical_size,
+    balancing_weights,
+    by_subject,
+    kish_size,
+    leave_one_out,
 )
 from acnegrade.evaluation.metrics import (
     Answers,
     calibration_gaps,
     confusion_of,
-    grade_means,
     grade_shares,
-    kappa,
     metrics,
     tallies,
 )
 from acnegrade.store.records import Record
 
 COMPARED = ("accuracy", "balanced_accuracy", "macro_f1", "kappa", "grade_mae")
-# One imagined subject, spread over all grades, does too little for these, and so weighs double.
-DOUBLED = ("balanced_accuracy", "macro_f1", "kappa")
+NODES, NODE_WEIGHTS = roots_sh_legendre(128)  # for integrals from 0 to 1
 
 
 @dataclass(frozen=True)
@@ -39,74 +41,86 @@ class Scored:
     answers: Answers
     subjects: Sequence[str]
     resampling: Resampling
-    sums: Floats  # (1 + 2 * resamples, tallies): the data's own, then each resample's
-    values: dict[str, Floats]  # each (1 + 2 * resamples,)
 
     def estimates(self, names: Iterable[str] | None = None) -> dict[str, Estimate]:
-        """Of those metrics that are defined."""
-        found = {n: its for n in names or self.values if (its := self._estimate(n, self.values[n]))}
-        if "ece" in found and found["ece"]["low"] is not None:
-            found["ece"]["low"] = max(0, found["ece"]["value"] - self._ece_by_chance())
-        return found
+        """Return those of the metrics that are defined."""
+        return {name: found for name in names or self._values if (found := self._estimate(name))}
 
     def minus(self, other: "Scored", name: str) -> Estimate | None:
-        differences = self.values[name] - opposed(other.values[name])
-        if name in DOUBLED:  # here the two models' imagined subjects are enough at single weight
-            differences = (differences + self.values[name] - other.values[name]) / 2
-        return self._estimate(name, differences)
+        if name == "accuracy":
+            return _accuracy_difference(self, other)[0]
+        return self._jackknife(name, other).student(IDENTITY, heavy_tails=True)
 
     def by_grade(self) -> Record:
-        """A grade's figure is None where it is undefined."""
-        grades = self.answers.grades
-        each = grade_shares(confusion_of(tallies(self.answers), grades))
-        parts, wholes = (np.hstack(its) for its in zip(*each.values(), strict=True))
-        shares = np.hsplit(self.resampling.shares(parts, wholes, self.subjects), len(each))
+        """Return the confusion matrix, and each grade's figures, or None for an undefined one."""
+        confusions = confusion_of(self._tallies, self.answers.grades)
         return {
-            "confusion": confusion_of(self.sums[0], grades).astype(int).tolist(),
-            "per_grade": {n: list(map(estimate, s.T)) for n, s in zip(each, shares, strict=True)},
+            "confusion": confusions.sum(axis=0).astype(int).tolist(),
+            "per_grade": {
+                name: [
+                    Jackknife.from_ratio(part, whole).korn_graubard()
+                    for part, whole in zip(parts.T, wholes.T, strict=True)
+                ]
+                for name, (parts, wholes) in grade_shares(confusions).items()
+            },
         }
 
-    def _estimate(self, name: str, values: Floats) -> Estimate | None:
-        counted = compress(self.subjects, np.isfinite(self.answers.count_error))
-        subjects = len(set(counted if name == "count_mae" else self.subjects))
-        return estimate(values, FEWEST_SUBJECTS if name == "accuracy" else subjects)
+    @cached_property
+    def _tallies(self) -> Floats:
+        """(subjects, tallies)"""
+        return by_subject(tallies(self.answers), self.subjects)
 
-    def _ece_by_chance(self) -> float:
-        """Chance adds to the ECE in every bin, so its resamples lie too high to give a low end.
-        It can have added no more than the bins' gaps have moved, all together."""
-        gaps = calibration_gaps(self.sums, self.answers.grades)
-        return float(np.percentile(np.abs(gaps[1:] - gaps[0]).sum(axis=1), 95))
+    @cached_property
+    def _values(self) -> dict[str, Floats]:
+        """Each is (1 + subjects,)."""
+        return metrics(leave_one_out(self._tallies), self.answers.grades)
+
+    @cached_property
+    def _sizes(self) -> Floats:
+        return np.asarray(confusion_of(self._tallies, self.answers.grades).sum(axis=(1, 2)))
+
+    def _jackknife(self, name: str, other: "Scored | None" = None) -> Jackknife:
+        """Return that of a metric, or of its difference from the `other` model's."""
+        return Jackknife(self._values[name] - (other._values[name] if other else 0), self._sizes)
+
+    def _estimate(self, name: str) -> Estimate | None:
+        answers, jackknife = self.answers, self._jackknife(name)
+        match name:
+            case "accuracy":
+                return jackknife.korn_graubard()
+            case "balanced_accuracy" | "macro_f1":
+                weights = balancing_weights(answers.truth)
+                balanced = Jackknife(jackknife.values, by_subject(weights, self.subjects))
+                return balanced.wilson(most=kish_size(weights))
+            case "kappa":
+                return jackknife.student(FISHER_Z)
+            case "grade_mae":
+                return jackknife.student(LOG, bounds=(0, answers.grades - 1))
+            case "nll":
+                return jackknife.student(LOG, heavy_tails=True)
+            case "brier":
+                return jackknife.student(LOG, heavy_tails=True, bounds=(0, 2))
+            case "count_mae":
+                return self.resampling.mean(answers.count_error, self.subjects, LOG)
+            case _:
+                return self._ece(jackknife)
+
+    def _ece(self, jackknife: Jackknife) -> Estimate | None:
+        """Chance adds to the ECE in every bin, so Student's low end would be too high. By the
+        triangle inequality, it adds no more than the bins' gaps move, all together."""
+        ece, grades = jackknife.student(IDENTITY, bounds=(0, 1)), self.answers.grades
+        if ece and ece["low"] is not None:
+            gaps = calibration_gaps(self._tallies.sum(axis=0), grades)
+            moved = calibration_gaps(self.resampling.bootstrap(self._tallies), grades) - gaps
+            by_chance = float(np.quantile(np.abs(moved).sum(axis=1), 1 - TAIL))
+            ece["low"] = max(0, ece["value"] - by_chance)
+        return ece
 
 
 def score(
     answers: Mapping[str, Answers], subjects: Sequence[str], resampling: Resampling
 ) -> dict[str, Scored]:
-    each = np.hstack([tallies(its) for its in answers.values()])
-    size, scores = typical_size(np.ones((len(subjects), 1)), subjects), {}
-    by_model = np.hsplit(resampling.sums(each, subjects), len(answers))
-    for (name, its), drawn in zip(answers.items(), by_model, strict=True):
-        imagined = size * np.stack(_imagined(its))
-        sums = resampling.imagine(drawn, *imagined)
-        twice = confusion_of(resampling.imagine(drawn, *2 * imagined), its.grades)
-        values = metrics(sums, its.grades) | grade_means(twice, twice[0]) | {"kappa": kappa(twice)}
-        scores[name] = Scored(its, subjects, resampling, sums, values)
-    return scores
-
-
-def _imagined(answers: Answers) -> tuple[Floats, Floats]:
-    """The tallies of a photo that is graded rightly, and of one that is not. Each is spread over
-    the grades that occur, and mostly over the rare ones, of which least is known."""
-    size = answers.grades
-    seen = np.bincount(np.append(answers.truth, answers.predicted), minlength=size)
-    true = np.flatnonzero(seen)
-    given = true if len(true) > 1 else np.arange(size)
-    truth, predicted = (its.ravel() for its in np.meshgrid(true, given))
-    sure, off = answers.probabilities.max(axis=1).mean(), truth != predicted
-    probabilities = np.where(np.eye(size)[predicted], sure + 1e-6, (1 - sure) / (size - 1))
-    errors = answers.count_error[np.isfinite(answers.count_error)]
-    least, most = extremes(errors) if len(errors) else (np.nan, np.nan)
-    each = tallies(Answers(truth, probabilities, np.where(off, max(most, 1), least)))
-    return np.average(each, 0, ~off / seen[truth]), np.average(each, 0, off / seen[truth])
+    return {name: Scored(given, subjects, resampling) for name, given in answers.items()}
 
 
 def baseline(scores: Mapping[str, Scored]) -> Record:
@@ -114,7 +128,7 @@ def baseline(scores: Mapping[str, Scored]) -> Record:
     some = next(iter(scores.values()))
     truth, grade = some.answers.truth, int(np.bincount(some.answers.truth).argmax())
     always = Answers.of_grades(truth, np.full(len(truth), grade), some.answers.grades)
-    scored = score({"": always}, some.subjects, some.resampling)[""]
+    scored = Scored(always, some.subjects, some.resampling)
     return {
         "grade": grade,
         "metrics": scored.estimates(["accuracy"]),
@@ -132,33 +146,63 @@ def compare(scores: Mapping[str, Scored], family: Iterable[Sequence[str]]) -> li
 
 
 def _difference(first: Scored, second: Scored) -> Record:
-    only_first = int((first.answers.right & ~second.answers.right).sum())
-    only_second = int((second.answers.right & ~first.answers.right).sum())
+    """`p` takes the units to be independent. `p_bootstrap` allows for their subjects."""
+    only_first, only_second = _right_alone(first, second)
+    accuracy, p_by_subject = _accuracy_difference(first, second)
+    others = {name: first.minus(second, name) for name in COMPARED if name != "accuracy"}
     return {
-        "differences": {name: first.minus(second, name) for name in COMPARED},
+        "differences": {"accuracy": accuracy, **others},
         "only_first": only_first,
         "only_second": only_second,
         "p": mcnemar(only_first, only_second),
-        "p_bootstrap": _bootstrap_p(first, second),
+        "p_bootstrap": p_by_subject,
     }
 
 
-def _bootstrap_p(first: Scored, second: Scored) -> float:
-    differences = first.values["accuracy"] - opposed(second.values["accuracy"])
-    observed, resampled = differences[0], differences[1:]
-    rarer_side = min((resampled <= 0).sum(), (resampled >= 0).sum())
-    tail = (rarer_side + 1) / (len(resampled) + 1)
-    if not rarer_side:  # beyond the resamples' reach, a normal tail takes over
-        tail = min(tail, ndtr(-abs(observed) / (resampled.std() + 1e-12)))
-    # No exact test on the subjects who differ could give less than this.
-    owners = np.unique(first.subjects, return_inverse=True)[1]
-    by_subject = np.bincount(owners, 1.0 * first.answers.right - second.answers.right)
-    return float(min(1, 2 * max(tail, 0.5 ** np.count_nonzero(by_subject))))
+def _right_alone(first: Scored, second: Scored) -> tuple[int, int]:
+    ours, theirs = first.answers.right, second.answers.right
+    return int((ours & ~theirs).sum()), int((theirs & ~ours).sum())
 
 
-def mcnemar(only_first: int, only_second: int) -> float:
-    """The exact two-sided p, from the numbers of photos that only one of two models gets right."""
-    return min(1.0, 2 * float(bdtr(min(only_first, only_second), only_first + only_second, 0.5)))
+def _accuracy_difference(first: Scored, second: Scored) -> tuple[Estimate, float]:
+    """Return the difference with its interval, and McNemar's p. Both come from the same counts,
+    scaled to the effective size, so the interval leaves out 0 exactly where p is under 0.05."""
+    jackknife, units = first._jackknife("accuracy", second), len(first.subjects)
+    only_first, only_second = _right_alone(first, second)
+    value = (only_first - only_second) / units
+    size = jackknife.effective_size((only_first + only_second) / units - value**2)
+    wins, losses = only_first * (size / units), only_second * (size / units)
+    low, high = _melded_low(wins, losses, size), -_melded_low(losses, wins, size)
+    return {"value": value, "low": low, "high": high}, mcnemar(wins, losses)
+
+
+def _melded_low(wins: float, losses: float, size: float) -> float:
+    """Return the low end of Fay and Lumbard's interval for (wins - losses) / size.
+
+    That is T * (2 B - 1), where T is the share of units on which the models differ, and B the share
+    of those that are wins. Each has the beta distribution that gives its exact one-sided bound.
+    """
+    differing, is_positive = wins + losses, _sign_test(wins, losses) < TAIL
+    a, b = differing + (not is_positive), size - differing + is_positive
+    if not wins:  # B is 0
+        return -float(betaincinv(a, b, 1 - TAIL)) if b > 0 else -1.0
+    shares = betaincinv(a, b, NODES).clip(min=1e-300) if b > 0 else np.ones_like(NODES)
+
+    def excess(low: float) -> float:
+        below = betainc(wins, losses + 1, ((1 + low / shares) / 2).clip(0, 1))
+        return float(NODE_WEIGHTS @ below - TAIL)
+
+    return float(brentq(excess, -1, 1))
+
+
+def _sign_test(wins: float, losses: float) -> float:
+    """Return the chance of at least so many wins with a fair coin."""
+    return float(betainc(wins, losses + 1, 0.5)) if wins else 1.0
+
+
+def mcnemar(only_first: float, only_second: float) -> float:
+    """Return the exact two-sided p, from the numbers of photos that only one model gets right."""
+    return min(1.0, 2 * _sign_test(max(only_first, only_second), min(only_first, only_second)))
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

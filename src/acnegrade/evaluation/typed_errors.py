@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from acnegrade.evaluation.bootstrap import LOG
 from acnegrade.evaluation.count_errors import count_errors
 from acnegrade.evaluation.units import Units, means
 from acnegrade.store.records import Record
@@ -33,7 +34,7 @@ def typed_errors(units: Units, rows: pl.DataFrame) -> dict[str, Record]:
             errors[name] = {
                 **agreement,
                 "true_mean": float(of_type.counts[np.isfinite(off)].mean()),
-                "mae": units.resampling.mean(np.abs(off), units.subjects),
+                "mae": units.resampling.mean(np.abs(off), units.subjects, LOG),
             }
     return errors
 

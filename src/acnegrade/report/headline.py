@@ -5,10 +5,16 @@ from typing import Any
 
 from acnegrade.pages.numbers import heading, model_label, number, with_span
 from acnegrade.report.alarms import alarms, always, score_alarms
+from acnegrade.report.tables import paired_tests
 
 WITH_INTERVAL = ("accuracy", "kappa")
 PLAIN = ("macro_f1", "count_mae")
 COMPARED = ("accuracy", "balanced_accuracy", "macro_f1", "kappa", "grade_mae")
+METHODS = """\
+Intervals rest on a jackknife of subjects. Accuracy: Korn and Graubard (1998). Balanced accuracy and
+macro-F1: Wilson (1927). Kappa and MAE: Student's t on Fisher's z and on the logarithm. Differences:
+Fay and Lumbard (2021) for accuracy, and t with Pan and Wall's (2002) degrees of freedom for kappa.
+p: McNemar's exact test at the effective sample size (Rao and Scott, 1992)."""
 
 
 def headline_table(title: str, statistics: dict[str, Any]) -> str:
@@ -46,9 +52,7 @@ def comparison_text(result: dict[str, Any]) -> str:
     scores = {**result["models"], always(result, result["grades"]): result["baseline"]["metrics"]}
     models = [[name, *(with_span(its.get(m), m) for m in COMPARED)] for name, its in scores.items()]
     text += aligned([["Model", *map(heading, COMPARED)], *models])
-    tests = ["p", "p_holm"]
-    if result["subjects"] < result["rows"]:
-        tests += ["p_bootstrap", "p_bootstrap_holm"]
+    tests = paired_tests(result["subjects"] < result["rows"])
     pairs = [
         [
             f"{pair['first']} - {pair['second']}",
@@ -59,10 +63,10 @@ def comparison_text(result: dict[str, Any]) -> str:
         for pair in result["comparisons"]
     ]
     if pairs:
-        header = ["Difference", "Accuracy, points", "Kappa", "Right alone", *tests]
+        header = ["Difference", "Accuracy, points", "Kappa", "Right alone", *tests.values()]
         text += "\n" + aligned([header, *pairs])
     text += _warnings(score_alarms(result, result["grades"], {n: n for n in result["models"]}))
-    return "\n".join([text, *result["notices"]]).rstrip()
+    return "\n".join([text, METHODS, *result["notices"]])
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> str:

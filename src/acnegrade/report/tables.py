@@ -27,10 +27,16 @@ def metric_cells(estimates: Record, metrics: Sequence[str]) -> dict[str, Cell]:
     return {heading(metric): cell(estimates.get(metric), metric) for metric in metrics}
 
 
+def paired_tests(by_subject: bool) -> dict[str, str]:
+    """Return the keys and headings of the p that matches the intervals, and of its Holm p."""
+    if by_subject:
+        return {"p_bootstrap": "McNemar p, by subject", "p_bootstrap_holm": "Holm p, by subject"}
+    return {"p": "McNemar p", "p_holm": "Holm p"}
+
+
 def holm_test(scores: Record) -> tuple[str, str]:
-    """The p to go by, and its heading: the bootstrap's, where subjects have several photos."""
-    dependent = scores["subjects"] < scores["units"]
-    return ("p_bootstrap_holm", "Holm p, by subject") if dependent else ("p_holm", "Holm p")
+    """Return the key and the heading of the p that verdicts go by."""
+    return paired_tests(scores["subjects"] < scores["units"]).popitem()
 
 
 def scores_table(
@@ -43,15 +49,11 @@ def scores_table(
 def pairs_table(
     name: str, scores: Record, statistics: Record, most_open: int | None = None
 ) -> Table:
-    tests = dict([("p", "McNemar p"), ("p_holm", "Holm p"), holm_test(scores)])
+    tests = paired_tests(scores["subjects"] < scores["units"])
     caption = (
-        "Paired comparisons: first model minus second. Holm's correction runs over this table."
+        "Paired comparisons: first model minus second. Holm's correction runs over this table, "
+        "and applies to the last column only."
     )
-    if "p_bootstrap_holm" in tests:
-        caption += (
-            " McNemar's test takes photos to be independent, which a subject's are not: go by "
-            "the intervals and the last column, which resample subjects."
-        )
     rows = (
         {
             "First": model_label(pair["first"], statistics),
