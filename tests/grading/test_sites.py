@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 from acnegrade import Grader, UserError
 from acnegrade.bundles.bundle import Bundle
 from acnegrade.bundles.fingerprints import Fingerprints
+from acnegrade.bundles.packing import copy_bundle
 from acnegrade.cli.app import app
 from acnegrade.cohorts.withdrawn import add_withdrawal, photo_mark, subject_mark
 from acnegrade.files import file_sha256
@@ -120,6 +121,26 @@ def test_without_a_gain_the_bundle_keeps_its_grades(name, cache, tmp_path, monke
     assert [g.probabilities for g in new] == [g.probabilities for g in old]
     assert Bundle.open(Path("site")).falls_back == Bundle.open(bundle).falls_back
     assert "keeps its earlier thresholds" in Path("site/model_card.md").read_text()
+
+
+@pytest.mark.slow
+def test_training_photos_are_left_out_and_a_visit_counts_once(cache, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("acnegrade.grading.recalibration.FEWEST_SUBJECTS", 5)
+    photos, bundle = (
+        sorted((STUDY / "photos").iterdir()),
+        Bundle.open(RELEASED / "v2/bundles/ordinal"),
+    )
+    seen = Fingerprints.of_training({0: [file_sha256(photos[0])]})
+    copy_bundle(bundle, Path("today"), [0], "", seen)
+    rows = (f"{photos[n].name},{photos[n + 1].name},{n % 3}" for n in range(0, 16, 2))
+    Path("site.csv").write_text("\n".join(["left,right,grade", *rows]))
+    options = ["--photos", STUDY / "photos", "--out", "site", "--cache", cache, "--json"]
+    options += ["--column", "image=left", "--column", "image=right"]
+    with pytest.raises(UserError, match="numbers, which do not tell their scale"):
+        command("recalibrate", "today", "site.csv", *options)
+    result = json.loads(command("recalibrate", "today", "site.csv", *options, "--scale", "hayashi"))
+    assert result["rows"] == 7
 
 
 @pytest.mark.slow

@@ -14,11 +14,13 @@ from typer.testing import CliRunner
 
 from acnegrade import Grader, UserError
 from acnegrade.bundles.bundle import Bundle
-from acnegrade.bundles.fingerprints import Fingerprints
+from acnegrade.bundles.fingerprints import Fingerprints, thumbnails_of
 from acnegrade.bundles.packing import card_of, copy_bundle
 from acnegrade.cli.app import app
+from acnegrade.cohorts.photos import Photo
 from acnegrade.cohorts.withdrawn import add_withdrawal, photo_mark, subject_mark
 from acnegrade.files import file_sha256
+from acnegrade.runtime import Runtime
 from helpers import HAYASHI
 
 RELEASED = Path(__file__).parents[1] / "released"
@@ -80,7 +82,10 @@ def graded_by(bundle, cache):
 def trained_on(photos):
     """A released bundle as today's packing would leave it."""
     bundle = Bundle.open(BUNDLES / "ordinal")
-    seen = Fingerprints.of_training({0: [file_sha256(Path("photos", name)) for name in photos]})
+    files = [Path("photos", name) for name in photos]
+    scanned = [Photo("", str(file), file_sha256(file), 0, 0) for file in files]
+    thumbnails = thumbnails_of(scanned, Runtime(Path(), "cpu", 1), {})
+    seen = Fingerprints.of_training({0: thumbnails}).with_thumbnails(thumbnails)
     copy_bundle(bundle, Path("today"), [0], card_of(bundle), seen)
     return "today"
 
@@ -130,6 +135,7 @@ def test_it_scores_and_compares_two_bundles_and_counts_what_they_skip(evaluate, 
 @pytest.mark.slow
 @pytest.mark.usefixtures("no_page")
 def test_training_photos_and_their_subjects_are_named_and_not_scored(evaluate):
+    """The last photo, copy.jpg, is the first one saved again."""
     first, second, third = LABELS[:3]
     bundle = trained_on([first["image"], third["image"]])
     Path("photos", first["image"]).rename("photos/renamed.jpg")
@@ -138,19 +144,19 @@ def test_training_photos_and_their_subjects_are_named_and_not_scored(evaluate):
 
     figures = evaluate("--json", bundle=bundle)
 
-    assert figures["models"]["today"]["trained_on"] == ["renamed.jpg", third["image"]]
-    assert figures["photos"] == 13
+    assert figures["models"]["today"]["trained_on"] == ["renamed.jpg", third["image"], "copy.jpg"]
+    assert figures["photos"] == 12
     rows = rows_of("out/predictions.csv")
     assert [row["trained_on"] for row in rows[:4]] == ["yes", "no", "yes", "no"]
-    assert [bool(row["left_out"]) for row in rows] == [True] * 3 + [False] * 13
+    assert [bool(row["left_out"]) for row in rows] == [True] * 3 + [False] * 12 + [True]
 
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("no_page")
-def test_a_table_of_training_photos_alone_is_called_no_validation(evaluate):
-    printed = evaluate(bundle=trained_on(row["image"] for row in LABELS))
-    assert "trained on 16 of" in printed
-    assert "Warning: This is no validation" in printed
+def test_a_table_of_training_photos_alone_is_refused(evaluate):
+    with pytest.raises(UserError, match="learnt from every photo"):
+        evaluate(bundle=trained_on(row["image"] for row in LABELS))
+    assert not Path("out/report.html").exists()
 
 
 @pytest.mark.slow
@@ -169,13 +175,12 @@ def test_rows_can_be_chosen_and_photos_may_lie_elsewhere(evaluate):
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("no_page")
-def test_a_visit_is_scored_by_the_mean_of_its_views(evaluate, cache):
+def test_a_visit_is_scored_by_its_worst_view(evaluate, cache):
     pairs = list(zip(LABELS[::2], LABELS[1::2], strict=True))
     write_table([{"left": a["image"], "right": b["image"], "grade": a["grade"]} for a, b in pairs])
     figures = evaluate("--json", "--column", "image=left", "--column", "image=right")
-    _, grades = graded_by(BUNDLES / "ordinal", cache)
-    views = zip(grades[::2], grades[1::2], strict=True)
-    given = [max(GRADES, key=lambda g: a.probabilities[g] + b.probabilities[g]) for a, b in views]
+    alone, _ = graded_by(BUNDLES / "ordinal", cache)
+    given = [GRADES[max(views)] for views in zip(alone[::2], alone[1::2], strict=True)]
     expected = confusion_matrix([a["grade"] for a, _ in pairs], given, labels=GRADES)
     assert (figures["unit"], figures["units"]) == ("visit", 8)
     assert figures["models"]["ordinal"]["confusion"] == expected.tolist()
@@ -215,7 +220,9 @@ def test_an_export_is_recalibrated_and_evaluated_with_no_torch(evaluate, cache):
         (["Clear", "Almost clear", "Mild", "Severe"], [], "recalibrate .* --scale iga"),
         (["Grade 1", "Grade 2", "Grade 3", "Grade 4"], [], "recalibrate .* --scale pillsbury"),
         (["low", "low", "high", "high"], [], "row 2: .*Mend `high`, `low`.*recalibrate"),
-        (["1", "3", "6", "8"], [], "outside .*recalibrate"),
+        (["0", "1", "2", "3"], [], "numbers, which do not tell their scale.*--scale hayashi"),
+        (["IGA 0", "IGA 1", "IGA 2", "IGA 3"], [], "on the scale iga"),
+        (["1", "3", "6", "8"], ["--scale", "hayashi"], "outside .*recalibrate"),
         (GRADES, ["--scale", "iga"], "another scale.* --scale iga"),
         (["", "", "", ""], [], "`grade` is empty .* --column grade=NAME.*acnegrade adapt"),
         (None, [], "`grade` is missing.* one of image, subject holds"),
@@ -255,6 +262,22 @@ def test_a_users_own_file_is_not_replaced(evaluate):
     with pytest.raises(UserError, match="would be replaced"):
         evaluate()
     assert Path("out/predictions.csv").read_text() == "mine"
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("no_page")
+def test_numbered_grades_are_read_once_their_scale_is_named(evaluate):
+    named = evaluate("--json")["models"]["ordinal"]["confusion"]
+    write_table([{**row, "grade": GRADES.index(row["grade"])} for row in LABELS])
+    assert evaluate("--json", "--scale", "hayashi")["models"]["ordinal"]["confusion"] == named
+
+
+def test_the_row_of_a_subject_who_withdrew_stops_it_though_their_photo_is_gone(evaluate):
+    add_withdrawal(Path("splits"), [subject_mark("s005")])
+    for photo in Path("photos").glob("s005_*"):
+        photo.unlink()
+    with pytest.raises(UserError, match=r"row \d+: s005 is a subject who withdrew"):
+        evaluate()
 
 
 @pytest.mark.parametrize("known_by", ["id", "photo"])

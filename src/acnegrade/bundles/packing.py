@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from acnegrade import __version__
@@ -17,10 +18,10 @@ from acnegrade.bundles.bundle import (
     write_manifest,
 )
 from acnegrade.bundles.encoders import pack_encoder
-from acnegrade.bundles.fingerprints import Fingerprints
+from acnegrade.bundles.fingerprints import Fingerprints, thumbnails_of
 from acnegrade.bundles.frozen_fold import FrozenFold
 from acnegrade.bundles.probe import drawn_probe, write_probes
-from acnegrade.cohorts.photos import read_photos
+from acnegrade.cohorts.photos import Photo, read_photos
 from acnegrade.config.jobs import FoldJob
 from acnegrade.detectors.origin import Origin
 from acnegrade.guards.fold_guards import FoldGuards
@@ -54,6 +55,9 @@ def pack_bundle(
     routing = read_routing(SHIPPED_ROUTING, it.scale).model_dump(mode="json", exclude_none=True)
     routing["sensitivity"] = it.guards.sensitivity
     learnt = {number: _learnt_from(number, files) for number, files in job.folds.items()}
+    hashes = {number: {photo.sha256 for photo in seen} for number, seen in learnt.items()}
+    thumbnails = thumbnails_of(list(dict.fromkeys(chain(*learnt.values()))), runtime, runtime.cache)
+    fingerprints = Fingerprints.of_training(hashes).with_thumbnails(thumbnails)
     with OutputFolder(out) as output, output.replace("bundle", editable=EDITABLE) as folder:
         for number, files in job.folds.items():
             _pack_fold(it, number, files, folder / f"folds/{number}")
@@ -74,7 +78,7 @@ def pack_bundle(
             **it.guards.model_dump(),
             "site": None,
             "untaught": list(records["statistics"]["untaught"]),
-            "fingerprints": Fingerprints.of_training(learnt).model_dump(mode="json"),
+            "fingerprints": fingerprints.model_dump(mode="json"),
         }
         write_manifest(folder, values)
         if not it.method.inputs().privileged:
@@ -98,13 +102,14 @@ def _add_probes(folder: Path, encoders: Mapping[str, Path], runtime: Runtime) ->
     write_probes(drawn_probe(), folds, folder)
 
 
-def _learnt_from(number: int, files: Mapping[str, Path]) -> set[str]:
-    """The hashes of the photos that a fold trained on, or chose or calibrated something with."""
+def _learnt_from(number: int, files: Mapping[str, Path]) -> list[Photo]:
+    """The photos that a fold trained on, or chose or calibrated something with."""
     own, splits = read_photos(files["photos"]), read_splits(files["splits"], number)
     helping = (read_photos(path) for kind, path in files.items() if kind.startswith(HELPER))
     # A detector leaves out another cohort's copies of this one's photos.
-    others = {photo.sha256 for its in helping for photo in its} - {photo.sha256 for photo in own}
-    return others | {photo.sha256 for photo in own if splits.get(photo.photo, "test") != "test"}
+    ours = {photo.sha256 for photo in own}
+    others = [photo for photo in chain(*helping) if photo.sha256 not in ours]
+    return others + [photo for photo in own if splits.get(photo.photo, "test") != "test"]
 
 
 def _pack_fold(it: Described, number: int, files: Mapping[str, Path], folder: Path) -> None:

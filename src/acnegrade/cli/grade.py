@@ -125,7 +125,7 @@ def recalibrate(
     if cache and cache.resolve().is_relative_to(out.resolve()):
         raise BadParameter("it must lie outside the new bundle.", param_hint="--cache")
     assessor = Assessor(open_automatic(bundle), runtime, fold, cached=bool(cache))
-    theirs = scale_from(scale) if scale else assessor.scale
+    theirs = scale_from(scale) if scale else None
     columns = column_names(column)
     withdrawn = find_withdrawn([bundle, table, photos, out], configfile or ())
     with new_bundle(out) as folder:

@@ -1,6 +1,6 @@
 """Grades that were given to a visit as a whole, and not to each of its photos."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from acnegrade.cohorts.listing import Listing, Remarks
@@ -16,8 +16,7 @@ def grades_are_of_visits(listings: Mapping[str, Listing], job: LabelsJob, remark
     if job.by_visit or job.grade_is_of != "auto":
         return job.by_visit
     visits = [views.values() for views in _visits(listings).values() if len(views) > 1]
-    grades = [found for views in visits if (found := {row.grade for row in views} - {None})]
-    if len(grades) < FEWEST_TO_TELL or max(map(len, grades)) > 1:
+    if not views_always_agree([row.grade for row in views] for views in visits):
         return False
     if job.scale.count_limits and all(
         row.count is not None and row.grade in (None, job.scale.grade_of(row.count))
@@ -30,6 +29,12 @@ def grades_are_of_visits(listings: Mapping[str, Listing], job: LabelsJob, remark
         "whole visit's."
     )
     return True
+
+
+def views_always_agree(visits: Iterable[Sequence[int | None]]) -> bool:
+    """Whether many visits have several views, and none of them has two grades."""
+    grades = [found for views in visits if len(views) > 1 and (found := set(views) - {None})]
+    return len(grades) >= FEWEST_TO_TELL and max(map(len, grades)) == 1
 
 
 def _visits(listings: Mapping[str, Listing]) -> dict[tuple[str, str | None], dict[str, Listing]]:

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image
 
+from acnegrade.cohorts.decoding.reader import upright_srgb
 from acnegrade.errors import UserError
 
 Whole = bytes | bytearray | memoryview | Image.Image | np.ndarray
@@ -42,8 +43,7 @@ class InMemory:
         file = io.BytesIO()
         try:
             image = self._image(photo) if isinstance(photo, np.ndarray) else photo
-            # TIFF loses nothing, and holds every mode and the colour profile.
-            ImageOps.exif_transpose(image).save(file, "TIFF", compression="raw")
+            upright_srgb(image).save(file, "TIFF", compression="raw")
         except (AssertionError, AttributeError) as error:  # how Pillow misses its file
             raise UserError(f"{self}: {CLOSED}") from error
         except (OSError, ValueError) as error:

@@ -1,17 +1,20 @@
 """Local recalibration: a new last step from a site's own labelled photos, on its own scale."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
 
 from acnegrade.bundles.bundle import Bundle
-from acnegrade.bundles.fingerprints import Fingerprints
+from acnegrade.bundles.fingerprints import Fingerprints, Thumbnails, thumbnails_of
 from acnegrade.bundles.packing import card_of, copy_bundle
-from acnegrade.cohorts.grades import GradeReader
+from acnegrade.cohorts.grades import GradeReader, require_scale
+from acnegrade.cohorts.groups import grouped
 from acnegrade.cohorts.listing import Remarks
-from acnegrade.config.columns import OwnNames
+from acnegrade.cohorts.photos import Photo
+from acnegrade.cohorts.visit_grades import views_always_agree
+from acnegrade.config.columns import Columns, OwnNames
 from acnegrade.config.jobs import Withdrawn
 from acnegrade.dtypes import Integers
 from acnegrade.errors import UserError, raise_all
@@ -20,7 +23,9 @@ from acnegrade.grading.outputs import take_in
 from acnegrade.grading.photo_sheet import Entry, read_photo_sheet
 from acnegrade.grading.site_card import recalibrated_card
 from acnegrade.grading.site_fit import fit_site
+from acnegrade.grading.visits import as_one_visit
 from acnegrade.guards.site import Site
+from acnegrade.guards.verdict import Verdict
 from acnegrade.scale import Scale
 from acnegrade.sheets.text import encoding_hint
 from acnegrade.store.records import Record
@@ -33,45 +38,58 @@ def recalibrate(
     table: Path,
     folder: Path,
     columns: OwnNames,
-    scale: Scale,
+    stated: Scale | None,
     first_grade: int | None,
     out: Path,
     withdrawn: Withdrawn | None = None,
 ) -> Record:
-    """Write the new bundle, and return its cross-validated scores beside the old one's."""
+    """Write the new bundle, and return its cross-validated scores beside the old one's. Without a
+    `stated` scale, the table must show that it is on the bundle's."""
     bundle, remarks, files = assessor.bundle, Remarks(), photo_files([folder])
     entries = read_photo_sheet(table, files, columns, "grade", remarks)
-    reader = GradeReader(scale, first_grade, (entry.grade for entry in entries), table, remarks)
+    scale, written = stated or bundle.scale, [entry.grade for entry in entries]
+    if stated is None and first_grade is None:
+        require_scale(scale, written, Columns.of(columns)["grade"], table)
+    reader = GradeReader(scale, first_grade, written, table, remarks)
     labels = _labels(entries, set(files), reader, remarks)
     paths = [entry.path for entry in labels]
     hashes = take_in(paths, entries, withdrawn, assessor.cache)
-    verdicts = {}
+    graded = {}
     for entry, (_, verdict, grade) in zip(labels, assessor.assess(paths), strict=True):
         if grade.grade:
-            verdicts[entry] = verdict
+            graded[entry] = verdict
         else:
             remarks.notices.append(f"{entry.where}: left out, as {grade.reason}.")
+    photos = {entry: Photo("", str(entry.path), hashes[entry.path], 0, 0) for entry in graded}
+    thumbnails = thumbnails_of(list(photos.values()), assessor.runtime, assessor.cache or {})
+    trained_on = _trained_on(assessor, photos, thumbnails)
+    if trained_on and scale.grades == bundle.blueprint.scale.grades:
+        graded = {entry: verdict for entry, verdict in graded.items() if entry not in trained_on}
+        remarks.notices.append(
+            f"Left out, as the bundle was trained on them or their subjects: {len(trained_on)}."
+        )
+    elif trained_on:  # their grades on this scale are new to it
+        remarks.notices.append(
+            f"The bundle was trained on {len(trained_on)} of these photos or their subjects, "
+            "which flatter the scores."
+        )
+    verdicts = _by_unit(graded, labels, len(Columns.of(columns).images) > 1, assessor)
     subjects = [entry.subject or hashes[entry.path] for entry in verdicts]
     truth = np.array([labels[entry] for entry in verdicts])
     if len(set(subjects)) < FEWEST_SUBJECTS or len(set(truth)) < 2:
         raise UserError(
             f"{table}: has usable photos of {len(set(subjects))} subjects in {len(set(truth))} "
             f"grades. At least {FEWEST_SUBJECTS} subjects in two grades are needed, and a few "
-            "dozen are better."
+            "dozen are better." + "".join(f"\n  {notice}" for notice in remarks.notices[-10:])
         )
     site = fit_site(bundle, list(verdicts.values()), truth, subjects, scale, table)
     regrades = site.scores["refitted"] or scale.grades != bundle.scale.grades
-    seen = Fingerprints.of(bundle).adding(
-        "recalibrated", (hashes[entry.path] for entry in verdicts)
-    )
+    used = {hashes[entry.path]: thumbnails[hashes[entry.path]] for entry in graded}
+    seen = Fingerprints.of(bundle).adding("recalibrated", used).with_thumbnails(used)
     card = recalibrated_card(card_of(bundle), scale, site.scores, regrades)
     folds = [fold.number for fold in assessor.folds]
     copy_bundle(bundle, out, folds, card, seen, site=site.model_dump(mode="json"))
     remarks.notices += _notices(bundle.scale, site, truth)
-    if known := Fingerprints.of(bundle).learnt_from(hashes[entry.path] for entry in verdicts):
-        remarks.notices.append(
-            f"The bundle was trained on {len(known)} of these photos, which flatter the scores."
-        )
     try:
         Assessor(Bundle.open(out), assessor.runtime)
     except UserError as error:
@@ -99,6 +117,27 @@ def _labels(
             labels[entry] = grade
     raise_all(remarks.problems)
     return labels
+
+
+def _trained_on(
+    assessor: Assessor, photos: Mapping[Entry, Photo], thumbnails: Thumbnails
+) -> set[Entry]:
+    """An earlier recalibration does not count, since this one replaces it."""
+    seen = Fingerprints.of(assessor.bundle).model_copy(update={"recalibrated": ""})
+    seen = seen.of_folds(fold.number for fold in assessor.folds)
+    known = seen.learnt_from(thumbnails) | seen.copies_among(thumbnails)
+    subjects = {entry.subject for entry, photo in photos.items() if photo.sha256 in known} - {""}
+    return {e for e, photo in photos.items() if photo.sha256 in known or e.subject in subjects}
+
+
+def _by_unit(
+    photos: dict[Entry, Verdict], labels: Mapping[Entry, int], by_visit: bool, assessor: Assessor
+) -> dict[Entry, Verdict]:
+    """Where the grades are those of visits, a visit's first photo stands for it."""
+    visits = grouped(photos, lambda entry: (entry.subject or entry.path, entry.visit))
+    if not (by_visit or views_always_agree([labels[e] for e in views] for views in visits)):
+        return photos
+    return {views[0]: as_one_visit([photos[e] for e in views], assessor)[0] for views in visits}
 
 
 def _notices(old: Scale, site: Site, truth: Integers) -> Iterator[str]:

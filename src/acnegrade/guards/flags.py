@@ -3,6 +3,7 @@
 import numpy as np
 from PIL import Image, ImageOps
 
+from acnegrade.cohorts.decoding.limits import cropped
 from acnegrade.features.quality import SIDE, is_in_colour, measure, sharpness_of
 from acnegrade.geometry.window import Window
 from acnegrade.store.records import Record
@@ -55,7 +56,7 @@ def refusals_of_face(image: Image.Image, window: Window, sharpness: float) -> li
     A face in colour has skin, whatever the colour of the light."""
     if min(image.size) >= FEWEST_PIXELS and window.width < FEWEST_AROUND_A_FACE:
         return ["small_face"]
-    face = np.asarray(ImageOps.contain(image.crop(window.within(*image.size)), (SIDE, SIDE)))
+    face = np.asarray(ImageOps.contain(cropped(image, window.within(*image.size)), (SIDE, SIDE)))
     middles = (face[tuple(slice(n // cut, n - n // cut) for n in face.shape[:2])] for cut in (4, 8))
     quality = measure(face) | {"sharpness": min(map(sharpness_of, middles))}
     refused = refusals(quality, *image.size, sharpness)
