@@ -35,6 +35,7 @@ REFERRAL = ("sensitivity", "specificity", "ppv", "npv", "auc")
 class Setting(NamedTuple):
     photos: tuple[int, ...]  # a subject has one of these numbers
     noise: float  # of the model, in SDs of severity
+    most_lesions: float = np.inf  # counts are log-normal up to this
 
 
 SETTINGS = {
@@ -43,6 +44,7 @@ SETTINGS = {
     "1 to 15, 80% right": Setting((1, 1, 1, 1, 1, 2, 2, 3, 5, 15), 0.27),
     "1 to 6, 55% right": Setting((1, 2, 3, 6), 0.85),
     "1 to 3, 95% right": Setting((1, 2, 3), 0.07),
+    "1 to 6, 80% right, up to 65 lesions": Setting((1, 2, 3, 6), 0.27, 65),
 }
 
 
@@ -65,6 +67,7 @@ def simulate(setting: Setting, subjects: int, seed: int) -> Study:
     severity = shared()
     truth, seen = LIMITS.searchsorted(severity) - 1, severity + setting.noise * shared()
     counts = np.exp(2.1 + 0.9 * np.column_stack([severity, seen])).round()
+    counts = counts.clip(max=setting.most_lesions)
 
     def answers(seen: Floats) -> Answers:
         probabilities = np.diff(ndtr((LIMITS - seen[:, None]) / setting.noise))
@@ -147,7 +150,7 @@ def coverage(intervals: list[tuple[float, float]], true: float) -> float:
 
 
 if __name__ == "__main__":
-    studies = int(sys.argv[1]) if sys.argv[1:] else 1000
+    studies = int(sys.argv[1]) if sys.argv[1:] else 2000
     columns = {name: measure(setting, studies) for name, setting in SETTINGS.items()}
     print(
         f"Each cell: coverage in percent at {SUBJECTS[0]} subjects (percent with no interval), at "

@@ -234,7 +234,15 @@ def test_photos_of_one_face_are_one_person_unless_the_table_says_otherwise(tmp_p
     assert [persons.index(person) for person in persons] == [0, 0, 2, 3, 3, 5]
 
 
-def test_a_mean_that_one_subject_dominates_has_two_degrees_of_freedom():
-    found = RESAMPLING.mean([1] * 19 + [21, np.nan], list(map(str, range(21))), LOG)
-    reach = stats.t.ppf(0.975, 2 * 19**2 / 18**2) * stats.sem([1] * 19 + [21]) / 2
-    assert ends(found) == pytest.approx((2 * np.exp(-reach), 2 * np.exp(reach)))
+def test_a_mean_of_errors_is_jackknifed_on_the_logarithm():
+    owners, errors = np.arange(20), np.random.default_rng(0).lognormal(size=20)
+    error = jackknife_error(lambda kept: np.log(kept.mean()), owners, errors)
+    expected = np.exp(stats.t.interval(0.95, 19, np.log(errors.mean()), error))
+    assert ends(RESAMPLING.mean([*errors, np.nan], range(21), LOG)) == pytest.approx(expected)
+    assert ends(RESAMPLING.mean([0] * 19 + [3], owners, LOG)) == (None, None)
+
+
+def test_a_difference_that_one_subject_makes_has_about_two_degrees_of_freedom():
+    first, second = scored([0] * 20, [0] * 19 + [2], rival=[0] * 20).values()
+    expected = stats.t.interval(0.95, 2 * 19**2 / 18**2, 0.1, stats.sem([0] * 19 + [2]))
+    assert ends(first.minus(second, "grade_mae")) == pytest.approx(expected)

@@ -20,6 +20,9 @@ TAIL = 0.025
 FEWEST_SUBJECTS = 5  # with fewer, only shares and their differences have an interval
 ROUNDING = 1e-9  # a standard error below this is none
 DRAWS_AT_ONCE = 2**21
+UNBOUNDED = (-np.inf, np.inf)
+
+Bounds = tuple[float, float]
 
 
 class Estimate(TypedDict):
@@ -29,18 +32,23 @@ class Estimate(TypedDict):
 
 
 class Link(NamedTuple):
-    """A scale on which a figure's error is about normal."""
+    """A scale on which a figure's error is about normal.
 
-    apply: Callable[[float], float]
-    invert: Callable[[float], float]
-    slope: Callable[[float], float]
-    domain: tuple[float, float]
+    With a `slope`, the delta method carries the standard error onto that scale. That suits figures
+    which count errors, since leaving out one subject may leave none. Without it, the jackknife is
+    taken on the scale itself.
+    """
+
+    apply: Callable[[Floats], Floats]
+    invert: Callable[[Floats], Floats]
+    slope: Callable[[float], float] | None = None
 
 
-IDENTITY = Link(float, float, lambda x: 1, (-np.inf, np.inf))
-LOG = Link(np.log, np.exp, lambda x: 1 / x, (0, np.inf))
-LOGIT = Link(logit, expit, lambda x: 1 / (x * (1 - x)), (0, 1))
-FISHER_Z = Link(np.arctanh, np.tanh, lambda x: 1 / (1 - x**2), (-1, 1))
+IDENTITY = Link(np.asarray, np.asarray)
+LOG = Link(np.log, np.exp)
+LOG_RATE = Link(np.log, np.exp, lambda x: 1 / x)
+LOGIT = Link(logit, expit, lambda x: 1 / (x * (1 - x)))
+FISHER_Z = Link(np.arctanh, np.tanh, lambda x: 1 / (1 - x**2))
 
 
 @dataclass(frozen=True)
@@ -65,7 +73,7 @@ class Jackknife:
     def standard_error(self) -> float:
         """NaN where it cannot be estimated, which includes a figure that no subject changes."""
         error = float(np.sqrt(self._squares().sum() * (self.subjects - 1) / self.subjects))
-        return error if error > ROUNDING else np.nan
+        return error if ROUNDING < error < np.inf else np.nan
 
     def effective_size(self, unit_variance: float) -> float:
         """Return how many independent photos, each of that variance, would tell as much."""
@@ -102,7 +110,7 @@ class Jackknife:
         return {"value": share, "low": float(low), "high": float(high)}
 
     def student(
-        self, link: Link, heavy_tails: bool = False, bounds: tuple[float, float] = (-np.inf, np.inf)
+        self, link: Link = IDENTITY, bounds: Bounds = UNBOUNDED, heavy_tails: bool = False
     ) -> Estimate | None:
         """Return the figure, with a t interval on the link's scale, cut to the `bounds`.
 
@@ -111,15 +119,19 @@ class Jackknife:
         """
         if not np.isfinite(value := self.value):
             return None
-        error, inside = self.standard_error, link.domain[0] < value < link.domain[1]
-        if self.subjects < FEWEST_SUBJECTS or np.isnan(error) or not inside:
+        with np.errstate(divide="ignore", invalid="ignore"):  # at the end of the figure's range
+            linked = Jackknife(link.apply(self.values), self.weights)
+        if self.subjects < FEWEST_SUBJECTS or not np.isfinite(linked.value):
+            return {"value": value, "low": None, "high": None}
+        error = self.standard_error * link.slope(value) if link.slope else linked.standard_error
+        if np.isnan(error):
             return {"value": value, "low": None, "high": None}
         freedom, squares = max(kish_size(self.weights) - 1, 1), self._squares()
         if heavy_tails and (spread := len(squares) * squares.var(ddof=1)):
             freedom = min(freedom, 2 * squares.sum() ** 2 / spread)
-        centre, reach = link.apply(value), stdtrit(freedom, 1 - TAIL) * error * link.slope(value)
-        low, high = np.clip([link.invert(centre - reach), link.invert(centre + reach)], *bounds)
-        return {"value": value, "low": float(low), "high": float(high)}
+        ends = linked.value + error * stdtrit(freedom, [TAIL, 1 - TAIL])
+        low, high = link.invert(ends).clip(*bounds).tolist()
+        return {"value": value, "low": low, "high": high}
 
     def _squares(self) -> Floats:
         return np.asarray((self.values[1:][self.weights > 0] - self.value) ** 2)
@@ -141,13 +153,13 @@ class Resampling:
         values: ArrayLike,
         subjects: Sequence[str],
         link: Link = IDENTITY,
-        bounds: tuple[float, float] = (-np.inf, np.inf),
+        bounds: Bounds = UNBOUNDED,
     ) -> Estimate | None:
         """Return the mean of the values that are not NaN. `LOG` suits sizes of errors."""
         amounts = np.asarray(values, float)
         known = np.isfinite(amounts)
         tallies = by_subject(np.column_stack([np.where(known, amounts, 0), known]), subjects)
-        return Jackknife.from_ratio(*tallies.T).student(link, heavy_tails=True, bounds=bounds)
+        return Jackknife.from_ratio(*tallies.T).student(link, bounds)
 
     def bootstrap(self, tallies: Floats) -> Floats:
         """Sum the tallies of subjects drawn with replacement: (subjects, tallies) -> (resamples,

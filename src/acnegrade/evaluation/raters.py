@@ -8,7 +8,6 @@ import numpy as np
 
 from acnegrade.dtypes import Floats
 from acnegrade.evaluation.bootstrap import (
-    FISHER_Z,
     LOG,
     Estimate,
     Jackknife,
@@ -146,7 +145,9 @@ def icc(counts: Floats, subjects: Sequence[str]) -> Estimate | None:
     photos, raters = ratio(of_photos, n - 1), of_raters / (k - 1)
     whole = photos + (k - 1) * error + k * (raters - error) / n
     values = ratio(photos - error, whole * (n > 1), undefined=np.nan)
-    return Jackknife(values, tallies[:, 0]).student(FISHER_Z, heavy_tails=True)
+    return Jackknife(values, tallies[:, 0]).student(
+        bounds=(min(-1, values[0]), 1), heavy_tails=True
+    )
 
 
 def limits_of_agreement(first: Floats, second: Floats) -> tuple[float, float]:

@@ -11,8 +11,8 @@ from scipy.special import betainc, betaincinv, roots_sh_legendre
 from acnegrade.dtypes import Floats
 from acnegrade.evaluation.bootstrap import (
     FISHER_Z,
-    IDENTITY,
     LOG,
+    LOG_RATE,
     TAIL,
     Estimate,
     Jackknife,
@@ -23,6 +23,7 @@ from acnegrade.evaluation.bootstrap import (
     leave_one_out,
 )
 from acnegrade.evaluation.metrics import (
+    SMALLEST_PROBABILITY,
     Answers,
     calibration_gaps,
     confusion_of,
@@ -49,7 +50,7 @@ class Scored:
     def minus(self, other: "Scored", name: str) -> Estimate | None:
         if name == "accuracy":
             return _accuracy_difference(self, other)[0]
-        return self._jackknife(name, other).student(IDENTITY, heavy_tails=True)
+        return self._jackknife(name, other).student(heavy_tails=True)
 
     def by_grade(self) -> Record:
         """Return the confusion matrix, and each grade's figures, or None for an undefined one."""
@@ -95,11 +96,11 @@ class Scored:
             case "kappa":
                 return jackknife.student(FISHER_Z)
             case "grade_mae":
-                return jackknife.student(LOG, bounds=(0, answers.grades - 1))
+                return jackknife.student(LOG_RATE, bounds=(0, answers.grades - 1))
             case "nll":
-                return jackknife.student(LOG, heavy_tails=True)
+                return jackknife.student(LOG, bounds=(0, -np.log(SMALLEST_PROBABILITY)))
             case "brier":
-                return jackknife.student(LOG, heavy_tails=True, bounds=(0, 2))
+                return jackknife.student(LOG, bounds=(0, 2))
             case "count_mae":
                 return self.resampling.mean(answers.count_error, self.subjects, LOG)
             case _:
@@ -108,7 +109,7 @@ class Scored:
     def _ece(self, jackknife: Jackknife) -> Estimate | None:
         """Chance adds to the ECE in every bin, so Student's low end would be too high. By the
         triangle inequality, it adds no more than the bins' gaps move, all together."""
-        ece, grades = jackknife.student(IDENTITY, bounds=(0, 1)), self.answers.grades
+        ece, grades = jackknife.student(bounds=(0, 1)), self.answers.grades
         if ece and ece["low"] is not None:
             gaps = calibration_gaps(self._tallies.sum(axis=0), grades)
             moved = calibration_gaps(self.resampling.bootstrap(self._tallies), grades) - gaps
