@@ -18,7 +18,7 @@ RNG = np.random.default_rng(0)
 ROWS, RESAMPLES = 300, 5000
 
 
-def bootstrap(timed: int = 100) -> None:
+def intervals(timed: int = 100) -> None:
     truth, chances = RNG.integers(4, size=ROWS), RNG.dirichlet(np.ones(4), ROWS)
     answers, subjects = {"m": Answers(truth, chances, np.ones(ROWS))}, list(map(str, range(ROWS)))
 
@@ -37,7 +37,9 @@ def bootstrap(timed: int = 100) -> None:
 
     ours = seconds(lambda: score(answers, subjects, Resampling(RESAMPLES, 0))["m"].estimates(), 3)
     show(
-        "5,000 resamples, against a loop over scikit-learn", ours, seconds(loop) * RESAMPLES / timed
+        "Intervals, against 5,000 resamples in scikit-learn",
+        ours,
+        seconds(loop) * RESAMPLES / timed,
     )
 
 
@@ -68,7 +70,7 @@ def nothing_to_do(at: Path, photos: int, start_up: float) -> None:
 
 def main() -> None:
     start_up = seconds(lambda: subprocess.run([sys.executable, "-c", ""], check=True), 5)
-    bootstrap()
+    intervals()
     show("--help, against Python's start", seconds(lambda: acnegrade("--help"), 5), start_up)
     with tempfile.TemporaryDirectory() as scratch:
         table = Path(scratch, "grades.csv")
