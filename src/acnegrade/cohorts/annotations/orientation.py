@@ -6,7 +6,6 @@ boxes, as Label Studio's COCO export does.
 
 import math
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from statistics import median
 
@@ -14,8 +13,7 @@ from PIL.Image import Transpose
 
 from acnegrade.cohorts.annotations.marks import Annotation
 from acnegrade.cohorts.annotations.shapes import area, centre
-from acnegrade.cohorts.decoding.exif import exif_of, turn_of
-from acnegrade.cohorts.decoding.limits import open_image
+from acnegrade.cohorts.decoding.reader import OpenedPhoto
 from acnegrade.cohorts.photos import MAX_MEGABYTES, Photo
 from acnegrade.files import read_bytes
 
@@ -78,10 +76,8 @@ def is_sideways(stated: tuple[float, float], width: int, height: int) -> bool:
 
 
 def _turn(image: Photo) -> Transpose | None:
-    data = read_bytes(Path(image.path), MAX_MEGABYTES)
-    with suppress(Exception):  # the scan has read it, so this is DICOM, or its EXIF is damaged
-        return turn_of(exif_of(open_image(data)))
-    return None
+    path = Path(image.path)
+    return OpenedPhoto(read_bytes(path, MAX_MEGABYTES), path).turn
 
 
 def _fits_only_sideways(annotation: Annotation, image: Photo) -> bool:
