@@ -40,6 +40,18 @@ STAGES = {
     "report": 3,
 }
 
+# The stages that have no rule of their own, or run in another's too, by the stage of that rule.
+RUNS_WITHIN = {
+    "labels": ["owners"],
+    "duplicates": ["landmarks"],
+    "detector": ["density"],
+    "density": ["readings"],
+    "bundle": ["thumbnails"],
+    "trial": ["stress", "grades"],
+    "grades": ["owners"],
+    "curve": ["density", "readings", "predictions"],
+}
+
 # Raise this, and not `scan`, when the photo reader changes for some files only. Every photo is
 # scanned again, and only those that the reader marks as corrected lose their cached values.
 READER = 3
@@ -69,8 +81,8 @@ BUILT_ON = {
     "quality": ["scan"],
     "readings": ["scan", "encoder_weights", "tokens", "density"],
     "thumbnails": ["scan"],
-    "grades": FROM_PIXELS,
-    "stress": ["grades", *FROM_PIXELS],
+    "grades": [*FROM_PIXELS, "frames", "readings"],
+    "stress": ["grades", *FROM_PIXELS, "frames", "readings"],
 }
 
 # Raise a format's number when its layout changes, and keep reading the older ones.

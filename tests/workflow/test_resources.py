@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pytest
+from snakemake.settings.types import ResourceSettings
 
 from acnegrade.workflow.resources import Needs
 from helpers import ROOT
@@ -38,6 +39,7 @@ def test_jobs_take_turns_at_the_gpu_unless_the_user_has_more(tmp_path, resources
 def test_a_cluster_is_not_held_to_one_gpu_job():
     class Cluster:
         local_exec, global_resources = False, {}
+        resource_settings = ResourceSettings()
         register_resource = global_resources.__setitem__
 
     asked = Needs(Cluster, has_gpu=True)(10, minutes=1, gpu=True)

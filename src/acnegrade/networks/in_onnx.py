@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acnegrade.errors import UserError, first_line
-from acnegrade.networks.vetting import vet
+from acnegrade.networks.vetting import vet, weights_beside
 from acnegrade.threads import ahead
 
 INPUT_NAMES = [f"input{place}" for place in range(16)]
@@ -34,6 +34,13 @@ class OnnxNetwork:
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         self._graph, self._threads = graph, threads
         with self._refusing():
+            if (data := weights_beside(graph)).exists():
+                # It copies them from here. Left to itself it keeps the file mapped, and Windows
+                # then lets nobody delete, move or replace that.
+                weights = np.memmap(data, mode="r")
+                options.add_external_initializers_from_files_in_memory(
+                    [data.name], [weights], [len(weights)]
+                )
             self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
         # A graph lacks the inputs that it does not use.
         self._used = {its.name for its in self._session.get_inputs()}

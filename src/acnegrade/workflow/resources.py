@@ -14,7 +14,7 @@ class Needs:
         self._gpu: dict[str, object] = {"gpu": int(has_gpu)}
         defaults = dict((workflow.resource_settings.default_resources or {}).items())
         if has_gpu and (partition := defaults.get("gpu_partition")):
-            self._gpu["slurm_partition"] = partition
+            self._gpu["slurm_partition"] = lambda *job, **of: partition.evaluate(*job, **of).value
         if has_gpu and "gpu" not in workflow.global_resources:
             workflow.register_resource("gpu_turn", 1)
             self._gpu["gpu_turn"] = lambda _: int(workflow.local_exec)

@@ -15,7 +15,7 @@ from acnegrade.errors import UserError
 from acnegrade.files import PHOTO_SUFFIXES, find_files, fingerprint
 from acnegrade.methods.global_head.settings import GlobalJob
 from acnegrade.methods.spec import ModelJob
-from acnegrade.versions import DESCRIPTIONS, READER, STAGES
+from acnegrade.versions import DESCRIPTIONS, READER, RUNS_WITHIN, STAGES
 from acnegrade.workflow.curve import CurveJob
 from acnegrade.workflow.described import BundleJob, Described
 from acnegrade.workflow.study import ALL_FOLDS, Study
@@ -25,7 +25,8 @@ def encode(stage: str, job: Settings | None = None, also: object = None) -> str:
     """`also` is whatever else must rerun the job when it changes, such as a fingerprint of the
     user's files, which are not listed as inputs."""
     values = job.model_dump(mode="json") if job else None
-    return json.dumps({"job": values, "also": also, "version": STAGES[stage]}, sort_keys=True)
+    versions = {name: STAGES[name] for name in (stage, *RUNS_WITHIN.get(stage, ()))}
+    return json.dumps({"job": values, "also": also, "versions": versions}, sort_keys=True)
 
 
 class JobSettings:
