@@ -125,8 +125,12 @@ def passed_over(paths: Iterable[Path], out: Path | None = None) -> dict[Path, st
         for file in find_files(path, [""])
         if file.suffix.lower() not in PHOTO_SUFFIXES
         and file.name.lower() not in SYSTEM_FILES
-        and not (out and file.resolve().is_relative_to(out.resolve()))
+        and not (out and _is_below(file, out) and not _is_below(path, out))
     }
+
+
+def _is_below(path: Path, folder: Path) -> bool:
+    return folder.resolve() in path.resolve().parents
 
 
 def passed_over_notices(reasons: Mapping[Path, str]) -> list[str]:

@@ -145,15 +145,22 @@ def test_python_keeps_no_cache_inside_a_bundle():
         Grader.load("bundle", cache="bundle/cache")
 
 
+def test_a_released_bundles_routing_is_renewed_unless_it_was_edited():
+    whole = shutil.copytree(V2 / "bundles/framed", Path("whole"))
+    edit(whole / "routing.json", "0.97", "0.5")
+    take_fold(FoldJob(fold=0), whole, shutil.copytree(V2 / "bundles/framed", Path("fold")))
+    assert '"sensitivity": 0.5' in Path("fold/routing.json").read_text()
+
+
 def test_a_bundle_that_is_written_anew_keeps_its_edits():
     whole, out = V2 / "bundles/two_folds", Path("fold")
     shutil.copytree(whole, out)
     edit(out / "model_card.md", "# ", "# Our ")
+    edit(out / "routing.json", "{grade}", "{grade}, ask our nurse")
     take_fold(FoldJob(fold=0), whole, out)
     assert not (out / "folds/1").exists()
     assert len(holding("# Our ", out)) == 1
 
-    edit(out / "routing.json", "{grade}", "{grade}, ask our nurse")
     take_fold(FoldJob(fold=1), whole, out)
     assert (Bundle.open(out).folds(), holding("our nurse")) == ([1], [out / "routing.json"])
 

@@ -66,7 +66,7 @@ class OutputFolder:
 
     @contextmanager
     def replace(
-        self, command: str, names: Iterable[str] = (), editable: Collection[str] = ()
+        self, command: str, names: Collection[str] = (), editable: Collection[str] = ()
     ) -> Iterator[Path]:
         """Yield an empty folder, whose files replace the command's earlier ones if all goes well.
 
@@ -79,7 +79,7 @@ class OutputFolder:
         for pattern in names:
             found = (path.relative_to(self.path).as_posix() for path in self.path.glob(pattern))
             self._refuse([name for name in found if name not in listed], listed)
-            refuse_inside_bundle((self.path / pattern).parent)
+        self._require_folders(names)
         self._new.mkdir()
         try:
             yield self._new
@@ -146,13 +146,10 @@ class OutputFolder:
         new = {name: file_sha256(self._new / name) for name in _names_in(self._new)}
         old = [name for name, sha256 in listed.items() if _has_hash(self.path / name, sha256)]
         taken = {name for name in new.keys() - old if os.path.lexists(self.path / name)}
-        kept = {n for n in taken if new[n] == listed.get(n) or _has_hash(self.path / n, new[n])}
-        folders = {folder for name in new for folder in Path(name).parents}
-        blocking = [str(folder) for folder in folders if (self.path / folder).is_file()]
-        self._refuse(sorted([*taken - kept, *blocking]), listed)
-        for folder in folders - {Path()}:
-            if (self.path / folder).is_symlink():
-                refuse_inside_bundle(self.path / folder)
+        kept = {name for name in taken if listed.get(name) in (new[name], unlisted_outputs.EDITED)}
+        kept |= {name for name in taken if _has_hash(self.path / name, new[name])}
+        self._refuse(sorted(taken - kept), listed)
+        self._require_folders(new)
         if not (manifest := self.hidden / f"{command}.json").exists():
             self._back_up(command, new)
         write_record(self._journal, "outputs", {"files": new})
@@ -188,6 +185,13 @@ class OutputFolder:
                 shutil.copyfile(self.path / name, backup / name)
             logging.getLogger(__name__).warning("The earlier results are saved in %s.", backup)
 
+    def _require_folders(self, names: Iterable[str]) -> None:
+        for folder in _folders_of(names):
+            if (self.path / folder).is_file():
+                self._refuse([folder.as_posix()], ())
+            if (self.path / folder).is_symlink():
+                refuse_inside_bundle(self.path / folder)
+
     def _refuse(self, names: list[str], listed: Collection[str]) -> None:
         if names:
             cause = "was edited" if names[0] in listed else "is not acnegrade's"
@@ -211,8 +215,7 @@ class OutputFolder:
         return None
 
     def _remove_empty_folders(self, names: Iterable[str]) -> None:
-        folders = {folder for name in names for folder in Path(name).parents[:-1]}
-        for folder in sorted(folders, reverse=True):
+        for folder in _folders_of(names):
             with suppress(OSError):  # it holds other files
                 (self.path / folder).rmdir()
 
@@ -245,6 +248,11 @@ def _read_manifest(path: Path) -> dict[str, str]:
 def _names_in(folder: Path) -> list[str]:
     files = sorted(path for path in folder.rglob("*") if path.is_file())
     return [file.relative_to(folder).as_posix() for file in files]
+
+
+def _folders_of(names: Iterable[str]) -> list[Path]:
+    """Each comes before those that hold it."""
+    return sorted({folder for name in names for folder in Path(name).parents[:-1]}, reverse=True)
 
 
 def _has_hash(path: Path, sha256: str) -> bool:

@@ -4,10 +4,19 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from acnegrade.files import DRAFT_PICTURE, REVIEW_PAGE, file_sha256, review_pictures, starts_with
+from acnegrade.files import (
+    DRAFT_PICTURE,
+    REVIEW_PAGE,
+    digest,
+    file_sha256,
+    review_pictures,
+    starts_with,
+)
 from acnegrade.store.records import has_format, read_record
 
 COMMANDS = ("audit", "bundle", "endpoints", "evaluate", "grade")
+EDITED = "edited"  # in place of the hash of a file whose first content is lost
+SHIPPED_ROUTING = "8ac0c59f405a4621"  # the digest of the rules, less their sensitivity
 TABLE = rb"[^\n]*,notice,format_version\r?\n"
 PAGE = rb"(?s)<!doctype html>.*<title>[^<]*: acne grading report</title>"
 GRADE_FILES = {
@@ -43,13 +52,21 @@ def _is_disposable(path: Path) -> bool:
 
 
 def _bundle(folder: Path) -> dict[str, str | None]:
-    """Its routing is left out, so rules that may be the user's are never swapped for others."""
     if not has_format(manifest := folder / "bundle.json", "bundle"):
         return {}
-    card = dict.fromkeys(path.name for path in folder.glob("model_card.md"))
-    hashes = read_record(manifest, "bundle")["files"]
-    own = {name: hashes[name] for name in hashes if re.match(r"(encoders|folds)/(?!.*\.\./)", name)}
-    return {**own, manifest.name: file_sha256(manifest), **card}
+    bundle = read_record(manifest, "bundle")
+    found: dict[str, str | None] = {manifest.name: file_sha256(manifest)}
+    for name, sha256 in bundle["files"].items():
+        if re.match(r"(encoders|folds)/(?!.*\.\./)", name):
+            found[name] = sha256
+    if (folder / "model_card.md").is_file():
+        found["model_card.md"] = None
+    if (routing := folder / "routing.json").is_file():
+        rules = read_record(routing, "routing") if has_format(routing, "routing") else {}
+        is_shipped = digest(rules | {"sensitivity": None}).startswith(SHIPPED_ROUTING)
+        is_unedited = is_shipped and rules.get("sensitivity") == bundle.get("sensitivity")
+        found[routing.name] = file_sha256(routing) if is_unedited else EDITED
+    return found
 
 
 def _files(folder: Path, command: str) -> Iterator[Path]:

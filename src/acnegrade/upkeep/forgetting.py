@@ -34,7 +34,6 @@ from acnegrade.upkeep.withdrawal import Withdrawal
 from acnegrade.workflow.paths import RESULTS, Holds, existing
 
 INDEXES = re.compile(rf"/(photos.parquet|labels.parquet|intake.json)$|/{owners.STAGE}/")
-UNFINISHED = "unfinished work, which may hold them"
 OF_THE_REPORT = ("report", "report_files", "private")
 
 
@@ -44,12 +43,21 @@ def forgetting(
     """What tells whose a photo is goes last, so that after a stop the subject is found again."""
     noting = partial(add_withdrawal, splits, withdrawal.marks)
     steps = [Step(f"note the withdrawal in {splits / FILE}, so that no run takes them in", noting)]
-    for cache in (cache for cache in caches if any(cache.glob("v[0-9]*/"))):
+    caches = [cache for cache in caches if any(cache.glob("v[0-9]*/"))]
+    left = {path for cache in caches for path in cache.glob("v*/*/*/.partial-*")}
+    left |= {*results.rglob(".partial-*"), *splits.glob(".partial-*.csv")}
+    for folder in [*withdrawal.graded, *results.glob("*/")]:
+        left.update(OutputFolder(folder).leftovers())
+    steps += (deletion(path, "a leftover, which may hold them") for path in sorted(left))
+    for cache in caches:
         steps += _in_cache(cache, withdrawal)
     for folder, has_their_grades in withdrawal.graded.items():
         output = OutputFolder(folder)
         commands = set(output.commands()) - {"bundle", *([] if has_their_grades else ["grade"])}
         steps += _in_output(output, sorted(commands), withdrawal)
+        if has_their_grades and folder in results.glob("*/grades/*"):
+            logs = folder.parents[1].glob(f"logs/grades/{folder.name}.log")
+            steps += (deletion(log, "it may name them") for log in logs)
     studies: dict[Path, dict[str, set[str]]] = {}
     for folder, photos in withdrawal.photos.items():
         studies.setdefault(folder.parents[1], {})[folder.name] = photos
@@ -58,14 +66,11 @@ def forgetting(
     for cohort, photos in withdrawal.in_splits.items():
         if (file := splits / f"{cohort}.csv").exists():
             steps += _in_splits_file(file, photos, withdrawal.names[cohort])
-    steps += (deletion(draft, UNFINISHED) for draft in splits.glob(".partial-*.csv"))
     return sorted(steps, key=lambda step: bool(INDEXES.search(step.text)))
 
 
 def _in_cache(cache: Path, withdrawal: Withdrawal) -> Iterator[Step]:
     for entry in entries_of(cache):
-        for draft in entry.folder.glob(".partial-*"):
-            yield deletion(draft, UNFINISHED)
         if entry.stage == "grades":  # a photo that was graded with no table may be anybody's
             yield from without_photos(entry, lambda sha256: sha256 not in withdrawal.others)
         else:
@@ -84,7 +89,6 @@ def _in_output(output: OutputFolder, commands: list[str], withdrawal: Withdrawal
         with output:
             output.delete(command)
 
-    yield from (deletion(path, "it may hold them") for path in output.leftovers())
     for command in filter(output.files, commands):
         for file in (output.path / name for name in output.edited(command)):
             if file.suffix == ".csv":
@@ -98,7 +102,6 @@ def _in_study(
     study: Path, by_cohort: Mapping[str, set[str]], withdrawal: Withdrawal
 ) -> Iterator[Step]:
     everyone, parts = set().union(*by_cohort.values()), set(map(photo_part, withdrawal.hashes))
-    yield from (deletion(draft, UNFINISHED) for draft in study.rglob(".partial-*"))
     yield from _in_output(OutputFolder(study), ["report"], withdrawal)
     for kind, result in RESULTS.items():
         for path, cohort in existing(study, kind):
