@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Context, Option
+from typer import Argument, Option
 
 from acnegrade.cli.grade import BundleFolder, OneFold
 from acnegrade.cli.options import (
@@ -18,7 +18,6 @@ from acnegrade.progress import Progress
 
 
 def adapt(
-    context: Context,
     bundle: BundleFolder,
     paths: Annotated[list[Path], Argument(help="Your site's usual photos, or folders of them.")],
     out: Annotated[Path, Option(help="A new folder, for the new bundle.")],
@@ -31,7 +30,7 @@ def adapt(
     configfile: ConfigFiles = None,
 ) -> None:
     """Teach a bundle's shift monitor your camera, from photos that need no grades."""
-    runtime = runtime_for(context, None, device)
+    runtime = runtime_for(None, device)
     Progress.style = "bar"
     from acnegrade.bundles.packing import new_bundle
     from acnegrade.cohorts.listing import Remarks

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Context, Option
+from typer import Argument, Option
 
 from acnegrade.cli.options import Cache, ConfigFiles, runtime_for
 from acnegrade.errors import UserError
@@ -21,7 +21,6 @@ UNREADABLE_FILE = "unreadable.csv"
 
 
 def audit(
-    context: Context,
     folders: Annotated[list[Path], Argument(help="Folders of photos.")],
     out: Annotated[Path, Option(help="Gets duplicates.csv, groups.csv and unreadable.csv.")],
     exact_only: Annotated[
@@ -31,7 +30,7 @@ def audit(
     cache: Cache = None,
 ) -> None:
     """Find identical photos, altered copies and other shots of one face, in and across folders."""
-    runtime = runtime_for(context, cache)
+    runtime = runtime_for(cache)
     from acnegrade.audit.export import DUPLICATES_FILE, GROUPS_FILE, export_duplicates
     from acnegrade.cohorts.scan import scan
     from acnegrade.cohorts.withdrawn import find_withdrawn

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, BadParameter, Context, Exit, Option
+from typer import Argument, BadParameter, Exit, Option
 
 from acnegrade.cli.options import Cache, Columns, ConfigFiles, column_names, runtime_for
 from acnegrade.errors import UserError
@@ -18,7 +18,6 @@ COHORT = "checked"
 
 
 def check(
-    context: Context,
     table: Annotated[
         Path | None,
         Argument(help="CSV, TSV, xlsx or Parquet. Without it: a folder for each grade."),
@@ -36,7 +35,7 @@ def check(
     cache: Cache = None,
 ) -> None:
     """List all problems of a cohort's files, or of the study here. Exits with 1 if it has any."""
-    runtime = runtime_for(context, cache)
+    runtime_for(cache)
     Progress.stream = sys.stderr
     from acnegrade.cohorts.check import check_cohort
     from acnegrade.cohorts.scan import scan
@@ -58,7 +57,7 @@ def check(
     for source in sources:
         source.check()
         job = source.files
-        checked = check_cohort(job, scan(job.folder, runtime.cache, job.withdrawn), runtime.cache)
+        checked = check_cohort(job, scan(job.folder, cache or {}, job.withdrawn), cache or {})
         remarks, out = checked.remarks, sys.stderr if show else sys.stdout
         if not checked.listed and not remarks.problems:
             remarks.problems.append(

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, BadParameter, Context, Option
+from typer import Argument, BadParameter, Option
 
 from acnegrade.cli.grade import BundleFolder, OneFold
 from acnegrade.cli.options import (
@@ -30,7 +30,6 @@ if TYPE_CHECKING:
 
 
 def evaluate(
-    context: Context,
     bundle: BundleFolder,
     table: Annotated[Path, Argument(help="With the columns image, grade and, if known, subject.")],
     out: Annotated[Path, Option(help="Gets report.html and predictions.csv.")],
@@ -63,7 +62,7 @@ def evaluate(
     configfile: ConfigFiles = None,
 ) -> None:
     """Test a bundle on your own graded photos, and write a report."""
-    runtime = runtime_for(context, cache or out / "cache", device)
+    runtime = runtime_for(cache or out / "cache", device)
     Progress.style = "bar"
     from acnegrade.cohorts.grades import advice
     from acnegrade.cohorts.withdrawn import find_withdrawn

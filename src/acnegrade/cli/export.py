@@ -3,14 +3,13 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Argument, Context, Option
+from typer import Argument, Option
 
 from acnegrade.cli.options import runtime_for
 from acnegrade.progress import Progress
 
 
 def export(
-    context: Context,
     bundle: Annotated[Path, Argument(help="The folder of a bundle.")],
     out: Annotated[Path, Option(help="A new folder, for the export.")],
     precision: Annotated[
@@ -23,7 +22,7 @@ def export(
     ] = None,
 ) -> None:
     """Write a bundle whose networks are ONNX. It grades with no torch and no network."""
-    runtime = runtime_for(context, None, "cpu")
+    runtime = runtime_for(None, "cpu")
     Progress.style = "bar"
     from acnegrade.bundles.exporting import change_of_precision, export_bundle
     from acnegrade.grading.assessor import open_automatic

@@ -5,7 +5,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, BadParameter, Context, Exit, Option
+from typer import Argument, BadParameter, Exit, Option
 
 from acnegrade.cli.options import (
     AsJson,
@@ -32,7 +32,6 @@ OneFold = Annotated[int | None, Option(help="Use one fold's model, and not the e
 
 
 def grade(
-    context: Context,
     bundle: BundleFolder,
     paths: Annotated[list[Path], Argument(help="Photos, or folders of them.")],
     out: Annotated[Path, Option(help="Gets grades.csv.")],
@@ -58,7 +57,7 @@ def grade(
     configfile: ConfigFiles = None,
 ) -> None:
     """Grade new photos, for research: it is no diagnosis. Exits with 3 if some got no grade."""
-    runtime = runtime_for(context, cache or out / "cache", device)
+    runtime = runtime_for(cache or out / "cache", device)
     Progress.style = "bar"
     from acnegrade.cohorts.withdrawn import find_withdrawn
     from acnegrade.grading.assessor import Assessor, open_automatic
@@ -98,7 +97,6 @@ def grade(
 
 
 def recalibrate(
-    context: Context,
     bundle: BundleFolder,
     table: Annotated[Path, Argument(help="With the columns image, grade and, if known, subject.")],
     photos: Annotated[Path, Option(help="The folder of your photos.")],
@@ -113,7 +111,7 @@ def recalibrate(
     configfile: ConfigFiles = None,
 ) -> None:
     """Refit a bundle's last step to a few dozen graded photos of your own site."""
-    runtime = runtime_for(context, cache, device)
+    runtime = runtime_for(cache, device)
     Progress.style = "bar"
     from acnegrade.bundles.packing import new_bundle
     from acnegrade.cohorts.withdrawn import find_withdrawn

@@ -4,8 +4,8 @@ Each command imports its code when it is called: threads must be limited first, 
 should not wait for torch.
 """
 
+import os
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -75,14 +75,12 @@ def column_names(pairs: list[str] | None) -> "OwnNames":
         raise typer.BadParameter(f"{error}.", param_hint="--column") from error
 
 
-def runtime_for(
-    context: typer.Context, cache: Path | None, device: str = "auto", threads: int = 8
-) -> Runtime:
+def runtime_for(cache: Path | None, device: str = "auto", threads: int = 8) -> Runtime:
+    """Without a cache, a command keeps its values in memory or in its output folder."""
     if device not in DEVICES:
         raise typer.BadParameter("it is auto, cpu, cuda or mps.", param_hint="--device")
     if cache:
         refuse_inside_bundle(cache)
     keep_freed_memory()
     Progress.style = "lines"
-    cache = cache or Path(context.with_resource(TemporaryDirectory()))
-    return Runtime(cache, device, limit_threads(threads))
+    return Runtime(cache or Path(os.devnull), device, limit_threads(threads))

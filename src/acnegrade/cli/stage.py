@@ -30,7 +30,7 @@ def stage(
     if not cache:  # among the results, where `forget` finds it if the job is killed
         (results := Path([*paths.values()][-1]).parent).mkdir(parents=True, exist_ok=True)
         cache = Path(context.with_resource(TemporaryDirectory(prefix=".partial-", dir=results)))
-    runtime = replace(runtime_for(context, cache, device, threads), shard=shard)
+    runtime = replace(runtime_for(cache, device, threads), shard=shard)
     from pydantic import validate_call
 
     work = resolve_name(f"acnegrade.{function}")

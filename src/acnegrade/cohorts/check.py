@@ -23,6 +23,7 @@ from acnegrade.files import BOX_SUFFIXES, CLASS_FILES, passed_over, passed_over_
 from acnegrade.sheets.ids import likeness
 from acnegrade.sheets.selection import Condition
 from acnegrade.sheets.text import encoding_hint
+from acnegrade.store.cache import Cache
 
 UNLISTED = "not listed, and not used:"
 
@@ -43,7 +44,7 @@ class Checked:
 
 
 def check_cohort(
-    job: LabelsJob, photos: Scan, cache: Path, conditions: Sequence[Condition] = ()
+    job: LabelsJob, photos: Scan, cache: Cache, conditions: Sequence[Condition] = ()
 ) -> Checked:
     """The `conditions` choose some of a table's rows."""
     checked = Checked()

@@ -2,7 +2,6 @@
 
 from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 from acnegrade.boxes import Boxes
 from acnegrade.cohorts.annotations.classes import class_notices, misspelt_classes, unknown_classes
@@ -21,6 +20,7 @@ from acnegrade.cohorts.scan import Scan, scan
 from acnegrade.config.jobs import LabelsJob
 from acnegrade.config.schema import Rater
 from acnegrade.errors import UserError, some
+from acnegrade.store.cache import Cache
 
 UNMENTIONED = "these photos have no label file or entry, and count as"
 LISTED_EMPTY = "these photos are listed without boxes, and count as not annotated"
@@ -43,7 +43,7 @@ class RaterBoxes:
 
 
 def read_raters(
-    job: LabelsJob, photos: Scan, used: Mapping[str, Listing], cache: Path, remarks: Remarks
+    job: LabelsJob, photos: Scan, used: Mapping[str, Listing], cache: Cache, remarks: Remarks
 ) -> dict[str, RaterBoxes]:
     raters = {}
     for name, rater in job.raters.items():

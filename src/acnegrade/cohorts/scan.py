@@ -12,7 +12,7 @@ from acnegrade.config.jobs import ScanJob, Withdrawn
 from acnegrade.errors import UserError
 from acnegrade.files import PHOTO_SUFFIXES, digest, find_files, no_photos, read_bytes, stamp
 from acnegrade.runtime import Runtime
-from acnegrade.store.cache import cached
+from acnegrade.store.cache import Cache, cached
 from acnegrade.store.records import Record
 from acnegrade.store.segments import RecordSegments
 from acnegrade.store.tables import read_facts, write_table
@@ -43,7 +43,7 @@ def scan_photos(job: ScanJob, runtime: Runtime, out: Path) -> None:
     scan(job.folder, runtime.cache, job.withdrawn).write(out)
 
 
-def scan(folder: Path, cache: Path, withdrawn: Withdrawn | None = None) -> Scan:
+def scan(folder: Path, cache: Cache, withdrawn: Withdrawn | None = None) -> Scan:
     paths = {
         path.relative_to(folder).as_posix(): path for path in find_files(folder, PHOTO_SUFFIXES)
     }
