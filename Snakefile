@@ -54,6 +54,8 @@ rule report:
     default_target: True
     input:
         lambda _: with_upstream([path("report"), path("headline")], workflow.rules),
+        # Snakemake's own report prints a flagged job's params, and write_report's hold paths.
+        report(path("report"), "rules/captions/report.rst", category="Report"),
         # No rule's output, as Snakemake would delete it with the user's files in it.
         report(
             [files for files in [path("report_files")] if Path(files).is_dir()],

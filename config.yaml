@@ -185,7 +185,7 @@ statistics:
   # The Holm family, as pairs: [[lens_grf, global], ...]. null: all pairs of unprivileged models.
   # Each model's ablations are a family of their own.
   comparisons: null
-  subgroups: null    # columns of the table; null: all that have a few values, or numbers
+  subgroups: null    # columns of the table; null: those such as sex, age and skin type
 
 # Frozen models, for grading new photos and for transfer.
 bundles:

@@ -101,7 +101,7 @@ rule check_masks:
 
 
 rule measure_photos:
-    """Each photo's sharpness, exposure, share of skin and skin tone."""
+    """Each photo's sharpness, exposure and share of skin."""
     input:
         photos=path("photos"),
     output:

@@ -1,5 +1,5 @@
 rule score_detector:
-    """AP, FROC and count error against the rater's boxes."""
+    """AP, FROC, peaks and count error against the rater's boxes."""
     input:
         labels=path("labels"),
         splits=path("splits"),
@@ -29,13 +29,14 @@ rule compare_models:
         labels=path("labels"),
         splits=path("splits"),
         duplicates=path("duplicates"),
-        quality=path("quality"),
         boxes=path("rater_boxes"),
         predictions=lambda w: [
             path("predictions", model=m, fold=f) for m, f in study.runs(w.cohort)
         ],
-        photos=path("photos"),
-        maps=lambda w: study.held_out_maps(w.cohort),
+        detectors=lambda w: [
+            path("detector_scores", cohort=c, detector=d, fold=f)
+            for c, d, f in study.detector_runs(w.cohort)
+        ],
     output:
         out=path("statistics"),
     log:
@@ -59,7 +60,6 @@ use rule compare_models as score_transfer with:
     input:
         labels=lambda w: path("labels", cohort=w.target),
         duplicates=path("duplicates"),
-        quality=lambda w: path("quality", cohort=w.target),
         boxes=lambda w: path("rater_boxes", cohort=w.target),
         predictions=[path("transfer")],
     output:
@@ -74,11 +74,11 @@ use rule compare_models as score_transfer with:
 
 
 rule write_report:
-    """One HTML page, its tables and figures as files, and the headline table as text."""
+    """One HTML page, its tables and figures as files, the private lists and the headline table."""
     input:
         after=TARGETS["report"],
     output:
-        out=report(path("report"), "captions/report.rst", category="Report"),
+        out=path("report"),
         headline=path("headline"),
     log:
         study.log("report"),

@@ -7,13 +7,10 @@ from sklearn.metrics import cohen_kappa_score
 
 from acnegrade.boxes import Boxes
 from acnegrade.config.jobs import StatisticsJob, Transfer
-from acnegrade.errors import UserError
-from acnegrade.evaluation.characteristics import characteristics, untaught
 from acnegrade.evaluation.count_errors import count_errors
 from acnegrade.evaluation.criterion import adapt_automatically, adapt_criterion, cross_validated
 from acnegrade.evaluation.diagnostics import diagnose
 from acnegrade.evaluation.raters import icc, limits_of_agreement, study_raters
-from acnegrade.evaluation.subgroups import TONE, levels_of, score_subgroups
 from acnegrade.evaluation.typed_errors import typed_errors
 from acnegrade.evaluation.units import Units
 from acnegrade.store.tables import typed_cell
@@ -151,61 +148,6 @@ def test_a_subjects_own_grades_do_not_reach_its_cross_validated_answer():
     assert not np.allclose(ours[4:], theirs[4:])
 
 
-def test_subgroups_by_a_column_and_by_tone():
-    labels = {
-        str(n): label(0, columns=[("Sex", "FfM"[n % 3]), ("note", f"note {n}")]) for n in range(9)
-    }
-    answers = {"m": rows({photo: int(int(photo) % 3 == 0) for photo in labels})}
-    angles = {**dict.fromkeys(labels, 45.0), "0": -40.0, "1": None}
-    found = score_subgroups(Units.of(job(), labels, labels), answers, angles)
-    assert [
-        (g["column"], g["level"], g["units"], g["models"]["m"]["accuracy"]["value"]) for g in found
-    ] == [
-        ("Sex", "F", 6, 0.5),
-        ("Sex", "M", 3, 1),
-        (TONE, "light", 7, 5 / 7),
-        (TONE, "dark", 1, 0),
-        (TONE, "(not known)", 1, 1),
-    ]
-    with pytest.raises(UserError, match="has no column age"):
-        score_subgroups(Units.of(job(subgroups=["age"]), labels, labels), answers, angles)
-
-
-def test_many_numbers_are_cut_into_quartiles():
-    levels, order = levels_of([*map(str, range(10, 30)), "n/a"], subjects=21)
-    assert order == ["up to 14", "over 14, up to 19", "over 19, up to 24", "over 24"]
-    assert [levels.count(level) for level in order] == [5] * 4
-
-
-def test_ten_patients_ages_are_cut_into_bands_and_their_visits_are_not():
-    labels = {
-        f"{n}-{week}": label(
-            0, subject=str(n), visit=str(week), columns=[("Age", str(15 + n)), ("Name", f"N{n}")]
-        )
-        for n in range(10)
-        for week in range(0, 16, 2)
-    }
-    answers = {"m": rows(dict.fromkeys(labels, 0))}
-    found = score_subgroups(Units.of(job(), labels, labels), answers, {})
-    assert [(g["column"], g["level"], g["subjects"]) for g in found if g["column"] != TONE] == [
-        *(("visit", str(week), 10) for week in range(0, 16, 2)),
-        ("Age", "up to 19", 5),
-        ("Age", "over 19", 5),
-    ]
-
-
-def test_notes_and_ids_are_no_subgroups_and_one_slip_does_not_lose_the_ages():
-    def columns(n):
-        cells = ["pregnant" if n % 2 else "smokes", str(4857773456 + n), str(n) if n else "19y"]
-        return list(zip(["Nurse's notes", "NHS number", "Age"], cells, strict=True))
-
-    labels = {str(n): label(0, subject=str(n), columns=columns(n)) for n in range(11)}
-    answers = {"m": rows(dict.fromkeys(labels, 0))}
-    found = score_subgroups(Units.of(job(), labels, labels), answers, {})
-    levels = {(g["column"], g["level"]): g["subjects"] for g in found if g["column"] != TONE}
-    assert levels == {("Age", "up to 5"): 5, ("Age", "over 5"): 5, ("Age", "(not known)"): 1}
-
-
 def test_counts_are_compared_by_true_grade():
     labels = {"a": label(0, count=2), "b": label(3, count=60), "c": label(3, count=54)}
     labels["uncounted"] = label(3)
@@ -214,25 +156,6 @@ def test_counts_are_compared_by_true_grade():
     assert (found["bias"]["value"], found["points"]) == (-5, [[2, 3], [60, 50], [54, 48]])
     too_few = {"value": -8, "low": None, "high": None}
     assert found["by_grade"][3] == {"units": 2, "true_mean": 57, "bias": too_few}
-
-
-def test_each_split_is_described_and_a_grade_that_a_fold_never_saw_is_found():
-    labels = {
-        str(n): label(grade, subject=f"s{n // 2}", count=n, columns=[("Sex", "FFMM  "[n].strip())])
-        for n, grade in enumerate([0, 1, 2, 3, 0, 0])
-    }
-    sides = {0: ["train"] * 4 + ["test"] * 2, 1: ["train"] * 2 + ["test"] * 2 + ["validation"] * 2}
-    splits = [
-        {"fold": fold, "photo": photo, "split": split}
-        for fold, its in sides.items()
-        for photo, split in zip(labels, its, strict=True)
-    ]
-    parts = characteristics(Units.of(job(), labels, "45"), splits, {})
-    everything, train = parts[:2]
-    assert (everything["photos"], everything["subjects"], train["subjects"]) == (6, 3, 2)
-    assert everything["levels"]["Sex"] == {"F": 2, "M": 2, "(not known)": 2}
-    assert train["count_quartiles"] == [0.75, 1.5, 2.25]
-    assert untaught(parts) == {"Severe": [1], "Very severe": [1]}
 
 
 def test_the_diagnostics_by_hand():

@@ -133,12 +133,6 @@ def test_no_skin_tone_is_refused_whole_or_close_up(tone):
         assert refused(face) == refused(face.crop((110, 140, 350, 400))) == []
 
 
-def test_the_typology_angle_of_known_colours():
-    """Monk's tones 5 and 9 are L* 77.9, b* 23.1 and L* 21.1, b* 6.0."""
-    angles = [measure(np.full((64, 64, 3), SKIN_TONES[tone], np.uint8))["ita"] for tone in (4, 8)]
-    assert angles == pytest.approx(np.degrees(np.arctan([27.9 / 23.1, -28.9 / 6.0])), abs=1.5)
-
-
 def a_page(paper):
     page = Image.new("RGB", (420, 512), paper)
     lines = "\n".join(["Please take this leaflet with you to every visit at the clinic."] * 26)

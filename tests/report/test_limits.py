@@ -1,6 +1,7 @@
 """From predictions to the words that the terminal, the report and the card give them."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,11 +13,14 @@ from acnegrade.evaluation.statistics import write_statistics
 from acnegrade.report.headline import headline_table
 from acnegrade.report.limits import model_limits, worst_first
 from acnegrade.report.origin import origin
+from acnegrade.report.prose import model_card
 from acnegrade.report.trial_limits import guard_limits
+from acnegrade.report.written_card import WrittenCard
 from acnegrade.store.box_table import write_boxes
 from acnegrade.store.records import read_record
-from acnegrade.store.tables import write_table
-from helpers import HAYASHI
+from acnegrade.store.tables import read_leaked, write_table
+from acnegrade.workflow.described import Described
+from helpers import DEFAULTS, HAYASHI
 
 COUNTS = [3, 12, 30, 60]
 JOB = StatisticsJob(
@@ -31,16 +35,26 @@ JOB = StatisticsJob(
 )
 
 
+def card_of(statistics):
+    """The card of the shipped `best`, as if it had these statistics, by topic."""
+    described = Described.of("best", DEFAULTS).model_copy(update={"name": "m"})
+    folds = [{"train": 4, "validation": 1, "test": 60}]
+    audit = {"folds": folds, "near_duplicates": False, "groups": 9, "leaked": []}
+    intake = {"listed": 65, "used": 65, "absent": [], "left_out": []}
+    items = model_card(described, statistics, audit | {"without_subject": 0}, intake)
+    return {topic: text for _, topic, text in items}
+
+
 @pytest.fixture
 def study(tmp_path):
     """The statistics of a model with this confusion matrix, which sends low grades to skin care."""
 
-    def run(confusion, taught=range(4), counts=COUNTS, one_face=()):
+    def run(confusion, taught=range(4), counts=COUNTS, one_face=(), leaked=()):
         tested = [(t, p, "test") for (t, p), n in np.ndenumerate(confusion) for _ in range(n)]
         cases = [*tested, *((grade, grade, "train") for grade in taught), (0, 0, "validation")]
         rows = [
             {"photo": str(n), "grade": true, "count": COUNTS[true], "fold": 0, "split": split}
-            | {"leaked": False, "ita": -40, "splits": []}
+            | {"leaked": n in leaked, "splits": [], "columns": [("FST", "VI" if n % 2 else "II")]}
             for n, (true, _, split) in enumerate(cases)
         ]
         answers = [
@@ -52,7 +66,7 @@ def study(tmp_path):
         ]
         ends = {"first_cohort": "clinic", "second_cohort": "clinic", "kind": "same_face"}
         pairs = [{**ends, "first": str(one_face[0]), "second": str(n)} for n in one_face[1:]]
-        tables = dict.fromkeys(["labels", "splits", "quality"], rows) | {"duplicates": pairs}
+        tables = dict.fromkeys(["labels", "splits"], rows) | {"duplicates": pairs}
         for kind, its in tables.items():
             write_table(tmp_path / kind, kind, its)
         write_table(tmp_path / "predictions", "predictions", answers)
@@ -128,6 +142,59 @@ def test_shots_of_one_face_count_as_one_subject(study):
     assert (apart["subjects"], together["subjects"]) == (20, 5)
     low = [its["models"]["m"]["metrics"]["accuracy"]["low"] for its in (apart, together)]
     assert low[1] < 0.55 < 0.8 < low[0]
+
+
+def test_the_headline_is_the_score_without_leaked_photos(study, tmp_path):
+    """The first 20 photos are leaked, and all of them are graded rightly."""
+    statistics = study(
+        [[30, 10, 0, 0], [0, 10, 0, 0], [0, 0, 10, 0], [0, 0, 0, 0]], leaked=range(20)
+    )
+    accuracy = {
+        part: statistics[part]["models"]["m"]["metrics"]["accuracy"]["value"]
+        for part in ("test", "with_leaked")
+    }
+    assert accuracy == pytest.approx({"test": 30 / 40, "with_leaked": 50 / 60})
+    assert sum(group["units"] for group in statistics["subgroups"]) == 40
+    assert re.findall(r"^m +([\d.]+)", headline_table("c", statistics), re.M) == ["75.0", "83.3"]
+    performance = card_of(statistics)["Performance"]
+    assert performance.startswith("Accuracy, %: 75.0 (")
+    assert "the accuracy is 83.3% (" in performance
+
+    trial = taken_from(JOB, TrialJob, encoders=tmp_path, grades=4, stress=None)
+    files = (tmp_path / name for name in ("trial", "labels", "guards"))
+    score_guards(trial, *files, without=read_leaked(tmp_path / "splits"))
+    guarded = read_record(tmp_path / "guards", "guard_scores")["models"]["m"]["none"]
+    assert guarded["branches"]["guarded"]["accuracy"]["value"] == pytest.approx(30 / 40)
+
+
+def test_where_every_photo_is_leaked_no_figure_is_called_a_test(study):
+    statistics = study(np.diag([10] * 4), leaked=range(40))
+    assert (statistics["test"], statistics["with_leaked"]["photos"]) == (None, 40)
+    for text in (headline_table("clinic", statistics), " ".join(card_of(statistics).values())):
+        assert "There is no test" in text
+        assert "100.0" not in text
+
+
+def test_the_card_gives_skin_tone_by_the_tables_column_or_says_that_it_is_not_known(study):
+    statistics = study([[10, 1, 0, 0], [0, 9, 0, 0], [0, 0, 10, 0], [0, 0, 0, 10]])
+    by_tone = re.findall(r"(\w+) \(20 subjects\): ([\d.]+)", card_of(statistics)["Skin tone"])
+    assert by_tone == [("II", "95.0"), ("VI", "100.0")]
+    without = statistics | {"skin_tones": [], "subgroups": []}
+    assert card_of(without)["Skin tone"].startswith("Accuracy by skin tone is not known.")
+
+
+def test_a_released_card_loses_what_it_said_of_estimated_tones_and_of_any_column():
+    path = Path(__file__).parents[1] / "released/v2/bundles/framed/model_card.md"
+    lower = "Accuracy is lower where HIV is pos: 9.0% (1.0 to 30.0), n = 11. Among many subgroups"
+    released = path.read_text(encoding="utf-8").replace(
+        "Grades with fewer", f"{lower}, one can be low by chance. Grades with fewer"
+    )
+    assert all(claim in released for claim in ("Dark (n =", "looks brown or dark", "HIV"))
+    card = WrittenCard.of(released)
+    assert not re.search(r"\(n =|looks brown|estimated|HIV", str(card))
+    assert card.says("Skin tone") == "Accuracy by skin tone is not known."
+    assert "Grades with fewer than 10 test photos" in str(card)
+    assert len(card.parts) == released.count("\n## ")
 
 
 def test_only_an_altered_copy_of_acne04_is_called_one():

@@ -128,8 +128,61 @@ def test_it_scores_and_compares_two_bundles_and_counts_what_they_skip(evaluate, 
     assert "One &lt;i&gt;rater." in page
     assert "<b>Leeds" not in page
     flow = rows_of("out/report/tables/site_flow.csv")
-    assert [int(row["Photos"]) for row in flow] == [19, 1, 0, 18, 1, 1, 16, 0]
+    assert [int(row["Photos"]) for row in flow] == [19, 1, 0, 18, 1, 1, 16]
     assert "Evaluated on 16 photos" in Path("out/report/site_model_card.md").read_text()
+
+
+@pytest.mark.slow
+def test_what_is_made_to_be_shared_names_nobody(evaluate, tmp_path):
+    bundle = trained_on([LABELS[0]["image"]])
+    Path("photos/canary_broken.jpg").write_text("no photo")
+    shutil.copy("photos/canary_broken.jpg", "photos/canary_unlisted.jpg")
+    more = [{**LABELS[1], "image": f"canary_{name}.jpg"} for name in ("broken", "absent")]
+    rows = [
+        {**row, "subject": f"canary {n}", "Surname": "Canary" + "ab"[n % 2], "sex": "FM"[n % 2]}
+        | {"HIV status": "canary" if n == 5 else "neg", "smoker": ["yes", "no"][n % 2]}
+        for n, row in enumerate(LABELS + more)
+    ]
+    write_table(rows)
+
+    printed = json.dumps(evaluate("--json", table=tmp_path / "site.csv", bundle=bundle))
+
+    secrets = [
+        "canary",
+        "surname",
+        "hiv status",
+        "smoker",
+        "skin looks",
+        "estimated",
+        tmp_path.name,
+    ]
+    secrets += [row["image"] for row in LABELS]
+    shared = [
+        *Path("out").glob("*.json"),
+        *Path("out").glob("report*/**/*.*"),
+        Path("out/report.html"),
+    ]
+    texts = [printed, *(path.read_text(errors="ignore") for path in shared)]
+    assert len(texts) > 30
+    assert [word for word in secrets if word.lower() in " ".join(texts).lower()] == []
+    assert {row["Column"] for row in rows_of("out/report/tables/site_subgroups.csv")} >= {"sex"}
+    assert "private/private.html" in Path("out/report.html").read_text()
+    private = Path("out/private/private.html").read_text()
+    assert private.partition("<body>")[2].startswith('\n<p class="banner"><strong>PRIVATE.')
+    named = ["canary_broken.jpg", "canary_absent.jpg", "canary_unlisted.jpg", LABELS[0]["image"]]
+    assert all(name in private for name in named)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("no_page")
+def test_subgroups_can_be_asked_for(evaluate):
+    cells = [{"subject": n, "sex": "FM"[n % 2], "Smoker": "yn"[n % 2]} for n in range(16)]
+    write_table([row | more for row, more in zip(LABELS, cells, strict=True)])
+    with pytest.raises(UserError, match=r"site\.csv, --subgroup: the table has no column diet"):
+        evaluate("--subgroup", "diet")
+    evaluate("--subgroup", "smoker")
+    groups = json.loads(Path("out/statistics.json").read_text())["subgroups"]
+    assert [(g["column"], g["subjects"]) for g in groups] == [("Smoker", 8)] * 2
 
 
 @pytest.mark.slow
@@ -144,7 +197,9 @@ def test_training_photos_and_their_subjects_are_named_and_not_scored(evaluate):
 
     figures = evaluate("--json", bundle=bundle)
 
-    assert figures["models"]["today"]["trained_on"] == ["renamed.jpg", third["image"], "copy.jpg"]
+    assert figures["models"]["today"]["trained_on"] == 3
+    listed = rows_of("out/private/private_site_trained_on.csv")
+    assert [row["Photo"] for row in listed] == ["renamed.jpg", third["image"], "copy.jpg"]
     assert figures["photos"] == 12
     rows = rows_of("out/predictions.csv")
     assert [row["trained_on"] for row in rows[:4]] == ["yes", "no", "yes", "no"]
@@ -210,7 +265,7 @@ def test_an_export_is_recalibrated_and_evaluated_with_no_torch(evaluate, cache):
     truth = [GRADES.index(row["grade"]) for row in LABELS]
     expected = confusion_matrix(truth[10:], given[10:], labels=range(4))
     assert figures["models"]["ordinal"]["confusion"] == expected.tolist()
-    assert figures["models"]["ours"]["trained_on"] == [row["image"] for row in LABELS[:10]]
+    assert figures["models"]["ours"]["trained_on"] == 10
     assert "Checklists" in Path("out/report.html").read_text()
 
 

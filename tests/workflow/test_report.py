@@ -55,7 +55,7 @@ def test_it_starts_with_the_model_that_validation_chose_and_its_warnings(first):
     del accuracy["validation"]["lens_grf_oracle"]
     leader = max(accuracy["validation"], key=accuracy["validation"].get)
     top = first.report.partition("<nav>")[0]
-    assert f"<p>{leader} gives the reference grade for {accuracy['test'][leader]:.1%} of 9" in top
+    assert f"<p>{leader} gives the reference grade for {accuracy['test'][leader]:.1%} of 8" in top
     assert "subject or duplicate was trained on: 1." in top
 
 
@@ -63,6 +63,27 @@ def test_a_note_on_the_cohort_is_repeated_as_text(first):
     assert "<li>About clinic: Shrunk to &lt;1 MP.</li>" in first.report.partition("<nav>")[0]
     card = (first.results / "bundles/best/model_card.md").read_text(encoding="utf-8")
     assert r"Shrunk to \<1 MP." in card
+
+
+def test_what_is_made_to_be_shared_names_no_photo_subject_or_path(first):
+    patterns = ["report.html", "report/**/*.*", "statistics/**/*.json", "bundles/**/*.*"]
+    shared = [path for pattern in patterns for path in first.results.glob(pattern)]
+    secrets = rb"\bs0\d\d(_|\b(?![+/]))|my data|Anna.{1,6}s study|labels\.csv"
+    texts = (path for path in shared if path.suffix not in (".pdf", ".safetensors"))
+    assert len(shared) > 100
+    assert [path.name for path in texts if re.search(secrets, path.read_bytes())] == []
+    private = (first.results / "private/private.html").read_text(encoding="utf-8")
+    assert all(word in private for word in ("PRIVATE", "s014_", "my data"))
+
+
+def test_a_density_map_is_judged_by_its_peaks_and_not_by_ap50(first):
+    with (first.results / "report/tables/clinic_detectors.csv").open() as file:
+        ap50 = {row["Detector"]: row["AP50, test"] for row in csv.DictReader(file)}
+    assert ap50["density"] == "" != ap50["yolo"]
+    assert not re.search(r"detector density[^<]*AP50", first.report)
+    peaks = json.loads(first.statistics)["peaks"]["density"]
+    card = (first.results / "bundles/best/model_card.md").read_text(encoding="utf-8")
+    assert f"Of the peaks of its map, {peaks['hits'] / peaks['all']:.0%} lie on a lesion" in card
 
 
 def test_every_table_is_also_a_file_with_unrounded_figures(first):
@@ -93,7 +114,7 @@ def test_the_card_gives_the_data_the_baseline_and_the_weak_points(first):
     card = (first.results / "bundles/best/model_card.md").read_text(encoding="utf-8")
     commonest = max(map(sum, json.loads(first.statistics)["test"]["models"]["best"]["confusion"]))
     assert "The data are the cohort clinic. Its source is not stated." in card
-    assert re.search(rf"always saying [\w ]+ gives {commonest / 9:.1%}", card)
+    assert re.search(rf"always saying [\w ]+ gives {commonest / 8:.1%}", card)
     assert "Grades with fewer than 10 test photos" in card
 
 
@@ -104,7 +125,8 @@ def test_the_flow_accounts_for_every_photo(first):
     tested = {row["subject"] for row in first.rows if row["split"] == "test"}
     assert flow["Listed"] == flow["Used"] == ("30", str(len(everyone)))
     assert flow["Not tested: it is in no test split"] == ("21", str(len(everyone - tested)))
-    assert flow["Tested"] == ("9", str(len(tested)))
+    assert flow["Not tested: it is leaked (altered copies were not looked for)"] == ("1", "1")
+    assert flow["Tested"] == ("8", str(len(tested) - 1))
 
 
 def test_every_place_that_the_checklists_name_is_in_a_full_report(first):

@@ -43,6 +43,8 @@ def test_a_second_run_has_nothing_to_do_and_snakemake_can_report_on_it(project):
     project.run("--report", "snakemake.zip")
     with zipfile.ZipFile(project.folder / "snakemake.zip") as archive:
         assert any(name.endswith("/clinic_results.csv") for name in archive.namelist())
+        assert sum(name.endswith("/report.html") for name in archive.namelist()) == 2
+        assert not any(b"my data" in archive.read(name) for name in archive.namelist())
 
 
 def test_a_learning_rate_reruns_only_its_head(project):

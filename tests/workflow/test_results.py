@@ -48,14 +48,16 @@ def test_the_report_shows_the_planted_duplicates_and_no_synthetic_banner(first):
     assert "for a photo of half a face" in first.report
 
 
-def test_given_splits_are_also_scored_without_their_leaked_photo(first):
+def test_given_splits_are_scored_without_their_leaked_photo(first):
     truth = {row["image"]: HAYASHI.grades.index(row["grade"]) for row in first.rows}
     rows = [row for row in first.predictions["count_rule"] if row["split"] == "test"]
     right = [row["grade"] == truth[row["photo"]] for row in rows if "s014" not in row["photo"]]
-    clean = json.loads(first.statistics)["unleaked"]
-    assert clean["photos"] == len(right) == len(rows) - 1
+    clean, everything = (json.loads(first.statistics)[part] for part in ("test", "with_leaked"))
+    assert clean["photos"] == len(right) == len(rows) - 1 == everything["photos"] - 1
     assert clean["models"]["count_rule"]["metrics"]["accuracy"]["value"] == np.mean(right)
-    assert "Without the leaked test photos" in first.report
+    assert "Left out as leaked" in first.report.partition("<nav>")[0]
+    guards = json.loads((first.results / "guards/clinic/guards.json").read_text())
+    assert guards["models"]["count_rule"]["none"]["photos"] == len(right)
 
 
 def test_the_audit_prints_its_findings_and_names_ignored_columns(fresh):
@@ -134,7 +136,7 @@ def check_lesion_types(project):
     scored = (results / "report/tables/demo_lesion_types.csv").read_text()
     assert all(f"\nbest,{name}," in scored for name in types)
     assert len(list(results.glob("report/figures/demo_bland_altman_type_*.svg"))) == 2
-    assert "\ns00" in (results / "report/tables/demo_boxes_to_check.csv").read_text()
+    assert "\ns00" in (results / "private/private_demo_boxes_to_check.csv").read_text()
     assert (results / "report/tables/demo_to_demo_external_automatic_criterion.csv").exists()
 
     tested = next(row for row in project.predictions("best") if row["split"] == "test")
@@ -162,9 +164,10 @@ def test_users_text_stays_text_in_the_report(fresh):
     )
     fresh.run()
     page = (fresh.results / "report.html").read_text(encoding="utf-8")
-    assert "&lt;script&gt;x.jpg" in page
+    private = (fresh.results / "private/private.html").read_text(encoding="utf-8")
+    assert "&lt;script&gt;x.jpg" in private
     assert "&lt;b&gt;Mild" in page
-    assert "<script>" not in page
+    assert "<script>" not in page + private
     assert "<b>" not in page
     tables = fresh.results / "report/tables"
     assert ",'=$1 & 5%_" in (tables / "clinic_confusion.csv").read_text()

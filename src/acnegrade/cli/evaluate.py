@@ -51,6 +51,10 @@ def evaluate(
     note: Annotated[
         str | None, Option(help="What readers must know of these data, for the report.")
     ] = None,
+    subgroup: Annotated[
+        list[str] | None,
+        Option(help="A column to score by. Without it: those such as sex, age and skin type."),
+    ] = None,
     fold: OneFold = None,
     as_json: Annotated[
         bool, Option("--json", help="Print the headline figures, with shares as fractions.")
@@ -67,6 +71,7 @@ def evaluate(
     from acnegrade.cohorts.grades import advice
     from acnegrade.cohorts.withdrawn import find_withdrawn
     from acnegrade.config.files import scale_from
+    from acnegrade.evaluation.subgroups import require_columns
     from acnegrade.validation.outputs import REPORT_FILE, evaluate_into
     from acnegrade.validation.site_table import SiteTable, cohort_of
 
@@ -87,9 +92,13 @@ def evaluate(
     site = SiteTable.read(cohort, own, conditions(where), runtime.cache, bool(scale))
     for notice in [*site.checked.remarks.notices, *site.checked.remarks.left_out]:
         print(f"Notice: {notice}", file=sys.stderr)
+    further = next(iter(site.checked.listings.values())).columns
+    require_columns(subgroup or (), further, f"{table}, --subgroup")
     places = [bundle, *(against or ()), table, cohort.folder, out]
     withdrawn = find_withdrawn(places, configfile or ())
-    figures, text = evaluate_into(out, site, assessors, withdrawn)
+    figures, text = evaluate_into(
+        out, site, assessors, withdrawn, tuple(subgroup) if subgroup else None
+    )
     if as_json:
         print(json.dumps(figures, indent=1))
     else:

@@ -19,7 +19,7 @@ from acnegrade.methods.stage import run_model
 from acnegrade.progress import Progress, warn
 from acnegrade.runtime import Runtime
 from acnegrade.store.box_table import read_boxes
-from acnegrade.store.tables import SplitRow, read_frame, read_table, write_table
+from acnegrade.store.tables import SplitRow, read_frame, read_leaked, read_table, write_table
 from acnegrade.workflow.curve import CurveJob
 
 
@@ -57,10 +57,17 @@ def train_points(
         )
         fitted = at / "fitted" if method.fitted_file else None
         run_model(job.model, runtime, labels[0], at / "splits", at / "out", fitted, **files)
-        return read_frame(at / "out", "predictions").filter(split="test")
+        predicted = read_frame(at / "out", "predictions")
+        return predicted.filter(~pl.col("photo").is_in(leaked), split="test")
 
     scanned, boxed = read_table(photos[0], "photos"), shown.boxed(read_boxes(boxes[0]))
     graded = [row for row in shown.rows.values() if row["split"] != UNGRADED]
+    leaked = read_leaked(splits)
+    if all(row["photo"] in leaked for row in graded if row["split"] == "test"):
+        raise UserError(
+            f"Every test photo of fold {job.model.fold} is leaked, so no learning curve can be "
+            "scored. Set the cohort's `splits: drawn`."
+        )
     points, found = list(_points(job, graded, boxed)), list[pl.DataFrame]()
     progress = Progress("points of the curve", len(points))
     out.parent.mkdir(parents=True, exist_ok=True)

@@ -1,15 +1,17 @@
-"""A detector's boxes against the rater's."""
+"""A detector's boxes, or the peaks of its map, against the rater's boxes."""
 
+from collections import Counter, defaultdict
 from collections.abc import Container, Sequence
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.optimize import linear_sum_assignment
 
 from acnegrade.boxes import Boxes
 from acnegrade.config.jobs import DetectorScoresJob
 from acnegrade.store.box_table import learnt_for, read_boxes
-from acnegrade.store.records import Record, write_record
+from acnegrade.store.records import Record, read_record, write_record
 from acnegrade.store.tables import read_labels, read_leaked, read_splits
 
 CANDIDATE_CONFIDENCES = [step / 200 for step in range(2, 181)]
@@ -24,22 +26,22 @@ def score_detector(
 ) -> None:
     split_of, label_of = read_splits(splits, job.fold), read_labels(labels)
     annotated, detected = read_boxes(boxes), read_boxes(detections)
-    leaked = {photo for fold, photo in read_leaked(splits) if fold == job.fold}
+    leaked = read_leaked(splits)
 
     def pairs(split: str, without: Container[str] = ()) -> list[Pair]:
         photos = (p for p in annotated if split_of.get(p) == split and p not in without)
         return [(detected[photo], annotated[photo]) for photo in photos]
 
     def count_errors(grade: int) -> Record:
-        others = {photo for photo, row in label_of.items() if row["grade"] != grade}
+        others = {photo for photo, row in label_of.items() if row["grade"] != grade} | leaked
         errors = [len(f.ranked(job.confidence)) - len(true) for f, true in pairs("test", others)]
         return {"photos": len(errors), "summed": sum(errors), "absolute": sum(map(abs, errors))}
 
-    validation, test = pairs("validation"), pairs("test")
+    validation, test = pairs("validation"), pairs("test", without=leaked)
     scores: Record = {
         "validation_ap50": average_precision(validation),
         "test_ap50": average_precision(test),
-        "unleaked_ap50": average_precision(pairs("test", without=leaked)),
+        "with_leaked_ap50": average_precision(pairs("test")) if leaked else None,
         "test_ap25": average_precision(test, LOOSE_IOU),
         "froc": froc(test),
         "confidence": job.confidence,
@@ -61,14 +63,33 @@ def score_detector(
 
 def peaks_on_lesions(pairs: Sequence[Pair]) -> Record:
     """On photos with lesions: how many boxes have their centre in a rater's box, of the most
-    confident one of each photo and of all. A photo with no box misses with its first."""
+    confident one of each photo and of all. A photo with no box misses with its first. A lesion is
+    `found` if it holds a centre that counts for no other."""
     inside = [true.hold(found.ranked().centres) for found, true in pairs if len(true)]
     return {
         "photos": len(inside),
         "top_hits": sum(int(its[:1].sum()) for its in inside),
         "all": sum(map(len, inside)),
         "hits": sum(int(its.sum()) for its in inside),
+        "lesions": sum(len(true) for _, true in pairs),
+        "found": sum(_lesions_found(*pair) for pair in pairs),
     }
+
+
+def _lesions_found(found: Boxes, true: Boxes) -> int:
+    centres = found.centres[:, None]
+    within = (true.corners[:, :2] <= centres) & (centres <= true.corners[:, 2:])
+    holds = np.asarray(within.all(axis=2))
+    return int(holds[linear_sum_assignment(holds, maximize=True)].sum())
+
+
+def pooled_peaks(scores: Sequence[Path]) -> dict[str, Record]:
+    """Sum each detector's folds, whose scores lie in a folder of its name. One that met no boxed
+    lesion is left out."""
+    totals = defaultdict[str, Counter[str]](Counter)
+    for path in scores:
+        totals[path.parent.name].update(read_record(path, "detector_scores")["peaks"])
+    return {name: dict(total) for name, total in totals.items() if total["photos"]}
 
 
 def count_mae(pairs: Sequence[Pair], confidence: float) -> float:

@@ -1,6 +1,7 @@
 """How a bundle's guards do: its sets, its calibration and its flags, at home and under stress."""
 
 from collections import Counter
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
@@ -23,15 +24,21 @@ BRANCHES = {"guarded": "guarded", "unguarded": "probabilities", "global": "ancho
 
 
 def score_guards(
-    job: TrialJob, trial: Path, labels: Path, out: Path, duplicates: Path | None = None
+    job: TrialJob,
+    trial: Path,
+    labels: Path,
+    out: Path,
+    duplicates: Path | None = None,
+    without: Collection[str] = (),
 ) -> None:
-    """A photo that two folds test counts once, with the first."""
+    """A photo that two folds test counts once, with the first. Those in `without` do not count."""
     persons = persons_of(job.cohort, read_labels(labels), duplicates)
     known = read_frame(labels, "labels", ["photo", "grade"]).select(
         "photo", truth="grade", subject=pl.col("photo").replace(persons)
     )
     rows = (
         read_frame(trial, "predictions")
+        .filter(~pl.col("photo").is_in(list(without)))
         .unique(["model", "stress", "photo"], keep="first", maintain_order=True)
         .join(known, on="photo", maintain_order="left")
         .with_columns(warnings=pl.col("flags").list.set_difference(NOT_WARNINGS))

@@ -10,19 +10,19 @@ import polars as pl
 from acnegrade.cohorts.groups import persons_of
 from acnegrade.config.jobs import StatisticsJob
 from acnegrade.dtypes import Floats
-from acnegrade.evaluation.box_doubts import boxes_to_check
 from acnegrade.evaluation.characteristics import characteristics, untaught
 from acnegrade.evaluation.count_errors import count_errors
 from acnegrade.evaluation.criterion import adapt_automatically, adapt_criterion
+from acnegrade.evaluation.detection import pooled_peaks
 from acnegrade.evaluation.diagnostics import diagnose
 from acnegrade.evaluation.metrics import confidence_bins, metrics, reliability, tallies
 from acnegrade.evaluation.raters import study_raters
 from acnegrade.evaluation.referral import score_referral
 from acnegrade.evaluation.scoring import Scored, baseline, compare
-from acnegrade.evaluation.subgroups import score_subgroups
+from acnegrade.evaluation.subgroups import score_subgroups, shown_columns
 from acnegrade.evaluation.typed_errors import typed_errors
-from acnegrade.evaluation.units import Predictions, Units
-from acnegrade.store.box_table import read_all_boxes, read_boxes
+from acnegrade.evaluation.units import Predictions, Units, with_unit
+from acnegrade.store.box_table import read_all_boxes
 from acnegrade.store.records import Record, write_record
 from acnegrade.store.tables import Label, read_frame, read_labels, read_leaked, read_split_rows
 
@@ -31,53 +31,56 @@ def write_statistics(
     job: StatisticsJob,
     labels: Path,
     boxes: Path,
-    quality: Path,
     predictions: Sequence[Path],
     out: Path,
     splits: Path | None = None,
     duplicates: Path | None = None,
-    photos: Path | None = None,
-    maps: Sequence[Path] = (),
+    detectors: Sequence[Path] = (),
 ) -> None:
     """A cohort that models are transferred to has no `splits`. The `duplicates` tell which
-    photos with no subject show one face. The `maps` of the `photos` are out of fold."""
-    label_of, drawn = read_labels(labels), read_all_boxes(boxes)
+    photos with no subject show one face. `detectors` are their scores in each fold.
+
+    Leaked photos are no test. They count only in `with_leaked`, and if there are no others, `test`
+    is None.
+    """
+    job, label_of, drawn = with_unit(job, labels), read_labels(labels), read_all_boxes(boxes)
     if not any(row["subject"] for row in label_of.values()):
         job = job.model_copy(update={"unit": "photo"})
     rows = pl.concat([read_frame(path, "predictions") for path in predictions], how="diagonal")
-    tested = by_model(rows.filter(split="test"))
+    leaked, offered = read_leaked(splits) if splits else set(), rows.filter(split="test")
+    tested = by_model(offered.filter(~pl.col("photo").is_in(leaked)))
     unablated = {name: its for name, its in tested.items() if name not in job.ablations}
     main = {name: tested[name] for name in job.models if name in unablated}
     persons = persons_of(job.cohort, label_of, duplicates)
-    units = units_of(job, label_of, main, persons)
     everything = Units.of(job, label_of, label_of, persons)
-    angles = dict(read_frame(quality, "quality", ["photo", "ita"]).iter_rows())
-    parts = characteristics(units, read_split_rows(splits) if splits else [], angles)
+    units = units_of(job, label_of, main, persons) if main else everything.among(())
+    described = everything if splits else units
+    columns = shown_columns(described, units)
+    split_rows = read_split_rows(splits) if splits else []
+    parts = characteristics(described, units.photos, split_rows, columns)
     results = {
         "characteristics": parts,
         "untaught": untaught(parts),
-        "test": evaluate(job, tested, label_of, persons),
+        "test": evaluate(job, tested, label_of, persons) if tested else None,
+        "with_leaked": evaluate(job, by_model(offered), label_of, persons) if leaked else None,
         "validation": None,
-        "unleaked": None,
-        "subgroups": score_subgroups(units, main, angles),
+        "subgroups": score_subgroups(units, main, columns),
+        "ungrouped": [name for name, column in columns.items() if not column.is_subgroup],
+        "skin_tones": [name for name, column in columns.items() if column.is_skin_tone],
         "diagnostics": {name: diagnose(job, name, its, label_of) for name, its in main.items()},
-        "raters": study_raters(units, unablated, drawn),
+        "raters": study_raters(units, unablated, drawn) if tested else None,
         "criterion": adapt_criterion(everything, drawn) if job.adapt_criterion else [],
         "automatic_criterion": adapt_automatically(units, main) if job.adapt_criterion else [],
         "lesion_types": {name: typed_errors(units, its) for name, its in main.items()},
-        "boxes_to_check": boxes_to_check(read_boxes(boxes), photos, maps) if photos else [],
+        "peaks": pooled_peaks(detectors),
     }
     if splits:
         validated = by_model(rows.filter(split="validation"))
-        shared = set(units_of(job, label_of, validated, persons).photos) & set(units.photos)
+        shared = set(units_of(job, label_of, validated, persons).photos) & set(offered["photo"])
         results["validation"] = {
             **evaluate(job, validated, label_of, persons),
             "tested_in_other_folds": len(shared),
         }
-        leaked = {photo for _, photo in read_leaked(splits)}
-        if leaked and not leaked.issuperset(units.photos):
-            clean = rows.filter(~pl.col("photo").is_in(leaked), split="test")
-            results["unleaked"] = evaluate(job, by_model(clean), label_of, persons)
     write_record(out, "statistics", {**job.model_dump(exclude={"comparisons"}), **results})
 
 

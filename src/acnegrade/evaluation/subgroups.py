@@ -1,9 +1,14 @@
-"""Every metric within each level of a column, and of the estimated skin tone."""
+"""The columns and levels that a report may show, and every metric within each level.
+
+A report is made to be shared. So it shows only columns that were asked for or are plainly harmless,
+and only levels that several subjects have.
+"""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping
 from itertools import compress, pairwise
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -13,112 +18,177 @@ from acnegrade.evaluation.units import Predictions, Units
 from acnegrade.sheets.text import decimal_number, is_given, natural_order, plain, spelled
 from acnegrade.store.records import Record
 
-TONE = "estimated skin tone"
-UNKNOWN = "(not known)"
-# The usual classes of the individual typology angle, each with its lower limit in degrees.
-TONES = {"very light": 55, "light": 41, "intermediate": 28, "tan": 10, "brown": -30, "dark": -91}
-MOST_LEVELS = 12  # more texts are taken for names or notes
+FEWEST_IN_LEVEL = 5  # subjects
+UNKNOWN, OTHER = "(not known)", "(other)"
 MOST_NUMBERS = 6  # more are cut into bands; Fitzpatrick's types are not
 MOST_BANDS = 4
-SUBJECTS_IN_BAND = 5
-MOST_NAMED_LEVELS = 200
 MOSTLY = 0.8  # where this share of the values are numbers, the others are slips
-# Unless they are asked for, such columns stay out of a report, as they can tell who someone is.
-PRIVATE = re.compile(r"\b(notes?|comments?|remarks?|name|initials|id|mrn|dob|birth|date)\b")
-LEAST_ID = 10_000  # or a date that lost its format
+OWN_COLUMNS: tuple[Literal["view", "visit", "subject"], ...] = ("view", "visit", "subject")
 
-Levels = tuple[list[str], list[str]]  # each unit's level, and the levels in their order
+# Whole headings, in lower case and by their letters alone: `Age (years)` is `ageyears`.
+AGE = re.compile(r"(patient|subject)?age(at(visit|baseline))?(band|group|range|(in)?y(ea)?rs|y)?")
+SKIN_TONE = re.compile(
+    r"(fitzpatrick|fitz|fst|monk|mst|phototype|skin(photo)?type|skintone|skincolou?r)+"
+    r"(type|tone|scale|score|ivi)*"
+)
+CATEGORY = re.compile(
+    r"(patient|subject)?(sex|gender)(atbirth|mf|fm)?|view|visit|camera(model)?|device"
+    r"|(study|trial)?(site|centre|center|clinic|hospital)|(study|trial|treatment)?arm"
+)
+OILINESS = re.compile(r"oily|dry|combination")  # which is called a skin type too
 
 
-def tone_of(angle: float | None) -> str:
-    return UNKNOWN if angle is None else next(name for name, low in TONES.items() if angle > low)
+class Column(NamedTuple):
+    levels: dict[str, str]  # by photo
+    order: list[str]
+    is_subgroup: bool = False  # its levels are large enough among the tested subjects too
+    is_skin_tone: bool = False
+
+
+def is_harmless(heading: str) -> bool:
+    return any(kind.fullmatch(_letters(heading)) for kind in (AGE, SKIN_TONE, CATEGORY))
+
+
+def require_columns(asked: Iterable[str], columns: Iterable[str], setting: str) -> None:
+    names = [*OWN_COLUMNS, *columns]
+    if absent := [name for name in asked if spelled(name) not in map(spelled, names)]:
+        raise UserError(
+            f"{setting}: the table has no column {some(absent)}. It has {some(names, most=20)}."
+        )
+
+
+def shown_columns(everyone: Units, tested: Units) -> dict[str, Column]:
+    """Those that may be shown of everyone's photos. A tested visit has its first photo's level."""
+    persons = {photo: everyone.persons[photo] for photo in everyone.photos}
+    scored = {first: persons[first] for first, *_ in tested.members}
+    sample = scored if len(set(scored.values())) >= 2 * FEWEST_IN_LEVEL else persons
+    columns = {}
+    for name, cells in _chosen_cells(everyone).items():
+        overall = _pooled(_levels(name, cells, sample), persons)
+        in_test = _pooled(overall, scored)
+        varies_within_units = name == "view" and tested.job.unit == "visit"
+        is_subgroup = len({in_test.levels[p] for p in scored}) > 1 and not varies_within_units
+        is_oiliness = any(OILINESS.search(plain(text)) for text in set(cells.values()))
+        columns[name] = (in_test if is_subgroup else overall)._replace(
+            is_subgroup=is_subgroup,
+            is_skin_tone=bool(SKIN_TONE.fullmatch(_letters(name))) and not is_oiliness,
+        )
+    return columns
 
 
 def score_subgroups(
-    units: Units, predictions: Predictions, angles: Mapping[str, float | None]
+    units: Units, predictions: Predictions, columns: Mapping[str, Column]
 ) -> list[Record]:
-    answers = {name: units.answers(its) for name, its in predictions.items()}
+    answers = {name: units.answers(rows) for name, rows in predictions.items()}
     results = []
-    for column, (levels, order) in levels_by_column(units, angles).items():
-        for level in [*order, UNKNOWN]:
-            if (inside := np.array(levels) == level).any():
-                theirs = list(compress(units.subjects, inside))
-                within = {name: its.of(inside) for name, its in answers.items()}
-                scores = score(within, theirs, units.resampling)
+    for name, column in columns.items():
+        levels = np.array([column.levels[first] for first, *_ in units.members])
+        for level in column.order if column.is_subgroup else ():
+            if (inside := levels == level).any():
+                subjects = list(compress(units.subjects, inside))
+                within = {model: given.of(inside) for model, given in answers.items()}
+                scores = score(within, subjects, units.resampling)
                 results.append(
                     {
-                        "column": column,
+                        "column": name,
                         "level": level,
-                        "units": len(theirs),
-                        "subjects": len(set(theirs)),
-                        "commonest": np.bincount(units.truth[inside]).max() / len(theirs),
-                        "models": {name: its.estimates() for name, its in scores.items()},
+                        "units": len(subjects),
+                        "subjects": len(set(subjects)),
+                        "commonest": np.bincount(units.truth[inside]).max() / len(subjects),
+                        "models": {model: scored.estimates() for model, scored in scores.items()},
                     }
                 )
     return results
 
 
-def levels_by_column(units: Units, angles: Mapping[str, float | None]) -> dict[str, Levels]:
-    measured = (
-        [a for photo in photos if (a := angles.get(photo)) is not None] for photos in units.members
+def subjects_by_level(
+    levels: Mapping[str, Hashable], persons: Mapping[str, str]
+) -> dict[Hashable, set[str]]:
+    """Of the photos in `persons`, which tells whom each one shows."""
+    subjects = defaultdict(set)
+    for photo, person in persons.items():
+        subjects[levels[photo]].add(person)
+    return dict(subjects)
+
+
+def has_rare_level(levels: Mapping[str, Hashable], persons: Mapping[str, str]) -> bool:
+    return any(
+        len(group) < FEWEST_IN_LEVEL for group in subjects_by_level(levels, persons).values()
     )
-    tones = [tone_of(float(np.median(its)) if its else None) for its in measured]
-    return {**_columns(units), TONE: (tones, [tone for tone in TONES if tone in tones])}
 
 
-def _columns(units: Units) -> dict[str, Levels]:
-    """A visit has its first photo's."""
-    wanted, subjects = units.job.subgroups, len(set(units.subjects))
-    labels = [units.labels[first] for first, *_ in units.members]
-    ours: list[Literal["view", "visit", "subject"]] = ["view", "visit", "subject"]
-    if wanted is None:
-        ours = ["view", "visit"] if units.job.unit == "photo" else ["visit"]
-    cells = [{**{n: row[n] or "" for n in ours}, **dict(row["columns"] or ())} for row in labels]
-    names = {spelled(name): name for name in cells[0]}
-    # Under transfer, a column of the first cohort may well be absent.
-    if (absent := [n for n in wanted or () if spelled(n) not in names]) and not units.job.source:
-        raise UserError(
-            f"config, statistics.subgroups: the table has no column {some(absent)}. "
-            f"It has {some(list(names.values()), most=20)}."
+def _letters(heading: str) -> str:
+    return re.sub(r"[\W\d_]", "", plain(heading))
+
+
+def _chosen_cells(units: Units) -> dict[str, dict[str, str]]:
+    """By column and photo, of the columns that hold anything."""
+    asked, rows = units.job.subgroups, {}
+    for photo in units.photos:
+        label = units.labels[photo]
+        rows[photo] = {name: label[name] or "" for name in OWN_COLUMNS} | dict(
+            label["columns"] or ()
         )
-    columns = {}
-    for key, name in names.items():
-        texts, is_ours = [row[name] for row in cells], name in ours
-        if not _is_private(key, texts) if wanted is None else key in map(spelled, wanted):
-            levels, order = levels_of(texts, None if is_ours else subjects)
-            most = min(MOST_LEVELS, (len(cells) if is_ours else max(subjects, 4)) / 2)
-            if wanted is None and not 1 < len(order) <= most:
-                continue
-            if len(order) > MOST_NAMED_LEVELS:
-                raise UserError(
-                    f"config, statistics.subgroups: `{name}` has {len(order)} values, over the "
-                    f"limit of {MOST_NAMED_LEVELS}."
-                )
-            columns[name] = levels, order
-    return columns
+    names = list(rows[units.photos[0]])
+    if asked is None:
+        names = list(filter(is_harmless, names))
+    else:
+        if not units.job.source:  # under transfer, a column of the first cohort may well be absent
+            require_columns(asked, names[len(OWN_COLUMNS) :], "config, statistics.subgroups")
+        names = [name for name in names if spelled(name) in map(spelled, asked)]
+    cells = {name: {photo: row[name] for photo, row in rows.items()} for name in names}
+    return {name: texts for name, texts in cells.items() if any(map(is_given, texts.values()))}
 
 
-def _is_private(name: str, texts: Sequence[str]) -> bool:
-    numbers = (decimal_number(text) or 0 for text in set(texts))
-    return bool(PRIVATE.search(name)) or max(numbers) >= LEAST_ID
+def _levels(name: str, cells: Mapping[str, str], persons: Mapping[str, str]) -> Column:
+    """F and f are one level, which keeps the spelling that came first. Amounts are cut into bands
+    that the `persons` can fill."""
+    spellings = {plain(text): text for text in reversed(list(cells.values())) if is_given(text)}
+    levels = {photo: spellings.get(plain(text), UNKNOWN) for photo, text in cells.items()}
+    values = {text: n for text in spellings.values() if (n := decimal_number(text)) is not None}
+    numbers = {photo: values[level] for photo, level in levels.items() if level in values}
+    measured = {photo: person for photo, person in persons.items() if photo in numbers}
+    is_amount = len(values) >= MOSTLY * len(spellings) and not CATEGORY.fullmatch(_letters(name))
+    if is_amount and measured and (len(values) > MOST_NUMBERS or has_rare_level(levels, measured)):
+        bands, order = _bands(numbers, measured)
+        return Column({photo: bands.get(photo, UNKNOWN) for photo in cells}, [*order, UNKNOWN])
+    return Column(levels, [*sorted(spellings.values(), key=natural_order), UNKNOWN])
 
 
-def levels_of(texts: Sequence[str], subjects: int | None) -> Levels:
-    """F and f are one level, which keeps the spelling that came first. Many numbers are cut into
-    bands that some of the `subjects` can fill. With None, as for visits, they must be very many."""
-    spellings = {plain(text): text for text in reversed(texts) if is_given(text)}
-    numbers = {key: n for key in spellings if (n := decimal_number(key)) is not None}
-    most = min(MOST_NUMBERS, max(2, subjects / 2)) if subjects else MOST_LEVELS
-    if len(numbers) > most and len(numbers) >= MOSTLY * len(spellings):
-        known = [numbers[plain(text)] for text in texts if plain(text) in numbers]
-        bands = np.clip((subjects or len(known)) // SUBJECTS_IN_BAND, 2, MOST_BANDS)
-        cuts = np.unique(np.quantile(known, np.arange(1, bands) / bands, method="lower"))
+def _bands(
+    numbers: Mapping[str, float], persons: Mapping[str, str]
+) -> tuple[dict[str, str], list[str]]:
+    """Each photo's band, and the bands: as many of about equal size as leave none rare."""
+    seen = [number for _, number in {(persons[photo], numbers[photo]) for photo in persons}]
+    for count in range(MOST_BANDS, 1, -1):
+        cuts = np.unique(np.quantile(seen, np.arange(1, count) / count, method="lower"))
         order = [
             f"up to {cuts[0]:g}",
-            *(f"over {a:g}, up to {b:g}" for a, b in pairwise(cuts)),
+            *(f"over {low:g}, up to {high:g}" for low, high in pairwise(cuts)),
             f"over {cuts[-1]:g}",
         ]
-        spellings = {key: order[np.searchsorted(cuts, n)] for key, n in numbers.items()}
-    else:
-        order = sorted(spellings.values(), key=natural_order)
-    return [spellings.get(plain(text), UNKNOWN) for text in texts], order
+        bands = {photo: order[np.searchsorted(cuts, number)] for photo, number in numbers.items()}
+        if not has_rare_level(bands, persons):
+            break
+    return bands, order
+
+
+def _pooled(column: Column, persons: Mapping[str, str]) -> Column:
+    """Join the levels that are rare among the `persons`. If they are rare even together, another
+    level joins them, or the total would give them away."""
+    subjects = subjects_by_level(column.levels, persons)
+    present = [level for level in column.order if level in subjects]
+    rare = [level for level in present if len(subjects[level]) < FEWEST_IN_LEVEL]
+    common, name = [level for level in present if level not in rare], OTHER
+    if common and 0 < len(set().union(*(subjects[level] for level in rare))) < FEWEST_IN_LEVEL:
+        host = min(common, key=lambda level: (not _is_pool(level), len(subjects[level])))
+        rare, name = [*rare, host], host if _is_pool(host) else f"{host} or other"
+    levels = {photo: name if level in rare else level for photo, level in column.levels.items()}
+    used = set(levels.values())
+    return Column(
+        levels, [level for level in dict.fromkeys([*column.order, name]) if level in used]
+    )
+
+
+def _is_pool(level: str) -> bool:
+    return level.endswith((OTHER, " or other"))

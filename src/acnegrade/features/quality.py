@@ -1,4 +1,4 @@
-"""What a photo's pixels say of its fitness for grading, and of the skin's tone.
+"""What a photo's pixels say of its fitness for grading.
 
 The measures go by hue and by contrast relative to the surroundings, never by how light the skin is.
 """
@@ -21,7 +21,6 @@ SIDE = 512  # photos are measured with their long side shrunk to this
 SKIN_HUES = (-35, 52)  # degrees: from the purple of scars and cold light to yellow
 SKIN_SATURATIONS = (0.04, 0.8)
 ROUGHEST_SKIN = 0.1  # the local SD, as a share of the local brightness
-FEWEST_SKIN_PIXELS = 100
 COLOUR_SIDE = 128
 LEAST_COLOUR = 0.015  # how far red strays from its trend with green, as a share of the brightness
 
@@ -53,7 +52,6 @@ def measure(pixels: Pixels) -> Record:
         "burnt": _burnt(calm),
         "sharpness": sharpness_of(pixels),
         "letters": _letters(grey),
-        "ita": _typology_angle(calm, skin),
     }
 
 
@@ -117,16 +115,3 @@ def _letters(grey: Grey) -> float:
     ground = cv2.morphologyEx(grey, cv2.MORPH_CLOSE, np.ones((11, 11), np.uint8))
     is_paper = np.abs(ground - np.median(ground)) < 0.15 * np.median(ground)
     return float(((grey < 0.75 * ground - 10) & is_paper).mean() * (is_paper.mean() > 0.7))
-
-
-def _typology_angle(pixels: Pixels, skin: NDArray[np.bool_]) -> float | None:
-    """The individual typology angle, in degrees. The middle counts most, as hair lies around it."""
-    rows, columns = np.nonzero(skin)
-    if len(rows) < FEWEST_SKIN_PIXELS:
-        return None
-    away = np.hypot(rows - rows.mean(), columns - columns.mean())
-    near = away <= np.median(away)
-    inner = pixels.reshape(-1, 3).take(np.flatnonzero(skin)[near], axis=0)
-    lab = cv2.cvtColor(inner[None].astype(np.float32) / 255, cv2.COLOR_RGB2Lab)[0]
-    lightness, yellowness = (np.median(np.asarray(lab[:, n], np.float64)) for n in (0, 2))
-    return float(np.degrees(np.arctan2(lightness - 50, max(yellowness, 1e-3))))

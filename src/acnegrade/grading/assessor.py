@@ -1,7 +1,6 @@
 """From photos to worded grades, with a frozen bundle. Every command that grades uses this."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
@@ -57,10 +56,10 @@ class Assessor:
     def assess(self, paths: Sequence[Path | InMemory]) -> list[Assessed]:
         examined = examine(paths, self.folds, self.cache or {})
         assessed = []
-        for path, (problem, refusals, predictions, quality) in zip(paths, examined, strict=True):
+        for path, (problem, refusals, predictions) in zip(paths, examined, strict=True):
             verdict = Verdict(problem, list(refusals))
             if predictions:
-                verdict = replace(self.verdict(predictions), quality=quality)
+                verdict = self.verdict(predictions)
             name = str(path).encode(errors="replace").decode()
             assessed.append(
                 Assessed(

@@ -45,18 +45,17 @@ class Findings(NamedTuple):
     problem: str = ""  # why the file could not be read
     refusals: Sequence[str] = ()
     predictions: Sequence[Prediction] = ()  # none for a refused photo
-    quality: Record | None = None  # of a photo that has predictions; older caches lack it
 
     def record(self) -> Record:
         by_fold = list(map(_as_json, self.predictions))
         values = {"problem": self.problem, "refusals": self.refusals, "readings": by_fold}
-        return {"findings": json.dumps({**values, "quality": self.quality})}
+        return {"findings": json.dumps(values)}
 
     @classmethod
     def of(cls, record: Record) -> "Findings":
         values = json.loads(record["findings"])
         predictions = list(map(_from_json, values["readings"]))
-        return cls(values["problem"], values["refusals"], predictions, values.get("quality"))
+        return cls(values["problem"], values["refusals"], predictions)
 
 
 class Opened(NamedTuple):
@@ -132,7 +131,7 @@ def _examined(opened: Opened | Findings, folds: Sequence[FrozenFold]) -> Finding
         return Findings(refusals=refused)
     check_probes(folds)
     predictions = [fold.predict([opened.photo], memory)[0] for fold in folds]
-    return Findings(predictions=predictions, quality=opened.quality)
+    return Findings(predictions=predictions)
 
 
 def _content(path: Source) -> bytes:

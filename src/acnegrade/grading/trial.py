@@ -31,7 +31,7 @@ from acnegrade.store.box_table import read_all_boxes
 from acnegrade.store.cache import Cache, cached, photo_key
 from acnegrade.store.records import Record
 from acnegrade.store.segments import RecordSegments
-from acnegrade.store.tables import read_labels, read_splits, write_table
+from acnegrade.store.tables import read_labels, read_leaked, read_splits, write_table
 
 
 def run_trial(
@@ -72,7 +72,7 @@ def run_trial(
             "on."
         )
     write_table(out, "predictions", rows)
-    score_guards(job, out, labels, scores, duplicates)
+    score_guards(job, out, labels, scores, duplicates, () if job.source else read_leaked(splits))
 
 
 def _as_they_are(

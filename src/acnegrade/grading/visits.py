@@ -125,7 +125,6 @@ def as_one_visit(views: Sequence[Verdict], assessor: Assessor) -> list[Verdict]:
             of_model=worst.of_model,
             plausible=list(range(lowest, highest + 1)),
             rank_among_severe=worst.rank_among_severe,
-            quality=view.quality,
         )
-        for view, verdict in zip(views, verdicts, strict=True)
+        for verdict in verdicts
     ]

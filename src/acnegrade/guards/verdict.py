@@ -12,7 +12,6 @@ from acnegrade.guards.fold_guards import ANSWER, GLOBAL, FoldGuards
 from acnegrade.guards.site import Site
 from acnegrade.lesion_types import added, split_count
 from acnegrade.methods.prediction import Prediction
-from acnegrade.store.records import Record
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,6 @@ class Verdict:
     of_model: Floats | None = None
     of_global_head: Floats | None = None
     typed_counts: dict[str, int] = field(default_factory=dict)  # they add up to the count
-    quality: Record | None = None  # the photo's measures, with the estimate of its skin's tone
 
     @property
     def grade(self) -> int | None:

@@ -3,8 +3,13 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from acnegrade.evaluation.bootstrap import FEWEST_SUBJECTS
-from acnegrade.pages.numbers import model_label, number, with_span
+from acnegrade.pages.numbers import in_percent, model_label, number, with_span
 from acnegrade.store.records import Record
+
+NO_TEST = (
+    "There is no test: the given splits put the subject or a duplicate of every test photo into "
+    "training. Correct them, or set the cohort's `splits: drawn`."
+)
 
 
 def always(scores: Record, grades: Sequence[str]) -> str:
@@ -17,9 +22,24 @@ def baseline_score(scores: Record, grades: Sequence[str]) -> str:
     return f"{always(scores, grades)} gives {number(accuracy, 'accuracy')}%"
 
 
+def with_leaked(statistics: Record, model: str) -> str:
+    """What stands beside a model's score where some test photos are leaked."""
+    if not (scores := statistics["with_leaked"]) or not statistics["test"]:
+        return ""
+    return (
+        f"Left out as leaked, because their subject or a duplicate was trained on: "
+        f"{scores['photos'] - statistics['test']['photos']} of the {scores['photos']} photos that "
+        "the given splits name for testing. With them, as papers on these splits count, the "
+        f"accuracy is {in_percent(scores['models'][model]['metrics']['accuracy'])}."
+    )
+
+
 def alarms(statistics: Record, models: Iterable[str]) -> Iterator[str]:
     """Of a cohort's statistics."""
     yield from untaught_grades(statistics)
+    if not statistics["test"]:
+        yield NO_TEST
+        return
     labels = {name: model_label(name, statistics) for name in models}
     yield from score_alarms(statistics["test"], statistics["scale"]["grades"], labels)
 

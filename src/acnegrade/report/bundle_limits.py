@@ -10,12 +10,6 @@ OFTEN = 0.1  # of the photos
 
 
 def bundle_limits(results: BundleResults) -> Iterator[Limit]:
-    if results.audit["leaked"]:
-        text = (
-            "This is no validation: a bundle was trained on every scored photo, or on its subject. "
-            "All figures flatter it."
-        )
-        yield Limit(Rank.VOID, text, 2)
     for name, outcomes in results.outcomes.items():
         yield from _of_training(name, outcomes)
         if (share := outcomes["refused"]["value"]) >= OFTEN:
@@ -47,6 +41,12 @@ def _of_training(name: str, outcomes: Record) -> Iterator[Limit]:
             "of these were among them. Ask whoever made it."
         )
         yield Limit(Rank.FLATTERED, text, 1)
+    elif not outcomes["knows_copies"]:
+        text = (
+            f"{name} is from an earlier release, and knows its training photos only as unchanged "
+            "files. A copy that was resized or saved again is scored as a new photo."
+        )
+        yield Limit(Rank.FLATTERED, text, 0.5)
     if outcomes["foreign_detector"]:
         text = f"The detector of {name} was trained elsewhere, on photos that are not known."
         yield Limit(Rank.FLATTERED, text)

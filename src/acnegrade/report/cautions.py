@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from acnegrade.audit.findings import LEAKED, doubts, findings
+from acnegrade.audit.findings import doubts, findings
 from acnegrade.report.alarms import alarms
 from acnegrade.report.bundle_limits import bundle_limits
 from acnegrade.report.bundle_results import BundleResults
@@ -10,12 +10,14 @@ from acnegrade.report.limits import Limit, Rank, grade_limits, model_limits, wor
 from acnegrade.report.results import CohortResults
 from acnegrade.report.study_results import StudyResults
 from acnegrade.report.trial_limits import detector_limits, gate_limits, guard_limits
-
-MANY_LEAKED = 0.1  # of the test photos
+from acnegrade.store.tables import read_facts
 
 
 def cautions(results: CohortResults) -> list[str]:
-    limits = [*_about_data(results), *_about_leader(results), *_as(Rank.NOTE, _notes(results))]
+    limits = list(_about_data(results))
+    if not results.statistics["test"]:
+        return worst_first(limits)
+    limits += [*_about_leader(results), *_as(Rank.NOTE, _notes(results))]
     if isinstance(results, StudyResults):
         limits += [*detector_limits(results), *_as(Rank.NOTE, results.warnings)]
         for name, scores in results.guards("guard_scores").items():
@@ -54,9 +56,6 @@ def _about_data(results: CohortResults) -> Iterator[Limit]:
         listed = ", ".join(f"{name}: {most}" for name, most in limits.items())
         yield Limit(Rank.NOTE, f"Labels were held back from training, by the limits {listed}.", 1)
     grave = {text: Limit(Rank.FLATTERED, text) for text in doubts(intake, audit)}
-    if leaked := len(audit["leaked"]):
-        text, share = LEAKED.format(leaked), leaked / results.statistics["test"]["photos"]
-        grave[text] = Limit(Rank.VOID if share >= MANY_LEAKED else Rank.FLATTERED, text, share)
     for text in findings(intake, audit, results.registration):
         yield grave.get(text, Limit(Rank.NOTE, text))
     for name, rows in results.masks.items():
@@ -88,7 +87,8 @@ def _notes(results: CohortResults) -> Iterator[str]:
             "Check that they are meant for that."
         )
     copying = [name for name, model in models.items() if not model.joins_views]
-    if cohort.by_visit and copying and results.audit["folds"]:
+    by_visit = read_facts(results.path("labels"), "labels").get("by_visit")
+    if by_visit and copying and results.audit["folds"]:
         yield f"These models learn from a visit's grade copied to each view: {', '.join(copying)}."
     yield from results.from_methods("cautions", ablations=False)
     for name in models:

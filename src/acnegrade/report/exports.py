@@ -25,7 +25,12 @@ LATEX = str.maketrans(
 
 
 def export_table(table: Table, folder: Path, synthetic: bool) -> None:
-    """In the CSV file an estimate takes three columns: its value, and its interval's ends."""
+    export_csv(table, folder / f"{table.name}.csv", synthetic)
+    (folder / f"{table.name}.tex").write_text(latex(table, synthetic), encoding="utf-8")
+
+
+def export_csv(table: Table, path: Path, synthetic: bool) -> None:
+    """An estimate takes three columns: its value, and its interval's ends."""
     header, columns = [], []
     for name, cells in zip(table.header, zip(*table.cells, strict=True), strict=True):
         parts = list(zip_longest(*(c.values or (None,) for c in cells)))
@@ -33,8 +38,7 @@ def export_table(table: Table, folder: Path, synthetic: bool) -> None:
         columns += parts
     if synthetic:
         header, columns = [*header, "Data"], [*columns, ("synthetic",) * len(table.rows)]
-    write_csv(folder / f"{table.name}.csv", header, zip(*columns, strict=True))
-    (folder / f"{table.name}.tex").write_text(latex(table, synthetic), encoding="utf-8")
+    write_csv(path, header, zip(*columns, strict=True))
 
 
 def latex(table: Table, synthetic: bool) -> str:

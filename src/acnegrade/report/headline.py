@@ -19,11 +19,15 @@ p: McNemar's exact test at the effective sample size (Rao and Scott, 1992)."""
 
 def headline_table(title: str, statistics: dict[str, Any]) -> str:
     origin, unit = "SYNTHETIC " * statistics["synthetic"], statistics["unit"]
-    text = f"{title}: {statistics['test']['units']} {origin}test {unit}s, with 95% intervals\n"
-    text += _scores(statistics["test"], statistics)
-    if clean := statistics["unleaked"]:
-        text += f"\nThe {clean['units']} of them whose subject or duplicate was not trained on\n"
-        text += _scores(clean, statistics)
+    test, everything = statistics["test"], statistics["with_leaked"]
+    text = f"{title}: no test {unit}s\n"
+    if test:
+        unleaked = " that are not leaked" * bool(everything)
+        text = f"{title}: {test['units']} {origin}test {unit}s{unleaked}, with 95% intervals\n"
+        text += _scores(test, statistics)
+    if test and everything:
+        text += f"\nFor comparison with papers: all {everything['units']}, with the leaked ones\n"
+        text += _scores(everything, statistics)
     models = (name for name in statistics["models"] if name not in statistics["ablations"])
     return text + _warnings(alarms(statistics, models))
 

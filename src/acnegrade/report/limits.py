@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from acnegrade.evaluation.bootstrap import FEWEST_SUBJECTS
-from acnegrade.evaluation.subgroups import TONE
-from acnegrade.pages.numbers import in_percent, model_label, span
+from acnegrade.evaluation.subgroups import FEWEST_IN_LEVEL
+from acnegrade.pages.numbers import in_percent, model_label, span, with_span
 from acnegrade.report.alarms import alarms
+from acnegrade.report.written_card import UNKNOWN_TONE
 from acnegrade.scale import first_severe
 from acnegrade.store.records import Record
 
@@ -17,7 +18,6 @@ SMALL_GROUP = 10
 SMALL_TEST = 30
 POOR_RECALL = 0.6
 NOTABLE_LESIONS, NOTABLE_BIAS = 2, 0.1  # of a count's mean error: in all, and as a share of it
-DARK_TONES = ("brown", "dark")
 
 
 class Rank(IntEnum):
@@ -46,9 +46,44 @@ def severe_grades(grades: Sequence[str]) -> str:
 def model_limits(statistics: Record, name: str) -> Iterator[Limit]:
     """Those that the statistics alone show, so that a bundle's card can state them too."""
     yield from (Limit(Rank.VOID, text) for text in alarms(statistics, [name]))
-    yield from grade_limits(statistics, name)
-    yield from _of_subgroups(statistics, name)
-    yield from _of_sizes(statistics, name)
+    if statistics["test"]:
+        yield from grade_limits(statistics, name)
+        yield from _of_subgroups(statistics, name)
+        yield from _of_sizes(statistics, name)
+
+
+def unknown_skin_tone(statistics: Record) -> str:
+    """Why there are no scores by skin tone, if there are none."""
+    columns = statistics["skin_tones"]
+    if not columns:
+        return f"{UNKNOWN_TONE} The report has no column for it, such as `fitzpatrick`."
+    if set(columns) <= set(statistics["ungrouped"]):
+        return (
+            f"{UNKNOWN_TONE} The column {columns[0]} lacks two levels of {FEWEST_IN_LEVEL} test "
+            "subjects each."
+        )
+    return ""
+
+
+def peak_shares(peaks: Record) -> tuple[float, float]:
+    """The share of a detector's peaks that lie on a lesion, and of the lesions that have one."""
+    return peaks["hits"] / max(peaks["all"], 1), peaks["found"] / peaks["lesions"]
+
+
+def lesion_finding(statistics: Record, model: str, density_map: str | None) -> str:
+    """How well a model counts and, if it reads a map, how well that points at lesions."""
+    sentences, errors = [], statistics["test"]["models"][model]["count_errors"]
+    if errors and errors["icc"]:
+        sentences.append(
+            f"Its counts agree with the rater's at an ICC of {with_span(errors['icc'], 'score')}."
+        )
+    if peaks := statistics["peaks"].get(density_map):
+        on_lesions, found = peak_shares(peaks)
+        sentences.append(
+            f"Of the peaks of its map, {on_lesions:.0%} lie on a lesion that the rater boxed, and "
+            f"they mark {found:.0%} of those lesions."
+        )
+    return " ".join(sentences)
 
 
 def grade_limits(statistics: Record, name: str) -> Iterator[Limit]:
@@ -117,9 +152,7 @@ def _of_sizes(statistics: Record, name: str) -> Iterator[Limit]:
     if small := [f"{grade} ({size})" for grade, size in sizes if size < SMALL_GROUP]:
         text = f"Grades with fewer than {SMALL_GROUP} test {unit}s: {', '.join(small)}."
         yield Limit(Rank.UNSURE, text, len(small) / len(scores["confusion"]))
-    dark = sum(g["units"] for g in groups if g["column"] == TONE and g["level"] in DARK_TONES)
-    if dark < SMALL_TEST:
-        text = f"Test {unit}s whose skin looks brown or dark: {dark}. Little is known of such skin."
+    if text := unknown_skin_tone(statistics):
         yield Limit(Rank.UNSURE, text)
     if few := sum(group["subjects"] < SMALL_GROUP for group in groups):
         text = f"Subgroups with fewer than {SMALL_GROUP} subjects: {few} of {len(groups)}."

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from acnegrade.pages.blocks import Block, Cautions, Plot, Section, Table
 from acnegrade.pages.numbers import model_label
+from acnegrade.report.alarms import NO_TEST
 from acnegrade.report.bundle_results import BundleResults
 from acnegrade.report.prose import card_markdown, model_card, paragraph
 from acnegrade.report.results import CohortResults
@@ -52,14 +53,16 @@ def _sections(cohorts: Mapping[str, CohortResults], folder: Path) -> Iterator[Se
         on = f" on {home.name}" * (len(graded) > 1)
         yield section(f"The data of {home.name}", data(home), home)
         yield section(f"Results{on}", scores(home), home)
+        is_tested = bool(home.statistics["test"])
         if isinstance(home, BundleResults):
             yield section("Refusals, deferrals and training photos", bundles.refusals(home), home)
-        referred = referral(home.statistics, home.guards("guard_scores"), home.plotted)
-        yield section(f"Referral{on}", referred, home)
-        yield section(f"Lesion types{on}", lesion_types(home.statistics), home)
-        if isinstance(home, StudyResults) and home.has_curve:
-            yield section("How many labels are enough", learning_curve(home), home)
-        yield section(f"Ablations{on}", ablations(home), home)
+        if is_tested:
+            referred = referral(home.statistics, home.guards("guard_scores"), home.plotted)
+            yield section(f"Referral{on}", referred, home)
+            yield section(f"Lesion types{on}", lesion_types(home.statistics), home)
+            if isinstance(home, StudyResults) and home.has_curve:
+                yield section("How many labels are enough", learning_curve(home), home)
+            yield section(f"Ablations{on}", ablations(home), home)
         yield section(f"How the models decide{on}", decisions(home), home)
         if isinstance(home, StudyResults):
             yield section(f"Detectors{on}", detectors(home), home)
@@ -69,10 +72,11 @@ def _sections(cohorts: Mapping[str, CohortResults], folder: Path) -> Iterator[Se
             yield section(f"Lesion types on {name}", lesion_types(theirs), *both)
             yield section(f"Raters of {name}", raters(theirs), *both)
             yield section(f"Subgroups of {name}", subgroups(theirs, home.leader), *both)
-        yield section(f"Raters of {home.name}", raters(home.statistics), home)
-        by_subgroup = [*subgroups(home.statistics, home.leader), *masks(home)]
-        yield section(f"Subgroups of {home.name}", by_subgroup, home)
-        yield section(f"When not to answer{on}", guards(home), home)
+        if is_tested:
+            yield section(f"Raters of {home.name}", raters(home.statistics), home)
+            by_subgroup = [*subgroups(home.statistics, home.leader), *masks(home)]
+            yield section(f"Subgroups of {home.name}", by_subgroup, home)
+            yield section(f"When not to answer{on}", guards(home), home)
     for name, other in cohorts.items():
         if not other.models:
             yield section(f"The data of {name}", data(other), other)
@@ -97,7 +101,7 @@ def _methods(home: StudyResults, folder: Path) -> Iterator[Block]:
         f"{model_label(name, statistics)}. {paragraph('model', described(name))}"
         for name in home.models
     ]
-    paragraphs.append(paragraph("evaluation", statistics))
+    paragraphs.append(paragraph("evaluation", statistics) if statistics["test"] else NO_TEST)
     card = model_card(described(home.leader), statistics, home.audit, home.intake)
     (folder / f"{home.name}_methods.txt").write_text("\n\n".join(paragraphs) + "\n", "utf-8")
     (folder / f"{home.name}_model_card.md").write_text(card_markdown(home.leader, card), "utf-8")

@@ -11,13 +11,19 @@ from acnegrade import __version__
 from acnegrade.config.fields import Settings
 from acnegrade.config.weights import local_encoder
 from acnegrade.errors import NOTICE
-from acnegrade.evaluation.subgroups import TONE
 from acnegrade.methods.global_head.spec import Global
 from acnegrade.methods.loop_settings import LoopSettings
 from acnegrade.pages.numbers import heading, with_span
-from acnegrade.report.alarms import baseline_score, untaught_grades
-from acnegrade.report.limits import model_limits, severe_grades, worst_first
+from acnegrade.report.alarms import NO_TEST, baseline_score, untaught_grades, with_leaked
+from acnegrade.report.limits import (
+    lesion_finding,
+    model_limits,
+    severe_grades,
+    unknown_skin_tone,
+    worst_first,
+)
 from acnegrade.report.origin import origin
+from acnegrade.report.written_card import SKIN_TONE
 from acnegrade.store.records import Record
 from acnegrade.workflow.described import Described
 
@@ -68,16 +74,25 @@ def model_card(
         items.append((number, topic, " ".join(caller().split())))
         return ""
 
-    untaught, grades = list(untaught_grades(statistics)), described.scale.grades
-    limits = worst_first(model_limits(statistics, described.name))
+    name, grades = described.name, described.scale.grades
+    untaught, unknown_tone = list(untaught_grades(statistics)), unknown_skin_tone(statistics)
+    limits = worst_first(model_limits(statistics, name))
     facts = {"it": described, "statistics": statistics, "audit": audit, "intake": intake} | {
         "origin": origin(described.method.cohort, described.layout, described.source, intake),
         "untaught": untaught,
-        "limits": [text for text in limits if text not in untaught],
-        "baseline": baseline_score(statistics["test"], grades),
+        "unknown_tone": unknown_tone,
+        "limits": [text for text in limits if text not in (*untaught, unknown_tone)],
         "severe": severe_grades(grades),
     }
-    words = {"notice": NOTICE, "tone": TONE, "version": __version__}
+    if statistics["test"]:
+        is_map = described.detector and described.detector.maps
+        density_map = described.method.inputs().detector if is_map else None
+        facts |= {
+            "baseline": baseline_score(statistics["test"], grades),
+            "with_leaked": with_leaked(statistics, name),
+            "lesion_finding": lesion_finding(statistics, name, density_map),
+        }
+    words = {"notice": NOTICE, "no_test": NO_TEST, "tone_topic": SKIN_TONE, "version": __version__}
     TEMPLATES.get_template("card.jinja").render(
         item=item, heading=heading, with_span=with_span, **facts, **words
     )

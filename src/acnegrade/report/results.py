@@ -18,7 +18,7 @@ from acnegrade.workflow.paths import RESULTS
 
 @dataclass(frozen=True)
 class CohortResults:
-    """Every report has the cohort's intake, labels, quality, audit, statistics and guard scores.
+    """Every report has the cohort's intake, labels, audit, statistics and guard scores.
     What only training gives is empty here, and `StudyResults` fills it in. Without training,
     the audit has no folds, and the statistics have no validation."""
 

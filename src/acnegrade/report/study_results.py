@@ -8,9 +8,11 @@ from typing import Any
 
 import polars as pl
 
+from acnegrade.evaluation.box_doubts import boxes_to_check
 from acnegrade.methods.spec import Method, Run
 from acnegrade.pages.numbers import model_label
 from acnegrade.report.results import CohortResults
+from acnegrade.store.box_table import read_boxes
 from acnegrade.store.records import Record, read_registration
 from acnegrade.workflow.study import Study
 
@@ -79,6 +81,20 @@ class StudyResults(CohortResults):
                 "detector_scores", detector=name, fold=fold
             )
         return scores
+
+    @cached_property
+    def boxes_to_check(self) -> list[Record]:
+        if not (maps := list(map(Path, self.study.held_out_maps(self.name)))):
+            return []
+        return boxes_to_check(read_boxes(self.path("rater_boxes")), self.path("photos"), maps)
+
+    def is_map(self, detector: str) -> bool:
+        return self.study.config.detectors[detector].maps
+
+    def density_map(self, model: str) -> str | None:
+        """The model's detector, if that makes a map."""
+        detector = self.study.inputs[model].detector
+        return detector if detector and self.is_map(detector) else None
 
     def counts(self, detector: str) -> bool:
         """Whether it has learnt to count lesions, in every fold."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from statistics import mean
 
 from acnegrade.pages.numbers import in_percent
-from acnegrade.report.limits import Limit, Rank, miscount
+from acnegrade.report.limits import Limit, Rank, miscount, peak_shares
 from acnegrade.report.study_results import StudyResults
 from acnegrade.scale import first_severe
 from acnegrade.store.records import Record
@@ -14,6 +14,7 @@ POOR_ECE = 0.05
 NOTABLE_LOSS = 0.02  # of accuracy
 POOR_AP50 = 0.3
 USELESS_AP50 = 0.05
+POOR_PEAKS = 0.4  # of a map's peaks that lie on a lesion, or of the lesions that have one
 
 
 def guard_limits(scores: Record, grades: Sequence[str], coverage: float) -> Iterator[Limit]:
@@ -56,17 +57,10 @@ def gate_limits(scores: Record, name: str) -> Iterator[Limit]:
 def detector_limits(results: StudyResults) -> Iterator[Limit]:
     leader = results.statistics["test"]["models"][results.leader]
     for name, folds in results.detectors.items():
-        yield from _of_training(results, name)
         is_leaders = name == results.study.inputs[results.leader].detector
-        tested = [ap for scores in folds.values() if (ap := scores["test_ap50"]) is not None]
-        if tested and (ap50 := mean(tested)) < POOR_AP50:
-            hits, found = (sum(s["peaks"][n] for s in folds.values()) for n in ("hits", "all"))
-            text = (
-                f"The boxes of the detector {name} seldom match a rater's (AP50 {ap50:.2f}, where "
-                f"1 is perfect). Of them, {hits / max(found, 1):.0%} are centred on a lesion. Do "
-                "not trust them to show which spots are lesions, or how large they are."
-            )
-            yield Limit(Rank.WEAK if is_leaders else Rank.NOTE, text, 1 - ap50 / POOR_AP50)
+        yield from _of_training(results, name)
+        judge = _of_map if results.is_map(name) else _of_boxes
+        yield from judge(results, name, Rank.WEAK if is_leaders else Rank.NOTE)
         if is_leaders and results.counts(name) and not leader["count_errors"]:
             for k in range(len(results.grades)):
                 errors = [scores["count_errors"][k] for scores in folds.values()]
@@ -76,6 +70,38 @@ def detector_limits(results: StudyResults) -> Iterator[Limit]:
                         f"the detector {name}",
                     )
                     yield from miscount(who, results.grades, k, "photo", bias, f"n = {photos}", 0)
+
+
+def _of_map(results: StudyResults, name: str, rank: Rank) -> Iterator[Limit]:
+    """A map is made to sum to the count, and draws no outlines, so AP50 says little of it."""
+    if peaks := results.statistics["peaks"].get(name):
+        on_lesions, found = peak_shares(peaks)
+        if (worse := min(on_lesions, found)) < POOR_PEAKS:
+            text = (
+                f"The map of the detector {name} does not show which spots are lesions: "
+                f"{on_lesions:.0%} of its peaks lie on one, and they mark {found:.0%} of them."
+            )
+            yield Limit(rank, text, 1 - worse / POOR_PEAKS)
+
+
+def _of_boxes(results: StudyResults, name: str, rank: Rank) -> Iterator[Limit]:
+    folds = results.detectors[name]
+    tested = [ap for scores in folds.values() if (ap := scores["test_ap50"]) is not None]
+    if tested and (ap50 := mean(tested)) < POOR_AP50:
+        on_lesions, _ = peak_shares(results.statistics["peaks"][name])
+        text = (
+            f"The boxes of the detector {name} seldom match a rater's (AP50 {ap50:.2f}, where "
+            f"1 is perfect). Of them, {on_lesions:.0%} are centred on a lesion. Do not trust them "
+            "to show which spots are lesions, or how large they are."
+        )
+        yield Limit(rank, text, 1 - ap50 / POOR_AP50)
+    for fold, scores in folds.items():
+        if (ap50 := scores["validation_ap50"]) is not None and ap50 < USELESS_AP50:
+            text = (
+                f"The detector {name} finds almost no lesions in fold {fold} "
+                f"(validation AP50 {ap50:.3f}). It needs more boxes or more epochs."
+            )
+            yield Limit(Rank.WEAK, text)
 
 
 def _of_training(results: StudyResults, name: str) -> Iterator[Limit]:
@@ -97,10 +123,3 @@ def _of_training(results: StudyResults, name: str) -> Iterator[Limit]:
             "validation" in detector.learns_from
         )
         yield Limit(Rank.NOTE, text)
-    for fold, scores in results.detectors[name].items():
-        if (ap50 := scores["validation_ap50"]) is not None and ap50 < USELESS_AP50:
-            text = (
-                f"The detector {name} finds almost no lesions in fold {fold} "
-                f"(validation AP50 {ap50:.3f}). It needs more boxes or more epochs."
-            )
-            yield Limit(Rank.WEAK, text)

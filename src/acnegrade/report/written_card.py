@@ -2,10 +2,20 @@
 
 import re
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 AT_THE_SITE = "Performance at the site"  # adapting, recalibrating and evaluating each renew it
 PRECISION = "Precision"  # of an export that changed it
+SKIN_TONE = "Skin tone"
+UNKNOWN_TONE = "Accuracy by skin tone is not known."
+# Earlier releases estimated skin tone from the photo, and made subgroups of any column.
+ESTIMATED_TONE = "Tones are estimated from the photos"
+OLD_SUBGROUP_CLAIMS = re.compile(
+    r" ?(Test \w+ whose skin looks brown or dark: \d+\. Little is known of such skin"
+    r"|Accuracy is lower where .*? Among many subgroups, one can be low by chance"
+    r"|Subgroups with fewer than \d+ subjects: \d+ of \d+)\.",
+    re.DOTALL,
+)
 HEADING = re.compile(r"## (?P<topic>.*?)(?: \(TRIPOD\+AI (?P<numbers>.*)\))?\s*")
 
 
@@ -18,6 +28,12 @@ class Part:
     @property
     def plain(self) -> str:
         return " ".join(re.sub(r"\\(.)", r"\1", self.markdown).split())
+
+
+def _without_old_subgroups(part: Part) -> Part:
+    if ESTIMATED_TONE in part.plain:
+        return Part(SKIN_TONE, part.numbers, UNKNOWN_TONE)
+    return replace(part, markdown=OLD_SUBGROUP_CLAIMS.sub("", part.markdown).strip())
 
 
 @dataclass(frozen=True)
@@ -33,6 +49,8 @@ class WrittenCard:
             Part(heading["topic"], heading["numbers"] or "", text.strip())
             for heading, text in zip(headings, rest[1::2], strict=True)
         ]
+        if any(ESTIMATED_TONE in part.plain for part in parts):
+            parts = [part for part in map(_without_old_subgroups, parts) if part.markdown]
         return cls(top.strip(), parts)
 
     def says(self, topic: str) -> str:

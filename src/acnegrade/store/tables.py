@@ -60,7 +60,6 @@ class Quality(TypedDict):
     burnt: float
     sharpness: float
     letters: float
-    ita: float | None  # the individual typology angle, where enough skin shows
 
 
 def write_table(
@@ -126,6 +125,6 @@ def read_splits(path: Path, fold: int) -> dict[str, str]:
     return dict(read_frame(path, "splits").filter(fold=fold).select("photo", "split").iter_rows())
 
 
-def read_leaked(path: Path) -> set[tuple[int, str]]:
-    """Each fold and test photo whose subject or duplicate that fold learns from."""
-    return set(read_frame(path, "splits").filter("leaked").select("fold", "photo").iter_rows())
+def read_leaked(path: Path) -> set[str]:
+    """The test photos whose subject or duplicate a fold that tests them learns from."""
+    return set(read_frame(path, "splits").filter("leaked")["photo"])

@@ -25,7 +25,12 @@ def outcomes(
     severe = truth >= first_severe(len(grader.scale.grades))
     right = np.array([its.verdict.grade == t for its, t in zip(answers, truth, strict=True)])
     subjects, seen = [persons[photo] for photo in attempt.offered], attempt.fingerprints(name)
-    reasons = Counter((its.grade.status, its.grade.reason) for its in answers if its.grade.reason)
+    # Why a file is unreadable can quote it. That is for predictions.csv, and this is for sharing.
+    reasons = Counter(
+        (grade.status, "it cannot be read" if grade.status == "unreadable" else grade.reason)
+        for grade in (each.grade for each in answers)
+        if grade.reason
+    )
     detector = grader.bundle.blueprint.detector
     return {
         "checksum": digest(grader.bundle.manifest),
@@ -35,6 +40,7 @@ def outcomes(
         "untaught": grader.bundle.manifest.get("untaught", []),
         "foreign_detector": bool(detector and not detector.train),
         "knows_its_photos": seen.trained is not None,
+        "knows_copies": bool(seen.perceptual),
         "trained_on": [rows[photo].name for photo in attempt.trained_on(name)],
         "adapted_to": [rows[photo].name for photo in attempt.adapted_to(name)],
         "photos": len(answers),

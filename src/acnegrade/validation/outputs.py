@@ -1,6 +1,5 @@
 """Evaluating bundles into a folder: the report, each photo's prediction, and the figures."""
 
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -9,14 +8,14 @@ from acnegrade.bundles.packing import card_of
 from acnegrade.cohorts.groups import persons_of
 from acnegrade.config.files import with_shipped
 from acnegrade.config.jobs import Withdrawn
-from acnegrade.errors import NOTICE, UserError, some
+from acnegrade.errors import UserError, some
 from acnegrade.evaluation.bootstrap import Resampling
 from acnegrade.grading.assessor import Assessor
 from acnegrade.grading.tables import grade_cells, write_rows
 from acnegrade.lesion_types import added
 from acnegrade.report.bundle_results import BundleResults
-from acnegrade.report.cautions import cautions
-from acnegrade.report.page import write_page
+from acnegrade.report.page import write_page, write_private
+from acnegrade.report.sections.private import PAGE as PRIVATE_PAGE
 from acnegrade.report.written_card import WrittenCard
 from acnegrade.store.output_folder import OutputFolder
 from acnegrade.store.records import Record, stamped, write_record
@@ -25,7 +24,7 @@ from acnegrade.validation.attempt import Attempt
 from acnegrade.validation.outcomes import outcomes
 from acnegrade.validation.site_table import SiteTable
 from acnegrade.validation.stages import run_stages
-from acnegrade.validation.summary import summary
+from acnegrade.validation.summary import headline_figures, summary
 
 REPORT_FILE = "report.html"
 REPORT_FOLDER = "report"
@@ -35,10 +34,14 @@ FIGURES_FILE = "evaluation.json"
 
 
 def evaluate_into(
-    out: Path, site: SiteTable, assessors: Mapping[str, Assessor], withdrawn: Withdrawn | None
+    out: Path,
+    site: SiteTable,
+    assessors: Mapping[str, Assessor],
+    withdrawn: Withdrawn | None,
+    subgroups: tuple[str, ...] | None,
 ) -> tuple[Record, str]:
     """Returns the headline figures, and the same as text."""
-    names = REPORT_FILE, PREDICTIONS_FILE, STATISTICS_FILE, FIGURES_FILE
+    names = REPORT_FILE, PREDICTIONS_FILE, STATISTICS_FILE, FIGURES_FILE, PRIVATE_PAGE
     with OutputFolder(out) as output, output.replace("evaluate", names) as staging:
         attempt = Attempt.make(site, assessors, withdrawn)
         if not attempt.scored:
@@ -49,17 +52,18 @@ def evaluate_into(
                 if not each.grade.grade
             ]
             raise UserError(f"{site.job.table}: none of its photos got a grade: {some(reasons)}.")
-        results = _results(attempt, output.scratch)
-        figures = _figures(results)
+        results = _results(attempt, output.scratch, subgroups)
+        figures = headline_figures(results)
         write_record(staging / FIGURES_FILE, "evaluation", figures)
         write_record(staging / STATISTICS_FILE, "statistics", results.statistics)
         _write_predictions(staging / PREDICTIONS_FILE, attempt)
         title = f"{results.leader} on {results.name}"
         write_page(title, {results.name: results}, staging / REPORT_FILE, staging / REPORT_FOLDER)
+        write_private(title, {results.name: results}, staging)
         return stamped("evaluation", figures), summary(results)
 
 
-def _results(attempt: Attempt, folder: Path) -> BundleResults:
+def _results(attempt: Attempt, folder: Path, subgroups: tuple[str, ...] | None) -> BundleResults:
     site, settings = attempt.site, with_shipped()["statistics"]
     bundles = {name: assessor.bundle for name, assessor in attempt.assessors.items()}
     results = BundleResults(
@@ -75,39 +79,13 @@ def _results(attempt: Attempt, folder: Path) -> BundleResults:
         outcomes={},
     )
     resampling = Resampling(settings["resamples"], settings["seed"])
-    run_stages(attempt, resampling, results)
+    run_stages(attempt, resampling, results, subgroups)
     persons = persons_of(
         results.name, read_labels(results.path("labels")), results.path("duplicates")
     )
     return replace(
         results, outcomes={n: outcomes(attempt, n, persons, resampling) for n in bundles}
     )
-
-
-def _figures(results: BundleResults) -> Record:
-    def estimates(metrics: Record) -> Record:
-        return {
-            n: {end: its[end] for end in ("value", "low", "high")} for n, its in metrics.items()
-        }
-
-    test, intake = results.statistics["test"], results.intake
-    return {
-        "grades": results.grades,
-        "listed": intake["listed"],
-        "absent": len(intake["absent"]),
-        "left_out": dict(Counter(results.untested.values())),
-        "unit": results.statistics["unit"],
-        **{name: test[name] for name in ("photos", "units", "subjects", "baseline")},
-        "models": {
-            name: estimates(its["metrics"])
-            | {"confusion": its["confusion"]}
-            | results.outcomes[name]
-            for name, its in test["models"].items()
-        },
-        "comparisons": test["comparisons"],
-        "cautions": cautions(results),
-        "notice": NOTICE,
-    }
 
 
 def _write_predictions(path: Path, attempt: Attempt) -> None:

@@ -15,28 +15,29 @@ from acnegrade.config.jobs import StatisticsJob, TrialJob, taken_from
 from acnegrade.evaluation.bootstrap import Resampling
 from acnegrade.evaluation.guards import score_guards
 from acnegrade.evaluation.statistics import write_statistics
-from acnegrade.features.quality import quality_of
 from acnegrade.report.results import CohortResults
 from acnegrade.store.records import Record, write_record
 from acnegrade.store.tables import read_labels, write_table
 from acnegrade.validation.attempt import Attempt
 
 
-def run_stages(attempt: Attempt, resampling: Resampling, results: CohortResults) -> None:
+def run_stages(
+    attempt: Attempt,
+    resampling: Resampling,
+    results: CohortResults,
+    subgroups: tuple[str, ...] | None,
+) -> None:
     """Write the files that the `results` will read."""
     site, path = attempt.site, results.path
     labels, boxes, duplicates = path("labels"), path("rater_boxes"), path("duplicates")
     write_cohort(site.job, site.checked, labels, boxes, path("intake"), path("disagreements"))
     _audit(attempt, results)
-    write_table(path("quality"), "quality", _quality(attempt))
     # A study scores the model's own output. Here the bundle's final answer is what is on trial.
     rows, answers = list(_rows(attempt)), path("transfer", target=results.name)
     write_table(path("trial"), "predictions", rows)
     write_table(answers, "predictions", ({**row, "probabilities": row["guarded"]} for row in rows))
-    job = _statistics_job(attempt, resampling)
-    write_statistics(
-        job, labels, boxes, path("quality"), [answers], path("statistics"), duplicates=duplicates
-    )
+    job = _statistics_job(attempt, resampling).model_copy(update={"subgroups": subgroups})
+    write_statistics(job, labels, boxes, [answers], path("statistics"), duplicates=duplicates)
     trial = taken_from(
         job, TrialJob, encoders=results.folder, grades=len(job.scale.grades), stress=None
     )
@@ -58,7 +59,7 @@ def _statistics_job(attempt: Attempt, resampling: Resampling) -> StatisticsJob:
         resamples=resampling.resamples,
         seed=resampling.seed,
         max_lesions={name: its.patches.most for name, its in inputs.items() if its.patches},
-        unit="visit" if site.job.by_visit else "photo",
+        unit="auto",
     )
 
 
@@ -78,16 +79,6 @@ def _audit(attempt: Attempt, results: CohortResults) -> None:
         "shortcut": None,
     }
     write_record(results.path("audit"), "audit", audit)
-
-
-def _quality(attempt: Attempt) -> Iterator[Record]:
-    name, grader = next(iter(attempt.assessors.items()))
-    for photo in attempt.scored:
-        file, verdict, _ = attempt.answers[name][photo]
-        if (quality := verdict.quality) is None:  # an earlier release cached this photo's grade
-            unopened = Photo(photo, str(file), attempt.hashes[photo], 0, 0)
-            [quality] = quality_of([unopened], grader.runtime, {})
-        yield {"photo": photo, **quality}
 
 
 def _rows(attempt: Attempt) -> Iterator[Record]:

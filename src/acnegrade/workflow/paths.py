@@ -74,6 +74,7 @@ RESULTS = {
     "grades": Result("grades/{model}", Holds.GRADES),
     "report": Result("report.html", Holds.MENTIONS),
     "report_files": Result("report", Holds.MENTIONS),
+    "private": Result("private", Holds.MENTIONS),  # the lists that the report must not hold
     "headline": Result("headline.txt", Holds.NOTHING),
     "shards": Result("shards", Holds.MENTIONS),
     "logs": Result("logs", Holds.MENTIONS),

@@ -15,7 +15,7 @@ def targets(study: Study) -> dict[str, list[str]]:
     files = {
         "weights": [path("encoder_weights", encoder=name) for name in study.encoders()]
         + [path("detector_weights", detector=name) for name in study.pretrained_detectors()],
-        "audit": study.of_cohorts("audit"),
+        "audit": study.of_cohorts("audit") + study.of_cohorts("quality", study.graded),
         "masks": [path("mask_quality", cohort=c, mask=mask) for c, mask in study.mask_runs()],
         "detections": [study.of_detector("detections", *run) for run in detectors],
         "features": [

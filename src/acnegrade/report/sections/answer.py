@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from acnegrade.evaluation.bootstrap import FEWEST_SUBJECTS
 from acnegrade.pages.blocks import Block, Cautions
 from acnegrade.pages.numbers import in_percent, model_label, number, span, with_span
-from acnegrade.report.alarms import baseline_score
+from acnegrade.report.alarms import NO_TEST, baseline_score, with_leaked
 from acnegrade.report.bundle_results import BundleResults
 from acnegrade.report.cautions import cautions
-from acnegrade.report.limits import severe_grades
+from acnegrade.report.limits import lesion_finding, severe_grades
 from acnegrade.report.origin import origin
 from acnegrade.report.results import CohortResults
 from acnegrade.report.sections.bundles import in_brief
+from acnegrade.report.study_results import StudyResults
 from acnegrade.report.tables import holm_test
 from acnegrade.store.records import Record
 
@@ -19,6 +20,13 @@ MOST_SHOWN = 5  # of the limits; the others start folded
 
 
 def answer(results: CohortResults) -> Iterator[Block]:
+    yield from _at_home(results) if results.statistics["test"] else [NO_TEST]
+    yield from _elsewhere(results)
+    yield origin(results.name, results.cohort.layout, results.cohort.source, results.intake)
+    yield Cautions("What limits these results, worst first", cautions(results), MOST_SHOWN)
+
+
+def _at_home(results: CohortResults) -> Iterator[str]:
     statistics, leader = results.statistics, results.leader
     test, unit = statistics["test"], statistics["unit"]
     metrics = test["models"][leader]["metrics"]
@@ -30,32 +38,29 @@ def answer(results: CohortResults) -> Iterator[Block]:
     )
     if test["subjects"] >= FEWEST_SUBJECTS:
         text += f" Its kappa is {with_span(metrics['kappa'], 'kappa')}."
-    if clean := statistics["unleaked"]:
-        text += (
-            f" On the {clean['units']} that are not leaked, it scores "
-            f"{in_percent(clean['models'][leader]['metrics']['accuracy'])}."
-        )
     yield text
     yield from _referral(test["models"][leader]["referral"], results)
+    density_map = results.density_map(leader) if isinstance(results, StudyResults) else None
+    beside = lesion_finding(statistics, leader, density_map), with_leaked(statistics, leader)
+    yield from filter(None, beside)
     if isinstance(results, BundleResults):
         yield in_brief(results, leader)
         yield from (_comparison(results, p) for p in test["comparisons"] if p["first"] == leader)
     elif statistics["primary"]:
         yield f"That is the declared primary model. {_comparison(results, test['comparisons'][0])}"
+
+
+def _elsewhere(results: CohortResults) -> Iterator[str]:
     for target, theirs in results.transfers.items():
-        if model := theirs["test"]["models"].get(leader):
-            kind, grades = (
-                "synthetic " * theirs["synthetic"] + theirs["unit"],
-                theirs["scale"]["grades"],
-            )
+        if model := theirs["test"]["models"].get(results.leader):
+            kind = "synthetic " * theirs["synthetic"] + theirs["unit"]
+            grades = theirs["scale"]["grades"]
+            scale = ", on another scale" * (tuple(grades) != results.grades)
             yield (
-                f"Frozen, on {theirs['test']['units']} {kind}s of "
-                f"{target}{', on another scale' * (tuple(grades) != results.grades)}, it scores "
-                f"{in_percent(model['metrics']['accuracy'])}, where "
+                f"Frozen, on {theirs['test']['units']} {kind}s of {target}{scale}, "
+                f"{results.leader} scores {in_percent(model['metrics']['accuracy'])}, where "
                 f"{baseline_score(theirs['test'], grades)}."
             )
-    yield origin(results.name, results.cohort.layout, results.cohort.source, results.intake)
-    yield Cautions("What limits these results, worst first", cautions(results), MOST_SHOWN)
 
 
 def _referral(scores: Record, results: CohortResults) -> Iterator[str]:
@@ -84,21 +89,22 @@ def leaders_standing(results: CohortResults) -> str:
 def _comparison(results: CohortResults, pair: Record) -> str:
     statistics = results.statistics
     rival = model_label(pair["second" if pair["first"] == results.leader else "first"], statistics)
-    text = f"Against {rival}, the difference in accuracy is {_difference(results, pair)}"
-    if clean := statistics["unleaked"]:
-        place = statistics["test"]["comparisons"].index(pair)
-        text += (
-            f" Without the leaked photos it is {_difference(results, clean['comparisons'][place])}"
-        )
+    text = (
+        f"Against {rival}, the difference in accuracy is "
+        f"{_difference(results, pair, statistics['test'])}"
+    )
+    if everything := statistics["with_leaked"]:
+        same = everything["comparisons"][statistics["test"]["comparisons"].index(pair)]
+        text += f" With the leaked photos it is {_difference(results, same, everything)}"
     return text
 
 
-def _difference(results: CohortResults, pair: Record) -> str:
-    statistics, difference = results.statistics, pair["differences"]["accuracy"]
+def _difference(results: CohortResults, pair: Record, scores: Record) -> str:
+    difference = pair["differences"]["accuracy"]
     if pair["first"] != results.leader:
         value, low, high = (-difference[name] for name in ("value", "high", "low"))
         difference = {"value": value, "low": low, "high": high}
-    column, title = holm_test(statistics["test"])
+    column, title = holm_test(scores)
     p = pair[column]
     verdict = (
         "no clear difference" if p >= 0.05 else "better" if difference["value"] > 0 else "worse"

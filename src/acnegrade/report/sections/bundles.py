@@ -85,14 +85,7 @@ def refusals(results: BundleResults) -> Iterator[Block]:
 
     yield Heading("Photos that a bundle was trained on")
     yield from (f"{name}: {_seen_before(its)}" for name, its in bundles)
-    yield (
-        "A bundle knows a file only if it is unchanged. It misses a copy that was resized or "
-        "saved again, and a new photo of a patient whom it learnt from."
-    )
-    rows = [{"Photo": photo, "Because": why} for photo, why in sorted(results.untested.items())]
-    yield Table.of("not_scored", f"Photos that are not scored: {len(rows)}", rows, most_open=8)
-    rows = [{"Model": name, "Photo": photo} for name, its in bundles for photo in its["trained_on"]]
-    yield Table.of("trained_on", f"Training photos: {len(rows)}", rows, most_open=8)
+    yield "A bundle does not recognise a new photo of a patient whom it learnt from."
 
 
 def methods(results: BundleResults, folder: Path) -> Iterator[Block]:

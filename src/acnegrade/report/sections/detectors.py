@@ -1,28 +1,41 @@
 """The detectors against the rater's boxes."""
 
-from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
 
-from acnegrade.pages.blocks import Block, Heading, NamedRow, Plot, Table, cell
+from acnegrade.pages.blocks import Block, NamedRow, Plot, Table, cell
 from acnegrade.report.figures import curves
+from acnegrade.report.limits import peak_shares
 from acnegrade.report.study_results import StudyResults
 from acnegrade.store.records import Record
 
+PRECISIONS = {
+    "validation_ap50": "AP50, validation",
+    "test_ap50": "AP50, test",
+    "with_leaked_ap50": "AP50, with the leaked",
+    "test_ap25": "AP25, test",
+}
+
 
 def detectors(results: StudyResults) -> Iterator[Block]:
+    """A map draws no outlines, so it is judged by its peaks and its counts alone."""
+    caption = (
+        "How often the centre of a detector's box, or a peak of its map, lies in a rater's box, "
+        "and how many of those boxes hold one. Of the test photos with lesions, in all folds."
+    )
+    yield Table.of("peaks", caption, _peaks(results))
+
+    boxing = {name: folds for name, folds in results.detectors.items() if not results.is_map(name)}
+
+    def precisions(name: str, scores: Record) -> NamedRow:
+        shown = scores if name in boxing else {}
+        return {title: cell(shown.get(key), "score") for key, title in PRECISIONS.items() if boxing}
+
     rows = (
-        {
-            "Detector": name,
-            "Fold": fold,
-            "AP50, validation": cell(scores["validation_ap50"], "score"),
-            "AP50, test": cell(scores["test_ap50"], "score"),
-            "AP50, without leaks": cell(scores["unleaked_ap50"], "score"),
-            "AP25, test": cell(scores["test_ap25"], "score"),
-            "Best confidence": cell(scores["best_confidence"], "score"),
-            "Count MAE there": cell(scores["best_count_mae"]),
-        }
+        {"Detector": name, "Fold": fold, **precisions(name, scores)}
+        | {"Best confidence": cell(scores["best_confidence"], "score")}
+        | {"Count MAE there": cell(scores["best_count_mae"])}
         for name, folds in results.detectors.items()
         for fold, scores in folds.items()
         if scores["learnt"] != "grades" and scores["peaks"]["photos"]
@@ -33,15 +46,9 @@ def detectors(results: StudyResults) -> Iterator[Block]:
     )
     yield Table.of("detectors", caption, rows)
 
-    caption = (
-        "How often the centre of a detector's box, or a peak of its map, lies in a rater's box. "
-        "Of the test photos with lesions, in all folds."
-    )
-    yield Table.of("peaks", caption, _peaks(results))
-
     frocs = {
         name: np.mean(found, axis=0).tolist()
-        for name, folds in results.detectors.items()
+        for name, folds in boxing.items()
         if (found := [scores["froc"] for scores in folds.values() if scores["froc"]])
     }
     if frocs:
@@ -71,39 +78,17 @@ def detectors(results: StudyResults) -> Iterator[Block]:
         if (photos := sum(its["photos"] for its in by_fold)) and results.counts(name)
     )
     yield Table.of("count_errors", "Boxes found minus boxes drawn, on the test photos.", errors)
-    yield from _boxes_to_check(results.statistics.get("boxes_to_check", []))
-
-
-def _boxes_to_check(doubts: list[Record]) -> Iterator[Block]:
-    if doubts:
-        yield Heading("Boxes to look at again")
-        yield (
-            "On these photos, the rater's boxes disagree most with the map of a detector that did "
-            "not learn from them. Either may be wrong, and nothing was changed or left out."
-        )
-    rows = (
-        {
-            "Photo": its["photo"],
-            "Boxes": its["drawn"],
-            "Lesions in the map": cell(its["mapped"]),
-            "In the map, with no box": cell(its["unboxed"]),
-            "Boxed, and not in the map": cell(its["unmapped"]),
-            "Excess": cell(its["excess"]),
-        }
-        for its in doubts
-    )
-    caption = "The worst first. The excess is the disagreement beyond that of a usual photo."
-    yield Table.of("boxes_to_check", caption, rows, most_open=8)
 
 
 def _peaks(results: StudyResults) -> Iterator[NamedRow]:
-    for name, folds in results.detectors.items():
-        total = sum((Counter(scores["peaks"]) for scores in folds.values()), Counter[str]())
-        if total["photos"]:
-            yield {
-                "Detector": name,
-                "Learnt from": ", ".join(sorted({scores["learnt"] for scores in folds.values()})),
-                "Photos": total["photos"],
-                "The strongest, %": cell(total["top_hits"] / total["photos"], "accuracy"),
-                "All, %": cell(total["hits"] / max(total["all"], 1), "accuracy"),
-            }
+    for name, peaks in results.statistics["peaks"].items():
+        learnt = {scores["learnt"] for scores in results.detectors[name].values()}
+        on_lesions, found = peak_shares(peaks)
+        yield {
+            "Detector": name,
+            "Learnt from": ", ".join(sorted(learnt)),
+            "Photos": peaks["photos"],
+            "The strongest, %": cell(peaks["top_hits"] / peaks["photos"], "percent"),
+            "All, %": cell(on_lesions, "percent"),
+            "Lesions found, %": cell(found, "percent"),
+        }

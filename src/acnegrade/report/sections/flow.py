@@ -48,14 +48,16 @@ def _untested(results: CohortResults, labels: Mapping[str, Label]) -> dict[str, 
         ungraded = {photo: NO_GRADE for photo, label in labels.items() if label["grade"] is None}
         return {**ungraded, **results.untested}
     splits, common = results.frame("splits"), set(results.registration["common"])
-    tested = set(splits.filter(split="test")["photo"])
+    leaked = set(results.audit["leaked"])
+    tested = set(splits.filter(split="test")["photo"]) - leaked
+    searched = "" if results.audit["near_duplicates"] else " (altered copies were not looked for)"
 
     def reason(photo: str) -> str:
         if labels[photo]["grade"] is None:
             return NO_GRADE
         if results.cohort.common_only and photo not in common:
             return "a crop of its subject was not registered"
-        return "it is in no test split"
+        return f"it is leaked{searched}" if photo in leaked else "it is in no test split"
 
     return {photo: reason(photo) for photo in labels if photo not in tested}
 
@@ -68,7 +70,5 @@ def _testing(
         theirs = Counter(persons[photo] for photo, why in untested.items() if why == reason)
         yield [f"Not tested: {reason}", theirs.total(), len(left) - len(left - theirs)]
         left -= theirs
-    test, leaked = results.statistics["test"], results.audit["leaked"]
+    test = results.statistics["test"] or {"photos": 0, "subjects": 0}
     yield ["Tested", test["photos"], test["subjects"]]
-    searched = "" if results.audit["near_duplicates"] else " (altered copies were not looked for)"
-    yield [f"Tested, but leaked{searched}", len(leaked), len({persons[photo] for photo in leaked})]

@@ -1,9 +1,12 @@
 """Run times, versions, weights and settings."""
 
+import json
+import os
 import platform
 from collections.abc import Iterator
 from importlib.metadata import packages_distributions, version
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -14,6 +17,7 @@ from acnegrade.store.records import read_record
 from acnegrade.workflow.study import Study
 
 LIBRARIES = "torch timm ultralytics cv2 PIL numpy scipy sklearn zarr pyarrow polars"
+LOCAL = "(a local file or folder)"
 
 
 def run_times(study: Study) -> Iterator[Block]:
@@ -53,15 +57,35 @@ def provenance(study: Study) -> Iterator[Block]:
     for name in study.encoders():
         folder = study.path("encoder_weights", encoder=name)
         record = read_record(Path(folder, "encoder.json"), "encoder")
-        rows.append([name, record["public"] or record["source"], record["sha256"]])
-    folders = {
-        f"{name}, at the start": study.path("detector_weights", detector=name)
-        for name in study.pretrained_detectors()
-    }
+        rows.append([name, record["public"] or LOCAL, record["sha256"]])
+
+    def detector(name: str, detail: str, folder: str) -> list[str]:
+        first, origin = study.config.detectors[name].first_weights, Origin.read(Path(folder))
+        source = LOCAL if first and first.local else origin.source
+        return [f"{name}, {detail}", source, origin.identity]
+
+    for name in study.pretrained_detectors():
+        rows.append(detector(name, "at the start", study.path("detector_weights", detector=name)))
     for cohort, name, fold in study.detector_runs():
-        folders[f"{name}, {cohort}, fold {fold}"] = study.of_detector(
-            "detector", cohort, name, fold
-        )
-    rows += ([name, *Origin.read(Path(folder))] for name, folder in folders.items())
+        folder = study.of_detector("detector", cohort, name, fold)
+        rows.append(detector(name, f"{cohort}, fold {fold}", folder))
     yield Table("weights", "Weights.", ["Name", "Source", "Hash"], rows)
-    yield Verbatim("All settings", study.config.model_dump_json(indent=2))
+    settings = study.config.model_dump(exclude={"cohorts": {"__all__": {"columns", "sheet"}}})
+    text = json.dumps(_without_paths(settings), indent=2, ensure_ascii=False)
+    yield Verbatim("All settings, but for paths and the table's headings", text)
+
+
+def _without_paths(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_paths(inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_without_paths, value))
+    return (
+        LOCAL if isinstance(value, Path) or (isinstance(value, str) and _is_path(value)) else value
+    )
+
+
+def _is_path(text: str) -> bool:
+    """Weights are text, which is either a path or a name to download."""
+    is_found = os.path.exists(os.path.expanduser(text))  # noqa: PTH110, PTH111 (Path's can raise)
+    return os.path.isabs(text) or (is_found and Path(text).name != text)  # noqa: PTH117

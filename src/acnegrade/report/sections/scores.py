@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from acnegrade.pages.blocks import Block, Cautions, Cell, Heading, Plot, Table, cell
+from acnegrade.pages.blocks import Block, Cell, Heading, Plot, Table, cell
 from acnegrade.pages.numbers import heading, in_unit, number
 from acnegrade.report.alarms import always
 from acnegrade.report.figures import Line, forest
@@ -24,12 +24,24 @@ from acnegrade.store.records import Record
 
 
 def scores(results: CohortResults) -> Iterator[Block]:
-    statistics, unit = results.statistics, results.statistics["unit"]
-    test, models = statistics["test"], main_models(statistics["test"], statistics)
-    drawn = f"the {test['subjects']} subjects" if test["subjects"] < test["units"] else f"{unit}s"
+    statistics = results.statistics
+    if statistics["test"]:
+        yield from _overall(results)
+    if statistics["with_leaked"]:
+        yield from _with_leaked(results)
+    if statistics["test"]:
+        yield from _in_detail(results)
+    if statistics["validation"]:
+        yield from _choices(results)
+
+
+def _overall(results: CohortResults) -> Iterator[Block]:
+    statistics, test = results.statistics, results.statistics["test"]
     caption = (
-        f"{test['units']} test {unit}s. With each figure is its 95% interval, from "
-        f"{statistics['resamples']:,} bootstrap resamples of {drawn}. Kappa has quadratic weights."
+        f"{test['units']} test {statistics['unit']}s"
+        f"{' that are not leaked' * bool(statistics['with_leaked'])}. With each figure is its 95% "
+        f"interval, which treats each of the {test['subjects']} subjects as one observation. Kappa "
+        "has quadratic weights."
     )
     yield scores_table("results", caption, with_baseline(test, statistics))
     yield accuracy_plot(statistics)
@@ -37,31 +49,33 @@ def scores(results: CohortResults) -> Iterator[Block]:
     if not statistics["primary"] and len(results.models) > 1:
         yield leaders_standing(results)
     yield pairs_table("comparisons", test, statistics)
-    if clean := statistics["unleaked"]:
-        theirs = main_models(clean, statistics)
-        yield Heading("Without the leaked test photos")
-        caption = (
-            "The given splits put a duplicate, or the subject, of "
-            f"{test['photos'] - clean['photos']} test photos among those that were trained on. "
-            f"These are the other {clean['photos']}."
-        )
-        yield scores_table("unleaked", caption, with_baseline(clean, statistics))
-        errors = scores_table("unleaked_calibration", "Their calibration.", theirs, PROBABILISTIC)
-        yield replace(errors, folded=True)
-        yield pairs_table("unleaked_comparisons", clean, statistics, most_open=3)
-        yield confusion_table("unleaked_confusion", theirs, results.grades, folded=True)
-    elif results.audit["leaked"]:
-        text = "Every test photo has a duplicate, or its subject, among those that were trained on."
-        yield Cautions("Leaks", [text])
 
+
+def _with_leaked(results: CohortResults) -> Iterator[Block]:
+    statistics, everything = results.statistics, results.statistics["with_leaked"]
+    models = main_models(everything, statistics)
+    yield Heading("With the leaked photos")
+    caption = (
+        f"No test, and only for comparison with papers on the given splits: of these "
+        f"{everything['photos']} photos, {len(results.audit['leaked'])} have a duplicate or their "
+        "subject among those that were trained on."
+    )
+    yield scores_table("with_leaked", caption, with_baseline(everything, statistics))
+    errors = scores_table("with_leaked_calibration", "Their calibration.", models, PROBABILISTIC)
+    yield replace(errors, folded=True)
+    yield pairs_table("with_leaked_comparisons", everything, statistics, most_open=0)
+    yield confusion_table("with_leaked_confusion", models, results.grades, folded=True)
+
+
+def _in_detail(results: CohortResults) -> Iterator[Block]:
+    statistics = results.statistics
+    models = main_models(statistics["test"], statistics)
     yield Heading("By grade")
     yield confusion_table("confusion", models, results.grades)
     yield from counts(statistics, results.plotted)
     sure = [name for name in results.plotted if results.models[name].graded_confidence]
     yield from calibration(statistics, sure)
     yield from _seeds(models)
-    if statistics["validation"]:
-        yield from _choices(results)
 
 
 def accuracy_plot(statistics: Record) -> Plot:

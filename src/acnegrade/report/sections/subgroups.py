@@ -1,13 +1,14 @@
-"""Results by subgroup, and what the skin masks keep of each tone."""
+"""Results by subgroup, and what the skin masks keep."""
 
 from collections.abc import Iterator
 
 import polars as pl
 
-from acnegrade.evaluation.subgroups import TONE, TONES, UNKNOWN, tone_of
+from acnegrade.evaluation.subgroups import FEWEST_IN_LEVEL
 from acnegrade.pages.blocks import Block, Heading, Plot, Table, cell
 from acnegrade.pages.numbers import model_label
 from acnegrade.report.figures import Line, forest
+from acnegrade.report.limits import unknown_skin_tone
 from acnegrade.report.results import CohortResults
 from acnegrade.report.tables import MAIN, PROBABILISTIC, metric_cells
 from acnegrade.store.records import Record
@@ -19,12 +20,20 @@ KEPT = (pl.sum("lesions_kept") / pl.sum("lesions")).fill_nan(None)
 def subgroups(statistics: Record, leader: str) -> Iterator[Block]:
     """The `leader` gets a plot."""
     groups, unit = statistics["subgroups"], f"{statistics['unit'].title()}s"
-    if leader in groups[0]["models"]:
+    if text := unknown_skin_tone(statistics):
+        yield text
+    if ungrouped := statistics["ungrouped"]:
         yield (
-            f"The {TONE} is the individual typology angle of the photo's skin. Lighting, white "
-            "balance and redness affect it, so it is no Fitzpatrick type. Groups differ in their "
-            "mix of grades, so the table gives what each one's commonest grade would score."
+            f"Columns that lack two levels of {FEWEST_IN_LEVEL} test subjects each, and so give no "
+            f"subgroups: {', '.join(ungrouped)}."
         )
+    if not groups:
+        return
+    yield (
+        f"Levels of under {FEWEST_IN_LEVEL} subjects are pooled as other. Groups differ in their "
+        "mix of grades, so the table gives what each one's commonest grade would score."
+    )
+    if leader in groups[0]["models"]:
         lines = [
             Line(
                 f"{g['column']}: {g['level']} (n = {g['units']})"[-60:],
@@ -50,22 +59,15 @@ def subgroups(statistics: Record, leader: str) -> Iterator[Block]:
 
 
 def masks(results: CohortResults) -> Iterator[Block]:
-    quality = results.frame("quality")
-    tones = quality.select("photo", tone=pl.Series([tone_of(angle) for angle in quality["ita"]]))
     rows = [
         {
             "Mask": name,
-            "Estimated tone": tone,
-            "Photos": len(its),
-            "Median coverage, %": cell(its.select(pl.median("coverage")).item(), "percent"),
-            "Lesions kept, %": cell(its.select(KEPT).item(), "percent"),
-            "With almost no skin": its["little_skin"].sum(),
+            "Photos": len(measured),
+            "Median coverage, %": cell(measured.select(pl.median("coverage")).item(), "percent"),
+            "Lesions kept, %": cell(measured.select(KEPT).item(), "percent"),
+            "With almost no skin": measured["little_skin"].sum(),
         }
         for name, measured in results.masks.items()
-        for tone in ["all", *TONES, UNKNOWN]
-        if len(
-            its := measured if tone == "all" else measured.join(tones.filter(tone=tone), "photo")
-        )
     ]
     if rows:
         yield Heading("Skin masks")

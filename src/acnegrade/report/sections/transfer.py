@@ -21,7 +21,7 @@ from acnegrade.report.tables import (
 COMBINED = {
     "mean": "mean probability",
     "highest": "highest grade",
-    "summed_count": "mean probability, or for models that only count, by summed count",
+    "summed_count": "highest grade, or for models that only count, by summed count",
 }
 DIAGNOSTICS = {
     "lesion_size": ("Lesion size, pixels", "amount"),
@@ -82,6 +82,7 @@ def transfer(home: CohortResults, target: CohortResults) -> Iterator[Block]:
         | {"Flagged, %": cell(guards[name]["none"]["flagged"]["value"], "percent")}
         for name in test["models"]
         for cohort, its, guards in places
+        if name in guards
     )
     yield Table.of("diagnostics", "What the models saw at home and here, photo by photo.", rows)
     yield from gate_plots("gate", statistics, target.grades)
