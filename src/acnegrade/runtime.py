@@ -77,6 +77,13 @@ class Runtime:
         return torch.bfloat16 if precision == "bf16" else torch.float32
 
 
+def memory_format(device: "torch.device") -> "torch.memory_format":
+    """Return the faster layout for convolutions. On mps, channels-last gives wrong results."""
+    import torch
+
+    return torch.contiguous_format if device.type == "mps" else torch.channels_last
+
+
 @cache
 def _usable(asked: str) -> str:
     """The device that `asked` stands for here. `auto` says once if it passes over a GPU."""

@@ -1,4 +1,5 @@
 import json
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -194,27 +195,29 @@ def test_each_dinov2_agrees_with_the_transformers_model(tmp_path, registers, siz
 
 
 @pytest.mark.parametrize(
-    ("architecture", "size", "warning"),
+    ("architecture", "size", "refusal"),
     [
-        ("test_vit", 72, "patches of 16 pixels, so of 72 it misses up to 8 "),
-        ("test_convnext", 80, "patches of 32 pixels, so of 80 it misses up to 16 "),
+        ("test_vit", 72, "mine.size: .* patches of 16 pixels, so of 72 it would miss up to 8 .*80"),
+        ("test_convnext", 80, "patches of 32 pixels, so of 80 it would miss up to 16 "),
         ("test_vit", 80, ""),
         ("test_convnext", 96, ""),
         ("test_resnet", 75, ""),
     ],
 )
-def test_a_size_that_crops_the_photo_is_told(capsys, architecture, size, warning):
+def test_a_size_that_crops_the_photo_is_refused(tmp_path, architecture, size, refusal):
     torch.manual_seed(0)
     tensors = timm.create_model(architecture).state_dict()
+    save_file(tensors, weights := tmp_path / "bare.safetensors")
+    job = EncoderWeightsJob(weights=str(weights), architecture=architecture, name="mine", size=size)
+    with pytest.raises(UserError, match=refusal) if refusal else nullcontext():
+        fetch_encoder(job, tmp_path / "stored")
+
     pixels, framed = noise(0, size, size), noise(0, size, size)
     framed[-2:] = framed[:, -2:] = 0
     arguments = {"dynamic_img_size": False} if architecture == "test_vit" else {}
     plain, changed = built(architecture, tensors, size, **arguments).embed([pixels, framed])
-    told = "".join(capsys.readouterr())
-    assert warning in told
-    assert bool(told) == bool(warning)
     if architecture != "test_convnext":  # whose blocks look a little beyond the last whole patch
-        assert np.array_equal(plain, changed) == bool(warning)
+        assert np.array_equal(plain, changed) == bool(refusal)
 
 
 @torch.no_grad()

@@ -33,7 +33,9 @@ def rules(tmp_path_factory):
         patch.chdir(folder)
         patch.syspath_prepend(ROOT / "src")  # as the Snakefile does, so that it is undone
         workflow = api.workflow(
-            ResourceSettings(cores=1, default_resources=Resources.parse(defaults, allow_expressions=True)),
+            ResourceSettings(
+                cores=1, default_resources=Resources.parse(defaults, allow_expressions=True)
+            ),
             ConfigSettings(config={"device": "cuda", "grading": {"photos": "."}}),
             snakefile=ROOT / "Snakefile",
         )._workflow

@@ -1,20 +1,23 @@
-"""Settings that have no effect are warned of, with the one that was probably meant."""
+"""Settings that have no effect are refused, with the one that was probably meant."""
 
 import re
 
 import pytest
 import yaml
 
+from acnegrade.errors import UserError
 from helpers import ROOT, config_with
 
 
-def warnings(text):
-    return config_with(**yaml.safe_load(text)).warnings
+def refusals(text):
+    with pytest.raises(UserError) as refusal:
+        config_with(**yaml.safe_load(text))
+    return re.findall("config, .*", str(refusal.value))
 
 
 def test_an_ablation_that_equals_its_model_is_told_key_by_key():
     written = "models: {mine: {like: best, encoder: resnet50, mask: none, confidence: 0.9}}"
-    encoder, mask, confidence = warnings(written)
+    encoder, mask, confidence = refusals(written)
     assert encoder == (
         "config, models.mine.encoder: has no effect, as the kind `ordinal` does not read it. "
         "Did you mean `detectors.density.density.encoders`?"
@@ -37,12 +40,16 @@ def test_an_ablation_that_equals_its_model_is_told_key_by_key():
             "inner_folds",
             "false",
         ),
+        ("models: {global: {global_head: {teacher_decay: 0.9}}}", "teacher_decay", "is 0"),
+        ("models: {lens_grf: {fusion: {residual: false, gate: false}}}", "gate", "is false"),
+        ("models: {best: {thresholds: refitted, prior_smoothing: 0.2}}", "prior_smoothing", "own"),
+        ("encoders: {face: {layers: [3]}}", "layers", "no grid of tokens"),
         ("{ablations: {ordinal: {a: {mask: none}}}, run: [best, best.a]}", "ordinal.a.mask", "are"),
     ],
 )
 def test_it_names_the_key_and_what_to_do(written, key, advice):
-    [warning] = warnings(written)
-    assert re.fullmatch(rf"config, \S+\.{key}: has no effect.*{advice}.*", warning)
+    [refusal] = refusals(written)
+    assert re.fullmatch(rf"config, \S+\.{key}: has no effect.*{advice}.*", refusal)
 
 
 @pytest.mark.parametrize(
@@ -55,7 +62,14 @@ def test_it_names_the_key_and_what_to_do(written, key, advice):
     ],
 )
 def test_keys_that_are_only_inherited_raise_nothing(written):
-    assert warnings(written) == ()
+    assert config_with(**yaml.safe_load(written)).run
+
+
+def test_an_ablation_that_would_change_nothing_is_not_run():
+    run = config_with(run=["global"], ablate=["global"]).run
+    assert run == ("global", "global.no_mask")  # it has none of the aids that the others take away
+    [refusal] = refusals("run: [global, global.no_teacher]")
+    assert "`global.no_teacher` has the very settings of `global`" in refusal
 
 
 def test_no_shipped_config_has_an_idle_setting():
@@ -63,8 +77,6 @@ def test_no_shipped_config_has_an_idle_setting():
     found = {}
     for path in ROOT.glob("configs/*.yaml"):
         settings = yaml.safe_load(path.read_text(encoding="utf-8"))
-        found[path.stem] = config_with(
-            **(cohort if "acne04" in path.stem else {}) | settings
-        ).warnings
+        found[path.stem] = config_with(**(cohort if "acne04" in path.stem else {}) | settings).run
     assert "demo-full" in found
-    assert set(found.values()) == {()}
+    assert all(found.values())

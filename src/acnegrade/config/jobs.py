@@ -74,6 +74,10 @@ class AuditJob(Settings):
 class EncoderWeightsJob(Settings):
     weights: str
     architecture: str | None
+    # A study's encoder is checked against its patch. A bundle's runs as it was trained.
+    name: str = ""
+    size: int | None = None
+    tile: int | None = None
 
 
 class FacesJob(EncoderJob):

@@ -47,7 +47,7 @@ class Kind(Settings):
         return import_module(f"{cls.__module__.rpartition('.')[0]}.{name}")
 
     def unread(self) -> dict[str, str]:
-        """Its own settings that others of them make idle, each with the reason."""
+        """Its own settings that others of them make idle, by dotted path, each with the reason."""
         return {}
 
 

@@ -16,7 +16,7 @@ from torch.nn.functional import interpolate, layer_norm
 
 from acnegrade.errors import UserError, first_line, some
 from acnegrade.networks.in_torch import TorchNetwork, slope_of
-from acnegrade.progress import warn
+from acnegrade.runtime import memory_format
 
 BATCH_PIXELS = {"cpu": 9 * 224**2, "cuda": 64 * 224**2, "mps": 16 * 224**2}
 
@@ -49,7 +49,7 @@ def build_network(description: Mapping[str, Any], tensors: Mapping[str, Tensor])
     return network.eval()  # type: ignore[no-any-return]
 
 
-def _patch_side(network: nn.Module) -> int:
+def patch_side(network: nn.Module) -> int:
     """A ViT's patch, or what a ConvNeXt's stages add up to. The layers that cut an image into
     patches drop what is left over, whereas a ResNet pads."""
     return prod(
@@ -86,14 +86,7 @@ class Encoder:
             native = network.pretrained_cfg["input_size"][-1]
             if size != native:
                 raise UserError(f"The encoder `{description['source']}` needs `size: {native}`.")
-        if rest := size % (patch := _patch_side(network)):
-            # Not refused, since models that were trained this way must go on giving their grades.
-            warn(
-                f"the encoder `{description['source']}` works in patches of {patch} pixels, so of "
-                f"{size} it misses up to {rest} at the right and the bottom. Make its `size` and "
-                f"`tile` multiples of {patch}, such as {size - rest + patch}."
-            )
-        self._network = network.to(device, dtype, memory_format=torch.channels_last)
+        self._network = network.to(device, dtype, memory_format=memory_format(device))
         self._dtype, self._device = dtype, device
         self._mean = torch.tensor(description["mean"], device=device).view(3, 1, 1)
         self._std = torch.tensor(description["std"], device=device).view(3, 1, 1)

@@ -10,7 +10,7 @@ from torch import Tensor
 from acnegrade.config.jobs import EncoderWeightsJob
 from acnegrade.errors import UserError, first_line
 from acnegrade.features import vit_layout
-from acnegrade.features.encoder import build_network
+from acnegrade.features.encoder import build_network, patch_side
 from acnegrade.features.stored_encoder import DESCRIPTION_FILE
 from acnegrade.files import file_sha256
 from acnegrade.store.atomic import published
@@ -36,10 +36,21 @@ def fetch_encoder(job: EncoderWeightsJob, out: Path) -> None:
     description = {"source": job.weights, "sha256": file_sha256(weights_file), **model}
     description["public"] = pinned(job.weights, weights_file)
     network = build_network(description, tensors)
+    _refuse_cropping(job, patch_side(network))
     description["width"] = getattr(network, "head_hidden_size", network.num_features)
     with published(out) as folder:
         write_record(folder / DESCRIPTION_FILE, "encoder", description)
         (folder / WEIGHTS_FILE).write_bytes(save(network.state_dict()))
+
+
+def _refuse_cropping(job: EncoderWeightsJob, patch: int) -> None:
+    key, side = ("tile", job.tile) if job.tile else ("size", job.size)
+    if side and (rest := side % patch):
+        raise UserError(
+            f"config, encoders.{job.name}.{key}: `{job.weights}` works in patches of {patch} "
+            f"pixels, so of {side} it would miss up to {rest} at the right and the bottom. Use a "
+            f"multiple of {patch}, such as {side - rest + patch}."
+        )
 
 
 def _from_transformers(

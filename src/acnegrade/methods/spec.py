@@ -66,7 +66,8 @@ class OnBoxes(Method):
         return Lesions(self.boxes, self.rater, confidence, of_training_photos)
 
     def unread(self) -> dict[str, str]:
-        return {"confidence": "all of a rater's boxes are used"} if self.boxes == RATER else {}
+        idle = {"confidence": "all of a rater's boxes are used"} if self.boxes == RATER else {}
+        return super().unread() | idle
 
 
 AnyMethod = Annotated[SerializeAsAny[Method], BeforeValidator(Method.of_any_kind)]

@@ -19,7 +19,7 @@ def cautions(results: CohortResults) -> list[str]:
         return worst_first(limits)
     limits += [*_about_leader(results), *_as(Rank.NOTE, _notes(results))]
     if isinstance(results, StudyResults):
-        limits += [*detector_limits(results), *_as(Rank.NOTE, results.warnings)]
+        limits += detector_limits(results)
         for name, scores in results.guards("guard_scores").items():
             limits += gate_limits(scores["none"], name)
     if isinstance(results, BundleResults):

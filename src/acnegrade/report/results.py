@@ -28,7 +28,6 @@ class CohortResults:
     scale: Scale
     models: Mapping[str, Method]  # without the ablations; none if the cohort is only audited
     coverage: float  # that the bundles' sets of plausible grades aim at
-    warnings: tuple[str, ...]  # about how the run was set up
 
     def path(self, kind: str, **names: object) -> Path:
         return self.folder / RESULTS[kind].path.format(cohort=self.name, **names)

@@ -31,7 +31,6 @@ class StudyResults(CohortResults):
             scale=config.scale_of(name),
             models={model: study.models[model] for model in run if not study.models[model].ablates},
             coverage=config.bundles.coverage,
-            warnings=config.warnings,
             study=study,
         )
 

@@ -43,9 +43,6 @@ def examine(settings: Mapping[str, Any]) -> Iterator[Finding]:
     yield Finding(
         "ok", "config", f"the study {study.config.study}, with {len(study.models)} models."
     )
-    yield from (
-        Finding("note", "config", w.removeprefix("config, ")) for w in study.config.warnings
-    )
     yield from (check(study) for check in (_device, _weights, _disk))
 
 

@@ -73,7 +73,6 @@ def _results(attempt: Attempt, folder: Path, subgroups: tuple[str, ...] | None) 
         scale=site.job.scale,
         models={name: bundle.blueprint.method for name, bundle in bundles.items()},
         coverage=next(iter(bundles.values())).manifest["coverage"],
-        warnings=(),
         cards={name: WrittenCard.of(card_of(bundle)) for name, bundle in bundles.items()},
         untested=attempt.left_out,
         outcomes={},

@@ -37,7 +37,6 @@ class Config(Settings):
     stress: schema.Stress
     learning_curve: schema.LearningCurve
     grading: schema.Grading
-    warnings: tuple[str, ...] = ()  # about what was written; it is no setting
 
     @property
     def running(self) -> dict[str, Method]:

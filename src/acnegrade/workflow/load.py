@@ -13,7 +13,7 @@ from acnegrade.errors import UserError, raise_all, some
 from acnegrade.methods.spec import Method
 from acnegrade.workflow.config import Config
 from acnegrade.workflow.links import broken_links, model_faults
-from acnegrade.workflow.unread import unread_settings
+from acnegrade.workflow.unread import changes_nothing, unread_settings
 
 DEMO = "demo"
 # The sections of named entries, each with its key under `defaults`.
@@ -51,19 +51,20 @@ def load_config(written: Mapping[str, Any]) -> Config:
         config = Config.model_validate(resolved)
     except ValidationError as error:
         raise_all(_describe(error, raw))
-    ablations = [name for name, model in config.models.items() if model.ablates in config.ablate]
+    ablations = [
+        name
+        for name, model in config.models.items()
+        if model.ablates in config.ablate and not changes_nothing(model, config)
+    ]
     run = dict.fromkeys([*(_usual_run(config) if left_open else config.run), *ablations])
     config = config.model_copy(update={"run": tuple(run)})
-    raise_all(list(broken_links(config)))
-    return config.model_copy(
-        update={"warnings": tuple(dict.fromkeys(unread_settings(raw, config)))}
-    )
+    raise_all([*dict.fromkeys(unread_settings(raw, config)), *broken_links(config)])
+    return config
 
 
 def _keys() -> Keys:
     """A model or a detector may be given the keys of any kind, since it may be `like` one."""
     keys = keys_of(Config) or {}
-    del keys["warnings"]
     registries: dict[str, Mapping[str, Any]] = {
         "models": Method.kinds(),
         "detectors": Detector.kinds(),

@@ -43,8 +43,6 @@ class Session:
             self.settings.check()
         except UserError as error:
             sys.exit(f"{PREFIX}{error}")
-        for warning in config.warnings:
-            print(f"Warning: {warning}", file=sys.stderr, flush=True)
 
         # The drivers of a GPU bring nvidia-smi. Torch cannot be asked: it may not be installed yet.
         cuda = config.device == "cuda" or (config.device == "auto" and shutil.which("nvidia-smi"))

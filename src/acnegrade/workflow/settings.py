@@ -87,7 +87,7 @@ class JobSettings:
         return encode("audit", job)
 
     def encoder_weights(self, name: str) -> str:
-        job = taken_from(self.config.encoders[name], jobs.EncoderWeightsJob)
+        job = taken_from(self.config.encoders[name], jobs.EncoderWeightsJob, name=name)
         stamp = _weights_stamp(local_encoder(job.weights))
         return encode("encoder_weights", job, [stamp, DESCRIPTIONS])
 
@@ -205,7 +205,7 @@ class JobSettings:
         if primary:
             pairs = (primary, *(pair for pair in pairs if set(pair) != set(primary)))
         pairs = tuple(pair for pair in pairs if set(pair) <= inputs.keys())
-        usual_unit = "visit" if target or cohort.by_visit else "photo"
+        usual_unit = "visit" if target else "auto"
         return taken_from(
             config.statistics,
             jobs.StatisticsJob,

@@ -3,7 +3,6 @@
 import math
 from typing import NamedTuple
 
-import torch
 from torch import Tensor, nn
 from torch.nn.functional import gelu, smooth_l1_loss, softplus
 
@@ -33,7 +32,6 @@ class DensityHead(nn.Module):
         self.log_size = nn.Linear(width, 2)
         nn.init.zeros_(self.context.weight)
         nn.init.constant_(self.lesions.bias, math.log(TYPICAL_COUNT / cells))
-        self.to(memory_format=torch.channels_last)
 
     def fix_sizes(self, side: int) -> None:
         """For a head that will see no box, on a grid of this side."""

@@ -12,7 +12,7 @@ from acnegrade.detectors.yolo.library import open_model
 from acnegrade.detectors.yolo.resuming import can_resume, keep, restore
 from acnegrade.detectors.yolo.spec import Yolo
 from acnegrade.progress import Progress
-from acnegrade.runtime import Runtime
+from acnegrade.runtime import Runtime, memory_format
 from acnegrade.store.atomic import published
 
 log = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ def fit(spec: Yolo, first: Path, data: Path, folder: Path, runtime: Runtime) -> 
         runtime.torch_device()
         if not torch.equal(next(trainer.model.parameters()).cpu(), start):
             raise RuntimeError("Ultralytics dropped the weights that training was to start from.")
-        trainer.model.to(memory_format=torch.channels_last)
+        trainer.model.to(memory_format=memory_format(device))
         if resume:
             restore(trainer, folder)
         if dtype == torch.bfloat16:

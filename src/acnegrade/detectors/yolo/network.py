@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from acnegrade.networks.in_torch import TorchNetwork
+from acnegrade.runtime import memory_format
 
 
 class ReadyModel:
@@ -15,7 +16,8 @@ class ReadyModel:
         network.end2end = False  # YOLO26 and YOLOv10 would do without NMS
         self._head.dynamic = True  # or a trace would keep the anchors of one size of image
         network = network.fuse(verbose=False).float()
-        self._network, self._device = network.to(device, memory_format=torch.channels_last), device
+        self._network = network.to(device, memory_format=memory_format(device))
+        self._device = device
 
     def candidates(self) -> TorchNetwork:
         return TorchNetwork(self._candidates, self._network, self._device, free_axes=(1, 2))

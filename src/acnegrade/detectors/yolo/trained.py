@@ -46,7 +46,7 @@ class TrainedYolo:
     def look(self, pixels: Pixels, side: int, spec: Yolo) -> Rows:
         """The image is scaled to about `side`, and centred on the least grey that suits. A DETR
         takes it stretched to a square, and needs no suppression."""
-        [[[stride, is_detr]]] = self._framing(np.zeros(1))
+        [[[stride, is_detr]]] = self._framing(np.zeros(1, np.float32))
         size, stride = np.array(pixels.shape[1::-1]), max(STRIDE, stride)
         factors = (side + -side % stride) / (size if is_detr else size.max())
         scaled = np.rint(size * factors).astype(int).clip(min=1)

@@ -18,6 +18,14 @@ class OnGlobalHead(Method):
     def inputs(self) -> Inputs:
         return Inputs(Faces(self.encoder, self.mask), GlobalHead(self.seeds, self.global_head))
 
+    def unread(self) -> dict[str, str]:
+        head, idle = self.global_head, super().unread()
+        if not head.teacher_weight:
+            idle["global_head.teacher_decay"] = "`teacher_weight` is 0"
+        if not (head.count_sigma or head.count_weight or head.agreement_weight):
+            idle["global_head.count_bins"] = "no loss is on the count"
+        return idle
+
     def faults(self, scale: Scale) -> Iterator[Fault]:
         head, limits = self.global_head, scale.count_limits
         sums_bins = head.count_sigma or head.agreement_weight

@@ -64,6 +64,14 @@ class LensGrf(OnGlobalHead, OnBoxes):
         patches = Patches(self.patch_encoder, self.max_lesions)
         return super().inputs()._replace(lesions=self.lesions(), patches=patches)
 
+    def unread(self) -> dict[str, str]:
+        idle = super().unread()
+        if not self.fusion.appearance:
+            idle |= dict.fromkeys(["patch_encoder", "fusion.patch_width"], "`appearance` is false")
+        if not self.fusion.residual:
+            idle |= dict.fromkeys(["fusion.gate", "fusion.anchor_weight"], "`residual` is false")
+        return idle
+
     def faults(self, scale: Scale) -> Iterator[Fault]:
         yield from super().faults(scale)
         if (limits := scale.count_limits) and self.fusion.count_cap <= limits[-1]:

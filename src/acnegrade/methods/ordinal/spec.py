@@ -8,6 +8,7 @@ from acnegrade.scale import Scale
 
 
 class Ordinal(Method):
+    version = 2
     fitted_file = "grader.json"
     joins_views = True
 
@@ -20,6 +21,10 @@ class Ordinal(Method):
 
     def inputs(self) -> Inputs:
         return Inputs(lesions=Lesions(self.boxes), density=True)
+
+    def unread(self) -> dict[str, str]:
+        refits = self.thresholds == "refitted"
+        return {"prior_smoothing": "it smooths the scale's own thresholds"} if refits else {}
 
     def faults(self, scale: Scale) -> Iterator[Fault]:
         if self.thresholds == "fixed" and not scale.count_limits:
