@@ -1,11 +1,9 @@
 import os
-import re
 import subprocess
 import sys
 import zipfile
 
 import pytest
-import yaml
 
 from acnegrade.errors import UserError
 from acnegrade.workflow.launch import snakemake_command, start_project
@@ -54,13 +52,3 @@ def test_the_projects_file_comes_before_other_configs(tmp_path, monkeypatch):
     ]
     twice = snakemake_command(["--configfile", "a.yaml", "b.yaml", "--configfile", "c.yaml"])
     assert twice[-5:] == ["--configfile", "study.yaml", "a.yaml", "b.yaml", "c.yaml"]
-
-
-def test_the_slurm_profile_sends_exactly_the_gpu_rules_to_the_gpu_partition(tmp_path):
-    command = [sys.executable, "-m", "snakemake", "stress", "grade", "report", "--dry-run"]
-    command += ["--snakefile", ROOT / "Snakefile", "--configfile", ROOT / "configs/demo-full.yaml"]
-    command += ["--config", "device=cuda", "shards=2", f"grading={{photos: {ROOT}/docs}}"]
-    plan = subprocess.check_output(command, cwd=tmp_path, text=True, stderr=subprocess.STDOUT)
-    on_gpu = set(re.findall(r"rule (\w+):\n(?: .*\n)* +resources: .*gpu=1", plan))
-    profile = yaml.safe_load((ROOT / "profiles/slurm/config.yaml").read_text())
-    assert profile["set-resources"].keys() == on_gpu

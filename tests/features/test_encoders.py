@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import timm
 import torch
+from safetensors.torch import save_file
 from torch.nn.functional import layer_norm
 from transformers import (
     AutoModel,

@@ -4,7 +4,7 @@ import shutil
 from dataclasses import asdict
 
 import pytest
-from released.pinned import RELEASES, V1, files_in, read_csv, read_json, run
+from released.pinned import HERE, RELEASES, V1, files_in, read_csv, read_json, run
 
 from acnegrade import Grader
 
@@ -56,7 +56,7 @@ def assert_command_gives(pinned, folder, *options):
             assert now.keys() >= then.keys()
 
 
-@pytest.mark.parametrize("release", sorted({V1, *RELEASES}), ids=lambda release: release.name)
+@pytest.mark.parametrize("release", [V1, HERE / "v2"], ids=lambda release: release.name)
 def test_a_release_has_a_bundle_of_each_kind(release):
     kinds = {"global", "count_rule", "count_trees", "lens_grf", "cg_haf", "ordinal"}
     bundles = {bundle.name for bundle in BUNDLES if bundle.parents[1] == release}

@@ -74,4 +74,4 @@ def test_the_gpu_partition_gets_every_job_that_asks_for_a_gpu_and_no_other(rules
     assert "write_report" in rules.keys() - on_gpu
     partitions = {name: rule.resources["slurm_partition"] for name, rule in rules.items()}
     assert partitions == {name: "gpu" if name in on_gpu else "cpu" for name in rules}
-    assert "set-resources" not in PROFILE
+    assert (PROFILE["executor"], PROFILE.get("set-resources")) == ("slurm", None)
