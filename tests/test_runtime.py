@@ -8,6 +8,7 @@ import torch
 from acnegrade import runtime
 from acnegrade.errors import UserError
 from acnegrade.gpu_faults import gpu_fault, has_kernels
+from fake_gpu import fake_gpu
 
 CUDA_13 = ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120", "compute_120"]
 
@@ -80,3 +81,17 @@ def test_apples_gpu_is_used_only_when_asked_for(machine, monkeypatch):
         device("mps")
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
     assert (device("mps"), device("auto")) == ("mps", "cpu")
+
+
+@pytest.mark.parametrize(
+    ("mistake", "said"),
+    [
+        (lambda there: torch.zeros(2, dtype=torch.float64).to(there.device), "float64"),
+        (lambda there: there.to(memory_format=torch.channels_last), "Channels-last"),
+        (lambda there: there.exp() + torch.ones(2), "two devices"),
+        (lambda there: there[0].numpy(), "cannot become an array"),
+    ],
+)
+def test_the_fake_gpu_refuses_each_mistake(mistake, said):
+    with fake_gpu(), pytest.raises((TypeError, RuntimeError), match=said):
+        mistake(torch.ones(1, 2, 2, 2, device="mps"))

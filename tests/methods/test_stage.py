@@ -16,6 +16,7 @@ from acnegrade.runtime import Runtime
 from acnegrade.store.arrays import Arrays, write_arrays
 from acnegrade.store.box_table import write_boxes
 from acnegrade.store.tables import read_table, write_table
+from fake_gpu import fake_gpu
 from helpers import DEFAULTS, HAYASHI, MODEL, changed
 
 PHOTOS = [f"{number:03d}" for number in range(200)]
@@ -24,16 +25,16 @@ COUNTS = np.array([0, 10, 30, 60])[GRADES]
 QUICK = {"epochs": 12, "warmup_epochs": 1, "learning_rate": 0.003, "width": 32, "batch": 16}
 
 
-def run(at, model, files=("faces", "anchors", "boxes", "lesions"), **changes):
+def run(at, model, files=("faces", "anchors", "boxes", "lesions"), device="cpu", **changes):
     method = changed(DEFAULTS.models[model], **changes)
     job = ModelJob(name="m", method=method, fold=0, scale=HAYASHI, synthetic=False)
     names = {"anchors": "global_head", "lesions": "patches"}
     given = {names.get(name, name): at / name for name in ("photos", "labels", "splits", *files)}
     fitted = at / "fitted" if method.fitted_file else None
-    run_model(job, Runtime(at, "cpu", 1), out=at / "out", fitted=fitted, **given)
+    run_model(job, Runtime(at, device, 1), out=at / "out", fitted=fitted, **given)
 
 
-def prepare(at, signal, **changes):
+def prepare(at, signal, device="cpu", **changes):
     """Faces that show the grade as strongly as `signal`, and counts that give it away."""
     faces = np.random.default_rng(0).normal(size=(200, 2, 8)) + signal * np.eye(8)[GRADES, None]
     splits = ["train"] * 120 + ["validation"] * 40 + ["test"] * 40
@@ -53,7 +54,7 @@ def prepare(at, signal, **changes):
         {**blank, "count": np.asarray(count), "lesion_size": np.asarray(1.0)} for count in COUNTS
     )
     write_arrays(at / "lesions", "lesions", PHOTOS, lesion_rows, cap=60)
-    runtime = Runtime(at, "cpu", 1)
+    runtime = Runtime(at, device, 1)
     head = changed(MODEL.global_head, **{**QUICK, "inner_folds": 1, **changes})
     job = GlobalJob(fold=0, scale=HAYASHI, seeds=[0], head=head)
     inputs = at / "labels", at / "splits", at / "faces"
@@ -81,6 +82,18 @@ def test_fusion_learns_from_lesions_what_faces_do_not_show(tmp_path):
     run(tmp_path, "lens_grf", fusion=fusion)
     assert accuracy(tmp_path) > 0.95
     assert [row["flags"] for row in predictions(tmp_path)[:4]] == [[], [], [], ["detector_at_cap"]]
+
+
+def test_the_heads_train_on_a_gpu_as_on_the_cpu(tmp_path):
+    def probabilities(device):
+        (at := tmp_path / device).mkdir()
+        prepare(at, 1, device, epochs=2, inner_folds=2)
+        run(at, "lens_grf", device=device, fusion=changed(MODEL.fusion, **{**QUICK, "epochs": 2}))
+        return [row["probabilities"] for row in predictions(at)]
+
+    with fake_gpu():
+        on_gpu = probabilities("mps")
+    np.testing.assert_allclose(on_gpu, probabilities("cpu"), atol=1e-4)
 
 
 def test_the_shortcut_is_tried_only_on_a_small_cohort_with_the_published_schedule():

@@ -1,4 +1,9 @@
+import sys
+import tempfile
+from pathlib import Path
+
 import numpy as np
+import pytest
 import torch
 from torch import nn
 
@@ -25,3 +30,13 @@ def test_the_largest_products_do_not_overflow():
     layer = nn.Linear(64, 32, bias=False)
     nn.init.ones_(layer.weight)
     np.testing.assert_allclose(in_int8(layer, np.ones((1, 8, 64), np.float32)), 64, rtol=1e-5)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux lists the mapped files.")
+def test_no_deleted_file_stays_mapped(tmp_path, monkeypatch):
+    """Windows refuses to delete a file that is mapped."""
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    to_int8(module := nn.Sequential(nn.Linear(512, 512), nn.LayerNorm(512)))
+    network = TracedNetwork(lambda x: [module(x)], module, torch.device("cpu"))
+    next(network(np.ones((1, 8, 512), np.float32)))
+    assert str(tmp_path) not in Path("/proc/self/maps").read_text()

@@ -7,6 +7,7 @@ import pytest
 from released.pinned import HERE, RELEASES, V1, files_in, read_csv, read_json, run
 
 from acnegrade import Grader
+from fake_gpu import fake_gpu
 
 pytestmark = pytest.mark.slow
 
@@ -72,6 +73,15 @@ def test_a_bundle_gives_its_grades(bundle, tmp_path, monkeypatch):
     assert_same_grades(grades, read_json(pinned / "grades.json"))
     # The command takes what was just computed, which spares it the time to import torch.
     assert_command_gives(pinned, tmp_path, "--cache", "cache")
+
+
+@pytest.mark.parametrize("bundle", sorted(HERE.glob("v2/bundles/*")), ids=lambda path: path.name)
+def test_a_bundle_gives_its_grades_on_a_gpu(bundle, tmp_path, monkeypatch):
+    pinned = set_out(bundle, tmp_path)
+    monkeypatch.chdir(tmp_path)
+    with fake_gpu():
+        grades = Grader.load("bundle", device="mps").grade("new")
+    assert_same_grades(grades, read_json(pinned / "grades.json"))
 
 
 def test_the_command_gives_grades_and_visits_with_no_cache(tmp_path):

@@ -15,6 +15,7 @@ from acnegrade.scale import Scale
 from acnegrade.store.arrays import Arrays, write_arrays
 from acnegrade.store.box_table import learnt_for, read_boxes, write_boxes
 from acnegrade.store.tables import read_table, write_table
+from fake_gpu import fake_gpu
 from helpers import DEFAULTS, changed
 
 NAMES = [f"p{number:02d}" for number in range(80)]
@@ -79,12 +80,15 @@ class Cohort:
         boxes = {name: Boxes.of() if name in scrambled else self.boxes[name] for name in boxed}
         write_boxes(self.at / "true", {"r": boxes}, "r")
 
-    def sums(self, **settings):
+    def sums(self, device="cpu", **settings):
         at, density = self.at, changed(SETTINGS, **settings)
         spec = changed(DEFAULTS.detectors["density"], max_boxes=50, density=density)
         facts = {"lesion_sizes": {"c": None}, "scales": {"c": SCALE}}
         job = DetectorJob(detector=spec, name="d", cohort="c", fold=0, **facts)
-        runtime, tokens = Runtime(at / f"cache {density.memory_gb}", "cpu", 1), [at / "tokens"]
+        runtime, tokens = (
+            Runtime(at / f"cache {device} {density.memory_gb}", device, 1),
+            [at / "tokens"],
+        )
         tables = [at / "photos"], [at / "labels"], [at / "true"], at / "pairs"
         train_detector(job, runtime, *tables, at / "heads", at / "splits", tokens=tokens)
         detect_lesions(job, runtime, at / "photos", at / "heads", at / "found", tokens, at / "maps")
@@ -182,3 +186,10 @@ def test_boxes_on_one_subject_are_too_few_to_cross_fit(cohort):
     cohort.label(scrambled=NAMES[2:])
     with pytest.raises(UserError, match="needs lesions boxed on two or more subjects"):
         cohort.sums()
+
+
+def test_the_heads_train_on_a_gpu_as_on_the_cpu(tmp_path):
+    (cohort := Cohort(tmp_path)).label(boxed=NAMES[:20], counted=NAMES[20:40])
+    with fake_gpu():
+        on_gpu = cohort.sums("mps", min_steps=20, epochs=1)
+    np.testing.assert_allclose(on_gpu, cohort.sums(min_steps=20, epochs=1), rtol=1e-3)
