@@ -44,9 +44,9 @@ class FakeGpu(TorchFunctionMode):
         if torch.channels_last in (v for v in given if isinstance(v, torch.memory_format)):
             raise RuntimeError("Channels-last gives wrong results on this GPU.")
         operands = tensors[:1] if name in BY_INDEX else tensors
-        if name not in ACROSS_DEVICES and not is_sent:
-            if any(tensor.ndim and not is_on_gpu(tensor) for tensor in operands):
-                raise RuntimeError(f"{name} was given tensors on two devices.")
+        is_mixed = any(tensor.ndim and not is_on_gpu(tensor) for tensor in operands)
+        if is_mixed and not is_sent and name not in ACROSS_DEVICES:
+            raise RuntimeError(f"{name} was given tensors on two devices.")
 
         args, kwargs = tree_map(lambda value: "cpu" if is_mps(value) else value, (args, kwargs))
         if name in ("to", "as_tensor") and tensors and not is_on_gpu(args[0]):
