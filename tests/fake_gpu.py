@@ -4,6 +4,7 @@ from contextlib import contextmanager
 from unittest.mock import patch
 
 import torch
+import torch._dynamo  # it must find the real `is_available`
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves, tree_map
@@ -26,14 +27,14 @@ def is_mps(value):
 class FakeGpu(TorchFunctionMode):
     """A tensor is on the GPU if its storage bears a mark, which each result inherits."""
 
-    calls = 0
+    results = 0
 
     def __torch_function__(self, function, types, args=(), kwargs=None):
         kwargs, name = kwargs or {}, function.__name__
         given = tree_leaves((args, kwargs))
         tensors = [value for value in given if isinstance(value, Tensor)]
         is_placed, is_sent = any(map(is_on_gpu, tensors)), any(map(is_mps, given))
-        if name == "_parse_to" or not (is_placed or is_sent):
+        if name in ("device", "_parse_to") or not (is_placed or is_sent):
             return function(*args, **kwargs)
         if function == Tensor.device.__get__:
             return MPS
@@ -57,7 +58,7 @@ class FakeGpu(TorchFunctionMode):
                 if tensor.dtype == torch.float64:
                     raise TypeError("This GPU has no float64.")
                 tensor.untyped_storage().on_gpu = True
-        self.calls += 1
+                self.results += 1
         return result
 
 
@@ -67,4 +68,4 @@ def fake_gpu():
     with patch("torch.backends.mps.is_available", return_value=True), FakeGpu() as gpu:
         yield gpu
     runtime._usable.cache_clear()
-    assert gpu.calls, "Nothing was computed on the GPU."
+    assert gpu.results, "Nothing was computed on the GPU."

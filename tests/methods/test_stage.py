@@ -47,7 +47,9 @@ def prepare(at, signal, device="cpu", **changes):
     boxes = {p: Boxes.of([[0, 0, 1, 1, 1]] * n) for p, n in zip(PHOTOS, COUNTS, strict=True)}
     write_boxes(at / "boxes", {"yolo": boxes}, "yolo", cap=60)
     write_table(at / "labels", "labels", rows[:160])  # training must not miss the test labels
-    face_rows = ({"embedding": face, "little_skin": np.asarray(False)} for face in faces)
+    face_rows = (
+        {"embedding": face, "little_skin": np.asarray(False)} for face in faces.astype("f4")
+    )
     write_arrays(at / "faces", "faces", PHOTOS, face_rows)
     blank = {"embedding": np.zeros((2, 3, 4), "f2"), "geometry": np.zeros((2, 3, 5), "f4")}
     lesion_rows = (
@@ -87,7 +89,8 @@ def test_fusion_learns_from_lesions_what_faces_do_not_show(tmp_path):
 def test_the_heads_train_on_a_gpu_as_on_the_cpu(tmp_path):
     def probabilities(device):
         (at := tmp_path / device).mkdir()
-        prepare(at, 1, device, epochs=2, inner_folds=2)
+        aids = DEFAULTS.models["cg_haf"].global_head.model_dump() | QUICK
+        prepare(at, 1, device, **aids | {"epochs": 2, "inner_folds": 2})
         run(at, "lens_grf", device=device, fusion=changed(MODEL.fusion, **{**QUICK, "epochs": 2}))
         return [row["probabilities"] for row in predictions(at)]
 

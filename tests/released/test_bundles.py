@@ -2,11 +2,15 @@
 
 import shutil
 from dataclasses import asdict
+from pathlib import Path
 
 import pytest
 from released.pinned import HERE, RELEASES, V1, files_in, read_csv, read_json, run
 
 from acnegrade import Grader
+from acnegrade.grading.assessor import Assessor, open_automatic
+from acnegrade.grading.outputs import grade_into
+from acnegrade.runtime import Runtime
 from fake_gpu import fake_gpu
 
 pytestmark = pytest.mark.slow
@@ -80,7 +84,8 @@ def test_a_bundle_gives_its_grades_on_a_gpu(bundle, tmp_path, monkeypatch):
     pinned = set_out(bundle, tmp_path)
     monkeypatch.chdir(tmp_path)
     with fake_gpu():
-        grades = Grader.load("bundle", device="mps").grade("new")
+        assessor = Assessor(open_automatic(Path("bundle"), {}), Runtime(Path("cache"), "mps", 1))
+        grades = grade_into(Path("out"), assessor, [Path("new")], None, {}, review=True)
     assert_same_grades(grades, read_json(pinned / "grades.json"))
 
 

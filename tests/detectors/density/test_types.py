@@ -14,6 +14,7 @@ from acnegrade.scale import Scale
 from acnegrade.store.arrays import Arrays, write_arrays
 from acnegrade.store.box_table import read_boxes, types_for, write_boxes
 from acnegrade.store.tables import read_table, typed_cell, typed_counts_of, write_table
+from fake_gpu import fake_gpu
 from helpers import DEFAULTS, changed
 
 NAMES = [f"p{number:02d}" for number in range(80)]
@@ -63,10 +64,10 @@ class Cohort:
         )
         write_table(self.at / "splits", "splits", (row | {"hidden": hidden} for row in rows))
 
-    def detect(self, types=TYPES):
+    def detect(self, types=TYPES, device="cpu"):
         at, facts = self.at, {"lesion_sizes": {"c": None}, "scales": {"c": SCALE}, "types": types}
         job = DetectorJob(detector=SPEC, name="d", cohort="c", fold=0, **facts)
-        runtime, tokens = Runtime(at / "cache", "cpu", 1), [at / "tokens"]
+        runtime, tokens = Runtime(at / device, device, 1), [at / "tokens"]
         tables = [at / "photos"], [at / "labels"], [at / "true"], at / "pairs"
         train_detector(job, runtime, *tables, at / "heads", at / "splits", tokens=tokens)
         detect_lesions(job, runtime, at / "photos", at / "heads", at / "found", tokens, at / "maps")
@@ -162,3 +163,10 @@ def test_too_few_types_or_those_held_back_teach_none_and_it_says_so(cohort, labe
     cohort.detect()
     assert types_for(cohort.at / "found") == ()
     assert "learns no lesion types" in "".join(capsys.readouterr())
+
+
+def test_types_are_learnt_on_a_gpu_as_on_the_cpu(tmp_path):
+    (cohort := Cohort(tmp_path)).label(typed=NAMES[:30], counted=NAMES[30:60])
+    with fake_gpu():
+        on_gpu = cohort.detect(device="mps").many("type_sums", TESTED)
+    np.testing.assert_allclose(on_gpu, cohort.detect().many("type_sums", TESTED), atol=0.01)
