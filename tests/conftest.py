@@ -1,5 +1,7 @@
 import pytest
 
+from acnegrade.progress import Progress
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
@@ -10,3 +12,10 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.slow)
         if "first" in item.fixturenames:
             item.add_marker(pytest.mark.xdist_group("first"))
+
+
+@pytest.fixture(autouse=True)
+def plain_progress(monkeypatch):
+    """A command that is called within a test sets these for the whole program."""
+    monkeypatch.setattr(Progress, "style", None)
+    monkeypatch.setattr(Progress, "stream", None)

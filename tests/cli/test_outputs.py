@@ -159,7 +159,7 @@ def test_a_bundle_that_is_written_anew_keeps_its_edits():
     edit(out / "routing.json", "{grade}", "{grade}, ask our nurse")
     take_fold(FoldJob(fold=0), whole, out)
     assert not (out / "folds/1").exists()
-    assert len(holding("# Our ", out)) == 1
+    assert (len(holding("# Our ")), holding("# Our ", out)) == (1, [])
 
     take_fold(FoldJob(fold=1), whole, out)
     assert (Bundle.open(out).folds(), holding("our nurse")) == ([1], [out / "routing.json"])

@@ -124,7 +124,8 @@ def test_without_a_gain_the_bundle_keeps_its_grades(name, cache, tmp_path, monke
 
 
 @pytest.mark.slow
-def test_training_photos_are_left_out_and_a_visit_counts_once(cache, tmp_path, monkeypatch):
+@pytest.mark.parametrize("scale", ["hayashi", "iga"])
+def test_training_photos_are_left_out_and_a_visit_counts_once(cache, tmp_path, monkeypatch, scale):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("acnegrade.grading.recalibration.FEWEST_SUBJECTS", 5)
     photos, bundle = (
@@ -139,7 +140,7 @@ def test_training_photos_are_left_out_and_a_visit_counts_once(cache, tmp_path, m
     options += ["--column", "image=left", "--column", "image=right"]
     with pytest.raises(UserError, match="numbers, which do not tell their scale"):
         command("recalibrate", "today", "site.csv", *options)
-    result = json.loads(command("recalibrate", "today", "site.csv", *options, "--scale", "hayashi"))
+    result = json.loads(command("recalibrate", "today", "site.csv", *options, "--scale", scale))
     assert result["rows"] == 7
 
 

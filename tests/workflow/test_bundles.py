@@ -71,6 +71,7 @@ def test_a_bundle_gives_the_pipelines_own_answers_and_unpickles_nothing(
 
 def test_a_bundle_holds_only_weights_and_text_and_names_no_photo(first):
     files = [path for path in (first.results / "bundles").rglob("[!.]*") if path.is_file()]
+    files = [path for path in files if path.stat().st_size]  # a lock and a marker are empty
     assert {path.suffix for path in files} == {".json", ".safetensors", ".md"}
     content = b"".join(path.read_bytes() for path in files)
     hashes = pq.read_table(first.results / "cohorts/clinic/photos.parquet")["sha256"].to_pylist()
@@ -221,6 +222,7 @@ def test_a_second_command_waits_for_the_folder_and_then_writes_it_whole(first, t
 def test_recalibration_learns_a_sites_own_scale(first, tmp_path, monkeypatch):
     """This site calls a photo `high` wherever the model counts over five lesions."""
     bundle = with_limits(first, "count_rule", tmp_path, 1e9)
+    write_manifest(bundle, Bundle.open(bundle).manifest | {"fingerprints": {}})  # all are new to it
     old = Grader.load(bundle, cache=tmp_path / "cache").grade(first.photos)
     steps = [HAYASHI.grades.index(grade.grade) for grade in old]
     labels = ["high" if step > min(steps) else "low" for step in steps]

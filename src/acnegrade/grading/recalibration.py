@@ -62,16 +62,10 @@ def recalibrate(
             remarks.notices.append(f"{entry.where}: left out, as {grade.reason}.")
     photos = {entry: Photo("", str(entry.path), hashes[entry.path], 0, 0) for entry in graded}
     thumbnails = thumbnails_of(list(photos.values()), assessor.runtime, assessor.cache or {})
-    trained_on = _trained_on(assessor, photos, thumbnails)
-    if trained_on and scale.grades == bundle.blueprint.scale.grades:
+    if trained_on := _trained_on(assessor, photos, thumbnails):
         graded = {entry: verdict for entry, verdict in graded.items() if entry not in trained_on}
         remarks.notices.append(
             f"Left out, as the bundle was trained on them or their subjects: {len(trained_on)}."
-        )
-    elif trained_on:  # their grades on this scale are new to it
-        remarks.notices.append(
-            f"The bundle was trained on {len(trained_on)} of these photos or their subjects, "
-            "which flatter the scores."
         )
     verdicts = _by_unit(graded, labels, len(Columns.of(columns).images) > 1, assessor)
     subjects = [entry.subject or hashes[entry.path] for entry in verdicts]

@@ -179,7 +179,10 @@ class OutputFolder:
         found = unlisted_outputs.find(self.path, command)
         doubtful = [name for name, sha256 in found.items() if not sha256]
         if names := [n for n in doubtful if not _has_hash(self.path / n, new.get(n, ""))]:
-            backup = self.hidden / Path(tempfile.mkdtemp(prefix=BACKUP, dir=self.hidden)).name
+            # A bundle is passed on whole, and an old card can show any column of the table.
+            hidden = self.path.parent / HIDDEN if command == "bundle" else self.hidden
+            hidden.mkdir(exist_ok=True)
+            backup = hidden / Path(tempfile.mkdtemp(prefix=BACKUP, dir=hidden)).name
             for name in names:
                 (backup / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(self.path / name, backup / name)
