@@ -37,10 +37,12 @@ class Progress:
             if self._done == self._total:
                 self._bar.close()
         now = time.monotonic()
+        if self._done == 1:  # The first also waits for a model to load, so it does not count.
+            self._started = self._printed = now
         if self.style != "lines" or now - self._printed < SECONDS_BETWEEN_LINES:
             return
         self._printed = now
-        left = (now - self._started) * (self._total - self._done) / self._done
+        left = (now - self._started) * (self._total - self._done) / max(self._done - 1, 1)
         wait = f"{left / 60:.0f} min" if left > 90 else f"{left:.0f} s"
         line = f"{self._task}: {self._done} of {self._total}, about {wait} left"
         print(line, file=self.stream or sys.stdout, flush=True)

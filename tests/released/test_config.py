@@ -8,6 +8,7 @@ import pytest
 import yaml
 from released.pinned import V1, cut_to, read_json
 
+from acnegrade.config.keys import leaves
 from acnegrade.errors import UserError
 from helpers import config_with
 
@@ -34,22 +35,37 @@ READ = {
         kind: {"kind", "cohorts", "max_boxes", *keys} for kind, keys in DETECTORS.items()
     },
 }
+# Settings that the kind reads, but that another setting of the same entry switches off.
+FUSION = ["patch_encoder", "fusion.patch_width", "fusion.gate", "fusion.anchor_weight"]
+SWITCHED_OFF = {
+    "a_lens_grf": FUSION,
+    "an_oracle": [*FUSION, "confidence"],
+    "an_heir": FUSION,
+    "an_ordinal": ["prior_smoothing"],
+    "own_yolo": ["architecture", "backbone"],
+    "as_given": ["architecture", "backbone"],
+}
 
 
 @pytest.fixture(scope="module")
 def loaded():
     written = yaml.safe_load((V1 / "config/config.yaml").read_text(encoding="utf-8"))
     while idle := keys_without_effect(written):
-        for *parents, key in idle:
-            del reduce(dict.get, parents, written)[key]
+        for place, heir in idle:
+            *parents, key = place.split(".")
+            value = reduce(dict.get, parents, written).pop(key)
+            if heir:
+                path = [*heir.split("."), *parents[2:]]
+                reduce(lambda entry, part: entry.setdefault(part, {}), path, written)[key] = value
     return config_with(**written).model_dump(mode="json")
 
 
 def keys_without_effect(written):
+    """Each with the entry to move it to, if the message names one."""
     try:
         config_with(**written)
     except UserError as error:
-        return [key.split(".") for key in re.findall(r"config, (\S+): has no effect", str(error))]
+        return re.findall(r"config, (\S+): has no effect(?:.*Move it to `(\S+)`)?", str(error))
     return []
 
 
@@ -64,4 +80,7 @@ def test_an_entry_has_the_settings_that_its_kind_reads(loaded, section):
     for name, pinned in RESOLVED[section].items():
         entry = cut_to(loaded[section][name], pinned)
         kept = entry.keys() | READ[section][pinned["kind"]]
-        assert entry == {key: pinned[key] for key in kept}, name
+        now, then = dict(leaves(entry)), dict(leaves({key: pinned[key] for key in kept}))
+        for key in SWITCHED_OFF.get(name, ()):
+            del now[key], then[key]
+        assert now == then, name

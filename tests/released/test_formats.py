@@ -90,7 +90,7 @@ def test_a_record_gives_its_values(kind):
 
 
 def test_a_comparison_gives_its_figures(tmp_path):
-    """The first release's intervals were too narrow for few subjects, and have been corrected."""
+    """The intervals of the first two releases were too narrow and too wide, and are corrected."""
 
     def rounded(text, without=()):
         return json.loads(
@@ -102,6 +102,6 @@ def test_a_comparison_gives_its_figures(tmp_path):
     shutil.copy(V1 / "comparison.csv", tmp_path)
     options = ["--truth", "truth", "--scale", "hayashi", "--resamples", "100", "--json"]
     printed = run("acnegrade", "compare", "comparison.csv", *options, folder=tmp_path)
-    for release, without in ((V1, RESAMPLED), (HERE / "v2", ())):
+    for release, without in ((V1, RESAMPLED), (HERE / "v2", RESAMPLED), (HERE / "v3", ())):
         pinned = (release / "comparison.json").read_text(encoding="utf-8")
         assert_holds(rounded(printed, without), rounded(pinned, without))

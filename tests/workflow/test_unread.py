@@ -43,6 +43,11 @@ def test_an_ablation_that_equals_its_model_is_told_key_by_key():
         ("models: {global: {global_head: {teacher_decay: 0.9}}}", "teacher_decay", "is 0"),
         ("models: {lens_grf: {fusion: {residual: false, gate: false}}}", "gate", "is false"),
         ("models: {best: {thresholds: refitted, prior_smoothing: 0.2}}", "prior_smoothing", "own"),
+        (
+            "models: {a: {like: best, mask: none}, b: {like: a}, c: {like: b, kind: global}}",
+            "mask",
+            "Move it to `models.c`",
+        ),
         ("encoders: {face: {layers: [3]}}", "layers", "no grid of tokens"),
         ("{ablations: {ordinal: {a: {mask: none}}}, run: [best, best.a]}", "ordinal.a.mask", "are"),
     ],

@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from typing import Any
 
 from acnegrade.config.files import with_shipped
-from acnegrade.config.keys import leaves
+from acnegrade.config.keys import known_name, leaves
 from acnegrade.config.kinds import Kind
 from acnegrade.methods.spec import Method
 from acnegrade.workflow.config import Config
@@ -27,15 +27,19 @@ def unread_settings(written: Mapping[str, Any], config: Config) -> Iterator[str]
         if model.ablates in config.models and name not in written["models"]:
             kind, label = config.models[model.ablates].kind, name[len(model.ablates or "") + 1 :]
             entries.append((f"ablations.{kind}.{label}", model, written["ablations"][kind][label]))
+    # What config.yaml itself says of an entry stays in it when a user changes its kind.
+    shipped = list(leaves(with_shipped()))
+    told = []
     for place, spec, entry in entries:
         for key, value in leaves(entry or {}):
             reason = _reason(key, spec)
-            # What config.yaml itself says of an entry stays in it when a user changes its kind.
-            if reason and (f"{place}.{key}", value) not in leaves(with_shipped()):
-                advice = _advice(key, place, spec, config)
+            if reason and (f"{place}.{key}", value) not in shipped:
+                told.append(spec)
+                heirs = " and ".join(_heirs_that_read(key, place, written, config))
+                advice = f"Move it to {heirs}." if heirs else _advice(key, place, spec, config)
                 yield f"config, {place}.{key}: has no effect, as {reason}. {advice}".strip()
     for name, model in config.running.items():
-        if changes_nothing(model, config):
+        if model not in told and changes_nothing(model, config):
             yield f"config, run: `{name}` has the very settings of `{model.ablates}`. Leave it out."
     yield from _unread_by_encoders(written["encoders"], config)
 
@@ -68,6 +72,20 @@ def _reason(key: str, spec: Kind) -> str | None:
     if section == "like" or section in type(spec).model_fields:
         return spec.unread().get(key) or spec.unread().get(section)
     return f"the kind `{spec.kind}` does not read it"
+
+
+def _heirs_that_read(
+    key: str, place: str, written: Mapping[str, Any], config: Config
+) -> Iterator[str]:
+    """The entries that take the setting through `like`, and would change if it were deleted."""
+    section, _, parent = place.partition(".")
+    for name, entry in written[section].items():
+        own = dict(leaves(entry or {}))
+        if "like" in own and known_name(own["like"], written[section]) == parent and key not in own:
+            if _reason(key, getattr(config, section)[name]):
+                yield from _heirs_that_read(key, f"{section}.{name}", written, config)
+            else:
+                yield f"`{section}.{name}`"
 
 
 def _advice(key: str, place: str, spec: Kind, config: Config) -> str:
