@@ -92,6 +92,12 @@ class Project:
     def configure(self, **changes):
         self.config = merge(self.config, changes)
 
+    def bring_detector(self, weights):
+        detectors = self.config["detectors"]
+        yolo = {key: value for key, value in detectors["yolo"].items() if key != "training"}
+        yolo |= {"weights": str(weights), "train": False}
+        self.config = self.config | {"detectors": detectors | {"yolo": yolo}}
+
     def rows(self):
         with (self.data / "labels.csv").open(newline="") as file:
             return list(csv.DictReader(file))

@@ -134,5 +134,6 @@ def test_python_and_the_command_give_the_same_lesions_and_visits(grader, tmp_pat
 def test_a_users_own_file_of_lesions_is_kept(tmp_path):
     (tmp_path / "lesions.csv").write_text("mine")
     command = ["grade", BUNDLE, PHOTO, "--out", tmp_path, "--device", "cpu"]
-    assert CliRunner().invoke(app, list(map(str, command))).exit_code == 0
-    assert (tmp_path / "lesions.csv").read_text() == "mine"
+    refusal = CliRunner().invoke(app, list(map(str, command))).exception
+    assert "lesions.csv: is not acnegrade's" in str(refusal)
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"lesions.csv": "mine"}

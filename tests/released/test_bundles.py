@@ -23,6 +23,7 @@ SOME_UNGRADED = 3
 BUNDLES = [bundle for release in RELEASES for bundle in sorted(release.glob("bundles/*"))]
 EXACT = ("image", "status", "grade", "count", "plausible", "flags", "route")
 WORDING = ("reason", "message", "notice", "format_version")
+OF_THE_VISIT = {"subject", "visit", "count"}
 
 every_bundle = pytest.mark.parametrize(
     "bundle", BUNDLES, ids=lambda bundle: f"{bundle.parents[1].name}-{bundle.name}"
@@ -47,12 +48,23 @@ def assert_same_grades(grades, pinned):
         assert now["gate"] == pytest.approx(then["gate"], abs=TOLERANCE)
 
 
+def by_worst_view(pinned):
+    """The releases averaged a visit's views, and so called a Mild and a Severe cheek Mild."""
+    photos, visits = read_csv(pinned / "grades.csv"), read_csv(pinned / "visits.csv")
+    for visit, worst in zip(visits, photos[1:3], strict=True):
+        visit |= {name: worst[name] for name in visit.keys() & worst.keys() - OF_THE_VISIT}
+    [course] = read_csv(pinned / "course.csv")
+    course |= {"course": "1: Severe; 2: Severe", "change": "0", "beyond_doubt": "False"}
+    return {"visits.csv": visits, "course.csv": [course]}
+
+
 def assert_command_gives(pinned, folder, *options):
     table = ["--table", "visits.csv"] * (pinned / "visits.csv").exists()
     arguments = ["grade", "bundle", "new", "--out", "out", "--device", "cpu", *table, *options]
     run("acnegrade", *arguments, folder=folder, status=SOME_UNGRADED)
-    for name in ["grades.csv", *["visits.csv", "course.csv"] * bool(table)]:
-        for now, then in zip(read_csv(folder / "out" / name), read_csv(pinned / name), strict=True):
+    tables = {"grades.csv": read_csv(pinned / "grades.csv")}
+    for name, rows in (tables | (by_worst_view(pinned) if table else {})).items():
+        for now, then in zip(read_csv(folder / "out" / name), rows, strict=True):
             for column in then.keys() - WORDING:
                 if then[column] and (column.startswith("p_") or column == "gate"):
                     assert float(now[column]) == pytest.approx(float(then[column]), abs=TOLERANCE)
@@ -95,13 +107,14 @@ def test_the_command_gives_grades_and_visits_with_no_cache(tmp_path):
     assert_command_gives(pinned, tmp_path)
 
 
-@every_bundle
-def test_the_cache_of_grades_spares_every_photo(bundle, tmp_path):
-    pinned, released = set_out(bundle, tmp_path), bundle.parents[1] / "grade_cache"
+@pytest.mark.parametrize("release", [V1, HERE / "v2"], ids=lambda release: release.name)
+def test_a_released_cache_of_grades_is_kept_and_gives_no_old_count(release, tmp_path):
+    """Its counts came from a staircase, so the photos are graded again."""
+    pinned, released = set_out(release / "bundles/ordinal", tmp_path), release / "grade_cache"
     cache = shutil.copytree(released, tmp_path / "out/cache")
     assert_command_gives(pinned, tmp_path)
-    # With a table, the command also notes whose each photo is, which computes nothing.
-    assert {p for p in files_in(cache) ^ files_in(released) if p.parts[1] != "owners"} == set()
+    assert files_in(cache) > files_in(released)
+    assert "grades" in {path.parts[1] for path in files_in(cache) - files_in(released)}
 
 
 def test_a_bundle_can_be_recalibrated(tmp_path, monkeypatch):

@@ -263,9 +263,10 @@ def test_an_export_is_recalibrated_and_evaluated_with_no_torch(evaluate, cache):
 
     given, _ = graded_by(BUNDLES / "ordinal", cache)
     truth = [GRADES.index(row["grade"]) for row in LABELS]
-    expected = confusion_matrix(truth[10:], given[10:], labels=range(4))
+    # The last photo is the first one saved again, so the recalibration has seen it.
+    expected = confusion_matrix(truth[10:-1], given[10:-1], labels=range(4))
     assert figures["models"]["ordinal"]["confusion"] == expected.tolist()
-    assert figures["models"]["ours"]["trained_on"] == 10
+    assert figures["models"]["ours"]["trained_on"] == 11
     assert "Checklists" in Path("out/report.html").read_text()
 
 

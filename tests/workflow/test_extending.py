@@ -29,16 +29,13 @@ def test_a_new_folder_trains_bundles_grades_and_is_in_the_report(fresh):
         file.write_text(text, encoding="utf-8")
     for settings in re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL):
         fresh.configure(**yaml.safe_load(settings))
-    # The ablation's `mask` is meant for a method that reads faces.
-    fresh.configure(run=["nearest", "red_count"], models={"red_count": {"mask": "none"}})
+    fresh.configure(run=["nearest", "red_count"])
 
     run = fresh.run()
     page = (fresh.results / "report.html").read_text(encoding="utf-8")
     assert "nearest mean embedding, with a sharpness of 20" in page
     assert "Lesions were red spots of 9 pixels or more." in page
     assert len({row["count"] for row in fresh.predictions("red_count")}) > 2
-    for text in (run.output.partition("Building DAG")[0], page.partition("<nav>")[0]):
-        assert "models.red_count.mask: has no effect" in text
 
     launcher = [sys.executable, "-P", fresh.checkout / "src/acnegrade/__main__.py"]
     for model in fresh.config["run"]:
@@ -53,3 +50,6 @@ def test_a_new_folder_trains_bundles_grades_and_is_in_the_report(fresh):
 
     with pytest.raises(UserError, match="needs a method, a detector or a setting that this"):
         Grader.load(fresh.results / "bundles/nearest")
+
+    fresh.configure(models={"nearest": {"confidence": 0.5}})
+    assert "models.nearest.confidence: has no effect" in fresh.attempt().output

@@ -67,7 +67,9 @@ def test_a_note_on_the_cohort_is_repeated_as_text(first):
 
 def test_what_is_made_to_be_shared_names_no_photo_subject_or_path(first):
     patterns = ["report.html", "report/**/*.*", "statistics/**/*.json", "bundles/**/*.*"]
-    shared = [path for pattern in patterns for path in first.results.glob(pattern)]
+    shared = [
+        path for pattern in patterns for path in first.results.glob(pattern) if path.is_file()
+    ]
     secrets = rb"\bs0\d\d(_|\b(?![+/]))|my data|Anna.{1,6}s study|labels\.csv"
     texts = (path for path in shared if path.suffix not in (".pdf", ".safetensors"))
     assert len(shared) > 100
@@ -95,10 +97,12 @@ def test_every_table_is_also_a_file_with_unrounded_figures(first):
     )
     with (tables / "clinic_results.csv").open() as file:
         row = next(csv.DictReader(file))
-    kappa = json.loads(first.statistics)["test"]["models"][row["Model"]]["metrics"]["kappa"]
-    assert [float(row[f"Kappa{end}"]) for end in ("", ", low", ", high")] == [
-        kappa[k] for k in ("value", "low", "high")
+    metrics = json.loads(first.statistics)["test"]["models"][row["Model"]]["metrics"]
+    assert [float(row[f"Accuracy, %{end}"]) for end in ("", ", low", ", high")] == [
+        100 * metrics["accuracy"][k] for k in ("value", "low", "high")
     ]
+    # Four subjects are too few for an interval of kappa.
+    assert (float(row["Kappa"]), row["Kappa, low"]) == (metrics["kappa"]["value"], "")
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ from project import CONTENTS, HEAD, TINY
 def test_the_run_ends_with_the_headline_table_and_the_reports_path(first):
     truth = {row["image"]: HAYASHI.grades.index(row["grade"]) for row in first.rows}
     rows = [row for row in first.predictions["count_rule"] if row["split"] == "test"]
+    rows = [row for row in rows if row["photo"] != "s014_left.jpg"]  # a copy of a training photo
     accuracy = accuracy_score([truth[row["photo"]] for row in rows], [r["grade"] for r in rows])
     statistics = json.loads(first.statistics)["test"]
     assert statistics["models"]["count_rule"]["metrics"]["accuracy"]["value"] == pytest.approx(
@@ -71,9 +72,8 @@ def test_the_audit_prints_its_findings_and_names_ignored_columns(fresh):
 
 def test_the_report_warns_of_a_detector_that_finds_nothing(first, fresh):
     untrained = first.results / "weights/detectors/yolo/model.pt"
-    fresh.configure(
-        run=["count_rule"], detectors={"yolo": {"weights": str(untrained), "train": False}}
-    )
+    fresh.configure(run=["count_rule"])
+    fresh.bring_detector(untrained)
     fresh.run()
     assert "yolo finds almost no" in (fresh.results / "report.html").read_text(encoding="utf-8")
     assert "yolo finds almost no" not in first.report
@@ -192,9 +192,9 @@ def test_acne04s_layout_runs_on_several_folds_with_a_brought_detector(first, fre
     fresh.configure(
         run=["count_rule", "lens_grf"],
         cohorts={"acne04": {**cohort, "allow_missing_photos": True}},
-        detectors={"yolo": {"weights": "mine.pt", "train": False}},
         defaults={"model": {"cohort": "acne04", "seeds": [0]}},
     )
+    fresh.bring_detector("mine.pt")
 
     run = fresh.run()
 

@@ -12,6 +12,7 @@ import sys
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Self
 
@@ -44,14 +45,15 @@ class OutputFolder:
         place = self.path.resolve()
         if place.exists() and not place.is_dir():
             raise UserError(f"{self.path}: is a file. Name a folder for the results.")
-        made = [folder for folder in (place, *place.parents) if not folder.exists()]
-        (place / HIDDEN).mkdir(parents=True, exist_ok=True)
         lock = FileLock(self.hidden / "lock")
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            print(f"Waiting for another command that writes to {self.path}.", file=sys.stderr)
-            lock.acquire()
+        for wait in chain([0], repeat(1)):
+            made = [folder for folder in (place, *place.parents) if not folder.exists()]
+            (place / HIDDEN).mkdir(parents=True, exist_ok=True)
+            with suppress(Timeout, FileNotFoundError):  # its holder may remove the folder
+                lock.acquire(timeout=wait)
+                break
+            if not wait:
+                print(f"Waiting for another command that writes to {self.path}.", file=sys.stderr)
         with ExitStack() as stack:
             stack.callback(lock.release)
             self._roll_back()
