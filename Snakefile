@@ -11,12 +11,12 @@ sys.path.insert(0, str(HERE / "src"))
 from acnegrade.config.jobs import FoldJob
 from acnegrade.methods.spec import Method
 from acnegrade.workflow.config import ReportJob
-from acnegrade.workflow.last_words import LastWords
 from acnegrade.workflow.resources import Needs
 from acnegrade.workflow.session import Session, stage
 from acnegrade.workflow.settings import encode
 from acnegrade.workflow.study import one_of
 from acnegrade.workflow.targets import targets, with_upstream
+from acnegrade.workflow.terminal import BriefProgress, RunSummary
 
 
 configfile: HERE / "config.yaml"
@@ -30,7 +30,8 @@ given = workflow.config_settings
 session = Session(config, given.config, given.configfiles, use_conda)
 study, settings, path = session.study, session.settings, session.study.path
 needs = Needs(workflow, session.has_gpu)
-logger.addFilter(last_words := LastWords(study, workflow))
+logger.addFilter(summary := RunSummary(study, workflow))
+BriefProgress.attach(logger, workflow)
 shell.prefix("{session.shell_prefix}")
 ENVIRONMENT = str(HERE / "envs" / session.environment)
 TARGETS = targets(study)
@@ -70,8 +71,8 @@ onstart:
 
 
 onsuccess:
-    last_words.after_success()
+    summary.after_success()
 
 
 onerror:
-    last_words.after_failure()
+    summary.after_failure()

@@ -14,7 +14,7 @@ device: auto          # auto: CUDA where there is one; cpu; cuda: fail without a
 # The models to train and report. null: those of `usual_run` that the cohort can feed.
 run: null
 usual_run:
-  demo: [best, global, count_rule, lens_grf, cg_haf, count_rule_oracle, lens_grf_oracle]
+  demo: [best, global, count_rule, lens_grf, cg_haf, count_rule_oracle, lens_grf_oracle]  # the first two are its primary comparison
   own: [best, global, best_fixed]
   demo_changes: {best: {boxes: light}}  # to the models of the demo's usual run, to keep it short
 ablate: []  # models of `run` that are also run with every ablation of their kind

@@ -3,7 +3,7 @@
 import traceback
 
 from acnegrade.errors import PREFIX
-from acnegrade.workflow.last_words import exception_in
+from acnegrade.workflow.terminal import exception_in
 
 
 def message_of(project, *arguments, **options):

@@ -19,21 +19,16 @@ from project import TINY
 
 def test_the_how_to_leads_from_a_spreadsheet_to_a_report(fresh):
     page = (ROOT / "docs/own-cohort.md").read_text(encoding="utf-8").partition("\n## Next")[0]
-    [settings] = re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)
-    commands = "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL))
+    start, run_it = re.findall(r"```sh\n(.*?)```", page, re.DOTALL)
     shutil.copytree(fresh.data / "photos", fresh.folder / "clinic/photos")
     book = openpyxl.Workbook()
     book.active.append(["File", "Grade", "Patient ID"])
     for row in fresh.rows():
         book.active.append([row["image"], row["grade"], row["subject"]])
     book.save(fresh.folder / "clinic/grades.xlsx")
-    # The page's settings, with encoders that are small enough for a test.
-    small = {"encoders": TINY["encoders"], "defaults": {"model": {"seeds": [0]}}}
-    (fresh.folder / "clinic.yaml").write_text(settings + yaml.safe_dump(small))
 
     def follow(script):
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-        script = script.replace("snakemake ", f"snakemake --snakefile '{ROOT}/Snakefile' ")
         run = subprocess.run(
             ["bash", "-ec", script],
             cwd=fresh.folder,
@@ -46,17 +41,28 @@ def test_the_how_to_leads_from_a_spreadsheet_to_a_report(fresh):
         assert run.returncode == 0, run.stdout
         return run.stdout
 
-    printed = follow(commands)
-    assert "30 photos listed, no problems." in printed
-    assert "clinic: 30 test photos" in printed
+    assert "30 photos listed, no problems." in follow(start)
+    # The settings that it wrote, with encoders that are small enough for a test.
+    study = fresh.folder / "my-study"
+    for weights in fresh.folder.glob("*.safetensors"):
+        shutil.copy(weights, study)
+    with (study / "study.yaml").open("a") as file:
+        yaml.safe_dump({"encoders": TINY["encoders"], "defaults": {"model": {"seeds": [0]}}}, file)
+    printed = follow(run_it)
+    jobs = re.findall(r"^\[(\d+)/(\d+)\] \w+", printed, re.MULTILINE)
+    assert jobs == [(str(number + 1), str(len(jobs))) for number in range(len(jobs))] != []
+    assert len(printed.splitlines()) < len(jobs) + 60
+    [log] = study.glob(".snakemake/log/*.log")
+    assert log.read_text().count("jobid:") > len(jobs)
+    assert "my-study: 30 test photos" in printed
     assert "identical photos whose labels differ: 1." in printed
     assert "more than one split" not in printed
-    assert (fresh.folder / "results/clinic/report.html").exists()
-    with (fresh.folder / "splits/clinic.csv").open() as file:
+    assert (study / "results/my-study/report.html").exists()
+    with (study / "splits/my-study.csv").open() as file:
         folds = {row["image"]: row["test_fold"] for row in csv.DictReader(file)}
     assert set(folds.values()) == set("01234")
     assert folds["s000_left.jpg"] == folds["s000_right.jpg"] == folds["s014_left.jpg"]
-    assert "Nothing to be done" in follow(commands.splitlines()[-1])
+    assert "Nothing to be done" in follow(run_it)
 
 
 def test_few_boxes_are_pooled_with_another_cohorts_and_no_boxes_borrow_its_detector(fresh):

@@ -12,6 +12,8 @@ from acnegrade.places import PROJECT_FILE
 from acnegrade.progress import Progress
 
 if TYPE_CHECKING:
+    from acnegrade.cohorts.check import Checked
+    from acnegrade.config.jobs import LabelsJob
     from acnegrade.workflow.sources import Source
 
 COHORT = "checked"
@@ -37,12 +39,7 @@ def check(
     """List all problems of a cohort's files, or of the study here. Exits with 1 if it has any."""
     runtime_for(cache)
     Progress.stream = sys.stderr
-    from acnegrade.cohorts.check import check_cohort
-    from acnegrade.cohorts.scan import scan
-    from acnegrade.cohorts.understood import labels_table
     from acnegrade.config.files import of_project, with_shipped
-    from acnegrade.sheets.text import counted
-    from acnegrade.store.exports import csv_text
 
     given = {"table": table, "scale": scale, "first_grade": first_grade, "boxes": boxes}
     given["sheet"] = sheet
@@ -52,8 +49,21 @@ def check(
     settings = of_project(configfile) if of_study else with_shipped()
     if photos is not None:
         settings = _with_one_cohort(settings, {**given, "folder": photos}, column or [])
-    sources = _sources(settings, only_given=photos is not None)
-    failed = False
+    results = check_study(settings, cache, show, only_given=photos is not None)
+    raise Exit(any(checked.remarks.problems for _, checked in results))
+
+
+def check_study(
+    settings: dict[str, Any], cache: Path | None, show: bool = False, only_given: bool = False
+) -> "list[tuple[LabelsJob, Checked]]":
+    """Check each of the user's cohorts, and print what is found."""
+    from acnegrade.cohorts.check import check_cohort
+    from acnegrade.cohorts.scan import scan
+    from acnegrade.cohorts.understood import labels_table
+    from acnegrade.sheets.text import counted
+    from acnegrade.store.exports import csv_text
+
+    sources, results = _sources(settings, only_given), []
     for source in sources:
         source.check()
         job = source.files
@@ -86,8 +96,8 @@ def check(
             verdict = f"usable without the {counted(len(remarks.left_out), 'item')} left out"
         listed = counted(checked.listed, "photo")
         print(f"{job.table or job.folder}: {listed} listed, {verdict}.", file=out)
-        failed |= count > 0
-    raise Exit(failed)
+        results.append((job, checked))
+    return results
 
 
 def _with_one_cohort(

@@ -1,5 +1,6 @@
 """What a user's table calls each of our columns."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, get_args
@@ -9,6 +10,7 @@ from acnegrade.sheets.text import spelled
 Column = Literal["image", "grade", "count", "subject", "visit", "view", "split"]
 COLUMNS: tuple[Column, ...] = get_args(Column)
 OwnNames = Mapping[Column, str | tuple[str, ...]]
+SUBJECT = re.compile(r"(subject|patient|participant|person) ?(id|no\.?|number|code)?|u?subjid")
 
 
 @dataclass(frozen=True)

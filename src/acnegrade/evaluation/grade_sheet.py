@@ -1,6 +1,5 @@
 """Any tool's grades, from a table with a column for the truth and one for each model."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ import numpy as np
 
 from acnegrade.cohorts.grades import GradeReader, number_and_name, number_of
 from acnegrade.cohorts.listing import Remarks
+from acnegrade.config.columns import SUBJECT
 from acnegrade.dtypes import Integers
 from acnegrade.errors import UserError, raise_all, some
 from acnegrade.scale import Scale
@@ -21,7 +21,6 @@ from acnegrade.sheets.text import is_given, plain, spelled
 
 HIGHEST_NUMBER = 10
 MOST_MODELS = 100
-SUBJECT = re.compile(r"(subject|patient|participant|person) ?(id|no\.?|number|code)?|u?subjid")
 NOT_MODELS = {
     *("id", "index", "image", "photo", "file", "filename", "visit", "view"),
     *("fold", "split", "seed", "count", "age", "sex", "site", "skin tone", "fitzpatrick"),

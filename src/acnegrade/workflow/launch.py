@@ -3,15 +3,19 @@
 import shutil
 import sys
 import textwrap
+from collections.abc import Mapping
 from itertools import chain, pairwise, takewhile
 from pathlib import Path
+from typing import Any
+
+import yaml
 
 from acnegrade.errors import UserError
 from acnegrade.places import PIPELINE, PROJECT_FILE
 
+HEADING = "# Your settings. defaults.yaml lists them all, and configs/ has examples.\n"
 STARTER = """\
-# Your settings. As it stands, `acnegrade run` runs the synthetic demo.
-# defaults.yaml lists the settings, and configs/ has examples.
+# As it stands, `acnegrade run` runs the synthetic demo.
 device: auto
 
 # cohorts:
@@ -21,20 +25,21 @@ device: auto
 """
 
 
-def start_project(folder: Path) -> None:
+def start_project(folder: Path, settings: Mapping[str, Any] | None = None) -> str:
+    """Write a study's files, and return its settings as they were written."""
+    text = yaml.safe_dump(settings, sort_keys=False, allow_unicode=True) if settings else STARTER
     names = (PROJECT_FILE, "defaults.yaml", "configs", "profiles")
     if taken := [name for name in names if (folder / name).exists()]:
         raise UserError(f"{folder / taken[0]}: exists already. Name another folder.")
     for name in ("configs", "profiles"):
         shutil.copytree(PIPELINE / name, folder / name)
     (folder / "defaults.yaml").write_text(_defaults(), "utf-8")
-    (folder / PROJECT_FILE).write_text(STARTER, "utf-8")
+    (folder / PROJECT_FILE).write_text(HEADING + text, "utf-8")
+    return text
 
 
 def _defaults() -> str:
     """config.yaml, and below it what each kind of model or detector reads."""
-    import yaml
-
     from acnegrade.detectors.spec import Detector
     from acnegrade.methods.spec import Method
 

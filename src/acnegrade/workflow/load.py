@@ -143,6 +143,10 @@ def _fill_in(config: dict[str, Any]) -> bool:
     if left_open and not own:
         for name, change in config["usual_run"]["demo_changes"].items():
             models[name] = merge(models[name], change)
+        if len(demo := config["usual_run"]["demo"]) > 1:
+            config["statistics"] = config["statistics"] | {
+                "primary": config["statistics"]["primary"] or demo[:2]
+            }
     config["run"] = list(models) if left_open else config["run"]
     if config["study"] is None:
         config["study"] = "-".join(main)

@@ -1,7 +1,8 @@
-"""How a run ends: with the headline table and the report's path, or with the cause of a failure."""
+"""What a run prints: its progress, and at the end its result or the cause of its failure."""
 
 import atexit
 import logging
+import os
 import re
 import sys
 import time
@@ -14,9 +15,57 @@ from acnegrade.workflow.study import Study
 
 MOST_INPUTS = 6
 MOST_CHARACTERS = 300
+BRIEF = "ACNEGRADE_BRIEF"  # set by `acnegrade run`
+BOOKKEEPING = {
+    "workflow_started",
+    "resources_info",
+    "job_started",
+    "job_finished",
+    "progress",
+}
+CHATTER = re.compile(
+    "Assuming unrestricted|Building DAG|Using shell|Conda environments|Select jobs|Elapsed time"
+    # A job's own message follows at the end, so its command of 2,000 characters is not needed.
+    r"|RuleException:.*exit status 1\.",
+    re.DOTALL,
+)
 
 
-class LastWords(logging.Filter):
+class BriefProgress(logging.Filter):
+    """Prints one line for each job. Snakemake's log file still gets all of its messages."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._started: dict[int, int] = {}
+        self._total = 0
+
+    @classmethod
+    def attach(cls, logger: logging.Logger, workflow: Any) -> None:
+        output = workflow.output_settings
+        wants_details = output.dryrun or output.verbose or output.printshellcmds
+        if BRIEF in os.environ and workflow.is_main_process and not wants_details:
+            for handler in logger.handlers:
+                if handler.name == "DefaultStreamHandler":
+                    handler.addFilter(cls())
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        fields = vars(record)
+        match event := fields.get("event"):
+            case "run_info":
+                self._total = fields["stats"]["total"]
+            case "job_info":
+                number = self._started.setdefault(fields["jobid"], len(self._started) + 1)
+                job = " ".join([fields["rule_name"], *fields["wildcards"].values()])
+                print(f"[{number}/{self._total}] {job}", file=sys.stderr, flush=True)
+            case "job_error":
+                logs = ", ".join(fields["log"]) or "the log that is named below"
+                print(f"{fields['rule_name']} failed. See {logs}.", file=sys.stderr, flush=True)
+            case _:
+                return event not in BOOKKEEPING and not CHATTER.match(str(record.msg))
+        return False
+
+
+class RunSummary(logging.Filter):
     """It listens to Snakemake's log, because no hook is called when there is nothing to do."""
 
     def __init__(self, study: Study, workflow: Any) -> None:
