@@ -7,7 +7,7 @@ demo: install
 	$(BIN)/snakemake --cores 8
 
 test: install
-	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadgroup
+	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadgroup -rfEs
 
 quick: install
 	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 -m "not slow" --quiet

@@ -19,7 +19,7 @@ from acnegrade.config.schema import Drawing
 from acnegrade.files import file_sha256
 from acnegrade.grading.examination import examine
 from acnegrade.grading.grader import Grader
-from acnegrade.store.cache import Shelf
+from acnegrade.store.cache import CacheBucket
 from acnegrade.store.exports import write_csv
 from acnegrade.store.segments import RecordSegments
 
@@ -44,7 +44,7 @@ def draw_site(at: Path, photos: int, size: int) -> None:
 def fill_cache(at: Path, bundle: Path, photos: int) -> None:
     grader, files = Grader.load(bundle), [at / f"photos/{n}.jpg" for n in range(photos)]
     found = [findings.record() for findings in examine(files[:FACES], grader.folds, {})]
-    shelf = Shelf(
+    shelf = CacheBucket(
         at / "cache", "grades", grader.bundle.identity(grader.bundle.folds()), RecordSegments()
     )
     shelf.fill({file_sha256(file): found[n % FACES] for n, file in enumerate(files)}, iter)

@@ -12,12 +12,12 @@ from ratios import CONFIG, draw_photos, seconds, show
 from acnegrade.boxes import Boxes
 from acnegrade.cohorts.scan import scan
 from acnegrade.config.jobs import EncoderWeightsJob, taken_from
-from acnegrade.features.faces import faces_of
+from acnegrade.features.faces import face_embeddings
 from acnegrade.features.lesions import lesion_sets
-from acnegrade.features.masks import masks_of, recipe_of
+from acnegrade.features.masks import cached_masks, mask_recipe
 from acnegrade.features.pretrained import fetch_encoder
 from acnegrade.features.stored_encoder import StoredEncoder
-from acnegrade.features.views import views_of
+from acnegrade.features.views import draw_views
 from acnegrade.runtime import Runtime, keep_freed_memory, usable_cores
 
 PHOTOS, LESIONS = 18, 10
@@ -29,8 +29,8 @@ def measure(
 ) -> None:
     draw_photos(at, PHOTOS, size)
     photos, mask = list(scan(at, runtime.cache).photos.values()), CONFIG.masks["afss"]
-    masks = dict(zip(photos, masks_of(photos, mask, runtime, runtime.cache), strict=True))
-    views = {photo: views_of(photo.sha256, CONFIG.augmentation) for photo in photos}
+    masks = dict(zip(photos, cached_masks(photos, mask, runtime, runtime.cache), strict=True))
+    views = {photo: draw_views(photo.sha256, CONFIG.augmentation) for photo in photos}
     corners = np.linspace(0.2, 0.7, LESIONS)[:, None] + [0, 0, 0.04, 0.04, 0]
     boxes = {photo: Boxes.of(corners).times(photo.width, photo.height) for photo in photos}
     items, device = (
@@ -44,8 +44,13 @@ def measure(
     def ours() -> None:
         with tempfile.TemporaryDirectory() as cold:
             list(
-                faces_of(
-                    items, masks.__getitem__, recipe_of(mask), encoders["face"], runtime, Path(cold)
+                face_embeddings(
+                    items,
+                    masks.__getitem__,
+                    mask_recipe(mask),
+                    encoders["face"],
+                    runtime,
+                    Path(cold),
                 )
             )
             list(lesion_sets(boxes, views, 16, encoders["patch"], runtime, Path(cold)))

@@ -15,7 +15,7 @@ from acnegrade.dtypes import Floats, Integers
 from acnegrade.evaluation.bootstrap import Estimate, Resampling
 from acnegrade.evaluation.metrics import (
     Answers,
-    confusion_of,
+    confusion_from_sums,
     grade_shares,
     metrics,
     ratio,
@@ -114,7 +114,7 @@ def plain_bootstrap(study: Study, seed: int) -> dict[str, Floats]:
         "auc": (cases @ in_order * others).sum(axis=1) / cases.sum(axis=1) / others.sum(axis=1),
         **{
             f"{name}, top grade": ratio(*share, undefined=np.nan)[:, 3]
-            for name, share in grade_shares(confusion_of(sums, 4)).items()
+            for name, share in grade_shares(confusion_from_sums(sums, 4)).items()
         },
         "count bias": mean(found - true),
         "icc": 1 - mean((found - true) ** 2) / by_chance,

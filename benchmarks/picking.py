@@ -18,14 +18,14 @@ from scipy.stats import t
 
 from acnegrade.cohorts.inner_folds import SEEN_BY_ALL
 from acnegrade.cohorts.photos import read_photos
-from acnegrade.cohorts.shown import Shown
+from acnegrade.cohorts.training_labels import TrainingLabels
 from acnegrade.config.files import scale_from
 from acnegrade.detectors.density.fit import fit_heads
 from acnegrade.detectors.density.grids import TokenGrids
 from acnegrade.detectors.density.spec import DensitySettings
 from acnegrade.detectors.examples import Example, Rated
 from acnegrade.detectors.model import TrainingSet
-from acnegrade.detectors.origin import inner_folds_of
+from acnegrade.detectors.origin import read_inner_folds
 from acnegrade.drafts.picking import Candidate, spread
 from acnegrade.proportional_odds import fit_ordinal
 from acnegrade.runtime import keep_freed_memory
@@ -40,10 +40,10 @@ FIGURES = ("count error", "log-loss", "accuracy, %", "boxes to draw")
 class Trial:
     def __init__(self, study: Path) -> None:
         tables = study / "cohorts" / COHORT
-        self.shown = Shown.read(tables / "splits.parquet", tables / "labels.parquet", 0)
+        self.shown = TrainingLabels.read(tables / "splits.parquet", tables / "labels.parquet", 0)
         self.photos = {its.photo: its for its in read_photos(tables / "photos.parquet")}
         self.boxes = read_boxes(study / f"boxes/{COHORT}/raters.parquet")
-        self.inner = inner_folds_of(study / f"detectors/{COHORT}/density/0")
+        self.inner = read_inner_folds(study / f"detectors/{COHORT}/density/0")
         tokens = {COHORT: study / f"features/{COHORT}/tokens/dense.zarr"}
         self.grids = TokenGrids(tokens, 5e9, torch.device("cpu"))
         self.grades = {photo: label["grade"] for photo, label in self.shown.labels.items()}

@@ -19,7 +19,7 @@ from acnegrade.methods.fold import Fold
 from acnegrade.methods.global_head.network import GlobalNetwork, GlobalOutput
 from acnegrade.methods.lens_grf.lesion_set import LesionSet
 from acnegrade.methods.lens_grf.network import FusionNetwork, Sizes
-from acnegrade.methods.model import model_of
+from acnegrade.methods.model import build_model
 from acnegrade.runtime import Runtime, keep_freed_memory, usable_cores
 from acnegrade.store.arrays import Arrays, write_arrays
 from acnegrade.store.tables import write_table
@@ -67,7 +67,7 @@ def write_stores(at: Path) -> None:
 
 
 def from_the_cache(at: Path, runtime: Runtime) -> None:
-    fold, model = Fold.read(at / "splits", at / "labels", 0), model_of(MODEL, SCALE, runtime)
+    fold, model = Fold.read(at / "splits", at / "labels", 0), build_model(MODEL, SCALE, runtime)
     stores = {
         "global_head": Arrays(at / "anchors", "anchors"),
         "patches": Arrays(at / "lesions", "lesions"),
@@ -127,7 +127,7 @@ def through_the_encoders(device: torch.device) -> tuple[float, float]:
     count = torch.full((8,), kept, device=device)
 
     def step() -> float:
-        lesions = LesionSet.of(
+        lesions = LesionSet.from_padded(
             patch(patches).view(8, kept, -1), torch.rand(8, kept, 5, device=device), count
         )
         loss = model.loss(model(head(face(photos)), lesions), count % 4, count)

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from acnegrade.dtypes import Singles
+from acnegrade.dtypes import Float32Array
 
 # The most that a detector was taught. Without boxes, its own only mark peaks and have no true size.
 # With grades alone, their number is no count of lesions either.
@@ -16,13 +16,15 @@ Learnt = Literal["boxes", "counts", "grades"]
 
 @dataclass(frozen=True, eq=False)
 class Boxes:
-    corners: Singles  # (boxes, 4): x0, y0, x1, y1, in pixels of the upright photo unless stated
-    confidence: Singles  # (boxes,); a rater's is 1
+    corners: (
+        Float32Array  # (boxes, 4): x0, y0, x1, y1, in pixels of the upright photo unless stated
+    )
+    confidence: Float32Array  # (boxes,); a rater's is 1
     lesion_type: NDArray[np.object_]  # (boxes,): a name, or None where the source tells none
 
     @classmethod
     def of(cls, rows: ArrayLike = (), types: Iterable[str | None] | None = None) -> "Boxes":
-        """From rows of four corners and a confidence."""
+        """Build boxes from rows of four corners and a confidence."""
         values = np.asarray(rows, np.float32).reshape(-1, 5)
         names = [None] * len(values) if types is None else list(types)
         return cls(values[:, :4], values[:, 4], np.array(names, object))
@@ -34,20 +36,20 @@ class Boxes:
         return Boxes(self.corners[chosen], self.confidence[chosen], self.lesion_type[chosen])
 
     @property
-    def rows(self) -> Singles:
-        """As `of` takes them: (boxes, 5)."""
+    def rows(self) -> Float32Array:
+        """Return the corners and the confidence of each box: (boxes, 5)."""
         return np.column_stack([self.corners, self.confidence])
 
     @property
-    def centres(self) -> Singles:
+    def centres(self) -> Float32Array:
         return (self.corners[:, :2] + self.corners[:, 2:]) / np.float32(2)
 
     @property
-    def sizes(self) -> Singles:
+    def sizes(self) -> Float32Array:
         return self.corners[:, 2:] - self.corners[:, :2]
 
     @property
-    def areas(self) -> Singles:
+    def areas(self) -> Float32Array:
         return np.asarray(self.sizes.prod(axis=1))
 
     @property
@@ -80,12 +82,12 @@ class Boxes:
         """Whether each has one of these types: (boxes,)"""
         return np.array([name in types for name in self.lesion_type], bool)
 
-    def hold(self, points: Singles) -> NDArray[np.bool_]:
+    def hold(self, points: Float32Array) -> NDArray[np.bool_]:
         """Whether each point lies in any of them: (points, 2) -> (points,)"""
         within = (self.corners[:, :2] <= points[:, None]) & (points[:, None] <= self.corners[:, 2:])
         return np.asarray(np.any(within.all(axis=2), axis=1))
 
-    def iou(self, other: "Boxes") -> Singles:
+    def iou(self, other: "Boxes") -> Float32Array:
         """Intersection over union of every pair: (these, other)."""
         near = np.maximum(self.corners[:, None, :2], other.corners[None, :, :2])
         far = np.minimum(self.corners[:, None, 2:], other.corners[None, :, 2:])

@@ -4,5 +4,5 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
-Singles = NDArray[np.float32]
+Float32Array = NDArray[np.float32]
 Integers = NDArray[np.int64]

@@ -138,7 +138,7 @@ def passed_over_notices(reasons: Mapping[Path, str]) -> list[str]:
     names: dict[str, list[str]] = {}
     for file, reason in reasons.items():
         names.setdefault(reason, []).append(str(file).encode(errors="replace").decode())
-    return [f"Passed over {some(its, most=20)} ({reason})." for reason, its in names.items()]
+    return [f"Passed over {some(files, most=20)} ({reason})." for reason, files in names.items()]
 
 
 def no_photos(folder: Path) -> UserError:

@@ -43,8 +43,8 @@ def has_kernels(capability: int, architectures: list[str]) -> bool:
     """Compiled code (sm_70) runs on later GPUs of its generation, and PTX (compute_70) on all."""
     built = re.findall(r"(sm|compute)_(\d+)", " ".join(architectures))
     return any(
-        int(its) <= capability and (kind == "compute" or int(its) // 10 == capability // 10)
-        for kind, its in built
+        int(version) <= capability and (kind == "compute" or int(version) // 10 == capability // 10)
+        for kind, version in built
     )
 
 

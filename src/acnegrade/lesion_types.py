@@ -35,8 +35,8 @@ def split_count(count: int | None, weights: Mapping[str, float]) -> dict[str, in
 def added(typed_counts: Iterable[Mapping[str, int]]) -> dict[str, int]:
     """Type by type."""
     total = Counter[str]()
-    for its in typed_counts:
-        total.update(its)
+    for counts in typed_counts:
+        total.update(counts)
     return dict(total)
 
 

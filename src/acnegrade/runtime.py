@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from acnegrade.errors import UserError
 from acnegrade.gpu_faults import gpu_fault
 from acnegrade.progress import warn
-from acnegrade.threads import Item, Result, ahead
+from acnegrade.threads import Item, Result, prefetch
 
 if TYPE_CHECKING:
     import torch
@@ -40,8 +40,8 @@ class Runtime:
         start, end = (len(items) * place // shards for place in (number, number + 1))
         return items[start : max(end, start + 1)]
 
-    def ahead(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        return ahead(work, items, self.threads)
+    def prefetch(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        return prefetch(work, items, self.threads)
 
     def torch_device(self) -> "torch.device":
         """The device to compute on. This also sets torch's threads, which Ultralytics resets."""

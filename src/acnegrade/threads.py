@@ -9,7 +9,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def ahead(
+def prefetch(
     work: Callable[[Item], Result], items: Iterable[Item], threads: int, most: int | None = None
 ) -> Iterator[Result]:
     """`map`, with the next few items, or `most` of them, under way in other threads."""

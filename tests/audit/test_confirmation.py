@@ -9,7 +9,7 @@ from helpers import a_face, noise
 
 def verdict(first, second):
     return confirm(
-        *(MatchablePhoto.unpacked(MatchablePhoto.of(p).packed()) for p in (first, second))
+        *(MatchablePhoto.unpacked(MatchablePhoto.from_pixels(p).packed()) for p in (first, second))
     )
 
 

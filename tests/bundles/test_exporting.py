@@ -23,7 +23,7 @@ from acnegrade.cohorts.owners import read_owners
 from acnegrade.files import digest, file_sha256
 from acnegrade.runtime import Runtime
 from acnegrade.store.heads import load_heads, save_heads
-from acnegrade.upkeep.inventory import entries_of
+from acnegrade.upkeep.inventory import list_entries
 from acnegrade.upkeep.pruning import without_photos
 from helpers import ROOT
 
@@ -90,7 +90,7 @@ def test_the_small_install_grades_reviews_and_keeps_a_cache_that_can_forget(name
 
     assert len(traces()) == 2  # its grade, and whose it is
     others = {owner.sha256 for owner in read_owners(cache)} - {photo}
-    for entry in entries_of(cache):
+    for entry in list_entries(cache):
         for step in list(without_photos(entry, photo.__eq__)):
             step[1]()
     assert not traces()

@@ -1,7 +1,7 @@
 import pytest
 from PIL import Image, ImageOps
 
-from acnegrade.bundles.fingerprints import Fingerprints, thumbnails_of
+from acnegrade.bundles.fingerprints import Fingerprints, compute_thumbnails
 from acnegrade.cohorts.photos import Photo
 from acnegrade.files import file_sha256
 from acnegrade.runtime import Runtime
@@ -16,7 +16,7 @@ def thumbnails(tmp_path):
             path = tmp_path / f"{len(list(tmp_path.iterdir()))}.{suffix}"
             image.save(path, **options)
             photos.append(Photo("", str(path), file_sha256(path), 0, 0))
-        return thumbnails_of(photos, Runtime(tmp_path / "cache", "cpu", 1), {})
+        return compute_thumbnails(photos, Runtime(tmp_path / "cache", "cpu", 1), {})
 
     return saved
 

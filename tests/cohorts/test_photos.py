@@ -14,7 +14,7 @@ from acnegrade.cohorts.photos import DecodedPhoto
 from acnegrade.cohorts.photos import read_photo as read
 from acnegrade.cohorts.scan import Scan, scan
 from acnegrade.errors import UserError
-from acnegrade.features.quality import quality_of
+from acnegrade.features.quality import cached_quality
 from acnegrade.runtime import Runtime
 from clinic import Clinic, damaged
 from helpers import adobe_exif, noise, save_photo
@@ -198,6 +198,8 @@ def test_only_a_corrected_photo_gets_a_new_key_in_the_cache(tmp_path):
 def test_a_corrected_photo_does_not_get_the_values_of_its_old_pixels(tmp_path):
     path = save_photo(tmp_path / "photos/a.jpg", noise(0), exif=adobe_exif())
     [photo], runtime = scanned(tmp_path), Runtime(tmp_path / "cache", "cpu", 1)
-    [old] = quality_of([DecodedPhoto.of(Image.open(path), photo.sha256)], runtime, runtime.cache)
-    [new] = quality_of([photo], runtime, runtime.cache)
+    [old] = cached_quality(
+        [DecodedPhoto.from_image(Image.open(path), photo.sha256)], runtime, runtime.cache
+    )
+    [new] = cached_quality([photo], runtime, runtime.cache)
     assert new != old

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from acnegrade.boxes import Boxes
-from acnegrade.detectors.density.maps import map_of
+from acnegrade.detectors.density.maps import target_map
 from acnegrade.evaluation.box_doubts import boxes_to_check
 from acnegrade.store.arrays import write_arrays
 from acnegrade.store.tables import write_table
@@ -15,7 +15,7 @@ def test_spoilt_boxes_come_first_and_not_the_faces_that_are_merely_crowded(tmp_p
         seen = centres + rng.normal(0, 0.01, centres.shape)
         drawn, found = (np.c_[c - 0.02, c + 0.02, np.ones(len(c))] for c in (centres, seen))
         boxes[str(number)] = Boxes.of(drawn).times(200, 100)
-        maps.append({"density": map_of(Boxes.of(found), 32)[0]})
+        maps.append({"density": target_map(Boxes.of(found), 32)[0]})
     write_arrays(tmp_path / "maps", "density", list(boxes), maps)
     sizes = ({"photo": photo, "width": 200, "height": 100} for photo in boxes)
     write_table(tmp_path / "photos", "photos", sizes)

@@ -4,7 +4,7 @@ from scipy import stats
 from scipy.special import expit, logit
 from sklearn import metrics as sk
 
-from acnegrade.cohorts.groups import persons_of
+from acnegrade.cohorts.groups import identify_persons
 from acnegrade.evaluation.bootstrap import LOG, Resampling
 from acnegrade.evaluation.metrics import Answers
 from acnegrade.evaluation.referral import auc
@@ -230,7 +230,7 @@ def test_photos_of_one_face_are_one_person_unless_the_table_says_otherwise(tmp_p
     )
     write_table(tmp_path / "pairs.parquet", "duplicates", rows)
     labels = {photo: {"subject": name} for photo, name in subjects.items()}
-    persons = list(persons_of("ours", labels, tmp_path / "pairs.parquet").values())
+    persons = list(identify_persons("ours", labels, tmp_path / "pairs.parquet").values())
     assert [persons.index(person) for person in persons] == [0, 0, 2, 3, 3, 5]
 
 

@@ -4,7 +4,7 @@ from sklearn import metrics as sk
 
 from acnegrade.evaluation.metrics import (
     Answers,
-    confusion_of,
+    confusion_from_sums,
     grade_metrics,
     metrics,
     per_grade,
@@ -64,7 +64,7 @@ def test_metrics_agree_with_scikit_learn(seed):
         }
     )
     expected = sk.precision_recall_fscore_support(truth, predicted, labels=labels, zero_division=0)
-    found = per_grade(confusion_of(sums, answers.grades))
+    found = per_grade(confusion_from_sums(sums, answers.grades))
     np.testing.assert_allclose([found["precision"], found["recall"], found["f1"]], expected[:3])
 
 

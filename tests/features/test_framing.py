@@ -101,7 +101,9 @@ def test_boxes_and_maps_go_back_to_the_photos_pixels():
 def test_a_lesion_stays_under_its_box_in_every_view(view):
     image = Image.new("RGB", (500, 400), (200, 200, 200))
     ImageDraw.Draw(image).rectangle([280, 150, 309, 179], "black")
-    shot = Shot.of(DecodedPhoto.of(image, "hash"), Window(150, 50, 300, 300), 200, view)
+    shot = Shot.from_window(
+        DecodedPhoto.from_image(image, "hash"), Window(150, 50, 300, 300), 200, view
+    )
     grey = np.asarray(shot.image().convert("L"), float)
     rows, columns = np.nonzero(grey < 0.35 * np.median(grey))
     [centre] = shot.window.shares(Boxes.of([[280, 150, 310, 180, 1]])).centres
@@ -110,9 +112,9 @@ def test_a_lesion_stays_under_its_box_in_every_view(view):
 
 
 def test_only_the_plain_whole_photo_shares_the_photos_key():
-    photo, whole = DecodedPhoto.of(Image.new("RGB", (90, 90)), "hash"), Window(0, 0, 90, 90)
+    photo, whole = DecodedPhoto.from_image(Image.new("RGB", (90, 90)), "hash"), Window(0, 0, 90, 90)
     shots = [(whole, 0), (whole, 1), (whole, 2), (Window(0, 0, 60, 60), 0)]
-    keys = [Shot.of(photo, window, 32, view).key for window, view in shots]
+    keys = [Shot.from_window(photo, window, 32, view).key for window, view in shots]
     assert keys[0] == photo.key
     assert len(set(keys)) == 4
     assert all(key.startswith("hash") for key in keys)  # so that a withdrawal finds them

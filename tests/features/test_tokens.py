@@ -15,7 +15,7 @@ from acnegrade.cohorts.scan import scan
 from acnegrade.config.jobs import EncoderWeightsJob, TokensJob
 from acnegrade.errors import UserError
 from acnegrade.features.pretrained import fetch_encoder
-from acnegrade.features.tokens import embed_tokens, side_for
+from acnegrade.features.tokens import embed_tokens, input_size
 from acnegrade.runtime import Runtime, _processor_has
 from acnegrade.store.arrays import Arrays
 from helpers import DEFAULTS, a_face, changed, noise, save_photo, save_tiny_encoder
@@ -73,9 +73,9 @@ def test_a_cnns_stages_lie_side_by_side_on_the_finest_grid(tmp_path):
 
 def test_a_declared_lesion_size_sets_the_number_of_tiles():
     photos = [Photo("", "", "", 4000, 3000)]
-    assert side_for(changed(JOB, tile=224, zoom=32 / 100), photos) == 5 * 224
+    assert input_size(changed(JOB, tile=224, zoom=32 / 100), photos) == 5 * 224
     with pytest.raises(UserError, match="over the limit of 4096"):
-        side_for(changed(JOB, tile=224, zoom=32 / 4), photos)
+        input_size(changed(JOB, tile=224, zoom=32 / 4), photos)
 
 
 def test_bf16_is_refused_where_the_processor_lacks_it(tmp_path, monkeypatch):

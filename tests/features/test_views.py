@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from acnegrade.boxes import Boxes
-from acnegrade.features.views import View, views_of
+from acnegrade.features.views import View, draw_views
 from helpers import DEFAULTS, changed, noise
 
 BOX = Boxes.of([40, 10, 48, 18, 0.9])
@@ -41,9 +41,9 @@ def test_brightness_scales_and_contrast_spreads():
 
 def test_views_depend_on_the_photo_and_the_seed_only():
     many = changed(DEFAULTS.augmentation, views=200)
-    views = views_of("a", many)
+    views = draw_views("a", many)
     assert views[0] == View()
-    assert views[:3] == views_of("a", changed(many, views=2))
-    assert views[1] not in (views_of("b", many)[1], views_of("a", changed(many, seed=1))[1])
+    assert views[:3] == draw_views("a", changed(many, views=2))
+    assert views[1] not in (draw_views("b", many)[1], draw_views("a", changed(many, seed=1))[1])
     assert 80 < sum(view.flip for view in views) < 120
     assert 9 < max(abs(view.degrees) for view in views) <= 10

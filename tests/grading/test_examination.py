@@ -4,7 +4,7 @@ from released.pinned import V1
 
 from acnegrade.grading.examination import Findings
 from acnegrade.grading.grader import Grader
-from acnegrade.store.cache import Shelf
+from acnegrade.store.cache import CacheBucket
 from acnegrade.store.segments import RecordSegments
 from helpers import a_face, adobe_exif, save_photo
 
@@ -19,7 +19,7 @@ def test_what_an_earlier_reader_got_wrong_is_not_taken_from_the_cache(tmp_path):
     refused = Findings(refusals=["blurred"])
     earlier = {plain: refused, adobe: refused, bare: Findings("truncated")}
     identity = grader.bundle.identity([fold.number for fold in grader.folds])
-    Shelf(tmp_path / "cache", "grades", identity, RecordSegments()).fill(
+    CacheBucket(tmp_path / "cache", "grades", identity, RecordSegments()).fill(
         {hashlib.sha256(path.read_bytes()).hexdigest(): its for path, its in earlier.items()},
         lambda missing: map(Findings.record, missing),
     )

@@ -78,7 +78,7 @@ def test_photos_that_are_mostly_mild_do_not_teach_it_to_say_mild():
 
 def test_an_edited_card_keeps_all_that_is_not_outdated():
     text = "# Ours\n\n## Outcome (TRIPOD+AI 8a)\n\nOld.\n\n## Our notes\r\n\n### Ask \\[Jo\\]\n"
-    card = WrittenCard.of(text).led_by([Part("Site", "23a", "New.")], dropping=["8a"])
+    card = WrittenCard.from_markdown(text).led_by([Part("Site", "23a", "New.")], dropping=["8a"])
     assert str(card) == (
         "# Ours\n\n## Site (TRIPOD+AI 23a)\n\nNew.\n\n## Our notes\n\n### Ask \\[Jo\\]\n"
     )
@@ -150,7 +150,7 @@ def test_the_card_gives_the_new_scale_and_its_confusion_matrix(cache, tmp_path, 
     grades = ["low", "low", "high", "high"]
     bundle = RELEASED / "v2/bundles/ordinal"
     _, result, _ = recalibrate(bundle, grades, cache, "--scale", "low,high")
-    card = WrittenCard.of(Path("site/model_card.md").read_text())
+    card = WrittenCard.from_markdown(Path("site/model_card.md").read_text())
     rows = re.findall(r"\| (low|high) \| (\d+) \| (\d+) \|", str(card))
     matrix = np.array([row[1:] for row in rows], int)
     written = Path("site.csv").read_text()
@@ -159,7 +159,7 @@ def test_the_card_gives_the_new_scale_and_its_confusion_matrix(cache, tmp_path, 
     assert "low, high" in card.says("Outcome")
     assert [part.topic for part in card.parts if "Mild" in part.markdown] == ["Data"]
     hashes = set(map(file_sha256, (STUDY / "photos").iterdir()))
-    assert Fingerprints.of(Bundle.open(Path("site"))).learnt_from(hashes) == hashes
+    assert Fingerprints.from_bundle(Bundle.open(Path("site"))).learnt_from(hashes) == hashes
 
 
 @pytest.mark.slow

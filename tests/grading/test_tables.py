@@ -15,9 +15,9 @@ from acnegrade.cli.app import app
 from acnegrade.errors import UserError
 from acnegrade.grading import outputs
 from acnegrade.grading.assessor import Assessor
-from acnegrade.grading.retest import Retest, retest_of
+from acnegrade.grading.retest import Retest, estimate_retest
 from acnegrade.grading.visits import View
-from acnegrade.treatment.endpoints import endpoints_of
+from acnegrade.treatment.endpoints import compute_endpoints
 from acnegrade.treatment.visit_sheet import Request
 
 RELEASE = Path(__file__).parents[1] / "released/v2"
@@ -122,7 +122,9 @@ TWO_VISITS = """image,subject,visit,view,Seen
 @pytest.fixture
 def _limit_of_one(monkeypatch):
     """A retest error that is known, and that needs no retakes to be graded."""
-    monkeypatch.setattr(outputs, "retest_of", lambda *_: Retest({"count": 1}, "10 repeated photos"))
+    monkeypatch.setattr(
+        outputs, "estimate_retest", lambda *_: Retest({"count": 1}, "10 repeated photos")
+    )
 
 
 @pytest.mark.usefixtures("_limit_of_one")
@@ -190,12 +192,14 @@ def test_the_retest_error_is_exceeded_by_one_in_twenty_at_low_and_high_counts():
             for n in rng.poisson(mean, 2)
         ]
 
-    retest = Retest.of([grades(mean) for mean in rng.uniform(5, 80, 5000)], "repeated photos")
+    retest = Retest.from_pairs(
+        [grades(mean) for mean in rng.uniform(5, 80, 5000)], "repeated photos"
+    )
     for mean in (8, 70):
         pairs = rng.poisson(mean, (2000, 2))
         beyond = np.mean([abs(a - b) > retest.error("count", a, b) for a, b in pairs])
         assert beyond == pytest.approx(0.05, abs=0.02)
-    assert Retest.of([grades(9)] * 9, "repeated photos") is None
+    assert Retest.from_pairs([grades(9)] * 9, "repeated photos") is None
 
 
 @pytest.mark.slow
@@ -207,11 +211,11 @@ def test_retakes_are_graded_once_and_endpoints_run_on_what_was_written(grade):
     assert grade(table)("visits")[1] == after
     assert set(Path("cache").glob("*/grades/*/*")) == cached
 
-    result = endpoints_of(Request(Path("out/visits.csv")))
+    result = compute_endpoints(Request(Path("out/visits.csv")))
     counts = [(r["arm"], r["change"]["mean"]) for r in result["change"] if r["measure"] == "count"]
     assert counts == [("vehicle", 19 - 40), ("gel", 2 - 53)]
     with pytest.raises(UserError, match="has a row for each photo"):
-        endpoints_of(Request(Path("out/grades.csv")))
+        compute_endpoints(Request(Path("out/grades.csv")))
 
 
 def test_views_that_were_photographed_twice_give_the_retest_error():
@@ -220,7 +224,7 @@ def test_views_that_were_photographed_twice_give_the_retest_error():
         views = {View("left", take): SimpleNamespace(grade=g) for take, g in enumerate(grades)}
         return SimpleNamespace(views=views)
 
-    retest = retest_of([visit(16, 25)] * 10 + [visit(99)], None)
+    retest = estimate_retest([visit(16, 25)] * 10 + [visit(99)], None)
     assert retest.source == "10 repeated photos"
     assert retest.limits["count"] == pytest.approx(2.228 * (25.375**0.5 - 16.375**0.5), abs=1e-3)
 
@@ -236,7 +240,7 @@ def test_each_types_count_has_a_course_and_endpoints(grade, monkeypatch):
     _, after = grade("image,subject,visit\n2,a,1\n3,a,2")("visits")
     assert after["change_count_non-inflammatory"] == "-26"
     assert "<th>Non-inflammatory</th>" in Path("out/course.html").read_text()
-    _, by_type, _ = endpoints_of(Request(Path("out/visits.csv")))["change"]
+    _, by_type, _ = compute_endpoints(Request(Path("out/visits.csv")))["change"]
     assert (by_type["measure"], by_type["change"]["mean"]) == ("count_non_inflammatory", -26)
 
 

@@ -5,7 +5,7 @@ from acnegrade.guards.calibration import Calibration
 from acnegrade.guards.conformal import Conformal
 from acnegrade.guards.fold_guards import ANSWER, GLOBAL, FoldGuards
 from acnegrade.guards.monitor import Monitor
-from acnegrade.guards.verdict import verdict_of
+from acnegrade.guards.verdict import reach_verdict
 from acnegrade.methods.prediction import Prediction
 
 FUSED, WHOLE_FACE = np.array([0.05, 0.05, 0.1, 0.8]), np.array([0.1, 0.7, 0.1, 0.1])
@@ -21,5 +21,5 @@ def test_the_gate_closes_only_where_the_whole_face_can_still_be_trusted(version,
     guards = FoldGuards(100, calibrations, conformal, Monitor({}, {}))
     excess = {name: 2 if name == unusual else 0 for name in ("face", "lesion_scale")}
     prediction = Prediction("a", FUSED, global_probabilities=WHOLE_FACE, excess=excess)
-    verdict = verdict_of([prediction], [guards], None, falls_back=True)
+    verdict = reach_verdict([prediction], [guards], None, falls_back=True)
     assert (verdict.grade, verdict.plausible) == (grade, [grade])

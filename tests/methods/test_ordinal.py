@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 
-from acnegrade.methods.ordinal.count_grader import Candidate, CountGrader, Known, choose
+from acnegrade.methods.ordinal.count_grader import Candidate, CountGrader, GraderData, choose
 from acnegrade.proportional_odds import fit_ordinal
 from helpers import HAYASHI
 
@@ -13,7 +13,7 @@ FOLDS = np.arange(600) % 4
 def cohort(seen):
     """Its detector sees this share of the lesions."""
     counts = np.exp(np.random.default_rng(0).uniform(0, 4.5, 600)).round()
-    return Known(seen * counts, seen * counts, np.digitize(counts, [5.5, 20.5, 50.5]), counts)
+    return GraderData(seen * counts, seen * counts, np.digitize(counts, [5.5, 20.5, 50.5]), counts)
 
 
 def test_on_two_grades_it_is_logistic_regression():

@@ -35,9 +35,9 @@ JOB = StatisticsJob(
 )
 
 
-def card_of(statistics):
+def read_card(statistics):
     """The card of the shipped `best`, as if it had these statistics, by topic."""
-    described = Described.of("best", DEFAULTS).model_copy(update={"name": "m"})
+    described = Described.from_config("best", DEFAULTS).model_copy(update={"name": "m"})
     folds = [{"train": 4, "validation": 1, "test": 60}]
     audit = {"folds": folds, "near_duplicates": False, "groups": 9, "leaked": []}
     intake = {"listed": 65, "used": 65, "absent": [], "left_out": []}
@@ -156,7 +156,7 @@ def test_the_headline_is_the_score_without_leaked_photos(study, tmp_path):
     assert accuracy == pytest.approx({"test": 30 / 40, "with_leaked": 50 / 60})
     assert sum(group["units"] for group in statistics["subgroups"]) == 40
     assert re.findall(r"^m +([\d.]+)", headline_table("c", statistics), re.M) == ["75.0", "83.3"]
-    performance = card_of(statistics)["Performance"]
+    performance = read_card(statistics)["Performance"]
     assert performance.startswith("Accuracy, %: 75.0 (")
     assert "the accuracy is 83.3% (" in performance
 
@@ -170,17 +170,17 @@ def test_the_headline_is_the_score_without_leaked_photos(study, tmp_path):
 def test_where_every_photo_is_leaked_no_figure_is_called_a_test(study):
     statistics = study(np.diag([10] * 4), leaked=range(40))
     assert (statistics["test"], statistics["with_leaked"]["photos"]) == (None, 40)
-    for text in (headline_table("clinic", statistics), " ".join(card_of(statistics).values())):
+    for text in (headline_table("clinic", statistics), " ".join(read_card(statistics).values())):
         assert "There is no test" in text
         assert "100.0" not in text
 
 
 def test_the_card_gives_skin_tone_by_the_tables_column_or_says_that_it_is_not_known(study):
     statistics = study([[10, 1, 0, 0], [0, 9, 0, 0], [0, 0, 10, 0], [0, 0, 0, 10]])
-    by_tone = re.findall(r"(\w+) \(20 subjects\): ([\d.]+)", card_of(statistics)["Skin tone"])
+    by_tone = re.findall(r"(\w+) \(20 subjects\): ([\d.]+)", read_card(statistics)["Skin tone"])
     assert by_tone == [("II", "95.0"), ("VI", "100.0")]
     without = statistics | {"skin_tones": [], "subgroups": []}
-    assert card_of(without)["Skin tone"].startswith("Accuracy by skin tone is not known.")
+    assert read_card(without)["Skin tone"].startswith("Accuracy by skin tone is not known.")
 
 
 def test_a_released_card_loses_what_it_said_of_estimated_tones_and_of_any_column():
@@ -190,7 +190,7 @@ def test_a_released_card_loses_what_it_said_of_estimated_tones_and_of_any_column
         "Grades with fewer", f"{lower}, one can be low by chance. Grades with fewer"
     )
     assert all(claim in released for claim in ("Dark (n =", "looks brown or dark", "HIV"))
-    card = WrittenCard.of(released)
+    card = WrittenCard.from_markdown(released)
     assert not re.search(r"\(n =|looks brown|estimated|HIV", str(card))
     assert card.says("Skin tone") == "Accuracy by skin tone is not known."
     assert "Grades with fewer than 10 test photos" in str(card)

@@ -2,7 +2,7 @@ from datetime import datetime
 
 import pytest
 
-from acnegrade.sheets.dates import readings_of
+from acnegrade.sheets.dates import date_readings
 
 THIS_YEAR = datetime.now().year
 
@@ -14,4 +14,4 @@ THIS_YEAR = datetime.now().year
 )
 def test_a_year_of_two_digits_lies_in_the_past_or_the_near_future(year, form, stated):
     text = (date := datetime(year, 12, 31)).strftime(form)
-    assert readings_of([text], stated) == [{text: date}]
+    assert date_readings([text], stated) == [{text: date}]

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from acnegrade.store import cache
-from acnegrade.store.cache import Shelf
+from acnegrade.store.cache import CacheBucket
 from acnegrade.store.segments import ArraySegments, RecordSegments
 
 
@@ -26,7 +26,7 @@ def fill(folder, numbers, recipe="a", fail_at=None):
             computed.append(number)
             yield value(number)
 
-    shelf = Shelf(folder, "faces", recipe, ArraySegments())
+    shelf = CacheBucket(folder, "faces", recipe, ArraySegments())
     shelf.fill({str(number): number for number in numbers}, compute)
     for number, stored in zip(numbers, shelf.read([str(n) for n in numbers]), strict=True):
         np.testing.assert_array_equal(stored, value(number), strict=True)
@@ -142,8 +142,8 @@ def test_a_full_disk_leaves_no_damaged_segment(tmp_path, monkeypatch):
 
 def test_records_with_empty_lists_are_read_back(tmp_path):
     for records in ({"a": {"boxes": []}}, {"b": {"boxes": []}, "c": {"boxes": [{"x0": 0.1}]}}):
-        Shelf(tmp_path, "detections", None, RecordSegments()).fill(records, iter)
-        reopened = Shelf(tmp_path, "detections", None, RecordSegments())
+        CacheBucket(tmp_path, "detections", None, RecordSegments()).fill(records, iter)
+        reopened = CacheBucket(tmp_path, "detections", None, RecordSegments())
         assert list(reopened.read(list(records))) == list(records.values())
 
 

@@ -12,7 +12,7 @@ from acnegrade.cli.app import app
 from acnegrade.config.files import scale_from
 from acnegrade.errors import UserError
 from acnegrade.sheets.selection import Condition
-from acnegrade.treatment.endpoints import endpoints_of
+from acnegrade.treatment.endpoints import compute_endpoints
 from acnegrade.treatment.estimates import by_group
 from acnegrade.treatment.timeline import Timing
 from acnegrade.treatment.visit_sheet import Request
@@ -48,7 +48,7 @@ def _in_a_folder(tmp_path, monkeypatch):
 def analysed(table, **options):
     lines = table if isinstance(table, str) else "\n".join(",".join(map(str, r)) for r in table)
     Path("t.csv").write_text(lines)
-    return endpoints_of(Request(Path("t.csv"), **{"scale": IGA, **options}))
+    return compute_endpoints(Request(Path("t.csv"), **{"scale": IGA, **options}))
 
 
 def row_of(rows, **wanted):

@@ -3,14 +3,14 @@ from datetime import datetime
 import pytest
 
 from acnegrade.errors import UserError
-from acnegrade.sheets.dates import readings_of, strptime_format
-from acnegrade.treatment.timeline import Seen, Timing, calendar_of
+from acnegrade.sheets.dates import date_readings, strptime_format
+from acnegrade.treatment.timeline import Seen, Timing, build_calendar
 
 
 def timelines(rows, **timing):
     """Each row is `subject|visit|date`. Returns the notices too."""
     seen = [Seen(f"t.csv, row {n}", *row.split("|")) for n, row in enumerate(rows, start=2)]
-    return calendar_of(seen, Timing(**timing), notices := []).timelines, notices
+    return build_calendar(seen, Timing(**timing), notices := []).timelines, notices
 
 
 @pytest.mark.parametrize(
@@ -101,12 +101,12 @@ def test_two_baselines_are_named(second):
     "text", ["20251026", "45956", "Sun, 26 Oct 2025", "October 26, 2025", "26-Oct-25", "26OCT2025"]
 )
 def test_a_date_is_read_as_tools_write_it(text):
-    assert readings_of([text]) == [{text: datetime(2025, 10, 26)}]
+    assert date_readings([text]) == [{text: datetime(2025, 10, 26)}]
 
 
 def test_a_format_may_have_a_time():
     form = strptime_format("MMDD-YYYY-HHMMSS")
-    [reading] = readings_of(["1026-2022-123018"], form)
+    [reading] = date_readings(["1026-2022-123018"], form)
     assert list(reading.values()) == [datetime(2022, 10, 26, 12, 30, 18)]
     with pytest.raises(UserError, match="`day first` is no date format"):
         strptime_format("day first")

@@ -14,8 +14,8 @@ from typer.testing import CliRunner
 
 from acnegrade import Grader, UserError
 from acnegrade.bundles.bundle import Bundle
-from acnegrade.bundles.fingerprints import Fingerprints, thumbnails_of
-from acnegrade.bundles.packing import card_of, copy_bundle
+from acnegrade.bundles.fingerprints import Fingerprints, compute_thumbnails
+from acnegrade.bundles.packing import copy_bundle, read_card
 from acnegrade.cli.app import app
 from acnegrade.cohorts.photos import Photo
 from acnegrade.cohorts.withdrawn import add_withdrawal, photo_mark, subject_mark
@@ -84,9 +84,9 @@ def trained_on(photos):
     bundle = Bundle.open(BUNDLES / "ordinal")
     files = [Path("photos", name) for name in photos]
     scanned = [Photo("", str(file), file_sha256(file), 0, 0) for file in files]
-    thumbnails = thumbnails_of(scanned, Runtime(Path(), "cpu", 1), {})
+    thumbnails = compute_thumbnails(scanned, Runtime(Path(), "cpu", 1), {})
     seen = Fingerprints.of_training({0: thumbnails}).with_thumbnails(thumbnails)
-    copy_bundle(bundle, Path("today"), [0], card_of(bundle), seen)
+    copy_bundle(bundle, Path("today"), [0], read_card(bundle), seen)
     return "today"
 
 

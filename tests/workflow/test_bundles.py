@@ -84,7 +84,7 @@ def test_a_bundle_knows_the_photos_that_it_learnt_from(first):
     hashes = {photo.photo: photo.sha256 for photo in read_photos(cohort / "photos.parquet")}
     splits = pq.read_table(cohort / "splits.parquet").to_pylist()
     learnt = {hashes[row["photo"]] for row in splits if row["split"] != "test"}
-    known = Fingerprints.of(Bundle.open(first.results / "bundles/lens_grf"))
+    known = Fingerprints.from_bundle(Bundle.open(first.results / "bundles/lens_grf"))
     assert known.learnt_from(hashes.values()) == learnt < set(hashes.values())
 
 

@@ -13,7 +13,7 @@ from acnegrade.cohorts.photos import DecodedPhoto, read_photos
 from acnegrade.features.framing.finder import FaceFinder
 from acnegrade.features.framing.stage import fit_weights
 from acnegrade.features.stored_encoder import StoredEncoder
-from acnegrade.grading.pictures import pictures_of
+from acnegrade.grading.pictures import draw_pictures
 from acnegrade.runtime import Runtime
 from acnegrade.store.arrays import Arrays
 from acnegrade.store.tables import read_table
@@ -54,8 +54,10 @@ def test_a_face_in_a_wider_frame_is_found_by_the_study_its_bundle_and_its_export
     assert min(box.x0 for box in grade.boxes) > 450
 
     grader = Grader.load(bundle)
-    [fold], photo = grader.folds, DecodedPhoto.of(wide, "wide")
-    searched = pictures_of(photo, fold.predict([photo], {}), [fold])["The square that was searched"]
+    [fold], photo = grader.folds, DecodedPhoto.from_image(wide, "wide")
+    searched = draw_pictures(photo, fold.predict([photo], {}), [fold])[
+        "The square that was searched"
+    ]
     assert searched[10, 10].tolist() == [13, 30, 20]  # a third as bright
     assert np.array_equal(searched[140, 500], photo.pixels(640)[140, 500])
 
@@ -85,7 +87,7 @@ def test_a_finder_that_learns_from_distant_faces_frames_each_one_whole(fresh, tm
     for tone in range(10):
         room = Image.new("RGB", (900, 900), (70, 100, 140))
         room.paste(Image.fromarray(a_face(tone, tone)), (200 + 10 * tone, 300))
-        photos.append(DecodedPhoto.of(room, str(tone)))
+        photos.append(DecodedPhoto.from_image(room, str(tone)))
     finder = replace(finder, weights=fit_weights(finder, photos))
     frames = [finder.frame(photo.image()) for photo in photos]
     assert [frame.faces for frame in frames] == [1] * 10

@@ -24,8 +24,9 @@ PROBE = """<script>onload = () => {
 }</script>"""
 
 
-@pytest.mark.skipif(BROWSER is None, reason="needs Chromium")
+@pytest.mark.skipif(not (BROWSER or os.getenv("ACNEGRADE_TEST_BROWSER")), reason="needs Chromium")
 def test_alone_in_a_narrow_browser_it_shows_every_figure_and_does_not_overflow(first, tmp_path):
+    assert BROWSER, "Install Chromium or Chrome."
     (tmp_path / "alone.html").write_text(first.report + PROBE, encoding="utf-8")
     quiet = ["gpu", "quic", "background-networking", "component-update", "sync"]
     flags = ["--headless", "--no-first-run", *(f"--disable-{name}" for name in quiet)]

@@ -9,7 +9,7 @@ from sklearn.metrics import accuracy_score
 
 from acnegrade import Grader
 from acnegrade.store.box_table import read_boxes
-from acnegrade.store.tables import typed_counts_of
+from acnegrade.store.tables import read_typed_counts
 from helpers import HAYASHI
 from project import CONTENTS, HEAD, TINY
 
@@ -142,7 +142,7 @@ def check_lesion_types(project):
     tested = next(row for row in project.predictions("best") if row["split"] == "test")
     grader = Grader.load(results / "bundles/best")
     [grade] = grader.grade(results / "cohorts/demo/drawn/photos" / tested["photo"])
-    assert grade.typed_counts == typed_counts_of(tested)
+    assert grade.typed_counts == read_typed_counts(tested)
     assert tuple(grade.typed_counts) == types
 
     for name in ("grades.csv", "visits.csv"):

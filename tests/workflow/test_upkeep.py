@@ -15,7 +15,7 @@ from acnegrade.cli.app import app
 from acnegrade.errors import UserError
 from acnegrade.grading.outputs import grade_into
 from acnegrade.store.arrays import Arrays
-from acnegrade.store.cache import Shelf
+from acnegrade.store.cache import CacheBucket
 from acnegrade.store.segments import RecordSegments
 from acnegrade.workflow.paths import RESULTS, Holds, existing
 from helpers import a_face, save_photo
@@ -197,7 +197,9 @@ def test_prune_can_drop_the_values_of_photos_that_no_study_has(first, here):
 def test_verify_finds_damage_and_prune_clears_it_and_joins_segments(here):
     cache = here / "results/cache"
     for number in range(3):
-        Shelf(cache, "quality", "other", RecordSegments()).fill({str(number): {"n": number}}, iter)
+        CacheBucket(cache, "quality", "other", RecordSegments()).fill(
+            {str(number): {"n": number}}, iter
+        )
     [chunk] = cache.glob("v1/faces/*/*.zarr/c.0")
     chunk.write_bytes(chunk.read_bytes()[:-1])
     [masks] = cache.glob("v1/masks/*")
@@ -208,7 +210,7 @@ def test_verify_finds_damage_and_prune_clears_it_and_joins_segments(here):
 
     assert command("cache", "verify").exit_code == 0
     assert not masks.exists()
-    assert list(Shelf(cache, "quality", "other", RecordSegments()).read("012")) == [
+    assert list(CacheBucket(cache, "quality", "other", RecordSegments()).read("012")) == [
         {"n": n} for n in range(3)
     ]
     assert ["quality", "2", "2"] in [

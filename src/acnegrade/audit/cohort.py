@@ -6,7 +6,7 @@ from pathlib import Path
 from acnegrade.audit.findings import summary
 from acnegrade.audit.leaks import contradictions, find_leaks, shared_with_others
 from acnegrade.audit.shortcuts import metadata_shortcut
-from acnegrade.cohorts.groups import groups_of, links_of
+from acnegrade.cohorts.groups import connected_groups, find_links
 from acnegrade.cohorts.photos import read_photos
 from acnegrade.config.jobs import AuditJob
 from acnegrade.config.schema import UNGRADED
@@ -34,7 +34,7 @@ def audit_cohort(
         require_boxes(model, sorted(needed), read_boxes(boxes, rater))
 
     used = [photo for photo in read_photos(photos) if photo.photo in label_of]
-    groups = groups_of(label_of, links_of(job.cohort, label_of, pairs))
+    groups = connected_groups(label_of, find_links(job.cohort, label_of, pairs))
     group_of = {photo: number for number, group in enumerate(groups) for photo in group}
     audit = {
         **find_leaks(job.cohort, label_of, placed, pairs),

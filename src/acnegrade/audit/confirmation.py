@@ -33,7 +33,7 @@ class MatchablePhoto:
     skin: NDArray[np.uint8]  # (SKIN_SIDE, SKIN_SIDE), by colour; it misses very dark skin
 
     @classmethod
-    def of(cls, pixels: Pixels) -> "MatchablePhoto":
+    def from_pixels(cls, pixels: Pixels) -> "MatchablePhoto":
         pixels = shrunk(pixels, SIDE)
         colours = cv2.cvtColor(resized(pixels, SKIN_SIDE, SKIN_SIDE), cv2.COLOR_RGB2YCrCb)
         skin = cv2.inRange(cv2.blur(colours, (3, 3)), *SKIN_YCRCB)
@@ -67,7 +67,7 @@ def confirm(first: MatchablePhoto, second: MatchablePhoto) -> Record:
     verdict = {"kind": "", "inliers": fit.inliers, "agreement": 0.0}
     if fit.matrix is None or fit.inliers < MIN_INLIERS or folds_over(fit.matrix, first.image.shape):
         return verdict
-    if not SCALES[0] < Motion.of(fit.matrix, first.image.shape).scale < SCALES[1]:
+    if not SCALES[0] < Motion.from_matrix(fit.matrix, first.image.shape).scale < SCALES[1]:
         return verdict
     strict = agreement(first.image, second.image, fit.matrix, COPY_SLACK, first.skin)
     if strict >= COPY_AGREEMENT:

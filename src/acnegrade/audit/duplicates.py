@@ -14,16 +14,16 @@ from threadpoolctl import threadpool_limits
 from acnegrade.audit.candidates import nearest_pairs
 from acnegrade.audit.confirmation import MatchablePhoto, confirm
 from acnegrade.audit.export import export_duplicates
-from acnegrade.cohorts.groups import ends_of
+from acnegrade.cohorts.groups import pair_ends
 from acnegrade.cohorts.photos import Photo, read_photos
 from acnegrade.config.jobs import DuplicatesJob
 from acnegrade.runtime import Runtime
 from acnegrade.store.arrays import Arrays
-from acnegrade.store.cache import Shelf
+from acnegrade.store.cache import CacheBucket
 from acnegrade.store.records import Record
 from acnegrade.store.segments import ArraySegments, RecordSegments
 from acnegrade.store.tables import Duplicate, write_table
-from acnegrade.threads import ahead
+from acnegrade.threads import prefetch
 
 ALL_PAIRS_UP_TO = 30  # more copies of one file are each paired with the first alone
 
@@ -83,17 +83,17 @@ def find_duplicates(
             if verdict["kind"]:
                 pairs = product(*(copies[p.sha256][:ALL_PAIRS_UP_TO] for p in (first, second)))
                 rows += [_duplicate(pair, **verdict) for pair in pairs]
-    return sorted(rows, key=ends_of)
+    return sorted(rows, key=pair_ends)
 
 
 def _confirmed(pairs: Sequence[Sequence[Photo]], cache: Path, threads: int) -> Iterator[Record]:
     def compute(missing: list[Sequence[Photo]]) -> Iterator[Record]:
         photos = {photo.key: photo for pair in missing for photo in pair}
         with _matchable_photos(photos, cache, threads) as matchable:
-            yield from ahead(lambda pair: confirm(*map(matchable, pair)), missing, threads)
+            yield from prefetch(lambda pair: confirm(*map(matchable, pair)), missing, threads)
 
     keys = [first.key + second.key for first, second in pairs]
-    verdicts = Shelf(cache, "duplicates", None, RecordSegments(), unit="pairs")
+    verdicts = CacheBucket(cache, "duplicates", None, RecordSegments(), unit="pairs")
     verdicts.fill(dict(zip(keys, pairs, strict=True)), compute)
     return verdicts.read(keys)
 
@@ -104,8 +104,8 @@ def _matchable_photos(
 ) -> Iterator[Callable[[Photo], MatchablePhoto]]:
     """Pairs ask for photos in any order, and the cache reads whole segments. So all that
     matching needs is laid out in a scratch file, which keeps the time linear and memory flat."""
-    shelf = Shelf(cache, "landmarks", None, ArraySegments())
-    shelf.fill(photos, lambda new: ahead(_packed, new, threads))
+    shelf = CacheBucket(cache, "landmarks", None, ArraySegments())
+    shelf.fill(photos, lambda new: prefetch(_packed, new, threads))
     keys, reading = shelf.in_stored_order(photos), Lock()
     with TemporaryFile(dir=cache) as scratch:
         places = {
@@ -123,7 +123,7 @@ def _matchable_photos(
 
 
 def _packed(photo: Photo) -> NDArray[np.uint8]:
-    return MatchablePhoto.of(photo.pixels()).packed()
+    return MatchablePhoto.from_pixels(photo.pixels()).packed()
 
 
 def _duplicate(

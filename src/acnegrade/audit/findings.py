@@ -43,7 +43,7 @@ def findings(intake: Record, audit: Record, registration: Record) -> Iterator[st
 
 
 def doubts(intake: Record, audit: Record) -> Iterator[str]:
-    yield from (Giveaway(**its).finding for its in intake.get("giveaways", ()))
+    yield from (Giveaway(**fields).finding for fields in intake.get("giveaways", ()))
     if (shortcut := audit["shortcut"]) and shortcut["p"] < SHORTCUT_P:
         yield (
             f"File size, image size and camera alone give {shortcut['accuracy']:.0%} of grades, "

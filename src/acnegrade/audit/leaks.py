@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from acnegrade.cohorts.groups import REASONS, Link, ends_of, groups_of, links_of
+from acnegrade.cohorts.groups import REASONS, Link, connected_groups, find_links, pair_ends
 from acnegrade.scale import Scale
 from acnegrade.store.records import Record
 from acnegrade.store.tables import Duplicate, Label, SplitRow
@@ -21,7 +21,7 @@ def find_leaks(
     for photo, label in labels.items():
         subjects.setdefault(label["subject"], []).append(photo)
     without_subject = len(subjects.pop(None, []))
-    links = links_of(cohort, labels, pairs)
+    links = find_links(cohort, labels, pairs)
     return {
         "duplicates": [
             group
@@ -50,7 +50,7 @@ def shared_with_others(
     """The pairs with one photo in another cohort. Grades are compared where the scale is one."""
     shared = []
     for pair in pairs:
-        ends = ends_of(pair)
+        ends = pair_ends(pair)
         (one, _), (other, _) = ends
         rows = [labels[name][photo] for name, photo in ends if photo in labels[name]]
         if (one == cohort) != (other == cohort) and len(rows) == 2:
@@ -83,7 +83,7 @@ def _duplicates(
     for link in links:
         for photo in (link.first, link.second):
             kinds.setdefault(photo, set()).add(link.kind)
-    for photos in groups_of(kinds, links):
+    for photos in connected_groups(kinds, links):
         kind = max((kind for photo in photos for kind in kinds[photo]), key=list(REASONS).index)
         rows = [labels[photo] for photo in photos]
         yield {
@@ -98,5 +98,7 @@ def _duplicates(
 
 def _crossings(photos: Sequence[str], folds: Folds) -> list[Record]:
     """The folds that put these photos in different splits."""
-    sides = {fold: sorted({its[p] for p in photos if p in its}) for fold, its in folds.items()}
+    sides = {
+        fold: sorted({splits[p] for p in photos if p in splits}) for fold, splits in folds.items()
+    }
     return [{"fold": fold, "splits": splits} for fold, splits in sides.items() if len(splits) > 1]

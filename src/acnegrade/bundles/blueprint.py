@@ -8,7 +8,7 @@ from acnegrade.config.fields import EncoderPrecision, Name, Settings
 from acnegrade.config.jobs import TokensJob, taken_from
 from acnegrade.config.schema import Mask
 from acnegrade.detectors.spec import AnyDetector
-from acnegrade.features.tokens import side_for
+from acnegrade.features.tokens import input_size
 from acnegrade.methods.spec import AnyMethod
 from acnegrade.scale import Scale
 from acnegrade.store.records import Record
@@ -30,7 +30,7 @@ class FrozenFinder(FrozenEncoder):
     weights: tuple[float, ...]  # of the face finder, and then its bias
 
 
-class Blueprint(Settings):
+class BundleConfig(Settings):
     model: str
     method: AnyMethod
     detector: AnyDetector | None
@@ -44,31 +44,44 @@ class Blueprint(Settings):
     finder: FrozenFinder | None = None
 
     @classmethod
-    def of(cls, it: Described, photos: list[Photo], frames: Path | None = None) -> "Blueprint":
+    def from_study(
+        cls, described: Described, photos: list[Photo], frames: Path | None = None
+    ) -> "BundleConfig":
         """The side at which the cohort's photos were encoded holds for new ones too. `frames` is
         its table of faces."""
 
         def frozen(name: str, **changes: object) -> FrozenEncoder:
-            return taken_from(it.encoders[name], FrozenEncoder, name=name, **changes)
+            return taken_from(described.encoders[name], FrozenEncoder, name=name, **changes)
 
         def dense(name: str) -> FrozenEncoder:
             return frozen(
-                name, size=side_for(TokensJob.of(it.encoders[name], it.lesion_size), photos)
+                name,
+                size=input_size(
+                    TokensJob.from_encoder(described.encoders[name], described.lesion_size), photos
+                ),
             )
 
         def finder(facts: Record) -> FrozenFinder:
-            [name] = {its.face_finder for its in it.encoders.values() if its.face_finder}
+            [name] = {
+                encoder.face_finder
+                for encoder in described.encoders.values()
+                if encoder.face_finder
+            }
             learnt = {"precision": facts["recipe"][0]["precision"], "weights": facts["weights"]}
-            return taken_from(it.encoders[name], FrozenFinder, name=name, tile=None, **learnt)
+            return taken_from(
+                described.encoders[name], FrozenFinder, name=name, tile=None, **learnt
+            )
 
-        inputs = it.method.inputs()
+        inputs = described.method.inputs()
         return taken_from(
-            it,
+            described,
             cls,
-            model=it.name,
+            model=described.name,
             face=inputs.faces and frozen(inputs.faces.encoder, tile=None),
             patch=inputs.patches and frozen(inputs.patches.encoder, tile=None),
-            dense=tuple(map(dense, it.detector.token_encoders if it.detector else ())),
+            dense=tuple(
+                map(dense, described.detector.token_encoders if described.detector else ())
+            ),
             finder=finder(read_facts(frames, "frames")) if frames else None,
         )
 
@@ -93,7 +106,7 @@ class Blueprint(Settings):
     def precisions(self) -> set[str]:
         return {encoder.precision for encoder in self.encoders}
 
-    def in_precision(self, wanted: str, instead_of: str | None) -> "Blueprint":
+    def in_precision(self, wanted: str, instead_of: str | None) -> "BundleConfig":
         def changed(encoder: FrozenEncoder | None) -> FrozenEncoder | None:
             if encoder is None or instead_of not in (None, encoder.precision):
                 return encoder

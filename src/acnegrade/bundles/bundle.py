@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from acnegrade.bundles import version_1
-from acnegrade.bundles.blueprint import Blueprint
+from acnegrade.bundles.blueprint import BundleConfig
 from acnegrade.errors import UserError, some
 from acnegrade.files import digest, file_sha256
 from acnegrade.guards.site import Site
@@ -39,7 +39,7 @@ def write_manifest(folder: Path, values: Record) -> None:
 class Bundle:
     folder: Path
     manifest: Record
-    blueprint: Blueprint
+    blueprint: BundleConfig
     fetched: Path | None = None  # where a study keeps the encoders that it has already
 
     @classmethod
@@ -68,7 +68,7 @@ class Bundle:
         if _is_version_1(manifest):
             recipe = version_1.todays_blueprint(recipe, folder / f"folds/{manifest['folds'][0]}")
         try:
-            return cls(folder, manifest, Blueprint.model_validate(recipe), fetched)
+            return cls(folder, manifest, BundleConfig.model_validate(recipe), fetched)
         except ValidationError as error:
             raise UserError(
                 f"{path}: needs a method, a detector or a setting that this acnegrade lacks "
@@ -113,9 +113,9 @@ class Bundle:
     def identity(self, folds: list[int]) -> object:
         """All that decides these folds' predictions, for the cache."""
         files = self.hashes("encoders/", *(f"folds/{n}/" for n in folds))
-        files = {name: its for name, its in files.items() if not name.endswith(PROBE_FILE)}
+        files = {name: sha256 for name, sha256 in files.items() if not name.endswith(PROBE_FILE)}
         kinds = filter(None, [self.blueprint.method, self.blueprint.detector])
-        revised = [(its.kind, its.version) for its in kinds if its.version > 1]
+        revised = [(spec.kind, spec.version) for spec in kinds if spec.version > 1]
         if self.blueprint.finder:
             revised.append(("frames", STAGES["frames"]))
         return [self.manifest["recipe"], files, *revised]

@@ -25,7 +25,7 @@ def pack_encoder(source: Path, folder: Path, include: bool) -> None:
         shutil.copyfile(source / WEIGHTS_FILE, folder / WEIGHTS_FILE)
 
 
-def encoder_of(bundle: Bundle, frozen: FrozenEncoder, runtime: Runtime) -> StoredEncoder:
+def load_encoder(bundle: Bundle, frozen: FrozenEncoder, runtime: Runtime) -> StoredEncoder:
     folder = (bundle.fetched or bundle.folder / "encoders") / frozen.name
     side, description = frozen.tile or frozen.size, folder / DESCRIPTION_FILE
     if bundle.fetched or bundle.hashes(f"encoders/{frozen.name}/{WEIGHTS_FILE}"):

@@ -10,9 +10,9 @@ from pathlib import Path
 from acnegrade import __version__
 from acnegrade.bundles.activation import activation_of
 from acnegrade.bundles.bundle import CARD_FILE, EDITABLE, Bundle, write_manifest
-from acnegrade.bundles.encoders import encoder_of
+from acnegrade.bundles.encoders import load_encoder
 from acnegrade.bundles.frozen_fold import FrozenFold
-from acnegrade.bundles.packing import card_of, new_bundle
+from acnegrade.bundles.packing import new_bundle, read_card
 from acnegrade.bundles.probe import check_probes, drawn_probe, write_probes
 from acnegrade.errors import UserError, first_line
 from acnegrade.features.stored_encoder import DESCRIPTION_FILE
@@ -39,7 +39,9 @@ def export_bundle(
         check_probes(folds)
         places = _copy_files(bundle, folder, runtime)
         if change := change_of_precision(trained_in, bundle.blueprint.precisions):
-            card = WrittenCard.of(card_of(bundle)).led_by([Part(PRECISION, "", change)])
+            card = WrittenCard.from_markdown(read_card(bundle)).led_by(
+                [Part(PRECISION, "", change)]
+            )
             (folder / CARD_FILE).write_text(str(card), encoding="utf-8")
         with recorded() as calls:
             write_probes(probe, folds, folder)
@@ -55,7 +57,7 @@ def export_bundle(
 def change_of_precision(trained_in: set[str], exported_in: set[str]) -> str:
     if trained_in == exported_in:
         return ""
-    before, after = (" and ".join(sorted(its)) for its in (trained_in, exported_in))
+    before, after = (" and ".join(sorted(precisions)) for precisions in (trained_in, exported_in))
     return (
         f"The encoders of this export run in {after}, but the model was trained and scored in "
         f"{before}. A few grades will differ, and it may defer more often. `acnegrade evaluate` "
@@ -75,7 +77,7 @@ def _copy_files(bundle: Bundle, folder: Path, runtime: Runtime) -> dict[Path, se
         place.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(source, place)
     for frozen in bundle.blueprint.encoders:
-        weights = encoder_of(bundle, frozen, runtime).weights
+        weights = load_encoder(bundle, frozen, runtime).weights
         places.setdefault(weights, set()).add(folder / "encoders" / frozen.name / WEIGHTS_FILE)
     return places
 

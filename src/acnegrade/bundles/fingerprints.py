@@ -33,13 +33,13 @@ Use = Literal["recalibrated", "adapted"]
 Thumbnails = Mapping[str, Floats]  # (SIDE, SIDE) and grey, by the hash of each photo's file
 
 
-def thumbnails_of(photos: Sequence[Photo], runtime: Runtime, cache: Cache) -> Thumbnails:
+def compute_thumbnails(photos: Sequence[Photo], runtime: Runtime, cache: Cache) -> Thumbnails:
     def thumbnail(photo: Photo) -> Record:
         grey = photo.image().convert("L").resize((SIDE, SIDE), Image.Resampling.BOX)
         return {"grey": grey.tobytes().hex()}
 
     def compute(missing: list[Photo]) -> Iterator[Record]:
-        return runtime.ahead(thumbnail, missing)
+        return runtime.prefetch(thumbnail, missing)
 
     items = [(photo.key, photo) for photo in photos]
     records = cached(cache, "thumbnails", None, RecordSegments(), items, compute)
@@ -59,14 +59,16 @@ class Fingerprints(BaseModel, frozen=True):
     perceptual: dict[str, str] = {}  # by fingerprint, of the photos whose labels it has seen
 
     @classmethod
-    def of(cls, bundle: Bundle) -> "Fingerprints":
+    def from_bundle(cls, bundle: Bundle) -> "Fingerprints":
         return cls.model_validate(bundle.manifest.get("fingerprints", {}))
 
     @classmethod
     def of_training(cls, hashes: Mapping[int, Iterable[str]]) -> "Fingerprints":
-        by_fold = {fold: sorted(its) for fold, its in hashes.items()}
+        by_fold = {fold: sorted(files) for fold, files in hashes.items()}
         salted = cls(salt=digest(by_fold))  # as good as random, and the same on every run
-        return cls(salt=salted.salt, trained={n: salted._text(its) for n, its in by_fold.items()})
+        return cls(
+            salt=salted.salt, trained={n: salted._text(files) for n, files in by_fold.items()}
+        )
 
     def adding(self, use: Use, hashes: Iterable[str]) -> "Fingerprints":
         new = sorted(hashes)
@@ -86,7 +88,7 @@ class Fingerprints(BaseModel, frozen=True):
         return self.model_copy(update={"perceptual": dict(sorted((self.perceptual | new).items()))})
 
     def learnt_from(self, hashes: Iterable[str]) -> set[str]:
-        """Those of the files whose labels it has seen."""
+        """Return the hashes of the files whose labels the bundle has seen."""
         learnt = self._learnt
         return {sha256 for sha256 in hashes if self._one(sha256) in learnt}
 

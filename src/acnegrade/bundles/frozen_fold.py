@@ -11,16 +11,16 @@ from numpy.typing import NDArray
 from acnegrade.boxes import Boxes
 from acnegrade.bundles.blueprint import FrozenEncoder
 from acnegrade.bundles.bundle import DETECTOR_FOLDER, GLOBAL_HEADS_FILE, Bundle
-from acnegrade.bundles.encoders import encoder_of
+from acnegrade.bundles.encoders import load_encoder
 from acnegrade.cohorts.inner_folds import SEEN_BY_ALL
 from acnegrade.cohorts.photos import Photo
-from acnegrade.detectors.model import Finder, Found, Search, Tokens, finder_of
-from acnegrade.dtypes import Singles
-from acnegrade.features.faces import faces_of
+from acnegrade.detectors.model import Finder, Found, Search, Tokens, create_finder
+from acnegrade.dtypes import Float32Array
+from acnegrade.features.faces import face_embeddings
 from acnegrade.features.framing.finder import FaceFinder
-from acnegrade.features.framing.shots import shots_of
+from acnegrade.features.framing.shots import frame_shots
 from acnegrade.features.lesions import lesion_sets
-from acnegrade.features.masks import has_little_skin, mask_of, masks_of, recipe_of
+from acnegrade.features.masks import cached_masks, compute_mask, has_little_skin, mask_recipe
 from acnegrade.features.tokens import Grids
 from acnegrade.features.views import View
 from acnegrade.geometry.window import Frame, mean_token
@@ -59,9 +59,9 @@ class FrozenFold:
         found = [Found(given[p.photo]) for p in photos] if given else self.find(photos, cache)
         features = self.features(photos, cache, found)
         by_photo: dict[str, list[Prediction]] = {photo: [] for photo in features.photos}
-        for its in completed(self.model.predict(features), features):
-            by_photo[its.photo].append(its)
-        excess = self.guards.monitor.excess(Observed.of(features))
+        for prediction in completed(self.model.predict(features), features):
+            by_photo[prediction.photo].append(prediction)
+        excess = self.guards.monitor.excess(Observed.from_features(features))
         evidence: dict[str, Any] = {}
         if "global_head" in features.stores and features.lesions is not None:
             evidence["global_probabilities"] = features.mean_global_probabilities
@@ -69,11 +69,11 @@ class FrozenFold:
             evidence["density"] = features.array("density", "density")
         return [
             replace(
-                over_seeds(its),
+                over_seeds(by_seed),
                 excess={name: float(values[row]) for name, values in excess.items()},
                 **{name: values[row] for name, values in evidence.items()},
             )
-            for row, its in enumerate(by_photo.values())
+            for row, by_seed in enumerate(by_photo.values())
         ]
 
     def refusals(self, photo: Photo, quality: Record, cache: Cache) -> list[str]:
@@ -87,16 +87,18 @@ class FrozenFold:
 
     def observe(self, photos: Sequence[Photo], cache: Cache) -> Observed:
         """What the shift monitor is fitted on."""
-        seen = Observed.of(self.features(photos, cache, self.find(photos, cache)))
+        seen = Observed.from_features(self.features(photos, cache, self.find(photos, cache)))
         if not (views := range(1, self._blueprint.worsened_views + 1)):
             return seen
         frames = self.frames(photos, cache)
 
-        def means(frozen: FrozenEncoder, view: int) -> list[Singles]:
-            grids = self._grids(frozen).of(shots_of(photos, frames, frozen.size, view), cache)
+        def means(frozen: FrozenEncoder, view: int) -> list[Float32Array]:
+            grids = self._grids(frozen).of(frame_shots(photos, frames, frozen.size, view), cache)
             return [mean_token(grid, bool(frames)) for grid in grids]
 
-        by_view = [np.hstack([means(its, view) for its in self._blueprint.dense]) for view in views]
+        by_view = [
+            np.hstack([means(encoder, view) for encoder in self._blueprint.dense]) for view in views
+        ]
         return replace(seen, worsened={"tokens": np.stack(by_view, axis=1).astype(float)})
 
     def together(self, views: Sequence[Prediction]) -> Sequence[Prediction]:
@@ -117,12 +119,12 @@ class FrozenFold:
         if inputs.lesions is None:
             return features
         if detector and detector.maps:
-            stores["density"] = HeldArrays(names, (its.density_row() for its in found))
+            stores["density"] = HeldArrays(names, (detection.density_row() for detection in found))
         lesions = {
             n: f.boxes.ranked(inputs.lesions.confidence) for n, f in zip(names, found, strict=True)
         }
         if inputs.patches and self._blueprint.patch:
-            encoder = encoder_of(self.bundle, self._blueprint.patch, self.runtime)
+            encoder = load_encoder(self.bundle, self._blueprint.patch, self.runtime)
             boxes, views = {p: lesions[p.photo] for p in photos}, {p: [View()] for p in photos}
             rows = lesion_sets(boxes, views, inputs.patches.most, encoder, self.runtime, cache)
             stores["patches"] = HeldArrays(names, rows)
@@ -133,13 +135,15 @@ class FrozenFold:
         mask, face, runtime = self._blueprint.mask, self._blueprint.face, self.runtime
         assert mask is not None
         assert face is not None
-        encoder, plain = encoder_of(self.bundle, face, runtime), [(p, View()) for p in photos]
-        faces = faces_of(
-            plain, lambda p: mask_of(p, mask), recipe_of(mask), encoder, runtime, cache
+        encoder, plain = load_encoder(self.bundle, face, runtime), [(p, View()) for p in photos]
+        faces = face_embeddings(
+            plain, lambda p: compute_mask(p, mask), mask_recipe(mask), encoder, runtime, cache
         )
         rows = (
             {"embedding": embedding[None], "little_skin": np.asarray(has_little_skin(skin, mask))}
-            for embedding, skin in zip(faces, masks_of(photos, mask, runtime, cache), strict=True)
+            for embedding, skin in zip(
+                faces, cached_masks(photos, mask, runtime, cache), strict=True
+            )
         )
         return HeldArrays([photo.photo for photo in photos], rows)
 
@@ -150,8 +154,8 @@ class FrozenFold:
             grids = self._grids(frozen, one_tile)
             across = frozen.size // grids.side
 
-            def of(its: Sequence[Photo]) -> Iterator[NDArray[np.float16]]:
-                shots = shots_of(its, frames, grids.side) if frames else its
+            def of(batch: Sequence[Photo]) -> Iterator[NDArray[np.float16]]:
+                shots = frame_shots(batch, frames, grids.side) if frames else batch
                 return (np.tile(grid, (across, across, 1)) for grid in grids.of(shots, cache))
 
             return Tokens(grids.recipe, of)
@@ -164,7 +168,7 @@ class FrozenFold:
         return list(self._finder.find(search))
 
     def _grids(self, frozen: FrozenEncoder, one_tile: bool = False) -> Grids:
-        encoder = encoder_of(self.bundle, frozen, self.runtime)
+        encoder = load_encoder(self.bundle, frozen, self.runtime)
         side = encoder.size if one_tile else frozen.size
         return Grids(encoder, side, frozen.layers, frozen.skip_skinless, self.runtime)
 
@@ -178,13 +182,13 @@ class FrozenFold:
     def face_finder(self) -> FaceFinder | None:
         if (frozen := self._blueprint.finder) is None:
             return None
-        encoder = encoder_of(self.bundle, frozen, self.runtime)
+        encoder = load_encoder(self.bundle, frozen, self.runtime)
         return FaceFinder(encoder, frozen.layers, self.runtime, frozen.weights)
 
     @cached_property
     def _finder(self) -> Finder[Any]:
         assert self._blueprint.detector is not None
-        finder = finder_of(self._blueprint.detector, self.runtime)
+        finder = create_finder(self._blueprint.detector, self.runtime)
         identity = self.bundle.manifest["detectors"].get(str(self.number), "")
         finder.load(self.bundle.files_of(self.number, DETECTOR_FOLDER), identity, SEEN_BY_ALL)
         return finder

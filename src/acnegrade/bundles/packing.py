@@ -8,7 +8,7 @@ from itertools import chain
 from pathlib import Path
 
 from acnegrade import __version__
-from acnegrade.bundles.blueprint import Blueprint
+from acnegrade.bundles.blueprint import BundleConfig
 from acnegrade.bundles.bundle import (
     CARD_FILE,
     DETECTOR_FOLDER,
@@ -18,7 +18,7 @@ from acnegrade.bundles.bundle import (
     write_manifest,
 )
 from acnegrade.bundles.encoders import pack_encoder
-from acnegrade.bundles.fingerprints import Fingerprints, thumbnails_of
+from acnegrade.bundles.fingerprints import Fingerprints, compute_thumbnails
 from acnegrade.bundles.frozen_fold import FrozenFold
 from acnegrade.bundles.probe import drawn_probe, write_probes
 from acnegrade.cohorts.photos import Photo, read_photos
@@ -48,40 +48,44 @@ def pack_bundle(
     out: Path,
     frames: Path | None = None,
 ) -> None:
-    it, photos = _as_computed(job), read_photos(next(iter(job.folds.values()))["photos"])
+    described, photos = _as_computed(job), read_photos(next(iter(job.folds.values()))["photos"])
     facts = {"statistics": statistics, "audit": audit, "intake": intake}
     records = {kind: read_record(path, kind) for kind, path in facts.items()}
-    card = model_card(it, *records.values())
-    routing = read_routing(SHIPPED_ROUTING, it.scale).model_dump(mode="json", exclude_none=True)
-    routing["sensitivity"] = it.guards.sensitivity
+    card = model_card(described, *records.values())
+    routing = read_routing(SHIPPED_ROUTING, described.scale).model_dump(
+        mode="json", exclude_none=True
+    )
+    routing["sensitivity"] = described.guards.sensitivity
     learnt = {number: _learnt_from(number, files) for number, files in job.folds.items()}
     hashes = {number: {photo.sha256 for photo in seen} for number, seen in learnt.items()}
-    thumbnails = thumbnails_of(list(dict.fromkeys(chain(*learnt.values()))), runtime, runtime.cache)
+    thumbnails = compute_thumbnails(
+        list(dict.fromkeys(chain(*learnt.values()))), runtime, runtime.cache
+    )
     fingerprints = Fingerprints.of_training(hashes).with_thumbnails(thumbnails)
     with OutputFolder(out) as output, output.replace("bundle", editable=EDITABLE) as folder:
         for number, files in job.folds.items():
-            _pack_fold(it, number, files, folder / f"folds/{number}")
+            _pack_fold(described, number, files, folder / f"folds/{number}")
         for name, source in job.encoders.items():
             pack_encoder(source, folder / "encoders" / name, job.include_encoders)
         write_record(folder / ROUTING_FILE, "routing", routing)
-        (folder / CARD_FILE).write_text(card_markdown(it.name, card), encoding="utf-8")
+        (folder / CARD_FILE).write_text(card_markdown(described.name, card), encoding="utf-8")
         values = {
             "made_by": f"acnegrade {__version__}",
-            "recipe": Blueprint.of(it, photos, frames).stored(),
+            "recipe": BundleConfig.from_study(described, photos, frames).stored(),
             "folds": list(job.folds),
             # What each fold's boxes are cached under.
             "detectors": {
                 number: Origin.read(files["detector"]).identity
                 for number, files in job.folds.items()
-                if it.detector
+                if described.detector
             },
-            **it.guards.model_dump(),
+            **described.guards.model_dump(),
             "site": None,
             "untaught": list(records["statistics"]["untaught"]),
             "fingerprints": fingerprints.model_dump(mode="json"),
         }
         write_manifest(folder, values)
-        if not it.method.inputs().privileged:
+        if not described.method.inputs().privileged:
             _add_probes(folder, job.encoders, replace(runtime, device="cpu"))
             write_manifest(folder, values)
 
@@ -97,7 +101,7 @@ def _as_computed(job: BundleJob) -> Described:
 
 
 def _add_probes(folder: Path, encoders: Mapping[str, Path], runtime: Runtime) -> None:
-    bundle = Bundle.open(folder, next((its.parent for its in encoders.values()), None))
+    bundle = Bundle.open(folder, next((folder.parent for folder in encoders.values()), None))
     folds = [FrozenFold(bundle, number, runtime) for number in bundle.folds()]
     write_probes(drawn_probe(), folds, folder)
 
@@ -112,31 +116,33 @@ def _learnt_from(number: int, files: Mapping[str, Path]) -> list[Photo]:
     return others + [photo for photo in own if splits.get(photo.photo, "test") != "test"]
 
 
-def _pack_fold(it: Described, number: int, files: Mapping[str, Path], folder: Path) -> None:
+def _pack_fold(described: Described, number: int, files: Mapping[str, Path], folder: Path) -> None:
     folder.mkdir(parents=True)
     for kind in files.keys() & {"fitted", "global_heads"}:
         _copy(files[kind], folder / files[kind].name)
-    for file in files["detector"].glob("*.safetensors") if it.detector else ():
+    for file in files["detector"].glob("*.safetensors") if described.detector else ():
         _copy(file, folder / DETECTOR_FOLDER / file.name)
 
-    fold, inputs = Fold.read(files["splits"], files["labels"], number), it.method.inputs()
+    fold, inputs = Fold.read(files["splits"], files["labels"], number), described.method.inputs()
     features = Features.read(inputs, list(fold.labels), files)
     if inputs.privileged:  # the monitor watches a detector's boxes, and not a rater's
         features = replace(features, lesions=None)
-    held_out = it.detector is None or it.detector.holds_out_all_of(it.method.cohort)
+    held_out = described.detector is None or described.detector.holds_out_all_of(
+        described.method.cohort
+    )
     predictions = read_frame(files["predictions"], "predictions")
-    FoldGuards.fit(fold, features, predictions, held_out, it.guards).save(folder)
+    FoldGuards.fit(fold, features, predictions, held_out, described.guards).save(folder)
 
 
 def take_fold(job: FoldJob, bundle: Path, out: Path) -> None:
     whole = Bundle.open(bundle)
     note = f"**Fold {job.fold} alone.** The card below is about all folds."
-    card, folds = f"{note}\n\n{card_of(whole)}", whole.folds(job.fold)
+    card, folds = f"{note}\n\n{read_card(whole)}", whole.folds(job.fold)
     with OutputFolder(out) as output, output.replace("bundle", editable=EDITABLE) as folder:
-        copy_bundle(whole, folder, folds, card, Fingerprints.of(whole))
+        copy_bundle(whole, folder, folds, card, Fingerprints.from_bundle(whole))
 
 
-def card_of(bundle: Bundle) -> str:
+def read_card(bundle: Bundle) -> str:
     """Its owner may have edited the card in any program, or deleted it."""
     card = bundle.folder / CARD_FILE
     return read_text(card) if card.is_file() and card.stat().st_size else ""
@@ -164,8 +170,8 @@ def copy_bundle(
     for name in [*bundle.hashes("encoders/", *(f"folds/{n}/" for n in folds)), ROUTING_FILE]:
         if (bundle.folder / name).is_file():
             _copy(bundle.folder / name, folder / name)
-    for number, its in (guards or {}).items():
-        its.save(folder / f"folds/{number}")
+    for number, fold_guards in (guards or {}).items():
+        fold_guards.save(folder / f"folds/{number}")
     (folder / CARD_FILE).write_text(card, encoding="utf-8")
     changes["fingerprints"] = fingerprints.of_folds(folds).model_dump(mode="json")
     write_manifest(folder, {**bundle.manifest, "folds": folds, **changes})

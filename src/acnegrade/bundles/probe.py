@@ -39,14 +39,16 @@ def drawn_probe() -> DecodedPhoto:
     drawing = Drawing(subjects=1, duplicates=0, size=SIDE, seed=0)
     face = draw_scene(a_look(3, rng), 0.7, 40, drawing, rng)[0]
     top = (face.height - HEIGHT) // 2
-    return DecodedPhoto.of(face.crop((0, top, face.width, top + HEIGHT)), "probe")
+    return DecodedPhoto.from_image(face.crop((0, top, face.width, top + HEIGHT)), "probe")
 
 
 def write_probes(photo: Photo, folds: Sequence[FrozenFold], bundle: Path) -> None:
     photo.image().save(png := io.BytesIO(), "PNG")
     memory: Cache = {}
     for fold in folds:
-        readings = {name: its.tolist() for name, its in _readings(fold, photo, memory).items()}
+        readings = {
+            name: values.tolist() for name, values in _readings(fold, photo, memory).items()
+        }
         values = {
             "png": base64.b64encode(png.getvalue()).decode(),
             "in_fp32": fold.bundle.blueprint.precisions <= {"fp32"},
@@ -66,7 +68,7 @@ def check_probes(folds: Sequence[FrozenFold]) -> None:
 
 def _check(fold: FrozenFold, path: Path, memory: Cache) -> None:
     probe, bundle = read_record(path, "probe"), fold.bundle
-    photo = DecodedPhoto.of(decode(base64.b64decode(probe["png"]), path), "probe")
+    photo = DecodedPhoto.from_image(decode(base64.b64decode(probe["png"]), path), "probe")
     exact = probe["in_fp32"] and bundle.blueprint.precisions <= {"fp32"}
     allowed, readings = TOLERANCE_IN_FP32 if exact else TOLERANCE, _readings(fold, photo, memory)
     for name, stored in probe["readings"].items():
@@ -86,13 +88,16 @@ def _readings(fold: FrozenFold, photo: Photo, memory: Cache) -> Mapping[str, Flo
     """In the order in which they are computed, so that the first that differs tells the cause."""
     detector, of_boxes, found = fold.bundle.blueprint.detector, {}, []
     if detector:
-        [its] = fold.find([photo], memory, one_tile=True)
-        found = [replace(its, boxes=BOXES)]
-        if its.density is None:
-            strongest = its.boxes.confidence.max(initial=detector.lowest_confidence)
+        [detection] = fold.find([photo], memory, one_tile=True)
+        found = [replace(detection, boxes=BOXES)]
+        if detection.density is None:
+            strongest = detection.boxes.confidence.max(initial=detector.lowest_confidence)
             of_boxes = {"strongest box": strongest}
         else:
-            of_boxes = {"mean token": its.embedding, "sum of the map": its.density.sum()}
+            of_boxes = {
+                "mean token": detection.embedding,
+                "sum of the map": detection.density.sum(),
+            }
     if finder := fold.face_finder:
         whole = Window.whole(photo.width, photo.height)
         of_boxes["face finder"] = finder.tokens(photo.image(), whole).mean((0, 1), np.float32)
@@ -103,12 +108,14 @@ def _readings(fold: FrozenFold, photo: Photo, memory: Cache) -> Mapping[str, Flo
         "lesion embedding": ("patches", "embedding"),
     }
     readings = of_boxes | {
-        name: features.array(*its) for name, its in stored.items() if its[0] in features.stores
+        name: features.array(*place)
+        for name, place in stored.items()
+        if place[0] in features.stores
     }
     answer = over_seeds(list(fold.model.predict(features)))
     readings["answer"] = answer.probabilities if answer.score is None else answer.score
-    return {name: _some_of(np.asarray(its, float)) for name, its in readings.items()}
+    return {name: _subsample(np.asarray(values, float)) for name, values in readings.items()}
 
 
-def _some_of(values: Floats) -> Floats:
+def _subsample(values: Floats) -> Floats:
     return values.ravel()[:: max(1, values.size // KEPT_VALUES)].round(5)

@@ -13,7 +13,7 @@ LESION_SIZE = 2**16
 
 
 def todays_name(name: str) -> str:
-    """Of a file in a fold's folder."""
+    """Return today's name for a file in a fold's folder."""
     renamed = {
         "count_table.json": "counts.json",
         "detector.safetensors": "detector/model.safetensors",

@@ -76,10 +76,10 @@ def check_study(
             )
         if show and not remarks.problems and source is sources[0]:
             sys.stdout.buffer.write(csv_text(*labels_table(checked.listings, job.scale)).encode())
-        if len({its.grade for its in checked.listings.values()} - {None}) == 1:
+        if len({row.grade for row in checked.listings.values()} - {None}) == 1:
             remarks.notices.append("all photos have one grade, so no model can learn from them.")
         lines = {
-            "Notice": [*remarks.notices, *(its.finding for its in checked.giveaways)],
+            "Notice": [*remarks.notices, *(giveaway.finding for giveaway in checked.giveaways)],
             "Left out": remarks.left_out,
             "Problem": remarks.problems,
         }

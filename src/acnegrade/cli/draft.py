@@ -25,7 +25,10 @@ def draft(
     from acnegrade.workflow.study import Study
 
     made = write_round(Study(load_config(of_project(configfile))), model, photos)
-    picked, boxes = counted(len(made.drafts), "photo"), sum(len(its.boxes) for its in made.drafts)
+    picked, boxes = (
+        counted(len(made.drafts), "photo"),
+        sum(len(draft.boxes) for draft in made.drafts),
+    )
     print(f"Wrote {made.folder}: {picked}, with {boxes} model-labelled boxes by {made.model}.")
     if len(made.drafts) < photos:
         print("No more training photos are left to box.")

@@ -49,7 +49,7 @@ def endpoints(
     from acnegrade.config.files import scale_from
     from acnegrade.store.output_folder import OutputFolder
     from acnegrade.store.records import stamped
-    from acnegrade.treatment.endpoints import endpoints_of
+    from acnegrade.treatment.endpoints import compute_endpoints
     from acnegrade.treatment.visit_sheet import Request
     from acnegrade.treatment.writing import NAMES, PAGE_FILE, endpoints_text, write_endpoints
 
@@ -69,7 +69,7 @@ def endpoints(
     )
     OutputFolder(request.table.parent).recover()
     with OutputFolder(out) as output, output.replace("endpoints", NAMES) as staging:
-        write_endpoints(result := endpoints_of(request), staging)
+        write_endpoints(result := compute_endpoints(request), staging)
     if as_json:
         print(json.dumps(stamped("endpoints", result), indent=1, allow_nan=False))
     else:
@@ -77,21 +77,21 @@ def endpoints(
 
 
 def _own_names(pairs: list[str]) -> dict[str, list[str]]:
-    from acnegrade.sheets.text import spelled
-    from acnegrade.treatment.measures import kind_of
+    from acnegrade.sheets.text import normalise_name
+    from acnegrade.treatment.measures import measure_kind
     from acnegrade.treatment.visit_sheet import KEYS
 
     names: dict[str, list[str]] = {}
     for pair in pairs:
         written, _, name = pair.partition("=")
-        key = spelled(written).replace(" ", "_")
-        if not (name.strip() and (key in KEYS or kind_of(key))):
+        key = normalise_name(written).replace(" ", "_")
+        if not (name.strip() and (key in KEYS or measure_kind(key))):
             raise BadParameter(
                 f"write `{pair}` as KEY=NAME, where KEY is {', '.join(KEYS)}, grade, score, count "
                 "or count_TYPE. The last four may start with clinician_.",
                 param_hint="--column",
             )
-        if key in names and kind_of(key) not in ("score", "count"):
+        if key in names and measure_kind(key) not in ("score", "count"):
             raise BadParameter(f"`{key}` is given twice.", param_hint="--column")
         names.setdefault(key, []).append(name.strip())
     return names

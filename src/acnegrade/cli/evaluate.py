@@ -73,13 +73,13 @@ def evaluate(
     from acnegrade.config.files import scale_from
     from acnegrade.evaluation.subgroups import require_columns
     from acnegrade.validation.outputs import REPORT_FILE, evaluate_into
-    from acnegrade.validation.site_table import SiteTable, cohort_of
+    from acnegrade.validation.site_table import SiteTable, site_cohort
 
     assessors = _assessors([bundle, *(against or ())], runtime, fold)
     own = next(iter(assessors.values())).scale
     if scale and scale_from(scale).grades != own.grades:
         raise UserError(f"{table}: is on another scale. {advice(own, shlex.quote(scale))}")
-    cohort = cohort_of(
+    cohort = site_cohort(
         table,
         photos or table.parent,
         columns=column_names(column),

@@ -30,6 +30,6 @@ def export(
     original = open_automatic(bundle)
     export_bundle(original, out, runtime, precision)
     megabytes = sum(path.stat().st_size for path in out.rglob("*")) / 1e6
-    precisions = (its.blueprint.precisions for its in (original, open_automatic(out)))
+    precisions = (opened.blueprint.precisions for opened in (original, open_automatic(out)))
     outcome = change_of_precision(*precisions) or "It gives the original's answers on its probe."
     print(f"Exported to {out} ({megabytes:,.0f} MB). {outcome}")

@@ -79,9 +79,9 @@ def grade(
     grades = grade_into(
         out, assessor, paths, table, columns, review, withdrawn, chosen, stated, date
     )
-    ungraded = [each for each in grades if each.grade is None]
-    for each in ungraded[:10]:
-        print(f"No grade for {each.image}, as {each.reason}.")
+    ungraded = [grade for grade in grades if grade.grade is None]
+    for result in ungraded[:10]:
+        print(f"No grade for {result.image}, as {result.reason}.")
     tally = ", ".join(f"{n} {status}" for status, n in Counter(g.status for g in grades).items())
     print(f"{counted(len(grades), 'photo')}: {tally}. See {out / GRADES_FILE}")
     for notice in passed_over_notices(passed_over(paths, out)):

@@ -70,7 +70,7 @@ def column_names(pairs: list[str] | None) -> "OwnNames":
             raise typer.BadParameter(advice, param_hint="--column")
         names[key] = (*names.get(key, ()), name.strip())
     try:
-        return Columns.of(names).declared
+        return Columns.from_names(names).declared
     except ValueError as error:
         raise typer.BadParameter(f"{error}.", param_hint="--column") from error
 

@@ -52,7 +52,7 @@ def init(
     from acnegrade.sheets.text import counted
 
     paths = {"folder": photos, "table": table, "boxes": boxes}
-    cohort = {key: _seen_from(folder, path) for key, path in paths.items() if path}
+    cohort: dict[str, Any] = {key: _seen_from(folder, path) for key, path in paths.items() if path}
     cohort |= {"sheet": sheet} if sheet else {}
     cohort |= {"first_grade": first_grade} if first_grade is not None else {}
     written = start_project(folder, _settings(_name(folder), cohort, photos, table, scale, column))
@@ -115,7 +115,7 @@ def _settings(
         raise no_photos(folder)
     sheet, columns = None, column_names(pairs)
     if table:
-        sheet = read_sheet(table, Columns.of(columns).names, cohort.get("sheet"))
+        sheet = read_sheet(table, Columns.from_names(columns).names, cohort.get("sheet"))
         columns = sniff_columns(sheet, photos, columns, scales)
         if not ({"grade", "count"} & columns.keys() or "boxes" in cohort):
             raise UserError(
@@ -125,7 +125,7 @@ def _settings(
         cohort["columns"] = {
             k: names[0] if len(names) == 1 else names for k, names in columns.items()
         }
-    heading = Columns.of(columns)["grade"]
+    heading = Columns.from_names(columns)["grade"]
     grades = grades_written(sheet, heading, photos)
     if not (scale := scale or sniff_scale(grades, heading, scales)):
         raise UserError(

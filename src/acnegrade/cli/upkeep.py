@@ -32,7 +32,7 @@ def info(cache: Folder = None, configfile: ConfigFiles = None) -> None:
     from acnegrade.upkeep.inventory import usage
 
     stages = usage(cache or _config(configfile).cache)
-    stages["all"] = [sum(its[column] for its in stages.values()) for column in range(3)]
+    stages["all"] = [sum(figures[column] for figures in stages.values()) for column in range(3)]
     print(f"{'Stage':<14}{'Recipes':>8}{'Files':>8}{'MB':>12}")
     for stage, (recipes, files, size) in stages.items():
         print(f"{stage:<14}{recipes:>8}{files:>8}{size / 1e6:>12.1f}")
@@ -40,9 +40,9 @@ def info(cache: Folder = None, configfile: ConfigFiles = None) -> None:
 
 def verify(cache: Folder = None, configfile: ConfigFiles = None) -> None:
     """Check every checksum. The exit status is 1 if anything is damaged."""
-    from acnegrade.upkeep.inventory import entries_of
+    from acnegrade.upkeep.inventory import list_entries
 
-    entries = entries_of(cache or _config(configfile).cache)
+    entries = list_entries(cache or _config(configfile).cache)
     damaged = [path for entry in entries for path in entry.damaged()]
     for path in damaged:
         print(f"Damaged: {path}")

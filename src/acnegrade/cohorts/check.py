@@ -14,7 +14,7 @@ from acnegrade.cohorts.names import PhotoNames
 from acnegrade.cohorts.raters import RaterBoxes, read_raters
 from acnegrade.cohorts.scan import Scan
 from acnegrade.cohorts.table_layout import read_table_listings
-from acnegrade.cohorts.typed_labels import total_of, with_lesion_types, withhold_giveaways
+from acnegrade.cohorts.typed_labels import total_count, with_lesion_types, withhold_giveaways
 from acnegrade.cohorts.visit_grades import grades_are_of_visits, with_visits_grades
 from acnegrade.cohorts.withdrawn import refuse_subject
 from acnegrade.config.jobs import LabelsJob
@@ -61,7 +61,7 @@ def check_cohort(
     checked.listed = len(listings)
     checked.listed_subjects = len({row.subject for row in listings} - {None})
     _match(listings, photos, job, checked)
-    sizes = {(its.width, its.height) for its in photos.photos.values()}
+    sizes = {(photo.width, photo.height) for photo in photos.photos.values()}
     checked.photo_size = sizes.pop() if len(sizes) == 1 else None
     if conditions:
         checked.unlisted = []  # the other rows may list them
@@ -168,7 +168,7 @@ def _complete(job: LabelsJob, has_grades: bool, checked: Checked) -> None:
     remarks = checked.remarks
     boxes = checked.raters.get(job.reference_boxes or "", RaterBoxes()).by_photo
     listings = {
-        photo: replace(row, count=len(boxes[photo]) if photo in boxes else total_of(row, job))
+        photo: replace(row, count=len(boxes[photo]) if photo in boxes else total_count(row, job))
         if row.count is None
         else row
         for photo, row in checked.listings.items()

@@ -49,10 +49,10 @@ class Giveaway(NamedTuple):
 def giveaway_in(boxes: Mapping[str, Boxes], grades: Mapping[str, int]) -> Giveaway | None:
     """Classes go with the grade beyond chance, and one box tells it or they fill whole photos."""
     graded = {photo: boxes[photo] for photo in grades if photo in boxes}
-    classes = sorted({name for its in graded.values() for name in its.lesion_type if name})
+    classes = sorted({name for boxes in graded.values() for name in boxes.lesion_type if name})
     if len(classes) < 2:
         return None
-    counts = np.array([list(tally(its, classes).values()) for its in graded.values()])
+    counts = np.array([list(tally(boxes, classes).values()) for boxes in graded.values()])
     truth = np.array([grades[photo] for photo in graded])[counts.any(axis=1)]
     counts = counts[counts.any(axis=1)]
     shares = counts / counts.sum(axis=1, keepdims=True)

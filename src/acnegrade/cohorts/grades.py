@@ -9,7 +9,7 @@ from acnegrade.cohorts.listing import Remarks
 from acnegrade.config.files import with_shipped
 from acnegrade.errors import UserError
 from acnegrade.scale import Scale
-from acnegrade.sheets.text import encoding_hint, is_given, spelled, whole_number
+from acnegrade.sheets.text import encoding_hint, is_given, normalise_name, whole_number
 
 ROMAN = ("i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix", "x")
 PREFIX = r"(?:grade|level|iga|score) ?"
@@ -29,12 +29,14 @@ class GradeReader:
         self, scale: Scale, first: int | None, texts: Iterable[str], path: Path, remarks: Remarks
     ) -> None:
         self._scale = scale
-        own = [number_of(name) for name in scale.grades]
+        own = [parse_grade_number(name) for name in scale.grades]
         self._named = {
-            spelled(name): grade for grade, name in enumerate(scale.grades) if own[grade] is None
+            normalise_name(name): grade
+            for grade, name in enumerate(scale.grades)
+            if own[grade] is None
         }
         distinct = set(texts)
-        written = [text for text in distinct if number_of(text) is not None]
+        written = [text for text in distinct if parse_grade_number(text) is not None]
         if first is None and any(number is not None for number in own):
             self._numbers: list[int | None] = own  # the scale's names are numbers themselves
             return
@@ -54,13 +56,13 @@ class GradeReader:
             remarks.notices.append(f"{path}: read its numbered grades so that {key}.")
 
     def is_given(self, text: str) -> bool:
-        return is_given(text) or spelled(text) in self._named
+        return is_given(text) or normalise_name(text) in self._named
 
     def read(self, text: str) -> int | None:
         """The grade, from 0. None if there is none, or if the numbering is in doubt."""
-        if spelled(text) in self._named or not is_given(text):
-            return self._named.get(spelled(text))
-        number = number_of(text)
+        if normalise_name(text) in self._named or not is_given(text):
+            return self._named.get(normalise_name(text))
+        number = parse_grade_number(text)
         if number is None and (pair := number_and_name(text)):
             if pair[1] in self._named:
                 return self._agreed(text, *pair)
@@ -84,11 +86,11 @@ class GradeReader:
 
     def _agreed(self, text: str, number: int, name: str) -> int:
         grade = self._named[name]
-        its = self._numbers[grade] if self._numbers else f"{grade} or {grade + 1}"
-        if number != its:
+        expected = self._numbers[grade] if self._numbers else f"{grade} or {grade + 1}"
+        if number != expected:
             raise ValueError(
                 f"the grade `{text}` contradicts the scale, on which {self._scale.grades[grade]} "
-                f"is {its}. Mend it, or set the cohort's `scale` (--scale) or `first_grade` "
+                f"is {expected}. Mend it, or set the cohort's `scale` (--scale) or `first_grade` "
                 "(--first-grade)."
             )
         return grade
@@ -96,21 +98,23 @@ class GradeReader:
 
 def require_scale(scale: Scale, texts: Iterable[str], column: str, table: Path) -> None:
     """Stop unless the table itself shows that its grades are on a bundle's scale."""
-    given = {spelled(text) for text in texts if is_given(text)}
-    if given <= set(map(spelled, scale.grades)):
+    given = {normalise_name(text) for text in texts if is_given(text)}
+    if given <= set(map(normalise_name, scale.grades)):
         return
     shipped = {name: Scale(**values) for name, values in with_shipped()["scales"].items()}
-    words = set(re.findall("[a-z]+", " ".join([spelled(column), *given])))
+    words = set(re.findall("[a-z]+", " ".join([normalise_name(column), *given])))
     for name, other in shipped.items():
         # Pillsbury's `Grade 2` would pass for the second grade of any scale.
-        if name in words or given <= set(map(spelled, other.grades)):
+        if name in words or given <= set(map(normalise_name, other.grades)):
             if other.grades == scale.grades:
                 return
             raise UserError(f"{table}: its grades are on the scale {name}. {advice(scale, name)}")
-    numbers = set(map(number_of, given))
+    numbers = set(map(parse_grade_number, given))
     if numbers == {None} or any(map(number_and_name, given)):
         return
-    first = number_of(scale.grades[0]) if scale.first_number is None else scale.first_number
+    first = (
+        parse_grade_number(scale.grades[0]) if scale.first_number is None else scale.first_number
+    )
     if first is None or not numbers >= {first, first + len(scale.grades) - 1}:
         names = (name for name, other in shipped.items() if other.grades == scale.grades)
         own = next(names, shlex.quote(",".join(scale.grades)))
@@ -131,23 +135,23 @@ def advice(scale: Scale, other: str = "'LOWEST,...,HIGHEST'") -> str:
 
 def _only_start(written: list[str], size: int) -> int | None:
     """The first grade's number, where only one fits."""
-    numbers = set(map(number_of, written))
+    numbers = set(map(parse_grade_number, written))
     from_one = size in numbers or (0 not in numbers and any(_bare(t) in ROMAN for t in written))
     return None if (0 in numbers) == from_one else int(from_one)
 
 
-def number_of(text: str) -> int | None:
+def parse_grade_number(text: str) -> int | None:
     bare = _bare(text)
     return ROMAN.index(bare) + 1 if bare in ROMAN else whole_number(bare)
 
 
 def number_and_name(text: str) -> tuple[int, str] | None:
     """The parts of `2 - Mild` or `Mild (2)`, as forms and value labels have them."""
-    if number_of(text) is not None:
+    if parse_grade_number(text) is not None:
         return None
     for form in NUMBER_AND_NAME:
-        match = form.fullmatch(spelled(text))
-        number = number_of(match["number"]) if match else None
+        match = form.fullmatch(normalise_name(text))
+        number = parse_grade_number(match["number"]) if match else None
         # `II - III` and `II or III` are two numbers.
         if match and number is not None and set(match["name"].split()).isdisjoint(ROMAN):
             return number, match["name"]
@@ -155,4 +159,4 @@ def number_and_name(text: str) -> tuple[int, str] | None:
 
 
 def _bare(text: str) -> str:
-    return re.sub(f"^{PREFIX}", "", spelled(text))
+    return re.sub(f"^{PREFIX}", "", normalise_name(text))

@@ -42,16 +42,16 @@ def grouped(items: Iterable[T], key: Callable[[T], object]) -> list[list[T]]:
     return list(groups.values())
 
 
-def ends_of(pair: Duplicate) -> list[tuple[str, str]]:
+def pair_ends(pair: Duplicate) -> list[tuple[str, str]]:
     """The cohort and the id of each of its two photos."""
     return [(pair["first_cohort"], pair["first"]), (pair["second_cohort"], pair["second"])]
 
 
-def links_of(cohort: str, labels: Mapping[str, Label], pairs: Iterable[Duplicate]) -> list[Link]:
+def find_links(cohort: str, labels: Mapping[str, Label], pairs: Iterable[Duplicate]) -> list[Link]:
     links = [
         Link(pair["first"], pair["second"], pair["kind"])
         for pair in pairs
-        if all(its_cohort == cohort and photo in labels for its_cohort, photo in ends_of(pair))
+        if all(its_cohort == cohort and photo in labels for its_cohort, photo in pair_ends(pair))
     ]
     earliest: dict[str, str] = {}
     for photo, row in labels.items():
@@ -60,7 +60,7 @@ def links_of(cohort: str, labels: Mapping[str, Label], pairs: Iterable[Duplicate
     return links
 
 
-def groups_of(photos: Iterable[str], links: Iterable[Link]) -> list[list[str]]:
+def connected_groups(photos: Iterable[str], links: Iterable[Link]) -> list[list[str]]:
     """The sets of photos that links connect, each sorted."""
     from scipy.cluster.hierarchy import DisjointSet
 
@@ -70,12 +70,14 @@ def groups_of(photos: Iterable[str], links: Iterable[Link]) -> list[list[str]]:
     return sorted(sorted(group) for group in sets.subsets())
 
 
-def persons_of(cohort: str, labels: Mapping[str, Label], duplicates: Path | None) -> dict[str, str]:
+def identify_persons(
+    cohort: str, labels: Mapping[str, Label], duplicates: Path | None
+) -> dict[str, str]:
     """Who each photo shows, as far as is known: its subject, or else its group's, or else the
     group itself."""
     pairs = read_duplicates(duplicates) if duplicates else []
     persons: dict[str, str] = {}
-    for group in groups_of(labels, links_of(cohort, labels, pairs)):
+    for group in connected_groups(labels, find_links(cohort, labels, pairs)):
         named = {p: f"subject {name}" for p in group if (name := labels[p]["subject"])}
         usual = next(iter(named.values()), f"photo {group[0]}")
         persons |= {photo: named.get(photo, usual) for photo in group}
@@ -94,9 +96,9 @@ def linked_to(
     copies = {
         photo
         for pair in pairs
-        for (ours, photo), (theirs, copy) in permutations(ends_of(pair))
+        for (ours, photo), (theirs, copy) in permutations(pair_ends(pair))
         if ours == cohort and theirs in others
         if (among := others[theirs]) is None or copy in among
     }
-    groups = groups_of(labels, links_of(cohort, labels, pairs))
+    groups = connected_groups(labels, find_links(cohort, labels, pairs))
     return {photo for group in groups if not copies.isdisjoint(group) for photo in group}

@@ -6,7 +6,7 @@ from typing import Any
 SEEN_BY_ALL = -1  # the inner fold of a photo that is in none
 
 
-def deal(
+def assign_folds(
     groups: Mapping[str, str], photos: Iterable[str], count: int, lot: Callable[[list[str]], Any]
 ) -> dict[str, int]:
     """Each photo's inner fold. Groups are dealt out in turn, in the order of their lots, so those

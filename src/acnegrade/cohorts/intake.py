@@ -27,7 +27,9 @@ def read_cohort(
 ) -> None:
     scanned = Scan.read(photos)
     checked = check_cohort(job, scanned, runtime.cache)
-    owned = ((its.sha256, name, checked.subjects.get(name)) for name, its in scanned.photos.items())
+    owned = (
+        (photo.sha256, name, checked.subjects.get(name)) for name, photo in scanned.photos.items()
+    )
     note_owners(runtime.cache, job.cohort, owned)
     raise_all(checked.remarks.problems, rest="`acnegrade check --configfile FILE` lists them all")
     write_cohort(job, checked, labels, boxes, intake, disagreements)
@@ -81,7 +83,7 @@ def write_cohort(
                 name: {"photos": len(found), "lesions": sum(map(len, found.values()))}
                 for name, found in by_rater.items()
             },
-            "giveaways": [its._asdict() for its in checked.giveaways],
+            "giveaways": [giveaway._asdict() for giveaway in checked.giveaways],
             "model_labelled": sorted(
                 {p for r in checked.raters.values() for p in r.model_labelled}
             ),

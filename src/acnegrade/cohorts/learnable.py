@@ -22,7 +22,7 @@ def check_learnable(job: LearnableJob, labels: Path, out: Path) -> None:
             f"{cohort} has too few independent subjects, {subjects}, for {job.drawn_folds} folds. "
             "Lower its `fold_count`, or give a `split` column."
         )
-    taught = (row for row in graded if {its["split"] for its in row["splits"]} != {"test"})
+    taught = (row for row in graded if {given["split"] for given in row["splits"]} != {"test"})
     if len(grades := {row["grade"] for row in taught}) == 1:
         raise UserError(
             f"{cohort} has only one grade to learn from, {job.scale.grades[grades.pop()]}. A "

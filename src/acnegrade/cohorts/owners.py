@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from acnegrade.cohorts.withdrawn import subject_mark
-from acnegrade.store.cache import Shelf, photo_key
+from acnegrade.store.cache import CacheBucket, photo_key
 from acnegrade.store.segments import RecordSegments
 
 STAGE = "owners"
@@ -32,9 +32,9 @@ def note_owners(
         Owner(h, name, cohort, subject_mark(subject)) for h, name, subject in photos if subject
     )
     items = {photo_key(*owner): owner._asdict() for owner in owners}
-    Shelf(cache, STAGE, None, RecordSegments()).fill(items, iter)
+    CacheBucket(cache, STAGE, None, RecordSegments()).fill(items, iter)
 
 
 def read_owners(cache: Path) -> list[Owner]:
-    shelf = Shelf(cache, STAGE, None, RecordSegments())
+    shelf = CacheBucket(cache, STAGE, None, RecordSegments())
     return [Owner(**record) for record in shelf.read(shelf.stored_keys)]

@@ -14,7 +14,7 @@ from acnegrade.sheets.limits import check_size
 from acnegrade.sheets.redcap import with_record_values
 from acnegrade.sheets.sheet import Row, Sheet
 from acnegrade.sheets.skipping import passed_over, without_totals
-from acnegrade.sheets.text import identifier, is_given, spelled
+from acnegrade.sheets.text import identifier, is_given, normalise_name
 
 DESCRIPTION = re.compile(r"[^\d.]*\b(file(name)?|image|photo(graph)?|picture|name|text)\b[^\d.]*")
 
@@ -79,7 +79,7 @@ def _data_rows(
 
 def _describes(rows: list[Row], image: str, labels: Collection[str]) -> bool:
     """Whether the first row has words such as `File name`, and no grade that other rows have."""
-    if not DESCRIPTION.fullmatch(spelled(rows[0][image])):
+    if not DESCRIPTION.fullmatch(normalise_name(rows[0][image])):
         return False
     return not any(row[name] == rows[0][name] != "" for row in rows[1:] for name in labels)
 
@@ -102,7 +102,10 @@ def _by_visit(
         for name in (columns["count"], columns["view"])
         if name in sheet
     ]
-    views, times = [sheet.columns[spelled(name)] for name in columns.images], Counter(subjects)
+    views, times = (
+        [sheet.columns[normalise_name(name)] for name in columns.images],
+        Counter(subjects),
+    )
     return [
         PhotoRow(
             row,

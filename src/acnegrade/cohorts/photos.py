@@ -57,7 +57,7 @@ class DecodedPhoto(Photo):
     decoded: Image.Image = field(kw_only=True, compare=False)
 
     @classmethod
-    def of(cls, image: Image.Image, sha256: str) -> "DecodedPhoto":
+    def from_image(cls, image: Image.Image, sha256: str) -> "DecodedPhoto":
         return cls("", "the photo", sha256, image.width, image.height, decoded=image)
 
     def image(self) -> Image.Image:

@@ -195,7 +195,7 @@ def _notices(rater: RaterBoxes, photos: Scan) -> Iterator[str]:
         for photo, boxes in rater.by_photo.items()
         if len(boxes)
     ]
-    if rater.in_pixels and drawn and all(_could_be_percentages(*each) for each in drawn):
+    if rater.in_pixels and drawn and all(_could_be_percentages(*pair) for pair in drawn):
         yield (
             "every box is a few pixels wide and within 100 pixels of the top left corner. If the "
             "numbers are percentages, give them as a table of x, y, width, height, original_width "

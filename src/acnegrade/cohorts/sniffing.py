@@ -11,7 +11,7 @@ from acnegrade.config.columns import COLUMNS, SUBJECT, Column, Columns, OwnNames
 from acnegrade.errors import UserError, some
 from acnegrade.scale import Scale
 from acnegrade.sheets.sheet import Sheet
-from acnegrade.sheets.text import is_given, spelled
+from acnegrade.sheets.text import is_given, normalise_name
 
 HEADINGS: dict[Column, re.Pattern[str]] = {
     "subject": SUBJECT,
@@ -27,32 +27,37 @@ def sniff_columns(
     sheet: Sheet, photos: list[str], given: OwnNames, scales: Mapping[str, Scale]
 ) -> dict[Column, tuple[str, ...]]:
     """Return the table's name for each of our columns that it has. A doubt is an error."""
-    found = dict(Columns.of(given).declared)
-    grades = {spelled(grade) for scale in scales.values() for grade in scale.grades}
+    found = dict(Columns.from_names(given).declared)
+    grades = {normalise_name(grade) for scale in scales.values() for grade in scale.grades}
     cells = {name: _cells(sheet, name) for name in sheet.columns.values()}
     named_grades = [name for name in cells if _most(_name(c) in grades for c in cells[name])]
     if "image" not in found:
         found["image"] = _photo_columns(sheet, cells, PhotoNames(photos))
     for key, heading in HEADINGS.items():
-        taken = {spelled(name) for names in found.values() for name in names}
-        free = [name for name in cells if cells[name] and spelled(name) not in taken]
-        names = [name for name in free if heading.fullmatch(spelled(name))]
+        taken = {normalise_name(name) for names in found.values() for name in names}
+        free = [name for name in cells if cells[name] and normalise_name(name) not in taken]
+        names = [name for name in free if heading.fullmatch(normalise_name(name))]
         if key == "grade":
             names += [name for name in named_grades if name in free and name not in names]
         else:  # `Patient` can hold what the patients thought of their own acne.
             names = [name for name in names if name not in named_grades]
         if key not in found and names:
-            found[key] = _one(sheet, key, [name for name in names if spelled(name) == key] or names)
+            found[key] = _one(
+                sheet, key, [name for name in names if normalise_name(name) == key] or names
+            )
     return {key: found[key] for key in COLUMNS if key in found}
 
 
 def sniff_scale(grades: Iterable[str], heading: str, scales: Mapping[str, Scale]) -> str | None:
     """Return the scale that the heading names, or else the only one that fits the grades best."""
-    words = re.findall("[a-z]+", spelled(heading))
+    words = re.findall("[a-z]+", normalise_name(heading))
     if len(named := [name for name in scales if name in words]) == 1:
         return named[0]
     written = set(map(_name, grades))
-    fits = {name: len(written & set(map(spelled, scale.grades))) for name, scale in scales.items()}
+    fits = {
+        name: len(written & set(map(normalise_name, scale.grades)))
+        for name, scale in scales.items()
+    }
     best = [name for name in fits if fits[name] == max(fits.values())]
     return best[0] if len(best) == 1 else None
 
@@ -77,7 +82,9 @@ def _photo_columns(
         if not all(map(str.isdigit, found)) or 2 * len(found) > len(texts):
             listed[name] = set(found.values())
     # A subject's id may be the name of their photo too.
-    others = {name for name in listed for h in HEADINGS.values() if h.fullmatch(spelled(name))}
+    others = {
+        name for name in listed for h in HEADINGS.values() if h.fullmatch(normalise_name(name))
+    }
     listed = {name: listed[name] for name in listed if name not in others} or listed
     if not listed:
         raise UserError(
@@ -109,7 +116,7 @@ def _cells(sheet: Sheet, column: str) -> list[str]:
 
 
 def _name(grade: str) -> str:
-    return pair[1] if (pair := number_and_name(grade)) else spelled(grade)
+    return pair[1] if (pair := number_and_name(grade)) else normalise_name(grade)
 
 
 def _most(answers: Iterable[bool]) -> bool:

@@ -5,10 +5,10 @@ from itertools import chain
 from pathlib import Path
 
 from acnegrade.cohorts.folds import Place, draw_folds
-from acnegrade.cohorts.groups import Link, groups_of, links_of
-from acnegrade.cohorts.shown import held_back
+from acnegrade.cohorts.groups import Link, connected_groups, find_links
 from acnegrade.cohorts.splits_edits import note_written
 from acnegrade.cohorts.splits_file import add_places, read_places
+from acnegrade.cohorts.training_labels import held_back
 from acnegrade.config.jobs import SplitsJob
 from acnegrade.config.schema import UNGRADED
 from acnegrade.errors import UserError, raise_all, some
@@ -49,10 +49,10 @@ def make_splits(
         raise UserError(
             f"The cohort `{job.cohort}` has no subject whose every crop was registered."
         )
-    links = links_of(job.cohort, known, read_duplicates(duplicates))
-    groups = groups_of(known, links)
+    links = find_links(job.cohort, known, read_duplicates(duplicates))
+    groups = connected_groups(known, links)
     if job.file:
-        graded = [its for group in groups if (its := [p for p in group if p in used])]
+        graded = [kept for group in groups if (kept := [p for p in group if p in used])]
         folds = _drawn(job, job.file, used, graded, links)
     else:
         hashes = dict(read_frame(photos, "photos", ["photo", "sha256"]).iter_rows())
@@ -74,7 +74,9 @@ def _rows(
 ) -> Iterator[SplitRow]:
     for group in groups:
         sides = {photo: splits[photo] for photo in group if photo in splits}
-        given = (its["split"] for p in group for its in labels[p]["splits"] if its["fold"] == fold)
+        given = (
+            given["split"] for p in group for given in labels[p]["splits"] if given["fold"] == fold
+        )
         if {*sides.values(), *given} <= {"train"}:
             sides |= {photo: UNGRADED for photo in group if labels[photo]["grade"] is None}
         seen = any(split != "test" for split in sides.values())

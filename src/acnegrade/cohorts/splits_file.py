@@ -7,7 +7,14 @@ from acnegrade.cohorts.folds import Place
 from acnegrade.cohorts.names import PhotoNames
 from acnegrade.errors import raise_all
 from acnegrade.sheets.sheet import read_sheet
-from acnegrade.sheets.text import identifier, is_failure, is_given, plain, spelled, whole_number
+from acnegrade.sheets.text import (
+    identifier,
+    is_failure,
+    is_given,
+    normalise_name,
+    plain,
+    whole_number,
+)
 from acnegrade.store.exports import write_csv
 
 HEADER = ("image", "test_fold", "validation")
@@ -70,6 +77,6 @@ def add_places(path: Path, new: Mapping[str, Place]) -> None:
     rows: list[list[object]] = [[row[n] for n in header] for row in (sheet.rows if sheet else ())]
     for photo, place in sorted(new.items()):
         values = photo, place.test_fold, "yes" if place.validation else "no"
-        cells = dict(zip(map(spelled, HEADER), values, strict=True))
-        rows.append([cells.get(spelled(name)) for name in header])
+        cells = dict(zip(map(normalise_name, HEADER), values, strict=True))
+        rows.append([cells.get(normalise_name(name)) for name in header])
     write_csv(path, header, rows)

@@ -15,7 +15,7 @@ from acnegrade.config.schema import MEDIAN, SPLIT_NAMES
 from acnegrade.errors import UserError, some
 from acnegrade.sheets.selection import Condition, chosen_rows
 from acnegrade.sheets.sheet import Row, Sheet, read_sheet
-from acnegrade.sheets.text import is_given, plain, spelled, whole_number
+from acnegrade.sheets.text import is_given, normalise_name, plain, whole_number
 
 
 def read_table_listings(
@@ -23,28 +23,28 @@ def read_table_listings(
 ) -> tuple[list[Listing], bool]:
     """The photos, and whether the table has grades in any column."""
     assert job.table is not None
-    columns = Columns.of(job.columns)
+    columns = Columns.from_names(job.columns)
     raters = {name: rater.grade for name, rater in job.raters.items() if rater.grade}
     if job.reference is not None and plain(job.reference) not in map(plain, [MEDIAN, *raters]):
-        columns = Columns.of({**job.columns, "grade": job.reference})
+        columns = Columns.from_names({**job.columns, "grade": job.reference})
     known = [*columns.names, *raters.values()]
     sheet = read_sheet(job.table, known, job.sheet)
     _check_header(sheet, job, columns, raters.values(), remarks)
 
     graded = [name for name in (columns["grade"], *raters.values()) if name in sheet]
     rows = read_photo_rows(sheet, columns, [*graded, columns["count"]], PhotoNames(photos), remarks)
-    texts = (each.row[name] for each in rows if each.photos for name in graded)
+    texts = (entry.row[name] for entry in rows if entry.photos for name in graded)
     grades = GradeReader(job.scale, job.first_grade, texts, job.table, remarks)
-    chosen = chosen_rows(sheet, [each.row for each in rows], conditions, remarks.notices)
+    chosen = chosen_rows(sheet, [entry.row for entry in rows], conditions, remarks.notices)
     numbers = {row.number for row in chosen}
     typed = typed_columns(sheet, job.count_types, len(columns.images) > 1, remarks)
     further = _further_columns(sheet, [*known, *chain(*typed.values())], remarks)
     has_splits = columns["split"] in sheet and job.splits != "drawn"
     listings = []
-    for each in rows:
-        if (row := each.row).number not in numbers:
+    for entry in rows:
+        if (row := entry.row).number not in numbers:
             continue
-        if not each.photos:
+        if not entry.photos:
             problem = f"{row.where}: `{'`, `'.join(columns.images)}` is empty."
             remarks.refuse(problem, "allow_missing_photos", job.allow_missing_photos)
             continue
@@ -68,8 +68,8 @@ def read_table_listings(
                 where=row.where,
                 grade=grade,
                 count=whole_number(count),
-                subject=each.subject,
-                visit=each.visit,
+                subject=entry.subject,
+                visit=entry.visit,
                 view=view,
                 splits={0: part} if part else {},
                 rater_grades=by_rater,
@@ -77,13 +77,13 @@ def read_table_listings(
                 faulty=bool(faults) or unread or row.overflows,
                 typed_counts=typed_counts,
             )
-            for name, view in each.photos
+            for name, view in entry.photos
         ]
     return listings, bool(graded)
 
 
 def _further_columns(sheet: Sheet, known: list[str], remarks: Remarks) -> list[str]:
-    taken = set(map(spelled, known))
+    taken = set(map(normalise_name, known))
     further = [name for key, name in sheet.columns.items() if key not in taken]
     if further:
         remarks.notices.append(f"{sheet.path}: further columns: {some(further, most=20)}.")

@@ -12,7 +12,7 @@ from acnegrade.config.count_types import Groups
 from acnegrade.config.jobs import LabelsJob
 from acnegrade.errors import some
 from acnegrade.lesion_types import tally
-from acnegrade.sheets.text import counted, spelled
+from acnegrade.sheets.text import counted, normalise_name
 
 
 def withhold_giveaways(
@@ -26,7 +26,7 @@ def withhold_giveaways(
         if giveaway := giveaway_in(rater.by_photo, grades):
             found.append(giveaway._replace(rater=name, kept=job.trust_box_classes))
             if not job.trust_box_classes:
-                rater.by_photo = {p: Boxes.of(its.rows) for p, its in rater.by_photo.items()}
+                rater.by_photo = {p: Boxes.of(boxes.rows) for p, boxes in rater.by_photo.items()}
     return found
 
 
@@ -44,7 +44,7 @@ def with_lesion_types(
     return typed
 
 
-def total_of(row: Listing, job: LabelsJob) -> int | None:
+def total_count(row: Listing, job: LabelsJob) -> int | None:
     """The count that its typed counts make, if it has them all."""
     complete = len(row.typed_counts) == len(job.count_types) > 0
     return sum(row.typed_counts.values()) if complete else None
@@ -52,20 +52,22 @@ def total_of(row: Listing, job: LabelsJob) -> int | None:
 
 def _group_classes(raters: Mapping[str, RaterBoxes], types: Groups, remarks: Remarks) -> None:
     """A box whose class is in no type stays as it is."""
-    type_of = {spelled(its): name for name in types for its in (name, *types[name])}
+    type_of = {normalise_name(alias): name for name in types for alias in (name, *types[name])}
     present = {
-        name for r in raters.values() for its in r.by_photo.values() for name in its.lesion_type
+        name for r in raters.values() for boxes in r.by_photo.values() for name in boxes.lesion_type
     }
-    renamed = {name: type_of.get(spelled(name or ""), name) for name in present}
+    renamed = {name: type_of.get(normalise_name(name or ""), name) for name in present}
     for rater in raters.values():
         rater.by_photo = {
-            photo: Boxes.of(its.rows, map(renamed.get, its.lesion_type))
-            for photo, its in rater.by_photo.items()
+            photo: Boxes.of(boxes.rows, map(renamed.get, boxes.lesion_type))
+            for photo, boxes in rater.by_photo.items()
         }
-    written = {spelled(name) for name in present if name}
+    written = {normalise_name(name) for name in present if name}
     strays = sorted(name for name in present if name and renamed[name] not in types)
     for name in strays:
-        if meant := get_close_matches(spelled(name), sorted(type_of.keys() - written), 1, 0.85):
+        if meant := get_close_matches(
+            normalise_name(name), sorted(type_of.keys() - written), 1, 0.85
+        ):
             remarks.problems.append(
                 f"No box has the class `{meant[0]}`, which `count_types` lists, but some have "
                 f"`{name}`. List that too, under its type."
@@ -88,7 +90,7 @@ def _notices(listings: Mapping[str, Listing], job: LabelsJob) -> Iterator[str]:
     differing = []
     for photo, row in listings.items():
         typed, count = sum(row.typed_counts.values()), row.count
-        if count is not None and (typed > count or total_of(row, job) not in (None, count)):
+        if count is not None and (typed > count or total_count(row, job) not in (None, count)):
             differing.append(f"{photo} ({count}, with {typed} by type)")
     if differing:
         yield f"Photos whose typed counts do not add up to their count: {some(differing, most=20)}."

@@ -10,7 +10,7 @@ Table = tuple[list[str], list[list[object]]]
 
 
 def labels_table(listings: Mapping[str, Listing], scale: Scale) -> Table:
-    """Only the columns that hold something."""
+    """Tabulate the labels, without the columns that are empty."""
     rows = [
         {
             "image": photo,

@@ -45,15 +45,15 @@ def find_withdrawn(paths: Iterable[Path], configfiles: Iterable[Path] = ()) -> W
     folders = {folder for start in starts for folder in (start, *start.parents)}
     splits = [folder / SPLITS for folder in sorted(folders)]
     projects = [file for folder in sorted(folders) if (file := folder / PROJECT_FILE).is_file()]
-    splits += [file.parent / _splits_of(file) for file in projects]
+    splits += [file.parent / _splits_folder(file) for file in projects]
     # Snakemake takes a config's paths from where it runs, which may have been beside the config.
     splits += [
-        folder / _splits_of(file) for file in configfiles for folder in (Path(), file.parent)
+        folder / _splits_folder(file) for file in configfiles for folder in (Path(), file.parent)
     ]
     return read_withdrawn(*splits)
 
 
-def _splits_of(config: Path) -> Path:
+def _splits_folder(config: Path) -> Path:
     named = {plain(str(key)): value for key, value in read_settings(config).items()}.get("splits")
     return Path(str(named)).expanduser() if isinstance(named, str | int) else Path(SPLITS)
 

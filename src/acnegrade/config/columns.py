@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-from acnegrade.sheets.text import spelled
+from acnegrade.sheets.text import normalise_name
 
 Column = Literal["image", "grade", "count", "subject", "visit", "view", "split"]
 COLUMNS: tuple[Column, ...] = get_args(Column)
@@ -18,16 +18,18 @@ class Columns:
     declared: dict[Column, tuple[str, ...]]
 
     @classmethod
-    def of(cls, own: OwnNames) -> "Columns":
+    def from_names(cls, own: OwnNames) -> "Columns":
         """Only `image` may have several names, one for each view."""
-        declared = {key: (its,) if isinstance(its, str) else its for key, its in own.items()}
+        declared = {
+            key: (names,) if isinstance(names, str) else names for key, names in own.items()
+        }
         for key, names in declared.items():
             if len(names) > 1 and key != "image":
                 raise ValueError(
                     f"`{key}` is given as {' and as '.join(names)}, but only `image` may have "
                     "several columns"
                 )
-            if len(set(map(spelled, names))) < len(names):
+            if len(set(map(normalise_name, names))) < len(names):
                 raise ValueError(f"a column is given twice for `{key}`")
         return cls(declared)
 

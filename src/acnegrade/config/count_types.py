@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import AfterValidator, BeforeValidator
 
 from acnegrade.config.fields import Text
-from acnegrade.sheets.text import spelled
+from acnegrade.sheets.text import normalise_name
 
 Groups = dict[str, tuple[str, ...]]
 
@@ -21,7 +21,10 @@ def _as_groups(given: object) -> object:
     if isinstance(given, list | tuple) and all(isinstance(name, str | int) for name in given):
         return dict.fromkeys(given, ())
     if isinstance(given, dict):
-        return {n: [its] if isinstance(its, str | int) else its or () for n, its in given.items()}
+        return {
+            n: [names] if isinstance(names, str | int) else names or ()
+            for n, names in given.items()
+        }
     return given or {}
 
 
@@ -30,7 +33,9 @@ def _distinct(groups: Groups) -> Groups:
         raise ValueError(
             "name two types or more. To count one kind of lesion alone, set `lesion_types`"
         )
-    times = Counter(its for name in groups for its in set(map(spelled, [name, *groups[name]])))
+    times = Counter(
+        alias for name in groups for alias in set(map(normalise_name, [name, *groups[name]]))
+    )
     if twice := [name for name in times if times[name] > 1]:
         raise ValueError(f"`{twice[0]}` belongs to two types")
     return dict(sorted(groups.items()))  # a job's settings are sorted on their way

@@ -78,7 +78,7 @@ def _repeats(mapping: yaml.MappingNode) -> Iterator[str]:
     earlier: dict[str, tuple[yaml.Node, yaml.Node]] = {}
     for key, value in mapping.value:
         if isinstance(key, yaml.ScalarNode) and key.value != "<<":
-            first, its = earlier.setdefault(plain(key.value), (key, value))
-            if first is not key and (first.value == key.value or its.value != value.value):
+            first, first_value = earlier.setdefault(plain(key.value), (key, value))
+            if first is not key and (first.value == key.value or first_value.value != value.value):
                 lines = f"lines {first.start_mark.line + 1} and {key.start_mark.line + 1}"
                 yield f"{lines}: the key `{key.value}` is given twice. Join the two, or drop one."

@@ -92,7 +92,7 @@ class TokensJob(EncoderJob):
     worsened_views: int = 0
 
     @classmethod
-    def of(cls, encoder: Encoder, lesion_size: float | None) -> "TokensJob":
+    def from_encoder(cls, encoder: Encoder, lesion_size: float | None) -> "TokensJob":
         zoom = lesion_size and encoder.lesion_pixels and encoder.lesion_pixels / lesion_size
         return taken_from(encoder, cls, zoom=None if encoder.face_finder else zoom)
 

@@ -22,7 +22,7 @@ def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]
 
 
 def leaves(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Each plain value, with its keys joined by dots."""
+    """Yield each plain value, with its keys joined by dots."""
     for key, value in values.items():
         if isinstance(value, Mapping):
             yield from leaves(value, f"{prefix}{key}.")
@@ -42,11 +42,11 @@ def nearest(name: object, valid: Iterable[str]) -> str:
     return f"`{name}`. {advice}"
 
 
-def keys_of(kind: Any) -> Keys | None:
-    if get_origin(kind) is dict and (inner := keys_of(get_args(kind)[1])):
+def schema_keys(kind: Any) -> Keys | None:
+    if get_origin(kind) is dict and (inner := schema_keys(get_args(kind)[1])):
         return {ANY: inner}
     if isinstance(kind, type) and issubclass(kind, BaseModel):
-        return {name: keys_of(field.annotation) for name, field in kind.model_fields.items()}
+        return {name: schema_keys(field.annotation) for name, field in kind.model_fields.items()}
     return None
 
 

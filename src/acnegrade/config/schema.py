@@ -99,14 +99,14 @@ class CohortFiles(Settings):
     @field_validator("columns")
     @classmethod
     def _check_columns(cls, columns: OwnNames) -> OwnNames:
-        Columns.of(columns)
+        Columns.from_names(columns)
         return columns
 
     @property
     def by_visit(self) -> bool:
-        """Whether a grade is that of a visit's views together."""
+        """Tell whether a grade is that of a visit's views together."""
         if self.grade_is_of == "auto":
-            return len(Columns.of(self.columns).images) > 1
+            return len(Columns.from_names(self.columns).images) > 1
         return self.grade_is_of == "visit"
 
 

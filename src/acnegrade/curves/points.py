@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 
 import polars as pl
 
-from acnegrade.cohorts.shown import Shown, held_back
+from acnegrade.cohorts.training_labels import TrainingLabels, held_back
 from acnegrade.config.schema import UNGRADED, LearnFrom
 from acnegrade.detectors.stages import detect_lesions, train_detector
 from acnegrade.errors import UserError
@@ -37,7 +37,7 @@ def train_points(
 ) -> None:
     """The files are those that the detector trains from, which are all of the model's cohort."""
     train = partial(train_detector, job.detector, runtime, photos, labels, boxes, duplicates)
-    method, shown = job.model.method, Shown.read(splits, labels[0], job.model.fold)
+    method, shown = job.model.method, TrainingLabels.read(splits, labels[0], job.model.fold)
 
     def predictions(rows: list[SplitRow], at: Path) -> pl.DataFrame:
         used = {row["photo"] for row in rows}

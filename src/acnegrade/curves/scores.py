@@ -7,7 +7,7 @@ from statistics import mean
 import matplotlib
 import polars as pl
 
-from acnegrade.cohorts.groups import persons_of
+from acnegrade.cohorts.groups import identify_persons
 from acnegrade.config.jobs import StatisticsJob
 from acnegrade.evaluation.scoring import baseline
 from acnegrade.evaluation.statistics import by_model
@@ -15,7 +15,7 @@ from acnegrade.evaluation.units import Units, with_unit
 from acnegrade.report.exports import export_plot
 from acnegrade.report.figures import STYLE
 from acnegrade.report.sections.learning_curve import CURVE_FILE, curve_plot
-from acnegrade.store.atomic import published
+from acnegrade.store.atomic import atomic_write
 from acnegrade.store.records import write_record
 from acnegrade.store.tables import read_facts, read_frame, read_labels
 
@@ -30,16 +30,16 @@ def score_curve(
     shared = set.intersection(*(set(rows["model"]) for rows in folds))
     predictions = by_model(pl.concat(folds).filter(pl.col("model").is_in(shared)))
     job, label_of = with_unit(job, labels), read_labels(labels)
-    persons = persons_of(job.cohort, label_of, duplicates)
+    persons = identify_persons(job.cohort, label_of, duplicates)
     units = Units.of(job, label_of, pl.concat(folds)["photo"], persons)
     scores = units.score({name: units.answers(rows) for name, rows in predictions.items()})
     scored = []
-    for name, its in scores.items():
+    for name, score in scores.items():
         kind, size = name.split()
         photos = round(mean(total[kind] for total in totals)) if size == "all" else int(size)
-        scored.append({"labels": kind, "photos": photos, **its.estimates(["accuracy", "kappa"])})
+        scored.append({"labels": kind, "photos": photos, **score.estimates(["accuracy", "kappa"])})
     curve = {"model": job.models[0], "unit": job.unit, "tested": len(units), "points": scored}
     curve["baseline"] = baseline(scores)["metrics"]["accuracy"]["value"]
-    with published(out) as folder, matplotlib.rc_context(STYLE):
+    with atomic_write(out) as folder, matplotlib.rc_context(STYLE):
         write_record(folder / CURVE_FILE, "learning_curve", curve)
         export_plot(curve_plot(curve), folder, job.synthetic)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from acnegrade.boxes import Boxes
 from acnegrade.cohorts.groups import grouped, linked_to
-from acnegrade.cohorts.inner_folds import SEEN_BY_ALL, deal
+from acnegrade.cohorts.inner_folds import SEEN_BY_ALL, assign_folds
 from acnegrade.cohorts.photos import Photo, read_photos
-from acnegrade.cohorts.shown import Shown, graded_together
+from acnegrade.cohorts.training_labels import TrainingLabels, graded_together
 from acnegrade.config.schema import UNGRADED
 from acnegrade.detectors.examples import Example, Rated, Typed
 from acnegrade.detectors.spec import DetectorJob
@@ -16,7 +16,7 @@ from acnegrade.errors import UserError, some
 from acnegrade.files import seed_from
 from acnegrade.progress import warn
 from acnegrade.store.box_table import read_boxes
-from acnegrade.store.tables import Label, read_labels, typed_counts_of
+from acnegrade.store.tables import Label, read_labels, read_typed_counts
 
 
 class Tables(NamedTuple):
@@ -46,7 +46,7 @@ def gather(
         if cohort == job.cohort:
             assert splits is not None
             assert job.fold is not None
-            shown = Shown.read(splits, tables.labels, job.fold)
+            shown = TrainingLabels.read(splits, tables.labels, job.fold)
             labels, boxed = shown.labels, shown.boxed(boxes)
             usable = inner = _inner_folds(job, shown, photos, boxed)
         else:
@@ -89,7 +89,7 @@ def _rated(
 def _typed(
     job: DetectorJob, cohort: str, photo: Photo, drawn: Boxes, label: Label, fold: int
 ) -> Iterator[Typed]:
-    boxes, counts = drawn[drawn.are_of(job.types)], typed_counts_of(label)
+    boxes, counts = drawn[drawn.are_of(job.types)], read_typed_counts(label)
     if label["count"] == 0 or len(boxes) == len(drawn) > 0:
         counts = {}
     if (counts := {name: counts[name] for name in job.types if name in counts}) or boxes:
@@ -98,7 +98,9 @@ def _typed(
 
 def _teach_types(job: DetectorJob, typed: list[Typed]) -> bool:
     """Whether each of a cross-fitted detector's parts gets some of them."""
-    folds = {its.inner_fold for its in typed if its.boxes or not job.detector.needs_boxes}
+    folds = {
+        example.inner_fold for example in typed if example.boxes or not job.detector.needs_boxes
+    }
     if job.types and len(folds) < 2 and SEEN_BY_ALL not in folds:
         labels = "boxes" if job.detector.needs_boxes else "boxes or counts"
         warn(f"`{job.name}` learns no lesion types: too few training subjects have typed {labels}.")
@@ -109,7 +111,7 @@ def _teach_types(job: DetectorJob, typed: list[Typed]) -> bool:
 def _check(
     job: DetectorJob, cohorts: list[str], examples: list[Example], rated: list[Rated]
 ) -> None:
-    telling = {e.inner_fold for e in examples if e.boxes} | {its.inner_fold for its in rated}
+    telling = {e.inner_fold for e in examples if e.boxes} | {unit.inner_fold for unit in rated}
     if not telling:
         fold = "" if job.fold is None else f" in fold {job.fold}"
         raise UserError(
@@ -123,7 +125,7 @@ def _check(
 
 
 def _inner_folds(
-    job: DetectorJob, shown: Shown, photos: list[Photo], boxed: set[str]
+    job: DetectorJob, shown: TrainingLabels, photos: list[Photo], boxed: set[str]
 ) -> dict[str, int]:
     """Groups with boxes are dealt first, so that few boxes are spread over all inner folds."""
     usable = (*job.detector.learns_from, UNGRADED)
@@ -134,4 +136,4 @@ def _inner_folds(
     def lot(group: list[str]) -> tuple[bool, int]:
         return boxed.isdisjoint(group), seed_from(seed, min(hashes[p] for p in group))
 
-    return deal(groups, groups, count, lot) or dict.fromkeys(groups, SEEN_BY_ALL)
+    return assign_folds(groups, groups, count, lot) or dict.fromkeys(groups, SEEN_BY_ALL)

@@ -16,7 +16,7 @@ from acnegrade.config.kinds import subclasses_in
 from acnegrade.detectors.examples import Example, Rated, Typed
 from acnegrade.detectors.origin import Origin
 from acnegrade.detectors.spec import Detector
-from acnegrade.dtypes import Singles
+from acnegrade.dtypes import Float32Array
 from acnegrade.geometry.window import Frame
 from acnegrade.runtime import Runtime
 from acnegrade.scale import Scale
@@ -40,15 +40,15 @@ class TrainingSet:
 
     @property
     def photos(self) -> list[tuple[str, Photo]]:
-        """Each once, with its cohort."""
-        boxed = ((its.cohort, its.photo) for its in self.examples)
-        others = ((its.cohort, photo) for its in self.rated for photo in its.photos)
+        """List each photo once, with its cohort."""
+        boxed = ((example.cohort, example.photo) for example in self.examples)
+        others = ((unit.cohort, photo) for unit in self.rated for photo in unit.photos)
         return list(dict.fromkeys([*boxed, *others]))
 
     @property
     def learnt(self) -> Learnt:
         """Among many grades, a handful of counts would not put the sum on their scale."""
-        counts = sum(its.count is not None for its in self.rated)
+        counts = sum(unit.count is not None for unit in self.rated)
         if counts < len(self.rated) and len(self.examples) + counts < FEWEST_TO_COUNT:
             return "grades"
         return "boxes" if self.examples else "counts"
@@ -75,8 +75,8 @@ class Search:
 @dataclass(frozen=True)
 class Found:
     boxes: Boxes
-    density: Singles | None = None  # (rows, columns): the lesions expected in each cell
-    embedding: Singles | None = None  # goes with a map; the shift monitor watches it
+    density: Float32Array | None = None  # (rows, columns): the lesions expected in each cell
+    embedding: Float32Array | None = None  # goes with a map; the shift monitor watches it
     type_sums: dict[str, float] = field(default_factory=dict)  # each type's part of the map's sum
     frame: Frame | None = None  # the part of the photo that was searched, if a face finder chose it
 
@@ -119,6 +119,6 @@ class Finder(ABC, Generic[D]):
         """The lesions of each photo, in order and in its pixels."""
 
 
-def finder_of(spec: Detector, runtime: Runtime) -> Finder[Any]:
+def create_finder(spec: Detector, runtime: Runtime) -> Finder[Any]:
     [kind] = subclasses_in(spec.module("model"), Finder)  # type: ignore[type-abstract]
     return kind(spec, runtime)

@@ -21,6 +21,6 @@ class Origin(NamedTuple):
         return cls(record["source"], record["identity"])
 
 
-def inner_folds_of(folder: Path) -> dict[str, int]:
+def read_inner_folds(folder: Path) -> dict[str, int]:
     """The inner fold of each photo that a cross-fitted detector could learn from."""
     return dict(read_record(folder / ORIGIN_FILE, "detector").get("inner_folds", {}))

@@ -9,22 +9,22 @@ import numpy as np
 from acnegrade.cohorts.inner_folds import SEEN_BY_ALL
 from acnegrade.cohorts.photos import Photo, read_photos
 from acnegrade.detectors.gathering import Tables, gather
-from acnegrade.detectors.model import Finder, Found, Search, Tokens, TrainingSet, finder_of
-from acnegrade.detectors.origin import Origin, inner_folds_of
+from acnegrade.detectors.model import Finder, Found, Search, Tokens, TrainingSet, create_finder
+from acnegrade.detectors.origin import Origin, read_inner_folds
 from acnegrade.detectors.spec import DetectorJob, FetchJob
-from acnegrade.dtypes import Singles
+from acnegrade.dtypes import Float32Array
 from acnegrade.geometry.window import Frame
 from acnegrade.runtime import Runtime
 from acnegrade.store.arrays import Arrays, write_arrays
-from acnegrade.store.atomic import published
+from acnegrade.store.atomic import atomic_write
 from acnegrade.store.box_table import write_boxes
 from acnegrade.store.cache import Cache
 
 
 def fetch_detector(job: FetchJob, runtime: Runtime, out: Path) -> None:
-    with published(out) as folder:
+    with atomic_write(out) as folder:
         folder.mkdir()
-        finder_of(job.detector, runtime).fetch(folder).write(folder)
+        create_finder(job.detector, runtime).fetch(folder).write(folder)
 
 
 def train_detector(
@@ -54,9 +54,9 @@ def train_detector(
         job.types if typed else (),
         typed,
     )
-    with published(out) as folder:
+    with atomic_write(out) as folder:
         folder.mkdir()
-        origin = finder_of(job.detector, runtime).fit(training, folder)
+        origin = create_finder(job.detector, runtime).fit(training, folder)
         origin.write(folder, photos=len(training.photos), inner_folds=inner)
 
 
@@ -71,7 +71,7 @@ def detect_lesions(
 ) -> None:
     """A photo that a cross-fitted detector could learn from is searched with the weights that did
     not. So what comes downstream trains on boxes that are as poor as those of new photos."""
-    chosen, inner = runtime.share_of(read_photos(photos)), inner_folds_of(detector)
+    chosen, inner = runtime.share_of(read_photos(photos)), read_inner_folds(detector)
     folds = {photo.photo: inner.get(photo.photo, SEEN_BY_ALL) for photo in chosen}
     files = {file.relative_to(detector).as_posix(): file for file in detector.rglob("*")}
     stores = [Arrays(path, "tokens") for path in tokens]
@@ -79,20 +79,22 @@ def detect_lesions(
     frames = _frames(stores[0], chosen) if stores else {}
     cache: Cache = {} if tokens else runtime.cache  # with stored tokens, little is left to compute
 
-    finders = {fold: finder_of(job.detector, runtime) for fold in sorted(set(folds.values()))}
+    finders = {fold: create_finder(job.detector, runtime) for fold in sorted(set(folds.values()))}
 
     def search(fold: int, finder: Finder[Any]) -> Iterator[Found]:
-        its = [photo for photo in chosen if folds[photo.photo] == fold]
+        members = [photo for photo in chosen if folds[photo.photo] == fold]
         finder.load(files, Origin.read(detector).identity, fold)
-        return iter(finder.find(Search(its, job.lesion_sizes[job.cohort], grids, cache, frames)))
+        return iter(
+            finder.find(Search(members, job.lesion_sizes[job.cohort], grids, cache, frames))
+        )
 
     searches = {fold: search(fold, finder) for fold, finder in finders.items()}
     found = {photo: next(searches[fold]) for photo, fold in folds.items()}
     if maps:
         beside = zip(found, _worsened(stores, list(found)), strict=True)
-        rows = (found[photo].density_row(folds[photo]) | its for photo, its in beside)
+        rows = (found[photo].density_row(folds[photo]) | columns for photo, columns in beside)
         write_arrays(maps, "density", list(found), rows)
-    boxes = {photo: its.boxes for photo, its in found.items()}
+    boxes = {photo: detection.boxes for photo, detection in found.items()}
     any_finder, cap = next(iter(finders.values())), job.detector.max_boxes
     write_boxes(out, {job.name: boxes}, job.name, cap, any_finder.learnt, any_finder.types)
 
@@ -104,12 +106,12 @@ def _frames(store: Arrays, photos: Sequence[Photo]) -> dict[Photo, Frame]:
     return dict(zip(photos, map(Frame.of_array, rows), strict=True))
 
 
-def _worsened(stores: Sequence[Arrays], photos: list[str]) -> list[dict[str, Singles]]:
+def _worsened(stores: Sequence[Arrays], photos: list[str]) -> list[dict[str, Float32Array]]:
     """What each photo's embedding is in its worsened views, for the shift monitor."""
     if not stores or "worsened_means" not in stores[0]:
         return [{} for _ in photos]
     means = np.concatenate([store.many("worsened_means", photos) for store in stores], axis=-1)
-    return [{"worsened_embeddings": its} for its in means]
+    return [{"worsened_embeddings": embeddings} for embeddings in means]
 
 
 def _stored(store: Arrays) -> Tokens:

@@ -23,7 +23,7 @@ class Draft:
     boxes: list[DraftBox]
 
     @classmethod
-    def of(cls, photo: Photo, found: Boxes) -> "Draft":
+    def from_boxes(cls, photo: Photo, found: Boxes) -> "Draft":
         """Each box is widened to whole pixels, and lies on the photo."""
         size = np.array([photo.width, photo.height])
         near = np.floor(found.corners[:, :2]).clip(0, size - 1)

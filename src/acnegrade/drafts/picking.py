@@ -43,10 +43,10 @@ def pick(
 def spread(photos: Sequence[Candidate], taken: Container[str], most: int, seed: int) -> list[str]:
     """Each next photo is of a group that has had the fewest turns, and then of such a grade.
     Those that are `taken` have had their turn."""
-    photos = sorted(photos, key=lambda its: seed_from(seed, its.photo))
-    groups = np.unique([its.group for its in photos], return_inverse=True)[1]
-    grades = np.unique([str(its.grade) for its in photos], return_inverse=True)[1]
-    free = np.array([its.photo not in taken for its in photos], bool)
+    photos = sorted(photos, key=lambda candidate: seed_from(seed, candidate.photo))
+    groups = np.unique([candidate.group for candidate in photos], return_inverse=True)[1]
+    grades = np.unique([str(candidate.grade) for candidate in photos], return_inverse=True)[1]
+    free = np.array([candidate.photo not in taken for candidate in photos], bool)
     picked = []
     for _ in range(min(most, free.sum())):
         by_group, by_grade = (np.bincount(kinds, ~free)[kinds] for kinds in (groups, grades))

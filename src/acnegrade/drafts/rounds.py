@@ -43,7 +43,7 @@ def write_round(study: Study, model: str | None, most: int) -> Round:
         boxes, picked = read_boxes(found), _picked(study, cohort, rounds, most)
         if any(photo.photo not in boxes for photo in picked):
             raise UserError(f"{found}: {STALE}")
-        drafts = [Draft.of(p, boxes[p.photo].ranked(lesions.confidence)) for p in picked]
+        drafts = [Draft.from_boxes(p, boxes[p.photo].ranked(lesions.confidence)) for p in picked]
         drafts.sort(key=lambda draft: draft.file)  # an order that tells a rater nothing
         with output.replace(name) as staging:
             _write_files(staging / name, drafts, study, model)

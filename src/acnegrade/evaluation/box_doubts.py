@@ -33,7 +33,7 @@ def boxes_to_check(boxes: Mapping[str, Boxes], photos: Path, maps: Sequence[Path
 def ranked(boxes: Mapping[str, Boxes], maps: Floats) -> list[Record]:
     """Those that disagree more than is usual for as many lesions, the worst first. Boxes run from
     0 to 1 here, and `maps` are (photos, cells, cells)."""
-    drawn, mapped = np.array([len(its) for its in boxes.values()]), maps.sum(axis=(1, 2))
+    drawn, mapped = np.array([len(drawn) for drawn in boxes.values()]), maps.sum(axis=(1, 2))
     unboxed, unmapped = np.array(list(map(_apart, boxes.values(), maps))).T
     lesions, apart = drawn + mapped, unboxed + unmapped
     excess = (apart - lesions * np.median(apart / (lesions + 1e-9))) / np.sqrt(lesions + 1)

@@ -13,7 +13,7 @@ from acnegrade.store.records import Record
 def compare_sheet(sheet: GradeSheet, resampling: Resampling) -> Record:
     size, subjects = len(sheet.scale.grades), len(set(sheet.subjects))
     answers = {
-        name: Answers.of_grades(sheet.truth, its, size) for name, its in sheet.models.items()
+        name: Answers.of_grades(sheet.truth, grades, size) for name, grades in sheet.models.items()
     }
     scores = score(answers, sheet.subjects, resampling)
     return {
@@ -23,8 +23,12 @@ def compare_sheet(sheet: GradeSheet, resampling: Resampling) -> Record:
         "resamples": resampling.resamples,
         "seed": resampling.seed,
         "models": {
-            name: {**its.estimates(COMPARED), **its.by_grade(), "referral": referral_by_grade(its)}
-            for name, its in scores.items()
+            name: {
+                **scored.estimates(COMPARED),
+                **scored.by_grade(),
+                "referral": referral_by_grade(scored),
+            }
+            for name, scored in scores.items()
         },
         "baseline": baseline(scores),
         "comparisons": compare(scores, combinations(scores, 2)),

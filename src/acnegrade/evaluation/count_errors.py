@@ -36,11 +36,11 @@ def count_errors(units: Units, rows: pl.DataFrame) -> Record | None:
         "icc": icc(both, list(compress(subjects, known))),
         "by_grade": [
             {
-                "units": int(its.sum()),
-                "true_mean": float(true[its].mean()) if its.any() else None,
-                "bias": bias(its),
+                "units": int(rows.sum()),
+                "true_mean": float(true[rows].mean()) if rows.any() else None,
+                "bias": bias(rows),
             }
-            for its in by_grade
+            for rows in by_grade
         ],
         "points": plot_points(true[known], found[known]),
     }

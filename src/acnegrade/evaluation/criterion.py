@@ -29,17 +29,19 @@ def adapt_criterion(everything: Units, boxes: BoxesBySource) -> list[Record]:
         if len(set(units.subjects)) < 2:
             continue
         tallied = [Counter(name or "" for name in by_photo[p].lesion_type) for p in units.photos]
-        types = sorted({name for its in tallied for name in its}) or [""]
-        by_view = np.array([[its[name] for name in types] for its in tallied], float)
+        types = sorted({name for counts in tallied for name in counts}) or [""]
+        by_view = np.array([[counts[name] for name in types] for counts in tallied], float)
         results.append({"rater": rater, "types": types, **_rules(units, by_view)})
     return results
 
 
 def adapt_automatically(tested: Units, predictions: Predictions) -> list[Record]:
-    """From the typed counts of each model that has them."""
+    """Adapt the criterion with the typed counts of each model that has them."""
     results = []
     for model, rows in predictions.items():
-        counts = {n: means(its, tested.photos, "count") for n, its in rows_by_type(rows).items()}
+        counts = {
+            n: means(typed, tested.photos, "count") for n, typed in rows_by_type(rows).items()
+        }
         if counts and np.isfinite(list(counts.values())).all() and len(set(tested.subjects)) > 1:
             by_view = np.column_stack(list(counts.values()))
             results.append({"model": model, "types": list(counts), **_rules(tested, by_view)})
@@ -54,7 +56,7 @@ def _rules(units: Units, by_view: Floats) -> Record:
     for rule, counts in [("burden", by_type.sum(axis=1, keepdims=True)), ("types", by_type)]:
         held_out = cross_validated(np.log1p(counts), units.truth, units.subjects, size)
         answers[rule] = Answers.of_grades(units.truth, held_out.argmax(axis=1), size)
-    rules = {name: its.estimates(COMPARED) for name, its in units.score(answers).items()}
+    rules = {name: scored.estimates(COMPARED) for name, scored in units.score(answers).items()}
     return {"units": len(units), "rules": rules}
 
 

@@ -68,9 +68,9 @@ def peaks_on_lesions(pairs: Sequence[Pair]) -> Record:
     inside = [true.hold(found.ranked().centres) for found, true in pairs if len(true)]
     return {
         "photos": len(inside),
-        "top_hits": sum(int(its[:1].sum()) for its in inside),
+        "top_hits": sum(int(hits[:1].sum()) for hits in inside),
         "all": sum(map(len, inside)),
-        "hits": sum(int(its.sum()) for its in inside),
+        "hits": sum(int(hits.sum()) for hits in inside),
         "lesions": sum(len(true) for _, true in pairs),
         "found": sum(_lesions_found(*pair) for pair in pairs),
     }

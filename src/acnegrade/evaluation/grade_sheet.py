@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from acnegrade.cohorts.grades import GradeReader, number_and_name, number_of
+from acnegrade.cohorts.grades import GradeReader, number_and_name, parse_grade_number
 from acnegrade.cohorts.listing import Remarks
 from acnegrade.config.columns import SUBJECT
 from acnegrade.dtypes import Integers
@@ -17,7 +17,7 @@ from acnegrade.sheets.ids import doubts_about, read_ids
 from acnegrade.sheets.redcap import REPEATS, with_record_values
 from acnegrade.sheets.sheet import Row, Sheet, read_sheet
 from acnegrade.sheets.skipping import passed_over, without_totals
-from acnegrade.sheets.text import is_given, plain, spelled
+from acnegrade.sheets.text import is_given, normalise_name, plain
 
 HIGHEST_NUMBER = 10
 MOST_MODELS = 100
@@ -56,12 +56,12 @@ def read_grade_sheet(
     if repeated := [name for name in sheet.repeated if not _is_no_model(name)]:
         raise UserError(f"{path}: has two columns named `{repeated[0]}`. Rename one.")
     remarks.notices += sheet.notices
-    truth, *chosen = (sheet.columns[spelled(name)] for name in [truth, *models])
-    words = {spelled(name) for its in scales for name in its.grades}
+    truth, *chosen = (sheet.columns[normalise_name(name)] for name in [truth, *models])
+    words = {normalise_name(name) for scale in scales for name in scale.grades}
     rows = without_totals(
-        sheet.rows, "", lambda row: spelled(row.get(truth)) in words, remarks.notices
+        sheet.rows, "", lambda row: normalise_name(row.get(truth)) in words, remarks.notices
     )
-    others = [name for key, name in sheet.columns.items() if key not in map(spelled, named)]
+    others = [name for key, name in sheet.columns.items() if key not in map(normalise_name, named)]
     if subject is None and (subject := _subject_column(sheet, others, rows, words)):
         others.remove(subject)
     chosen = list(dict.fromkeys(chosen)) or [
@@ -78,9 +78,9 @@ def read_grade_sheet(
     rows = with_record_values(sheet, rows, but=[truth, *chosen])
     cells = {name: [row[name] for row in rows] for name in [truth, *chosen]}
     texts = set().union(*cells.values())
-    scale = _scale_of(texts, scales)
+    scale = _infer_scale(texts, scales)
     if scale is None:
-        odd = sorted(text for text in texts if is_given(text) and number_of(text) is None)
+        odd = sorted(text for text in texts if is_given(text) and parse_grade_number(text) is None)
         raise UserError(
             f"{path}: the order of the grades {some(odd)} is not known. Give it: --scale 'A,B,C'."
         )
@@ -108,12 +108,12 @@ def _subject_column(
     cells = {
         name: [row.get(name) for row in rows]
         for name in columns
-        if SUBJECT.fullmatch(spelled(name))
+        if SUBJECT.fullmatch(normalise_name(name))
     }
     # A `patient` column of named grades is what the patients thought of their own acne.
-    found = [name for name in cells if not words.issuperset(map(spelled, cells[name]))]
+    found = [name for name in cells if not words.issuperset(map(normalise_name, cells[name]))]
     found = [name for name in found if any(map(is_given, cells[name]))]
-    found = [name for name in found if spelled(name) == "subject"] or found
+    found = [name for name in found if normalise_name(name) == "subject"] or found
     groupings = {len(set(cells[name])) for name in found}
     groupings.add(len(set(zip(*(cells[name] for name in found), strict=True))))
     if len(groupings) > 1:
@@ -121,7 +121,9 @@ def _subject_column(
             f"{sheet.path}: the columns {some(found)} disagree about which photos show one person. "
             "Name the right one with --subject."
         )
-    if repeated := [name for name in sheet.repeated if spelled(name) in map(spelled, found)]:
+    if repeated := [
+        name for name in sheet.repeated if normalise_name(name) in map(normalise_name, found)
+    ]:
         raise UserError(f"{sheet.path}: has two columns named `{repeated[0]}`. Rename one.")
     return found[0] if found else None
 
@@ -132,7 +134,9 @@ def _graded_rows(
     """Without a first row that describes the columns, and without rows that hold no grade."""
 
     def is_empty(row: Row) -> bool:
-        return not any(is_given(row[name]) or spelled(row[name]) in words for name in columns)
+        return not any(
+            is_given(row[name]) or normalise_name(row[name]) in words for name in columns
+        )
 
     def has_grade(row: Row) -> bool:
         return any(_is_grade(row[name], words) for name in columns)
@@ -146,40 +150,40 @@ def _graded_rows(
 
 def _name(text: str) -> str:
     pair = number_and_name(text)
-    return pair[1] if pair else spelled(text)
+    return pair[1] if pair else normalise_name(text)
 
 
 def _is_grade(text: str, words: set[str]) -> bool:
-    number = number_of(text)
+    number = parse_grade_number(text)
     if number is not None and number <= HIGHEST_NUMBER:
         return True
-    return spelled(text) in words or _name(text) in words
+    return normalise_name(text) in words or _name(text) in words
 
 
 def _is_no_model(name: str) -> bool:
-    return spelled(name) in NOT_MODELS or bool(SUBJECT.fullmatch(spelled(name)))
+    return normalise_name(name) in NOT_MODELS or bool(SUBJECT.fullmatch(normalise_name(name)))
 
 
 def _holds_grades(name: str, cells: Sequence[str], words: set[str]) -> bool:
     """Mostly, that is: a slip in a model's column is an error, and no reason to drop the model."""
-    key = spelled(name)
+    key = normalise_name(name)
     if _is_no_model(name) or key.endswith((" id", " complete")) or key.startswith("unnamed"):
         return False
-    given = {t: n for t, n in Counter(cells).items() if is_given(t) or spelled(t) in words}
+    given = {t: n for t, n in Counter(cells).items() if is_given(t) or normalise_name(t) in words}
     fitting = sum(times for text, times in given.items() if _is_grade(text, words))
     counts_rows = len(given) == len(cells) > 5
-    named = any(spelled(text) in words or _name(text) in words for text in given)
+    named = any(normalise_name(text) in words or _name(text) in words for text in given)
     return (named or fitting > sum(given.values()) / 2) and not counts_rows
 
 
-def _scale_of(texts: set[str], scales: Sequence[Scale]) -> Scale | None:
-    numbers = {n for text in texts if (n := number_of(text)) is not None}
-    words = {_name(text) for text in texts if number_of(text) is None}
+def _infer_scale(texts: set[str], scales: Sequence[Scale]) -> Scale | None:
+    numbers = {n for text in texts if (n := parse_grade_number(text)) is not None}
+    words = {_name(text) for text in texts if parse_grade_number(text) is None}
     pairs = set(filter(None, map(number_and_name, texts)))
 
     def knows(scale: Scale) -> tuple[int, int]:
         """How many of the names it has, and how many of them under the numbers beside them."""
-        names = [spelled(name) for name in scale.grades]
+        names = [normalise_name(name) for name in scale.grades]
         starts = (0, 1) if scale.first_number is None else (scale.first_number,)
         numbered = max(len(pairs.intersection(enumerate(names, start))) for start in starts)
         return len(words.intersection(names)), numbered

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
-from acnegrade.cohorts.groups import persons_of
+from acnegrade.cohorts.groups import identify_persons
 from acnegrade.config.jobs import TrialJob
 from acnegrade.evaluation.bootstrap import Resampling
 from acnegrade.evaluation.metrics import Answers
@@ -32,7 +32,7 @@ def score_guards(
     without: Collection[str] = (),
 ) -> None:
     """A photo that two folds test counts once, with the first. Those in `without` do not count."""
-    persons = persons_of(job.cohort, read_labels(labels), duplicates)
+    persons = identify_persons(job.cohort, read_labels(labels), duplicates)
     known = read_frame(labels, "labels", ["photo", "grade"]).select(
         "photo", truth="grade", subject=pl.col("photo").replace(persons)
     )
@@ -44,8 +44,8 @@ def score_guards(
         .with_columns(warnings=pl.col("flags").list.set_difference(NOT_WARNINGS))
     )
     models: dict[str, Record] = {}
-    for (model, stress), its in rows.group_by("model", "stress", maintain_order=True):
-        models.setdefault(model, {})[stress] = _scores(its, Resampling(job.resamples, job.seed))
+    for (model, stress), part in rows.group_by("model", "stress", maintain_order=True):
+        models.setdefault(model, {})[stress] = _scores(part, Resampling(job.resamples, job.seed))
     write_record(out, "guard_scores", {"models": models})
 
 
@@ -65,7 +65,7 @@ def _scores(rows: pl.DataFrame, resampling: Resampling) -> Record:
 
     def mean_shares(among: ArrayLike) -> Record:
         sizes = np.where(among, rows["plausible"].list.len(), np.nan)
-        found = {its.name: resampling.share(its, among, subjects) for its in shares}
+        found = {column.name: resampling.share(column, among, subjects) for column in shares}
         return {**found, "set_size": resampling.mean(sizes, subjects, bounds=(1, guarded.grades))}
 
     # Photos that are equally sure share their accuracy, or their order would shape the curve.
@@ -74,7 +74,9 @@ def _scores(rows: pl.DataFrame, resampling: Resampling) -> Record:
     answered = np.unique(np.linspace(1, len(rows), 51).round().astype(int))
     return {
         "photos": len(rows),
-        "branches": {name: its.estimates(["accuracy", "ece"]) for name, its in scores.items()},
+        "branches": {
+            name: scored.estimates(["accuracy", "ece"]) for name, scored in scores.items()
+        },
         "over_global": "global" in scores
         and compare(scores, [("guarded", "global")])[0]["differences"]["accuracy"],
         **mean_shares(among=True),
@@ -88,7 +90,9 @@ def _scores(rows: pl.DataFrame, resampling: Resampling) -> Record:
             {"photos": int((truth == grade).sum()), **mean_shares(among=truth == grade)}
             for grade in range(guarded.grades)
         ],
-        "flags": dict(sorted(Counter(flag for its in rows["warnings"] for flag in its).items())),
+        "flags": dict(
+            sorted(Counter(flag for flags in rows["warnings"] for flag in flags).items())
+        ),
         "accuracy_by_share": np.column_stack(
             [answered / len(rows), surest.cumsum()[answered - 1] / answered]
         ).tolist(),

@@ -76,7 +76,7 @@ def _bins(confidence: Floats) -> Integers:
     return np.asarray(np.ceil(confidence * CALIBRATION_BINS) - 1, int).clip(0, CALIBRATION_BINS - 1)
 
 
-def confusion_of(sums: Floats, grades: int) -> Floats:
+def confusion_from_sums(sums: Floats, grades: int) -> Floats:
     """(..., true grade, predicted grade)"""
     return sums[..., : grades**2].reshape(*sums.shape[:-1], grades, grades)
 
@@ -88,7 +88,7 @@ def calibration_gaps(sums: Floats, grades: int) -> Floats:
 
 def metrics(sums: Floats, grades: int) -> dict[str, Floats]:
     """Every metric, from summed tallies. Only `count_mae` can be NaN: where no count is known."""
-    confusion = confusion_of(sums, grades)
+    confusion = confusion_from_sums(sums, grades)
     photos = confusion.sum(axis=(-2, -1))
     nll, brier, count_error, counted = np.moveaxis(sums[..., -4:], -1, 0)
     return {
@@ -132,12 +132,12 @@ def grade_means(confusion: Floats) -> dict[str, Floats]:
 
 
 def per_grade(confusion: Floats) -> dict[str, Floats]:
-    """Each is (..., grades)."""
+    """Return each grade's figures, as arrays of shape (..., grades)."""
     return {name: ratio(*share) for name, share in grade_shares(confusion).items()}
 
 
 def grade_shares(confusion: Floats) -> dict[str, tuple[Floats, Floats]]:
-    """Each grade's figures, as a part and its whole."""
+    """Return each grade's figures, as a part and its whole."""
     right = np.diagonal(confusion, axis1=-2, axis2=-1)
     true, predicted = confusion.sum(axis=-1), confusion.sum(axis=-2)
     return {

@@ -83,13 +83,15 @@ def _counts(everything: Units, boxes: BoxesBySource) -> Record | None:
     counts, resampling, subjects = _counted(units, boxes), units.resampling, units.subjects
     by_rule = {
         rater: dict(zip(units.photos, grades, strict=True))
-        for rater, its in counts.items()
-        if (grades := units.job.grades_of_counts(its))
+        for rater, counted in counts.items()
+        if (grades := units.job.grades_of_counts(counted))
     }
     return {
         "photos": len(units),
-        "means": {rater: resampling.mean(its, subjects, LOG) for rater, its in counts.items()},
-        "medians": {rater: float(np.median(its)) for rater, its in counts.items()},
+        "means": {
+            rater: resampling.mean(counted, subjects, LOG) for rater, counted in counts.items()
+        },
+        "medians": {rater: float(np.median(counted)) for rater, counted in counts.items()},
         "icc": icc(np.column_stack(list(counts.values())), subjects),
         "pairs": [
             {
@@ -124,13 +126,15 @@ def _oracles(tested: Units, predictions: Predictions, boxes: BoxesBySource) -> R
     return {
         "units": len(units),
         "privileged": privileged,
-        "models": {name: its.estimates(COMPARED) for name, its in units.score(answers).items()},
+        "models": {
+            name: scored.estimates(COMPARED) for name, scored in units.score(answers).items()
+        },
         "pairs": list(_pairs(units, graded)),
     }
 
 
 def _counted(units: Units, boxes: BoxesBySource) -> dict[str, Floats]:
-    return {r: np.array([len(its[p]) for p in units.photos], float) for r, its in boxes.items()}
+    return {r: np.array([len(drawn[p]) for p in units.photos], float) for r, drawn in boxes.items()}
 
 
 def icc(counts: Floats, subjects: Sequence[str]) -> Estimate | None:

@@ -26,7 +26,7 @@ from acnegrade.evaluation.metrics import (
     SMALLEST_PROBABILITY,
     Answers,
     calibration_gaps,
-    confusion_of,
+    confusion_from_sums,
     grade_shares,
     metrics,
     tallies,
@@ -54,7 +54,7 @@ class Scored:
 
     def by_grade(self) -> Record:
         """Return the confusion matrix, and each grade's figures, or None for an undefined one."""
-        confusions = confusion_of(self._tallies, self.answers.grades)
+        confusions = confusion_from_sums(self._tallies, self.answers.grades)
         return {
             "confusion": confusions.sum(axis=0).astype(int).tolist(),
             "per_grade": {
@@ -73,12 +73,12 @@ class Scored:
 
     @cached_property
     def _values(self) -> dict[str, Floats]:
-        """Each is (1 + subjects,)."""
+        """Return each metric on all subjects, and then without each: (1 + subjects,)."""
         return metrics(leave_one_out(self._tallies), self.answers.grades)
 
     @cached_property
     def _sizes(self) -> Floats:
-        return np.asarray(confusion_of(self._tallies, self.answers.grades).sum(axis=(1, 2)))
+        return np.asarray(confusion_from_sums(self._tallies, self.answers.grades).sum(axis=(1, 2)))
 
     def _jackknife(self, name: str, other: "Scored | None" = None) -> Jackknife:
         """Return that of a metric, or of its difference from the `other` model's."""
@@ -133,7 +133,7 @@ def baseline(scores: Mapping[str, Scored]) -> Record:
     return {
         "grade": grade,
         "metrics": scored.estimates(["accuracy"]),
-        "gains": {name: its.minus(scored, "accuracy") for name, its in scores.items()},
+        "gains": {name: other.minus(scored, "accuracy") for name, other in scores.items()},
     }
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from acnegrade.cohorts.groups import persons_of
+from acnegrade.cohorts.groups import identify_persons
 from acnegrade.config.jobs import StatisticsJob
 from acnegrade.dtypes import Floats
 from acnegrade.evaluation.characteristics import characteristics, untaught
@@ -49,11 +49,11 @@ def write_statistics(
     rows = pl.concat([read_frame(path, "predictions") for path in predictions], how="diagonal")
     leaked, offered = read_leaked(splits) if splits else set(), rows.filter(split="test")
     tested = by_model(offered.filter(~pl.col("photo").is_in(leaked)))
-    unablated = {name: its for name, its in tested.items() if name not in job.ablations}
+    unablated = {name: rows for name, rows in tested.items() if name not in job.ablations}
     main = {name: tested[name] for name in job.models if name in unablated}
-    persons = persons_of(job.cohort, label_of, duplicates)
+    persons = identify_persons(job.cohort, label_of, duplicates)
     everything = Units.of(job, label_of, label_of, persons)
-    units = units_of(job, label_of, main, persons) if main else everything.among(())
+    units = build_units(job, label_of, main, persons) if main else everything.among(())
     described = everything if splits else units
     columns = shown_columns(described, units)
     split_rows = read_split_rows(splits) if splits else []
@@ -67,16 +67,16 @@ def write_statistics(
         "subgroups": score_subgroups(units, main, columns),
         "ungrouped": [name for name, column in columns.items() if not column.is_subgroup],
         "skin_tones": [name for name, column in columns.items() if column.is_skin_tone],
-        "diagnostics": {name: diagnose(job, name, its, label_of) for name, its in main.items()},
+        "diagnostics": {name: diagnose(job, name, rows, label_of) for name, rows in main.items()},
         "raters": study_raters(units, unablated, drawn) if tested else None,
         "criterion": adapt_criterion(everything, drawn) if job.adapt_criterion else [],
         "automatic_criterion": adapt_automatically(units, main) if job.adapt_criterion else [],
-        "lesion_types": {name: typed_errors(units, its) for name, its in main.items()},
+        "lesion_types": {name: typed_errors(units, rows) for name, rows in main.items()},
         "peaks": pooled_peaks(detectors),
     }
     if splits:
         validated = by_model(rows.filter(split="validation"))
-        shared = set(units_of(job, label_of, validated, persons).photos) & set(offered["photo"])
+        shared = set(build_units(job, label_of, validated, persons).photos) & set(offered["photo"])
         results["validation"] = {
             **evaluate(job, validated, label_of, persons),
             "tested_in_other_folds": len(shared),
@@ -85,10 +85,10 @@ def write_statistics(
 
 
 def by_model(rows: pl.DataFrame) -> Predictions:
-    return {model: its for (model,), its in rows.group_by("model", maintain_order=True)}
+    return {model: part for (model,), part in rows.group_by("model", maintain_order=True)}
 
 
-def units_of(
+def build_units(
     job: StatisticsJob,
     labels: Mapping[str, Label],
     predictions: Predictions,
@@ -105,7 +105,7 @@ def evaluate(
     labels: Mapping[str, Label],
     persons: Mapping[str, str] | None = None,
 ) -> Record:
-    units = units_of(job, labels, predictions, persons)
+    units = build_units(job, labels, predictions, persons)
     scores = units.score({name: units.answers(predictions[name]) for name in job.models})
     families = (
         [(name, parent) for name in job.models if job.ablations.get(name) == parent]

@@ -15,7 +15,7 @@ import numpy as np
 from acnegrade.errors import UserError, some
 from acnegrade.evaluation.scoring import score
 from acnegrade.evaluation.units import Predictions, Units
-from acnegrade.sheets.text import decimal_number, is_given, natural_order, plain, spelled
+from acnegrade.sheets.text import decimal_number, is_given, natural_order, normalise_name, plain
 from acnegrade.store.records import Record
 
 FEWEST_IN_LEVEL = 5  # subjects
@@ -51,7 +51,7 @@ def is_harmless(heading: str) -> bool:
 
 def require_columns(asked: Iterable[str], columns: Iterable[str], setting: str) -> None:
     names = [*OWN_COLUMNS, *columns]
-    if absent := [name for name in asked if spelled(name) not in map(spelled, names)]:
+    if absent := [name for name in asked if normalise_name(name) not in map(normalise_name, names)]:
         raise UserError(
             f"{setting}: the table has no column {some(absent)}. It has {some(names, most=20)}."
         )
@@ -135,7 +135,7 @@ def _chosen_cells(units: Units) -> dict[str, dict[str, str]]:
     else:
         if not units.job.source:  # under transfer, a column of the first cohort may well be absent
             require_columns(asked, names[len(OWN_COLUMNS) :], "config, statistics.subgroups")
-        names = [name for name in names if spelled(name) in map(spelled, asked)]
+        names = [name for name in names if normalise_name(name) in map(normalise_name, asked)]
     cells = {name: {photo: row[name] for photo, row in rows.items()} for name in names}
     return {name: texts for name, texts in cells.items() if any(map(is_given, texts.values()))}
 

@@ -9,28 +9,30 @@ from acnegrade.evaluation.bootstrap import LOG
 from acnegrade.evaluation.count_errors import count_errors
 from acnegrade.evaluation.units import Units, means
 from acnegrade.store.records import Record
-from acnegrade.store.tables import Label, typed_counts_of
+from acnegrade.store.tables import Label, read_typed_counts
 
 
 def rows_by_type(rows: pl.DataFrame) -> dict[str, pl.DataFrame]:
     """One model's predictions for each of its types, with that type's count as the `count`."""
     if "typed_counts" not in rows.columns:
         return {}
-    counts = list(map(typed_counts_of, rows.select("typed_counts").iter_rows(named=True)))
+    counts = list(map(read_typed_counts, rows.select("typed_counts").iter_rows(named=True)))
     return {
-        name: rows.with_columns(count=pl.Series([its.get(name) for its in counts], dtype=pl.Int32))
-        for name in dict.fromkeys(name for its in counts for name in its)
+        name: rows.with_columns(
+            count=pl.Series([by_type.get(name) for by_type in counts], dtype=pl.Int32)
+        )
+        for name in dict.fromkeys(name for by_type in counts for name in by_type)
     }
 
 
 def typed_errors(units: Units, rows: pl.DataFrame) -> dict[str, Record]:
     """By type, on the units whose every photo has the rater's count of it."""
     errors = {}
-    for name, its in rows_by_type(rows).items():
+    for name, typed in rows_by_type(rows).items():
         labels = {photo: _counting(name, units.labels[photo]) for photo in units.photos}
         of_type = replace(units, labels=labels)
-        if agreement := count_errors(of_type, its):
-            off = units.summed(means(its, units.photos, "count")) - of_type.counts
+        if agreement := count_errors(of_type, typed):
+            off = units.summed(means(typed, units.photos, "count")) - of_type.counts
             errors[name] = {
                 **agreement,
                 "true_mean": float(of_type.counts[np.isfinite(off)].mean()),
@@ -40,4 +42,4 @@ def typed_errors(units: Units, rows: pl.DataFrame) -> dict[str, Record]:
 
 
 def _counting(lesion_type: str, label: Label) -> Label:
-    return {**label, "count": typed_counts_of(label).get(lesion_type)}
+    return {**label, "count": read_typed_counts(label).get(lesion_type)}

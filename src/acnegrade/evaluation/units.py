@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from acnegrade.cohorts.groups import grouped, persons_of, visit_of
+from acnegrade.cohorts.groups import grouped, identify_persons, visit_of
 from acnegrade.config.jobs import StatisticsJob
 from acnegrade.dtypes import Floats, Integers
 from acnegrade.evaluation.bootstrap import Resampling
@@ -40,14 +40,14 @@ class Units:
         """Without `persons`, a photo with no known subject is a subject of its own."""
         by_visit = job.unit == "visit"
         members = grouped(sorted(set(photos)), lambda p: visit_of(labels[p]) if by_visit else p)
-        return cls(job, labels, members, persons or persons_of("", labels, None))
+        return cls(job, labels, members, persons or identify_persons("", labels, None))
 
     def __len__(self) -> int:
         return len(self.members)
 
     def among(self, *collections: Container[str]) -> "Units":
         """Those whose every photo is in all of these collections."""
-        kept = [its for its in self.members if all(p in c for p in its for c in collections)]
+        kept = [unit for unit in self.members if all(p in c for p in unit for c in collections)]
         return replace(self, members=kept)
 
     @cached_property
@@ -64,7 +64,7 @@ class Units:
 
     @cached_property
     def counts(self) -> Floats:
-        """As annotated, or NaN."""
+        """Return the annotated counts, with NaN where there is none."""
         return self.summed(np.array([self.labels[photo]["count"] for photo in self.photos], float))
 
     @property
@@ -85,7 +85,7 @@ class Units:
         return score(answers, self.subjects, self.resampling)
 
     def answers(self, rows: pl.DataFrame) -> Answers:
-        """From one model's rows of the predictions table."""
+        """Gather one model's answers from its rows of the predictions table."""
         probabilities, counts = (means(rows, self.photos, n) for n in ("probabilities", "count"))
         model = rows["model"][0].partition(" ")[0]  # an oracle's name ends in its rater's
         counting = model in self.job.counting and bool(np.isfinite(counts).all())

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.nn.functional import interpolate, layer_norm
 
 from acnegrade.errors import UserError, first_line, some
-from acnegrade.networks.in_torch import TorchNetwork, slope_of
+from acnegrade.networks.in_torch import TorchNetwork, directional_derivative
 from acnegrade.runtime import memory_format
 
 BATCH_PIXELS = {"cpu": 9 * 224**2, "cuda": 64 * 224**2, "mps": 16 * 224**2}
@@ -136,7 +136,7 @@ class Encoder:
             embedding: Tensor = network.forward_head(network.norm(block(last)) if block else last)
             return embedding.float()
 
-        both = torch.stack([features, slope_of(pooled, features, slope)])
+        both = torch.stack([features, directional_derivative(pooled, features, slope)])
         if block is not None:
             both = both[:, :, network.num_prefix_tokens :]
             both = both.unflatten(2, network.patch_embed.grid_size)
@@ -171,10 +171,10 @@ class Encoder:
             )
         except AssertionError as error:
             raise self._misfit("`layers` or `size`", error) from error
-        shapes = [tuple(map(int, each.shape[1:])) for each in maps]  # a trace makes them tensors
+        shapes = [tuple(map(int, grid.shape[1:])) for grid in maps]  # a trace makes them tensors
         finest, normalised = max(shape[1:] for shape in shapes), []
-        for each, shape in zip(maps, shapes, strict=True):
-            fine = each if shape[1:] == finest else interpolate(each, finest, mode="bilinear")
+        for grid, shape in zip(maps, shapes, strict=True):
+            fine = grid if shape[1:] == finest else interpolate(grid, finest, mode="bilinear")
             normalised.append(layer_norm(fine.permute(0, 2, 3, 1).float(), shape[:1]))
         return [torch.cat(normalised, -1).half()]
 
@@ -184,5 +184,5 @@ class Encoder:
         )
 
     def _input(self, pixels: Tensor) -> Tensor:
-        """From bytes: (images, height, width, 3)."""
+        """Turn bytes of shape (images, height, width, 3) into the encoder's input."""
         return ((pixels.permute(0, 3, 1, 2) / 255 - self._mean) / self._std).to(self._dtype)

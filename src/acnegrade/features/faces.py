@@ -12,7 +12,7 @@ from acnegrade.cohorts.photos import Photo, Pixels, by_photo, read_photos, resiz
 from acnegrade.config.jobs import FacesJob
 from acnegrade.features.afss import Alpha, masked
 from acnegrade.features.stored_encoder import StoredEncoder
-from acnegrade.features.views import View, views_of
+from acnegrade.features.views import View, draw_views
 from acnegrade.runtime import Runtime
 from acnegrade.store.arrays import Arrays, write_arrays
 from acnegrade.store.cache import Cache, cached, photo_key
@@ -26,8 +26,10 @@ def embed_faces(
     chosen, stored = runtime.share_of(read_photos(photos)), Arrays(masks, "masks")
     recipe = stored.facts["recipe"]
     encoder = StoredEncoder.on(runtime, weights, job.size, job.precision)
-    items = [(photo, view) for photo in chosen for view in views_of(photo.sha256, job.augmentation)]
-    embeddings = faces_of(
+    items = [
+        (photo, view) for photo in chosen for view in draw_views(photo.sha256, job.augmentation)
+    ]
+    embeddings = face_embeddings(
         items, lambda p: stored.one("mask", p.photo), recipe, encoder, runtime, runtime.cache
     )
     ids = [photo.photo for photo in chosen]
@@ -41,9 +43,9 @@ def embed_faces(
     write_arrays(out, "faces", ids, rows, encoder=encoder.recipe, mask=recipe)
 
 
-def faces_of(
+def face_embeddings(
     items: Sequence[tuple[Photo, View]],
-    mask_of: Callable[[Photo], Alpha],
+    compute_mask: Callable[[Photo], Alpha],
     mask_recipe: Record,
     encoder: StoredEncoder,
     runtime: Runtime,
@@ -51,12 +53,12 @@ def faces_of(
 ) -> Iterator[NDArray[np.float16]]:
     def images(item: tuple[Photo, list[View]]) -> list[Pixels]:
         photo, views = item
-        pixels, mask = photo.pixels(mask_recipe["max_side"]), mask_of(photo)
+        pixels, mask = photo.pixels(mask_recipe["max_side"]), compute_mask(photo)
         return [face_image(pixels, mask, v, mask_recipe["background"], encoder.size) for v in views]
 
     def compute(missing: list[tuple[Photo, View]]) -> Iterator[NDArray[np.float16]]:
         network = encoder.load(runtime)
-        return network.embed(chain.from_iterable(runtime.ahead(images, by_photo(missing))))
+        return network.embed(chain.from_iterable(runtime.prefetch(images, by_photo(missing))))
 
     keyed = [(photo_key(photo.key, astuple(view)), (photo, view)) for photo, view in items]
     return cached(cache, "faces", [encoder.recipe, mask_recipe], ArraySegments(), keyed, compute)

@@ -13,7 +13,7 @@ from acnegrade.boxes import Boxes
 from acnegrade.cohorts.photos import Photo, Pixels, by_photo, read_photos
 from acnegrade.config.jobs import PatchesJob
 from acnegrade.features.stored_encoder import StoredEncoder
-from acnegrade.features.views import View, views_of
+from acnegrade.features.views import View, draw_views
 from acnegrade.runtime import Runtime
 from acnegrade.store.arrays import write_arrays
 from acnegrade.store.box_table import read_boxes
@@ -28,7 +28,7 @@ def embed_lesions(
     by_photo = read_boxes(boxes, job.rater)
     chosen = runtime.share_of([photo for photo in read_photos(photos) if photo.photo in by_photo])
     found = {photo: by_photo[photo.photo].ranked(job.confidence) for photo in chosen}
-    views = {photo: views_of(photo.sha256, job.augmentation) for photo in chosen}
+    views = {photo: draw_views(photo.sha256, job.augmentation) for photo in chosen}
     encoder = StoredEncoder.on(runtime, weights, job.size, job.precision)
     rows = lesion_sets(found, views, job.max_lesions, encoder, runtime, runtime.cache)
     ids, cap = [photo.photo for photo in chosen], read_facts(boxes, "boxes")["cap"]
@@ -55,7 +55,7 @@ def lesion_sets(
 
     def compute(missing: list[tuple[Photo, View]]) -> Iterator[NDArray[np.float16]]:
         # One stream of patches keeps the batches full, however few lesions each photo has.
-        stream = chain.from_iterable(runtime.ahead(patches, by_photo(missing)))
+        stream = chain.from_iterable(runtime.prefetch(patches, by_photo(missing)))
         embeddings = encoder.load(runtime).embed(stream)
         for photo, _ in missing:
             rows = list(islice(embeddings, len(chosen[photo])))

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acnegrade.cohorts.photos import Pixels
-from acnegrade.dtypes import Singles
+from acnegrade.dtypes import Float32Array
 from acnegrade.errors import UserError
 from acnegrade.networks.network import Network
 from acnegrade.runtime import Runtime
@@ -49,8 +49,8 @@ class LoadedEncoder:
         return np.concatenate([self._embed_batch(half) for half in np.array_split(batch, 2)])
 
     def activation_map(
-        self, image: Pixels, slope_at: Callable[[Singles], Singles]
-    ) -> Singles | None:
+        self, image: Pixels, slope_at: Callable[[Float32Array], Float32Array]
+    ) -> Float32Array | None:
         """Grad-CAM: where the last features speak for a score, whose gradient at an embedding
         `slope_at` gives: (rows, columns). None for an encoder that is neither a plain ViT nor
         gives maps with channels first."""

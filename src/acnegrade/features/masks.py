@@ -26,12 +26,12 @@ def make_masks(job: Mask, runtime: Runtime, photos: Path, out: Path) -> None:
             "coverage": np.asarray(mask.mean() / 255, np.float32),
             "little_skin": np.asarray(has_little_skin(mask, job)),
         }
-        for mask in masks_of(cohort, job, runtime, runtime.cache)
+        for mask in cached_masks(cohort, job, runtime, runtime.cache)
     )
-    write_arrays(out, "masks", [photo.photo for photo in cohort], rows, recipe=recipe_of(job))
+    write_arrays(out, "masks", [photo.photo for photo in cohort], rows, recipe=mask_recipe(job))
 
 
-def masks_of(
+def cached_masks(
     photos: Sequence[Photo], settings: Mask, runtime: Runtime, cache: Cache
 ) -> Iterator[Alpha]:
     return cached(
@@ -40,7 +40,7 @@ def masks_of(
         settings.model_dump(exclude={"background", "min_coverage"}),
         ArraySegments(),
         [(photo.key, photo) for photo in photos],
-        lambda missing: runtime.ahead(lambda photo: mask_of(photo, settings), missing),
+        lambda missing: runtime.prefetch(lambda photo: compute_mask(photo, settings), missing),
     )
 
 
@@ -48,11 +48,11 @@ def has_little_skin(mask: Alpha, settings: Mask) -> bool:
     return bool(mask.mean() / 255 < settings.min_coverage)
 
 
-def mask_of(photo: Photo, settings: Mask) -> Alpha:
+def compute_mask(photo: Photo, settings: Mask) -> Alpha:
     return skin_mask(photo.pixels(settings.max_side), settings)
 
 
-def recipe_of(settings: Mask) -> Record:
+def mask_recipe(settings: Mask) -> Record:
     """All that decides what a masked photo looks like."""
     return {
         **settings.model_dump(mode="json", exclude={"min_coverage"}),

@@ -13,7 +13,7 @@ from acnegrade.features import vit_layout
 from acnegrade.features.encoder import build_network, patch_side
 from acnegrade.features.stored_encoder import DESCRIPTION_FILE
 from acnegrade.files import file_sha256
-from acnegrade.store.atomic import published
+from acnegrade.store.atomic import atomic_write
 from acnegrade.store.hub import WEIGHTS_FILE, model_file, pinned
 from acnegrade.store.records import Record, write_record
 from acnegrade.store.weights import read_tensors
@@ -38,7 +38,7 @@ def fetch_encoder(job: EncoderWeightsJob, out: Path) -> None:
     network = build_network(description, tensors)
     _refuse_cropping(job, patch_side(network))
     description["width"] = getattr(network, "head_hidden_size", network.num_features)
-    with published(out) as folder:
+    with atomic_write(out) as folder:
         write_record(folder / DESCRIPTION_FILE, "encoder", description)
         (folder / WEIGHTS_FILE).write_bytes(save(network.state_dict()))
 

@@ -29,13 +29,13 @@ Grey = NDArray[np.float32]
 
 def measure_photos(runtime: Runtime, photos: Path, out: Path) -> None:
     cohort = read_photos(photos)
-    measures = zip(cohort, quality_of(cohort, runtime, runtime.cache), strict=True)
+    measures = zip(cohort, cached_quality(cohort, runtime, runtime.cache), strict=True)
     write_table(out, "quality", ({"photo": photo.photo, **found} for photo, found in measures))
 
 
-def quality_of(photos: Sequence[Photo], runtime: Runtime, cache: Cache) -> Iterator[Record]:
+def cached_quality(photos: Sequence[Photo], runtime: Runtime, cache: Cache) -> Iterator[Record]:
     def compute(missing: list[Photo]) -> Iterator[Record]:
-        return runtime.ahead(lambda photo: measure(photo.pixels(SIDE)), missing)
+        return runtime.prefetch(lambda photo: measure(photo.pixels(SIDE)), missing)
 
     items = [(photo.key, photo) for photo in photos]
     return cached(cache, "quality", None, RecordSegments(), items, compute)
@@ -50,7 +50,7 @@ def measure(pixels: Pixels) -> Record:
         "contrast": float((brightest - darkest) / max(brightest, 1)),
         "brightest": float(brightest),
         "burnt": _burnt(calm),
-        "sharpness": sharpness_of(pixels),
+        "sharpness": measure_sharpness(pixels),
         "letters": _letters(grey),
     }
 
@@ -98,7 +98,7 @@ def _burnt(pixels: Pixels) -> float:
     return float((middle.min(axis=2) >= 250).mean())
 
 
-def sharpness_of(pixels: Pixels) -> float:
+def measure_sharpness(pixels: Pixels) -> float:
     """How much of their slope the steepest edges lose to a slight blur: 0 if already blurred."""
     grey = _grey(pixels)
 

@@ -30,7 +30,7 @@ def write_thumbnails(
     encoder = StoredEncoder.on(runtime, weights, job.size, job.precision)
 
     def compute(missing: list[Photo]) -> Iterator[NDArray[np.float16]]:
-        small = runtime.ahead(lambda photo: resized(photo.pixels(), job.size, job.size), missing)
+        small = runtime.prefetch(lambda photo: resized(photo.pixels(), job.size, job.size), missing)
         posed = (np.rot90(image[:, ::mirror], turns) for image in small for mirror, turns in POSES)
         embeddings = encoder.load(runtime).embed(posed)
         for _ in missing:

@@ -12,15 +12,15 @@ from PIL import Image
 
 from acnegrade.cohorts.photos import Photo, Pixels, read_photos, resized
 from acnegrade.config.jobs import TokensJob
-from acnegrade.dtypes import Singles
+from acnegrade.dtypes import Float32Array
 from acnegrade.errors import UserError
 from acnegrade.features.framing.finder import read_frames
-from acnegrade.features.framing.shots import Shot, shots_of
+from acnegrade.features.framing.shots import Shot, frame_shots
 from acnegrade.features.quality import find_skin
 from acnegrade.features.stored_encoder import StoredEncoder
 from acnegrade.geometry.window import Frame, mean_token
 from acnegrade.runtime import Runtime
-from acnegrade.store.cache import Cache, Shelf, cached
+from acnegrade.store.cache import Cache, CacheBucket, cached
 from acnegrade.store.linked import write_tokens
 from acnegrade.store.segments import ArraySegments
 from acnegrade.store.tables import read_facts
@@ -40,12 +40,12 @@ def embed_tokens(
     frames: Path | None = None,
 ) -> None:
     cohort = read_photos(photos)
-    side, chosen = side_for(job, cohort), runtime.share_of(cohort)
+    side, chosen = input_size(job, cohort), runtime.share_of(cohort)
     encoder = StoredEncoder.on(runtime, weights, job.tile or side, job.precision)
     grids = Grids(encoder, side, job.layers, job.skip_skinless, runtime)
-    shelf = Shelf(runtime.cache, "tokens", grids.recipe, ArraySegments())
+    shelf = CacheBucket(runtime.cache, "tokens", grids.recipe, ArraySegments())
     framed = read_frames(frames, chosen) if frames else {}
-    views = [shots_of(chosen, framed, side, view) for view in range(job.worsened_views + 1)]
+    views = [frame_shots(chosen, framed, side, view) for view in range(job.worsened_views + 1)]
     shelf.fill({shot.key: shot for shots in views for shot in shots}, grids.computed)
     recipe, beside = grids.recipe, {}
     if frames or job.worsened_views:
@@ -57,11 +57,11 @@ def embed_tokens(
 
 
 def _about_views(
-    views: list[list[Shot]], frames: Mapping[Photo, Frame], shelf: Shelf[NDArray[Any]]
+    views: list[list[Shot]], frames: Mapping[Photo, Frame], shelf: CacheBucket[NDArray[Any]]
 ) -> dict[str, NDArray[Any]]:
     """The small arrays that are stored beside the grids. Each has a row for each photo."""
 
-    def means(shots: list[Shot]) -> list[Singles]:
+    def means(shots: list[Shot]) -> list[Float32Array]:
         grids = shelf.read([shot.key for shot in shots], READ_AT_ONCE)
         return [mean_token(grid, bool(frames)) for grid in grids]
 
@@ -91,7 +91,10 @@ class Grids:
         return cached(cache, "tokens", self.recipe, form, items, self.computed, READ_AT_ONCE)
 
     def computed(self, photos: Sequence[Photo]) -> Iterator[NDArray[np.float16]]:
-        network, squares = self.encoder.load(self.runtime), self.runtime.ahead(self._square, photos)
+        network, squares = (
+            self.encoder.load(self.runtime),
+            self.runtime.prefetch(self._square, photos),
+        )
         return (network.token_grid(square, self.layers, skipped) for square, skipped in squares)
 
     def _square(self, photo: Photo) -> tuple[Pixels, NDArray[np.bool_] | None]:
@@ -108,7 +111,7 @@ def skinless_tiles(square: Pixels, across: int) -> NDArray[np.bool_]:
     return np.asarray(skinless & ~skinless.all())
 
 
-def side_for(job: TokensJob, photos: list[Photo]) -> int:
+def input_size(job: TokensJob, photos: list[Photo]) -> int:
     """Photos become squares of one size: the encoder's, or that which suits their lesions."""
     if job.zoom is None:
         return job.size

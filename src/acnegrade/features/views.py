@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from acnegrade.boxes import Boxes
 from acnegrade.cohorts.photos import Pixels, resized
 from acnegrade.config.schema import Augmentation
-from acnegrade.dtypes import Singles
+from acnegrade.dtypes import Float32Array
 from acnegrade.files import seed_from
 
 
@@ -38,7 +38,7 @@ class View:
         size = np.array(pixels.shape[1::-1])
         return self._window(pixels, size / 2, size, cv2.BORDER_CONSTANT, background)
 
-    def patch(self, pixels: Pixels, box: Singles, side: int) -> Pixels:
+    def patch(self, pixels: Pixels, box: Float32Array, side: int) -> Pixels:
         """What this view shows in a box. It is cut from the plain photo, so that a lesion which
         the rotation turns out of the frame is still seen."""
         size = np.rint(box[2:] - box[:2]).clip(min=1)
@@ -72,7 +72,7 @@ class View:
         return np.asarray(window, np.uint8)
 
 
-def views_of(sha256: str, settings: Augmentation) -> list[View]:
+def draw_views(sha256: str, settings: Augmentation) -> list[View]:
     """The plain view, then the augmented ones. Asking for more leaves the first ones unchanged."""
     views = [View()]
     for number in range(1, settings.views + 1):

@@ -43,7 +43,7 @@ def _aligned(
     first: Grey, second: Grey, matrix: Matrix
 ) -> tuple[NDArray[np.float32], NDArray[np.float32], NDArray[np.uint8]]:
     """Both pictures' detail in the first's frame, at a scale that both have; and the overlap."""
-    scale = Motion.of(matrix, first.shape).scale
+    scale = Motion.from_matrix(matrix, first.shape).scale
     zoom = min(1, SIDE / max(first.shape), scale)
     ours, theirs = _shrunk(first, zoom), _shrunk(second, min(1, zoom / scale))
     back = resizing(second.shape, theirs.shape) @ matrix @ resizing(ours.shape, first.shape)

@@ -66,7 +66,7 @@ class Motion:
     mirrored: bool
 
     @classmethod
-    def of(cls, matrix: Matrix, shape: tuple[int, ...]) -> "Motion":
+    def from_matrix(cls, matrix: Matrix, shape: tuple[int, ...]) -> "Motion":
         middle = np.array([shape[1], shape[0]]) / 2
         origin, right, down = warped(middle + np.array([(0, 0), (1, 0), (0, 1)]), matrix)
         (a, c), (b, d) = right - origin, down - origin

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acnegrade.boxes import Boxes
-from acnegrade.dtypes import Floats, Singles
+from acnegrade.dtypes import Float32Array, Floats
 
 
 class Window(NamedTuple):
@@ -47,7 +47,7 @@ class Window(NamedTuple):
         corners = boxes.corners + np.tile(self[:2], 2)
         return boxes.at(corners.clip([0, 0, 1, 1], [width - 1, height - 1, width, height]))
 
-    def placed_map(self, cells: Singles, width: int, height: int) -> Singles:
+    def placed_map(self, cells: Float32Array, width: int, height: int) -> Float32Array:
         """A map of the window as a map of the whole photo, with as many cells and the same sum."""
         if self == self.whole(width, height):
             return cells
@@ -68,7 +68,7 @@ class Frame(NamedTuple):
         return self.window._asdict() | {"faces": self.faces, "face_share": self.face_share}
 
     @property
-    def array(self) -> Singles:
+    def array(self) -> Float32Array:
         return np.array(list(self.row.values()), np.float32)
 
     @classmethod
@@ -76,12 +76,12 @@ class Frame(NamedTuple):
         return cls(Window(*(row[name] for name in Window._fields)), row["faces"], row["face_share"])
 
     @classmethod
-    def of_array(cls, array: Singles) -> "Frame":
+    def of_array(cls, array: Float32Array) -> "Frame":
         *window, faces, share = array.tolist()
         return cls(Window(*map(int, window)), int(faces), share)
 
 
-def mean_token(grid: NDArray[np.float16], is_framed: bool) -> Singles:
+def mean_token(grid: NDArray[np.float16], is_framed: bool) -> Float32Array:
     """What the shift monitor watches. A face finder's square has the face in its middle, and the
     hair, the clothes and the room around that are no cause for doubt."""
     margin = len(grid) // 4 if is_framed else 0

@@ -7,15 +7,15 @@ from pathlib import Path
 import numpy as np
 
 from acnegrade.bundles.fingerprints import Fingerprints
-from acnegrade.bundles.packing import card_of, copy_bundle
+from acnegrade.bundles.packing import copy_bundle, read_card
 from acnegrade.bundles.probe import check_probes
-from acnegrade.cohorts.inner_folds import deal
+from acnegrade.cohorts.inner_folds import assign_folds
 from acnegrade.cohorts.photos import MAX_MEGABYTES, DecodedPhoto, decode
 from acnegrade.config.jobs import Withdrawn
 from acnegrade.errors import UserError
 from acnegrade.files import read_bytes, seed_from
 from acnegrade.grading.assessor import Assessor
-from acnegrade.grading.examination import refusals_of
+from acnegrade.grading.examination import find_refusals
 from acnegrade.grading.outputs import take_in
 from acnegrade.grading.photo_sheet import Entry
 from acnegrade.grading.site_card import adapted_card
@@ -47,7 +47,7 @@ def adapt(
     seen = dict(_observe(assessor, distinct, notices))
     _require_enough(people := {groups[sha256] for sha256 in seen}, notices)
 
-    inner = deal(groups, seen, CLOUD_FOLDS, lambda photos: seed_from(photos[0]))
+    inner = assign_folds(groups, seen, CLOUD_FOLDS, lambda photos: seed_from(photos[0]))
     held_out, share = np.array([inner[sha256] for sha256 in seen]), bundle.manifest["flagged_share"]
     guards, flagged = {}, []
     for fold, by_photo in zip(assessor.folds, zip(*seen.values(), strict=True), strict=True):
@@ -60,8 +60,8 @@ def adapt(
     # Limits that a recalibration widened were those of the old monitor.
     site = {**bundle.manifest["site"], "limits": {}} if bundle.site else None
     card, known = (
-        adapted_card(card_of(bundle), len(seen)),
-        Fingerprints.of(bundle).adding("adapted", seen),
+        adapted_card(read_card(bundle), len(seen)),
+        Fingerprints.from_bundle(bundle).adding("adapted", seen),
     )
     copy_bundle(bundle, out, list(guards), card, known, guards, site=site)
     shifted = int((np.median(flagged, axis=0) > 1).sum())
@@ -77,11 +77,11 @@ def _observe(
     for sha256, file in files.items():
         memory: Cache = {}  # the folds share what the encoders computed
         try:
-            photo = DecodedPhoto.of(decode(read_bytes(file, MAX_MEGABYTES), file), sha256)
+            photo = DecodedPhoto.from_image(decode(read_bytes(file, MAX_MEGABYTES), file), sha256)
         except UserError as error:
             notices.append(f"{error} It is left out.")
         else:
-            if refused := refusals_of([photo], assessor.folds[0], memory)[0]:
+            if refused := find_refusals([photo], assessor.folds[0], memory)[0]:
                 notices.append(f"{file}: left out, as {REFUSALS[refused[0]]}.")
             else:
                 yield sha256, [fold.observe([photo], memory) for fold in assessor.folds]

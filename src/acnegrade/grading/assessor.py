@@ -14,7 +14,7 @@ from acnegrade.grading.grade import Grade
 from acnegrade.grading.in_memory import InMemory
 from acnegrade.grading.language_model import LanguageModel
 from acnegrade.guards.routing import SHIPPED_ROUTING, read_routing
-from acnegrade.guards.verdict import Verdict, verdict_of
+from acnegrade.guards.verdict import Verdict, reach_verdict
 from acnegrade.methods.prediction import Prediction
 from acnegrade.progress import warn
 from acnegrade.runtime import Runtime
@@ -72,7 +72,7 @@ class Assessor:
 
     def verdict(self, predictions: Sequence[Prediction]) -> Verdict:
         guards = [fold.guards for fold in self.folds]
-        return verdict_of(predictions, guards, self.bundle.site, self.bundle.falls_back)
+        return reach_verdict(predictions, guards, self.bundle.site, self.bundle.falls_back)
 
     def worded(self, name: str, verdict: Verdict, referred: bool = False) -> Grade:
         case = self.routing.case(verdict, self.scale, self.bundle.falls_back)

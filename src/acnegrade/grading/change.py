@@ -5,7 +5,7 @@ from datetime import datetime
 
 from acnegrade.grading.assessor import Assessor
 from acnegrade.grading.grade import Grade
-from acnegrade.grading.retest import Retest, amounts_of
+from acnegrade.grading.retest import Retest, grade_amounts
 from acnegrade.grading.visits import Visit, joined
 from acnegrade.treatment.timeline import Timeline
 
@@ -24,11 +24,13 @@ class Step:
     @property
     def is_judged(self) -> bool:
         """A deferred answer must not be relied on, so neither must its change."""
-        return self.pair is not None and {each.status for each in self.pair} == {"graded"}
+        return self.pair is not None and {visit.status for visit in self.pair} == {"graded"}
 
     def changes(self, name: str, retest: Retest | None) -> dict[str, object]:
-        """Of a count or the score."""
-        before, after = (amounts_of(g).get(name) for g in self.pair) if self.pair else (None, None)
+        """Return the change in a count or in the score."""
+        before, after = (
+            (grade_amounts(g).get(name) for g in self.pair) if self.pair else (None, None)
+        )
         change = percent = error = beyond = None
         if before is not None and after is not None:
             change = round(after - before, 6)
@@ -40,7 +42,9 @@ class Step:
         return {f"{key}_{name}": value for key, value in {**cells, "beyond_retest": beyond}.items()}
 
 
-def step_of(visit: Visit, baseline: Visit | None, timeline: Timeline, assessor: Assessor) -> Step:
+def step_from_baseline(
+    visit: Visit, baseline: Visit | None, timeline: Timeline, assessor: Assessor
+) -> Step:
     date, start = timeline.dates.get(visit.visit), timeline.dates.get(timeline.baseline or "")
     day = (date.date() - start.date()).days if date and start else None
     caveats = list(visit.caveats)
@@ -55,7 +59,7 @@ def step_of(visit: Visit, baseline: Visit | None, timeline: Timeline, assessor: 
         pair = baseline.grade, visit.grade
     elif common := [view for view in common if view.name]:
         before, after = (
-            joined([its.views[v] for v in common], assessor) for its in (baseline, visit)
+            joined([end.views[v] for v in common], assessor) for end in (baseline, visit)
         )
         pair = before, after
         caveats.append(f"The change is for {', '.join(view.name for view in common)} alone.")

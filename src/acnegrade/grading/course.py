@@ -6,13 +6,13 @@ from pathlib import Path
 
 from acnegrade.cohorts.groups import grouped
 from acnegrade.grading.assessor import Assessed, Assessor
-from acnegrade.grading.change import Step, step_of
+from acnegrade.grading.change import Step, step_from_baseline
 from acnegrade.grading.grade import Grade
 from acnegrade.grading.photo_sheet import Entry
-from acnegrade.grading.retest import Retest, amounts_of
-from acnegrade.grading.visits import View, visits_of
+from acnegrade.grading.retest import Retest, grade_amounts
+from acnegrade.grading.visits import View, build_visits
 from acnegrade.sheets.dates import without_time
-from acnegrade.treatment.timeline import Seen, Timeline, Timing, calendar_of, rows_named
+from acnegrade.treatment.timeline import Seen, Timeline, Timing, build_calendar, rows_named
 
 MOST_NOTICES = 10
 
@@ -87,8 +87,12 @@ def in_time(
     ]
     if nobodys := [entry.where for entry in entries if not entry.subject]:
         notices.append(f"{rows_named(nobodys)}: has no subject, and so is in no visit.")
-    timelines = calendar_of(seen, timing, notices).timelines if seen else {}
-    told = [its.doubt or its.fault for its in timelines.values() if its.doubt or its.fault]
+    timelines = build_calendar(seen, timing, notices).timelines if seen else {}
+    told = [
+        timeline.doubt or timeline.fault
+        for timeline in timelines.values()
+        if timeline.doubt or timeline.fault
+    ]
     told += _repeated_baselines(entries, timelines)
     notices += told[:MOST_NOTICES]
     if rest := told[MOST_NOTICES:]:
@@ -99,19 +103,21 @@ def in_time(
 def _repeated_baselines(entries: Sequence[Entry], timelines: Mapping[str, Timeline]) -> list[str]:
     """With no dates, two baselines look like second takes of the views at that visit alone."""
     told = []
-    for its in grouped((e for e in entries if e.subject and e.view), lambda entry: entry.subject):
-        takes = grouped(its, lambda entry: (entry.visit, entry.view))
-        repeated = [entry for each in takes if len(each) > 1 for entry in each]
-        if {entry.visit for entry in repeated} == {timelines[its[0].subject].baseline}:
+    for theirs in grouped(
+        (e for e in entries if e.subject and e.view), lambda entry: entry.subject
+    ):
+        takes = grouped(theirs, lambda entry: (entry.visit, entry.view))
+        repeated = [entry for take in takes if len(take) > 1 for entry in take]
+        if {entry.visit for entry in repeated} == {timelines[theirs[0].subject].baseline}:
             told.append(
-                f"{rows_named(entry.where for entry in repeated)}: {its[0].subject} has a view "
+                f"{rows_named(entry.where for entry in repeated)}: {theirs[0].subject} has a view "
                 "twice at baseline, so changes start from the first. If these are two baselines, "
                 "rename or take out one."
             )
     return told
 
 
-def courses_of(
+def build_courses(
     entries: Sequence[Entry],
     timelines: Mapping[str, Timeline],
     assessed: Mapping[Path, Assessed],
@@ -122,9 +128,9 @@ def courses_of(
         theirs.setdefault(entry.subject, []).append(entry)
     courses = []
     for subject, timeline in timelines.items():
-        visits = visits_of(theirs[subject], timeline, assessed, assessor)
-        baseline = next((each for each in visits if each.visit == timeline.baseline), None)
-        steps = [step_of(visit, baseline, timeline, assessor) for visit in visits]
+        visits = build_visits(theirs[subject], timeline, assessed, assessor)
+        baseline = next((visit for visit in visits if visit.visit == timeline.baseline), None)
+        steps = [step_from_baseline(visit, baseline, timeline, assessor) for visit in visits]
         courses.append(Course(subject, timeline, steps))
     return courses
 
@@ -136,4 +142,4 @@ def _apart(first: Grade, second: Grade) -> bool:
 def amounts_in(courses: Sequence[Course]) -> list[str]:
     """The names of the counts, or of the score, that the model gives."""
     grades = (step.visit.grade for course in courses for step in course.steps)
-    return list(dict.fromkeys(name for grade in grades for name in amounts_of(grade)))
+    return list(dict.fromkeys(name for grade in grades for name in grade_amounts(grade)))

@@ -6,7 +6,7 @@ from pathlib import Path
 from acnegrade.grading.assessor import Assessor
 from acnegrade.grading.change import Step
 from acnegrade.grading.course import Course, amounts_in
-from acnegrade.grading.retest import Retest, amounts_of
+from acnegrade.grading.retest import Retest, grade_amounts
 from acnegrade.pages.html import render
 from acnegrade.store.records import Record
 from acnegrade.treatment.measures import OTHER_VIEWS
@@ -27,7 +27,7 @@ def write_course_page(
         }
         for course in courses
     ]
-    values = {"amounts": amounts, "amounts_of": amounts_of, "retest": retest, "mark": MARK}
+    values = {"amounts": amounts, "grade_amounts": grade_amounts, "retest": retest, "mark": MARK}
     template = Path(__file__).with_name(COURSE_PAGE)
     page = render(template, subjects=subjects, blueprint=assessor.bundle.blueprint, **values)
     path.write_text(page, encoding="utf-8")
@@ -43,7 +43,7 @@ def _plot(
         grade = step.visit.grade
         if grade.grade is None or OTHER_VIEWS.intersection(grade.flags):
             return None
-        return names.index(grade.grade) if measure == "grade" else amounts_of(grade)[measure]
+        return names.index(grade.grade) if measure == "grade" else grade_amounts(grade)[measure]
 
     steps = course.steps
     values = {step.visit.visit: v for step in steps if (v := value(step)) is not None}

@@ -11,7 +11,9 @@ from acnegrade.methods.prediction import Prediction
 
 def middle_fold(predictions: Sequence[Prediction]) -> Prediction:
     """Of an ensemble, the fold whose count is the middle one shows its boxes."""
-    return sorted(predictions, key=lambda its: len(its.boxes or ()))[len(predictions) // 2]
+    return sorted(predictions, key=lambda prediction: len(prediction.boxes or ()))[
+        len(predictions) // 2
+    ]
 
 
 def boxes_in(predictions: Sequence[Prediction]) -> tuple[Box, ...]:
@@ -25,5 +27,5 @@ def boxes_in(predictions: Sequence[Prediction]) -> tuple[Box, ...]:
 
 
 def map_in(predictions: Sequence[Prediction]) -> Floats | None:
-    maps = [its.density for its in predictions if its.density is not None]
+    maps = [prediction.density for prediction in predictions if prediction.density is not None]
     return np.mean(maps, axis=0) if maps else None

@@ -15,7 +15,7 @@ from acnegrade.bundles.probe import check_probes
 from acnegrade.cohorts.decoding.reader import OpenedPhoto
 from acnegrade.cohorts.photos import MAX_MEGABYTES, DecodedPhoto, Photo, decode, pixels_key
 from acnegrade.errors import UserError
-from acnegrade.features.quality import quality_of
+from acnegrade.features.quality import cached_quality
 from acnegrade.files import read_bytes
 from acnegrade.grading.in_memory import InMemory
 from acnegrade.methods.prediction import Prediction
@@ -23,7 +23,7 @@ from acnegrade.runtime import Runtime
 from acnegrade.store.cache import Cache, cached
 from acnegrade.store.records import Record
 from acnegrade.store.segments import RecordSegments
-from acnegrade.threads import ahead
+from acnegrade.threads import prefetch
 
 Source = Path | InMemory
 
@@ -52,7 +52,7 @@ class Findings(NamedTuple):
         return {"findings": json.dumps(values)}
 
     @classmethod
-    def of(cls, record: Record) -> "Findings":
+    def from_record(cls, record: Record) -> "Findings":
         values = json.loads(record["findings"])
         predictions = list(map(_from_json, values["readings"]))
         return cls(values["problem"], values["refusals"], predictions)
@@ -80,11 +80,11 @@ def examine(
 
     def compute(missing: list[Source]) -> Iterator[Record]:
         # The next photo is decoded and checked while the networks run on this one.
-        opened = ahead(open_one, missing, runtime.threads, most=1)
-        return (_examined(its, folds).record() for its in opened)
+        opened = prefetch(open_one, missing, runtime.threads, most=1)
+        return (_examined(photo, folds).record() for photo in opened)
 
     def findings(path: Source) -> Findings:
-        found = Findings.of(next(records))
+        found = Findings.from_record(next(records))
         # An earlier release may have failed on a file that is read today.
         return _examined(open_one(path), folds) if found.problem else found
 
@@ -94,7 +94,7 @@ def examine(
     return (Findings(problems[p]) if p in problems else findings(p) for p in paths)
 
 
-def hashes_of(sources: Iterable[Source]) -> dict[Source, str]:
+def hash_sources(sources: Iterable[Source]) -> dict[Source, str]:
     """Hash those that can be read. The others get their cause when they are examined."""
     hashes = {}
     for source in sources:
@@ -103,8 +103,8 @@ def hashes_of(sources: Iterable[Source]) -> dict[Source, str]:
     return hashes
 
 
-def refusals_of(photos: Sequence[Photo], fold: FrozenFold, cache: Cache) -> list[list[str]]:
-    measured = zip(photos, quality_of(photos, fold.runtime, cache), strict=True)
+def find_refusals(photos: Sequence[Photo], fold: FrozenFold, cache: Cache) -> list[list[str]]:
+    measured = zip(photos, cached_quality(photos, fold.runtime, cache), strict=True)
     return [fold.refusals(photo, quality, cache) for photo, quality in measured]
 
 
@@ -114,10 +114,10 @@ def _opened(path: Source, sha256: str, runtime: Runtime) -> Opened | Findings:
     if hashlib.sha256(data).hexdigest() != sha256:
         raise UserError(f"{path}: changed while it was being graded. Run again.")
     try:
-        photo = DecodedPhoto.of(decode(data, Path(str(path))), sha256)
+        photo = DecodedPhoto.from_image(decode(data, Path(str(path))), sha256)
     except UserError as error:
         return Findings(_cause(error, path))
-    [quality] = quality_of([photo], runtime, {})
+    [quality] = cached_quality([photo], runtime, {})
     return Opened(photo, quality)
 
 
@@ -146,17 +146,21 @@ def _cause(error: UserError, path: Source) -> str:
     return str(error).removeprefix(f"{path}: ").removesuffix(".")
 
 
-def _as_json(its: Prediction) -> Record:
+def _as_json(prediction: Prediction) -> Record:
     def listed(values: Any) -> Any:
         return None if values is None else values.tolist()
 
-    thousandths = None if its.density is None else np.rint(1000 * its.density).astype(int)
+    thousandths = (
+        None if prediction.density is None else np.rint(1000 * prediction.density).astype(int)
+    )
     return {
-        **{name: getattr(its, name) for name in PLAIN_FIELDS},
-        "probabilities": listed(its.probabilities),
-        "anchor": listed(its.global_probabilities),
-        "boxes": listed(its.boxes.rows) if its.boxes else [],
-        "box_types": listed(its.boxes.lesion_type) if its.boxes and its.typed_counts else None,
+        **{name: getattr(prediction, name) for name in PLAIN_FIELDS},
+        "probabilities": listed(prediction.probabilities),
+        "anchor": listed(prediction.global_probabilities),
+        "boxes": listed(prediction.boxes.rows) if prediction.boxes else [],
+        "box_types": listed(prediction.boxes.lesion_type)
+        if prediction.boxes and prediction.typed_counts
+        else None,
         "density": listed(thousandths),
     }
 

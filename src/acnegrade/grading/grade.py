@@ -7,7 +7,7 @@ from acnegrade.errors import NOTICE
 
 
 class Box(NamedTuple):
-    """In pixels of the upright photo."""
+    """A lesion's box, in pixels of the upright photo."""
 
     x0: float
     y0: float

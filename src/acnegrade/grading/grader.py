@@ -14,9 +14,9 @@ from acnegrade.config.columns import COLUMNS, OwnNames
 from acnegrade.config.jobs import Withdrawn
 from acnegrade.errors import UserError
 from acnegrade.grading.assessor import Assessed, Assessor, open_automatic, photo_files
-from acnegrade.grading.course import courses_of, in_time
+from acnegrade.grading.course import build_courses, in_time
 from acnegrade.grading.evidence import boxes_in, map_in
-from acnegrade.grading.examination import Source, hashes_of
+from acnegrade.grading.examination import Source, hash_sources
 from acnegrade.grading.grade import Grade
 from acnegrade.grading.in_memory import Held, InMemory
 from acnegrade.grading.outputs import assess_listed, take_in
@@ -84,7 +84,7 @@ class Grader(Assessor):
 
     def _grade_all(self, sources: list[Source]) -> list[Grade]:
         if withdrawn := self._withdrawn(s for s in sources if isinstance(s, Path)):
-            for source, sha256 in hashes_of(sources).items():
+            for source, sha256 in hash_sources(sources).items():
                 refuse_photo(withdrawn, sha256, source)
         return list(map(_with_evidence, self.assess(sources)))
 
@@ -103,7 +103,9 @@ class Grader(Assessor):
             warnings.warn(notice, stacklevel=3)
         take_in(files, entries, self._withdrawn([table, *files]), self.cache)
         assessed = assess_listed(self, files, entries)
-        courses = courses_of(entries, timelines, {each.path: each for each in assessed}, self)
+        courses = build_courses(
+            entries, timelines, {result.path: result for result in assessed}, self
+        )
         visits = (step.visit for course in courses for step in course.steps)
         of_visit = {entry.path: visit.grade for visit in visits for entry in visit.entries}
         cells = {
@@ -122,7 +124,7 @@ def _sources(photos: Photos) -> Iterator[Source]:
         photos = [photos]
     for number, photo in enumerate(cast("Iterable[Location | Held]", photos)):
         if isinstance(photo, Held):
-            yield InMemory.of(f"photo {number}", photo)
+            yield InMemory.from_photo(f"photo {number}", photo)
         else:
             yield from photo_files([Path(photo)])
 

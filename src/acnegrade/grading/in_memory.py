@@ -22,7 +22,7 @@ class InMemory:
     photo: Whole
 
     @classmethod
-    def of(cls, name: str, photo: Held) -> "InMemory":
+    def from_photo(cls, name: str, photo: Held) -> "InMemory":
         """An open file is read now, and from its start, as Pillow would."""
         if isinstance(photo, io.TextIOBase):
             raise UserError(f"{name}: the file is open as text. Open it with the mode `rb`.")

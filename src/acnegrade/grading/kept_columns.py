@@ -5,7 +5,7 @@ from itertools import zip_longest
 from statistics import fmean
 
 from acnegrade.grading.photo_sheet import Entry
-from acnegrade.sheets.text import decimal_number, is_given, plain, spelled
+from acnegrade.sheets.text import decimal_number, is_given, normalise_name, plain
 from acnegrade.treatment.measures import typed_count
 
 Cells = Mapping[str, str]
@@ -15,15 +15,15 @@ def with_kept(
     rows: Sequence[Mapping[str, object]], kept: Sequence[Cells], reserved: Collection[str]
 ) -> list[dict[str, object]]:
     """Each row with the user's cells after ours. A name that we use too gets a prefix."""
-    ours = {spelled(name) for name in (*rows[0], *reserved)}
+    ours = {normalise_name(name) for name in (*rows[0], *reserved)}
     theirs = dict.fromkeys(name for cells in kept for name in cells)
-    taken, names = ours | set(map(spelled, theirs)), {}
+    taken, names = ours | set(map(normalise_name, theirs)), {}
     for name in theirs:
         new = name
-        if _measure(name) or spelled(name) in ours:
+        if _measure(name) or normalise_name(name) in ours:
             measure = typed_count(name) or plain(name)
             new = f"clinician_{measure}" if _measure(name) else f"table_{name}"
-            while spelled(new) in taken:
+            while normalise_name(new) in taken:
                 new = f"table_{new}"
         names[name] = new
     return [
@@ -35,27 +35,29 @@ def with_kept(
 def cells_of_visits(visits: Sequence[Sequence[Entry]]) -> list[dict[str, str]]:
     """One cell for each visit, from those of its rows. Where they differ, counts are added, scores
     are averaged, and anything else is listed."""
-    by_row = [list({entry.where: entry.columns for entry in its}.values()) for its in visits]
+    by_row = [
+        list({entry.where: entry.columns for entry in entries}.values()) for entries in visits
+    ]
     joined: list[dict[str, str]] = [{} for _ in visits]
     for name in by_row[0][0]:
         texts = [[row[name] for row in rows if row[name]] for rows in by_row]
         # A count that never differs within a visit is the visit's own, written on each row.
-        by_photo = any(len(set(filter(is_given, its))) > 1 for its in texts)
-        for cells, its, rows in zip(joined, texts, by_row, strict=True):
-            numbers = [n for text in its if (n := decimal_number(text)) is not None]
+        by_photo = any(len(set(filter(is_given, cells))) > 1 for cells in texts)
+        for cells, written, rows in zip(joined, texts, by_row, strict=True):
+            numbers = [n for text in written if (n := decimal_number(text)) is not None]
             if by_photo and _measure(name) == "count":
                 cells[name] = f"{sum(numbers):g}" if len(numbers) == len(rows) else ""
             elif by_photo and _measure(name) == "score" and numbers:
                 cells[name] = f"{fmean(numbers):g}"
             else:
-                distinct = {plain(text): text for text in filter(is_given, its)}
-                cells[name] = "; ".join(distinct.values() or its[:1])
+                distinct = {plain(text): text for text in filter(is_given, written)}
+                cells[name] = "; ".join(distinct.values() or written[:1])
     return joined
 
 
 def _measure(name: str) -> str | None:
     """Which of the model's answers a column of this name would be taken for."""
-    key = spelled(name)
+    key = normalise_name(name)
     if key in ("grade", "score"):
         return key
     first = key.partition(" ")[0]

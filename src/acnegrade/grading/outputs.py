@@ -12,11 +12,11 @@ from acnegrade.config.columns import OwnNames
 from acnegrade.config.jobs import GradingJob, Withdrawn
 from acnegrade.files import file_sha256
 from acnegrade.grading.assessor import Assessed, Assessor, open_automatic, photo_files
-from acnegrade.grading.course import Course, amounts_in, courses_of, in_time
+from acnegrade.grading.course import Course, amounts_in, build_courses, in_time
 from acnegrade.grading.course_page import COURSE_PAGE, write_course_page
 from acnegrade.grading.grade import Grade
 from acnegrade.grading.photo_sheet import Entry, read_photo_sheet
-from acnegrade.grading.retest import retest_of
+from acnegrade.grading.retest import estimate_retest
 from acnegrade.grading.review import PAGE_FILE, PICTURE_FILES, write_review
 from acnegrade.grading.tables import write_courses, write_grades, write_lesions, write_visits
 from acnegrade.guards.verdict import Verdict
@@ -70,11 +70,11 @@ def grade_into(
         assessed = assess_listed(assessor, files, entries)
         write_grades(staging / GRADES_FILE, assessed, entries, assessor.scale.grades)
         write_lesions(staging / LESIONS_FILE, assessed)
-        if courses := courses_of(entries, timelines, {a.path: a for a in assessed}, assessor):
+        if courses := build_courses(entries, timelines, {a.path: a for a in assessed}, assessor):
             _write_visits(staging, courses, assessor)
         if review:
             write_review(assessed, assessor, staging / REVIEW_FOLDER, courses)
-    return [each.grade for each in assessed]
+    return [result.grade for result in assessed]
 
 
 def assess_listed(
@@ -110,7 +110,7 @@ def take_in(
 def _write_visits(out: Path, courses: Sequence[Course], assessor: Assessor) -> None:
     steps, names = [step for course in courses for step in course.steps], assessor.scale.grades
     is_needed = amounts_in(courses) and any(step.is_judged for step in steps)
-    retest = retest_of([step.visit for step in steps], assessor) if is_needed else None
+    retest = estimate_retest([step.visit for step in steps], assessor) if is_needed else None
     write_visits(out / "visits.csv", courses, retest, names)
     write_courses(out / "course.csv", courses, names)
     write_course_page(out / COURSE_PAGE, courses, retest, assessor)

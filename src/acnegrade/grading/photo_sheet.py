@@ -11,7 +11,7 @@ from acnegrade.config.columns import Column, Columns, OwnNames
 from acnegrade.errors import UserError, raise_all, some
 from acnegrade.sheets.selection import Condition, chosen_rows
 from acnegrade.sheets.sheet import Sheet, read_sheet
-from acnegrade.sheets.text import counted, spelled
+from acnegrade.sheets.text import counted, normalise_name
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ def read_photo_sheet(
 ) -> list[Entry]:
     """`own` are the user's names for our columns. It must have `image` and the `needed` one.
     The column that `date` names is kept under the name `date`."""
-    columns = Columns.of(own)
+    columns = Columns.from_names(own)
     sheet = read_sheet(table, columns.names)
     for key, names in {
         "image": columns.images,
@@ -53,15 +53,15 @@ def read_photo_sheet(
     entries: dict[Path, Entry] = {}
     rows = read_photo_rows(sheet, columns, labels, known, remarks)
     others = _others(sheet, columns, date or "date")
-    chosen = chosen_rows(sheet, [each.row for each in rows], conditions, remarks.notices)
+    chosen = chosen_rows(sheet, [entry.row for entry in rows], conditions, remarks.notices)
     numbers, unlisted = {row.number for row in chosen}, dict.fromkeys(files)
-    for each in rows:
-        is_chosen = each.row.number in numbers
+    for entry in rows:
+        is_chosen = entry.row.number in numbers
         problems = remarks.problems if is_chosen else []
-        where, grade = each.row.where, each.row[labels[0]] if labels else ""
-        if not each.photos:
+        where, grade = entry.row.where, entry.row[labels[0]] if labels else ""
+        if not entry.photos:
             problems.append(f"{where}: `{'`, `'.join(columns.images)}` is empty.")
-        for name, view in each.photos:
+        for name, view in entry.photos:
             try:
                 found = known.find(name, where)
             except UserError as error:
@@ -73,9 +73,9 @@ def read_photo_sheet(
                 continue
             if path in entries:
                 problems.append(f"{where}: {name} is listed twice.")
-            cells = {name: str(each.row.get(theirs)) for name, theirs in others.items()}
+            cells = {name: str(entry.row.get(theirs)) for name, theirs in others.items()}
             entries[path] = Entry(
-                path, where, each.subject or "", each.visit or "", view or "", grade, cells
+                path, where, entry.subject or "", entry.visit or "", view or "", grade, cells
             )
     raise_all(remarks.problems)
     if unlisted:
@@ -89,12 +89,12 @@ def read_photo_sheet(
 def _others(sheet: Sheet, columns: Columns, date: str) -> dict[str, str]:
     """The further columns, from the name that each is kept under to its name in the table."""
     used = {*columns.images, columns["subject"], columns["visit"], columns["view"]}
-    ours: dict[str, str] = {spelled(columns[key]): key for key in ("grade", "count")} | {
-        spelled(date): "date"
+    ours: dict[str, str] = {normalise_name(columns[key]): key for key in ("grade", "count")} | {
+        normalise_name(date): "date"
     }
     others: dict[str, str] = {}
     for key, name in sheet.columns.items():
-        if key not in map(spelled, used):
+        if key not in map(normalise_name, used):
             is_displaced = key in ours.values() and key not in ours
             one_line = " ".join(name.split())
             others[f"table_{one_line}" if is_displaced else ours.get(key, one_line)] = name

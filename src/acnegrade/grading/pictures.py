@@ -13,7 +13,7 @@ from acnegrade.bundles.activation import activation_of
 from acnegrade.bundles.frozen_fold import FrozenFold
 from acnegrade.cohorts.photos import Photo, Pixels, resized
 from acnegrade.features.afss import masked
-from acnegrade.features.masks import mask_of
+from acnegrade.features.masks import compute_mask
 from acnegrade.features.quality import skin_of
 from acnegrade.geometry.window import Window
 from acnegrade.grading.evidence import map_in, middle_fold
@@ -32,10 +32,10 @@ COLOURS = {  # of boxes, type by type
 }
 
 
-def pictures_of(
+def draw_pictures(
     photo: Photo, predictions: Sequence[Prediction], folds: Sequence[FrozenFold]
 ) -> dict[str, Pixels]:
-    """By caption."""
+    """Draw a photo's pictures, keyed by their captions."""
     pixels, blueprint = photo.pixels(SIDE), folds[0].bundle.blueprint
     inputs, pictures = blueprint.method.inputs(), {"The photo": pixels}
     if not predictions:
@@ -48,7 +48,9 @@ def pictures_of(
     if frame := folds[0].frames([photo], {}).get(photo):
         pictures["The square that was searched"] = _framed(pixels, frame.window, photo)
     elif blueprint.mask:
-        pictures["What the skin mask keeps"] = masked(pixels, mask_of(photo, blueprint.mask), GREY)
+        pictures["What the skin mask keeps"] = masked(
+            pixels, compute_mask(photo, blueprint.mask), GREY
+        )
     else:
         skin = masked(pixels, skin_of(photo).astype(np.uint8) * np.uint8(255), GREY)
         pictures["Skin found by the quality check; the model uses no mask"] = skin
@@ -66,7 +68,7 @@ def _marked(pixels: Pixels, boxes: Boxes, learnt: Learnt, types: list[str]) -> d
     caption = f"{'Boxes' if learnt == 'boxes' else 'Peaks'}: {len(boxes)}"
     colours = dict(zip(types, cycle(COLOURS), strict=False))
     if types:
-        caption += f", with {', '.join(f'{name} in {its}' for name, its in colours.items())}"
+        caption += f", with {', '.join(f'{name} in {colour}' for name, colour in colours.items())}"
     if learnt == "grades":
         caption, boxes = "The strongest evidence, which is no count", boxes[:PEAKS_SHOWN]
     draw = ImageDraw.Draw(marked := Image.fromarray(pixels))

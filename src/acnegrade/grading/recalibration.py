@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from acnegrade.bundles.bundle import Bundle
-from acnegrade.bundles.fingerprints import Fingerprints, Thumbnails, thumbnails_of
-from acnegrade.bundles.packing import card_of, copy_bundle
+from acnegrade.bundles.fingerprints import Fingerprints, Thumbnails, compute_thumbnails
+from acnegrade.bundles.packing import copy_bundle, read_card
 from acnegrade.cohorts.grades import GradeReader, require_scale
 from acnegrade.cohorts.groups import grouped
 from acnegrade.cohorts.listing import Remarks
@@ -49,7 +49,7 @@ def recalibrate(
     entries = read_photo_sheet(table, files, columns, "grade", remarks)
     scale, written = stated or bundle.scale, [entry.grade for entry in entries]
     if stated is None and first_grade is None:
-        require_scale(scale, written, Columns.of(columns)["grade"], table)
+        require_scale(scale, written, Columns.from_names(columns)["grade"], table)
     reader = GradeReader(scale, first_grade, written, table, remarks)
     labels = _labels(entries, set(files), reader, remarks)
     paths = [entry.path for entry in labels]
@@ -61,13 +61,13 @@ def recalibrate(
         else:
             remarks.notices.append(f"{entry.where}: left out, as {grade.reason}.")
     photos = {entry: Photo("", str(entry.path), hashes[entry.path], 0, 0) for entry in graded}
-    thumbnails = thumbnails_of(list(photos.values()), assessor.runtime, assessor.cache or {})
+    thumbnails = compute_thumbnails(list(photos.values()), assessor.runtime, assessor.cache or {})
     if trained_on := _trained_on(assessor, photos, thumbnails):
         graded = {entry: verdict for entry, verdict in graded.items() if entry not in trained_on}
         remarks.notices.append(
             f"Left out, as the bundle was trained on them or their subjects: {len(trained_on)}."
         )
-    verdicts = _by_unit(graded, labels, len(Columns.of(columns).images) > 1, assessor)
+    verdicts = _by_unit(graded, labels, len(Columns.from_names(columns).images) > 1, assessor)
     subjects = [entry.subject or hashes[entry.path] for entry in verdicts]
     truth = np.array([labels[entry] for entry in verdicts])
     if len(set(subjects)) < FEWEST_SUBJECTS or len(set(truth)) < 2:
@@ -79,8 +79,8 @@ def recalibrate(
     site = fit_site(bundle, list(verdicts.values()), truth, subjects, scale, table)
     regrades = site.scores["refitted"] or scale.grades != bundle.scale.grades
     used = {hashes[entry.path]: thumbnails[hashes[entry.path]] for entry in graded}
-    seen = Fingerprints.of(bundle).adding("recalibrated", used).with_thumbnails(used)
-    card = recalibrated_card(card_of(bundle), scale, site.scores, regrades)
+    seen = Fingerprints.from_bundle(bundle).adding("recalibrated", used).with_thumbnails(used)
+    card = recalibrated_card(read_card(bundle), scale, site.scores, regrades)
     folds = [fold.number for fold in assessor.folds]
     copy_bundle(bundle, out, folds, card, seen, site=site.model_dump(mode="json"))
     remarks.notices += _notices(bundle.scale, site, truth)
@@ -117,7 +117,7 @@ def _trained_on(
     assessor: Assessor, photos: Mapping[Entry, Photo], thumbnails: Thumbnails
 ) -> set[Entry]:
     """An earlier recalibration does not count, since this one replaces it."""
-    seen = Fingerprints.of(assessor.bundle).model_copy(update={"recalibrated": ""})
+    seen = Fingerprints.from_bundle(assessor.bundle).model_copy(update={"recalibrated": ""})
     seen = seen.of_folds(fold.number for fold in assessor.folds)
     known = seen.learnt_from(thumbnails) | seen.copies_among(thumbnails)
     subjects = {entry.subject for entry, photo in photos.items() if photo.sha256 in known} - {""}

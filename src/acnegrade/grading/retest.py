@@ -25,7 +25,7 @@ OFFSET = 3 / 8  # Anscombe's, under a root, which keeps its spread even near zer
 TURN, ZOOM, SHIFT, EXPOSURE, CAST = 5, 0.05, 0.03, 0.1, 0.03
 
 
-def amounts_of(grade: Grade) -> dict[str, float]:
+def grade_amounts(grade: Grade) -> dict[str, float]:
     """Its counts, or its score, under their columns' names."""
     typed = {count_column(name): count for name, count in grade.typed_counts.items()}
     amounts = {"count": grade.count, **typed, "score": grade.score}
@@ -41,8 +41,8 @@ class Retest:
     source: str
 
     @classmethod
-    def of(cls, pairs: Sequence[tuple[Grade, Grade]], source: str) -> "Retest | None":
-        both = [(amounts_of(a), amounts_of(b)) for a, b in pairs if a.grade and b.grade]
+    def from_pairs(cls, pairs: Sequence[tuple[Grade, Grade]], source: str) -> "Retest | None":
+        both = [(grade_amounts(a), grade_amounts(b)) for a, b in pairs if a.grade and b.grade]
         if len(both) < FEWEST_PAIRS:
             return None
         limits = {}
@@ -77,7 +77,7 @@ def _root(amount: float) -> float:
     return float(np.sqrt(max(amount, 0) + OFFSET))
 
 
-def retest_of(visits: Sequence[Visit], assessor: Assessor) -> Retest | None:
+def estimate_retest(visits: Sequence[Visit], assessor: Assessor) -> Retest | None:
     """From views that were photographed twice at a visit or, failing that, from made-up retakes."""
     repeats = [
         (visit.views[View(view.name, 0)].grade, again.grade)
@@ -85,11 +85,11 @@ def retest_of(visits: Sequence[Visit], assessor: Assessor) -> Retest | None:
         for view, again in visit.views.items()
         if view.name and view.take == 1
     ]
-    if retest := Retest.of(repeats, "repeated photos"):
+    if retest := Retest.from_pairs(repeats, "repeated photos"):
         return retest
     photos = [photo for visit in visits for photo in visit.views.values()]
     relied_on = [photo for photo in photos if photo.grade.status == "graded"] or photos
-    return Retest.of(_retaken(relied_on, assessor), SIMULATED)
+    return Retest.from_pairs(_retaken(relied_on, assessor), SIMULATED)
 
 
 def _retaken(photos: Sequence[Assessed], assessor: Assessor) -> list[tuple[Grade, Grade]]:
@@ -103,7 +103,7 @@ def _retaken(photos: Sequence[Assessed], assessor: Assessor) -> list[tuple[Grade
         Image.fromarray(pixels).save(jpeg := io.BytesIO(), "JPEG", quality=95)
         retakes.append(InMemory(f"retake {number}", jpeg.getvalue()))
     again = assessor.assess(retakes)
-    return [(photo.grade, its.grade) for (_, photo), its in zip(chosen, again, strict=True)]
+    return [(photo.grade, repeat.grade) for (_, photo), repeat in zip(chosen, again, strict=True)]
 
 
 def retake(pixels: Pixels, rng: np.random.Generator) -> Pixels:

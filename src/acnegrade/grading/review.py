@@ -10,7 +10,7 @@ from acnegrade.cohorts.photos import MAX_MEGABYTES, DecodedPhoto, Pixels, decode
 from acnegrade.files import PICTURE_MARK, read_bytes
 from acnegrade.grading.assessor import Assessed, Assessor
 from acnegrade.grading.course import Course
-from acnegrade.grading.pictures import pictures_of
+from acnegrade.grading.pictures import draw_pictures
 from acnegrade.guards.verdict import Verdict
 from acnegrade.pages.html import render
 from acnegrade.progress import Progress
@@ -30,18 +30,20 @@ def write_review(
     progress, cards = Progress("review pictures", len(ordered)), []
     visits = (step.visit for course in courses for step in course.steps)
     large = {photo.path: "" for visit in visits for photo in visit.views.values()}
-    for number, each in enumerate(ordered):
+    for number, result in enumerate(ordered):
         pictures = {}
-        if not each.verdict.problem:
-            photo = DecodedPhoto.of(decode(read_bytes(each.path, MAX_MEGABYTES), each.path), "")
-            drawn = pictures_of(photo, each.verdict.predictions, assessor.folds)
+        if not result.verdict.problem:
+            photo = DecodedPhoto.from_image(
+                decode(read_bytes(result.path, MAX_MEGABYTES), result.path), ""
+            )
+            drawn = draw_pictures(photo, result.verdict.predictions, assessor.folds)
             for place, (caption, pixels) in enumerate(drawn.items()):
                 pictures[caption] = f"{number}-{place}.jpg"
                 _save(pixels, folder / pictures[caption])
-            if each.path in large:
-                large[each.path] = f"{number}-{len(drawn)}.jpg"
-                _save(photo.pixels(LARGE), folder / large[each.path])
-        cards.append({**each._asdict(), "pictures": pictures, **_evidence(each.verdict)})
+            if result.path in large:
+                large[result.path] = f"{number}-{len(drawn)}.jpg"
+                _save(photo.pixels(LARGE), folder / large[result.path])
+        cards.append({**result._asdict(), "pictures": pictures, **_evidence(result.verdict)})
         progress.advance()
     page = render(
         Path(__file__).with_name("review.html"),
@@ -57,11 +59,11 @@ def _save(pixels: Pixels, path: Path) -> None:
     Image.fromarray(pixels).save(path, quality=88, comment=PICTURE_MARK)
 
 
-def _certainty(each: Assessed) -> tuple[int, float]:
+def _certainty(result: Assessed) -> tuple[int, float]:
     """Photos with no grade leave nothing to review, so they come last."""
-    if each.verdict.grade is None:
+    if result.verdict.grade is None:
         return 2, 0
-    return int(each.grade.status == "graded"), float(each.verdict.probabilities.max())
+    return int(result.grade.status == "graded"), float(result.verdict.probabilities.max())
 
 
 def _evidence(verdict: Verdict) -> Record:
@@ -72,9 +74,13 @@ def _evidence(verdict: Verdict) -> Record:
     if verdict.gate == 0 and of_face is not None:
         fused = of_face
     grade = int(fused.argmax())
-    named = [its.contributions for its in verdict.predictions if its.contributions]
+    named = [
+        prediction.contributions for prediction in verdict.predictions if prediction.contributions
+    ]
     shares = {
-        name: np.mean([(its[name][0], its[name][1 + grade]) for its in named], axis=0).tolist()
+        name: np.mean(
+            [(parts[name][0], parts[name][1 + grade]) for parts in named], axis=0
+        ).tolist()
         for name in (named or [{}])[0]
     }
     return {

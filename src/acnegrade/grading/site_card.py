@@ -22,7 +22,7 @@ def adapted_card(card: str, photos: int) -> str:
         "there. That does not make its grades any more accurate. Every figure below was measured "
         "before the adaptation."
     )
-    return str(WrittenCard.of(card).led_by([Part(AT_THE_SITE, "23a", text)]))
+    return str(WrittenCard.from_markdown(card).led_by([Part(AT_THE_SITE, "23a", text)]))
 
 
 def recalibrated_card(card: str, scale: Scale, result: Record, regrades: bool) -> str:
@@ -50,7 +50,7 @@ def recalibrated_card(card: str, scale: Scale, result: Record, regrades: bool) -
         f"`acnegrade evaluate`.\n\n{_confusion(scale.grades, result['confusion'])}"
     )
     parts = [Part("Outcome", "8a", outcome), Part(AT_THE_SITE, "21, 23a", performance)]
-    return str(WrittenCard.of(card).led_by(parts, OF_THE_OLD_GRADES if regrades else ()))
+    return str(WrittenCard.from_markdown(card).led_by(parts, OF_THE_OLD_GRADES if regrades else ()))
 
 
 def _confusion(grades: Sequence[str], confusion: Sequence[Sequence[int]]) -> str:

@@ -14,7 +14,7 @@ from acnegrade.evaluation.scoring import baseline, compare, score
 from acnegrade.grading.last_step import Refit
 from acnegrade.guards.conformal import conformal_threshold
 from acnegrade.guards.site import Site, severity
-from acnegrade.guards.verdict import Verdict, excess_of
+from acnegrade.guards.verdict import Verdict, median_excess
 from acnegrade.proportional_odds import fit_ordinal
 from acnegrade.scale import Scale
 from acnegrade.store.records import Record
@@ -30,7 +30,10 @@ def fit_site(
     scale: Scale,
     table: Path,
 ) -> Site:
-    size, severities = len(scale.grades), severity(np.array([its.of_model for its in verdicts]))
+    size, severities = (
+        len(scale.grades),
+        severity(np.array([verdict.of_model for verdict in verdicts])),
+    )
     if scale.grades != bundle.scale.grades and not fit_ordinal(severities, truth, size).weights[0]:
         raise UserError(
             f"{table}: its grades do not rise with the model's. Is the scale in rising order: "
@@ -38,7 +41,7 @@ def fit_site(
         )
     answers = {}
     if len(bundle.scale.grades) == size:
-        answers["before"] = np.array([its.probabilities for its in verdicts])
+        answers["before"] = np.array([verdict.probabilities for verdict in verdicts])
     refit = Refit.of(severities, truth, subjects, answers.get("before", size))
     answers["after"] = refit.held_out if refit.gains else answers["before"]
     step = {}
@@ -50,10 +53,10 @@ def fit_site(
         }
     elif bundle.site:
         step = bundle.site.model_dump(include={"weights", "thresholds", "ceiling"})
-    excess = [excess_of(its.predictions) for its in verdicts]
+    excess = [median_excess(verdict.predictions) for verdict in verdicts]
     # A monitor that closes a gate has a part in the grades that are to be kept.
     limits = {} if bundle.falls_back and not refit.gains else _limits(bundle, excess)
-    shifted = sum(any(value > 1 for value in its.values()) for its in excess)
+    shifted = sum(any(value > 1 for value in signals.values()) for signals in excess)
     return Site(
         scale=scale,
         threshold=conformal_threshold(answers["after"], truth, bundle.manifest["coverage"]),
@@ -72,19 +75,21 @@ def _limits(bundle: Bundle, excess: Sequence[dict[str, float]]) -> dict[str, flo
     """The site's photos are its new ordinary, so the monitor's limits widen to take them in."""
     usual = 1 - bundle.manifest["flagged_share"] / max(1, len(excess[0]))
     return {
-        name: max(1.0, float(np.quantile([its[name] for its in excess], usual, method="higher")))
+        name: max(
+            1.0, float(np.quantile([signals[name] for signals in excess], usual, method="higher"))
+        )
         for name in excess[0]
     }
 
 
 def _scores(answers: dict[str, Floats], truth: Integers, subjects: Sequence[str]) -> Record:
     unknown = np.full(len(truth), np.nan)
-    given = {name: Answers(truth, its, unknown) for name, its in answers.items()}
+    given = {name: Answers(truth, given, unknown) for name, given in answers.items()}
     scores = score(given, subjects, RESAMPLING)
     return {
         "rows": len(truth),
         "subjects": len(set(subjects)),
-        "models": {name: its.estimates() for name, its in scores.items()},
+        "models": {name: scored.estimates() for name, scored in scores.items()},
         "baseline": baseline(scores),
         "comparisons": compare(scores, [("after", "before")] * ("before" in scores)),
         "confusion": scores["after"].by_grade()["confusion"],

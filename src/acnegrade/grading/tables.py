@@ -24,7 +24,7 @@ def write_grades(
 ) -> None:
     listed = {entry.path: entry for entry in entries}
     about = ["subject", "visit", "view"] if entries else []
-    types = list(added(each.grade.typed_counts for each in assessed))
+    types = list(added(result.grade.typed_counts for result in assessed))
     rows = [
         {"image": grade.image, **grade_cells(grade, names, types)}
         | {name: getattr(listed.get(photo), name, "") for name in about}
@@ -41,7 +41,7 @@ def write_lesions(path: Path, assessed: Sequence[Assessed]) -> None:
         for _, verdict, grade in assessed
         for box in boxes_in(verdict.predictions)
     )
-    if any(each.grade.count is not None for each in assessed):
+    if any(result.grade.count is not None for result in assessed):
         write_csv(path, ["image", *Box._fields, *LAST_COLUMNS], rows)
 
 

@@ -19,10 +19,10 @@ from acnegrade.config.jobs import TrialJob
 from acnegrade.config.schema import Stress, Stresses
 from acnegrade.errors import UserError
 from acnegrade.evaluation.guards import score_guards
-from acnegrade.features.quality import quality_of
+from acnegrade.features.quality import cached_quality
 from acnegrade.files import seed_from
 from acnegrade.grading.assessor import Assessor
-from acnegrade.grading.examination import Findings, refusals_of
+from acnegrade.grading.examination import Findings, find_refusals
 from acnegrade.guards.stress import STRESSES
 from acnegrade.guards.verdict import Verdict
 from acnegrade.methods.prediction import Prediction, by_visit
@@ -53,7 +53,7 @@ def run_trial(
     for fold in opened[0].folds():
         sides, assessors = (
             read_splits(splits, fold),
-            [Assessor(its, runtime, fold) for its in opened],
+            [Assessor(bundle, runtime, fold) for bundle in opened],
         )
         if job.source:
             trained_on = {photo for photo, split in sides.items() if split != "test"}
@@ -83,20 +83,22 @@ def _as_they_are(
     boxes: Path,
     runtime: Runtime,
 ) -> Iterator[Record]:
-    measured = dict(zip(photos, quality_of(photos, runtime, runtime.cache), strict=True))
+    measured = dict(zip(photos, cached_quality(photos, runtime, runtime.cache), strict=True))
     for assessor in assessors:
         [fold] = assessor.folds
         refused = {p: fold.refusals(p, quality, runtime.cache) for p, quality in measured.items()}
         model = assessor.bundle.blueprint.model
         sources: Mapping[str, Mapping[str, Boxes] | None] = {model: None}
         if assessor.bundle.blueprint.privileged:
-            sources = {f"{model} [{rater}]": its for rater, its in read_all_boxes(boxes).items()}
+            sources = {
+                f"{model} [{rater}]": drawn for rater, drawn in read_all_boxes(boxes).items()
+            }
         for name, given in sources.items():
-            if its := [photo for photo in photos if given is None or photo.photo in given]:
+            if chosen := [photo for photo in photos if given is None or photo.photo in given]:
                 predictions = by_visit(
-                    fold.predict(its, runtime.cache, given), visits, fold.together
+                    fold.predict(chosen, runtime.cache, given), visits, fold.together
                 )
-                for photo, prediction in zip(its, predictions, strict=True):
+                for photo, prediction in zip(chosen, predictions, strict=True):
                     yield _row(job, assessor, prediction, refused[photo]) | {"model": name}
 
 
@@ -112,19 +114,25 @@ def _stressed(
 
     def compute(missing: list[tuple[Photo, str]]) -> Iterator[Record]:
         for photo, name in missing:
-            changed = DecodedPhoto.of(STRESSES[name](photo.image(), levels[name]), photo.sha256)
+            changed = DecodedPhoto.from_image(
+                STRESSES[name](photo.image(), levels[name]), photo.sha256
+            )
             memory: Cache = {}
             folds = [assessor.folds[0] for assessor in assessors]
             predictions = [fold.predict([changed], memory)[0] for fold in folds]
             record = Findings(predictions=predictions).record()
-            refused = [refusals_of([changed], fold, memory)[0] for fold in folds]
+            refused = [find_refusals([changed], fold, memory)[0] for fold in folds]
             yield record | {"refusals": json.dumps(refused)}
 
     items = [(photo_key(p.key, n, level), (p, n)) for p in sample for n, level in levels.items()]
     recipe = [assessor.bundle.identity([assessor.folds[0].number]) for assessor in assessors]
     records = cached(runtime.cache, "stress", recipe, RecordSegments(), items, compute)
     for (_, (photo, name)), record in zip(items, records, strict=True):
-        by_model = assessors, Findings.of(record).predictions, json.loads(record["refusals"])
+        by_model = (
+            assessors,
+            Findings.from_record(record).predictions,
+            json.loads(record["refusals"]),
+        )
         for found in zip(*by_model, strict=True):
             yield _row(job, *found) | {"photo": photo.photo, "stress": name}
 
@@ -139,9 +147,9 @@ def _row(job: TrialJob, assessor: Assessor, prediction: Prediction, refusals: li
     return {
         **mapped.row(job.synthetic or blueprint.synthetic, blueprint.privileged),
         **{
-            n: np.bincount(places, its, job.grades)
-            for n, its in branches.items()
-            if its is not None
+            n: np.bincount(places, values, job.grades)
+            for n, values in branches.items()
+            if values is not None
         },
         "model": blueprint.model,
         "fold": assessor.folds[0].number,

@@ -37,7 +37,7 @@ class Visit:
         return len(self.entries)
 
 
-def visits_of(
+def build_visits(
     entries: Sequence[Entry],
     timeline: Timeline,
     assessed: Mapping[Path, Assessed],
@@ -47,15 +47,21 @@ def visits_of(
     listed: dict[str, list[Entry]] = {visit: [] for visit in timeline.visits}
     for entry in entries:
         listed[entry.visit].append(entry)
-    usual = _usual_views({v: list(_by_view(its)) for v, its in listed.items()}, timeline.baseline)
+    usual = _usual_views(
+        {v: list(_by_view(entries)) for v, entries in listed.items()}, timeline.baseline
+    )
     visits = []
-    for name, its in listed.items():
-        graded = _by_view([entry for entry in its if assessed[entry.path].grade.grade is not None])
+    for name, of_visit in listed.items():
+        graded = _by_view(
+            [entry for entry in of_visit if assessed[entry.path].grade.grade is not None]
+        )
         views = {view: assessed[entry.path] for view, entry in graded.items()}
         lacking, extra = [v for v in usual if v not in views], [v for v in views if v not in usual]
-        doubts = ["missing_view"] * bool(lacking or len(views) < len(its))
+        doubts = ["missing_view"] * bool(lacking or len(views) < len(of_visit))
         grade = (
-            joined(list(views.values()), assessor, doubts) if views else assessed[its[0].path].grade
+            joined(list(views.values()), assessor, doubts)
+            if views
+            else assessed[of_visit[0].path].grade
         )
         if extra:  # which spoils a comparison of counts, but not the grade
             grade = replace(grade, flags=(*grade.flags, "extra_view"))
@@ -63,7 +69,7 @@ def visits_of(
         caveats += [f"It has {_named(extra)} more than usual."] * bool(extra)
         if len(views) > 1 and grade.count is not None:
             caveats.append(f"The count adds {len(views)} photos, and counts their overlap twice.")
-        visits.append(Visit(its[0].subject, name, its, views, grade, caveats))
+        visits.append(Visit(of_visit[0].subject, name, of_visit, views, grade, caveats))
     return visits
 
 

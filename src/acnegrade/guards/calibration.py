@@ -19,7 +19,7 @@ class Calibration:
 
     @classmethod
     def fit(cls, probabilities: Floats, grades: Integers) -> "Calibration":
-        """From photos that the model was not trained on."""
+        """Fit the calibration on photos that the model was not trained on."""
         from scipy.optimize import minimize_scalar
 
         # A stack rules out a grade that it was not fitted on. No temperature mends that, and one

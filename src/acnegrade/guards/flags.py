@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from acnegrade.cohorts.decoding.limits import cropped
-from acnegrade.features.quality import SIDE, is_in_colour, measure, sharpness_of
+from acnegrade.features.quality import SIDE, is_in_colour, measure, measure_sharpness
 from acnegrade.geometry.window import Window
 from acnegrade.store.records import Record
 
@@ -58,6 +58,6 @@ def refusals_of_face(image: Image.Image, window: Window, sharpness: float) -> li
         return ["small_face"]
     face = np.asarray(ImageOps.contain(cropped(image, window.within(*image.size)), (SIDE, SIDE)))
     middles = (face[tuple(slice(n // cut, n - n // cut) for n in face.shape[:2])] for cut in (4, 8))
-    quality = measure(face) | {"sharpness": min(map(sharpness_of, middles))}
+    quality = measure(face) | {"sharpness": min(map(measure_sharpness, middles))}
     refused = refusals(quality, *image.size, sharpness)
     return [name for name in refused if not (name == "no_skin" and is_in_colour(face))]

@@ -50,15 +50,15 @@ class FoldGuards:
         unseen = sorted(set(predictions["photo"]).intersection(usable))
         answers = {ANSWER: (unseen, means(predictions, unseen, "probabilities"))}
         if head := features.stores.get("global_head"):
-            its = features.of(photos if head.facts["cross_fitted"] else validation)
-            answers[GLOBAL] = its.photos, its.mean_global_probabilities
+            held = features.of(photos if head.facts["cross_fitted"] else validation)
+            answers[GLOBAL] = held.photos, held.mean_global_probabilities
         calibrations, conformal = {}, {}
         for name, (its_photos, probabilities) in answers.items():
             grades = fold.grades(its_photos)
             calibrations[name] = Calibration.fit(probabilities, grades)
             conformal[name] = Conformal.fit(probabilities, grades, settings.coverage)
 
-        seen, inner = Observed.of(features), fold.inner(photos, CLOUD_FOLDS)
+        seen, inner = Observed.from_features(features), fold.inner(photos, CLOUD_FOLDS)
         # A detector's boxes on its own training photos are no guide to those on new ones.
         for values in seen.of_boxes.values():
             values[~np.isin(photos, usable)] = np.nan
@@ -69,8 +69,10 @@ class FoldGuards:
     def save(self, folder: Path) -> None:
         record = {
             "photos": self.photos,
-            "calibrations": {name: asdict(its) for name, its in self.calibrations.items()},
-            "conformal": {name: asdict(its) for name, its in self.conformal.items()},
+            "calibrations": {
+                name: asdict(calibration) for name, calibration in self.calibrations.items()
+            },
+            "conformal": {name: asdict(conformal) for name, conformal in self.conformal.items()},
             "trends": self.monitor.save(folder / CLOUDS_FILE),
         }
         write_record(folder / GUARDS_FILE, "guards", record)
@@ -80,7 +82,7 @@ class FoldGuards:
         record = read_record(files[GUARDS_FILE], "guards")
         return cls(
             record["photos"],
-            {name: Calibration(**its) for name, its in record["calibrations"].items()},
-            {name: Conformal(**its) for name, its in record.get("conformal", {}).items()},
+            {name: Calibration(**fields) for name, fields in record["calibrations"].items()},
+            {name: Conformal(**fields) for name, fields in record.get("conformal", {}).items()},
             Monitor.load(files[CLOUDS_FILE], record["trends"]),
         )

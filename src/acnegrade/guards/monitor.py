@@ -14,7 +14,7 @@ import numpy as np
 from safetensors.numpy import load_file, save
 
 from acnegrade.dtypes import Floats, Integers
-from acnegrade.guards.signals import BOX_SIGNALS, Cloud, box_signals
+from acnegrade.guards.signals import BOX_SIGNALS, LowRankGaussian, box_signals
 from acnegrade.methods.features import Features
 from acnegrade.store.records import Record
 
@@ -55,7 +55,7 @@ class Trend:
 
 @dataclass(frozen=True)
 class Observed:
-    """Each value has a row for each photo."""
+    """What the shift monitor watches, with a row for each photo."""
 
     burden: Floats
     embeddings: Mapping[str, Floats]
@@ -63,7 +63,7 @@ class Observed:
     worsened: Mapping[str, Floats] = field(default_factory=dict)  # (photos, views, width)
 
     @classmethod
-    def of(cls, features: Features) -> "Observed":
+    def from_features(cls, features: Features) -> "Observed":
         burden, embeddings, of_boxes = np.zeros(len(features.photos)), {}, {}
         if "faces" in features.stores:
             embeddings["face"] = features.faces[:, 0].astype(float)
@@ -90,7 +90,7 @@ class Observed:
     @classmethod
     def joined(cls, parts: Sequence["Observed"]) -> "Observed":
         def stacked(values: Sequence[Mapping[str, Floats]]) -> dict[str, Floats]:
-            return {name: np.concatenate([its[name] for its in values]) for name in values[0]}
+            return {name: np.concatenate([row[name] for row in values]) for name in values[0]}
 
         return cls(
             np.concatenate([part.burden for part in parts]),
@@ -102,7 +102,7 @@ class Observed:
 
 @dataclass(frozen=True)
 class Monitor:
-    clouds: dict[str, Cloud]
+    clouds: dict[str, LowRankGaussian]
     trends: dict[str, Trend]
 
     @classmethod
@@ -120,9 +120,9 @@ class Monitor:
         for name in seen.embeddings if len(set(folds)) > 1 else ():
             _, views, width = (by_view := seen.views(name)).shape
             embeddings, their_folds = by_view.reshape(-1, width), folds.repeat(views)
-            clouds[name], distances = Cloud.fit(embeddings), np.empty(len(embeddings))
+            clouds[name], distances = LowRankGaussian.fit(embeddings), np.empty(len(embeddings))
             for held in (their_folds == fold for fold in np.unique(folds)):
-                distances[held] = Cloud.fit(embeddings[~held]).distance(embeddings[held])
+                distances[held] = LowRankGaussian.fit(embeddings[~held]).distance(embeddings[held])
             if views == 1:
                 watch(name, distances, seen.burden, (1 - BOXES_SHARE) / len(seen.embeddings))
             else:  # a trend would be strictest with clear skin, whose grade is least in doubt
@@ -130,9 +130,13 @@ class Monitor:
         return cls(clouds, trends)
 
     def excess(self, seen: Observed) -> dict[str, Floats]:
-        signals = {name: its.distance(seen.embeddings[name]) for name, its in self.clouds.items()}
+        signals = {
+            name: cloud.distance(seen.embeddings[name]) for name, cloud in self.clouds.items()
+        }
         signals |= seen.of_boxes
-        return {name: its.excess(signals[name], seen.burden) for name, its in self.trends.items()}
+        return {
+            name: trend.excess(signals[name], seen.burden) for name, trend in self.trends.items()
+        }
 
     def save(self, clouds_file: Path) -> Record:
         """Write the clouds, and return the rest."""
@@ -150,7 +154,7 @@ class Monitor:
         for key, values in load_file(clouds_file).items():
             name, _, part = key.partition("/")
             parts.setdefault(name, {})[part] = values.astype(float)
-        clouds = {name: Cloud(**its) for name, its in parts.items()}
+        clouds = {name: LowRankGaussian(**fields) for name, fields in parts.items()}
         return cls(clouds, {name: Trend(**trend) for name, trend in trends.items()})
 
 

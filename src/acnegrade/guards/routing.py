@@ -9,7 +9,7 @@ from pydantic import Field, PositiveInt, ValidationError
 
 from acnegrade.config.fields import AnyCase, ProperShare, Settings, Share, Text
 from acnegrade.config.files import read_settings
-from acnegrade.config.keys import keys_of, known_name, merge, nearest, with_known_keys
+from acnegrade.config.keys import known_name, merge, nearest, schema_keys, with_known_keys
 from acnegrade.errors import raise_all
 from acnegrade.guards.flags import DOUBTS, REFUSALS
 from acnegrade.guards.verdict import Verdict
@@ -112,9 +112,9 @@ def read_routing(path: Path, scale: Scale, base: Routing | None = None) -> Routi
     if "format" in written:
         check_stamp(path, "routing", written)
         del written["format"], written["format_version"]
-    written = with_known_keys(written, keys_of(Routing), [str(path)], problems)
+    written = with_known_keys(written, schema_keys(Routing), [str(path)], problems)
     if isinstance(rules := written.get("guards"), list):
-        keys, place = keys_of(RoutingRule), [str(path), "guards"]
+        keys, place = schema_keys(RoutingRule), [str(path), "guards"]
         written["guards"] = [with_known_keys(rule, keys, place, problems) for rule in rules]
     raise_all(problems)
     earlier = {**base.model_dump(), "guards": []} if base else read_settings(SHIPPED_ROUTING)

@@ -24,7 +24,7 @@ def box_signals(boxes: Boxes) -> list[float]:
 
 
 @dataclass(frozen=True)
-class Cloud:
+class LowRankGaussian:
     """A Gaussian over embeddings: some main axes, and one variance for all other directions."""
 
     centre: Floats  # (width,)
@@ -33,7 +33,7 @@ class Cloud:
     variances: Floats  # (axes + 1,)
 
     @classmethod
-    def fit(cls, embeddings: Floats) -> "Cloud":
+    def fit(cls, embeddings: Floats) -> "LowRankGaussian":
         centre, spread = embeddings.mean(axis=0), embeddings.std(axis=0)
         spread = spread + 0.1 * spread.mean() + 1e-6
         _, lengths, axes = np.linalg.svd((embeddings - centre) / spread, full_matrices=False)

@@ -47,17 +47,17 @@ class Answer(NamedTuple):
 def _answer(branch: str, by_fold: Sequence[Floats], guards: Sequence[FoldGuards]) -> Answer:
     """The folds' mean, judged by their mean thresholds."""
     pairs = list(zip(guards, by_fold, strict=True))
-    scaled = np.mean([its.calibrations[branch].scaled(raw) for its, raw in pairs], axis=0)
+    scaled = np.mean([guard.calibrations[branch].scaled(raw) for guard, raw in pairs], axis=0)
     if not guards[0].conformal:
-        threshold = np.mean([its.calibrations[branch].threshold or 0 for its in guards])
+        threshold = np.mean([guard.calibrations[branch].threshold or 0 for guard in guards])
         return Answer(scaled, plausible(scaled, float(threshold)))
-    thresholds = np.mean([its.conformal[branch].thresholds for its in guards], axis=0)
+    thresholds = np.mean([guard.conformal[branch].thresholds for guard in guards], axis=0)
     reached = [*plausible(untied(np.mean(by_fold, axis=0)), thresholds), int(scaled.argmax())]
-    rank = np.mean([its.conformal[branch].rank_among_severe(raw) for its, raw in pairs])
+    rank = np.mean([guard.conformal[branch].rank_among_severe(raw) for guard, raw in pairs])
     return Answer(scaled, list(range(min(reached), max(reached) + 1)), float(rank))
 
 
-def verdict_of(
+def reach_verdict(
     predictions: Sequence[Prediction],
     guards: Sequence[FoldGuards],
     site: Site | None,
@@ -65,27 +65,27 @@ def verdict_of(
 ) -> Verdict:
     """There is a prediction, and there are guards, for each fold."""
 
-    def answer_of(branch: str, column: str) -> Answer:
-        return _answer(branch, [getattr(its, column) for its in predictions], guards)
+    def branch_answer(branch: str, column: str) -> Answer:
+        return _answer(branch, [getattr(prediction, column) for prediction in predictions], guards)
 
     def mean(column: str) -> float | None:
-        values = [getattr(its, column) for its in predictions]
+        values = [getattr(prediction, column) for prediction in predictions]
         return None if values[0] is None else float(np.mean(values))
 
     limits = site.limits if site else {}
     shifted = [
-        name for name, value in excess_of(predictions).items() if value > limits.get(name, 1)
+        name for name, value in median_excess(predictions).items() if value > limits.get(name, 1)
     ]
-    answer = answer_of(ANSWER, "probabilities")
+    answer = branch_answer(ANSWER, "probabilities")
     of_model, of_global_head, count, gate = answer.probabilities, None, mean("count"), mean("gate")
     if predictions[0].global_probabilities is not None:
-        fallback = answer_of(GLOBAL, "global_probabilities")
+        fallback = branch_answer(GLOBAL, "global_probabilities")
         of_global_head = fallback.probabilities
         # Where the whole face is what is unusual, the global head is no safer than the lesions.
         # Version 1 of the guards turned to it all the same.
         if shifted and falls_back and not ("face" in shifted and guards[0].conformal):
             answer, gate = fallback, 0.0
-    flags = sorted({flag for its in predictions for flag in its.flags})
+    flags = sorted({flag for prediction in predictions for flag in prediction.flags})
     if site:
         flags += ["beyond_site"] if site.never_saw(answer.probabilities) else []
         regraded = site.regraded(answer.probabilities)
@@ -97,7 +97,9 @@ def verdict_of(
         flags=[*flags, "shift"] if shifted else flags,
         **answer._asdict(),
         count=whole,
-        typed_counts=split_count(whole, added(its.typed_counts for its in predictions)),
+        typed_counts=split_count(
+            whole, added(prediction.typed_counts for prediction in predictions)
+        ),
         score=mean("score") if count is None else None,
         gate=gate,
         shifted=shifted,
@@ -107,7 +109,7 @@ def verdict_of(
     )
 
 
-def excess_of(predictions: Sequence[Prediction]) -> dict[str, float]:
-    """Each signal's median over the folds that watch it."""
-    names = dict.fromkeys(name for its in predictions for name in its.excess)
+def median_excess(predictions: Sequence[Prediction]) -> dict[str, float]:
+    """Return each signal's median over the folds that watch it."""
+    names = dict.fromkeys(name for prediction in predictions for name in prediction.excess)
     return {n: float(np.median([p.excess[n] for p in predictions if n in p.excess])) for n in names}

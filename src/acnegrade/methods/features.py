@@ -40,7 +40,7 @@ class Features:
         if inputs.lesions is None:
             return cls(photos, sizes, stores)
         boxes = read_boxes(files["boxes"], inputs.lesions.rater)
-        kept = {photo: its.ranked(inputs.lesions.confidence) for photo, its in boxes.items()}
+        kept = {photo: found.ranked(inputs.lesions.confidence) for photo, found in boxes.items()}
         cap = read_facts(files["boxes"], "boxes")["cap"]
         return cls(
             photos, sizes, stores, kept, cap, learnt_for(files["boxes"]), types_for(files["boxes"])
@@ -77,12 +77,16 @@ class Features:
     def box_shares(self) -> list[Boxes]:
         """With corners from 0 to 1, so that they mean the same on any camera."""
         if frames := self.frames:
-            return [its.window.shares(boxes) for its, boxes in zip(frames, self.boxes, strict=True)]
-        return [its.over(*self.sizes[p]) for p, its in zip(self.photos, self.boxes, strict=True)]
+            return [
+                frame.window.shares(boxes) for frame, boxes in zip(frames, self.boxes, strict=True)
+            ]
+        return [
+            boxes.over(*self.sizes[p]) for p, boxes in zip(self.photos, self.boxes, strict=True)
+        ]
 
     @property
     def global_probabilities(self) -> dict[int, Floats]:
-        """Each seed's, for the plain view: (photos, grades)."""
+        """Return each seed's probabilities for the plain view: (photos, grades)."""
         logits = self.array("global_head", "logits")[:, :, 0].astype(float)
         odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
         by_seed = (odds / odds.sum(axis=-1, keepdims=True)).swapaxes(0, 1)

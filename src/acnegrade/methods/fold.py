@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from acnegrade.cohorts.groups import grouped
-from acnegrade.cohorts.inner_folds import deal
-from acnegrade.cohorts.shown import Shown, graded_together
+from acnegrade.cohorts.inner_folds import assign_folds
+from acnegrade.cohorts.training_labels import TrainingLabels, graded_together
 from acnegrade.config.schema import UNGRADED
 from acnegrade.dtypes import Floats, Integers
 from acnegrade.files import seed_from
@@ -25,7 +25,7 @@ class Fold:
     @classmethod
     def read(cls, splits: Path, labels: Path, number: int) -> "Fold":
         """Of the graded photos. The labels of test photos are left behind."""
-        shown = Shown.read(splits, labels, number)
+        shown = TrainingLabels.read(splits, labels, number)
         rows = {photo: row for photo, row in shown.rows.items() if row["split"] != UNGRADED}
         return cls(
             {photo: row["split"] for photo, row in rows.items()},
@@ -50,7 +50,7 @@ class Fold:
 
     def inner(self, photos: list[str], count: int) -> dict[str, int]:
         """Inner folds of whole groups, with each grade spread over them. One group gets none."""
-        inner = deal(
+        inner = assign_folds(
             self.groups, photos, count, lambda g: (self.labels[g[0]]["grade"], seed_from(g[0]))
         )
         return inner if len(set(inner.values())) > 1 else {}

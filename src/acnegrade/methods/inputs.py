@@ -21,7 +21,7 @@ class GlobalHead(NamedTuple):
 
 
 class Lesions(NamedTuple):
-    """Each photo's boxes."""
+    """A method's request for each photo's boxes."""
 
     source: str  # a detector's name, or RATER
     rater: str | None = None  # whose; None: the cohort's reference

@@ -29,7 +29,7 @@ class Model(ABC, Generic[M]):
 
     @abstractmethod
     def predict(self, features: Features) -> Iterable[Prediction]:
-        """One for each photo, or for each seed and photo."""
+        """Yield a prediction for each photo, or for each seed and photo."""
 
     def together(self, views: Sequence[Prediction]) -> Sequence[Prediction]:
         """A model that learnt from the grades of visits gives each view its visit's answer."""
@@ -41,13 +41,13 @@ class Model(ABC, Generic[M]):
         return ()
 
 
-def model_of(spec: Method, scale: Scale, runtime: Runtime) -> Model[Any]:
+def build_model(spec: Method, scale: Scale, runtime: Runtime) -> Model[Any]:
     [kind] = subclasses_in(spec.module("model"), Model)  # type: ignore[type-abstract]
     return kind(spec, scale, runtime)
 
 
 def loaded(spec: Method, scale: Scale, runtime: Runtime, fitted: Path | None) -> Model[Any]:
-    model = model_of(spec, scale, runtime)
+    model = build_model(spec, scale, runtime)
     if fitted:
         model.load(fitted)
     return model

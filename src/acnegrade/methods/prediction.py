@@ -39,7 +39,7 @@ class Prediction:
     excess: dict[str, float] = field(default_factory=dict)  # of each of the monitor's signals
 
     def row(self, synthetic: bool, privileged: bool) -> dict[str, Any]:
-        """For the predictions table."""
+        """Return its row of the predictions table."""
         marks = {"synthetic": synthetic, "privileged": privileged}
         return {
             **{name: getattr(self, name) for name in AS_THEY_ARE},
@@ -60,8 +60,10 @@ def for_each(
     **columns: Sequence[Any],
 ) -> Iterator[Prediction]:
     """From arrays or lists that have a row for each photo."""
-    for row, (photo, its) in enumerate(zip(photos, probabilities, strict=True)):
-        yield Prediction(photo, its, seed, **{name: columns[name][row] for name in columns})
+    for row, (photo, distribution) in enumerate(zip(photos, probabilities, strict=True)):
+        yield Prediction(
+            photo, distribution, seed, **{name: columns[name][row] for name in columns}
+        )
 
 
 def completed(predictions: Iterable[Prediction], features: Features) -> Iterator[Prediction]:
@@ -69,23 +71,25 @@ def completed(predictions: Iterable[Prediction], features: Features) -> Iterator
     masked_out = set()
     if "faces" in features.stores:
         masked_out = set(np.array(features.photos)[features.array("faces", "little_skin")])
-    faces = {photo: its.faces for photo, its in zip(features.photos, features.frames, strict=False)}
-    for its in predictions:
-        boxes = None if features.lesions is None else features.lesions[its.photo]
+    faces = {
+        photo: frame.faces for photo, frame in zip(features.photos, features.frames, strict=False)
+    }
+    for prediction in predictions:
+        boxes = None if features.lesions is None else features.lesions[prediction.photo]
         found = None if boxes is None else len(boxes)
         flags = {
-            "little_skin": its.photo in masked_out,
-            "no_face": faces.get(its.photo) == 0,
-            "several_faces": faces.get(its.photo, 1) > 1,
+            "little_skin": prediction.photo in masked_out,
+            "no_face": faces.get(prediction.photo) == 0,
+            "several_faces": faces.get(prediction.photo, 1) > 1,
             "detector_at_cap": found is not None and found == features.max_boxes,
         }
-        count = found if its.count is None else its.count
+        count = found if prediction.count is None else prediction.count
         count = None if features.learnt == "grades" else count
         of_boxes = {} if boxes is None else tally(boxes, features.types)
         yield replace(
-            its,
+            prediction,
             count=count,
-            typed_counts=split_count(count, its.type_sums or of_boxes),
+            typed_counts=split_count(count, prediction.type_sums or of_boxes),
             boxes=boxes,
             learnt=features.learnt,
             flags=[name for name in flags if flags[name]],
@@ -98,17 +102,21 @@ def by_visit(
     together: Callable[[Sequence[Prediction]], Sequence[Prediction]],
 ) -> list[Prediction]:
     """In the same order, after those of each visit and seed have passed through `together`."""
-    alone = {(its.seed, its.photo): its for its in predictions}
-    views = grouped(alone.values(), lambda its: (its.seed, visits[its.photo]))
-    joined = {(its.seed, its.photo): its for each in views for its in together(each)}
+    alone = {(one.seed, one.photo): one for one in predictions}
+    views = grouped(alone.values(), lambda one: (one.seed, visits[one.photo]))
+    joined = {(one.seed, one.photo): one for visit in views for one in together(visit)}
     return list((alone | joined).values())
 
 
 def over_seeds(predictions: Sequence[Prediction]) -> Prediction:
     """One photo's: the model's own combination of its seeds, or else their mean."""
-    predictions = [its for its in predictions if its.seed is None] or predictions
+    predictions = [
+        prediction for prediction in predictions if prediction.seed is None
+    ] or predictions
     means: dict[str, Any] = {
-        name: np.mean([getattr(its, name) for its in predictions], axis=0, dtype=float)
+        name: np.mean(
+            [getattr(prediction, name) for prediction in predictions], axis=0, dtype=float
+        )
         for name in ("probabilities", "gate", "correction")
         if getattr(predictions[0], name) is not None
     }

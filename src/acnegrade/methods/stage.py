@@ -5,11 +5,11 @@ from pathlib import Path
 from acnegrade.errors import UserError
 from acnegrade.methods.features import Features
 from acnegrade.methods.fold import Fold
-from acnegrade.methods.model import loaded, model_of
+from acnegrade.methods.model import build_model, loaded
 from acnegrade.methods.prediction import by_visit, completed
 from acnegrade.methods.spec import ModelJob
 from acnegrade.runtime import Runtime
-from acnegrade.store.atomic import published
+from acnegrade.store.atomic import atomic_write
 from acnegrade.store.box_table import require_boxes
 from acnegrade.store.tables import write_table
 
@@ -30,24 +30,24 @@ def run_model(
         needed = everyone if inputs.lesions.of_training_photos else held_out
         require_boxes(job.name, needed, features.lesions or ())
 
-    model = model_of(job.method, job.scale, runtime)
+    model = build_model(job.method, job.scale, runtime)
     try:
         model.fit(fold, features.of(fold.labels))
     except UserError as error:
         raise UserError(f"The model `{job.name}`, in fold {job.fold}: {error}") from error
     if fitted:
-        with published(fitted) as draft:
+        with atomic_write(fitted) as draft:
             model.save(draft)
 
-    predictions = {(its.seed, its.photo): its for its in model.cross_validated(fold, features)}
+    predictions = {(one.seed, one.photo): one for one in model.cross_validated(fold, features)}
     # Through its file, as in a bundle.
     model = loaded(job.method, job.scale, runtime, fitted)
-    visit = {photo: its[0] for its in fold.visits(held_out) for photo in its}
-    for its in by_visit(model.predict(features.of(held_out)), visit, model.together):
-        predictions.setdefault((its.seed, its.photo), its)
+    visit = {photo: views[0] for views in fold.visits(held_out) for photo in views}
+    for one in by_visit(model.predict(features.of(held_out)), visit, model.together):
+        predictions.setdefault((one.seed, one.photo), one)
     rows = (
-        its.row(job.synthetic, inputs.privileged)
-        | {"model": job.name, "fold": job.fold, "split": fold.splits[its.photo]}
-        for its in completed(predictions.values(), features)
+        one.row(job.synthetic, inputs.privileged)
+        | {"model": job.name, "fold": job.fold, "split": fold.splits[one.photo]}
+        for one in completed(predictions.values(), features)
     )
     write_table(out, "predictions", rows)

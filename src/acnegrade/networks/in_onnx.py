@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from acnegrade.errors import UserError, first_line
 from acnegrade.networks.vetting import vet, weights_beside
-from acnegrade.threads import ahead
+from acnegrade.threads import prefetch
 
 INPUT_NAMES = [f"input{place}" for place in range(16)]
 MOST_AT_ONCE = 4  # each takes its own memory
@@ -43,16 +43,16 @@ class OnnxNetwork:
                 )
             self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
         # A graph lacks the inputs that it does not use.
-        self._used = {its.name for its in self._session.get_inputs()}
+        self._used = {node.name for node in self._session.get_inputs()}
 
     def __call__(self, *inputs: NDArray[Any]) -> Iterator[NDArray[Any]]:
         """Each item by itself, as it was traced. Several at once keep the cores busier than the
         small steps of one can."""
         named = [pair for pair in zip(INPUT_NAMES, inputs, strict=False) if pair[0] in self._used]
-        items = [{name: its[n : n + 1] for name, its in named} for n in range(len(inputs[0]))]
+        items = [{name: array[n : n + 1] for name, array in named} for n in range(len(inputs[0]))]
         with self._refusing():
             threads = min(self._threads, len(items), MOST_AT_ONCE)
-            by_item = list(ahead(partial(self._session.run, None), items, threads))
+            by_item = list(prefetch(partial(self._session.run, None), items, threads))
         return map(np.concatenate, zip(*by_item, strict=True))
 
     @contextmanager

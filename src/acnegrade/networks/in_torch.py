@@ -38,7 +38,9 @@ class TorchNetwork:
         return tensor.to(self.device)
 
 
-def slope_of(function: Callable[[Tensor], Tensor], at: Tensor, towards: Tensor) -> Tensor:
+def directional_derivative(
+    function: Callable[[Tensor], Tensor], at: Tensor, towards: Tensor
+) -> Tensor:
     """The gradient of Σ towards · function(at)."""
     at = at.detach().requires_grad_()
     return torch.autograd.grad(function(at), at, towards)[0]

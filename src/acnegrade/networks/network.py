@@ -41,7 +41,7 @@ class Network:
     def __call__(self, *inputs: NDArray[Any]) -> Iterator[NDArray[Any]]:
         """An output that is not asked for stays on the device."""
         if (calls := _calls.get()) is not None:
-            calls[self] = [each[:1] for each in inputs]
+            calls[self] = [array[:1] for array in inputs]
         return self._loaded(*inputs)
 
     def graph_beside(self, weights: Path) -> Path:

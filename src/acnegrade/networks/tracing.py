@@ -37,7 +37,9 @@ class TracedNetwork(TorchNetwork):
     def __call__(self, *inputs: NDArray[Any]) -> Iterator[NDArray[Any]]:
         if not self._running:
             with tempfile.TemporaryDirectory() as scratch:
-                write_graph(self, [its[:1] for its in inputs], graph := Path(scratch, "int8.onnx"))
+                write_graph(
+                    self, [tensor[:1] for tensor in inputs], graph := Path(scratch, "int8.onnx")
+                )
                 self._running.append(OnnxNetwork(graph, self.threads))
         return self._running[0](*inputs)
 

@@ -47,7 +47,7 @@ class Table:
     links: Mapping[str, str] = field(default_factory=dict)  # the page's id for a cell's "; " parts
 
     @classmethod
-    def of(
+    def from_rows(
         cls, name: str, caption: str, rows: Iterable[NamedRow], most_open: int | None = None
     ) -> "Table":
         """With more than `most_open` rows it starts folded, so that it does not bury the page."""
@@ -65,7 +65,7 @@ class Table:
 
     @property
     def is_text(self) -> list[bool]:
-        """For each column."""
+        """Tell for each column whether it holds text."""
         return [all(isinstance(c, str) for c in column) for column in zip(*self.rows, strict=True)]
 
 

@@ -50,7 +50,7 @@ def with_span(estimate: dict[str, Any] | None, kind: str) -> str:
 
 
 def in_percent(share: dict[str, Any]) -> str:
-    """For a sentence."""
+    """Write a share in percent, for use in a sentence."""
     return f"{number(share['value'], 'percent')}% ({span(share, 'percent')})"
 
 

@@ -14,7 +14,7 @@ from acnegrade.geometry.homography import Matrix, warped
 from acnegrade.registration.fit import MEASURES, judged, measure_fit
 from acnegrade.registration.picture import NO_BOXES, draw_fit
 from acnegrade.runtime import Runtime
-from acnegrade.store.atomic import published
+from acnegrade.store.atomic import atomic_write
 from acnegrade.store.box_table import read_all_boxes, write_boxes
 from acnegrade.store.cache import cached, photo_key
 from acnegrade.store.exports import write_csv
@@ -37,15 +37,19 @@ def register_cohort(
 ) -> None:
     whole = {photo.photo: photo for photo in read_photos(photos)}
     by_rater, crops = read_all_boxes(drawn), read_record(intake, "intake")["crops"]
-    raters = [rater for rater, its in crops.items() for _ in its]
-    pairs = [(Photo(**crop), whole[photo]) for its in crops.values() for photo, crop in its.items()]
+    raters = [rater for rater, by_photo in crops.items() for _ in by_photo]
+    pairs = [
+        (Photo(**crop), whole[photo])
+        for by_photo in crops.values()
+        for photo, crop in by_photo.items()
+    ]
 
     def measure(missing: list[tuple[Photo, Photo]]) -> Iterator[Record]:
         return (measure_fit(crop.pixels(), photo.pixels(), job.max_side) for crop, photo in missing)
 
     items = [(photo_key(photo.key, crop.key), (crop, photo)) for crop, photo in pairs]
     measured = cached(runtime.cache, "registration", job.max_side, RecordSegments(), items, measure)
-    with published(out) as folder:
+    with atomic_write(out) as folder:
         fits: list[Record] = []
         for rater, (crop, photo), measures in zip(raters, pairs, measured, strict=True):
             fit, on_crop, moved = judged(measures, job), by_rater[rater].pop(photo.photo), NO_BOXES

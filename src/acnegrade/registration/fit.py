@@ -46,7 +46,7 @@ def measure_fit(crop: Pixels, photo: Pixels, max_side: int) -> Record:
         @ fit.matrix
         @ resizing(crop.shape, small_crop.shape)
     )
-    motion = Motion.of(matrix, crop.shape)
+    motion = Motion.from_matrix(matrix, crop.shape)
     return {
         "homography": np.asarray(matrix / matrix[2, 2]).tolist(),
         **found,

@@ -35,7 +35,7 @@ def with_leaked(statistics: Record, model: str) -> str:
 
 
 def alarms(statistics: Record, models: Iterable[str]) -> Iterator[str]:
-    """Of a cohort's statistics."""
+    """Yield a warning for each alarming figure in a cohort's statistics."""
     yield from untaught_grades(statistics)
     if not statistics["test"]:
         yield NO_TEST

@@ -16,4 +16,4 @@ class BundleResults(CohortResults):
 
     @property
     def marked(self) -> bool:
-        return any(its["synthetic"] for its in self.outcomes.values())
+        return any(outcome["synthetic"] for outcome in self.outcomes.values())

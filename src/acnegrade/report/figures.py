@@ -82,17 +82,19 @@ def curves(
 
 def bands(series: Mapping[str, Mapping[int, Record]], x: str, y: str) -> Figure:
     """Shares in percent with their intervals, against sizes that double."""
-    lines = {name: [(n, 100 * its[n]["value"]) for n in its] for name, its in series.items()}
+    lines = {
+        name: [(n, 100 * shares[n]["value"]) for n in shares] for name, shares in series.items()
+    }
     figure = curves(lines, x, y, log_x=True)
-    for its, colour in zip(series.values(), cycle(COLOURS), strict=False):
-        low, high = ([100 * share[end] for share in its.values()] for end in ("low", "high"))
-        figure.axes[0].fill_between(list(its), low, high, color=colour, alpha=0.15, linewidth=0)
+    for shares, colour in zip(series.values(), cycle(COLOURS), strict=False):
+        low, high = ([100 * share[end] for share in shares.values()] for end in ("low", "high"))
+        figure.axes[0].fill_between(list(shares), low, high, color=colour, alpha=0.15, linewidth=0)
     return figure
 
 
 def decision_curve(series: Mapping[str, Points], prevalence: float) -> Figure:
     """Net benefit against the threshold, beside referring everybody and nobody."""
-    in_percent = {name: (100 * np.array(its)).tolist() for name, its in series.items()}
+    in_percent = {name: (100 * np.array(values)).tolist() for name, values in series.items()}
     figure = curves(in_percent, "Risk from which to refer, %", "Net benefit per 100", marks=2)
     axes, thresholds = figure.axes[0], np.linspace(0, 0.95, 96)
     everybody = prevalence - (1 - prevalence) * thresholds / (1 - thresholds)
@@ -143,7 +145,7 @@ def scatter(
 
 
 def boxes(groups: Mapping[str, Sequence[float]], title: str, x: str, y: str) -> Figure:
-    """Of values from 0 to 1."""
+    """Draw box plots of values from 0 to 1."""
     figure, axes = _blank(SMALL, x, y)
     looks: dict[str, Any] = {"medianprops": {"color": COLOURS[1]}, "flierprops": {"markersize": 3}}
     axes.boxplot(list(groups.values()), tick_labels=list(groups), **looks)

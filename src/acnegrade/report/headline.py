@@ -54,7 +54,9 @@ def _warnings(texts: Iterable[str]) -> str:
 def comparison_text(result: dict[str, Any]) -> str:
     text = f"{result['rows']} photos of {result['subjects']} subjects, with 95% intervals\n"
     scores = {**result["models"], always(result, result["grades"]): result["baseline"]["metrics"]}
-    models = [[name, *(with_span(its.get(m), m) for m in COMPARED)] for name, its in scores.items()]
+    models = [
+        [name, *(with_span(scored.get(m), m) for m in COMPARED)] for name, scored in scores.items()
+    ]
     text += aligned([["Model", *map(heading, COMPARED)], *models])
     tests = paired_tests(result["subjects"] < result["rows"])
     pairs = [

@@ -36,7 +36,7 @@ class Limit(NamedTuple):
 
 
 def worst_first(limits: Iterable[Limit]) -> list[str]:
-    return [limit.text for limit in sorted(limits, key=lambda its: (its.rank, -its.share))]
+    return [limit.text for limit in sorted(limits, key=lambda limit: (limit.rank, -limit.share))]
 
 
 def severe_grades(grades: Sequence[str]) -> str:

@@ -95,7 +95,10 @@ def _sections(cohorts: Mapping[str, CohortResults], folder: Path) -> Iterator[Se
 
 
 def _methods(home: StudyResults, folder: Path) -> Iterator[Block]:
-    described, statistics = partial(Described.of, config=home.study.config), home.statistics
+    described, statistics = (
+        partial(Described.from_config, config=home.study.config),
+        home.statistics,
+    )
     paragraphs = [paragraph("data", statistics, home.audit, home.intake)]
     paragraphs += [
         f"{model_label(name, statistics)}. {paragraph('model', described(name))}"

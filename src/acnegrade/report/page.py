@@ -22,11 +22,13 @@ from acnegrade.workflow.study import Study
 
 def write_report(job: ReportJob, out: Path, headline: Path) -> None:
     study = Study(job.config)
-    cohorts = {name: StudyResults.of(study, name) for name in study.sources}
+    cohorts = {name: StudyResults.from_study(study, name) for name in study.sources}
     scored = {}
     for name in study.graded:
         scored[name] = cohorts[name].statistics
-        scored |= {f"{name} to {target}": its for target, its in cohorts[name].transfers.items()}
+        scored |= {
+            f"{name} to {target}": transfer for target, transfer in cohorts[name].transfers.items()
+        }
     text, files = "\n".join(starmap(headline_table, scored.items())), RESULTS["report_files"].path
     with OutputFolder(out.parent) as output, output.replace("report") as staging:
         write_page(job.config.study, cohorts, staging / out.name, staging / files)

@@ -30,8 +30,8 @@ from acnegrade.workflow.described import Described
 Item = tuple[str, str, str]  # TRIPOD+AI's number, the topic, and the text
 
 
-def _encoder(it: Described, name: str) -> str:
-    used = it.encoders[name]
+def _encoder(described: Described, name: str) -> str:
+    used = described.encoders[name]
     source = used.weights.partition("@")[0]
     if local_encoder(used.weights):
         source = f"local {used.architecture or ''} weights"
@@ -46,11 +46,15 @@ def _training(settings: LoopSettings) -> str:
     )
 
 
-def _text_in(folder: Path, settings: Settings, it: Described) -> str:
+def _text_in(folder: Path, settings: Settings, described: Described) -> str:
     """What the methods.jinja of a method's or a detector's own folder says."""
     template = TEMPLATES.from_string((folder / "methods.jinja").read_text(encoding="utf-8"))
-    words = {"encoder": partial(_encoder, it), "training": _training, "encoders": it.encoders}
-    return template.render(settings=settings, scale=it.scale, types=it.types, **words)
+    words = {
+        "encoder": partial(_encoder, described),
+        "training": _training,
+        "encoders": described.encoders,
+    }
+    return template.render(settings=settings, scale=described.scale, types=described.types, **words)
 
 
 TEMPLATES = Environment(loader=FileSystemLoader(Path(__file__).parent), undefined=StrictUndefined)

@@ -94,7 +94,7 @@ class CohortResults:
         return list(names)[:2]
 
     def guards(self, kind: str, **names: object) -> dict[str, Record]:
-        """By model and stress."""
+        """Return the guards' scores by model and stress."""
         return dict(self.record(kind, "guard_scores", **names)["models"])
 
     @cached_property

@@ -22,7 +22,7 @@ class StudyResults(CohortResults):
     study: Study
 
     @classmethod
-    def of(cls, study: Study, name: str) -> "StudyResults":
+    def from_study(cls, study: Study, name: str) -> "StudyResults":
         config, run = study.config, (model for model, _ in study.runs(name))
         return cls(
             folder=study.folder,
@@ -73,7 +73,7 @@ class StudyResults(CohortResults):
 
     @cached_property
     def detectors(self) -> dict[str, dict[int, Record]]:
-        """Each one's scores in each fold."""
+        """Return each detector's scores in each fold."""
         scores: dict[str, dict[int, Record]] = {}
         for _, name, fold in self.study.detector_runs(self.name):
             scores.setdefault(name, {})[fold] = self.record(
@@ -96,5 +96,5 @@ class StudyResults(CohortResults):
         return detector if detector and self.is_map(detector) else None
 
     def counts(self, detector: str) -> bool:
-        """Whether it has learnt to count lesions, in every fold."""
+        """Tell whether the detector has learnt to count lesions, in every fold."""
         return all(scores["learnt"] != "grades" for scores in self.detectors[detector].values())

@@ -42,8 +42,8 @@ def holm_test(scores: Record) -> tuple[str, str]:
 def scores_table(
     name: str, caption: str, models: Mapping[str, Record], metrics: Sequence[str] = MAIN
 ) -> Table:
-    rows = ({"Model": n, **metric_cells(its["metrics"], metrics)} for n, its in models.items())
-    return Table.of(name, caption, rows)
+    rows = ({"Model": n, **metric_cells(model["metrics"], metrics)} for n, model in models.items())
+    return Table.from_rows(name, caption, rows)
 
 
 def pairs_table(
@@ -66,7 +66,7 @@ def pairs_table(
         }
         for pair in scores["comparisons"]
     )
-    return Table.of(name, caption, rows, most_open)
+    return Table.from_rows(name, caption, rows, most_open)
 
 
 def gains_table(scores: Record, statistics: Record) -> Table:
@@ -83,13 +83,13 @@ def gains_table(scores: Record, statistics: Record) -> Table:
         if name not in statistics["ablations"]
     )
     caption = f"Each model's accuracy against {always(scores, statistics['scale']['grades'])}."
-    return Table.of("gains", caption, rows)
+    return Table.from_rows("gains", caption, rows)
 
 
 def confusion_table(
     name: str, models: Mapping[str, Record], grades: Sequence[str], folded: bool = False
 ) -> Table:
-    """With each grade's precision, recall and F1."""
+    """Tabulate the confusion matrix, with each grade's precision, recall and F1."""
     rows: list[Row] = [
         [
             label,

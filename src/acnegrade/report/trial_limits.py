@@ -19,10 +19,10 @@ POOR_PEAKS = 0.4  # of a map's peaks that lie on a lesion, or of the lesions tha
 
 def guard_limits(scores: Record, grades: Sequence[str], coverage: float) -> Iterator[Limit]:
     severe = list(zip(grades, scores["by_grade"], strict=True))[first_severe(len(grades)) :]
-    for grade, its in severe:
-        if its["reassured"] and (share := its["reassured"]["value"]):
+    for grade, row in severe:
+        if row["reassured"] and (share := row["reassured"]["value"]):
             text = (
-                f"{round(share * its['photos'])} of {its['photos']} {grade} photos were sent to "
+                f"{round(share * row['photos'])} of {row['photos']} {grade} photos were sent to "
                 "skin care, and not to a clinician."
             )
             yield Limit(Rank.HARM, text, 1 + share)  # no guard caught these, so they come first
@@ -45,7 +45,7 @@ def guard_limits(scores: Record, grades: Sequence[str], coverage: float) -> Iter
 
 
 def gate_limits(scores: Record, name: str) -> Iterator[Limit]:
-    guarded, alone = (scores["branches"][its]["accuracy"] for its in ("guarded", "unguarded"))
+    guarded, alone = (scores["branches"][branch]["accuracy"] for branch in ("guarded", "unguarded"))
     if (lost := alone["value"] - guarded["value"]) >= NOTABLE_LOSS:
         text = (
             f"The bundle of {name} scores {in_percent(guarded)}, which is {100 * lost:.0f} points "
@@ -64,9 +64,9 @@ def detector_limits(results: StudyResults) -> Iterator[Limit]:
         if is_leaders and results.counts(name) and not leader["count_errors"]:
             for k in range(len(results.grades)):
                 errors = [scores["count_errors"][k] for scores in folds.values()]
-                if photos := sum(its["photos"] for its in errors):
+                if photos := sum(error["photos"] for error in errors):
                     bias, who = (
-                        sum(its["summed"] for its in errors) / photos,
+                        sum(error["summed"] for error in errors) / photos,
                         f"the detector {name}",
                     )
                     yield from miscount(who, results.grades, k, "photo", bias, f"n = {photos}", 0)

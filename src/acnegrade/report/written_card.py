@@ -42,7 +42,7 @@ class WrittenCard:
     parts: list[Part]
 
     @classmethod
-    def of(cls, markdown: str) -> "WrittenCard":
+    def from_markdown(cls, markdown: str) -> "WrittenCard":
         top, *rest = re.split(r"^(## .*)$", markdown, flags=re.MULTILINE)
         headings = filter(None, map(HEADING.fullmatch, rest[::2]))
         parts = [

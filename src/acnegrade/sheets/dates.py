@@ -21,7 +21,7 @@ EXCEL_DAY_0 = datetime(1899, 12, 30)
 YEARS_AHEAD = 10
 
 
-def readings_of(texts: Collection[str], stated: str | None = None) -> list[Reading]:
+def date_readings(texts: Collection[str], stated: str | None = None) -> list[Reading]:
     """The different ways to read as many of the texts as can be: day first, or month first."""
     found = [
         {text: date for text in texts if (date := _date(text, day_first, stated))}

@@ -14,7 +14,7 @@ from acnegrade.sheets.text import MAX_MEGABYTES, read_text
 from acnegrade.sheets.workbook import worksheets
 
 
-def grids_of(path: Path, header_only: bool) -> list[tuple[str | None, Grid]]:
+def read_grids(path: Path, header_only: bool) -> list[tuple[str | None, Grid]]:
     """Each grid, with its worksheet's name where it has one. Rows are read when they are taken."""
     suffix = path.suffix.lower()
     if suffix in (".xls", ".xlsb", ".ods", ".numbers", ".sav", ".dta", ".sas7bdat"):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
-from acnegrade.sheets.text import spelled
+from acnegrade.sheets.text import normalise_name
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,7 @@ class Header:
     named: int  # how many of the wanted names it has
 
 
-def header_of(top: Sequence[list[str]], wanted: set[str]) -> Header:
+def find_header(top: Sequence[list[str]], wanted: set[str]) -> Header:
     """The first row that has most of the wanted names, and failing that the widest."""
     singles = (Header(row, range(n, n + 1), _named(row, wanted)) for n, row in enumerate(top))
     best = max(singles, key=rank, default=Header([], range(0), 0))
@@ -37,7 +37,7 @@ def rank(header: Header) -> tuple[int, int]:
 
 
 def _named(names: list[str], wanted: set[str]) -> int:
-    return len(wanted & {spelled(name) for name in names if name})
+    return len(wanted & {normalise_name(name) for name in names if name})
 
 
 def _joined(pairs: list[tuple[str, str]], wanted: set[str]) -> list[str]:
@@ -55,7 +55,7 @@ def _joined(pairs: list[tuple[str, str]], wanted: set[str]) -> list[str]:
         both = f"{group} {lower}".strip()
         choices = [both, lower, upper if sizes[group] == 1 else ""]
         usual = lower if lowers[lower] == 1 else both
-        names.append(next((name for name in choices if spelled(name) in wanted), usual))
+        names.append(next((name for name in choices if normalise_name(name) in wanted), usual))
     return names
 
 
@@ -63,14 +63,14 @@ def _fit_together(pairs: list[tuple[str, str]], names: list[str], wanted: set[st
     """A title or a row of data may hold a wanted name by chance. In a header of two rows, a name
     has the height of both, or is made of both."""
     return any(
-        spelled(name) in wanted and (lower in ("", upper) or name not in (upper, lower))
+        normalise_name(name) in wanted and (lower in ("", upper) or name not in (upper, lower))
         for (upper, lower), name in zip(pairs, names, strict=True)
     )
 
 
 def _has_subheadings(pairs: list[tuple[str, str]], wanted: set[str]) -> bool:
     """Whether the lower row has nothing new under the wanted names, and divides other columns."""
-    under = [(upper, lower) for upper, lower in pairs if spelled(upper) in wanted]
+    under = [(upper, lower) for upper, lower in pairs if normalise_name(upper) in wanted]
     divides = any(lower and not upper for upper, lower in pairs[1:])
     is_merged = all(upper == lower for upper, lower in under) and len(under) > 1
     return is_merged or (divides and all(lower in ("", upper) for upper, lower in under))

@@ -54,14 +54,14 @@ def doubts_about(subjects: Sequence[str | None]) -> Iterator[str]:
     groups: dict[tuple[str, ...], list[str]] = {}
     for name in sorted(rows.keys() - padded):
         groups.setdefault(likeness(name), []).append(name)
-    alike = [its for its in groups.values() if len(its) > 1]
+    alike = [group for group in groups.values() if len(group) > 1]
     alike += [
-        [*groups[key[-1:]], *its]
-        for key, its in groups.items()
+        [*groups[key[-1:]], *group]
+        for key, group in groups.items()
         if len(key) > 1 and key[-1:] in groups and "".join(key[:-1]).isalpha()
     ]
     if alike:
-        pairs = [" and ".join(f"`{name}`" for name in its[:3]) for its in alike]
+        pairs = [" and ".join(f"`{name}`" for name in group[:3]) for group in alike]
         yield (
             f"the subjects {some(pairs)} look alike, but count as different people. Spell each "
             "person's id in one way."

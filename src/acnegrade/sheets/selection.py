@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from acnegrade.errors import UserError, some
 from acnegrade.sheets.sheet import Row, Sheet
-from acnegrade.sheets.text import identifier, plain, spelled
+from acnegrade.sheets.text import identifier, normalise_name, plain
 
 
 class Condition(NamedTuple):
@@ -31,10 +31,12 @@ def chosen_rows(
                 f"It holds {some(sorted(filter(None, found.values())), most=12) or 'nothing'}."
             )
         if is_wanted:
-            wanted.setdefault(spelled(column), set()).add(_even(value))
+            wanted.setdefault(normalise_name(column), set()).add(_even(value))
         else:
             kept = [row for row in kept if _even(row[column]) != _even(value)]
-    kept = [row for row in kept if all(_even(row[name]) in its for name, its in wanted.items())]
+    kept = [
+        row for row in kept if all(_even(row[name]) in values for name, values in wanted.items())
+    ]
     if not kept:
         raise UserError(f"{sheet.path}: no row meets all the conditions of --where.")
     notices.append(f"{sheet.path}: --where keeps {len(kept)} of its {len(rows)} rows.")

@@ -8,22 +8,22 @@ from pathlib import Path
 
 from acnegrade.errors import UserError, some
 from acnegrade.sheets.cells import UNCALCULATED, Grid
-from acnegrade.sheets.grids import grids_of
-from acnegrade.sheets.header import Header, header_of, rank
+from acnegrade.sheets.grids import read_grids
+from acnegrade.sheets.header import Header, find_header, rank
 from acnegrade.sheets.limits import LIMITS, check_size
-from acnegrade.sheets.text import encoding_hint, is_failure, plain, spelled
+from acnegrade.sheets.text import encoding_hint, is_failure, normalise_name, plain
 
 HEADER_WITHIN = 50  # rows
 CALCULATE = "Open the workbook in Excel or LibreOffice, recalculate it, and save it."
 
-_key = lru_cache(LIMITS["columns"])(spelled)  # each cell is looked up by its column's name
+_key = lru_cache(LIMITS["columns"])(normalise_name)  # each cell is looked up by its column's name
 
 
 @dataclass(frozen=True, slots=True)
 class Row:
     place: str
     number: int
-    cells: dict[str, str]  # by the column's spelled name
+    cells: dict[str, str]  # by the column's normalised name
     overflows: bool  # it has more cells than the header
 
     @property
@@ -48,14 +48,14 @@ class Row:
 class Sheet:
     path: Path
     title: str | None  # of its worksheet
-    columns: dict[str, str]  # spelled name -> as written
+    columns: dict[str, str]  # normalised name -> as written
     rows: list[Row]
     passed_over: list[str]  # other worksheets that hold such a table
     repeated: list[str]  # names that several columns have; the last of them is read
     notices: list[str]
 
     def __contains__(self, column: str) -> bool:
-        return spelled(column) in self.columns
+        return normalise_name(column) in self.columns
 
     def require(self, column: str, remedy: str = "") -> None:
         if column not in self:
@@ -68,13 +68,13 @@ def read_sheet(
     path: Path, columns: Collection[str], worksheet: str | None = None, header_only: bool = False
 ) -> Sheet:
     """`columns` are the names by which the header is found."""
-    grids = grids_of(path, header_only)
+    grids = read_grids(path, header_only)
     if worksheet is not None:
         titles = [title for title, _ in grids if title]
         grids = [(title, grid) for title, grid in grids if plain(title or "") == plain(worksheet)]
         if not grids:
             raise UserError(f"{path}: has no sheet `{worksheet}`. It has {some(titles) or 'none'}.")
-    wanted = {spelled(name) for name in columns}
+    wanted = {normalise_name(name) for name in columns}
     readings = [_reading(title, grid, wanted) for title, grid in grids]
     chosen = max(readings, key=lambda reading: rank(reading.header), default=None)
     is_table = chosen is not None and rank(chosen.header) > (0, 1)
@@ -85,10 +85,10 @@ def read_sheet(
     if chosen is None or not any(chosen.header.names):
         raise UserError(f"{path}: is empty.")
     title, header = chosen.title, chosen.header
-    named = [(spelled(name), name) for name in header.names if name]
+    named = [(normalise_name(name), name) for name in header.names if name]
     last = {key: place for place, (key, _) in enumerate(named)}
     repeated = [name for place, (key, name) in enumerate(named) if place < last[key]]
-    if twice := sorted(wanted.intersection(map(spelled, repeated))):
+    if twice := sorted(wanted.intersection(map(normalise_name, repeated))):
         raise UserError(f"{path}: has two columns named `{twice[0]}`. Rename one.")
 
     place = f"{path}, sheet {title}" if title and len(grids) > 1 else str(path)
@@ -120,12 +120,12 @@ def _reading(title: str | None, grid: Grid, wanted: set[str]) -> _Reading:
             top.append(row)
     except UserError as caught:
         error = caught
-    return _Reading(title, header_of(top, wanted), top, grid, error)
+    return _Reading(title, find_header(top, wanted), top, grid, error)
 
 
 def _rows(reading: _Reading, path: Path, place: str) -> Iterator[Row]:
     header, top = reading.header, reading.top
-    keys = [spelled(name) for name in header.names]
+    keys = [normalise_name(name) for name in header.names]
     again = [top[number] for number in header.rows]  # joined tables repeat their header
     rows = cells = characters = 0
     below = chain(top[header.rows.stop :], reading.rest)

@@ -50,7 +50,7 @@ def plain(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).casefold().split())
 
 
-def spelled(name: str) -> str:
+def normalise_name(name: str) -> str:
     """`Very_severe`, `very-severe` and `very severe` are one name."""
     return plain(re.sub(r"(?<=\w)[_-](?=\w)", " ", name))
 

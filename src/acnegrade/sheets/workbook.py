@@ -44,7 +44,7 @@ def _rows(sheet: Any, to_calculate: bool, header_only: bool) -> Grid:
             if cell.value is not None or (number, column) in formulas
         }
         # A subject or a grade is often written once, down the rows of its photos.
-        carried = {column: its for column, its in carried.items() if its[0] >= number}
+        carried = {column: merged for column, merged in carried.items() if merged[0] >= number}
         for column, last in merges.get(number, {}).items():
             if texts.get(column):
                 carried[column] = last, texts[column]

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from acnegrade.store.atomic import published
+from acnegrade.store.atomic import atomic_write
 from acnegrade.store.records import check_stamp, stamped
 
 COMPRESSION: dict[str, Any] = {"name": "zstd", "configuration": {"level": 3, "checksum": True}}
@@ -36,7 +36,7 @@ def write_arrays(
     row_bytes = sum(value.nbytes for value in block[0].values())
     chunk = min(max(1, CHUNK_BYTES // row_bytes), len(photos))
     shard = chunk * math.ceil(min(max(1, SHARD_BYTES // row_bytes), len(photos)) / chunk)
-    with published(path) as draft:
+    with atomic_write(path) as draft:
         attributes = stamped(kind, {"photos": list(photos), **facts})
         group = zarr.create_group(draft, attributes=attributes)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 @contextmanager
-def published(path: Path) -> Iterator[Path]:
+def atomic_write(path: Path) -> Iterator[Path]:
     """Yield a place to write a file or folder, which becomes `path` if all goes well."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".partial-{path.name}")

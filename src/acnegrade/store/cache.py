@@ -20,7 +20,14 @@ from typing import Any, Generic, TypeVar
 from acnegrade.errors import UserError
 from acnegrade.files import digest, stamp
 from acnegrade.progress import Progress
-from acnegrade.store.sealed import SEALED, discard, first_intact, is_intact, seal, sealed_in
+from acnegrade.store.sealed import (
+    SEALED,
+    checksummed_files,
+    discard,
+    first_intact,
+    is_intact,
+    write_with_checksum,
+)
 from acnegrade.store.segments import Segments
 from acnegrade.versions import BUILT_ON, FORMATS, STAGES
 
@@ -61,7 +68,7 @@ def cached(
     """The value of each key and item, in order. Only those that the cache lacks are computed."""
     keys = [key for key, _ in items]
     if isinstance(cache, Path):
-        shelf = Shelf(cache, stage, recipe, form)
+        shelf = CacheBucket(cache, stage, recipe, form)
         shelf.fill(dict(items), compute)
         return shelf.read(keys, at_once)
     held = cache.setdefault((stage, digest(recipe)), {})
@@ -76,8 +83,8 @@ def cached_model(
     """The file of a model that was trained on the photos with these hashes."""
     found = first_intact(folder, suffix)
     if not first_intact(folder, TRAINED_ON):
-        seal(folder, TRAINED_ON, lambda path: path.write_text(json.dumps(photos)))
-    path = found or seal(folder, suffix, train)
+        write_with_checksum(folder, TRAINED_ON, lambda path: path.write_text(json.dumps(photos)))
+    path = found or write_with_checksum(folder, suffix, train)
     log.info(
         "%s: computed %d of %d photos", folder.parent.name, len(photos) * (not found), len(photos)
     )
@@ -125,7 +132,7 @@ def _index(folder: Path, suffixes: tuple[str, ...]) -> SegmentIndex:
     return SegmentIndex()
 
 
-class Shelf(Generic[V]):
+class CacheBucket(Generic[V]):
     def __init__(
         self, cache: Path, stage: str, recipe: object, form: Segments[V], unit: str = "photos"
     ) -> None:
@@ -138,7 +145,11 @@ class Shelf(Generic[V]):
         self._take_stock()
 
     def _sealed(self) -> list[Path]:
-        return [path for path in sealed_in(self._folder, "") if path.suffix in self._form.suffixes]
+        return [
+            path
+            for path in checksummed_files(self._folder, "")
+            if path.suffix in self._form.suffixes
+        ]
 
     def _take_stock(self) -> None:
         self._segment_of = self._index.update(self._folder, self._form)
@@ -202,9 +213,9 @@ class Shelf(Generic[V]):
         if is_intact(segment := self._segment_of[key]):
             return segment
         # Two jobs may have stored one key, and what harmed one segment may have harmed the other.
-        for each in {segment, *self._sealed()}:
-            if not is_intact(each):
-                discard(each)
+        for sealed in {segment, *self._sealed()}:
+            if not is_intact(sealed):
+                discard(sealed)
         self._take_stock()
         self._refill()
         if not is_intact(segment := self._segment_of[key]):
@@ -228,7 +239,9 @@ class Shelf(Generic[V]):
                 self._publish(pending)
 
     def _publish(self, values: Mapping[str, V]) -> None:
-        segment = seal(self._folder, self._form.suffixes[0], lambda p: self._form.write(p, values))
+        segment = write_with_checksum(
+            self._folder, self._form.suffixes[0], lambda p: self._form.write(p, values)
+        )
         self._index.add(segment, values)
         self._segment_of.update(dict.fromkeys(values, segment))  # the index may have started anew
 

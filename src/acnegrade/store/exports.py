@@ -5,7 +5,7 @@ import io
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from acnegrade.store.atomic import published
+from acnegrade.store.atomic import atomic_write
 
 
 def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
@@ -16,7 +16,7 @@ def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     text = csv_text(header, rows)
-    with published(path) as draft:
+    with atomic_write(path) as draft:
         # Without the mark, Excel reads UTF-8 in its own code page.
         draft.write_text(text, encoding="utf-8" if text.isascii() else "utf-8-sig", newline="")
 

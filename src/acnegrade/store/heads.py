@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from safetensors import safe_open
 
-from acnegrade.store.atomic import published
+from acnegrade.store.atomic import atomic_write
 from acnegrade.store.records import Record, check_stamp, stamped
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ def save_heads(path: Path, heads: Mapping[int, "nn.Module"], settings: Record) -
         for name, tensor in head.state_dict().items()
     }
     record = stamped("heads", {"job": settings})
-    with published(path) as draft:
+    with atomic_write(path) as draft:
         draft.write_bytes(save(tensors, metadata={"acnegrade": json.dumps(record)}))
 
 

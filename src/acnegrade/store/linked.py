@@ -11,15 +11,15 @@ from typing import Any
 from numpy.typing import NDArray
 
 from acnegrade.store.arrays import COMPRESSION
-from acnegrade.store.atomic import published
-from acnegrade.store.cache import Shelf
+from acnegrade.store.atomic import atomic_write
+from acnegrade.store.cache import CacheBucket
 from acnegrade.store.records import stamped
 from acnegrade.store.segments import ArraySegments
 
 
 def write_tokens(
     path: Path,
-    shelf: Shelf[NDArray[Any]],
+    shelf: CacheBucket[NDArray[Any]],
     photos: Sequence[str],
     views: Sequence[Sequence[str]],
     recipe: object,
@@ -31,7 +31,7 @@ def write_tokens(
     [first] = shelf.read(views[0][:1])
     form = ArraySegments()
     keys_in, values_in = cache(form.keys), lru_cache(1)(form.read)
-    with published(path) as draft:
+    with atomic_write(path) as draft:
         attributes = stamped("tokens", {"photos": list(photos), "recipe": recipe})
         group = zarr.create_group(draft, attributes=attributes)
         for name, values in beside.items():

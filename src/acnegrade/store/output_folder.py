@@ -19,7 +19,7 @@ from typing import Self
 from acnegrade.errors import UserError, some
 from acnegrade.files import SYSTEM_FILES, file_sha256
 from acnegrade.store import unlisted_outputs
-from acnegrade.store.atomic import published, remove
+from acnegrade.store.atomic import atomic_write, remove
 from acnegrade.store.records import has_format, read_record, write_record
 
 HIDDEN = ".acnegrade"
@@ -99,7 +99,7 @@ class OutputFolder:
         return {name: sha256 or file_sha256(self.path / name) for name, sha256 in found.items()}
 
     def commands(self) -> list[str]:
-        """Those whose results lie here."""
+        """List the commands whose results lie here."""
         listed = {path.stem for path in self.hidden.glob("[!.]*.json")}
         known = listed.union(unlisted_outputs.COMMANDS)
         return [command for command in sorted(known) if self.files(command)]
@@ -191,7 +191,7 @@ class OutputFolder:
             logging.getLogger(__name__).warning("The earlier results are saved in %s.", backup)
 
     def _require_folders(self, names: Iterable[str]) -> None:
-        for folder in _folders_of(names):
+        for folder in _parent_folders(names):
             if (self.path / folder).is_file():
                 self._refuse([folder.as_posix()], ())
             if (self.path / folder).is_symlink():
@@ -220,7 +220,7 @@ class OutputFolder:
         return None
 
     def _remove_empty_folders(self, names: Iterable[str]) -> None:
-        for folder in _folders_of(names):
+        for folder in _parent_folders(names):
             with suppress(OSError):  # it holds other files
                 (self.path / folder).rmdir()
 
@@ -255,8 +255,8 @@ def _names_in(folder: Path) -> list[str]:
     return [file.relative_to(folder).as_posix() for file in files]
 
 
-def _folders_of(names: Iterable[str]) -> list[Path]:
-    """Each comes before those that hold it."""
+def _parent_folders(names: Iterable[str]) -> list[Path]:
+    """List the folders of these files, each before those that hold it."""
     return sorted({folder for name in names for folder in Path(name).parents[:-1]}, reverse=True)
 
 
@@ -271,6 +271,6 @@ def _move(source: Path, target: Path) -> None:
     except OSError as error:
         if error.errno != errno.EXDEV:
             raise
-        with published(target) as draft:  # a folder below is a link to another disk
+        with atomic_write(target) as draft:  # a folder below is a link to another disk
             shutil.copy2(source, draft)
         source.unlink()

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from acnegrade.errors import UserError, first_line
-from acnegrade.store.atomic import published
+from acnegrade.store.atomic import atomic_write
 from acnegrade.store.records import Record, check_stamp, stamped
 from acnegrade.store.tables import BOX_COLUMNS, Quality
 
@@ -106,7 +106,7 @@ def write_rows(path: Path, kind: str, rows: Sequence[Mapping[str, Any]], facts: 
     table = pa.Table.from_pylist(rows, pa.schema(SCHEMAS[kind], metadata))
     optional = (name for name in ONLY_IF_USED if name in table.column_names)
     table = table.drop_columns([name for name in optional if table[name].null_count == len(table)])
-    with published(path) as draft:
+    with atomic_write(path) as draft:
         pq.write_table(table, draft, compression="zstd")
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from acnegrade.errors import UserError, first_line
-from acnegrade.store.atomic import published
+from acnegrade.store.atomic import atomic_write
 from acnegrade.versions import FORMATS
 
 Record = dict[str, Any]
@@ -30,7 +30,7 @@ def check_stamp(path: Path, kind: str, record: Mapping[str, Any]) -> Record:
 
 
 def write_record(path: Path, kind: str, values: Mapping[str, Any]) -> None:
-    with published(path) as draft:
+    with atomic_write(path) as draft:
         text = json.dumps(stamped(kind, values), indent=1, ensure_ascii=False, allow_nan=False)
         draft.write_text(text + "\n", encoding="utf-8")
 

@@ -14,7 +14,7 @@ SEALED = "[0-9a-f]*-*"  # the pattern of their names
 log = logging.getLogger(__name__)
 
 
-def seal(folder: Path, suffix: str, write: Callable[[Path], object]) -> Path:
+def write_with_checksum(folder: Path, suffix: str, write: Callable[[Path], object]) -> Path:
     """Add what `write` makes to a folder, whole or not at all."""
     folder.mkdir(parents=True, exist_ok=True)
     draft = folder / f".partial-{uuid.uuid4().hex}{suffix}"
@@ -29,7 +29,7 @@ def seal(folder: Path, suffix: str, write: Callable[[Path], object]) -> Path:
         remove(draft)
 
 
-def sealed_in(folder: Path, suffix: str) -> list[Path]:
+def checksummed_files(folder: Path, suffix: str) -> list[Path]:
     """The oldest first."""
     return sorted(folder.glob(SEALED + suffix))
 
@@ -47,7 +47,7 @@ def discard(path: Path) -> None:
 
 
 def first_intact(folder: Path, suffix: str) -> Path | None:
-    for path in sealed_in(folder, suffix):
+    for path in checksummed_files(folder, suffix):
         if is_intact(path):
             return path
         discard(path)

@@ -101,8 +101,8 @@ def typed_cell(counts: Mapping[str, int]) -> list[Record] | None:
     return [{"type": name, "count": count} for name, count in counts.items()] or None
 
 
-def typed_counts_of(row: Mapping[str, Any]) -> dict[str, int]:
-    """Those of a label or a prediction."""
+def read_typed_counts(row: Mapping[str, Any]) -> dict[str, int]:
+    """Return the counts by type in a label or a prediction."""
     return {pair["type"]: pair["count"] for pair in row.get("typed_counts") or ()}
 
 
@@ -121,7 +121,7 @@ def read_split_rows(path: Path) -> list[SplitRow]:
 
 
 def read_splits(path: Path, fold: int) -> dict[str, str]:
-    """Each photo's split in one fold."""
+    """Read each photo's split in one fold."""
     return dict(read_frame(path, "splits").filter(fold=fold).select("photo", "split").iter_rows())
 
 

@@ -8,7 +8,7 @@ from acnegrade.dtypes import Floats
 from acnegrade.evaluation.raters import limits_of_agreement
 from acnegrade.store.records import Record
 from acnegrade.treatment.estimates import correlation, estimate, kappa, share
-from acnegrade.treatment.measures import CLINICIAN, kind_of
+from acnegrade.treatment.measures import CLINICIAN, measure_kind
 
 
 def agreement(changes: Mapping[str, Floats], successes: Mapping[str, Floats]) -> list[Record]:
@@ -24,7 +24,7 @@ def agreement(changes: Mapping[str, Floats], successes: Mapping[str, Floats]) ->
         row["correlation"] = correlation(first, second)
         row |= dict.fromkeys(["bias", "kappa", "same_success"])
         # Two scores need not have one unit.
-        if measure == same and kind_of(same) != "score" and len(first) > 1:
+        if measure == same and measure_kind(same) != "score" and len(first) > 1:
             row["bias"] = estimate((first - second).mean(), *limits_of_agreement(first, second))
         if measure == same and same in successes:
             alike = np.equal(*_paired(successes[same], successes[theirs]))

@@ -5,24 +5,24 @@ from acnegrade.sheets.text import identifier, natural_order, plain
 from acnegrade.store.records import Record
 from acnegrade.treatment.on_off import everyone_alternates, on_off_endpoints
 from acnegrade.treatment.parallel import parallel_endpoints
-from acnegrade.treatment.timeline import calendar_of
-from acnegrade.treatment.trial import primary_visit, trial_of
+from acnegrade.treatment.timeline import build_calendar
+from acnegrade.treatment.trial import build_trial, primary_visit
 from acnegrade.treatment.visit_sheet import Request, VisitSheet, read_visit_sheet
 
 CONTROLS = ("control", "placebo", "vehicle", "untreated", "none", "off", "false", "no")
 
 
-def endpoints_of(request: Request) -> Record:
+def compute_endpoints(request: Request) -> Record:
     notices: list[str] = []
     sheet = read_visit_sheet(request, notices)
     calendar, arms = (
-        calendar_of(sheet.rows, request.timing, notices),
+        build_calendar(sheet.rows, request.timing, notices),
         _arms(sheet, request, notices),
     )
     if request.on_off or everyone_alternates(sheet, calendar):
         found = on_off_endpoints(sheet, calendar, arms, notices)
     else:
-        trial = trial_of(sheet, calendar, arms, notices)
+        trial = build_trial(sheet, calendar, arms, notices)
         found = parallel_endpoints(trial, sheet, primary_visit(trial, request.at, notices))
     return {
         "table": str(request.table),
@@ -39,7 +39,7 @@ def endpoints_of(request: Request) -> Record:
 
 def _arms(sheet: VisitSheet, request: Request, notices: list[str]) -> list[str]:
     """The control comes first."""
-    arms = sorted({each.arm for each in sheet.arms}, key=natural_order)
+    arms = sorted({allocation.arm for allocation in sheet.arms}, key=natural_order)
     if not (arms or request.control or request.on_off):
         notices.append(f"{request.table}: has no `arm`, so all subjects are taken as one group.")
         return ["all"]

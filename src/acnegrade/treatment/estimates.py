@@ -68,7 +68,7 @@ def correlation(first: Floats, second: Floats) -> Record | None:
 
 
 def kappa(first: Floats, second: Floats) -> Record | None:
-    """Of whole numbers, with quadratic weights."""
+    """Return Cohen's kappa of whole numbers, with quadratic weights."""
     both = np.array([first, second], int)
     if len(first) < 4 or not np.ptp(both):
         return None

@@ -6,14 +6,14 @@ from statistics import fmean
 
 import numpy as np
 
-from acnegrade.cohorts.grades import GradeReader, number_of
+from acnegrade.cohorts.grades import GradeReader, parse_grade_number
 from acnegrade.cohorts.listing import Remarks
 from acnegrade.config.files import with_shipped
 from acnegrade.dtypes import Floats
 from acnegrade.errors import UserError, some
 from acnegrade.scale import Scale
 from acnegrade.sheets.sheet import Row, Sheet
-from acnegrade.sheets.text import decimal_number, is_given, spelled
+from acnegrade.sheets.text import decimal_number, is_given, normalise_name
 
 CLINICIAN = "clinician_"
 MEASURE = re.compile(r"(?:clinician )?(grade|score|count(?= .|$))(?:(?<=count) .+)?")
@@ -28,21 +28,21 @@ SEVERAL = "; "  # between the cells of a visit's rows, in visits.csv
 OTHER_VIEWS = {"missing_view", "extra_view"}  # flags of a visit whose counts are not comparable
 
 
-def kind_of(name: str) -> str | None:
+def measure_kind(name: str) -> str | None:
     """One of `KINDS`, as for `count_papule` or `clinician_grade`. None for any other column."""
-    match = MEASURE.fullmatch(spelled(name))
+    match = MEASURE.fullmatch(normalise_name(name))
     return match[1] if match else None
 
 
 def typed_count(name: str) -> str | None:
     """Our name for a column such as `Inflammatory lesions`."""
-    match = TYPED_COUNT.fullmatch(spelled(name))
+    match = TYPED_COUNT.fullmatch(normalise_name(name))
     return f"{match[1] or ''}count {match[2]}".replace(" ", "_") if match else None
 
 
 def usual_columns(sheet: Sheet, stated: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
     """The measures that go by a name of the field's, unless they also go by ours."""
-    taken = {spelled(name) for names in stated.values() for name in names}
+    taken = {normalise_name(name) for names in stated.values() for name in names}
     found = ((typed_count(n) or OTHER_NAMES.get(key), key, n) for key, n in sheet.columns.items())
     return {ours: [n] for ours, key, n in found if ours and ours not in sheet and key not in taken}
 
@@ -51,8 +51,10 @@ def unread_numbers(
     sheet: Sheet, rows: Sequence[Row], keys: Sequence[str], own: Mapping[str, Sequence[str]]
 ) -> list[str]:
     """A notice of the columns that may be measures under another name."""
-    used = {spelled(name) for names in (keys, *own.values()) for name in names}
-    others = (name for key, name in sheet.columns.items() if key not in used and not kind_of(key))
+    used = {normalise_name(name) for names in (keys, *own.values()) for name in names}
+    others = (
+        name for key, name in sheet.columns.items() if key not in used and not measure_kind(key)
+    )
     unread = [f"`{n}`" for n in others if any(decimal_number(row[n]) for row in rows[:20])]
     remedy = "To analyse one, add --column count_NAME=COLUMN or --column score=COLUMN."
     return [f"{sheet.path}: the numbers under {some(unread)} are not used. {remedy}"] * bool(unread)
@@ -67,20 +69,22 @@ def read_measures(
     remarks: Remarks,
 ) -> tuple[dict[str, Floats], Scale | None]:
     """Each measure's value in each row, or NaN. Grades count from 0, and come last."""
-    named = {spelled(name) for names in own.values() for name in names}
+    named = {normalise_name(name) for names in own.values() for name in names}
     columns = {key.replace(" ", "_"): [n] for key, n in sheet.columns.items() if key not in named}
     cells = {
-        name: [[row[column] for column in its] for row in rows]
-        for name, its in {**columns, **own}.items()
-        if kind_of(name) and any(is_given(row[column]) for row in rows for column in its)
+        name: [[row[column] for column in parts] for row in rows]
+        for name, parts in {**columns, **own}.items()
+        if measure_kind(name) and any(is_given(row[column]) for row in rows for column in parts)
     }
-    graded = [texts for name in cells if kind_of(name) == "grade" for texts in cells[name]]
+    graded = [texts for name in cells if measure_kind(name) == "grade" for texts in cells[name]]
     grades = {part for texts in graded for part in texts[0].split(SEVERAL)}
-    scale = (scale or _scale_of(sheet, grades)) if grades else None
+    scale = (scale or _infer_scale(sheet, grades)) if grades else None
     reader = GradeReader(scale, first_grade, grades, sheet.path, remarks) if scale else None
     measures = {}
-    for name in sorted(cells, key=lambda n: (KINDS.index(kind_of(n) or ""), CLINICIAN in n, n)):
-        values, kind, read = np.full(len(rows), np.nan), kind_of(name), {}
+    for name in sorted(
+        cells, key=lambda n: (KINDS.index(measure_kind(n) or ""), CLINICIAN in n, n)
+    ):
+        values, kind, read = np.full(len(rows), np.nan), measure_kind(name), {}
         for place, texts in enumerate(map(tuple, cells[name])):
             try:
                 if texts not in read:
@@ -117,14 +121,18 @@ def _number(texts: Sequence[str], kind: str | None) -> float:
     return fmean(numbers) if numbers else np.nan
 
 
-def _scale_of(sheet: Sheet, grades: set[str]) -> Scale:
+def _infer_scale(sheet: Sheet, grades: set[str]) -> Scale:
     """The one that visits.csv has probabilities for, or the only shipped one with these names."""
     ours = tuple(name[2:] for name in sheet.columns.values() if name.startswith("p_"))
     if "format_version" in sheet and len(ours) > 1:
         return Scale(grades=ours)
-    words = {spelled(text) for text in grades if is_given(text) and number_of(text) is None}
-    scales = [Scale(**its) for its in with_shipped()["scales"].values()]
-    fitting = [scale for scale in scales if words <= set(map(spelled, scale.grades))]
+    words = {
+        normalise_name(text)
+        for text in grades
+        if is_given(text) and parse_grade_number(text) is None
+    }
+    scales = [Scale(**fields) for fields in with_shipped()["scales"].values()]
+    fitting = [scale for scale in scales if words <= set(map(normalise_name, scale.grades))]
     if len(fitting) != 1:
         raise UserError(f"{sheet.path}: say which scale its grades are on, as in --scale iga.")
     return fitting[0]

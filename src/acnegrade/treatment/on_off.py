@@ -19,7 +19,7 @@ from acnegrade.treatment.visit_sheet import VisitSheet
 
 def everyone_alternates(sheet: VisitSheet, calendar: Calendar) -> bool:
     """Whether each subject leaves a treatment and returns to it, which no slip would explain."""
-    arm_of = {each.where: each.arm for each in sheet.arms}
+    arm_of = {given.where: given.arm for given in sheet.arms}
     for rows in _in_time(sheet, calendar).values():
         arms = filter(None, (arm_of.get(sheet.rows[row].where) for row in rows))
         if len(periods := [arm for arm, _ in groupby(arms)]) == len(set(periods)):
@@ -30,7 +30,7 @@ def everyone_alternates(sheet: VisitSheet, calendar: Calendar) -> bool:
 def on_off_endpoints(
     sheet: VisitSheet, calendar: Calendar, arms: list[str], notices: list[str]
 ) -> Record:
-    arm_of = {each.where: each.arm for each in sheet.arms}
+    arm_of = {given.where: given.arm for given in sheet.arms}
     _check(sheet, calendar, notices)
     points, left_out = [], []
     for subject, rows in _in_time(sheet, calendar).items():
@@ -52,14 +52,14 @@ def on_off_endpoints(
                 values = {n: float(sheet.measures[n][number]) for n in gaps if not gaps[n]}
                 when = {"date": date and date.isoformat(), "period": period}
                 points.append({**about, **when, "values": values})
-    people = {name: list(its) for name, its in groupby(points, lambda point: point["subject"])}
+    people = {name: list(group) for name, group in groupby(points, lambda point: point["subject"])}
     effects, steps = [], {name: list[float]() for name in sheet.measures}
-    for subject, its in people.items():
+    for subject, course in people.items():
         for name in sheet.measures:
-            means, rows_of_arms = _periods(its, name, arms)
+            means, rows_of_arms = _periods(course, name, arms)
             effects += [{"subject": subject, "measure": name, **row} for row in rows_of_arms]
             steps[name] += np.diff(means).tolist()
-    agreed = agreement({name: np.array(its) for name, its in steps.items()}, {})
+    agreed = agreement({name: np.array(values) for name, values in steps.items()}, {})
     for pair in agreed:  # successive steps share a period, so the usual interval would not hold
         pair["correlation"] = pair["correlation"] and estimate(pair["correlation"]["value"])
     return {
@@ -75,11 +75,13 @@ def _periods(
     points: list[Record], measure: str, arms: list[str]
 ) -> tuple[list[float], list[Record]]:
     """The mean of each period, and each treatment's estimates."""
-    periods = [list(its) for _, its in groupby(points, lambda point: point["period"])]
-    values = [[p["values"][measure] for p in its if measure in p["values"]] for its in periods]
-    means = np.array([np.mean(its) if its else np.nan for its in values])
+    periods = [list(group) for _, group in groupby(points, lambda point: point["period"])]
+    values = [
+        [p["values"][measure] for p in period if measure in p["values"]] for period in periods
+    ]
+    means = np.array([np.mean(series) if series else np.nan for series in values])
     sizes, used = np.array(list(map(len, values))), ~np.isnan(means)
-    arm_of = np.array([arms.index(its[0]["arm"]) for its in periods])
+    arm_of = np.array([arms.index(period[0]["arm"]) for period in periods])
     return means.tolist(), [
         {
             "arm": arms[arm],
@@ -98,16 +100,16 @@ def _in_time(sheet: VisitSheet, calendar: Calendar) -> Mapping[str, list[int]]:
     for number, row in enumerate(sheet.rows):
         rows.setdefault((row.subject, row.visit), []).append(number)
     return {
-        subject: [number for visit in its.visits for number in rows[subject, visit]]
-        for subject, its in calendar.timelines.items()
+        subject: [number for visit in timeline.visits for number in rows[subject, visit]]
+        for subject, timeline in calendar.timelines.items()
     }
 
 
 def _check(sheet: VisitSheet, calendar: Calendar, notices: list[str]) -> None:
-    problems = [its.doubt for its in calendar.timelines.values() if its.doubt]
+    problems = [timeline.doubt for timeline in calendar.timelines.values() if timeline.doubt]
     arms: dict[str, set[str]] = {}
-    for each in sheet.arms:
-        arms.setdefault(each.where, set()).add(each.arm)
+    for allocation in sheet.arms:
+        arms.setdefault(allocation.where, set()).add(allocation.arm)
     for (subject, visit), wheres in _by_visit(sheet):
         if len(set().union(*(arms.get(where, ()) for where in wheres))) > 1:
             problems.append(f"{rows_named(wheres)}: {subject} has two treatments at `{visit}`.")
@@ -120,5 +122,5 @@ def _check(sheet: VisitSheet, calendar: Calendar, notices: list[str]) -> None:
 
 def _by_visit(sheet: VisitSheet) -> Iterator[tuple[tuple[str, str], list[str]]]:
     rows = sorted(sheet.rows, key=lambda row: (row.subject, row.visit))
-    for key, its in groupby(rows, lambda row: (row.subject, row.visit)):
-        yield key, [row.where for row in its]
+    for key, group in groupby(rows, lambda row: (row.subject, row.visit)):
+        yield key, [row.where for row in group]

@@ -8,7 +8,7 @@ from acnegrade.errors import some
 from acnegrade.pages.blocks import Block, Cautions, Plot, Section, Table
 from acnegrade.store.records import Record
 from acnegrade.treatment import plots, tables
-from acnegrade.treatment.measures import kind_of
+from acnegrade.treatment.measures import measure_kind
 from acnegrade.treatment.tables import label
 
 MOST_DIARIES = 12
@@ -63,9 +63,9 @@ def notices(result: Record) -> list[str]:
             for reason in tables.REASONS
         }
         lines += [
-            f"Left out ({reason.replace('_', ' ')}): {some(its)}."
-            for reason, its in named.items()
-            if its
+            f"Left out ({reason.replace('_', ' ')}): {some(subjects)}."
+            for reason, subjects in named.items()
+            if subjects
         ]
     if any(row["reason"] == "deferred" for row in left):
         lines.append("Deferred visits are left out. --keep-deferred shows whether that matters.")
@@ -105,13 +105,13 @@ def sections(result: Record) -> Iterator[Section]:
 
 def _over_time(result: Record) -> list[Plot]:
     def series(rows: Sequence[Record], measure: str, key: str) -> dict[str, dict[str, Record]]:
-        its = [row for row in rows if row["measure"] == measure and row[key]]
-        return {a: {r["visit"]: r[key] for r in its if r["arm"] == a} for a in result["arms"]}
+        measured = [row for row in rows if row["measure"] == measure and row[key]]
+        return {a: {r["visit"]: r[key] for r in measured if r["arm"] == a} for a in result["arms"]}
 
     found, visits = [], result["visits"]
     for measure in result["measures"]:
         words = label(measure)
-        if kind_of(measure) == "grade":
+        if measure_kind(measure) == "grade":
             what = "IGA success" if result["success_is"] == "iga" else "Two grades better"
             figure = plots.by_arm(
                 series(result["success"], measure, "share"), visits, f"{what}, %", 100
@@ -130,13 +130,13 @@ def _over_time(result: Record) -> list[Plot]:
 
 
 def _diaries(result: Record) -> Iterator[Block]:
-    people = [(s, list(its)) for s, its in groupby(result["course"], lambda p: p["subject"])]
+    people = [(s, list(group)) for s, group in groupby(result["course"], lambda p: p["subject"])]
     arms = list(dict.fromkeys([result["control"], *(point["arm"] for point in result["course"])]))
     diaries = [
-        (s, its, m)
-        for s, its in people
+        (s, points, m)
+        for s, points in people
         for m in result["measures"]
-        if any(m in p["values"] for p in its)
+        if any(m in p["values"] for p in points)
     ]
     yield [
         Plot(

@@ -7,11 +7,11 @@ import numpy as np
 
 from acnegrade.dtypes import Floats
 from acnegrade.scale import Scale
-from acnegrade.sheets.text import spelled
+from acnegrade.sheets.text import normalise_name
 from acnegrade.store.records import Record
 from acnegrade.treatment.agreement import agreement
 from acnegrade.treatment.estimates import by_group, share
-from acnegrade.treatment.measures import kind_of
+from acnegrade.treatment.measures import measure_kind
 from acnegrade.treatment.trial import ABSENT, REASONS, Trial
 from acnegrade.treatment.visit_sheet import VisitSheet
 
@@ -20,7 +20,7 @@ BETTER_BY = 2  # grades
 
 
 def parallel_endpoints(trial: Trial, sheet: VisitSheet, primary: int) -> Record:
-    grades = [name for name in trial.values if kind_of(name) == "grade"]
+    grades = [name for name in trial.values if measure_kind(name) == "grade"]
     iga, later = is_iga(sheet.scale), range(1, len(trial.visits))
     successes = {name: _successes(trial.values[name], iga) for name in grades}
     changes = {name: values[:, primary] - values[:, 0] for name, values in trial.values.items()}
@@ -29,21 +29,23 @@ def parallel_endpoints(trial: Trial, sheet: VisitSheet, primary: int) -> Record:
         "arms": {arm: int((trial.arm_of == n).sum()) for n, arm in enumerate(trial.arms)},
         "visits": trial.visits,
         "primary_visit": trial.visits[primary],
-        "change": [row for its in product(trial.values, later) for row in _change(trial, *its)],
+        "change": [row for pair in product(trial.values, later) for row in _change(trial, *pair)],
         "success_is": ("iga" if iga else "two_grades_better") if grades else None,
         "success": [
             {"measure": name, "visit": trial.visits[visit], **row}
             for name, visit in product(grades, later)
             for row in _success(trial, successes[name][:, visit])
         ],
-        "agreement": agreement(changes, {n: its[:, primary] for n, its in successes.items()}),
+        "agreement": agreement(
+            changes, {n: success[:, primary] for n, success in successes.items()}
+        ),
         "flow": list(_flow(trial)),
         "left_out": list(_left_out(trial, sheet)),
     }
 
 
 def is_iga(scale: Scale | None) -> bool:
-    return scale is not None and list(map(spelled, scale.grades[:2])) == CLEAR
+    return scale is not None and list(map(normalise_name, scale.grades[:2])) == CLEAR
 
 
 def _change(trial: Trial, measure: str, visit: int) -> Iterator[Record]:
@@ -52,20 +54,20 @@ def _change(trial: Trial, measure: str, visit: int) -> Iterator[Record]:
     before, after, arm_of = before[used], after[used], trial.arm_of[used]
     absolute = by_group(after - before, arm_of, before)
     # A share of nothing is undefined, and grades and scores have no true zero.
-    some = (before > 0) & (kind_of(measure) == "count")
+    some = (before > 0) & (measure_kind(measure) == "count")
     relative = by_group(after[some] / before[some] - 1, arm_of[some], before[some])
     for arm, fitted in absolute.items():
-        its = arm_of == arm
+        members = arm_of == arm
         yield {
             "measure": measure,
             "visit": trial.visits[visit],
             "arm": trial.arms[arm],
-            "subjects": int(its.sum()),
-            "baseline": _summary(before[its]),
-            "value": _summary(after[its]),
-            "change": _summary((after - before)[its]),
+            "subjects": int(members.sum()),
+            "baseline": _summary(before[members]),
+            "value": _summary(after[members]),
+            "change": _summary((after - before)[members]),
             **fitted,
-            "relative": {"subjects": int((its & some).sum()), **relative[arm]}
+            "relative": {"subjects": int((members & some).sum()), **relative[arm]}
             if arm in relative
             else None,
         }
@@ -84,8 +86,8 @@ def _successes(grades: Floats, iga: bool) -> Floats:
 
 def _success(trial: Trial, outcomes: Floats) -> Iterator[Record]:
     by_arm = [outcomes[trial.arm_of == arm] for arm in range(len(trial.arms))]
-    observed = [(int(np.nansum(its)), int((~np.isnan(its)).sum())) for its in by_arm]
-    everyone = [(int(np.nansum(its)), len(its)) for its in by_arm]
+    observed = [(int(np.nansum(outcomes)), int((~np.isnan(outcomes)).sum())) for outcomes in by_arm]
+    everyone = [(int(np.nansum(outcomes)), len(outcomes)) for outcomes in by_arm]
     for arm, name in enumerate(trial.arms):
         yield {
             "arm": name,
@@ -98,22 +100,22 @@ def _success(trial: Trial, outcomes: Floats) -> Iterator[Record]:
 def _flow(trial: Trial) -> Iterator[Record]:
     for name, gaps in trial.gaps.items():
         for (visit, when), (arm, called) in product(enumerate(trial.visits), enumerate(trial.arms)):
-            its = gaps[trial.arm_of == arm, visit]
+            of_arm = gaps[trial.arm_of == arm, visit]
             yield {
                 "measure": name,
                 "visit": when,
                 "arm": called,
-                "subjects": len(its),
-                "analysed": int((its == "").sum()),
-                **{reason: int((its == reason).sum()) for reason in REASONS},
+                "subjects": len(of_arm),
+                "analysed": int((of_arm == "").sum()),
+                **{reason: int((of_arm == reason).sum()) for reason in REASONS},
             }
 
 
 def _left_out(trial: Trial, sheet: VisitSheet) -> Iterator[Record]:
     no_arm = (trial.arm_of == ABSENT)[:, None]
-    gaps = {name: np.where(no_arm, "no_arm", its) for name, its in trial.gaps.items()}
-    for subject, visit in np.argwhere(np.any([its != "" for its in gaps.values()], axis=0)):
-        reasons = {name: str(its[subject, visit]) for name, its in gaps.items()}
+    gaps = {name: np.where(no_arm, "no_arm", reasons) for name, reasons in trial.gaps.items()}
+    for subject, visit in np.argwhere(np.any([reasons != "" for reasons in gaps.values()], axis=0)):
+        reasons = {name: str(reasons[subject, visit]) for name, reasons in gaps.items()}
         row, arm = trial.rows[subject, visit], trial.arm_of[subject]
         for reason in filter(None, dict.fromkeys(reasons.values())):
             yield {

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from acnegrade.report.figures import COLOURS, MARKERS
 from acnegrade.store.records import Record
-from acnegrade.treatment.visit_names import DURING, moment_of
+from acnegrade.treatment.visit_names import DURING, parse_moment
 
 SIZE = (4.6, 3.3)  # inches
 GREY = "#56616d"  # the control's
@@ -22,11 +22,11 @@ def by_arm(
     figure = Figure(figsize=SIZE)
     axes, times, drawn = figure.subplots(), _times(visits), []
     looks = zip(series.values(), cycle([GREY, *COLOURS]), cycle(MARKERS), strict=False)
-    for number, (its, colour, marker) in enumerate(looks):
+    for number, (by_visit, colour, marker) in enumerate(looks):
         nudge = 0.015 * times[visits[-1]] * (number - (len(series) - 1) / 2)
-        x = np.array([times[visit] + nudge for visit in its])
+        x = np.array([times[visit] + nudge for visit in by_visit])
         value, low, high = (
-            factor * np.array([each[end] for each in its.values()], float)
+            factor * np.array([point[end] for point in by_visit.values()], float)
             for end in ("value", "low", "high")
         )
         axes.vlines(x, low, high, color=colour, linewidth=1.5)
@@ -40,8 +40,11 @@ def by_arm(
 
 def _times(visits: Sequence[str]) -> dict[str, float]:
     """In days where the names tell them, and otherwise evenly spaced."""
-    moments = filter(None, map(moment_of, visits[1:]))
-    days = [0, *(its.number for its in moments if (its.stage, its.series) == (DURING, "days"))]
+    moments = filter(None, map(parse_moment, visits[1:]))
+    days = [
+        0,
+        *(moment.number for moment in moments if (moment.stage, moment.series) == (DURING, "days")),
+    ]
     in_days = len(days) == len(visits) and days == sorted(set(days))
     return dict(zip(visits, days if in_days else range(len(visits)), strict=True))
 

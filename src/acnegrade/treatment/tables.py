@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from acnegrade.pages.blocks import Cell, NamedRow, Table, cell
 from acnegrade.store.records import Record
-from acnegrade.treatment.measures import CLINICIAN, kind_of
+from acnegrade.treatment.measures import CLINICIAN, measure_kind
 
 REASONS = {
     "missing": "Missing",
@@ -21,7 +21,7 @@ SUCCESS = {
 
 
 def label(measure: str) -> str:
-    """As in `Inflammatory count, clinician`."""
+    """Name a measure for display, as in `Inflammatory count, clinician`."""
     kind, _, lesion_type = measure.removeprefix(CLINICIAN).partition("_")
     words = f"{lesion_type.replace('_', ' ')} {kind}".strip().capitalize()
     return words + ", clinician" * measure.startswith(CLINICIAN)
@@ -42,36 +42,36 @@ def change(rows: Iterable[Record], control: str, name: str = "change") -> Table:
     caption = (
         f"Mean change from baseline, adjusted for baseline, and its difference from {control}."
     )
-    return Table.of(name, caption, named)
+    return Table.from_rows(name, caption, named)
 
 
 def percent_change(rows: Iterable[Record], control: str, name: str = "percent_change") -> Table:
     named = [
         {
-            **_about({**row, **its}),
-            "Adjusted change, %": _estimate(its["adjusted"], "percent"),
-            **_against_control(its, "percent"),
+            **_about({**row, **relative}),
+            "Adjusted change, %": _estimate(relative["adjusted"], "percent"),
+            **_against_control(relative, "percent"),
         }
         for row in rows
-        if (its := row["relative"])
+        if (relative := row["relative"])
     ]
     caption = f"Percent change in counts that were above 0, and its difference from {control}."
-    return Table.of(name, caption, named)
+    return Table.from_rows(name, caption, named)
 
 
 def success(rows: Sequence[Record], kind: str | None, name: str = "success") -> Table:
     named = [
         {
-            **_about({**row, **its}, {"Counted": counted}),
+            **_about({**row, **variant}, {"Counted": counted}),
             "Successes": row["successes"],
-            "Share, %": _estimate(its["share"], "percent"),
-            **_against_control(its, "percent"),
+            "Share, %": _estimate(variant["share"], "percent"),
+            **_against_control(variant, "percent"),
         }
         for counted in ("as observed", "missing as failure")
         for row in rows
-        for its in [row if counted == "as observed" else row["missing_as_failure"]]
+        for variant in [row if counted == "as observed" else row["missing_as_failure"]]
     ]
-    return Table.of(name, f"{SUCCESS.get(kind or '')}.", named)
+    return Table.from_rows(name, f"{SUCCESS.get(kind or '')}.", named)
 
 
 def flow(rows: Iterable[Record], name: str = "flow") -> Table:
@@ -83,7 +83,7 @@ def flow(rows: Iterable[Record], name: str = "flow") -> Table:
         }
         for row in rows
     ]
-    return Table.of(name, "Who is in the analysis, and why the others are not.", named, 16)
+    return Table.from_rows(name, "Who is in the analysis, and why the others are not.", named, 16)
 
 
 def left_out(rows: Iterable[Record]) -> Table:
@@ -98,7 +98,7 @@ def left_out(rows: Iterable[Record]) -> Table:
         }
         for row in rows
     ]
-    return Table.of("left_out", "Every visit that is left out, with its row.", named, 12)
+    return Table.from_rows("left_out", "Every visit that is left out, with its row.", named, 12)
 
 
 def agreement(rows: Iterable[Record], of_what: str) -> Table:
@@ -114,7 +114,7 @@ def agreement(rows: Iterable[Record], of_what: str) -> Table:
         }
         for row in rows
     ]
-    return Table.of("agreement", f"Agreement with the clinicians on {of_what}.", named)
+    return Table.from_rows("agreement", f"Agreement with the clinicians on {of_what}.", named)
 
 
 def on_off(rows: Iterable[Record], control: str) -> Table:
@@ -129,10 +129,10 @@ def on_off(rows: Iterable[Record], control: str) -> Table:
             **_against_control(row, kind),
         }
         for row in rows
-        for kind in ["score" if kind_of(row["measure"]) == "score" else "amount"]
+        for kind in ["score" if measure_kind(row["measure"]) == "score" else "amount"]
     ]
     caption = f"Each person's mean under each treatment, and its difference from {control}."
-    return Table.of("on_off", caption, named)
+    return Table.from_rows("on_off", caption, named)
 
 
 def _about(row: Record, more: NamedRow | None = None) -> NamedRow:

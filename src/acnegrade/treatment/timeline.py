@@ -6,14 +6,14 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from acnegrade.errors import UserError, some
-from acnegrade.sheets.dates import Reading, readings_of, strptime_format
-from acnegrade.sheets.text import is_given, spelled
+from acnegrade.sheets.dates import Reading, date_readings, strptime_format
+from acnegrade.sheets.text import is_given, normalise_name
 from acnegrade.treatment.visit_names import (
     BASELINE,
     BEFORE,
     is_on_treatment,
+    parse_stage,
     places_by_name,
-    stage_of,
 )
 
 REMEDY = "Add a column `date`, or state the order, as in --visits 'Baseline,Week 4,Week 12'."
@@ -59,14 +59,14 @@ class Calendar:
     places: dict[str, int] | None  # of the visits' names, where the subjects share a schedule
 
 
-def calendar_of(rows: Sequence[Seen], timing: Timing, notices: list[str]) -> Calendar:
+def build_calendar(rows: Sequence[Seen], timing: Timing, notices: list[str]) -> Calendar:
     names = list(dict.fromkeys(row.visit for row in rows))
     rows, readings = _dated(rows, timing.date_format, notices)
     stated = _stated(rows, timing.order) if timing.order else None
     by_subject: dict[str, dict[str, list[Seen]]] = {}
     for row in rows:
         by_subject.setdefault(row.subject, {}).setdefault(row.visit, []).append(row)
-    orders = {name: _order(its, readings, stated) for name, its in by_subject.items()}
+    orders = {name: _order(visits, readings, stated) for name, visits in by_subject.items()}
     whole = (order for order, doubt in orders.values() if len(order) == len(names) and not doubt)
     places = stated or places_by_name(names) or {v: n for n, v in enumerate(next(whole, []))}
     places = places or _understood_places(rows)
@@ -85,7 +85,7 @@ def calendar_of(rows: Sequence[Seen], timing: Timing, notices: list[str]) -> Cal
 
 def _understood_places(rows: Sequence[Seen]) -> dict[str, int]:
     """A few visits such as `Early termination` leave the schedule of the others as it is."""
-    understood = [row.visit for row in rows if stage_of(row.visit) is not None]
+    understood = [row.visit for row in rows if parse_stage(row.visit) is not None]
     places = places_by_name(understood) or {}
     return places if len(set(places.values())) > 1 and 2 * len(understood) > len(rows) else {}
 
@@ -93,15 +93,15 @@ def _understood_places(rows: Sequence[Seen]) -> dict[str, int]:
 def _baseline_names(
     names: Sequence[str], places: Mapping[str, int], stated: str | None, notices: list[str]
 ) -> list[str]:
-    """None if it is each subject's own first visit."""
+    """Return the names of the baseline, or None if it is each subject's own first visit."""
     if stated:
-        if starts := [name for name in names if spelled(name) == spelled(stated)]:
+        if starts := [name for name in names if normalise_name(name) == normalise_name(stated)]:
             return starts
         raise UserError(f"--baseline names `{stated}`, which no row of the table has.")
-    if starts := [name for name in names if stage_of(name) == BASELINE]:
+    if starts := [name for name in names if parse_stage(name) == BASELINE]:
         return starts
     in_order = sorted(places, key=places.__getitem__)
-    before = [name for name in in_order if stage_of(name) == BEFORE]
+    before = [name for name in in_order if parse_stage(name) == BEFORE]
     if not (later := [name for name in in_order if name not in before]):
         return []
     start = before[-1] if before and is_on_treatment(later[0]) else later[0]
@@ -114,7 +114,7 @@ def _baseline_names(
 
 
 def rows_named(wheres: Iterable[str]) -> str:
-    """As in `visits.csv, rows 2, 5`."""
+    """Join the places of rows, as in `visits.csv, rows 2, 5`."""
     places: dict[str, set[str]] = {}
     for place, _, number in (where.rpartition(", row ") for where in wheres):
         places.setdefault(place, set()).add(number)
@@ -132,7 +132,7 @@ def _dated(
     expected = rows if by_name and stated else [row for row in rows if is_given(row.date)]
     wheres = {row.where for row in expected}
     rows = [row if is_given(row.date) else row._replace(date=row.visit) for row in rows]
-    readings = readings_of({row.date for row in rows if is_given(row.date)}, form)
+    readings = date_readings({row.date for row in rows if is_given(row.date)}, form)
     first, last = readings[0], readings[-1]
     both = first.keys() & last.keys()
     if unread := [row for row in rows if row.where in wheres and row.date not in both]:
@@ -149,16 +149,16 @@ def _dated(
 
 
 def _stated(rows: Sequence[Seen], order: Sequence[str]) -> dict[str, int]:
-    places = {spelled(name): place for place, name in enumerate(order)}
+    places = {normalise_name(name): place for place, name in enumerate(order)}
     if len(places) < len(order):
         raise UserError("--visits names a visit twice.")
-    if others := [row for row in rows if spelled(row.visit) not in places]:
+    if others := [row for row in rows if normalise_name(row.visit) not in places]:
         names = some(list(dict.fromkeys(f"`{row.visit}`" for row in others)))
         raise UserError(
             f"{rows_named(row.where for row in others)}: --visits does not name {names}. Name "
             "every visit, or leave some out with --where."
         )
-    found = {row.visit: places[spelled(row.visit)] for row in rows}
+    found = {row.visit: places[normalise_name(row.visit)] for row in rows}
     if absent := [name for place, name in enumerate(order) if place not in found.values()]:
         raise UserError(f"--visits names `{absent[0]}`, which no row of the table has.")
     return found
@@ -186,7 +186,7 @@ def _order(
         return by_name or list(visits), ""
     if by_date[0] and by_date[0] == by_date[-1] and not by_name:
         return by_date[0], ""
-    rows = [row for its in visits.values() for row in its]
+    rows = [row for rows in visits.values() for row in rows]
     names = some([f"`{visit}`" for visit in visits])
     if by_name:
         why = f"the dates of {names} contradict their names. Mend them, or give --visits."
@@ -206,6 +206,6 @@ def _baseline(
         return None, f"{named}: {rows[0].subject} has two baselines. Rename or take out one."
     if rows:
         return rows[0].visit, ""
-    rows = [row for its in visits.values() for row in its]
+    rows = [row for rows in visits.values() for row in rows]
     named, start = rows_named(row.where for row in rows), next(iter(starts))
     return None, f"{named}: {rows[0].subject} has no baseline (`{start}`), and so no change."

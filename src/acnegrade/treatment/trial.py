@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from acnegrade.dtypes import Floats, Integers
 from acnegrade.errors import UserError, raise_all, some
-from acnegrade.sheets.text import spelled
+from acnegrade.sheets.text import normalise_name
 from acnegrade.treatment.timeline import Calendar, rows_named
 from acnegrade.treatment.visit_sheet import Allocation, VisitSheet
 
@@ -28,10 +28,12 @@ class Trial:
     gaps: dict[str, NDArray[np.str_]]  # the same, with one of REASONS or nothing
 
 
-def trial_of(sheet: VisitSheet, calendar: Calendar, arms: list[str], notices: list[str]) -> Trial:
+def build_trial(
+    sheet: VisitSheet, calendar: Calendar, arms: list[str], notices: list[str]
+) -> Trial:
     given: dict[str, list[Allocation]] = {subject: [] for subject in calendar.timelines}
-    for each in sheet.arms:
-        given.setdefault(each.subject, []).append(each)
+    for allocation in sheet.arms:
+        given.setdefault(allocation.subject, []).append(allocation)
     visits, places = _schedule(sheet, calendar, notices)
     cells: dict[tuple[str, int], list[int]] = {}
     for number, row in enumerate(sheet.rows):
@@ -45,13 +47,21 @@ def trial_of(sheet: VisitSheet, calendar: Calendar, arms: list[str], notices: li
         if len(numbers) > 1
     ]
     # A subject who has a fault, and yet a row at the baseline, has two.
-    unsure = (its.doubt or its.fault * ((s, 0) in cells) for s, its in calendar.timelines.items())
+    unsure = (
+        timeline.doubt or timeline.fault * ((s, 0) in cells)
+        for s, timeline in calendar.timelines.items()
+    )
     problems = problems or list(filter(None, unsure))
     raise_all([*problems, *filter(None, map(_changed_arm, given.values()))])
-    notices += [its.fault for its in calendar.timelines.values() if its.fault]
+    notices += [timeline.fault for timeline in calendar.timelines.values() if timeline.fault]
 
     subjects = list(given)
-    arm_of = np.array([arms.index(its[0].arm) if its else ABSENT for its in given.values()])
+    arm_of = np.array(
+        [
+            arms.index(allocations[0].arm) if allocations else ABSENT
+            for allocations in given.values()
+        ]
+    )
     arm_of = arm_of if sheet.arms else np.zeros_like(arm_of)
     for subject in np.array(subjects)[arm_of == ABSENT]:
         named = rows_named(row.where for row in sheet.rows if row.subject == subject)
@@ -74,7 +84,7 @@ def primary_visit(trial: Trial, stated: str | None, notices: list[str]) -> int:
     later = range(1, len(trial.visits))
     if stated:
         for visit in later:
-            if spelled(trial.visits[visit]) == spelled(stated):
+            if normalise_name(trial.visits[visit]) == normalise_name(stated):
                 return visit
         raise UserError(f"--at `{stated}`: the visits after baseline are {some(trial.visits[1:])}.")
     attended = (trial.rows != ABSENT).sum(axis=0)
@@ -88,11 +98,11 @@ def primary_visit(trial: Trial, stated: str | None, notices: list[str]) -> int:
 
 
 def _changed_arm(given: Sequence[Allocation]) -> str | None:
-    arms = dict.fromkeys(each.arm for each in given)
+    arms = dict.fromkeys(allocation.arm for allocation in given)
     if len(arms) < 2:
         return None
     return (
-        f"{rows_named(each.where for each in given)}: {given[0].subject} changes arm, from "
+        f"{rows_named(row.where for row in given)}: {given[0].subject} changes arm, from "
         f"{' to '.join(arms)}. Give the arm that they were allocated to, or add --on-off if each "
         "person is compared with themselves."
     )
@@ -104,7 +114,11 @@ def _schedule(
     """The study's visits from the baseline on, and the place of each subject's visit among them."""
     timelines, shared = calendar.timelines, calendar.places
     if shared:
-        starts = [shared[its.baseline] for its in timelines.values() if its.baseline is not None]
+        starts = [
+            shared[timeline.baseline]
+            for timeline in timelines.values()
+            if timeline.baseline is not None
+        ]
         spellings = Counter(row.visit for row in sheet.rows).most_common()
         names = {shared[name]: name for name, _ in reversed(spellings) if name in shared}
         kept = sorted(place for place in names if place >= min(starts, default=0))
@@ -122,9 +136,11 @@ def _schedule(
             "The subjects share no schedule of visits, so each one's last visit is used, whenever "
             "it was. To compare them visit by visit, name the visits, and give --visits."
         )
-        places = {(subject, its.visits[-1]): 1 for subject, its in timelines.items()}
-        places |= {(s, its.baseline): 0 for s, its in timelines.items() if its.baseline}
-    is_known = not any(its.doubt for its in timelines.values())
+        places = {(subject, timeline.visits[-1]): 1 for subject, timeline in timelines.items()}
+        places |= {
+            (s, timeline.baseline): 0 for s, timeline in timelines.items() if timeline.baseline
+        }
+    is_known = not any(timeline.doubt for timeline in timelines.values())
     unused = [row for row in sheet.rows if (row.subject, row.visit) not in places]
     if unused and is_known:
         called = some(list(dict.fromkeys(f"`{row.visit}`" for row in unused)))

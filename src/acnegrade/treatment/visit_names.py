@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple
 
-from acnegrade.sheets.text import spelled
+from acnegrade.sheets.text import normalise_name
 
 BEFORE, BASELINE, DURING, LAST = range(4)
 STAGES = {
@@ -29,8 +29,8 @@ class Moment(NamedTuple):
 
 
 @cache
-def moment_of(name: str) -> Moment | None:
-    text = spelled(unicodedata.normalize("NFKC", name))
+def parse_moment(name: str) -> Moment | None:
+    text = normalise_name(unicodedata.normalize("NFKC", name))
     numbers = re.findall(r"\d+(?:\.\d+)?", text)
     for stage, words in STAGES.items():
         if re.search(words, text):
@@ -46,20 +46,20 @@ def moment_of(name: str) -> Moment | None:
     return Moment(DURING, series=text) if re.fullmatch(LATER, text) else None
 
 
-def stage_of(name: str) -> int | None:
-    return moment.stage if (moment := moment_of(name)) else None
+def parse_stage(name: str) -> int | None:
+    return moment.stage if (moment := parse_moment(name)) else None
 
 
 def is_on_treatment(name: str) -> bool:
     """Whether it cannot be a baseline, as `Visit 1`, `Day 1` and `Week 1` can."""
-    stage, number, series = moment_of(name) or Moment(BASELINE)
+    stage, number, series = parse_moment(name) or Moment(BASELINE)
     is_late = number > DAYS["w"] if series == "days" else re.fullmatch(LATER, series)
     return stage == LAST or (stage == DURING and bool(is_late))
 
 
 def places_by_name(names: Iterable[str]) -> dict[str, int] | None:
     """Each name's place in time, which `Week 4` and `Day 28` share. None if one is in doubt."""
-    moments = {name: moment_of(name) for name in names}
+    moments = {name: parse_moment(name) for name in names}
     known = sorted(set(filter(None, moments.values())))
     kinds = {(moment.stage, moment.series) for moment in known}
     if None in moments.values() or len(kinds) > len({stage for stage, _ in kinds}):

@@ -22,7 +22,7 @@ from acnegrade.treatment.measures import (
     KINDS,
     OTHER_VIEWS,
     SEVERAL,
-    kind_of,
+    measure_kind,
     read_measures,
     unread_numbers,
     usual_columns,
@@ -85,7 +85,7 @@ def read_visit_sheet(request: Request, notices: list[str]) -> VisitSheet:
     for key, name in [*needed, ("arm", arm)]:
         if key != "arm" or (not request.arms and (request.control or "arm" in request.columns)):
             sheet.require(name, f" Say which it is: --column {key}=NAME.")
-    if twice := [name for name in sheet.repeated if kind_of(name)]:
+    if twice := [name for name in sheet.repeated if measure_kind(name)]:
         raise UserError(f"{sheet.path}: has two columns named `{twice[0]}`. Rename one.")
     remarks = Remarks(notices=notices)
     rows = chosen_rows(sheet, _data_rows(sheet, request, remarks), request.conditions, notices)
@@ -102,8 +102,8 @@ def read_visit_sheet(request: Request, notices: list[str]) -> VisitSheet:
         Seen(row.where, who or "", when or row.get(date), row.get(date))
         for row, who, when in zip(rows, subjects, visits, strict=True)
     ]
-    for each in seen:
-        refuse_subject(request.withdrawn, each.subject, None, each.where)
+    for listed in seen:
+        refuse_subject(request.withdrawn, listed.subject, None, listed.where)
     remarks.problems += [f"{row.where}: has no subject." for row in seen if not row.subject]
     remarks.problems += [f"{row.where}: has no visit." for row in seen if not is_given(row.visit)]
     if "view" in sheet and len({(row.subject, row.visit) for row in seen}) < len(seen):
@@ -123,8 +123,8 @@ def read_visit_sheet(request: Request, notices: list[str]) -> VisitSheet:
             "holds them, as in --column score=NAME."
         )
     arms = [
-        Allocation(row.where, its.subject, identifier(name))
-        for row, its in zip(rows, seen, strict=True)
+        Allocation(row.where, entry.subject, identifier(name))
+        for row, entry in zip(rows, seen, strict=True)
         for name in (row[arm].split(SEVERAL) if is_ours else [row[arm]])
         if _is_arm(name)
     ]
@@ -133,12 +133,12 @@ def read_visit_sheet(request: Request, notices: list[str]) -> VisitSheet:
     flags = [set(row.get("flags").split(SEVERAL)) for row in rows]
     doubts = [
         "other_views"
-        if its & OTHER_VIEWS
+        if raised & OTHER_VIEWS
         else "deferred" * (plain(row.get("status")) == "deferred" and not request.keep_deferred)
-        for row, its in zip(rows, flags, strict=True)
+        for row, raised in zip(rows, flags, strict=True)
     ]
     spellings: dict[str, str] = {}
-    arms = [each._replace(arm=spellings.setdefault(plain(each.arm), each.arm)) for each in arms]
+    arms = [given._replace(arm=spellings.setdefault(plain(given.arm), given.arm)) for given in arms]
     return VisitSheet(seen, arms, measures, doubts, scale, any("synthetic" in f for f in flags))
 
 
@@ -163,7 +163,7 @@ def _data_rows(sheet: Sheet, request: Request, remarks: Remarks) -> list[Row]:
         for row in rows
         if row.overflows
     ]
-    return with_record_values(sheet, rows, but=[visit, date, *filter(kind_of, sheet.columns)])
+    return with_record_values(sheet, rows, but=[visit, date, *filter(measure_kind, sheet.columns)])
 
 
 def _allocated(

@@ -66,8 +66,8 @@ def _device(study: Study) -> Finding:
     used += [config.encoders[name] for name in study.encoders()]
     precisions = {
         value
-        for its in used
-        for key, value in leaves(its.model_dump())
+        for spec in used
+        for key, value in leaves(spec.model_dump())
         if key.endswith("precision")
     }
     if config.device == "auto" and (fault := gpu_fault()):

@@ -25,10 +25,10 @@ from acnegrade.cohorts.withdrawn import FILE, add_withdrawal
 from acnegrade.errors import UserError
 from acnegrade.sheets.text import identifier, plain, read_text
 from acnegrade.store.arrays import Arrays, write_arrays
-from acnegrade.store.atomic import published
+from acnegrade.store.atomic import atomic_write
 from acnegrade.store.output_folder import OutputFolder
 from acnegrade.store.records import write_record
-from acnegrade.upkeep.inventory import entries_of
+from acnegrade.upkeep.inventory import list_entries
 from acnegrade.upkeep.pruning import Step, deletion, dropping, without_photos
 from acnegrade.upkeep.withdrawal import Withdrawal
 from acnegrade.workflow.paths import RESULTS, Holds, existing
@@ -70,7 +70,7 @@ def forgetting(
 
 
 def _in_cache(cache: Path, withdrawal: Withdrawal) -> Iterator[Step]:
-    for entry in entries_of(cache):
+    for entry in list_entries(cache):
         if entry.stage == "grades":  # a photo that was graded with no table may be anybody's
             yield from without_photos(entry, lambda sha256: sha256 not in withdrawal.others)
         else:
@@ -126,9 +126,9 @@ def _in_table(path: Path, photos: set[str], by_cohort: Mapping[str, set[str]]) -
     else:  # the pairs of duplicates
         names = ["first", "first_cohort", "second", "second_cohort"]
         theirs = pl.any_horizontal(
-            (pl.col(f"{side}_cohort") == cohort) & pl.col(side).is_in(its)
+            (pl.col(f"{side}_cohort") == cohort) & pl.col(side).is_in(photos)
             for side in ("first", "second")
-            for cohort, its in by_cohort.items()
+            for cohort, photos in by_cohort.items()
         )
     kept = table.filter(pl.DataFrame(table.select(names)).select(~theirs).to_series().to_arrow())
     if "group" in kept.column_names:  # a group is named after its first photo
@@ -140,7 +140,7 @@ def _in_table(path: Path, photos: set[str], by_cohort: Mapping[str, set[str]]) -
         kept = kept.set_column(place, "group", pa.array(groups, pa.string()))
 
     def rewrite() -> None:
-        with published(path) as draft:
+        with atomic_write(path) as draft:
             pq.write_table(kept, draft, compression="zstd")
 
     if len(kept) < len(table):
@@ -218,7 +218,7 @@ def _in_csv(file: Path, is_theirs: Callable[[Mapping[str, str]], bool]) -> Itera
     kept = "".join(line for number, line in enumerate(lines) if number not in dropped)
 
     def rewrite() -> None:
-        with published(file) as draft:
+        with atomic_write(file) as draft:
             draft.write_text(kept, "utf-8" if kept.isascii() else "utf-8-sig", newline="")
 
     if rows:

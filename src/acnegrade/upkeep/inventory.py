@@ -9,7 +9,7 @@ from typing import Any
 from acnegrade.errors import UserError
 from acnegrade.store.atomic import remove
 from acnegrade.store.cache import SEGMENT_BYTES
-from acnegrade.store.sealed import is_intact, seal, sealed_in
+from acnegrade.store.sealed import checksummed_files, is_intact, write_with_checksum
 from acnegrade.store.segments import ArraySegments, RecordSegments, Segments
 from acnegrade.versions import BUILT_ON, FORMATS
 
@@ -31,7 +31,7 @@ class Entry:
 
     @property
     def files(self) -> list[Path]:
-        return sealed_in(self.folder, "")
+        return checksummed_files(self.folder, "")
 
     @property
     def segments(self) -> list[Path]:
@@ -58,7 +58,9 @@ class Entry:
 
         def publish() -> None:
             if pending:
-                seal(self.folder, form.suffixes[0], lambda path: form.write(path, pending))
+                write_with_checksum(
+                    self.folder, form.suffixes[0], lambda path: form.write(path, pending)
+                )
                 pending.clear()
 
         for segment in filter(is_intact, segments):
@@ -72,7 +74,7 @@ class Entry:
             remove(segment)
 
 
-def entries_of(cache: Path) -> list[Entry]:
+def list_entries(cache: Path) -> list[Entry]:
     if not (root := cache / f"v{FORMATS['cache']}").is_dir():
         raise UserError(f"{cache}: holds no cache. Name one with --cache or --configfile.")
     return [
@@ -80,15 +82,15 @@ def entries_of(cache: Path) -> list[Entry]:
     ]
 
 
-def size_of(path: Path) -> int:
+def disk_usage(path: Path) -> int:
     return sum(file.stat().st_size for file in _files(path))
 
 
 def usage(cache: Path) -> dict[str, list[int]]:
-    """Each stage's recipes, files and bytes."""
+    """Count each stage's recipes, files and bytes."""
     totals: dict[str, list[int]] = {}
-    for entry in entries_of(cache):
-        more = 1, len(list(_files(entry.folder))), size_of(entry.folder)
+    for entry in list_entries(cache):
+        more = 1, len(list(_files(entry.folder))), disk_usage(entry.folder)
         totals[entry.stage] = [
             a + b for a, b in zip(totals.get(entry.stage, [0] * 3), more, strict=True)
         ]

@@ -11,7 +11,7 @@ from acnegrade.sheets.text import counted
 from acnegrade.store.atomic import remove
 from acnegrade.store.cache import SEGMENT_BYTES, TRAINED_ON
 from acnegrade.store.sealed import is_intact
-from acnegrade.upkeep.inventory import FORMS, Entry, entries_of, size_of
+from acnegrade.upkeep.inventory import FORMS, Entry, disk_usage, list_entries
 
 SMALL_SEGMENT = SEGMENT_BYTES // 8
 SHA256 = re.compile("[0-9a-f]{64}")
@@ -23,14 +23,14 @@ class Step(NamedTuple):
 
 
 def deletion(path: Path, why: str) -> Step:
-    return Step(f"delete {path} ({why}; {size_of(path) / 1e6:.1f} MB)", partial(remove, path))
+    return Step(f"delete {path} ({why}; {disk_usage(path) / 1e6:.1f} MB)", partial(remove, path))
 
 
 def pruning(
     cache: Path, unused_days: float | None, stages: Collection[str], kept: set[str] | None
 ) -> Iterator[Step]:
     """With `kept`, only the values of the photos with those hashes stay."""
-    for entry in entries_of(cache):
+    for entry in list_entries(cache):
         if entry.stage in stages:
             yield deletion(entry.folder, "its stage was named")
         elif (
@@ -45,7 +45,9 @@ def pruning(
             damaged = entry.damaged()
             yield from (deletion(path, "damaged") for path in damaged)
             yield from (deletion(path, "left by a killed job") for path in entry.leftovers())
-            small = [p for p in entry.segments if p not in damaged and size_of(p) < SMALL_SEGMENT]
+            small = [
+                p for p in entry.segments if p not in damaged and disk_usage(p) < SMALL_SEGMENT
+            ]
             if len(small) > 1:
                 text = f"join {len(small)} small segments in {entry.folder}"
                 yield Step(text, partial(entry.rewrite, small))

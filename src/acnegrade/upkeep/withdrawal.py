@@ -47,7 +47,9 @@ class Withdrawal:
         for folder in [*results.glob("*/"), *results.glob("*/drafts/*/"), *folders]:
             OutputFolder(folder).recover()
         grades = {folder: list(_graded_in(folder, noted)) for folder in folders}
-        owners = [owner for folder, its in scanned.items() for owner in _listed_in(folder, its)]
+        owners = [
+            owner for folder, hashes in scanned.items() for owner in _listed_in(folder, hashes)
+        ]
         owners += [owner for rows in grades.values() for owner in rows if owner.subject]
         # A photo that was once listed under the wrong subject belongs to whoever has it now.
         listed = {owner.sha256 for owner in owners}
@@ -58,13 +60,13 @@ class Withdrawal:
         in_splits = {}
         if cohort and all(folder.name != cohort for folder in scanned):
             in_splits[cohort] = {owner.photo for owner in own if owner.cohort}
-        for folder, its in scanned.items():
+        for folder, by_photo in scanned.items():
             # A name that has since been given to another photo is no longer theirs.
-            gone = {o.photo for o in own if o.cohort == folder.name and o.photo not in its}
-            if theirs := gone | {photo for photo, sha256 in its.items() if sha256 in hashes}:
+            gone = {o.photo for o in own if o.cohort == folder.name and o.photo not in by_photo}
+            if theirs := gone | {photo for photo, sha256 in by_photo.items() if sha256 in hashes}:
                 photos[folder] = theirs
                 in_splits.setdefault(folder.name, set()).update(theirs)
-                hashes.update(_crops_of(folder, theirs))
+                hashes.update(_crop_hashes(folder, theirs))
         others = {owner.sha256 for owner in owners} - hashes - {""}
 
         def may_be_theirs(row: Owner) -> bool:
@@ -74,8 +76,8 @@ class Withdrawal:
         names = {name: set(theirs) for name, theirs in in_splits.items()}
         for owner in owners:
             names.get(owner.cohort or "", set()).add(owner.photo)
-        for folder, its in scanned.items():
-            names.get(folder.name, set()).update(its)
+        for folder, by_photo in scanned.items():
+            names.get(folder.name, set()).update(by_photo)
         listed = {owner.photo for owner in own}
         return cls(subject, cohort, hashes, others, photos, listed, in_splits, names, doubtful)
 
@@ -135,7 +137,7 @@ def _graded_in(folder: Path, noted: list[Owner]) -> Iterator[Owner]:
         yield from (owner._replace(sha256=sha256) for sha256 in hashes.get(owner, [""]))
 
 
-def _crops_of(folder: Path, photos: set[str]) -> list[str]:
+def _crop_hashes(folder: Path, photos: set[str]) -> list[str]:
     if not (intake := folder / "intake.json").exists():
         return []
     by_rater = read_record(intake, "intake")["crops"].values()

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from acnegrade.bundles.fingerprints import Fingerprints, Thumbnails, thumbnails_of
+from acnegrade.bundles.fingerprints import Fingerprints, Thumbnails, compute_thumbnails
 from acnegrade.cohorts.groups import grouped
 from acnegrade.cohorts.photos import Photo
 from acnegrade.cohorts.withdrawn import refuse_subject
@@ -23,7 +23,7 @@ NO_GRADE = {"unreadable": "it cannot be read", "retake": "it was refused as a po
 
 
 @dataclass(frozen=True)
-class Attempt:
+class BundleEvaluation:
     site: SiteTable
     assessors: Mapping[str, Assessor]  # the first is the one that the report is about
     hashes: Mapping[str, str]  # by photo, of those that can be opened
@@ -32,7 +32,7 @@ class Attempt:
     @classmethod
     def make(
         cls, site: SiteTable, assessors: Mapping[str, Assessor], withdrawn: Withdrawn | None
-    ) -> "Attempt":
+    ) -> "BundleEvaluation":
         for where, subject in site.subjects.items():
             refuse_subject(withdrawn, subject, None, where)
         rows = site.checked.listings
@@ -61,7 +61,9 @@ class Attempt:
 
     def fingerprints(self, name: str) -> Fingerprints:
         assessor = self.assessors[name]
-        return Fingerprints.of(assessor.bundle).of_folds(fold.number for fold in assessor.folds)
+        return Fingerprints.from_bundle(assessor.bundle).of_folds(
+            fold.number for fold in assessor.folds
+        )
 
     @cached_property
     def leaked(self) -> dict[str, str]:
@@ -81,10 +83,10 @@ class Attempt:
     def left_out(self) -> dict[str, str]:
         """All bundles are scored on the same photos."""
         ungraded = {
-            photo: NO_GRADE[each.grade.status]
+            photo: NO_GRADE[answer.grade.status]
             for answers in self.answers.values()
-            for photo, each in answers.items()
-            if each.grade.grade is None
+            for photo, answer in answers.items()
+            if answer.grade.grade is None
         }
         return ungraded | self.leaked
 
@@ -106,7 +108,7 @@ class Attempt:
             for photo, sha256 in self.hashes.items()
             if not self.answers[name][photo].verdict.problem
         ]
-        return thumbnails_of(readable, assessor.runtime, assessor.runtime.cache)
+        return compute_thumbnails(readable, assessor.runtime, assessor.runtime.cache)
 
     def _photos_in(self, hashes: set[str]) -> list[str]:
         return [photo for photo, sha256 in self.hashes.items() if sha256 in hashes]

@@ -9,26 +9,26 @@ from acnegrade.evaluation.bootstrap import Resampling
 from acnegrade.files import digest
 from acnegrade.scale import first_severe
 from acnegrade.store.records import Record
-from acnegrade.validation.attempt import Attempt
+from acnegrade.validation.attempt import BundleEvaluation
 
 STATUSES = ("graded", "deferred", "retake", "unreadable")
 
 
 def outcomes(
-    attempt: Attempt, name: str, persons: Mapping[str, str], resampling: Resampling
+    attempt: BundleEvaluation, name: str, persons: Mapping[str, str], resampling: Resampling
 ) -> Record:
     """Photo by photo, of all that are a fair test. One with no grade counts as wrong."""
     grader, rows = attempt.assessors[name], attempt.site.checked.listings
     answers = [attempt.answers[name][photo] for photo in attempt.offered]
-    status = np.array([each.grade.status for each in answers])
+    status = np.array([answer.grade.status for answer in answers])
     truth = np.array([rows[photo].grade for photo in attempt.offered])
     severe = truth >= first_severe(len(grader.scale.grades))
-    right = np.array([its.verdict.grade == t for its, t in zip(answers, truth, strict=True)])
+    right = np.array([answer.verdict.grade == t for answer, t in zip(answers, truth, strict=True)])
     subjects, seen = [persons[photo] for photo in attempt.offered], attempt.fingerprints(name)
     # Why a file is unreadable can quote it. That is for predictions.csv, and this is for sharing.
     reasons = Counter(
         (grade.status, "it cannot be read" if grade.status == "unreadable" else grade.reason)
-        for grade in (each.grade for each in answers)
+        for grade in (answer.grade for answer in answers)
         if grade.reason
     )
     detector = grader.bundle.blueprint.detector
@@ -44,10 +44,10 @@ def outcomes(
         "trained_on": [rows[photo].name for photo in attempt.trained_on(name)],
         "adapted_to": [rows[photo].name for photo in attempt.adapted_to(name)],
         "photos": len(answers),
-        "statuses": {its: int((status == its).sum()) for its in STATUSES},
+        "statuses": {name: int((status == name).sum()) for name in STATUSES},
         "reasons": [
-            {"status": its, "reason": reason, "photos": photos}
-            for (its, reason), photos in reasons.most_common()
+            {"status": outcome, "reason": reason, "photos": photos}
+            for (outcome, reason), photos in reasons.most_common()
         ],
         "severe_without_grade": int((severe & np.isin(status, STATUSES[2:])).sum()),
         "refused": resampling.share(np.isin(status, STATUSES[2:]), True, subjects),

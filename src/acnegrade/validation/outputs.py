@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from acnegrade.bundles.packing import card_of
-from acnegrade.cohorts.groups import persons_of
+from acnegrade.bundles.packing import read_card
+from acnegrade.cohorts.groups import identify_persons
 from acnegrade.config.files import with_shipped
 from acnegrade.config.jobs import Withdrawn
 from acnegrade.errors import UserError, some
@@ -20,7 +20,7 @@ from acnegrade.report.written_card import WrittenCard
 from acnegrade.store.output_folder import OutputFolder
 from acnegrade.store.records import Record, stamped, write_record
 from acnegrade.store.tables import read_labels
-from acnegrade.validation.attempt import Attempt
+from acnegrade.validation.attempt import BundleEvaluation
 from acnegrade.validation.outcomes import outcomes
 from acnegrade.validation.site_table import SiteTable
 from acnegrade.validation.stages import run_stages
@@ -43,13 +43,13 @@ def evaluate_into(
     """Returns the headline figures, and the same as text."""
     names = REPORT_FILE, PREDICTIONS_FILE, STATISTICS_FILE, FIGURES_FILE, PRIVATE_PAGE
     with OutputFolder(out) as output, output.replace("evaluate", names) as staging:
-        attempt = Attempt.make(site, assessors, withdrawn)
+        attempt = BundleEvaluation.make(site, assessors, withdrawn)
         if not attempt.scored:
             reasons = [
-                f"{p} ({each.grade.reason})"
-                for its in attempt.answers.values()
-                for p, each in its.items()
-                if not each.grade.grade
+                f"{p} ({answer.grade.reason})"
+                for answers in attempt.answers.values()
+                for p, answer in answers.items()
+                if not answer.grade.grade
             ]
             raise UserError(f"{site.job.table}: none of its photos got a grade: {some(reasons)}.")
         results = _results(attempt, output.scratch, subgroups)
@@ -63,7 +63,9 @@ def evaluate_into(
         return stamped("evaluation", figures), summary(results)
 
 
-def _results(attempt: Attempt, folder: Path, subgroups: tuple[str, ...] | None) -> BundleResults:
+def _results(
+    attempt: BundleEvaluation, folder: Path, subgroups: tuple[str, ...] | None
+) -> BundleResults:
     site, settings = attempt.site, with_shipped()["statistics"]
     bundles = {name: assessor.bundle for name, assessor in attempt.assessors.items()}
     results = BundleResults(
@@ -73,13 +75,15 @@ def _results(attempt: Attempt, folder: Path, subgroups: tuple[str, ...] | None) 
         scale=site.job.scale,
         models={name: bundle.blueprint.method for name, bundle in bundles.items()},
         coverage=next(iter(bundles.values())).manifest["coverage"],
-        cards={name: WrittenCard.of(card_of(bundle)) for name, bundle in bundles.items()},
+        cards={
+            name: WrittenCard.from_markdown(read_card(bundle)) for name, bundle in bundles.items()
+        },
         untested=attempt.left_out,
         outcomes={},
     )
     resampling = Resampling(settings["resamples"], settings["seed"])
     run_stages(attempt, resampling, results, subgroups)
-    persons = persons_of(
+    persons = identify_persons(
         results.name, read_labels(results.path("labels")), results.path("duplicates")
     )
     return replace(
@@ -87,19 +91,19 @@ def _results(attempt: Attempt, folder: Path, subgroups: tuple[str, ...] | None) 
     )
 
 
-def _write_predictions(path: Path, attempt: Attempt) -> None:
+def _write_predictions(path: Path, attempt: BundleEvaluation) -> None:
     names, listings, rows, kept = (
         attempt.site.job.scale.grades,
         attempt.site.checked.listings,
         [],
         [],
     )
-    grades = (each.grade for answers in attempt.answers.values() for each in answers.values())
+    grades = (answer.grade for answers in attempt.answers.values() for answer in answers.values())
     types = list(added(grade.typed_counts for grade in grades))
     for name, answers in attempt.answers.items():
         seen = set(attempt.trained_on(name))
         unseen = "unknown" if attempt.fingerprints(name).trained is None else "no"
-        for photo, each in answers.items():
+        for photo, answer in answers.items():
             row = listings[photo]
             rows.append(
                 {
@@ -110,8 +114,8 @@ def _write_predictions(path: Path, attempt: Attempt) -> None:
                     "true_count": row.count,
                     "trained_on": "yes" if photo in seen else unseen,
                     "left_out": attempt.left_out.get(photo),
-                    **grade_cells(each.grade, names, types),
-                    "score": each.grade.score,
+                    **grade_cells(answer.grade, names, types),
+                    "score": answer.grade.score,
                 }
             )
             kept.append(row.columns)

@@ -27,7 +27,7 @@ from acnegrade.sheets.text import is_given
 AS_A_TEST = {"allow_missing_photos": True, "skip_bad_photos": True, "splits": "drawn"}
 
 
-def cohort_of(table: Path, folder: Path, **settings: object) -> Cohort:
+def site_cohort(table: Path, folder: Path, **settings: object) -> Cohort:
     """With the shipped defaults for every setting that is not given."""
     given = {"table": table, "folder": folder, "scale": "bundle", **AS_A_TEST, **settings}
     return Cohort.model_validate(with_shipped()["defaults"]["cohort"] | given)
@@ -57,7 +57,7 @@ class SiteTable:
     ) -> "SiteTable":
         table = cohort.table
         assert table is not None
-        columns, name = Columns.of(cohort.columns), file_name(table.stem)
+        columns, name = Columns.from_names(cohort.columns), file_name(table.stem)
         job = taken_from(cohort, LabelsJob, cohort=name, scale=scale, folds=(), withdrawn=None)
         sheet = read_sheet(table, columns.names, cohort.sheet)
         rows = chosen_rows(sheet, sheet.rows, conditions, [])

@@ -8,7 +8,7 @@ import numpy as np
 
 from acnegrade.audit.duplicates import find_duplicates
 from acnegrade.audit.leaks import contradictions, find_leaks
-from acnegrade.cohorts.groups import groups_of, links_of
+from acnegrade.cohorts.groups import connected_groups, find_links
 from acnegrade.cohorts.intake import write_cohort
 from acnegrade.cohorts.photos import Photo
 from acnegrade.config.jobs import StatisticsJob, TrialJob, taken_from
@@ -18,11 +18,11 @@ from acnegrade.evaluation.statistics import write_statistics
 from acnegrade.report.results import CohortResults
 from acnegrade.store.records import Record, write_record
 from acnegrade.store.tables import read_labels, write_table
-from acnegrade.validation.attempt import Attempt
+from acnegrade.validation.attempt import BundleEvaluation
 
 
 def run_stages(
-    attempt: Attempt,
+    attempt: BundleEvaluation,
     resampling: Resampling,
     results: CohortResults,
     subgroups: tuple[str, ...] | None,
@@ -44,9 +44,12 @@ def run_stages(
     score_guards(trial, path("trial"), labels, path("guard_scores"), duplicates)
 
 
-def _statistics_job(attempt: Attempt, resampling: Resampling) -> StatisticsJob:
+def _statistics_job(attempt: BundleEvaluation, resampling: Resampling) -> StatisticsJob:
     site = attempt.site
-    inputs = {name: its.bundle.blueprint.method.inputs() for name, its in attempt.assessors.items()}
+    inputs = {
+        name: assessor.bundle.blueprint.method.inputs()
+        for name, assessor in attempt.assessors.items()
+    }
     pairs = tuple(combinations(inputs, 2))
     return StatisticsJob(
         cohort=site.job.cohort,
@@ -58,12 +61,14 @@ def _statistics_job(attempt: Attempt, resampling: Resampling) -> StatisticsJob:
         primary=pairs[0] if pairs else None,
         resamples=resampling.resamples,
         seed=resampling.seed,
-        max_lesions={name: its.patches.most for name, its in inputs.items() if its.patches},
+        max_lesions={
+            name: needed.patches.most for name, needed in inputs.items() if needed.patches
+        },
         unit="auto",
     )
 
 
-def _audit(attempt: Attempt, results: CohortResults) -> None:
+def _audit(attempt: BundleEvaluation, results: CohortResults) -> None:
     """For identical files only: the search for altered copies needs an encoder of its own."""
     name, labels = results.name, read_labels(results.path("labels"))
     photos = [Photo(photo, "", sha256, 0, 0) for photo, sha256 in attempt.hashes.items()]
@@ -74,19 +79,19 @@ def _audit(attempt: Attempt, results: CohortResults) -> None:
         "leaked": [],
         "other_cohorts": [],
         "near_duplicates": False,
-        "groups": len(groups_of(labels, links_of(name, labels, pairs))),
+        "groups": len(connected_groups(labels, find_links(name, labels, pairs))),
         "contradictions": contradictions(labels, results.scale),
         "shortcut": None,
     }
     write_record(results.path("audit"), "audit", audit)
 
 
-def _rows(attempt: Attempt) -> Iterator[Record]:
+def _rows(attempt: BundleEvaluation) -> Iterator[Record]:
     """For the predictions table. A bundle's folds count as one."""
     for name, grader in attempt.assessors.items():
         for photo in attempt.scored:
             _, verdict, grade = attempt.answers[name][photo]
-            raw = np.mean([its.probabilities for its in verdict.predictions], axis=0)
+            raw = np.mean([prediction.probabilities for prediction in verdict.predictions], axis=0)
             if grader.scale != grader.bundle.blueprint.scale:
                 raw = verdict.probabilities
             values = {"probabilities": raw, "count": verdict.count, "gate": verdict.gate}

@@ -67,12 +67,14 @@ class Config(Settings):
         cohorts = (
             (self.cohorts[n] for n in detector.training_cohorts(model.cohort)) if detector else ()
         )
-        return any(its.box_raters and its.learn_from.boxes != 0 for its in cohorts)
+        return any(entry.box_raters and entry.learn_from.boxes != 0 for entry in cohorts)
 
     def helpers(self, cohort: str) -> tuple[str, ...]:
         """The other cohorts that the detectors of a cohort's models learn from."""
         detectors = (self.detector_of(m) for m in self.running.values() if m.cohort == cohort)
-        names = {name for its in detectors if its for name in its.training_cohorts(cohort)}
+        names = {
+            name for detector in detectors if detector for name in detector.training_cohorts(cohort)
+        }
         return tuple(sorted(names - {cohort}))
 
 

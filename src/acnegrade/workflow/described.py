@@ -28,7 +28,7 @@ class Described(Settings):
     types: tuple[str, ...] = ()  # of lesion
 
     @classmethod
-    def of(cls, name: str, config: Config) -> "Described":
+    def from_config(cls, name: str, config: Config) -> "Described":
         method = config.models[name]
         cohort, faces = config.cohorts[method.cohort], method.inputs().faces
         return cls(

@@ -121,9 +121,9 @@ def model_faults(model: Method, config: Config) -> Iterator[Fault]:
 
 def _faults_of_framing(inputs: Inputs, grids: tuple[str, ...], config: Config) -> Iterator[Fault]:
     keys, dense = "`face_finder` and `worsened_views`", [config.encoders[name] for name in grids]
-    if len({(its.face_finder, its.worsened_views) for its in dense}) > 1:
+    if len({(encoder.face_finder, encoder.worsened_views) for encoder in dense}) > 1:
         yield Fault(f"its encoders {some(grids)} must all have the same {keys}.")
-    if any(its.face_finder for its in dense) and not inputs.density:
+    if any(encoder.face_finder for encoder in dense) and not inputs.density:
         yield Fault("a `face_finder` needs a model that grades from the map, as `best` does.")
     for name in (part.encoder for part in (inputs.faces, inputs.patches) if part):
         encoder = config.encoders[name]

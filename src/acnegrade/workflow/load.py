@@ -6,7 +6,15 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from acnegrade.config.keys import ANY, Keys, keys_of, known_name, merge, nearest, with_known_keys
+from acnegrade.config.keys import (
+    ANY,
+    Keys,
+    known_name,
+    merge,
+    nearest,
+    schema_keys,
+    with_known_keys,
+)
 from acnegrade.config.schema import RATER
 from acnegrade.detectors.spec import Detector
 from acnegrade.errors import UserError, raise_all, some
@@ -64,13 +72,13 @@ def load_config(written: Mapping[str, Any]) -> Config:
 
 def _keys() -> Keys:
     """A model or a detector may be given the keys of any kind, since it may be `like` one."""
-    keys = keys_of(Config) or {}
+    keys = schema_keys(Config) or {}
     registries: dict[str, Mapping[str, Any]] = {
         "models": Method.kinds(),
         "detectors": Detector.kinds(),
     }
     for section, kinds in registries.items():
-        keys[section] = {ANY: reduce(merge, (keys_of(kind) or {} for kind in kinds.values()))}
+        keys[section] = {ANY: reduce(merge, (schema_keys(kind) or {} for kind in kinds.values()))}
     keys["defaults"] = {entry: keys[section][ANY] for section, entry in SECTIONS.items()}
     keys["ablations"] = dict.fromkeys(Method.kinds(), keys["models"])
     return merge(keys, {section: {ANY: {"like": None}} for section in SECTIONS})

@@ -81,7 +81,7 @@ class Session:
 
     def files(self, wildcards: Any, input: Any, output: Any) -> str:
         """A job's named files, as options of its command. Those named `after` are only awaited."""
-        named = {name: its for name, its in (*input.items(), *output.items()) if its}
+        named = {name: file for name, file in (*input.items(), *output.items()) if file}
         named.pop("after", None)
         shard = wildcards.get("shard")
         share = ["--shard", shard, str(self.study.config.shards)] if shard else []

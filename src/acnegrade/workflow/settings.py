@@ -76,9 +76,9 @@ class JobSettings:
 
     def audit(self, cohort: str) -> str:
         oracles = {
-            name: (its.lesions.rater, its.lesions.of_training_photos)
-            for name, its in self.study.inputs.items()
-            if its.lesions and its.privileged and self.study.models[name].cohort == cohort
+            name: (needed.lesions.rater, needed.lesions.of_training_photos)
+            for name, needed in self.study.inputs.items()
+            if needed.lesions and needed.privileged and self.study.models[name].cohort == cohort
         }
         scales = {name: self.config.scale_of(name) for name in self.study.sources}
         job = taken_from(
@@ -104,11 +104,11 @@ class JobSettings:
         return encode("faces", job)
 
     def frames(self, encoder: str) -> str:
-        return encode("frames", TokensJob.of(self.config.encoders[encoder], None))
+        return encode("frames", TokensJob.from_encoder(self.config.encoders[encoder], None))
 
     def tokens(self, cohort: str, encoder: str) -> str:
         lesion_size = self.config.cohorts[cohort].lesion_size
-        return encode("tokens", TokensJob.of(self.config.encoders[encoder], lesion_size))
+        return encode("tokens", TokensJob.from_encoder(self.config.encoders[encoder], lesion_size))
 
     def detector(self, stage: str, cohort: str, name: str, fold: str) -> str:
         job = self._detector_job(cohort, name, fold)
@@ -181,7 +181,9 @@ class JobSettings:
     def detector_scores(self, cohort: str, detector: str, fold: str) -> str:
         """Counts are taken at the confidence of the first model that uses the detector."""
         used = (self.study.inputs[name].lesions for name, _ in self.study.runs(cohort))
-        confidence = next(its.confidence for its in used if its and its.source == detector)
+        confidence = next(
+            lesions.confidence for lesions in used if lesions and lesions.source == detector
+        )
         grades = len(self.config.scale_of(cohort).grades)
         job = jobs.DetectorScoresJob(fold=int(fold), grades=grades, confidence=confidence)
         return encode("detector_scores", job)
@@ -199,7 +201,7 @@ class JobSettings:
         pairs, primary = config.statistics.comparisons, config.statistics.primary
         if pairs is None:
             automatic = [
-                n for n, its in inputs.items() if not its.privileged and n not in ablations
+                n for n, needed in inputs.items() if not needed.privileged and n not in ablations
             ]
             pairs = tuple((later, earlier) for earlier, later in combinations(automatic, 2))
         if primary:
@@ -213,20 +215,22 @@ class JobSettings:
             models=tuple(inputs),
             scale=config.scale_of(target or home),
             synthetic=cohort.synthetic or config.cohorts[home].synthetic,
-            privileged=tuple(name for name, its in inputs.items() if its.privileged),
+            privileged=tuple(name for name, needed in inputs.items() if needed.privileged),
             comparisons=pairs,
             primary=primary if primary in pairs else None,
             ablations=ablations,
-            max_lesions={name: its.patches.most for name, its in inputs.items() if its.patches},
+            max_lesions={
+                name: needed.patches.most for name, needed in inputs.items() if needed.patches
+            },
             unit=usual_unit if cohort.unit == "auto" else cohort.unit,
             combine=cohort.combine,
-            counting=tuple(name for name, its in study.inputs.items() if not its.faces),
+            counting=tuple(name for name, needed in study.inputs.items() if not needed.faces),
             adapt_criterion=cohort.adapt_criterion,
             source=target and self._transfer(home, target),
         )
 
     def bundle(self, name: str) -> str:
-        described = Described.of(name, self.config)
+        described = Described.from_config(name, self.config)
         encoders = {encoder: self._encoders / encoder for encoder in described.encoders}
         files = {"folds": self.study.bundle_files(name), "stores": self.study.auto_stores(name)}
         job = taken_from(

@@ -115,7 +115,7 @@ class Source:
         if job.table is None:
             folders = job.folder.glob("*/") if job.folder.is_dir() else ()
             return any(plain(folder.name) in SPLIT_NAMES for folder in folders)
-        columns = Columns.of(job.columns)
+        columns = Columns.from_names(job.columns)
         try:
             sheet = read_sheet(job.table, columns.names, job.sheet, header_only=True)
             return columns["split"] in sheet

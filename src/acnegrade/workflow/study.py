@@ -25,13 +25,13 @@ class Study:
         self.config, self.models = config, config.running
         self.folder = config.results / config.study
         self.inputs = {name: model.inputs() for name, model in self.models.items()}
-        used = (its.detector for its in self.inputs.values())
+        used = (needed.detector for needed in self.inputs.values())
         self.detectors = {name: config.detectors[name] for name in used if name}
         self.graded = _unique(model.cohort for model in self.models.values())
         cohorts = list(self.graded)
         for name in self.graded:
-            its = config.cohorts[name]
-            cohorts += [*its.audit_with, *its.transfer_to, *config.helpers(name)]
+            entry = config.cohorts[name]
+            cohorts += [*entry.audit_with, *entry.transfer_to, *config.helpers(name)]
         self.sources = {n: Source(n, config, Path(self.path("drawn", cohort=n))) for n in cohorts}
 
     def path(self, kind: str, **names: object) -> str:
@@ -99,7 +99,7 @@ class Study:
         runs = [
             run
             for run in self.detector_runs(cohort)
-            if (its := self.detectors[run[1]]).maps and its.holds_out_all_of(cohort)
+            if (detector := self.detectors[run[1]]).maps and detector.holds_out_all_of(cohort)
         ]
         if self.config.cohorts[cohort].holds_back:  # such maps are poor on purpose
             return []
@@ -138,7 +138,7 @@ class Study:
         if inputs.detector and inputs.density:
             files["density"] = self.of_detector("density", cohort, inputs.detector, fold)
         if inputs.lesions and inputs.patches:
-            owner = self._owner(name, lambda its: (its.lesions, its.patches))
+            owner = self._owner(name, lambda needed: (needed.lesions, needed.patches))
             its_fold = self.detector_fold(cohort, inputs.lesions.source, fold)
             files["patches"] = self.path("lesions", cohort=cohort, model=owner, fold=its_fold)
         return files
@@ -151,13 +151,13 @@ class Study:
         return {"fitted": str(predictions.with_name(kind.fitted_file))} if kind.fitted_file else {}
 
     def of_global_head(self, kind: str, name: str, fold: object) -> str:
-        owner = self._owner(name, lambda its: (its.faces, its.global_head))
+        owner = self._owner(name, lambda needed: (needed.faces, needed.global_head))
         return self.path(kind, model=owner, fold=fold)
 
     def _owner(self, name: str, part: Callable[[Inputs], object]) -> str:
         """Models that need the same result share one, filed under the first of them in `run`."""
         cohort, wanted = self.models[name].cohort, part(self.inputs[name])
-        alike = (other for other, its in self.inputs.items() if part(its) == wanted)
+        alike = (other for other, needed in self.inputs.items() if part(needed) == wanted)
         return next(other for other in alike if self.models[other].cohort == cohort)
 
     # Bundles
@@ -206,7 +206,9 @@ class Study:
             stores[inputs.patches.encoder] = "lesions", files["patches"]
         for encoder in self.detectors[inputs.detector].token_encoders if inputs.detector else ():
             stores[encoder] = "tokens", self.path("tokens", cohort=cohort, encoder=encoder)
-        return {n: its for n, its in stores.items() if self.config.encoders[n].precision == "auto"}
+        return {
+            n: store for n, store in stores.items() if self.config.encoders[n].precision == "auto"
+        }
 
     def bundle_frames(self, name: str) -> str | list[str]:
         detector = self.config.detector_of(model := self.models[name])
@@ -214,7 +216,7 @@ class Study:
 
     def bundle_inputs(self, name: str) -> list[str]:
         encoders = self.config.encoders_of(self.models[name])
-        files = [file for its in self.bundle_files(name).values() for file in its.values()]
+        files = [file for files in self.bundle_files(name).values() for file in files.values()]
         files += [store for _, store in self.auto_stores(name).values()]
         return _unique(files + [self.path("encoder_weights", encoder=e) for e in encoders])
 
@@ -234,18 +236,18 @@ class Study:
     # The whole study
 
     def runs(self, cohort: str | None = None) -> list[tuple[str, int]]:
-        """Each model and fold."""
+        """List each model and fold."""
         models = ((n, m) for n, m in self.models.items() if cohort in (None, m.cohort))
         return [(name, fold) for name, model in models for fold in self.sources[model.cohort].folds]
 
     def detector_runs(self, cohort: str | None = None) -> list[tuple[str, str, int]]:
-        """Each cohort, detector and fold."""
+        """List each cohort, detector and fold."""
         runs = ((self.models[n].cohort, self.inputs[n].detector, f) for n, f in self.runs(cohort))
         return _unique((its_cohort, name, fold) for its_cohort, name, fold in runs if name)
 
     def mask_runs(self) -> list[tuple[str, str]]:
-        """Each cohort and mask."""
-        used = ((self.models[name].cohort, its.faces) for name, its in self.inputs.items())
+        """List each cohort and mask."""
+        used = ((self.models[name].cohort, needed.faces) for name, needed in self.inputs.items())
         return _unique((cohort, faces.mask) for cohort, faces in used if faces)
 
     def encoders(self) -> list[str]:

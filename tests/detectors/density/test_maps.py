@@ -6,7 +6,7 @@ import torch
 
 from acnegrade.boxes import Boxes
 from acnegrade.detectors.density.heads import mean_map
-from acnegrade.detectors.density.maps import boxes_of, map_of
+from acnegrade.detectors.density.maps import boxes_from_map, target_map
 from acnegrade.detectors.density.network import Density, DensityHead, density_loss
 
 BOXES = Boxes.of([[0.1, 0.6, 0.16, 0.68, 1], [0.7, 0.2, 0.78, 0.25, 1], [0, 0, 0.06, 0.06, 1]])
@@ -20,15 +20,15 @@ def a_head():
 
 
 def test_a_map_sums_to_its_count_and_gives_its_boxes_back():
-    lesions, log_size = map_of(BOXES, 40)
+    lesions, log_size = target_map(BOXES, 40)
     assert lesions.sum() == pytest.approx(3)
-    assert BOXES.iou(boxes_of(lesions, log_size, most=9)).max(axis=1).min() > 0.75
-    assert len(boxes_of(lesions, log_size, most=2)) == 2
+    assert BOXES.iou(boxes_from_map(lesions, log_size, most=9)).max(axis=1).min() > 0.75
+    assert len(boxes_from_map(lesions, log_size, most=2)) == 2
 
 
 def test_no_lesions_and_lesions_on_one_spot_are_counted():
-    assert len(boxes_of(*map_of(BOXES[:0], 10), most=9)) == 0
-    assert len(boxes_of(*map_of(BOXES[np.zeros(4, int)], 10), most=9)) == 4
+    assert len(boxes_from_map(*target_map(BOXES[:0], 10), most=9)) == 0
+    assert len(boxes_from_map(*target_map(BOXES[np.zeros(4, int)], 10), most=9)) == 4
 
 
 def test_the_head_standardises_its_tokens():
@@ -41,7 +41,7 @@ def test_the_head_standardises_its_tokens():
 
 def test_every_parameter_gets_a_gradient_and_the_truth_has_the_least_loss():
     head, tokens = a_head(), torch.randn(1, 6, 6, 8)
-    true = Density(*(torch.from_numpy(part)[None] for part in map_of(BOXES, 6)))
+    true = Density(*(torch.from_numpy(part)[None] for part in target_map(BOXES, 6)))
     density_loss(head(tokens, tokens.mean((1, 2))), true, 1).backward()
     assert all(parameter.grad.abs().sum() > 0 for parameter in head.parameters())
     wrong = [1.2 * true.lesions, 0.8 * true.lesions, true.lesions.flip(2)]

@@ -13,7 +13,7 @@ from acnegrade.runtime import Runtime
 from acnegrade.scale import Scale
 from acnegrade.store.arrays import Arrays, write_arrays
 from acnegrade.store.box_table import read_boxes, types_for, write_boxes
-from acnegrade.store.tables import read_table, typed_cell, typed_counts_of, write_table
+from acnegrade.store.tables import read_table, read_typed_counts, typed_cell, write_table
 from fake_gpu import fake_gpu
 from helpers import DEFAULTS, changed
 
@@ -82,7 +82,7 @@ class Cohort:
         return [row for row in read_table(at / "out", "predictions") if row["split"] == "test"]
 
     def error(self, rows):
-        pairs = ((typed_counts_of(row), self.counts[row["photo"]]) for row in rows)
+        pairs = ((read_typed_counts(row), self.counts[row["photo"]]) for row in rows)
         return np.mean([abs(ours[name] - true[name]) for ours, true in pairs for name in TYPES])
 
 
@@ -109,7 +109,7 @@ def test_it_learns_each_types_count_and_they_add_up(cohort, labels):
     cohort.detect()
     for rows in cohort.predictions(), cohort.predictions("count_trees"):
         assert cohort.error(rows) < 0.7  # halving each true count would be off by 1.8
-        assert all(sum(typed_counts_of(row).values()) == row["count"] for row in rows)
+        assert all(sum(read_typed_counts(row).values()) == row["count"] for row in rows)
 
 
 def test_a_box_has_the_type_of_the_lesion_under_it(cohort):

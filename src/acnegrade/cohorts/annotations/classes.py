@@ -8,7 +8,7 @@ from unicodedata import normalize
 
 from acnegrade.config.schema import CohortFiles
 from acnegrade.errors import some
-from acnegrade.sheets.text import encoding_hint, is_given, spelled
+from acnegrade.sheets.text import encoding_hint, is_given, normalise_name
 
 
 def _any_of(words: str, characters: str) -> re.Pattern[str]:
@@ -63,15 +63,15 @@ def is_something_else(name: str) -> bool:
 
 def counted_as(written: str, reading: CohortFiles) -> str | None:
     """Return a class's name after renaming, or None if it does not count as a lesion."""
-    renames = {spelled(old): new or "" for old, new in reading.rename_types.items()}
-    name = renames.get(spelled(written), written)
-    if spelled(written) in renames and not is_given(name):
+    renames = {normalise_name(old): new or "" for old, new in reading.rename_types.items()}
+    name = renames.get(normalise_name(written), written)
+    if normalise_name(written) in renames and not is_given(name):
         return None
     if reading.lesion_types is not None:
         listed = (*reading.lesion_types, *reading.count_types)  # a model's drafts name the types
-        return next((kept for kept in listed if spelled(kept) == spelled(name)), None)
-    asked_for = map(spelled, chain(reading.count_types, *reading.count_types.values()))
-    return None if is_something_else(name) and spelled(name) not in asked_for else name
+        return next((kept for kept in listed if normalise_name(kept) == normalise_name(name)), None)
+    asked_for = map(normalise_name, chain(reading.count_types, *reading.count_types.values()))
+    return None if is_something_else(name) and normalise_name(name) not in asked_for else name
 
 
 def unknown_classes(written: Collection[str], reading: CohortFiles) -> list[str]:
@@ -85,13 +85,13 @@ def unknown_classes(written: Collection[str], reading: CohortFiles) -> list[str]
 
 def misspelt_classes(written: Collection[str], reading: CohortFiles) -> Iterator[str]:
     """Yield a problem for each setting that lists a class that no box has."""
-    present = set(map(spelled, written))
-    renamed = {spelled(new) for new in reading.rename_types.values() if new}
+    present = set(map(normalise_name, written))
+    renamed = {normalise_name(new) for new in reading.rename_types.values() if new}
     for setting, names, known in [
         ("lesion_types", reading.lesion_types or (), present | renamed),
         ("rename_types", reading.rename_types, present),
     ]:
-        if written and (unknown := [name for name in names if spelled(name) not in known]):
+        if written and (unknown := [name for name in names if normalise_name(name) not in known]):
             yield (
                 f"No box has the type {some(unknown)}, which `{setting}` lists. The types there "
                 f"are {some(sorted(written), most=20)}.{encoding_hint(*unknown)}"
@@ -102,7 +102,7 @@ def class_notices(written: Collection[str], reading: CohortFiles) -> Iterator[st
     dropped = sorted(name for name in written if counted_as(name, reading) is None)
     kept = sorted(set(written) - set(dropped))
     is_chosen = reading.lesion_types or reading.rename_types or reading.count_types
-    if not is_chosen and len(set(map(spelled, kept))) > 1:
+    if not is_chosen and len(set(map(normalise_name, kept))) > 1:
         yield f"Boxes of these types count as lesions: {some(kept, most=20)}."
     if dropped:
         names = [name or "(no type)" for name in dropped]

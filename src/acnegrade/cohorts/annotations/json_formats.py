@@ -8,12 +8,12 @@ from pathlib import Path
 from acnegrade.cohorts.annotations.json_values import (
     Entry,
     entries,
-    id_of,
     in_lower_case,
     numbers,
     part,
-    points_of,
-    size_of,
+    read_id,
+    read_points,
+    read_size,
 )
 from acnegrade.cohorts.annotations.label_studio import is_task, read_tasks
 from acnegrade.cohorts.annotations.marks import ONE_RATER, RATER_KEYS, TRACKED, Annotation
@@ -23,7 +23,7 @@ from acnegrade.sheets.text import number, read_text
 
 
 def read_json(path: Path, name: str) -> list[Annotation] | None:
-    """None for JSON of another kind."""
+    """Read a tool's export, or return None for JSON of another kind."""
     try:
         content = json.loads(read_text(path), object_pairs_hook=in_lower_case)
     except (ValueError, RecursionError) as error:
@@ -41,19 +41,19 @@ def read_json(path: Path, name: str) -> list[Annotation] | None:
 def _coco(content: Entry, path: Path) -> list[Annotation]:
     types: dict[str, object] = {}
     for category in entries(content, "categories"):
-        key, name = id_of(category, "id"), id_of(category, "name")
+        key, name = read_id(category, "id"), read_id(category, "name")
         if types.setdefault(key, name) != name:
             raise ValueError(f"the category {key} is listed as both `{types[key]}` and `{name}`")
     raters: dict[str, str] = {}
     images: dict[str, Annotation] = {}
     for image in entries(content, "images"):
-        key, name = id_of(image, "id"), id_of(image, "file_name")
+        key, name = read_id(image, "id"), read_id(image, "file_name")
         if not name or key in images:
             raise ValueError(f"the image with the id {key} has no `file_name`, or is listed twice")
-        size, uploaded = size_of(image, "width", "height"), id_of(part(image, "extra"), "name")
+        size, uploaded = read_size(image, "width", "height"), read_id(part(image, "extra"), "name")
         images[key] = Annotation([name], f"{path}, image {name}", size, former_name=uploaded)
     for index, entry in enumerate(entries(content, "annotations"), start=1):
-        image_id, kind = id_of(entry, "image_id"), id_of(entry, "category_id")
+        image_id, kind = read_id(entry, "image_id"), read_id(entry, "category_id")
         if image_id not in images:
             raise ValueError(f"annotation {index} is for the image {image_id}, which is not listed")
         if types and kind and kind not in types and not entry.get("class_name"):
@@ -63,11 +63,11 @@ def _coco(content: Entry, path: Path) -> list[Annotation]:
         where = f"{annotation.where}, annotation {index}"
         is_point = "keypoints" in entry and isinstance(bbox, list) and bbox[2:] == [0, 0]
         annotation.add(where, partial(_coco_corners, entry), lesion_type, is_point=is_point)
-        rater = next(filter(None, (id_of(entry, key) for key in RATER_KEYS)), "")
+        rater = next(filter(None, (read_id(entry, key) for key in RATER_KEYS)), "")
         if rater and raters.setdefault(image_id, rater) != rater:
             names = f"{raters[image_id]} and by {rater}"
             annotation.failure = f"{annotation.where}: it was boxed by {names}, and {ONE_RATER}"
-        if id_of(entry, "iscrowd") == "1":
+        if read_id(entry, "iscrowd") == "1":
             annotation.notes.add("a region that is marked `iscrowd` counts as one lesion")
     return list(images.values())
 
@@ -91,17 +91,17 @@ def _coco_corners(entry: Entry) -> Corners:
 
 def _labelme(content: Entry, path: Path, name: str) -> Annotation:
     names = [name, str(content.get("imagepath") or name)]
-    annotation = Annotation(names, str(path), size_of(content, "imagewidth", "imageheight"))
+    annotation = Annotation(names, str(path), read_size(content, "imagewidth", "imageheight"))
     annotation.tags = {flag for flag, is_set in part(content, "flags").items() if is_set}
     for index, shape in enumerate(entries(content, "shapes"), start=1):
-        kind, group = id_of(shape, "shape_type").lower(), id_of(shape, "group_id")
+        kind, group = read_id(shape, "shape_type").lower(), read_id(shape, "group_id")
         where, corners = f"{path}, shape {index}", partial(_shape_corners, shape, kind)
         annotation.add(where, corners, shape.get("label"), group, is_point=kind == "point")
     return annotation
 
 
 def _shape_corners(shape: Entry, kind: str) -> Corners:
-    values = points_of(shape)
+    values = read_points(shape)
     if kind == "points" and len(values) > 2:
         raise ValueError("it holds several points, which may be one lesion or several")
     if kind == "circle" and len(values) == 4:

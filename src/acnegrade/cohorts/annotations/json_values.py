@@ -30,12 +30,12 @@ def part(entry: Entry, key: str) -> Entry:
     return found if isinstance(found, dict) else {}
 
 
-def id_of(entry: Entry, key: str) -> str:
+def read_id(entry: Entry, key: str) -> str:
     value = entry.get(key)
     return "" if value is None else identifier(str(value).strip())
 
 
-def size_of(entry: Entry, *keys: str) -> tuple[float, float]:
+def read_size(entry: Entry, *keys: str) -> tuple[float, float]:
     width, height = (number(entry.get(key) or 0, f"`{key}`") for key in keys)
     return width, height
 
@@ -46,7 +46,7 @@ def numbers(values: object, name: str, length: int) -> list[float]:
     return [number(value, name) for value in values]
 
 
-def points_of(entry: Entry) -> list[float]:
+def read_points(entry: Entry) -> list[float]:
     """Its `points`, as x, y, x, y, ..."""
     points = entry.get("points")
     if not isinstance(points, list):

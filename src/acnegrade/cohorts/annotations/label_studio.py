@@ -8,10 +8,10 @@ from pathlib import Path
 from acnegrade.cohorts.annotations.json_values import (
     Entry,
     entries,
-    id_of,
     part,
-    points_of,
-    size_of,
+    read_id,
+    read_points,
+    read_size,
 )
 from acnegrade.cohorts.annotations.marks import ONE_RATER, Annotation
 from acnegrade.cohorts.annotations.shapes import Corners, ellipse, enclosing, from_corner, turned
@@ -64,13 +64,13 @@ def _shapes(work: Entry) -> list[Entry]:
 
 
 def _target(result: Entry) -> str:
-    return id_of(result, "to_name").lower()
+    return read_id(result, "to_name").lower()
 
 
 def _read_task(task: Entry, done: list[Entry], drawn_on: set[str], path: Path) -> list[Annotation]:
     images = _images(task["data"], drawn_on)
     first = next(iter(images.values()))
-    where = f"{path}, task {id_of(task, 'id') or first[0]}"
+    where = f"{path}, task {read_id(task, 'id') or first[0]}"
     by_model = _is_copied_prediction(done[0])
     annotations = {
         place: Annotation(
@@ -142,14 +142,14 @@ def _regions(work: Entry) -> list[Entry]:
     """A region's shape, label and choices can each be a result, and then share its id and place."""
     regions: dict[str, Entry] = {}
     for index, result in enumerate(_shapes(work), start=1):
-        merged = result | result["value"] | {"id": id_of(result, "id") or str(index)}
+        merged = result | result["value"] | {"id": read_id(result, "id") or str(index)}
         identity = repr([merged.get(key) for key in ("id", "to_name", "item_index", *GEOMETRY)])
         regions.setdefault(identity, {}).update(merged)
     return list(regions.values())
 
 
 def _add_region(annotation: Annotation, region: Entry) -> None:
-    size = size_of(region, *STATED_SIZE)
+    size = read_size(region, *STATED_SIZE)
     if min(size) > 0:
         annotation.state_size(size)
     labels = [v for k, v in region.items() if k.endswith("labels") and isinstance(v, list)]
@@ -172,7 +172,7 @@ def region_corners(region: Entry) -> Corners:
         return x * width / 100, y * height / 100
 
     if "points" in region:
-        x0, y0, x1, y1 = enclosing(points_of(region))
+        x0, y0, x1, y1 = enclosing(read_points(region))
         return x0 * width / 100, y0 * height / 100, x1 * width / 100, y1 * height / 100
     place = pixels("x", "y")
     if "radiusx" in region:

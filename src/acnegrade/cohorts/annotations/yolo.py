@@ -15,7 +15,7 @@ from acnegrade.cohorts.annotations.shapes import Corners, area, around, centre, 
 from acnegrade.config.files import refuse_repeated_keys
 from acnegrade.errors import UserError, first_line
 from acnegrade.files import CLASS_FILES
-from acnegrade.sheets.text import decimal_number, number, read_text, spelled, whole_number
+from acnegrade.sheets.text import decimal_number, normalise_name, number, read_text, whole_number
 
 AS_BOXES = (
     "the first four coordinates of a line were read as its box, and the rest as keypoints, a "
@@ -51,7 +51,7 @@ def read_classes(path: Path | None) -> Classes:
     for other in (path.with_name(name) for name in CLASS_FILES):
         names = _read_list(other).names if other != path and other.is_file() else {}
         for kind in sorted(names.keys() & classes.names.keys()):
-            if spelled(names[kind]) != spelled(classes.names[kind]):
+            if normalise_name(names[kind]) != normalise_name(classes.names[kind]):
                 raise UserError(
                     f"{path}: names the class {kind} `{classes.names[kind]}`, but {other.name} "
                     f"beside it says `{names[kind]}`. Remove the one that is out of date."

@@ -17,7 +17,7 @@ TURNS = {
 UNCALIBRATED = 0xFFFF
 
 
-def exif_of(image: Image.Image) -> Image.Exif:
+def read_exif(image: Image.Image) -> Image.Exif:
     if image.format == "PNG":
         image.load()  # its EXIF may follow the pixels, and a fault in those must be told
     with suppress(Exception):  # damaged EXIF can fail in any way while it is parsed
@@ -25,7 +25,7 @@ def exif_of(image: Image.Image) -> Image.Exif:
     return Image.Exif()
 
 
-def turn_of(exif: Image.Exif) -> Image.Transpose | None:
+def read_orientation(exif: Image.Exif) -> Image.Transpose | None:
     """What makes the photo upright. `ImageOps.exif_transpose` would write all tags out again, and
     fail on a mistyped one."""
     orientation = exif.get(Base.Orientation, 1)
@@ -36,7 +36,7 @@ def turn_of(exif: Image.Exif) -> Image.Transpose | None:
 
 
 def has_mistyped_turn(exif: Image.Exif) -> bool:
-    return turn_of(exif) is not None and exif[Base.Orientation] not in TURNS
+    return read_orientation(exif) is not None and exif[Base.Orientation] not in TURNS
 
 
 def declares_adobe_rgb(exif: Image.Exif) -> bool:
@@ -49,7 +49,7 @@ def declares_adobe_rgb(exif: Image.Exif) -> bool:
     return False
 
 
-def camera_of(exif: Image.Exif) -> str:
+def read_camera(exif: Image.Exif) -> str:
     words = " ".join(_text(exif.get(tag, "")) for tag in (Base.Make, Base.Model))
     return " ".join("".join(filter(str.isprintable, words)).split())
 

@@ -17,7 +17,7 @@ ARITHMETIC = re.compile(rb"\xff[\xc9\xca]\x00[\x0b\x11\x14]\x08")  # such data m
 
 
 def with_end_marker(data: bytes) -> bytes | None:
-    """None if any of its pixels are missing."""
+    """Return the JPEG with an end marker, or None if any of its pixels are missing."""
     whole = _through_last_scan(data)
     if whole and _histogram(whole + END) == _histogram(whole + FILLER + END):
         return whole + END

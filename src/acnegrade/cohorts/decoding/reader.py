@@ -9,7 +9,12 @@ from PIL import Image, UnidentifiedImageError
 
 from acnegrade.cohorts.decoding.colour import SRGB, Colours, declared_colours, png_chunk, to_srgb
 from acnegrade.cohorts.decoding.depth import deep_to_srgb, is_deep
-from acnegrade.cohorts.decoding.exif import camera_of, exif_of, has_mistyped_turn, turn_of
+from acnegrade.cohorts.decoding.exif import (
+    has_mistyped_turn,
+    read_camera,
+    read_exif,
+    read_orientation,
+)
 from acnegrade.cohorts.decoding.jpeg import ends_early, with_end_marker
 from acnegrade.cohorts.decoding.limits import JPEG_FORMATS, open_image
 from acnegrade.cohorts.decoding.tiff import check_first_page
@@ -32,10 +37,10 @@ class OpenedPhoto:
             self._image = image = _open(data)
             if image.format == "TIFF":
                 check_first_page(data)
-            self._exif = exif_of(image)
-            self.turn = turn_of(self._exif)
+            self._exif = read_exif(image)
+            self.turn = read_orientation(self._exif)
             self._colours = declared_colours(image, self._exif, data)
-            self.camera = camera_of(self._exif)
+            self.camera = read_camera(self._exif)
             self.corrected = not self._is_plain() or has_mistyped_turn(self._exif)
 
     def _is_plain(self) -> bool:
@@ -82,7 +87,7 @@ class OpenedPhoto:
 def upright_srgb(image: Image.Image) -> Image.Image:
     """Return a copy of an image that Pillow holds, as its file would be read."""
     image.load()
-    exif, copy = exif_of(image), image.copy()
+    exif, copy = read_exif(image), image.copy()
     copy = _upright_srgb(copy, declared_colours(image, exif, b""), exif, b"")
     copy.info = {}
     return copy
@@ -92,7 +97,7 @@ def _upright_srgb(
     image: Image.Image, colours: Colours, exif: Image.Exif, data: bytes
 ) -> Image.Image:
     image = deep_to_srgb(image, colours, data) if is_deep(image, data) else to_srgb(image, colours)
-    turn = turn_of(exif)  # only now, as Pillow turns a TIFF and drops the tag
+    turn = read_orientation(exif)  # only now, as Pillow turns a TIFF and drops the tag
     return image if turn is None else image.transpose(turn)
 
 

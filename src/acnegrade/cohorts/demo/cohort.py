@@ -13,7 +13,7 @@ from acnegrade.cohorts.demo.scene import a_look, draw_scene
 from acnegrade.cohorts.demo.spots import LESION_SHARES, Lesion
 from acnegrade.config.schema import Drawing
 from acnegrade.progress import Progress
-from acnegrade.store.atomic import published
+from acnegrade.store.atomic import atomic_write
 
 # Hayashi's grades, with the range of counts that is drawn for each.
 COUNTS = {"Mild": (0, 5), "Moderate": (6, 20), "Severe": (21, 50), "Very severe": (51, 70)}
@@ -44,7 +44,7 @@ class Row:
 
 
 def draw_cohort(job: Drawing, out: Path) -> None:
-    with published(out) as folder:
+    with atomic_write(out) as folder:
         draw = draw_external if job.external else _draw_main
         draw(job, folder)
 

@@ -32,7 +32,7 @@ def all_batches(
 
 
 def _batches(items: Sequence[T], size: int) -> list[list[T]]:
-    """Each holds one cohort's photos of one inner fold."""
+    """Split the items into batches, each of one cohort and one inner fold."""
     cohorts = list(dict.fromkeys(item.cohort for item in items))
 
     def kind(item: T) -> tuple[int, int]:

@@ -10,7 +10,7 @@ from torch.nn.functional import dropout
 
 from acnegrade.detectors.density.batches import all_batches
 from acnegrade.detectors.density.grids import TokenGrids
-from acnegrade.detectors.density.maps import map_of
+from acnegrade.detectors.density.maps import target_map
 from acnegrade.detectors.density.network import Density, DensityHead, count_loss, density_loss
 from acnegrade.detectors.density.spec import DensitySettings
 from acnegrade.detectors.density.thresholds import Thresholds
@@ -37,7 +37,7 @@ def fit_heads(
         {name: Thresholds(scale).to(grids.device) for name, scale in training.scales.items()}
         for _ in heads
     ]
-    cuts = nn.ModuleList(each for its in thresholds for each in its.values())
+    cuts = nn.ModuleList(module for by_cohort in thresholds for module in by_cohort.values())
     batches = all_batches(training.examples, training.rated, settings)
     optimiser = torch.optim.AdamW(
         [
@@ -89,9 +89,13 @@ def _new_heads(
 
 def _on_boxes(batch: Sequence[Example], grids: TokenGrids, settings: DensitySettings) -> Loss:
     viewed = list(zip(batch, grids.any_views(len(batch)), strict=True))
-    tokens = torch.stack([grids.grid(its.cohort, its.photo, view) for its, view in viewed]).float()
-    shares = (grids.shares(its.cohort, its.photo, its.boxes, view) for its, view in viewed)
-    maps = zip(*(map_of(boxes, tokens.shape[1]) for boxes in shares), strict=True)
+    tokens = torch.stack(
+        [grids.grid(example.cohort, example.photo, view) for example, view in viewed]
+    ).float()
+    shares = (
+        grids.shares(example.cohort, example.photo, example.boxes, view) for example, view in viewed
+    )
+    maps = zip(*(target_map(boxes, tokens.shape[1]) for boxes in shares), strict=True)
     true = Density(*(torch.from_numpy(np.stack(part)).to(grids.device) for part in maps))
     pooled = tokens.mean((1, 2))
     return lambda head, _: density_loss(head(tokens, pooled), true, settings.count_weight)
@@ -99,20 +103,20 @@ def _on_boxes(batch: Sequence[Example], grids: TokenGrids, settings: DensitySett
 
 def _on_ratings(batch: Sequence[Rated], grids: TokenGrids, mean: Tensor, dropped: float) -> Loss:
     """A visit's grade is about the mean of its views' sums."""
-    cohort, views = batch[0].cohort, [len(its.photos) for its in batch]
-    photos = [photo for its in batch for photo in its.photos]
+    cohort, views = batch[0].cohort, [len(unit.photos) for unit in batch]
+    photos = [photo for unit in batch for photo in unit.photos]
     viewed = zip(photos, grids.any_views(len(photos)), strict=True)
-    tokens = torch.stack([grids.grid(cohort, *its) for its in viewed]).float()
+    tokens = torch.stack([grids.grid(cohort, *shot) for shot in viewed]).float()
     if dropped:
         tokens = torch.lerp(mean, tokens, dropout(torch.ones_like(mean), dropped))
-    counted = torch.tensor([its.count is not None for its in batch], device=grids.device)
-    counts = torch.tensor([float(its.count or 0) for its in batch], device=grids.device)
-    grades = torch.tensor([its.grade or 0 for its in batch], device=grids.device)
+    counted = torch.tensor([unit.count is not None for unit in batch], device=grids.device)
+    counts = torch.tensor([float(unit.count or 0) for unit in batch], device=grids.device)
+    grades = torch.tensor([unit.grade or 0 for unit in batch], device=grids.device)
     pooled = tokens.mean((1, 2))
 
     def loss(head: DensityHead, thresholds: dict[str, Thresholds]) -> Tensor:
         by_view = head(tokens, pooled).lesions.sum((1, 2))
-        sums = torch.stack([its.mean() for its in by_view.split(views)])
+        sums = torch.stack([sums.mean() for sums in by_view.split(views)])
         grading = GRADE_WEIGHT * thresholds[cohort].loss(sums, grades)
         return torch.where(counted, count_loss(sums, counts, "none"), grading).mean()
 

@@ -30,7 +30,7 @@ class TokenGrids:
             for cohort, store in self._stores.items()
             if "windows" in store
         }
-        self.views: int = max((its.shape[1] for its in self._windows.values()), default=1)
+        self.views: int = max((windows.shape[1] for windows in self._windows.values()), default=1)
 
     def any_views(self, photos: int) -> list[int]:
         """One for each photo, at random. 0 is the plain view, and the others are worsened."""
@@ -56,6 +56,8 @@ class TokenGrids:
 
     def moments(self, photos: Sequence[tuple[str, Photo]]) -> tuple[Tensor, Tensor]:
         """Each channel's mean and SD, over these photos' tokens."""
-        each = [torch.var_mean(self.grid(*its).float(), (0, 1), correction=0) for its in photos]
-        variances, means = map(torch.stack, zip(*each, strict=True))
+        by_photo = [
+            torch.var_mean(self.grid(*shot).float(), (0, 1), correction=0) for shot in photos
+        ]
+        variances, means = map(torch.stack, zip(*by_photo, strict=True))
         return means.mean(0), (variances.mean(0) + means.var(0, correction=0)).sqrt() + 1e-3

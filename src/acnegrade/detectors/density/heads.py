@@ -42,10 +42,10 @@ def saved_mean_map(paths: Sequence[Path], inner_fold: int, device: torch.device)
     """From each encoder's file. It takes each encoder's grids, and gives a `MeanMap`'s parts."""
     heads = [load_density_heads(path, device) for path in paths]
     if inner_fold != SEEN_BY_ALL:
-        heads = [[its[inner_fold]] for its in heads]
+        heads = [[by_fold[inner_fold]] for by_fold in heads]
 
     def forward(*grids: Tensor) -> list[Tensor]:
-        by_photo = [mean_map([its[row] for its in grids], heads) for row in range(len(grids[0]))]
+        by_photo = [mean_map([grid[row] for grid in grids], heads) for row in range(len(grids[0]))]
         return [torch.stack(part) for part in zip(*by_photo, strict=True)]
 
     return TorchNetwork(forward, nn.ModuleList(map(nn.ModuleList, heads)), device)

@@ -4,7 +4,7 @@ import numpy as np
 
 from acnegrade.boxes import Boxes
 from acnegrade.detectors.density.resampling import by_splines
-from acnegrade.dtypes import Floats, Singles
+from acnegrade.dtypes import Float32Array, Floats
 
 SPREAD = 0.2  # a lesion's Gaussian, as a share of its box
 NARROWEST = 0.35  # cells
@@ -12,7 +12,7 @@ FINER = 4  # a peak is placed to this fraction of a cell
 REACH = 0.6  # of a box's side: how far around it the map is used up
 
 
-def spread_of(boxes: Boxes, cells: int) -> Floats:
+def spread_boxes(boxes: Boxes, cells: int) -> Floats:
     """Each lesion as a Gaussian that sums to 1: (boxes, cells, cells)."""
     sigma = np.maximum(SPREAD * (boxes.sizes * cells), NARROWEST)[..., None]
     along = np.exp(
@@ -22,16 +22,16 @@ def spread_of(boxes: Boxes, cells: int) -> Floats:
     return np.asarray(along[:, 1, :, None] * along[:, 0, None, :])
 
 
-def map_of(boxes: Boxes, cells: int) -> tuple[Singles, Singles]:
+def target_map(boxes: Boxes, cells: int) -> tuple[Float32Array, Float32Array]:
     """The lesions in each cell: (cells, cells). And the log of their width and height there, in
     cells: (cells, cells, 2)."""
-    each, extent = spread_of(boxes, cells), boxes.sizes * cells
-    lesions = each.sum(axis=0)
-    log_size = np.tensordot(each, np.log(extent), (0, 0)) / (lesions[..., None] + 1e-12)
+    spreads, extent = spread_boxes(boxes, cells), boxes.sizes * cells
+    lesions = spreads.sum(axis=0)
+    log_size = np.tensordot(spreads, np.log(extent), (0, 0)) / (lesions[..., None] + 1e-12)
     return lesions.astype(np.float32), log_size.astype(np.float32)
 
 
-def boxes_of(lesions: Singles, log_size: Singles, most: int) -> Boxes:
+def boxes_from_map(lesions: Float32Array, log_size: Float32Array, most: int) -> Boxes:
     """As many boxes as the map sums to. Each sits on the highest peak that is left, and damps the
     map around it. Its confidence is the Poisson chance of a lesion at that density."""
     left = by_splines(lesions.astype(np.float64), FINER * len(lesions)).clip(min=0)

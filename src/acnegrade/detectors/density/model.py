@@ -8,7 +8,7 @@ import numpy as np
 from acnegrade.boxes import Boxes
 from acnegrade.cohorts.inner_folds import SEEN_BY_ALL
 from acnegrade.cohorts.photos import Photo
-from acnegrade.detectors.density.maps import boxes_of
+from acnegrade.detectors.density.maps import boxes_from_map
 from acnegrade.detectors.density.spec import DensityDetector
 from acnegrade.detectors.density.type_maps import load_type_heads, type_file, typed_boxes, typed_map
 from acnegrade.detectors.model import Finder, Found, Search, TrainingSet
@@ -123,11 +123,11 @@ class DensityFinder(Finder[DensityDetector]):
         tokens = [search.tokens[encoder] for encoder in self.spec.token_encoders]
 
         def compute(missing: list[Photo]) -> Iterator[Record]:
-            for grids in zip(*(its.of(missing) for its in tokens), strict=True):
-                [lesions], [log_size], [embedding] = self._mean_map(*(its[None] for its in grids))
+            for grids in zip(*(source.of(missing) for source in tokens), strict=True):
+                [lesions], [log_size], [embedding] = self._mean_map(*(grid[None] for grid in grids))
                 if search.frames:
-                    embedding = np.concatenate([mean_token(its, is_framed=True) for its in grids])
-                boxes = boxes_of(lesions, log_size, self.spec.max_boxes)
+                    embedding = np.concatenate([mean_token(grid, is_framed=True) for grid in grids])
+                boxes = boxes_from_map(lesions, log_size, self.spec.max_boxes)
                 record: Record = {
                     "boxes": boxes.rows.tobytes(),
                     "density": lesions.tobytes(),
@@ -141,8 +141,8 @@ class DensityFinder(Finder[DensityDetector]):
                     record["type_sums"] = by_type.sum((0, 1)).astype(np.float32).tobytes()
                 yield record
 
-        recipe = [self._identity, [its.recipe for its in tokens], self.spec.max_boxes]
-        keys = {photo: photo_key(photo.key, its.window) for photo, its in search.frames.items()}
+        recipe = [self._identity, [source.recipe for source in tokens], self.spec.max_boxes]
+        keys = {photo: photo_key(photo.key, frame.window) for photo, frame in search.frames.items()}
         items = [(keys.get(photo, photo.key), photo) for photo in search.photos]
         records = cached(search.cache, "readings", recipe, RecordSegments(), items, compute)
         for photo, record in zip(search.photos, records, strict=True):

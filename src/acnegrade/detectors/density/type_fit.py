@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from acnegrade.detectors.density.grids import TokenGrids
-from acnegrade.detectors.density.maps import map_of
+from acnegrade.detectors.density.maps import target_map
 from acnegrade.detectors.density.network import DensityHead
 from acnegrade.detectors.examples import Typed
 
@@ -18,7 +18,7 @@ FAINTEST = 0.02  # lesions: a cell with fewer teaches nothing
 PENALTY = 10.0  # on the squared weights of standardised tokens, against the summed loss
 
 
-class Lesson(NamedTuple):
+class TypeTargets(NamedTuple):
     """Cells with lesions, in bags whose typed counts are known. Under typed boxes each cell is a
     bag of its own. With typed counts, the whole photo is one."""
 
@@ -32,38 +32,47 @@ def fit_type_heads(
     typed: Sequence[Typed], types: Sequence[str], grids: TokenGrids, heads: Sequence[DensityHead]
 ) -> list[nn.Linear]:
     typed = typed[:: math.ceil(len(typed) / MOST_PHOTOS)]
-    boxed = {n: _of_boxes(its, types, grids) for n, its in enumerate(typed) if len(its.boxes)}
+    boxed = {
+        n: _of_boxes(example, types, grids) for n, example in enumerate(typed) if len(example.boxes)
+    }
     fitted = []
     for number, head in enumerate(heads):
-        seen = {n: its for n, its in enumerate(typed) if its.inner_fold != number}
+        seen = {n: example for n, example in enumerate(typed) if example.inner_fold != number}
         lessons = [boxed[n] for n in seen if n in boxed]
-        lessons += [_of_counts(its, types, grids, head) for its in seen.values() if its.counts]
-        fitted.append(_fit(Lesson(*map(torch.cat, zip(*lessons, strict=True))), head))
+        lessons += [
+            _of_counts(example, types, grids, head) for example in seen.values() if example.counts
+        ]
+        fitted.append(_fit(TypeTargets(*map(torch.cat, zip(*lessons, strict=True))), head))
     return fitted
 
 
-def _of_boxes(its: Typed, types: Sequence[str], grids: TokenGrids) -> Lesson:
-    grid, boxes = grids.grid(its.cohort, its.photo), grids.shares(its.cohort, its.photo, its.boxes)
-    maps = [map_of(boxes[boxes.lesion_type == name], len(grid))[0] for name in types]
+def _of_boxes(example: Typed, types: Sequence[str], grids: TokenGrids) -> TypeTargets:
+    grid, boxes = (
+        grids.grid(example.cohort, example.photo),
+        grids.shares(example.cohort, example.photo, example.boxes),
+    )
+    maps = [target_map(boxes[boxes.lesion_type == name], len(grid))[0] for name in types]
     by_type = torch.from_numpy(np.stack(maps, axis=-1)).to(grids.device)
     counts = by_type[kept := by_type.sum(-1) >= FAINTEST]
     sizes = torch.ones(len(counts), dtype=torch.long, device=grids.device)
-    return Lesson(grid[kept], counts.sum(-1), sizes, counts)
+    return TypeTargets(grid[kept], counts.sum(-1), sizes, counts)
 
 
 @torch.no_grad()
-def _of_counts(its: Typed, types: Sequence[str], grids: TokenGrids, head: DensityHead) -> Lesson:
+def _of_counts(
+    example: Typed, types: Sequence[str], grids: TokenGrids, head: DensityHead
+) -> TypeTargets:
     """The density head tells where the lesions lie, and the rater's count how many they are."""
-    grid = grids.grid(its.cohort, its.photo)
+    grid = grids.grid(example.cohort, example.photo)
     tokens = grid[None].float()
     lesions = head(tokens, tokens.mean((1, 2))).lesions[0]
     kept = lesions >= lesions.max().clamp(max=FAINTEST)
-    scaled = lesions[kept] / lesions[kept].sum() * (its.total or lesions.sum())
-    counts = scaled.new_tensor([[its.counts.get(name, math.nan) for name in types]])
-    return Lesson(grid[kept], scaled, kept.sum()[None], counts)
+    scaled = lesions[kept] / lesions[kept].sum() * (example.total or lesions.sum())
+    counts = scaled.new_tensor([[example.counts.get(name, math.nan) for name in types]])
+    return TypeTargets(grid[kept], scaled, kept.sum()[None], counts)
 
 
-def _fit(lesson: Lesson, head: DensityHead) -> nn.Linear:
+def _fit(lesson: TypeTargets, head: DensityHead) -> nn.Linear:
     """The bags' counts by Poisson likelihood. For one cell, that is a logistic regression."""
     tokens = (lesson.tokens.float() - head.mean) / head.spread
     bags, known = torch.repeat_interleave(lesson.sizes), lesson.counts.isfinite()

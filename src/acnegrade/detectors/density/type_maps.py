@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acnegrade.boxes import Boxes
-from acnegrade.detectors.density.maps import spread_of
+from acnegrade.detectors.density.maps import spread_boxes
 from acnegrade.detectors.density.resampling import linearly
-from acnegrade.dtypes import Floats, Singles
+from acnegrade.dtypes import Float32Array, Floats
 from acnegrade.lesion_types import with_types
 from acnegrade.odds import softmax
 from acnegrade.store.heads import load_heads
@@ -19,10 +19,10 @@ from acnegrade.store.heads import load_heads
 class TypeHead(NamedTuple):
     """A linear model from a token to each type's share of the lesions in its cell."""
 
-    weight: Singles  # (types, channels)
-    bias: Singles  # (types,)
+    weight: Float32Array  # (types, channels)
+    bias: Float32Array  # (types,)
 
-    def shares(self, grid: Singles) -> Floats:
+    def shares(self, grid: Float32Array) -> Floats:
         """(rows, columns, channels) -> (rows, columns, types)"""
         return softmax((grid @ self.weight.T + self.bias).astype(float))
 
@@ -32,14 +32,14 @@ def type_file(encoder: str) -> str:
 
 
 def load_type_heads(path: Path) -> tuple[list[TypeHead], tuple[str, ...]]:
-    """One for each inner fold, and the types' names."""
+    """Load a head for each inner fold, and the types' names."""
     states, settings = load_heads(path, "np")
-    heads = [TypeHead(*(its[n] for n in TypeHead._fields)) for its in states.values()]
+    heads = [TypeHead(*(state[n] for n in TypeHead._fields)) for state in states.values()]
     return heads, tuple(settings["types"])
 
 
 def typed_map(
-    lesions: Singles, grids: Sequence[NDArray[np.float16]], heads: Sequence[Sequence[TypeHead]]
+    lesions: Float32Array, grids: Sequence[NDArray[np.float16]], heads: Sequence[Sequence[TypeHead]]
 ) -> Floats:
     """Each type's lesions in each cell: (cells, cells, types). The shares are the mean over
     encoders and heads, and both sequences have an item for each encoder."""
@@ -53,5 +53,5 @@ def typed_map(
 
 def typed_boxes(boxes: Boxes, by_type: Floats, types: Sequence[str]) -> Boxes:
     """The types are as frequent among the boxes as in the map. Boxes run from 0 to 1 here."""
-    under = np.tensordot(spread_of(boxes, len(by_type)), by_type, 2) + 1e-12
+    under = np.tensordot(spread_boxes(boxes, len(by_type)), by_type, 2) + 1e-12
     return with_types(boxes, under / under.sum(1, keepdims=True), types, by_type.sum((0, 1)))

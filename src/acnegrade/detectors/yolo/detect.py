@@ -17,7 +17,7 @@ from acnegrade.runtime import Runtime
 def detect(
     photos: list[Photo], spec: Yolo, zoom: float | None, model: TrainedYolo, runtime: Runtime
 ) -> Iterator[Boxes]:
-    """Each photo's boxes, down to the confidence floor."""
+    """Find each photo's boxes, down to the confidence floor."""
 
     def look(pixels: Pixels) -> Rows:
         # A zoomed tile is padded here, or it would be rescaled.
@@ -26,7 +26,7 @@ def detect(
         pixels = np.pad(pixels, [*short, (0, 0)], constant_values=PADDING)
         return model.look(pixels, side, spec)
 
-    scaled = runtime.ahead(lambda photo: as_seen(photo, spec.image_size, zoom), photos)
+    scaled = runtime.prefetch(lambda photo: as_seen(photo, spec.image_size, zoom), photos)
     for photo, (pixels, factors) in zip(photos, scaled, strict=True):
         rows = in_tiles(look, pixels, spec.image_size)[: spec.max_boxes]
         boxes = Boxes.of(rows[:, :5], (model.names[int(n)] for n in rows[:, 5])).over(*factors)

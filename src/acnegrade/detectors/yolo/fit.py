@@ -13,7 +13,7 @@ from acnegrade.detectors.yolo.resuming import can_resume, keep, restore
 from acnegrade.detectors.yolo.spec import Yolo
 from acnegrade.progress import Progress
 from acnegrade.runtime import Runtime, memory_format
-from acnegrade.store.atomic import published
+from acnegrade.store.atomic import atomic_write
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +50,7 @@ def fit(spec: Yolo, first: Path, data: Path, folder: Path, runtime: Runtime) -> 
         losses = trainer.label_loss_items(trainer.tloss)
         log.info("detector: epoch %d of %d, %s", trainer.epoch + 1, trainer.epochs, losses)
         if trainer.epoch + 1 < trainer.epochs:
-            with published(saved) as draft:  # a kill can leave half of last.pt
+            with atomic_write(saved) as draft:  # a kill can leave half of last.pt
                 shutil.copyfile(last, draft)
                 keep(trainer, folder)
 

@@ -56,20 +56,23 @@ class YoloFinder(Finder[Yolo]):
     def _all_typed(self, examples: Sequence[Example], training: TrainingSet) -> Sequence[Example]:
         """Where some boxes have no type, a first training on the others gives them one."""
         types = training.types
-        if not types or all(its.boxes.are_of(types).all() for its in examples):
+        if not types or all(example.boxes.are_of(types).all() for example in examples):
             return examples
-        known = (its._replace(boxes=its.boxes[its.boxes.are_of(types)]) for its in examples)
-        checkpoint = self._trained([its for its in known if its.boxes], training)
+        known = (
+            example._replace(boxes=example.boxes[example.boxes.are_of(types)])
+            for example in examples
+        )
+        checkpoint = self._trained([example for example in known if example.boxes], training)
         network = TrainedYolo(checkpoint, types, self.runtime)
-        counts = {(its.cohort, its.photo): its.counts for its in training.typed}
+        counts = {(example.cohort, example.photo): example.counts for example in training.typed}
 
-        def typed(its: Example) -> Example:
-            if its.boxes.are_of(types).all():
-                return its
-            zoom = self.spec.zoom(training.lesion_sizes[its.cohort])
-            [found] = detect([its.photo], self.spec, zoom, network, self.runtime)
-            counted = counts.get((its.cohort, its.photo), {})
-            return its._replace(boxes=with_guessed_types(its.boxes, found, types, counted))
+        def typed(example: Example) -> Example:
+            if example.boxes.are_of(types).all():
+                return example
+            zoom = self.spec.zoom(training.lesion_sizes[example.cohort])
+            [found] = detect([example.photo], self.spec, zoom, network, self.runtime)
+            counted = counts.get((example.cohort, example.photo), {})
+            return example._replace(boxes=with_guessed_types(example.boxes, found, types, counted))
 
         return list(map(typed, examples))
 

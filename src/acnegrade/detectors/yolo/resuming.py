@@ -13,7 +13,7 @@ import torch
 
 from acnegrade.detectors.yolo.library import open_model
 from acnegrade.errors import first_line
-from acnegrade.store.atomic import published
+from acnegrade.store.atomic import atomic_write
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ def keep(trainer: Any, folder: Path) -> None:
     # Some versions set the rates to NumPy's numbers, which `weights_only` refuses to load.
     for group in state["parts"]["optimiser"]["param_groups"]:
         group.update({k: v.item() for k, v in group.items() if isinstance(v, np.generic)})
-    with published(folder / f"state-{trainer.epoch + 1}.pt") as draft, draft.open("wb") as file:
+    with atomic_write(folder / f"state-{trainer.epoch + 1}.pt") as draft, draft.open("wb") as file:
         torch.save(state, file)
     (folder / f"state-{trainer.epoch - 1}.pt").unlink(missing_ok=True)
 

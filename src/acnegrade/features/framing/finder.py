@@ -39,7 +39,7 @@ REDUCING_GAP = 4  # a large photo is first shrunk by whole factors, which is muc
 
 
 class Face(NamedTuple):
-    """In the photo's pixels."""
+    """A face's place, in the photo's pixels."""
 
     centre: Floats
     side: float  # the root of its area
@@ -58,7 +58,7 @@ class FaceFinder:
 
     def frames(self, photos: Sequence[Photo], cache: Cache) -> Iterator[Frame]:
         def compute(missing: list[Photo]) -> Iterator[Record]:
-            images = self.runtime.ahead(lambda photo: photo.image(), missing)
+            images = self.runtime.prefetch(lambda photo: photo.image(), missing)
             return (self.frame(image).row for image in images)
 
         items = [(photo.key, photo) for photo in photos]
@@ -76,7 +76,7 @@ class FaceFinder:
             closer = Window.square(face.centre, CLOSER * face.side / FACE_SHARE, *image.size)
             face = next(iter(self._faces(image, closer)), face)
         window = Window.square(face.centre, _side_for(face, *sorted(image.size)), *image.size)
-        rivals = sum(its.side**2 >= RIVAL * faces[0].side ** 2 for its in faces)
+        rivals = sum(other.side**2 >= RIVAL * faces[0].side ** 2 for other in faces)
         return Frame(window, rivals, face.side / window.width)
 
     def tokens(self, image: Image.Image, window: Window) -> NDArray[np.float16]:
@@ -87,14 +87,18 @@ class FaceFinder:
     def _small_faces(self, image: Image.Image) -> list[Face]:
         """Those in overlapping squares of half the photo's length, each once and largest first."""
         side = max(image.size) / 2
-        across, down = (np.linspace(0, its, math.ceil(2 * its / side) + 1) for its in image.size)
-        windows = {Window.square(np.array(its), side, *image.size) for its in product(across, down)}
+        across, down = (
+            np.linspace(0, length, math.ceil(2 * length / side) + 1) for length in image.size
+        )
+        windows = {
+            Window.square(np.array(centre), side, *image.size) for centre in product(across, down)
+        }
         faces = [face for window in sorted(windows) for face in self._faces(image, window)]
         faces.sort(key=lambda face: -face.side)
         return [
             face
             for place, face in enumerate(faces)
-            if all(math.dist(face.centre, its.centre) > its.side for its in faces[:place])
+            if all(math.dist(face.centre, other.centre) > other.side for other in faces[:place])
         ]
 
     def _faces(self, image: Image.Image, window: Window) -> list[Face]:
@@ -104,7 +108,9 @@ class FaceFinder:
         outlined = (chances > OUTLINE).astype(np.uint8)
         _, numbers = cv2.connectedComponents(outlined)
         patches = (numbers == number for number in np.unique(numbers[chances > CORE]))
-        faces = [_face_in(its, window) for its in patches if its.sum() >= FEWEST_TOKENS * FINER**2]
+        faces = [
+            _face_in(patch, window) for patch in patches if patch.sum() >= FEWEST_TOKENS * FINER**2
+        ]
         return sorted(faces, key=lambda face: -face.side)
 
 

@@ -22,7 +22,7 @@ class Shot(Photo):
     view: int  # 0 is the plain one, and the others are worsened
 
     @classmethod
-    def of(cls, photo: Photo, window: Window, side: int, view: int = 0) -> "Shot":
+    def from_window(cls, photo: Photo, window: Window, side: int, view: int = 0) -> "Shot":
         """It is a square of this side."""
         window, named = worsened_window(window, photo.sha256, view), (photo.photo, photo.path)
         return cls(*named, photo.sha256, side, side, source=photo, window=window, view=view)
@@ -42,12 +42,12 @@ class Shot(Photo):
         return square.resize((self.width,) * 2, Image.Resampling.BICUBIC)
 
 
-def shots_of(
+def frame_shots(
     photos: Sequence[Photo], frames: Mapping[Photo, Frame], side: int, view: int = 0
 ) -> list[Shot]:
     """Without a face finder there are no `frames`, and each shot is of a whole photo."""
     windows = (frames[p].window if frames else Window.whole(p.width, p.height) for p in photos)
-    return [Shot.of(*its, side, view) for its in zip(photos, windows, strict=True)]
+    return [Shot.from_window(*pair, side, view) for pair in zip(photos, windows, strict=True)]
 
 
 def cut(image: Image.Image, window: Window, side: int, gap: float | None = None) -> Image.Image:

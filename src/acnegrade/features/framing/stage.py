@@ -24,7 +24,7 @@ from acnegrade.store.tables import write_table
 
 MOST_PHOTOS = 120
 SCENES = 240
-LEEWAY = 2e-4  # scikit-learn's C: so small that the finder learns faces, and not these drawings
+LOGISTIC_C = 2e-4  # scikit-learn's C: so small that the finder learns faces, and not these drawings
 
 
 def find_faces(job: TokensJob, runtime: Runtime, photos: Path, weights: Path, out: Path) -> None:
@@ -38,7 +38,7 @@ def find_faces(job: TokensJob, runtime: Runtime, photos: Path, weights: Path, ou
     def train(path: Path) -> None:
         path.write_text(json.dumps(fit_weights(finder, chosen)))
 
-    shelf = recipe_folder(runtime.cache, "frames", [finder.recipe, [its.key for its in chosen]])
+    shelf = recipe_folder(runtime.cache, "frames", [finder.recipe, [photo.key for photo in chosen]])
     trained = cached_model(shelf, ".weights", [photo.sha256 for photo in chosen], train)
     finder = replace(finder, weights=json.loads(trained.read_text()))
     frames = zip(cohort, finder.frames(cohort, runtime.cache), strict=True)
@@ -54,7 +54,7 @@ def find_faces(job: TokensJob, runtime: Runtime, photos: Path, weights: Path, ou
 
 def fit_weights(finder: FaceFinder, photos: Sequence[Photo]) -> list[float]:
     """It needs no label, since it is the drawing that knows where the photo lies."""
-    from_afar = are_from_afar(finder.runtime.ahead(lambda photo: photo.image(), photos))
+    from_afar = are_from_afar(finder.runtime.prefetch(lambda photo: photo.image(), photos))
 
     def drawn(number: int) -> tuple[Image.Image, Image.Image]:
         photo = photos[number % len(photos)]
@@ -62,7 +62,7 @@ def fit_weights(finder: FaceFinder, photos: Sequence[Photo]) -> list[float]:
         return draw_scene(nearer(image, rng) if from_afar else image, rng)
 
     grids, masks = [], []
-    for scene, mask in finder.runtime.ahead(drawn, range(SCENES)):
+    for scene, mask in finder.runtime.prefetch(drawn, range(SCENES)):
         grids.append(grid := finder.tokens(scene, Window.whole(*scene.size)))
         masks.append(np.asarray(mask.resize(grid.shape[:2], Image.Resampling.BOX)) > 127)
     if not np.any(masks):
@@ -72,6 +72,6 @@ def fit_weights(finder: FaceFinder, photos: Sequence[Photo]) -> list[float]:
         )
     tokens = np.concatenate(grids, dtype=np.float32).reshape(-1, grids[0].shape[-1])
     scaler = StandardScaler(copy=False).fit(tokens)
-    model = LogisticRegression(C=LEEWAY).fit(scaler.transform(tokens), np.ravel(masks))
+    model = LogisticRegression(C=LOGISTIC_C).fit(scaler.transform(tokens), np.ravel(masks))
     slopes = model.coef_[0] / scaler.scale_
     return [*slopes.tolist(), float(model.intercept_[0] - slopes @ scaler.mean_)]

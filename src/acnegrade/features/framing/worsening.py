@@ -59,5 +59,5 @@ def jpeg(image: Image.Image, quality: float) -> Image.Image:
 
 
 def scaled(image: Image.Image, *factors: float) -> Image.Image:
-    """Each channel by its factor."""
+    """Multiply each channel by its factor."""
     return image.point([min(255, round(level * f)) for f in factors for level in range(256)])

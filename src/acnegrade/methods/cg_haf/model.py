@@ -52,7 +52,7 @@ class CgHafModel(Model[CgHaf]):
     def predict(self, features: Features) -> Iterator[Prediction]:
         inputs = self._inputs(features)
         parts = np.concatenate([inputs.values[:, None], self.stack.contributions(inputs)], axis=1)
-        named = [dict(zip(inputs.names, its.T.tolist(), strict=True)) for its in parts]
+        named = [dict(zip(inputs.names, part.T.tolist(), strict=True)) for part in parts]
         return for_each(
             features.photos, self.stack.probabilities(inputs), None, contributions=named
         )

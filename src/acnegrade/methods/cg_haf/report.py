@@ -47,15 +47,17 @@ def blocks(runs: Sequence[Run[CgHaf]]) -> Iterator[Block]:
             "The count-conditioned candidate must be better and lose no recall of the two "
             "highest grades. Cross-validated on the photos that the stack is fitted on."
         )
-        yield Table.of("selection_gate", caption, decisions)
+        yield Table.from_rows("selection_gate", caption, decisions)
 
 
 def _coefficients(folds: Sequence[Run[CgHaf]]) -> Table:
     stacks, first = [read_record(run.fitted, "stack") for run in folds], folds[0]
     names = [*stacks[0]["names"], *(f"{feature} × count" for feature in stacks[0]["names"])]
-    each = [np.array(stack["fitted"]["weights"]).T for stack in stacks]
-    longest = max(map(len, each))
-    weights = np.mean([np.pad(its, [(0, longest - len(its)), (0, 0)]) for its in each], axis=0)
+    matrices = [np.array(stack["fitted"]["weights"]).T for stack in stacks]
+    longest = max(map(len, matrices))
+    weights = np.mean(
+        [np.pad(matrix, [(0, longest - len(matrix)), (0, 0)]) for matrix in matrices], axis=0
+    )
     top = np.abs(weights).max() or 1
     rows: list[Row] = [
         [feature, *(Cell(f"{w:+z.2f}", values=(w,), shade=w / top) for w in row)]

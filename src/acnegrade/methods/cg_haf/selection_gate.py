@@ -1,4 +1,4 @@
-"""Whether a candidate stack may replace the incumbent."""
+"""Decides whether a candidate stack may replace the incumbent."""
 
 from typing import TypedDict
 
@@ -39,5 +39,5 @@ def _scores(probabilities: Floats, grades: Integers) -> Scores:
     return {
         "accuracy": float(right.mean()),
         "nll": float(-np.log(of_truth.clip(min=1e-12)).mean()),
-        "recalls": [float(its.mean()) if len(its) else None for its in protected],
+        "recalls": [float(hits.mean()) if len(hits) else None for hits in protected],
     }

@@ -60,6 +60,6 @@ class GlobalLoss(nn.Module):
 
     @torch.no_grad()
     def _followed(self, teacher: GlobalNetwork) -> GlobalNetwork:
-        for its, students in zip(teacher.parameters(), self.head.parameters(), strict=True):
-            its.lerp_(students, 1 - self.settings.teacher_decay)
+        for teachers, students in zip(teacher.parameters(), self.head.parameters(), strict=True):
+            teachers.lerp_(students, 1 - self.settings.teacher_decay)
         return teacher.eval()

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from acnegrade.methods.global_head.settings import GlobalHeadSettings, GlobalJob
-from acnegrade.networks.in_torch import TorchNetwork, slope_of
+from acnegrade.networks.in_torch import TorchNetwork, directional_derivative
 from acnegrade.store.heads import load_heads
 
 
@@ -56,7 +56,7 @@ class SavedHeads(nn.Module):
 
     def slope(self) -> TorchNetwork:
         def forward(face: Tensor, towards: Tensor) -> list[Tensor]:
-            return [slope_of(lambda at: self(at)[2].mean(1), face, towards)]
+            return [directional_derivative(lambda at: self(at)[2].mean(1), face, towards)]
 
         return TorchNetwork(forward, self, self.device, takes_gradients=True)
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from acnegrade.dtypes import Singles
+from acnegrade.dtypes import Float32Array
 from acnegrade.networks.network import Network
 from acnegrade.runtime import Runtime
 from acnegrade.store.heads import settings_of
@@ -32,11 +32,11 @@ class GlobalHeads:
         hidden, logits, _ = self._outputs(faces)
         return ({"hidden": h, "logits": z} for h, z in zip(hidden, logits, strict=True))
 
-    def probabilities(self, face: Singles) -> Singles:
+    def probabilities(self, face: Float32Array) -> Float32Array:
         """Over the seeds: (1, width) -> (1, grades)"""
         *_, by_seed = self._outputs(face[:, None].astype(np.float16))
         return np.asarray(by_seed[:, :, 0].mean(axis=1))
 
-    def slope(self, face: Singles, towards: Singles) -> Singles:
+    def slope(self, face: Float32Array, towards: Float32Array) -> Float32Array:
         """The gradient of Σ towards · probabilities: (1, width), (1, grades) -> (1, width)"""
         return next(self._slope(face, towards))

@@ -33,7 +33,9 @@ class Tensors:
     def fused(self, network: FusionNetwork, seed: int, batch: Batch) -> Fused:
         place = self.seeds.index(seed)
         face = GlobalOutput(self.hidden[:, place][batch], self.logits[:, place][batch])
-        lesions = LesionSet.of(self.patches[batch], self.geometry[batch], self.count[batch.rows])
+        lesions = LesionSet.from_padded(
+            self.patches[batch], self.geometry[batch], self.count[batch.rows]
+        )
         fused: Fused = network(face, lesions)
         return fused
 
@@ -41,7 +43,7 @@ class Tensors:
 def fit_fusion(
     spec: LensGrf, scale: Scale, runtime: Runtime, fold: Fold, features: Features
 ) -> dict[int, FusionNetwork]:
-    """By seed."""
+    """Train a fusion network for each seed."""
     settings, targets = spec.fusion, Targets(fold, runtime.torch_device())
     data = Tensors(features, targets.device)
     _, views, slots, width = data.patches.shape
@@ -68,5 +70,5 @@ def fit_fusion(
         return network, fit(network, epoch, loss, validation_nll, settings, runtime, progress)
 
     first, *others = data.seeds  # the first seed chooses for all
-    chosen, _ = min((trained(first, its) for its in shortcuts), key=lambda pair: pair[1])
+    chosen, _ = min((trained(first, shortcut) for shortcut in shortcuts), key=lambda pair: pair[1])
     return {first: chosen} | {seed: trained(seed, chosen.shortcut)[0] for seed in others}

@@ -19,8 +19,8 @@ class LesionSet:
     count: Tensor  # (batch,): K_raw, the boxes found before any were dropped
 
     @classmethod
-    def of(cls, embedding: Tensor, geometry: Tensor, count: Tensor) -> "LesionSet":
-        """From sets whose padding comes last."""
+    def from_padded(cls, embedding: Tensor, geometry: Tensor, count: Tensor) -> "LesionSet":
+        """Build a batch from sets whose padding comes last."""
         slots = torch.arange(geometry.shape[1], device=count.device)
         return cls(embedding, geometry, slots < count[:, None], count.long())
 
@@ -73,7 +73,7 @@ class SetTransformer(nn.Module):
             photo, slot = present.nonzero().T
         else:
             places = (torch.arange(length, device=present.device) for length in present.shape)
-            photo, slot = (each.flatten() for each in torch.meshgrid(*places, indexing="ij"))
+            photo, slot = (axis.flatten() for axis in torch.meshgrid(*places, indexing="ij"))
         density = lesions.count[photo, None].clamp(max=self.count_cap) / self.count_cap
         features = [lesions.geometry[photo, slot], density]
         if self.appearance is not None:

@@ -48,9 +48,11 @@ class LensGrfModel(Model[LensGrf]):
         lesions = [features.array("patches", name)[:, 0] for name in ("embedding", "geometry")]
         count = features.array("patches", "count")
         for place, seed in enumerate(features.stores["global_head"].facts["seeds"]):
-            inputs = [*(its[:, place] for its in face), *lesions, count]
+            inputs = [*(tensor[:, place] for tensor in face), *lesions, count]
             batches = (
-                self._network(seed)(*(its[start : start + EVALUATION_BATCH] for its in inputs))
+                self._network(seed)(
+                    *(tensor[start : start + EVALUATION_BATCH] for tensor in inputs)
+                )
                 for start in range(0, len(count), EVALUATION_BATCH)
             )
             probabilities, gate, correction = map(np.concatenate, zip(*batches, strict=True))

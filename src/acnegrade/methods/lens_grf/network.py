@@ -110,7 +110,7 @@ def saved_fusion(
     network.load_state_dict(states[seed])
 
     def forward(hidden: Tensor, logits: Tensor, *lesions: Tensor) -> list[Tensor]:
-        fused = network(GlobalOutput(hidden, logits), LesionSet.of(*lesions))
+        fused = network(GlobalOutput(hidden, logits), LesionSet.from_padded(*lesions))
         return [fused.logits.softmax(-1), fused.gate, fused.correction]
 
     return TorchNetwork(forward, network, device)

@@ -20,8 +20,8 @@ FEWEST_OF_A_GRADE = 3
 FEWEST_COUNTS = 50
 
 
-class Known(NamedTuple):
-    """Each has a row for each photo."""
+class GraderData(NamedTuple):
+    """What the grader is fitted on, with a row for each photo."""
 
     soft_count: Floats  # the density's sum, from a head that did not see the photo
     pooled: Floats  # its mean over the photos that the grade is about: a visit's, or this alone
@@ -29,9 +29,9 @@ class Known(NamedTuple):
     true_count: Floats  # the rater's; NaN where it is unknown
     by_type: Floats | None = None  # each lesion type's part of `pooled`: (photos, types)
 
-    def of(self, rows: NDArray[Any]) -> "Known":
+    def of(self, rows: NDArray[Any]) -> "GraderData":
         parts: list[Any] = [values if values is None else values[rows] for values in self]
-        return Known(*parts)
+        return GraderData(*parts)
 
 
 class Candidate(NamedTuple):
@@ -47,7 +47,7 @@ class CountGrader:
     ordinal: ProportionalOdds | None = None  # on `_features`; None: the scale's limits
     count_factor: float = 1  # the rater's lesions for each one on the map
 
-    def fit(self, candidate: Candidate, known: Known) -> "CountGrader":
+    def fit(self, candidate: Candidate, known: GraderData) -> "CountGrader":
         ordinal, count_factor = None, 1.0
         if candidate.refit_thresholds:
             features = _features(known.pooled, known.by_type if candidate.composition else None)
@@ -61,7 +61,7 @@ class CountGrader:
         return np.asarray(np.rint(self.count_factor * soft_counts), np.int64)
 
     def grade(self, soft_counts: Floats, by_type: Floats | None = None) -> tuple[Floats, Integers]:
-        """Each photo's probabilities, and its count."""
+        """Return each photo's probabilities, and its count."""
         counts = self.count(soft_counts)
         if self.ordinal is not None:
             features = _features(soft_counts, by_type if len(self.ordinal.weights) > 1 else None)
@@ -92,7 +92,7 @@ def _ratio(counts: Floats, soft_counts: Floats) -> float:
 
 
 def choose(
-    grader: CountGrader, thresholds: str, known: Known, folds: Integers
+    grader: CountGrader, thresholds: str, known: GraderData, folds: Integers
 ) -> tuple[Candidate, list[Record]]:
     """The winner, by accuracy and then by count error, and every candidate's cross-validated
     scores. Ties go to the simpler one, and the composition must win clearly."""
@@ -113,7 +113,9 @@ def choose(
     best, by_sum = ranked[0], next(c for c in ranked if not c.composition)
     right = {c: answers[c][0].argmax(axis=1) == known.grade for c in (best, by_sum)}
     winner = best if _is_clearly_better(right[best], right[by_sum]) else by_sum
-    return winner, [{**c._asdict(), **each, "chosen": c == winner} for c, each in scores.items()]
+    return winner, [
+        {**c._asdict(), **figures, "chosen": c == winner} for c, figures in scores.items()
+    ]
 
 
 def _is_clearly_better(right: NDArray[np.bool_], other: NDArray[np.bool_]) -> bool:
@@ -122,7 +124,7 @@ def _is_clearly_better(right: NDArray[np.bool_], other: NDArray[np.bool_]) -> bo
 
 
 def cross_validated(
-    grader: CountGrader, candidate: Candidate, known: Known, folds: Integers
+    grader: CountGrader, candidate: Candidate, known: GraderData, folds: Integers
 ) -> tuple[Floats, Integers]:
     """Each photo's probabilities and count, from a grader that did not see its fold."""
     probabilities = np.empty((len(folds), len(grader.scale.grades)))
@@ -135,7 +137,7 @@ def cross_validated(
     return probabilities, counts
 
 
-def _scores(probabilities: Floats, counts: Integers, known: Known) -> Record:
+def _scores(probabilities: Floats, counts: Integers, known: GraderData) -> Record:
     errors = np.abs(counts - known.true_count)[np.isfinite(known.true_count)]
     of_truth = probabilities[np.arange(len(counts)), known.grade]
     return {

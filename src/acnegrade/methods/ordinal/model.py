@@ -9,7 +9,7 @@ from acnegrade.errors import UserError
 from acnegrade.methods.features import Features
 from acnegrade.methods.fold import Fold
 from acnegrade.methods.model import Model
-from acnegrade.methods.ordinal.count_grader import CountGrader, Known, choose, cross_validated
+from acnegrade.methods.ordinal.count_grader import CountGrader, GraderData, choose, cross_validated
 from acnegrade.methods.ordinal.spec import Ordinal
 from acnegrade.methods.prediction import Prediction, for_each
 from acnegrade.store.records import read_record, write_record
@@ -24,7 +24,9 @@ class OrdinalModel(Model[Ordinal]):
         photos, sums = features.photos, _soft_counts(features)
         visits = fold.visits(photos)
         self.by_visit = len(visits) < len(photos)
-        known = Known(sums, _pooled(sums, photos, visits), fold.grades(photos), fold.counts(photos))
+        known = GraderData(
+            sums, _pooled(sums, photos, visits), fold.grades(photos), fold.counts(photos)
+        )
         if features.types and self.spec.composition:
             known = known._replace(by_type=_pooled(_type_sums(features), photos, visits))
         folds = features.array("density", "inner_fold")
@@ -61,10 +63,10 @@ class OrdinalModel(Model[Ordinal]):
         """The mean, unlike the sum, stays on its scale when a view is missing."""
         if not self.by_visit:
             return views
-        pooled = np.array([its.score for its in views]).mean(keepdims=True)
-        by_type = np.mean([list(its.type_sums.values()) for its in views], axis=0, keepdims=True)
+        pooled = np.array([view.score for view in views]).mean(keepdims=True)
+        by_type = np.mean([list(view.type_sums.values()) for view in views], axis=0, keepdims=True)
         [probabilities], _ = self.grader.grade(pooled, by_type)
-        return [replace(its, probabilities=probabilities) for its in views]
+        return [replace(view, probabilities=probabilities) for view in views]
 
     def cross_validated(self, fold: Fold, features: Features) -> list[Prediction]:
         return self.unseen
@@ -86,7 +88,7 @@ def _type_sums(features: Features) -> Floats:
 
 
 def _pooled(values: Floats, photos: list[str], visits: list[list[str]]) -> Floats:
-    """Each photo's row becomes the mean of its visit's."""
+    """Replace each photo's row by the mean of its visit's rows."""
     of_photo = dict(zip(photos, values, strict=True))
     means = {p: np.mean([of_photo[v] for v in views], axis=0) for views in visits for p in views}
     return np.array([means[photo] for photo in photos])

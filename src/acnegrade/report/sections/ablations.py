@@ -28,10 +28,10 @@ def ablations(results: CohortResults) -> Iterator[Block]:
         )
         caption = f"Ablations of {label}. Seeds: {seeds}. Holm's correction runs over this table."
         yield Heading(label)
-        yield Table.of(f"ablations_{parent}", caption, rows)
+        yield Table.from_rows(f"ablations_{parent}", caption, rows)
         lines = [
-            Line(model_label(n, statistics), its["differences"]["accuracy"])
-            for n, its in pairs.items()
+            Line(model_label(n, statistics), pair["differences"]["accuracy"])
+            for n, pair in pairs.items()
         ]
         caption = f"Each ablation minus {label}, with 95% intervals."
         yield Plot(f"ablations_{parent}", caption, forest(lines, "Change in accuracy, points", 0))

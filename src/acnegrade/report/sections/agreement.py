@@ -11,7 +11,9 @@ from acnegrade.store.records import Record
 
 def counts(statistics: Record, plotted: Sequence[str]) -> Iterator[Block]:
     models, unit = main_models(statistics["test"], statistics), f"{statistics['unit'].title()}s"
-    errors = {label: its["count_errors"] for label, its in models.items() if its["count_errors"]}
+    errors = {
+        label: model["count_errors"] for label, model in models.items() if model["count_errors"]
+    }
     if not errors:
         return
     yield Heading("Counts")
@@ -25,20 +27,20 @@ def counts(statistics: Record, plotted: Sequence[str]) -> Iterator[Block]:
     rows = (
         {
             "Model": label,
-            unit: its["units"],
-            "ICC(2,1)": cell(its["icc"], "score"),
-            "Mean error": cell(its["bias"]),
-            "Lower limit": cell(its["limits"][0]),
-            "Upper limit": cell(its["limits"][1]),
-            **{g: cell(row["bias"]) for g, row in zip(grades, its["by_grade"], strict=True)},
+            unit: error["units"],
+            "ICC(2,1)": cell(error["icc"], "score"),
+            "Mean error": cell(error["bias"]),
+            "Lower limit": cell(error["limits"][0]),
+            "Upper limit": cell(error["limits"][1]),
+            **{g: cell(row["bias"]) for g, row in zip(grades, error["by_grade"], strict=True)},
         }
-        for label, its in errors.items()
+        for label, error in errors.items()
     )
     caption = (
         "The model's count minus the true one, with Bland and Altman's limits of agreement, and "
         "by true grade."
     )
-    yield Table.of("count_bias", caption, rows)
+    yield Table.from_rows("count_bias", caption, rows)
 
 
 def calibration(statistics: Record, plotted: Sequence[str]) -> Iterator[Block]:
@@ -67,10 +69,10 @@ def calibration(statistics: Record, plotted: Sequence[str]) -> Iterator[Block]:
             f"{unit.title()}s": size,
             "Accuracy, %": cell(accuracy, "accuracy"),
         }
-        for label, its in models.items()
-        for confidence, size, accuracy in _bins(its)
+        for label, model in models.items()
+        for confidence, size, accuracy in _bins(model)
     )
-    yield Table.of("reliability", "Accuracy in each bin of confidence.", rows, most_open=0)
+    yield Table.from_rows("reliability", "Accuracy in each bin of confidence.", rows, most_open=0)
 
 
 def _bins(scores: Record) -> list[tuple[float, int, Record]]:

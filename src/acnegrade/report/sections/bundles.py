@@ -63,28 +63,29 @@ def refusals(results: BundleResults) -> Iterator[Block]:
     )
     bundles = results.outcomes.items()
     counts = (
-        {"Model": name, "Photos": its["photos"]}
-        | {title: its["statuses"][status] for status, title in STATUSES.items()}
-        | {"No grade, %": cell(its["refused"], "percent")}
-        | {"Deferred, %": cell(its["deferred"], "percent")}
-        for name, its in bundles
+        {"Model": name, "Photos": outcome["photos"]}
+        | {title: outcome["statuses"][status] for status, title in STATUSES.items()}
+        | {"No grade, %": cell(outcome["refused"], "percent")}
+        | {"Deferred, %": cell(outcome["deferred"], "percent")}
+        for name, outcome in bundles
     )
-    yield Table.of("outcomes", "What became of each photo.", counts)
+    yield Table.from_rows("outcomes", "What became of each photo.", counts)
     accuracies = (
-        {"Model": name} | {title: cell(its[key], "accuracy") for key, title in ACCURACIES.items()}
-        for name, its in bundles
+        {"Model": name}
+        | {title: cell(outcome[key], "accuracy") for key, title in ACCURACIES.items()}
+        for name, outcome in bundles
     )
-    yield Table.of("accuracy_by_outcome", "Accuracy, photo by photo.", accuracies)
+    yield Table.from_rows("accuracy_by_outcome", "Accuracy, photo by photo.", accuracies)
     reasons = (
         {"Model": name, "Outcome": STATUSES[row["status"]], "Because": row["reason"]}
         | {"Photos": row["photos"]}
-        for name, its in bundles
-        for row in its["reasons"]
+        for name, outcome in bundles
+        for row in outcome["reasons"]
     )
-    yield Table.of("reasons", "The reasons.", reasons, most_open=12)
+    yield Table.from_rows("reasons", "The reasons.", reasons, most_open=12)
 
     yield Heading("Photos that a bundle was trained on")
-    yield from (f"{name}: {_seen_before(its)}" for name, its in bundles)
+    yield from (f"{name}: {_seen_before(outcome)}" for name, outcome in bundles)
     yield "A bundle does not recognise a new photo of a patient whom it learnt from."
 
 
@@ -130,8 +131,14 @@ def _evaluated(results: BundleResults) -> WrittenCard:
 def origins(results: BundleResults) -> Iterator[Block]:
     yield software()
     rows = (
-        {"Model": name, "Made by": its["made_by"], "Folds": ", ".join(map(str, its["folds"]))}
-        | {"Checksum": its["checksum"]}
-        for name, its in results.outcomes.items()
+        {
+            "Model": name,
+            "Made by": outcome["made_by"],
+            "Folds": ", ".join(map(str, outcome["folds"])),
+        }
+        | {"Checksum": outcome["checksum"]}
+        for name, outcome in results.outcomes.items()
     )
-    yield Table.of("bundles", "The bundles, with the checksum in each one's bundle.json.", rows)
+    yield Table.from_rows(
+        "bundles", "The bundles, with the checksum in each one's bundle.json.", rows
+    )

@@ -49,6 +49,6 @@ def _numbered(sections: Sequence[Section]) -> dict[tuple[str, str], str]:
     }
     return {
         (kind, name): f"{kind} {number}"
-        for kind, its in names.items()
-        for number, name in enumerate(its, start=1)
+        for kind, listed in names.items()
+        for number, name in enumerate(listed, start=1)
     }

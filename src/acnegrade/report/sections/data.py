@@ -33,16 +33,16 @@ def data(results: CohortResults) -> Iterator[Block]:
     yield Heading("Lists of photos")
     yield f"They name photos and subjects, so they are not here, but in {PAGE}."
     rows = ({"List": table.caption, "Entries": len(table.rows)} for table in private_lists(results))
-    yield Table.of("lists", "What is listed there.", rows)
+    yield Table.from_rows("lists", "What is listed there.", rows)
 
 
 def _sizes(results: CohortResults) -> Iterator[Block]:
     intake, audit = results.intake, results.audit
     splits = ("fold", "train", "validation", "test")
     sizes = ({split.title(): fold[split] for split in splits} for fold in audit["folds"])
-    yield Table.of("folds", "Photos in each split.", sizes)
-    for name, its in intake["raters"].items():
-        yield f"{its['photos']} photos have boxes by {name}, with {its['lesions']:,} lesions."
+    yield Table.from_rows("folds", "Photos in each split.", sizes)
+    for name, rater in intake["raters"].items():
+        yield f"{rater['photos']} photos have boxes by {name}, with {rater['lesions']:,} lesions."
 
 
 def _audit(results: CohortResults) -> Iterator[Block]:

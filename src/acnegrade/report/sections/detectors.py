@@ -24,7 +24,7 @@ def detectors(results: StudyResults) -> Iterator[Block]:
         "How often the centre of a detector's box, or a peak of its map, lies in a rater's box, "
         "and how many of those boxes hold one. Of the test photos with lesions, in all folds."
     )
-    yield Table.of("peaks", caption, _peaks(results))
+    yield Table.from_rows("peaks", caption, _peaks(results))
 
     boxing = {name: folds for name, folds in results.detectors.items() if not results.is_map(name)}
 
@@ -44,7 +44,7 @@ def detectors(results: StudyResults) -> Iterator[Block]:
         "Against the rater's boxes. The best confidence has the lowest count error on the "
         "validation photos; to use it, set it as a model's confidence."
     )
-    yield Table.of("detectors", caption, rows)
+    yield Table.from_rows("detectors", caption, rows)
 
     frocs = {
         name: np.mean(found, axis=0).tolist()
@@ -68,16 +68,18 @@ def detectors(results: StudyResults) -> Iterator[Block]:
             "Confidence": cell(next(iter(folds.values()))["confidence"], "score"),
             "True grade": grade,
             "Photos": photos,
-            "Mean error": cell(sum(its["summed"] for its in by_fold) / photos),
-            "Mean absolute error": cell(sum(its["absolute"] for its in by_fold) / photos),
+            "Mean error": cell(sum(fold["summed"] for fold in by_fold) / photos),
+            "Mean absolute error": cell(sum(fold["absolute"] for fold in by_fold) / photos),
         }
         for name, folds in results.detectors.items()
         for grade, *by_fold in zip(
             results.grades, *(s["count_errors"] for s in folds.values()), strict=True
         )
-        if (photos := sum(its["photos"] for its in by_fold)) and results.counts(name)
+        if (photos := sum(fold["photos"] for fold in by_fold)) and results.counts(name)
     )
-    yield Table.of("count_errors", "Boxes found minus boxes drawn, on the test photos.", errors)
+    yield Table.from_rows(
+        "count_errors", "Boxes found minus boxes drawn, on the test photos.", errors
+    )
 
 
 def _peaks(results: StudyResults) -> Iterator[NamedRow]:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from acnegrade.cohorts.groups import persons_of
+from acnegrade.cohorts.groups import identify_persons
 from acnegrade.pages.blocks import Row, Table, cell
 from acnegrade.report.bundle_results import BundleResults
 from acnegrade.report.results import CohortResults
@@ -14,7 +14,7 @@ NO_GRADE = "it has only a count or boxes"
 
 def flow(results: CohortResults) -> Table:
     labels = read_labels(results.path("labels"), ungraded=True)
-    persons = persons_of(results.name, labels, results.path("duplicates"))
+    persons = identify_persons(results.name, labels, results.path("duplicates"))
     steps = list(_intake(results, labels))
     steps.append(["Used", len(labels), len(set(persons.values()))])
     if results.models:

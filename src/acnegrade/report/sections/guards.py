@@ -11,7 +11,9 @@ BRANCHES = {"guarded": "Guarded, %", "unguarded": "Unguarded, %", "global": "Glo
 
 
 def guards(results: CohortResults) -> Iterator[Block]:
-    ordinary = {name: its["none"] for name, its in results.guards("guard_scores").items()}
+    ordinary = {
+        name: by_stress["none"] for name, by_stress in results.guards("guard_scores").items()
+    }
     if not ordinary:
         return
     tried = "fold's bundle on its own" if results.audit["folds"] else "bundle on the"
@@ -24,24 +26,27 @@ def guards(results: CohortResults) -> Iterator[Block]:
     rows = (
         {
             "Model": name,
-            **_shares(its),
-            "Accuracy of the bundle, %": cell(its["branches"]["guarded"]["accuracy"], "accuracy"),
-            "ECE, raw": cell(its["branches"]["unguarded"]["ece"], "ece"),
-            "ECE, in the bundle": cell(its["branches"]["guarded"]["ece"], "ece"),
+            **_shares(scores),
+            "Accuracy of the bundle, %": cell(
+                scores["branches"]["guarded"]["accuracy"], "accuracy"
+            ),
+            "ECE, raw": cell(scores["branches"]["unguarded"]["ece"], "ece"),
+            "ECE, in the bundle": cell(scores["branches"]["guarded"]["ece"], "ece"),
         }
-        for name, its in ordinary.items()
+        for name, scores in ordinary.items()
     )
-    yield Table.of("guards", "Sets, flags and calibration.", rows)
+    yield Table.from_rows("guards", "Sets, flags and calibration.", rows)
     by_grade = (
         {"Model": name, "True grade": grade, **_shares(row)}
-        for name, its in ordinary.items()
-        for grade, row in zip(results.grades, its["by_grade"], strict=True)
+        for name, scores in ordinary.items()
+        for grade, row in zip(results.grades, scores["by_grade"], strict=True)
     )
-    yield Table.of(
+    yield Table.from_rows(
         "guards_by_grade", "Sets, flags and routes by true grade.", by_grade, most_open=12
     )
     series = {
-        n: [(100 * x, 100 * y) for x, y in its["accuracy_by_share"]] for n, its in ordinary.items()
+        n: [(100 * x, 100 * y) for x, y in scores["accuracy_by_share"]]
+        for n, scores in ordinary.items()
     }
     figure = curves(series, "Share answered, %", "Accuracy, %", marks=10)
     yield Plot("accuracy_by_share", "Accuracy when only the surest photos are answered.", figure)
@@ -55,22 +60,22 @@ def _stress_table(models: dict[str, Record]) -> Table:
         {
             "Model": name,
             "Stress": stress,
-            "Photos": its["photos"],
+            "Photos": scores["photos"],
             **{
-                title: cell(its["branches"].get(branch, {}).get("accuracy"), "accuracy")
+                title: cell(scores["branches"].get(branch, {}).get("accuracy"), "accuracy")
                 for branch, title in BRANCHES.items()
             },
-            "Guarded minus global": cell(its["over_global"] or None, "accuracy"),
-            "Flagged, %": cell(its["flagged"], "percent"),
+            "Guarded minus global": cell(scores["over_global"] or None, "accuracy"),
+            "Flagged, %": cell(scores["flagged"], "percent"),
         }
         for name, by_stress in models.items()
-        for stress, its in by_stress.items()
+        for stress, scores in by_stress.items()
     )
     caption = (
         "Accuracy if every photo were answered. Guarded, the monitor closes the gate of a model "
         "that has one; other models defer."
     )
-    return Table.of("stress", caption, rows)
+    return Table.from_rows("stress", caption, rows)
 
 
 def _shares(scores: Record) -> dict[str, Cell]:

@@ -25,7 +25,7 @@ def learning_curve(results: StudyResults) -> Iterator[Block]:
         }
         for point in curve["points"]
     )
-    yield Table.of("learning_curve", "The points of the learning curve.", rows)
+    yield Table.from_rows("learning_curve", "The points of the learning curve.", rows)
 
 
 def curve_plot(curve: Record) -> Plot:

@@ -11,32 +11,32 @@ def lesion_types(statistics: Record) -> Iterator[Block]:
     """Models that share a detector often give the same counts, and are then shown once."""
     unit, by_model = f"{statistics['unit']}s", statistics.get("lesion_types", {})
     alike = {
-        ", ".join(model for model in by_model if by_model[model] == its): its
-        for its in by_model.values()
+        ", ".join(model for model in by_model if by_model[model] == errors): errors
+        for errors in by_model.values()
     }
-    scored = [(models, name, its[name]) for models, its in alike.items() for name in its]
+    scored = [(models, name, errors[name]) for models, errors in alike.items() for name in errors]
     if scored and statistics["synthetic"]:
         yield "These types are drawn. They show that the method works, and not how well on skin."
     rows = (
         {
             "Model": model,
             "Type": name,
-            unit.title(): its["units"],
-            "Rater's mean": cell(its["true_mean"]),
-            "Count MAE": cell(its["mae"]),
-            "Model minus rater": cell(its["bias"]),
-            "Limits of agreement": " to ".join(cell(limit).text for limit in its["limits"]),
-            "ICC(2,1)": cell(its["icc"], "score"),
+            unit.title(): errors["units"],
+            "Rater's mean": cell(errors["true_mean"]),
+            "Count MAE": cell(errors["mae"]),
+            "Model minus rater": cell(errors["bias"]),
+            "Limits of agreement": " to ".join(cell(limit).text for limit in errors["limits"]),
+            "ICC(2,1)": cell(errors["icc"], "score"),
         }
-        for model, name, its in scored
+        for model, name, errors in scored
     )
     caption = f"On the test {unit} whose lesions have types. The ICC is for absolute agreement."
-    yield Table.of("lesion_types", caption, rows)
+    yield Table.from_rows("lesion_types", caption, rows)
     yield [
         bland_altman(
             f"type_{number}",
             f"{name}: {model.partition(',')[0]} minus rater",
-            {**its, "points": [(found, true) for true, found in its["points"]]},
+            {**errors, "points": [(found, true) for true, found in errors["points"]]},
         )
-        for number, (model, name, its) in enumerate(scored, start=1)
+        for number, (model, name, errors) in enumerate(scored, start=1)
     ]

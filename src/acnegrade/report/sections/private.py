@@ -33,7 +33,7 @@ def private_sections(cohorts: Mapping[str, CohortResults]) -> Iterator[Section]:
 
 
 def private_lists(results: CohortResults) -> list[Table]:
-    """Those that are not empty."""
+    """Return the lists of photos that are not empty."""
     tables = [
         *(
             _listed(name, title, ({title: line} for line in results.intake[name]))
@@ -110,7 +110,9 @@ def _of_bundles(results: BundleResults) -> Iterator[Table]:
     titles = {"trained_on": "Training photos", "adapted_to": "Photos that a bundle was adapted to"}
     for key, title in titles.items():
         known = results.outcomes.items()
-        yield _listed(key, title, ({"Model": n, "Photo": p} for n, its in known for p in its[key]))
+        yield _listed(
+            key, title, ({"Model": n, "Photo": p} for n, outcome in known for p in outcome[key])
+        )
 
 
 def _members(group: Record, grades: Sequence[str]) -> str:
@@ -124,4 +126,4 @@ def _crossings(found: Record) -> str:
 
 
 def _listed(name: str, title: str, rows: Iterable[NamedRow]) -> Table:
-    return Table.of(name, title, rows, most_open=8)
+    return Table.from_rows(name, title, rows, most_open=8)

@@ -40,7 +40,7 @@ def run_times(study: Study) -> Iterator[Block]:
         f"Each job's latest run: {stages['s'].sum():.1f} minutes in all. One that found its values "
         "in the cache is short."
     )
-    yield Table.of("run_times", caption, rows, most_open=0)
+    yield Table.from_rows("run_times", caption, rows, most_open=0)
 
 
 def software() -> str:

@@ -31,21 +31,21 @@ def raters(statistics: Record) -> Iterator[Block]:
         "the rater graded. A rater who helped to set the reference is flattered, and so is a "
         "model that was trained on its habits."
     )
-    yield Table.of("beside_raters", caption, rows)
+    yield Table.from_rows("beside_raters", caption, rows)
     if counts := study["counts"]:
         yield Heading("Raters' counts")
         yield from _counts(counts)
     if oracles := study["oracles"]:
         yield Heading("Grading from each rater's boxes")
         scores = (
-            {"Model": model_label(name, oracles), **metric_cells(its, MAIN[:5])}
-            for name, its in oracles["models"].items()
+            {"Model": model_label(name, oracles), **metric_cells(scores, MAIN[:5])}
+            for name, scores in oracles["models"].items()
         )
         caption = (
             f"On the {oracles['units']} test {unit.lower()} that every rater boxed. A name in "
             "brackets is the rater whose boxes were given."
         )
-        yield Table.of("oracles", caption, scores)
+        yield Table.from_rows("oracles", caption, scores)
         caption = "Oracle against oracle (privileged)."
         yield _agreement("oracle_agreement", caption, oracles["pairs"], unit)
     criterion, automatic = statistics["criterion"], statistics.get("automatic_criterion", [])
@@ -53,35 +53,35 @@ def raters(statistics: Record) -> Iterator[Block]:
         yield Heading("Criterion adaptation")
         rules = (
             {"Rater": row["rater"], unit: row["units"], "Rule": f"{RULES[rule]} (privileged)"}
-            | metric_cells(its, MAIN[:5])
+            | metric_cells(scores, MAIN[:5])
             for row in criterion
-            for rule, its in row["rules"].items()
+            for rule, scores in row["rules"].items()
         )
         caption = (
             "Rules on a rater's boxes. The refitted ones learn from this cohort's grades, and "
             "are cross-validated by subject."
         )
-        yield Table.of("criterion", caption, rules)
+        yield Table.from_rows("criterion", caption, rules)
         rules = (
             {"Model": row["model"], unit: row["units"], "Rule": RULES[rule]}
-            | metric_cells(its, MAIN[:5])
+            | metric_cells(scores, MAIN[:5])
             for row in automatic
-            for rule, its in row["rules"].items()
+            for rule, scores in row["rules"].items()
         )
         caption = (
             "The same rules on a model's own typed counts. They need this cohort's grades, but "
             "none of its boxes."
         )
-        yield Table.of("automatic_criterion", caption, rules)
+        yield Table.from_rows("automatic_criterion", caption, rules)
 
 
 def _counts(counts: Record) -> Iterator[Block]:
-    each = (
+    by_rater = (
         {"Rater": name, "Mean": cell(mean), "Median": cell(counts["medians"][name])}
         for name, mean in counts["means"].items()
     )
     caption = f"Lesions per photo, on the {counts['photos']} photos that every rater boxed."
-    yield Table.of("rater_counts", caption, each)
+    yield Table.from_rows("rater_counts", caption, by_rater)
     rows: list[NamedRow] = [
         {
             "First": pair["first"],
@@ -96,7 +96,7 @@ def _counts(counts: Record) -> Iterator[Block]:
     if len(rows) > 1:
         rows.append({"First": "all", "Second": "raters", "ICC(2,1)": cell(counts["icc"], "score")})
     caption = "Agreement of counts. The ICC is for absolute agreement."
-    yield Table.of("count_agreement", caption, rows)
+    yield Table.from_rows("count_agreement", caption, rows)
     yield [
         bland_altman(str(number), f"{pair['first']} minus {pair['second']}", pair)
         for number, pair in enumerate(counts["pairs"], start=1)
@@ -120,7 +120,7 @@ def _agreement(name: str, caption: str, pairs: Sequence[Record], unit: str) -> T
         | _both(pair, "Agreement, %", "Kappa")
         for pair in pairs
     )
-    return Table.of(name, caption, rows, most_open=10)
+    return Table.from_rows(name, caption, rows, most_open=10)
 
 
 def _both(scores: Record, accuracy: str, kappa: str) -> dict[str, object]:

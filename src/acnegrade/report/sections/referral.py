@@ -28,17 +28,24 @@ def referral(
         f"test {unit}s. The predictive values (PPV and NPV) hold only where it is about as common."
     )
     rows = (
-        {"Model": label, **_shares(its["referral"]), "AUC": cell(its["referral"]["auc"], "score")}
-        for label, its in models.items()
+        {
+            "Model": label,
+            **_shares(model["referral"]),
+            "AUC": cell(model["referral"]["auc"], "score"),
+        }
+        for label, model in models.items()
     )
     caption = f"Referring where the model says {severe}. The AUC goes by the probability of that."
-    yield Table.of("referral", caption, rows)
-    routed = ({"Model": name, **_shares(its["none"]["referral"])} for name, its in guards.items())
+    yield Table.from_rows("referral", caption, rows)
+    routed = (
+        {"Model": name, **_shares(by_stress["none"]["referral"])}
+        for name, by_stress in guards.items()
+    )
     caption = (
         "Referring as the bundle does, photo by photo. It also refers where it is in doubt. If a "
         "photo that it asks to be taken again is among the tested ones, that counts as referred."
     )
-    yield Table.of("referral_by_route", caption, routed)
+    yield Table.from_rows("referral_by_route", caption, routed)
     if 0 < cases < test["units"] and plotted:
         series = {
             model_label(n, statistics): test["models"][n]["referral"]["net_benefit"]

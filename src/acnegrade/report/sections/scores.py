@@ -81,7 +81,7 @@ def _in_detail(results: CohortResults) -> Iterator[Block]:
 def accuracy_plot(statistics: Record) -> Plot:
     test = statistics["test"]
     models, guess = main_models(test, statistics), test["baseline"]["metrics"]["accuracy"]["value"]
-    lines = [Line(label, its["metrics"]["accuracy"]) for label, its in models.items()]
+    lines = [Line(label, model["metrics"]["accuracy"]) for label, model in models.items()]
     figure = forest(lines, f"Accuracy on test {statistics['unit']}s, %", 100 * guess)
     baseline = always(test, statistics["scale"]["grades"])
     return Plot("results", f"Accuracy, with 95% intervals. The line is for {baseline}.", figure)
@@ -102,13 +102,13 @@ def _seeds(models: dict[str, Record]) -> Iterator[Block]:
             ),
             **{heading(metric): spread(metrics[metric], metric) for metric in MAIN[:4]},
         }
-        for label, its in models.items()
-        if len(its["seeds"]) > 1 and (metrics := its["metrics"])
+        for label, model in models.items()
+        if len(model["seeds"]) > 1 and (metrics := model["metrics"])
     ]
     if rows:
         yield Heading("Single seeds")
         caption = "The seeds' average against each seed, and their mean ± sample SD."
-        yield Table.of("seeds", caption, rows)
+        yield Table.from_rows("seeds", caption, rows)
 
 
 def _choices(results: CohortResults) -> Iterator[Block]:

@@ -55,7 +55,9 @@ def subgroups(statistics: Record, leader: str) -> Iterator[Block]:
         for name in groups[0]["models"]
         for group in groups
     )
-    yield Table.of("subgroups", "Every metric of every model, by subgroup.", rows, most_open=0)
+    yield Table.from_rows(
+        "subgroups", "Every metric of every model, by subgroup.", rows, most_open=0
+    )
 
 
 def masks(results: CohortResults) -> Iterator[Block]:
@@ -75,4 +77,4 @@ def masks(results: CohortResults) -> Iterator[Block]:
             "The mask's colour thresholds can reject inflamed and very dark skin, and keep brown "
             "hair. It affects the global branch only."
         )
-        yield Table.of("masks", caption, rows)
+        yield Table.from_rows("masks", caption, rows)

@@ -76,13 +76,15 @@ def transfer(home: CohortResults, target: CohortResults) -> Iterator[Block]:
     rows = (
         {"Model": name, "Cohort": cohort}
         | {
-            t: cell((its["diagnostics"].get(name) or {}).get(k), kind)
+            t: cell((scores["diagnostics"].get(name) or {}).get(k), kind)
             for k, (t, kind) in DIAGNOSTICS.items()
         }
         | {"Flagged, %": cell(guards[name]["none"]["flagged"]["value"], "percent")}
         for name in test["models"]
-        for cohort, its, guards in places
+        for cohort, scores, guards in places
         if name in guards
     )
-    yield Table.of("diagnostics", "What the models saw at home and here, photo by photo.", rows)
+    yield Table.from_rows(
+        "diagnostics", "What the models saw at home and here, photo by photo.", rows
+    )
     yield from gate_plots("gate", statistics, target.grades)

@@ -11,12 +11,12 @@ from acnegrade.files import seed_from
 from acnegrade.store.tables import Label, SplitRow, read_facts, read_labels, read_split_rows
 
 
-class Shown(NamedTuple):
+class TrainingLabels(NamedTuple):
     rows: dict[str, SplitRow]  # of every photo of the fold
     labels: dict[str, Label]  # of those that are not tested
 
     @classmethod
-    def read(cls, splits: Path, labels: Path, fold: int) -> "Shown":
+    def read(cls, splits: Path, labels: Path, fold: int) -> "TrainingLabels":
         """The only way by which a cohort's labels reach the training of its own folds."""
         rows = {row["photo"]: row for row in read_split_rows(splits) if row["fold"] == fold}
         known = read_labels(labels, ungraded=True)
@@ -27,7 +27,7 @@ class Shown(NamedTuple):
         return cls(rows, seen)
 
     def boxed(self, annotated: Iterable[str]) -> set[str]:
-        """Those of these photos whose boxes it shows."""
+        """Return the annotated photos whose boxes training may use."""
         return {p for p in annotated if p in self.labels and not _hides(self.rows[p], "boxes")}
 
 
@@ -61,8 +61,8 @@ def _by_lot(rows: Sequence[SplitRow], seed: int) -> list[str]:
     """Group after group, and so that any first part has its share of each split."""
     places: dict[str, tuple[float, str]] = {}
     for split in {row["split"] for row in rows}:
-        its = [(seed_from(seed, r["group"]), r["photo"]) for r in rows if r["split"] == split]
-        places |= {photo: (n / len(its), split) for n, (_, photo) in enumerate(sorted(its))}
+        lots = [(seed_from(seed, r["group"]), r["photo"]) for r in rows if r["split"] == split]
+        places |= {photo: (n / len(lots), split) for n, (_, photo) in enumerate(sorted(lots))}
     return sorted(places, key=places.__getitem__)
 
 

@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from acnegrade.cohorts.shown import Shown, held_back
+from acnegrade.cohorts.training_labels import TrainingLabels, held_back
 from acnegrade.config.schema import LearnFrom
 from acnegrade.store.tables import write_table
 
@@ -23,7 +23,7 @@ def shown(tmp_path):
         write_table(
             tmp_path / "s", "splits", held_back(rows, LearnFrom(**limits), LABELS, BOXED, 0)
         )
-        return Shown.read(tmp_path / "s", tmp_path / "l", 0)
+        return TrainingLabels.read(tmp_path / "s", tmp_path / "l", 0)
 
     return read
 
