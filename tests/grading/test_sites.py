@@ -134,7 +134,8 @@ def test_training_photos_are_left_out_and_a_visit_counts_once(cache, tmp_path, m
     )
     seen = Fingerprints.of_training({0: [file_sha256(photos[0])]})
     copy_bundle(bundle, Path("today"), [0], "", seen)
-    rows = (f"{photos[n].name},{photos[n + 1].name},{n % 3}" for n in range(0, 16, 2))
+    grades = [2, 1, 3, 2, 0, 3, 2, 3]  # of each pair's worse photo
+    rows = (f"{photos[n].name},{photos[n + 1].name},{grades[n // 2]}" for n in range(0, 16, 2))
     Path("site.csv").write_text("\n".join(["left,right,grade", *rows]))
     options = ["--photos", STUDY / "photos", "--out", "site", "--cache", cache, "--json"]
     options += ["--column", "image=left", "--column", "image=right"]

@@ -23,7 +23,7 @@ def test_the_run_ends_with_the_headline_table_and_the_reports_path(first):
     assert statistics["models"]["count_rule"]["metrics"]["accuracy"]["value"] == pytest.approx(
         accuracy
     )
-    ending = first.run.output.rpartition("test photos, with 95% intervals")[2].splitlines()
+    ending = first.run.output.rpartition("not leaked, with 95% intervals")[2].splitlines()
     assert not any("job" in line.lower() for line in ending)
     assert any(line.split()[:2] == ["count_rule", f"{100 * accuracy:.1f}"] for line in ending)
     assert ending[-1] == f"Report: {first.project.results / 'report.html'}"
@@ -203,7 +203,8 @@ def test_acne04s_layout_runs_on_several_folds_with_a_brought_detector(first, fre
     for fold in (1, 3):
         tested = {r["photo"] for r in fresh.predictions("lens_grf", fold) if r["split"] == "test"}
         assert tested == {line.split()[0] for line in lines[fold::5]}
-    assert "acne04: 12 test photos" in run.output
+    assert "acne04: 11 test photos that are not leaked" in run.output
+    assert "all 12, with the leaked ones" in run.output
     page = (fresh.results / "report.html").read_text(encoding="utf-8")
     assert "absent, and left out: 1 of 31." in page
     assert "Choose settings by this table" not in page
