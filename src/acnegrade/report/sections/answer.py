@@ -47,7 +47,8 @@ def _at_home(results: CohortResults) -> Iterator[str]:
         yield in_brief(results, leader)
         yield from (_comparison(results, p) for p in test["comparisons"] if p["first"] == leader)
     elif statistics["primary"]:
-        yield f"That is the declared primary model. {_comparison(results, test['comparisons'][0])}"
+        primary = _comparison(results, test["comparisons"][0])
+        yield f"The declared primary model is {leader}. {primary}"
 
 
 def _elsewhere(results: CohortResults) -> Iterator[str]:
