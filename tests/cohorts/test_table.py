@@ -136,6 +136,26 @@ def test_columns_are_mapped_and_further_ones_are_kept(clinic):
 
 
 @pytest.mark.parametrize(
+    ("heading", "cells", "subjects"),
+    [
+        ("Patient ID", ("7", "7", "8"), ["7", "7", "8"]),
+        ("MRN", ("7", "7", "8"), ["7", "7", "8"]),
+        ("Patient", ("Mild", "", "Severe"), [None] * 3),
+        ("subject,Patient", ("x,1", "y,1", "y,1"), ["x", "y", "y"]),
+    ],
+)
+def test_a_column_that_plainly_names_the_patients_is_used_unasked(clinic, heading, cells, subjects):
+    lines = [f"{name},Mild,{cell}\n" for name, cell in zip("abc", cells, strict=True)]
+    listings = clinic.read(f"image,grade,{heading}\n{''.join(lines)}").listings
+    assert [row.subject for row in listings.values()] == subjects
+
+
+def test_two_columns_that_disagree_about_the_patients_are_refused(clinic):
+    table = "image,grade,Patient,Participant\na,Mild,1,1\nb,Mild,1,2\n"
+    assert "Patient, Participant disagree" in clinic.problems(table)[0]
+
+
+@pytest.mark.parametrize(
     ("cells", "settings", "meant", "notice"),
     [
         ((1, 3), {"first_grade": 0}, [1, 3], None),

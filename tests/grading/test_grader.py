@@ -82,6 +82,11 @@ def test_a_subject_who_withdrew_is_not_graded_from_any_folder(grader, tmp_path, 
         grader.grade(photos)
     with pytest.raises(UserError, match="row 3: A is a subject who withdrew"):
         grader.grade(photos / "0.jpg", table=study / "table.csv")
+    with Image.open(photos / "2.jpg") as opened, pytest.raises(UserError, match="who withdrew"):
+        grader.grade(opened)
+    (study / "table.csv").write_text("image,Patient ID\n0.jpg,a\n")
+    with pytest.raises(UserError, match="row 2: a is a subject who withdrew"):
+        grader.grade(photos / "0.jpg", table=study / "table.csv")
     elsewhere = Grader.load(BUNDLE, device="cpu", configfile=study / "study.yaml")
     with pytest.raises(UserError, match="photo 0: shows a subject who withdrew"):
         next(elsewhere.stream(PHOTO.read_bytes()))

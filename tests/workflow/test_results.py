@@ -62,11 +62,11 @@ def test_given_splits_are_scored_without_their_leaked_photo(first):
 
 
 def test_the_audit_prints_its_findings_and_names_ignored_columns(fresh):
-    fresh.write_rows([{"Patient ID": row.pop("subject"), **row} for row in fresh.rows()])
+    fresh.write_rows([{"Case": row.pop("subject"), **row} for row in fresh.rows()])
     printed = fresh.run("audit").output
     assert "Fold 0: 17 training, 4 validation and 9 test photos." in printed
     assert "identical photos that lie in more than one split: 1." in printed
-    assert "one of the columns Patient ID, skin_tone tells who is shown" in printed
+    assert "one of the columns Case, skin_tone tells who is shown" in printed
     assert "Validation photos: only 4." in printed
 
 

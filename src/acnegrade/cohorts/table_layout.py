@@ -8,6 +8,7 @@ from acnegrade.cohorts.grades import GradeReader
 from acnegrade.cohorts.listing import Listing, Remarks
 from acnegrade.cohorts.names import PhotoNames
 from acnegrade.cohorts.photo_rows import read_photo_rows
+from acnegrade.cohorts.subject_column import with_subject_column
 from acnegrade.cohorts.typed_columns import typed_columns, typed_counts_in
 from acnegrade.config.columns import Columns
 from acnegrade.config.jobs import LabelsJob
@@ -27,9 +28,10 @@ def read_table_listings(
     raters = {name: rater.grade for name, rater in job.raters.items() if rater.grade}
     if job.reference is not None and plain(job.reference) not in map(plain, [MEDIAN, *raters]):
         columns = Columns.from_names({**job.columns, "grade": job.reference})
-    known = [*columns.names, *raters.values()]
-    sheet = read_sheet(job.table, known, job.sheet)
+    sheet = read_sheet(job.table, [*columns.names, *raters.values()], job.sheet)
     _check_header(sheet, job, columns, raters.values(), remarks)
+    columns = with_subject_column(columns, sheet, job.scale.grades, raters.values())
+    known = [*columns.names, *raters.values()]
 
     graded = [name for name in (columns["grade"], *raters.values()) if name in sheet]
     rows = read_photo_rows(sheet, columns, [*graded, columns["count"]], PhotoNames(photos), remarks)

@@ -10,7 +10,7 @@ from acnegrade.sheets.text import normalise_name
 Column = Literal["image", "grade", "count", "subject", "visit", "view", "split"]
 COLUMNS: tuple[Column, ...] = get_args(Column)
 OwnNames = Mapping[Column, str | tuple[str, ...]]
-SUBJECT = re.compile(r"(subject|patient|participant|person) ?(id|no\.?|number|code)?|u?subjid")
+SUBJECT = re.compile(r"(subject|patient|participant|person) ?(id|no\.?|number|code)?|u?subjid|mrn")
 
 
 @dataclass(frozen=True)

@@ -9,13 +9,14 @@ import numpy as np
 
 from acnegrade.cohorts.grades import GradeReader, number_and_name, parse_grade_number
 from acnegrade.cohorts.listing import Remarks
+from acnegrade.cohorts.subject_column import find_subject_column
 from acnegrade.config.columns import SUBJECT
 from acnegrade.dtypes import Integers
 from acnegrade.errors import UserError, raise_all, some
 from acnegrade.scale import Scale
 from acnegrade.sheets.ids import doubts_about, read_ids
 from acnegrade.sheets.redcap import REPEATS, with_record_values
-from acnegrade.sheets.sheet import Row, Sheet, read_sheet
+from acnegrade.sheets.sheet import Row, read_sheet
 from acnegrade.sheets.skipping import passed_over, without_totals
 from acnegrade.sheets.text import is_given, normalise_name, plain
 
@@ -62,7 +63,7 @@ def read_grade_sheet(
         sheet.rows, "", lambda row: normalise_name(row.get(truth)) in words, remarks.notices
     )
     others = [name for key, name in sheet.columns.items() if key not in map(normalise_name, named)]
-    if subject is None and (subject := _subject_column(sheet, others, rows, words)):
+    if subject is None and (subject := find_subject_column(sheet, named, words, "--subject")):
         others.remove(subject)
     chosen = list(dict.fromkeys(chosen)) or [
         name for name in others if _holds_grades(name, [row.get(name) for row in rows], words)
@@ -73,7 +74,10 @@ def read_grade_sheet(
             "needed. Name each with --model."
         )
     if ignored := [name for name in others if name not in chosen]:
-        remarks.notices.append(f"Columns that are not taken for models: {some(ignored, most=20)}.")
+        notice = f"Columns that are not taken for models: {some(ignored, most=20)}."
+        if subject is None:
+            notice += " Each row counts as another patient, unless --subject names one of them."
+        remarks.notices.append(notice)
     rows = _graded_rows(rows, [truth, *chosen], words, remarks.notices)
     rows = with_record_values(sheet, rows, but=[truth, *chosen])
     cells = {name: [row[name] for row in rows] for name in [truth, *chosen]}
@@ -99,33 +103,6 @@ def read_grade_sheet(
     return GradeSheet(
         scale, grades[truth], {n: grades[n] for n in chosen}, subjects, remarks.notices
     )
-
-
-def _subject_column(
-    sheet: Sheet, columns: Sequence[str], rows: Sequence[Row], words: set[str]
-) -> str | None:
-    """Find the column that says who is shown: `subject`, or else one such as `Patient ID`."""
-    cells = {
-        name: [row.get(name) for row in rows]
-        for name in columns
-        if SUBJECT.fullmatch(normalise_name(name))
-    }
-    # A `patient` column of named grades is what the patients thought of their own acne.
-    found = [name for name in cells if not words.issuperset(map(normalise_name, cells[name]))]
-    found = [name for name in found if any(map(is_given, cells[name]))]
-    found = [name for name in found if normalise_name(name) == "subject"] or found
-    groupings = {len(set(cells[name])) for name in found}
-    groupings.add(len(set(zip(*(cells[name] for name in found), strict=True))))
-    if len(groupings) > 1:
-        raise UserError(
-            f"{sheet.path}: the columns {some(found)} disagree about which photos show one person. "
-            "Name the right one with --subject."
-        )
-    if repeated := [
-        name for name in sheet.repeated if normalise_name(name) in map(normalise_name, found)
-    ]:
-        raise UserError(f"{sheet.path}: has two columns named `{repeated[0]}`. Rename one.")
-    return found[0] if found else None
 
 
 def _graded_rows(

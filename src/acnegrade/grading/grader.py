@@ -83,8 +83,11 @@ class Grader(Assessor):
         return (self._grade_all([source])[0] for source in _sources(photos))
 
     def _grade_all(self, sources: list[Source]) -> list[Grade]:
-        if withdrawn := self._withdrawn(s for s in sources if isinstance(s, Path)):
-            for source, sha256 in hash_sources(sources).items():
+        # Only a file's bytes tell whose a photo is, so an opened image is known by its file.
+        opened = (getattr(s.photo, "filename", "") for s in sources if isinstance(s, InMemory))
+        known: list[Source] = [*sources, *(Path(os.fsdecode(name)) for name in opened if name)]
+        if withdrawn := self._withdrawn(s for s in known if isinstance(s, Path)):
+            for source, sha256 in hash_sources(known).items():
                 refuse_photo(withdrawn, sha256, source)
         return list(map(_with_evidence, self.assess(sources)))
 

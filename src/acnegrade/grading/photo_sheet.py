@@ -7,7 +7,9 @@ from pathlib import Path
 from acnegrade.cohorts.listing import Remarks
 from acnegrade.cohorts.names import PhotoNames
 from acnegrade.cohorts.photo_rows import read_photo_rows
+from acnegrade.cohorts.subject_column import with_subject_column
 from acnegrade.config.columns import Column, Columns, OwnNames
+from acnegrade.config.files import with_shipped
 from acnegrade.errors import UserError, raise_all, some
 from acnegrade.sheets.selection import Condition, chosen_rows
 from acnegrade.sheets.sheet import Sheet, read_sheet
@@ -38,6 +40,8 @@ def read_photo_sheet(
     The column that `date` names is kept under the name `date`."""
     columns = Columns.from_names(own)
     sheet = read_sheet(table, columns.names)
+    grades = (grade for scale in with_shipped()["scales"].values() for grade in scale["grades"])
+    columns = with_subject_column(columns, sheet, grades)
     for key, names in {
         "image": columns.images,
         needed: [columns[needed]],

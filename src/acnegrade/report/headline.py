@@ -6,6 +6,7 @@ from typing import Any
 from acnegrade.pages.numbers import heading, model_label, number, with_span
 from acnegrade.report.alarms import alarms, always, score_alarms
 from acnegrade.report.tables import paired_tests
+from acnegrade.sheets.text import counted
 
 WITH_INTERVAL = ("accuracy", "kappa")
 PLAIN = ("macro_f1", "count_mae")
@@ -52,7 +53,9 @@ def _warnings(texts: Iterable[str]) -> str:
 
 
 def comparison_text(result: dict[str, Any]) -> str:
-    text = f"{result['rows']} photos of {result['subjects']} subjects, with 95% intervals\n"
+    text = (
+        f"{result['rows']} photos of {counted(result['subjects'], 'subject')}, with 95% intervals\n"
+    )
     scores = {**result["models"], always(result, result["grades"]): result["baseline"]["metrics"]}
     models = [
         [name, *(with_span(scored.get(m), m) for m in COMPARED)] for name, scored in scores.items()

@@ -93,7 +93,8 @@ def _in_output(output: OutputFolder, commands: list[str], withdrawal: Withdrawal
         for file in (output.path / name for name in output.edited(command)):
             if file.suffix == ".csv":
                 yield from _in_csv(file, is_theirs)
-            yield Step(f"keep {file}, which was edited: search it for them yourself", lambda: None)
+            text = f"keep {file}, which was edited: search what is left of it for them yourself"
+            yield Step(text, lambda: None)
         text = f"delete the files of `{command}` in {output.path} (they may name or show them)"
         yield Step(text, partial(delete, command))
 

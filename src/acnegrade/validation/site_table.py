@@ -11,6 +11,7 @@ from acnegrade.cohorts.grades import GradeReader, advice, require_scale
 from acnegrade.cohorts.listing import Remarks
 from acnegrade.cohorts.photos import Photo
 from acnegrade.cohorts.scan import Scan
+from acnegrade.cohorts.subject_column import with_subject_column
 from acnegrade.config.columns import Columns
 from acnegrade.config.files import with_shipped
 from acnegrade.config.jobs import LabelsJob, taken_from
@@ -60,6 +61,7 @@ class SiteTable:
         columns, name = Columns.from_names(cohort.columns), file_name(table.stem)
         job = taken_from(cohort, LabelsJob, cohort=name, scale=scale, folds=(), withdrawn=None)
         sheet = read_sheet(table, columns.names, cohort.sheet)
+        columns = with_subject_column(columns, sheet, scale.grades)
         rows = chosen_rows(sheet, sheet.rows, conditions, [])
         written = [text for row in rows if is_given(text := row[columns["grade"]])]
         if cohort.first_grade is None and not scale_is_stated:
