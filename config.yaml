@@ -93,6 +93,7 @@ cohorts:
     folder: photos
     table: labels.csv
     scale: pillsbury
+    grade_is_of: visit
     raters:
       a: {grade: grade_a, boxes: boxes/a, crops: crops/a}
       b: {grade: grade_b, boxes: boxes/b, crops: crops/b}

@@ -68,7 +68,8 @@ def test_a_run_computes_nothing_again_and_predicts_the_same(tmp_path):
 
     assert {path.parts[1] for path in computed(V1 / "cache")} == STAGES.keys()
     assert [name for name in STAGES.values() if not (results / name).exists()] == []
-    assert computed(cache) == computed(V1 / "cache")
+    # The bundle's perceptual hashes need a stage that the first release did not have.
+    assert {path.parts[1] for path in computed(cache) ^ computed(V1 / "cache")} == {"thumbnails"}
 
     drawn, splits = "splits/clinic.csv", "cohorts/clinic/splits.parquet"
     assert (study / drawn).read_bytes() == (V1 / "study" / drawn).read_bytes()

@@ -101,10 +101,8 @@ def test_the_demo_says_that_it_is_synthetic_and_shows_what_was_planted(fresh):
     assert "Groups of altered copies that lie in more than one split: 2." in page
     assert "17 of the raters' 18 crops were placed" in html.unescape(page)
     tables = fresh.results / "report/tables"
-    assert (
-        "c,x001_front.jpg,the crop is mirrored"
-        in (tables / "demo_external_refused_crops.csv").read_text()
-    )
+    refused = fresh.results / "private/private_demo_external_refused_crops.csv"
+    assert "c,x001_front.jpg,the crop is mirrored" in refused.read_text()
     fits = fresh.results / "registration/demo_external"
     assert len(list(fits.glob("pictures/*/*.jpg"))) == 18
     assert (fits / "common_cohort.csv").read_text().count("x000") == 2 * 3

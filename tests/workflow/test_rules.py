@@ -13,15 +13,15 @@ from acnegrade.versions import STAGES
 from helpers import ROOT
 
 PROFILE = yaml.safe_load((ROOT / "profiles/slurm/config.yaml").read_text())
-WILDCARDS = SimpleNamespace(
-    cohort="demo",
-    target="demo_external",
-    model="lens_grf",
-    detector="yolo",
-    encoder="dense",
-    mask="afss",
-    fold="0",
-)
+WILDCARDS = {
+    "cohort": "demo",
+    "target": "demo_external",
+    "model": "lens_grf",
+    "detector": "yolo",
+    "encoder": "dense",
+    "mask": "afss",
+    "fold": "0",
+}
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +46,9 @@ def rules(tmp_path_factory):
 def described(rule):
     settings = rule.params.settings
     resources = rule.expand_resources(WILDCARDS, [], 1, skip_evaluation={"gpu_turn"})
-    settings = json.loads(settings(WILDCARDS) if callable(settings) else settings)
+    settings = json.loads(
+        settings(SimpleNamespace(**WILDCARDS)) if callable(settings) else settings
+    )
     return SimpleNamespace(versions=settings["versions"], resources=dict(resources.items()))
 
 
