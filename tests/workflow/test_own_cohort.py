@@ -42,19 +42,20 @@ def test_the_how_to_leads_from_a_spreadsheet_to_a_report(fresh):
         return run.stdout
 
     assert "30 photos listed, no problems." in follow(start)
-    # The settings that it wrote, with encoders that are small enough for a test.
+    # The settings that it wrote, with networks that are small enough for a test.
+    small = {"encoders": TINY["encoders"], "detectors": {"density": TINY["detectors"]["density"]}}
     study = fresh.folder / "my-study"
     for weights in fresh.folder.glob("*.safetensors"):
         shutil.copy(weights, study)
     with (study / "study.yaml").open("a") as file:
-        yaml.safe_dump({"encoders": TINY["encoders"], "defaults": {"model": {"seeds": [0]}}}, file)
+        yaml.safe_dump({**small, "defaults": {"model": {"seeds": [0]}}}, file)
     printed = follow(run_it)
     jobs = re.findall(r"^\[(\d+)/(\d+)\] \w+", printed, re.MULTILINE)
     assert jobs == [(str(number + 1), str(len(jobs))) for number in range(len(jobs))] != []
     assert len(printed.splitlines()) < len(jobs) + 60
     [log] = study.glob(".snakemake/log/*.log")
     assert log.read_text().count("jobid:") > len(jobs)
-    assert "my-study: 30 test photos" in printed
+    assert "my-study: 16 test visits" in printed  # a patient's two cheeks never differ in grade
     assert "identical photos whose labels differ: 1." in printed
     assert "more than one split" not in printed
     assert (study / "results/my-study/report.html").exists()
