@@ -50,6 +50,7 @@ def run_trial(
     used, opened = read_labels(labels), [Bundle.open(folder, job.encoders) for folder in bundles]
     cohort = [photo for photo in read_photos(photos) if photo.photo in used]
     visits, rows = {photo: visit_of(label) for photo, label in used.items()}, list[Record]()
+    leaked = set() if job.source else read_leaked(splits)
     for fold in opened[0].folds():
         sides, assessors = (
             read_splits(splits, fold),
@@ -63,7 +64,8 @@ def run_trial(
         else:
             unseen = [photo for photo in cohort if sides.get(photo.photo) == "test"]
         if job.stress:
-            rows += _stressed(job, job.stress, unseen, assessors, runtime)
+            scored = [photo for photo in unseen if photo.photo not in leaked]
+            rows += _stressed(job, job.stress, scored, assessors, runtime)
         else:
             rows += _as_they_are(job, unseen, visits, assessors, boxes, runtime)
     if not rows:
@@ -72,7 +74,7 @@ def run_trial(
             "on."
         )
     write_table(out, "predictions", rows)
-    score_guards(job, out, labels, scores, duplicates, () if job.source else read_leaked(splits))
+    score_guards(job, out, labels, scores, duplicates, leaked)
 
 
 def _as_they_are(
