@@ -1,5 +1,5 @@
 # The settings, with their defaults. As shipped, this file runs the synthetic demo. Those that belong
-# to one kind of model or detector are listed in docs/settings.md, and stand in that kind's spec.py.
+# to one kind of model or detector are listed in the defaults.yaml that `acnegrade init` writes.
 # For a study of your own, write what differs in another file and pass it with --configfile.
 # Its mappings are merged into these; its lists replace them.
 

@@ -1,4 +1,4 @@
-"""The round trip through a real Label Studio. docs/annotation.md tells how to switch it on."""
+"""The round trip through a real Label Studio. docs/labels.md tells how to switch it on."""
 
 import json
 import os
