@@ -8,14 +8,14 @@ min_version("9.27")
 HERE = Path(workflow.basedir)
 sys.path.insert(0, str(HERE / "src"))
 
-from acnegrade.config.jobs import FoldJob
+from acnegrade.jobs import FoldJob
 from acnegrade.methods.spec import Method
 from acnegrade.workflow.config import ReportJob
-from acnegrade.workflow.resources import Needs
+from acnegrade.workflow.session import Needs
 from acnegrade.workflow.session import Session, stage
 from acnegrade.workflow.settings import encode
 from acnegrade.workflow.study import one_of
-from acnegrade.workflow.targets import targets, with_upstream
+from acnegrade.workflow.study import targets, with_upstream
 from acnegrade.workflow.terminal import BriefProgress, RunSummary
 
 

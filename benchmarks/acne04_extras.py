@@ -13,7 +13,7 @@ from pathlib import Path
 
 import yaml
 
-from acnegrade.store.exports import write_csv
+from acnegrade.text import write_csv
 
 GRADES = ("Mild", "Moderate", "Severe", "Very severe")
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from acnegrade.boxes import Boxes
 from acnegrade.cohorts.photos import read_photos
-from acnegrade.evaluation.box_doubts import LISTED, ranked
+from acnegrade.evaluation.detection import LISTED, ranked
 from acnegrade.store.arrays import Arrays
-from acnegrade.store.box_table import read_boxes
+from acnegrade.store.tables import read_boxes
 
 DRAWS = 5
 FAULTS = {

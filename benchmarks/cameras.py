@@ -13,8 +13,8 @@ from PIL import Image, ImageOps
 
 from acnegrade import Grader
 from acnegrade.cohorts.photos import read_photos
+from acnegrade.features.augmentation import STRESSES
 from acnegrade.files import seed_from
-from acnegrade.guards.stress import STRESSES
 from acnegrade.store.tables import read_labels, read_splits
 
 LEVELS = {

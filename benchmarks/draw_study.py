@@ -11,10 +11,8 @@ from pathlib import Path
 import numpy as np
 from ratios import CONFIG
 
-from acnegrade.cohorts.demo.cohort import VIEWS
-from acnegrade.cohorts.demo.face import SKIN_TONES
-from acnegrade.cohorts.demo.files import write_labels, write_photo
-from acnegrade.cohorts.demo.scene import a_look, draw_scene
+from acnegrade.cohorts.demo.cohorts import VIEWS, write_labels, write_photo
+from acnegrade.cohorts.demo.faces import SKIN_TONES, a_look, draw_scene
 
 WEEKS = {"Baseline": 0, "Week 6": 6, "Week 12": 12}
 CLEARED = {"vehicle": 0.1, "gel": 0.7}

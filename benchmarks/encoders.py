@@ -16,9 +16,9 @@ import numpy as np
 from PIL import Image
 from ratios import CONFIG, draw_photos, seconds, show
 
-from acnegrade.config.jobs import EncoderWeightsJob, taken_from
+from acnegrade.features.encoder import StoredEncoder
 from acnegrade.features.pretrained import fetch_encoder
-from acnegrade.features.stored_encoder import StoredEncoder
+from acnegrade.jobs import EncoderWeightsJob, taken_from
 from acnegrade.networks.in_onnx import OnnxNetwork
 from acnegrade.networks.network import recorded
 from acnegrade.networks.tracing import write_graph

@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 from ratios import acnegrade, seconds
 
-from acnegrade.store.exports import write_csv
-from acnegrade.treatment.endpoints import compute_endpoints
-from acnegrade.treatment.visit_sheet import Request
+from acnegrade.longitudinal.endpoints import compute_endpoints
+from acnegrade.longitudinal.visit_sheet import Request
+from acnegrade.text import write_csv
 
 RNG = np.random.default_rng(0)
 VISITS = {"Baseline": 0, "Week 2": 14, "Week 4": 28, "Week 8": 56, "Week 12": 84, "Week 16": 112}

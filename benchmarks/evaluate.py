@@ -13,15 +13,14 @@ from pathlib import Path
 import numpy as np
 from ratios import acnegrade, seconds
 
-from acnegrade.cohorts.demo.scene import a_look, draw_scene
-from acnegrade.config.files import with_shipped
-from acnegrade.config.schema import Drawing
+from acnegrade.cohorts.demo.faces import a_look, draw_scene
 from acnegrade.files import file_sha256
-from acnegrade.grading.examination import examine
-from acnegrade.grading.grader import Grader
-from acnegrade.store.cache import CacheBucket
-from acnegrade.store.exports import write_csv
-from acnegrade.store.segments import RecordSegments
+from acnegrade.inference.examination import examine
+from acnegrade.inference.grader import Grader
+from acnegrade.schema import Drawing
+from acnegrade.settings import with_shipped
+from acnegrade.store.cache import CacheBucket, RecordSegments
+from acnegrade.text import write_csv
 
 BUNDLE = Path(__file__).parents[1] / "tests/released/v2/exports/ordinal"
 FACES = 20

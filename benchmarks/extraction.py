@@ -11,13 +11,13 @@ from ratios import CONFIG, draw_photos, seconds, show
 
 from acnegrade.boxes import Boxes
 from acnegrade.cohorts.scan import scan
-from acnegrade.config.jobs import EncoderWeightsJob, taken_from
+from acnegrade.features.augmentation import draw_views
+from acnegrade.features.encoder import StoredEncoder
 from acnegrade.features.faces import face_embeddings
 from acnegrade.features.lesions import lesion_sets
 from acnegrade.features.masks import cached_masks, mask_recipe
 from acnegrade.features.pretrained import fetch_encoder
-from acnegrade.features.stored_encoder import StoredEncoder
-from acnegrade.features.views import draw_views
+from acnegrade.jobs import EncoderWeightsJob, taken_from
 from acnegrade.runtime import Runtime, keep_freed_memory, usable_cores
 
 PHOTOS, LESIONS = 18, 10

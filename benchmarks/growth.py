@@ -12,7 +12,7 @@ from pathlib import Path
 import yaml
 from ratios import acnegrade, draw_photos, job_records, show
 
-from acnegrade.store.exports import write_csv
+from acnegrade.text import write_csv
 
 FIRST, ADDED, LESIONS = 1274, 10, 10
 FEATURES = (

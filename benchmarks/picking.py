@@ -16,21 +16,18 @@ import numpy as np
 import torch
 from scipy.stats import t
 
-from acnegrade.cohorts.inner_folds import SEEN_BY_ALL
+from acnegrade.cohorts.drafting import Candidate, spread
+from acnegrade.cohorts.folds import SEEN_BY_ALL
 from acnegrade.cohorts.photos import read_photos
 from acnegrade.cohorts.training_labels import TrainingLabels
-from acnegrade.config.files import scale_from
-from acnegrade.detectors.density.fit import fit_heads
-from acnegrade.detectors.density.grids import TokenGrids
+from acnegrade.detectors.density.fit import TokenGrids, fit_heads
 from acnegrade.detectors.density.spec import DensitySettings
-from acnegrade.detectors.examples import Example, Rated
-from acnegrade.detectors.model import TrainingSet
+from acnegrade.detectors.model import Example, Rated, TrainingSet
 from acnegrade.detectors.origin import read_inner_folds
-from acnegrade.drafts.picking import Candidate, spread
-from acnegrade.proportional_odds import fit_ordinal
+from acnegrade.odds import fit_ordinal
 from acnegrade.runtime import keep_freed_memory
-from acnegrade.store.box_table import read_boxes
-from acnegrade.store.tables import read_table
+from acnegrade.settings import scale_from
+from acnegrade.store.tables import read_boxes, read_table
 
 COHORT, SCALE = "acne04", scale_from("hayashi")
 WAYS = ("random", "spread", "doubt")

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from acnegrade.cohorts.demo.scene import a_look, draw_scene
-from acnegrade.config.files import with_shipped
+from acnegrade.cohorts.demo.faces import a_look, draw_scene
+from acnegrade.settings import with_shipped
 from acnegrade.workflow.load import load_config
 
 CONFIG = load_config(with_shipped())

@@ -11,9 +11,9 @@ import numpy as np
 import polars as pl
 from sklearn.metrics import accuracy_score, cohen_kappa_score
 
-from acnegrade.grading.last_step import Refit
-from acnegrade.guards.site import severity
-from acnegrade.proportional_odds import fit_ordinal
+from acnegrade.inference.calibration import severity
+from acnegrade.inference.site_fit import Refit
+from acnegrade.odds import fit_ordinal
 from acnegrade.store.tables import read_frame
 
 PHOTOS, ALIKE, DRAWS = 48, 38, 20

@@ -17,8 +17,7 @@ from ratios import CONFIG, seconds, show
 from acnegrade.methods.features import Features
 from acnegrade.methods.fold import Fold
 from acnegrade.methods.global_head.network import GlobalNetwork, GlobalOutput
-from acnegrade.methods.lens_grf.lesion_set import LesionSet
-from acnegrade.methods.lens_grf.network import FusionNetwork, Sizes
+from acnegrade.methods.lens_grf.network import FusionNetwork, LesionSet, Sizes
 from acnegrade.methods.model import build_model
 from acnegrade.runtime import Runtime, keep_freed_memory, usable_cores
 from acnegrade.store.arrays import Arrays, write_arrays

@@ -44,7 +44,7 @@ rule find_duplicates:
         settings=lambda w: settings.duplicates(),
         files=session.files,
     shell:
-        stage("audit.duplicates.search_cohorts")
+        stage("cohorts.duplicates.search_cohorts")
 
 
 rule audit_cohort:
@@ -73,7 +73,7 @@ rule audit_cohort:
         settings=lambda w: settings.audit(w.cohort),
         files=session.files,
     shell:
-        stage("audit.cohort.audit_cohort")
+        stage("cohorts.audit.audit_cohort")
 
 
 rule check_masks:
@@ -97,7 +97,7 @@ rule check_masks:
         settings=encode("mask_quality"),
         files=session.files,
     shell:
-        stage("audit.masks.audit_masks")
+        stage("features.mask_audit.audit_masks")
 
 
 rule measure_photos:

@@ -21,7 +21,7 @@ rule pack_bundle:
         settings=lambda w: settings.bundle(w.model),
         files=session.files,
     shell:
-        stage("bundles.packing.pack_bundle")
+        stage("inference.packing.pack_bundle")
 
 
 rule take_fold:
@@ -43,7 +43,7 @@ rule take_fold:
         settings=lambda w: encode("bundle", FoldJob(fold=w.fold)),
         files=session.files,
     shell:
-        stage("bundles.packing.take_fold")
+        stage("inference.packing.take_fold")
 
 
 rule try_guards:
@@ -72,7 +72,7 @@ rule try_guards:
         settings=lambda w: settings.trial(w.cohort),
         files=session.files,
     shell:
-        stage("grading.trial.run_trial")
+        stage("inference.trial.run_trial")
 
 
 # The same, on worsened copies of the test photos.
@@ -130,4 +130,4 @@ rule grade_photos:
         settings=lambda w: settings.grades,
         files=session.files,
     shell:
-        stage("grading.outputs.grade_folder")
+        stage("report.grade_folder.grade_folder")

@@ -15,7 +15,7 @@ rule draw_demo:
         settings=lambda w: encode("demo", study.config.cohorts[w.cohort].drawing),
         files=session.files,
     shell:
-        stage("cohorts.demo.cohort.draw_cohort")
+        stage("cohorts.demo.cohorts.draw_cohort")
 
 
 rule scan_photos:
@@ -88,7 +88,7 @@ rule check_learnable:
         settings=lambda w: settings.learnable(w.cohort),
         files=session.files,
     shell:
-        stage("cohorts.learnable.check_learnable")
+        stage("cohorts.training_labels.check_learnable")
 
 
 rule register_crops:
@@ -115,7 +115,7 @@ rule register_crops:
         settings=encode("registration", study.config.registration),
         files=session.files,
     shell:
-        stage("registration.cohort.register_cohort")
+        stage("cohorts.registration.register_cohort")
 
 
 rule split_cohort:

@@ -17,7 +17,7 @@ rule train_curve_points:
         settings=lambda w: settings.curve_points(w.fold),
         files=session.files,
     shell:
-        stage("curves.points.train_points")
+        stage("workflow.learning_curve.train_points")
 
 
 rule score_curve:
@@ -41,4 +41,4 @@ rule score_curve:
         settings=lambda _: settings.learning_curve(),
         files=session.files,
     shell:
-        stage("curves.scores.score_curve")
+        stage("report.learning_curve.score_curve")

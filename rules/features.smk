@@ -92,7 +92,7 @@ rule find_faces:
         settings=lambda w: settings.frames(w.encoder),
         files=session.files,
     shell:
-        stage("features.framing.stage.find_faces")
+        stage("features.framing_fit.find_faces")
 
 
 rule embed_tokens:

@@ -20,7 +20,7 @@ rule train_global_head:
         settings=lambda w: settings.global_head(w.model, w.fold),
         files=session.files,
     shell:
-        stage("methods.global_head.stage.train_global_head")
+        stage("methods.global_head.fit.train_global_head")
 
 
 for kind, method in Method.kinds().items():
@@ -49,4 +49,4 @@ for kind, method in Method.kinds().items():
             settings=lambda w: settings.model(w.model, w.fold),
             files=session.files,
         shell:
-            stage("methods.stage.run_model")
+            stage("methods.model.run_model")

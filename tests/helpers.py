@@ -11,8 +11,8 @@ from PIL import Image
 from pillow_heif import register_heif_opener
 from safetensors.torch import save_file
 
-from acnegrade.cohorts.demo.scene import a_look, draw_scene
-from acnegrade.config.keys import merge
+from acnegrade.cohorts.demo.faces import a_look, draw_scene
+from acnegrade.settings import merge
 from acnegrade.workflow.load import load_config
 
 register_heif_opener()  # so that tests can write such photos

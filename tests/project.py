@@ -12,9 +12,9 @@ from dataclasses import dataclass
 import pyarrow.parquet as pq
 import yaml
 
-from acnegrade.cohorts.demo.cohort import draw_cohort
-from acnegrade.config.keys import merge
-from acnegrade.config.schema import Drawing
+from acnegrade.cohorts.demo.cohorts import draw_cohort
+from acnegrade.schema import Drawing
+from acnegrade.settings import merge
 from helpers import ROOT, save_tiny_encoder
 
 PHOTOS = 30  # 14 subjects in two views, and two copies

@@ -1,12 +1,11 @@
 from dataclasses import asdict
 
 from acnegrade.boxes import Boxes
+from acnegrade.cohorts.registration import register_cohort
 from acnegrade.cohorts.scan import scan
-from acnegrade.registration.cohort import register_cohort
 from acnegrade.runtime import Runtime
-from acnegrade.store.box_table import read_all_boxes, read_boxes, write_boxes
 from acnegrade.store.records import write_record
-from acnegrade.store.tables import write_table
+from acnegrade.store.tables import read_all_boxes, read_boxes, write_boxes, write_table
 from helpers import DEFAULTS, a_face, save_photo
 
 DRAWN = Boxes.of(

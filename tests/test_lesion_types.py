@@ -1,8 +1,7 @@
 import numpy as np
 
-from acnegrade.boxes import Boxes
-from acnegrade.detectors.yolo.guessed_types import with_guessed_types
-from acnegrade.lesion_types import apportioned, split_count, with_types
+from acnegrade.boxes import Boxes, apportioned, split_count, with_types
+from acnegrade.detectors.yolo.dataset import with_guessed_types
 
 THREE = [[0, 0, 9, 9, 1], [20, 0, 29, 9, 1], [40, 0, 49, 9, 1]]
 

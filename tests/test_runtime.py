@@ -7,7 +7,7 @@ import torch
 
 from acnegrade import runtime
 from acnegrade.errors import UserError
-from acnegrade.gpu_faults import gpu_fault, has_kernels
+from acnegrade.runtime import gpu_fault, has_kernels
 from fake_gpu import fake_gpu
 
 CUDA_13 = ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120", "compute_120"]

@@ -5,10 +5,9 @@ import pytest
 from scipy import ndimage, optimize, special
 
 from acnegrade import odds
-from acnegrade.boxes import Boxes
-from acnegrade.detectors.density.resampling import by_splines, linearly
-from acnegrade.grading.retest import t_limit
-from acnegrade.lesion_types import apportioned, with_types
+from acnegrade.boxes import Boxes, apportioned, with_types
+from acnegrade.detectors.density.maps import by_splines, linearly
+from acnegrade.longitudinal.retest import t_limit
 
 ZOOM = {"mode": "nearest", "grid_mode": True}
 

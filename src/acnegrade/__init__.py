@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from acnegrade.errors import UserError
-    from acnegrade.grading.grade import Grade
-    from acnegrade.grading.grader import Grader
+    from acnegrade.inference.grade import Grade
+    from acnegrade.inference.grader import Grader
 
 __version__ = "0.1.0"
 __all__ = ["Grade", "Grader", "UserError"]
@@ -16,5 +16,5 @@ def __getattr__(name: str) -> object:
     """Imported on first use, since the Snakefile loads this package with few libraries at hand."""
     if name not in __all__:
         raise AttributeError(f"module 'acnegrade' has no attribute {name!r}")
-    module = "errors" if name == "UserError" else "grading.grader"
+    module = "errors" if name == "UserError" else "inference.grader"
     return getattr(import_module(f"acnegrade.{module}"), name)

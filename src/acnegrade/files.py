@@ -1,15 +1,18 @@
-"""Finding files and telling whether they changed."""
+"""Finding files, telling whether they changed, and writing them whole or not at all."""
 
 import hashlib
 import json
 import os
 import re
-from collections.abc import Collection, Iterable, Mapping
-from contextlib import suppress
+import shutil
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
 from acnegrade.errors import UserError, some
+
+# MERGED files: Finding files and telling whether they changed.
 
 
 def _suffixes(words: str) -> frozenset[str]:
@@ -189,3 +192,40 @@ def stamp(path: Path | str) -> tuple[int, int, int]:
 def fingerprint(paths: Iterable[Path | str]) -> str:
     """A digest of files' names and stamps, made without reading them."""
     return digest([(str(path), stamp(path)) for path in paths if os.path.isfile(path)])  # noqa: PTH113
+
+
+# MERGED places: Where the workflow's own files lie: in the installed package, or in a checkout.
+
+_PACKAGE = Path(__file__).parent
+
+PIPELINE = _PACKAGE / "pipeline" if (_PACKAGE / "pipeline").is_dir() else _PACKAGE.parents[1]
+PROJECT_FILE = "study.yaml"  # a project's settings
+
+
+# MERGED store.atomic: Write, then rename: a file or folder appears whole or not at all.
+
+
+@contextmanager
+def atomic_write(path: Path) -> Iterator[Path]:
+    """Yield a place to write a file or folder, which becomes `path` if all goes well."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".partial-{path.name}")
+    remove(draft)  # left by a job that was killed
+    try:
+        yield draft
+        if path.is_dir():
+            shutil.rmtree(path)
+        draft.replace(path)
+    except OSError as error:
+        if error.strerror and error.filename in (None, str(draft)):  # a failed write names no file
+            error.filename = str(path)
+        raise
+    finally:
+        remove(draft)
+
+
+def remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)

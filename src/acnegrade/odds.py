@@ -1,8 +1,12 @@
-"""Between probabilities and logits. SciPy has these, but grading does without it."""
+"""Logits and probabilities, and the proportional-odds model. Grading does these without SciPy."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
-from acnegrade.dtypes import Floats
+from acnegrade.dtypes import Floats, Integers
+
+# MERGED odds: Between probabilities and logits. SciPy has these, but grading does without it.
 
 
 def expit(logits: Floats) -> Floats:
@@ -23,3 +27,50 @@ def softmax(logits: Floats) -> Floats:
 def log_softmax(logits: Floats) -> Floats:
     below = logits - logits.max(axis=-1, keepdims=True)
     return np.asarray(below - np.log(np.exp(below).sum(axis=-1, keepdims=True)))
+
+
+# MERGED proportional_odds: A proportional-odds model: one severity score, cut into grades by rising thresholds.
+
+PENALTY = 0.01  # only enough to keep values finite where grades are absent or fully apart
+
+
+@dataclass(frozen=True)
+class ProportionalOdds:
+    weights: Floats  # (features,)
+    thresholds: Floats  # (grades − 1,), on the score
+
+    def probabilities(self, features: Floats) -> Floats:
+        """(photos, features) -> (photos, grades)"""
+        at_most = expit(self.thresholds - (features @ self.weights)[:, None])
+        return np.asarray(np.diff(at_most, axis=1, prepend=0, append=1))
+
+
+def fit_ordinal(
+    features: Floats, grades: Integers, size: int, worth: Floats | float = 1
+) -> ProportionalOdds:
+    """By maximum likelihood, for a scale of `size` grades. No feature can lower the grade.
+    `worth` is the number of photos that each row counts for."""
+    from scipy.optimize import minimize
+
+    mean, spread, width = features.mean(axis=0), features.std(axis=0) + 1e-6, features.shape[1]
+    scaled = (features - mean) / spread
+
+    def loss(values: Floats) -> tuple[float, Floats]:
+        """`values` are the weights, the first threshold, and the log of each gap to the next."""
+        gaps = np.exp(values[width + 1 :])
+        cuts = np.concatenate([[-np.inf], np.cumsum([values[width], *gaps]), [np.inf]])
+        score = scaled @ values[:width]
+        upper, lower = expit(cuts[grades + 1] - score), expit(cuts[grades] - score)
+        chance = (upper - lower).clip(min=1e-12)
+        rise, fall = worth * upper * (1 - upper) / chance, worth * lower * (1 - lower) / chance
+        by_cut = np.bincount(grades, fall, size)[1:] - np.bincount(grades, rise, size)[:-1]
+        by_step = np.cumsum(by_cut[::-1])[::-1] * [1, *gaps]
+        gradient = np.concatenate([scaled.T @ (rise - fall), by_step]) + PENALTY * values
+        return float(PENALTY * values @ values / 2 - (worth * np.log(chance)).sum()), gradient
+
+    bounds = [(0, None)] * width + [(None, None)] + [(-10, 6)] * (size - 2)
+    best = minimize(loss, np.zeros(width + size - 1), jac=True, method="L-BFGS-B", bounds=bounds).x
+    weights = best[:width] / spread
+    return ProportionalOdds(
+        weights, np.cumsum([best[width], *np.exp(best[width + 1 :])]) + mean @ weights
+    )

@@ -1,21 +1,103 @@
-"""Where a job runs. None of this is part of a result's recipe."""
+"""Where a job runs: its cache, device and threads. None of this is part of a result's recipe."""
 
 import ctypes
 import os
 import platform
+import re
+import shutil
+import subprocess
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from acnegrade.errors import UserError
-from acnegrade.gpu_faults import gpu_fault
 from acnegrade.progress import warn
-from acnegrade.threads import Item, Result, prefetch
 
 if TYPE_CHECKING:
     import torch
+
+
+# MERGED threads: Work on a stream of items in several threads, with the results in order.
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def prefetch(
+    work: Callable[[Item], Result], items: Iterable[Item], threads: int, most: int | None = None
+) -> Iterator[Result]:
+    """`map`, with the next few items, or `most` of them, under way in other threads."""
+    if threads == 1:
+        yield from map(work, items)
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        started: deque[Future[Result]] = deque()
+        for item in items:
+            started.append(pool.submit(work, item))
+            if len(started) > (most or 2 * threads):
+                yield started.popleft().result()
+        while started:
+            yield started.popleft().result()
+
+
+# MERGED gpu_faults: Why torch cannot use the NVIDIA GPU of this machine, and what to do about it.
+
+OLDEST_DRIVER = {"12": 525, "13": 580}  # by CUDA's major version
+REINSTALL = (
+    "`uv pip install --reinstall --torch-backend {} torch torchvision` installs a build that fits."
+)
+
+
+@cache
+def gpu_fault() -> str:
+    """Empty if the GPU works, and if there is none."""
+    import torch
+
+    built_for = torch.version.cuda
+    if torch.cuda.is_available():
+        major, minor = torch.cuda.get_device_capability()
+        if built_for is None or has_kernels(10 * major + minor, torch.cuda.get_arch_list()):
+            return ""
+        return (
+            f"this build of torch has no kernels for the {torch.cuda.get_device_name()}. "
+            + REINSTALL.format("cu126" if major < 8 else "auto")
+        )
+    if (listed := _listed_gpu()) is None:
+        return ""
+    name, driver = listed
+    if built_for is None:
+        return f"this build of torch is for the CPU, not for the {name}. {REINSTALL.format('auto')}"
+    if driver < (needed := OLDEST_DRIVER.get(built_for.partition(".")[0], 0)):
+        return (
+            f"this build of torch needs NVIDIA's driver {needed}, and the {name} has {driver}. "
+            + (REINSTALL.format("cu126") if driver >= OLDEST_DRIVER["12"] else "Update the driver.")
+        )
+    return f"torch cannot reach the {name}. `python -m torch.utils.collect_env` may show why."
+
+
+def has_kernels(capability: int, architectures: list[str]) -> bool:
+    """Compiled code (sm_70) runs on later GPUs of its generation, and PTX (compute_70) on all."""
+    built = re.findall(r"(sm|compute)_(\d+)", " ".join(architectures))
+    return any(
+        int(version) <= capability and (kind == "compute" or int(version) // 10 == capability // 10)
+        for kind, version in built
+    )
+
+
+def _listed_gpu() -> tuple[str, int] | None:
+    """The first GPU's name and its driver's version, unless the user hides the GPUs."""
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") or not shutil.which("nvidia-smi"):
+        return None
+    query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
+    found = re.match(r"(.+), (\d+)\.", subprocess.run(query, capture_output=True, text=True).stdout)
+    return (found[1], int(found[2])) if found else None
+
+
+# MERGED runtime: Where a job runs. None of this is part of a result's recipe.
 
 DEVICES = ("auto", "cpu", "cuda", "mps")
 THREAD_VARIABLES = (

@@ -10,11 +10,11 @@ from released.pinned import HERE, V1, read_csv
 from typer.testing import CliRunner
 
 from acnegrade import Grader, UserError
-from acnegrade.bundles.bundle import Bundle
-from acnegrade.bundles.packing import take_fold
 from acnegrade.cli.app import app
-from acnegrade.config.jobs import FoldJob
-from acnegrade.grading.assessor import photo_files
+from acnegrade.inference.assessor import photo_files
+from acnegrade.inference.bundle import Bundle
+from acnegrade.inference.packing import take_fold
+from acnegrade.jobs import FoldJob
 
 V2 = HERE / "v2"
 GRADE = "grade bundle new --table visits.csv --device cpu --out graded"
@@ -54,7 +54,7 @@ def test_grading_into_a_released_folder_loses_nothing_and_then_knows_of_edits(mo
     assert len(holding("second visit")) == 1
 
     edit("graded/visits.csv", "\na,2,", "\nb,2,")
-    monkeypatch.delattr("acnegrade.grading.assessor.examine")
+    monkeypatch.delattr("acnegrade.inference.assessor.examine")
     with pytest.raises(UserError, match=r"graded/visits\.csv: was edited"):
         command(GRADE)
 

@@ -1,6 +1,6 @@
 import pytest
 
-from acnegrade.cohorts.acne04_layout import read_acne04_listings
+from acnegrade.cohorts.layouts import read_acne04_listings
 from acnegrade.errors import UserError
 from helpers import HAYASHI
 

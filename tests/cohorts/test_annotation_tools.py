@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 from PIL.ExifTags import Base
 
-from acnegrade.cohorts.annotations.yolo import Classes, read_yolo
+from acnegrade.cohorts.annotations.text_formats import Classes, read_yolo
 from clinic import Clinic
 from helpers import noise, save_photo, voc
 

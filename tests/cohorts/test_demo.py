@@ -1,8 +1,8 @@
 import csv
 
 from acnegrade.cohorts.annotations.xml_formats import read_xml
-from acnegrade.cohorts.demo.cohort import draw_cohort
-from acnegrade.config.schema import Drawing
+from acnegrade.cohorts.demo.cohorts import draw_cohort
+from acnegrade.schema import Drawing
 from helpers import HAYASHI
 
 

@@ -5,9 +5,9 @@ import pytest
 
 from acnegrade.cohorts.folds import Place
 from acnegrade.cohorts.listing import Remarks
-from acnegrade.cohorts.splits_file import read_places
+from acnegrade.cohorts.splits import read_places
 from acnegrade.errors import UserError
-from acnegrade.grading.photo_sheet import read_photo_sheet
+from acnegrade.inference.photo_sheet import read_photo_sheet
 from clinic import Clinic
 
 REDCAP = """\

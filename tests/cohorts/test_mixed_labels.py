@@ -2,9 +2,9 @@
 
 import pytest
 
-from acnegrade.cohorts.learnable import check_learnable
-from acnegrade.config.jobs import LearnableJob
+from acnegrade.cohorts.training_labels import check_learnable
 from acnegrade.errors import UserError
+from acnegrade.jobs import LearnableJob
 from acnegrade.store.tables import write_table
 from clinic import Clinic
 from helpers import HAYASHI

@@ -6,8 +6,8 @@ import pytest
 
 from acnegrade.cohorts.splits import make_splits
 from acnegrade.cohorts.splits_edits import edit_token, note_written
-from acnegrade.config.jobs import SplitsJob
 from acnegrade.errors import UserError
+from acnegrade.jobs import SplitsJob
 from acnegrade.store.tables import read_table, write_table
 
 

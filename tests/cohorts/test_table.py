@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from acnegrade.cohorts.intake import disagreements_table
 from acnegrade.cohorts.names import PhotoNames
-from acnegrade.cohorts.understood import disagreements_table
 from acnegrade.errors import UserError
 from clinic import Clinic, damaged
 from helpers import HAYASHI, noise, save_photo

@@ -3,7 +3,7 @@ from collections import Counter
 import pytest
 
 from acnegrade.cohorts.training_labels import TrainingLabels, held_back
-from acnegrade.config.schema import LearnFrom
+from acnegrade.schema import LearnFrom
 from acnegrade.store.tables import write_table
 
 NAMES = [f"p{number:03d}" for number in range(120)]

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from acnegrade.boxes import Boxes
-from acnegrade.cohorts.giveaway import giveaway_in
+from acnegrade.cohorts.annotations.classes import giveaway_in
 from acnegrade.errors import UserError
 from clinic import Clinic
 from helpers import config_with, voc

@@ -1,11 +1,10 @@
 import pytest
 
 from acnegrade.boxes import Boxes
-from acnegrade.detectors.gathering import Tables, gather
 from acnegrade.detectors.spec import DetectorJob
+from acnegrade.detectors.stages import Tables, gather
 from acnegrade.errors import UserError
-from acnegrade.store.box_table import write_boxes
-from acnegrade.store.tables import write_table
+from acnegrade.store.tables import write_boxes, write_table
 from helpers import DEFAULTS, changed
 
 BOX = Boxes.of([0, 0, 1, 1, 1])

@@ -3,7 +3,7 @@ import pytest
 
 from acnegrade.boxes import Boxes
 from acnegrade.detectors.density.maps import target_map
-from acnegrade.evaluation.box_doubts import boxes_to_check
+from acnegrade.evaluation.detection import boxes_to_check
 from acnegrade.store.arrays import write_arrays
 from acnegrade.store.tables import write_table
 

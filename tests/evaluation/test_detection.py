@@ -1,9 +1,8 @@
 from acnegrade.boxes import Boxes
-from acnegrade.config.jobs import DetectorScoresJob
 from acnegrade.evaluation.detection import peaks_on_lesions, pooled_peaks, score_detector
-from acnegrade.store.box_table import write_boxes
+from acnegrade.jobs import DetectorScoresJob
 from acnegrade.store.records import read_record
-from acnegrade.store.tables import write_table
+from acnegrade.store.tables import write_boxes, write_table
 
 LESIONS = Boxes.of([[0, 0, 20, 20, 1], [40, 0, 60, 20, 1], [80, 0, 100, 20, 1]])
 

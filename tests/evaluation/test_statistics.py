@@ -2,9 +2,9 @@ import polars as pl
 import pytest
 
 from acnegrade.boxes import Boxes
-from acnegrade.config.jobs import StatisticsJob
 from acnegrade.evaluation.detection import average_precision, count_mae, froc
 from acnegrade.evaluation.statistics import by_model, evaluate
+from acnegrade.jobs import StatisticsJob
 from acnegrade.scale import Scale
 
 LABELS = {photo: {"grade": 0, "count": 2, "subject": None, "visit": None} for photo in "abcd"}

@@ -6,13 +6,11 @@ import pytest
 from sklearn.metrics import cohen_kappa_score
 
 from acnegrade.boxes import Boxes
-from acnegrade.config.jobs import StatisticsJob, Transfer
-from acnegrade.evaluation.count_errors import count_errors
+from acnegrade.evaluation.counts import count_errors, typed_errors
 from acnegrade.evaluation.criterion import adapt_automatically, adapt_criterion, cross_validated
-from acnegrade.evaluation.diagnostics import diagnose
-from acnegrade.evaluation.raters import icc, limits_of_agreement, study_raters
-from acnegrade.evaluation.typed_errors import typed_errors
+from acnegrade.evaluation.raters import diagnose, icc, limits_of_agreement, study_raters
 from acnegrade.evaluation.units import Units
+from acnegrade.jobs import StatisticsJob, Transfer
 from acnegrade.store.tables import typed_cell
 from helpers import DEFAULTS, HAYASHI
 

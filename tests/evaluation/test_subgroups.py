@@ -6,11 +6,10 @@ import numpy as np
 import polars as pl
 import pytest
 
-from acnegrade.config.jobs import StatisticsJob
 from acnegrade.errors import UserError
-from acnegrade.evaluation.characteristics import characteristics, untaught
-from acnegrade.evaluation.subgroups import score_subgroups, shown_columns
+from acnegrade.evaluation.subgroups import characteristics, score_subgroups, shown_columns, untaught
 from acnegrade.evaluation.units import Units
+from acnegrade.jobs import StatisticsJob
 from helpers import HAYASHI
 
 

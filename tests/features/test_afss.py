@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from acnegrade.features.afss import masked, skin_mask
+from acnegrade.features.masks import masked, skin_mask
 from helpers import DEFAULTS, changed
 
 AFSS = DEFAULTS.masks["afss"]

@@ -16,12 +16,11 @@ from transformers import (
     ViTModel,
 )
 
-from acnegrade.config.jobs import EncoderWeightsJob
 from acnegrade.errors import UserError
-from acnegrade.features.encoder import Encoder
-from acnegrade.features.loaded_encoder import LoadedEncoder
+from acnegrade.features.encoder import LoadedEncoder, StoredEncoder
 from acnegrade.features.pretrained import fetch_encoder
-from acnegrade.features.stored_encoder import StoredEncoder
+from acnegrade.features.timm_encoder import Encoder
+from acnegrade.jobs import EncoderWeightsJob
 from acnegrade.runtime import Runtime
 from helpers import DEFAULTS, noise, save_tiny_encoder
 

@@ -6,11 +6,10 @@ from PIL import Image, ImageDraw, ImageOps
 
 from acnegrade.boxes import Boxes
 from acnegrade.cohorts.photos import DecodedPhoto
-from acnegrade.features.framing.finder import FACE_SHARE, FaceFinder
-from acnegrade.features.framing.shots import GREY, Shot, cut
-from acnegrade.features.framing.worsening import scaled
+from acnegrade.features.augmentation import scaled
+from acnegrade.features.framing import FACE_SHARE, GREY, FaceFinder, Shot, cut
 from acnegrade.features.quality import is_in_colour
-from acnegrade.geometry.window import Window, mean_token
+from acnegrade.features.window import Window, mean_token
 from helpers import a_face
 
 

@@ -8,14 +8,14 @@ from PIL import Image
 
 from acnegrade.boxes import Boxes
 from acnegrade.cohorts.scan import scan
-from acnegrade.config.jobs import EncoderWeightsJob, FacesJob, PatchesJob
 from acnegrade.features.faces import embed_faces
 from acnegrade.features.lesions import embed_lesions
 from acnegrade.features.masks import make_masks
 from acnegrade.features.pretrained import fetch_encoder
+from acnegrade.jobs import EncoderWeightsJob, FacesJob, PatchesJob
 from acnegrade.runtime import Runtime
 from acnegrade.store.arrays import Arrays
-from acnegrade.store.box_table import write_boxes
+from acnegrade.store.tables import write_boxes
 from helpers import DEFAULTS, changed, noise, save_photo, save_tiny_encoder
 
 MIRROR = changed(DEFAULTS.augmentation, views=1, flip=1, rotation=0, brightness=0, contrast=0)

@@ -12,10 +12,10 @@ from transformers import Dinov2Model
 
 from acnegrade.cohorts.photos import Photo
 from acnegrade.cohorts.scan import scan
-from acnegrade.config.jobs import EncoderWeightsJob, TokensJob
 from acnegrade.errors import UserError
 from acnegrade.features.pretrained import fetch_encoder
 from acnegrade.features.tokens import embed_tokens, input_size
+from acnegrade.jobs import EncoderWeightsJob, TokensJob
 from acnegrade.runtime import Runtime, _processor_has
 from acnegrade.store.arrays import Arrays
 from helpers import DEFAULTS, a_face, changed, noise, save_photo, save_tiny_encoder

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from acnegrade.boxes import Boxes
-from acnegrade.features.views import View, draw_views
+from acnegrade.features.augmentation import View, draw_views
 from helpers import DEFAULTS, changed, noise
 
 BOX = Boxes.of([40, 10, 48, 18, 0.9])

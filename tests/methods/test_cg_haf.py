@@ -6,11 +6,9 @@ from scipy.stats import entropy, norm
 from sklearn.linear_model import LogisticRegression
 
 from acnegrade.boxes import Boxes
-from acnegrade.methods.cg_haf.selection_gate import selection_gate
-from acnegrade.methods.cg_haf.stack import Stack, StackInputs, stack_inputs
-from acnegrade.methods.count_bins import UNKNOWN_COUNT
-from acnegrade.methods.global_head.loss import GlobalLoss
-from acnegrade.methods.global_head.network import GlobalNetwork
+from acnegrade.methods.cg_haf.stack import Stack, StackInputs, selection_gate, stack_inputs
+from acnegrade.methods.global_head.network import GlobalLoss, GlobalNetwork
+from acnegrade.methods.loop import UNKNOWN_COUNT
 from helpers import DEFAULTS, HAYASHI, changed, config_with
 
 CG_HAF = DEFAULTS.models["cg_haf"]

@@ -6,10 +6,9 @@ import torch
 from scipy.special import log_softmax, softmax
 from scipy.stats import entropy
 
-from acnegrade.methods.count_bins import UNKNOWN_COUNT
 from acnegrade.methods.global_head.network import GlobalNetwork, GlobalOutput, uncertainty
-from acnegrade.methods.lens_grf.lesion_set import LesionSet, summary
-from acnegrade.methods.lens_grf.network import FusionNetwork, Sizes
+from acnegrade.methods.lens_grf.network import FusionNetwork, LesionSet, Sizes, summary
+from acnegrade.methods.loop import UNKNOWN_COUNT
 from acnegrade.scale import Scale
 from helpers import HAYASHI, MODEL, changed
 

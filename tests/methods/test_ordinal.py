@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 
-from acnegrade.methods.ordinal.count_grader import Candidate, CountGrader, GraderData, choose
-from acnegrade.proportional_odds import fit_ordinal
+from acnegrade.methods.ordinal.model import Candidate, CountGrader, GraderData, choose
+from acnegrade.odds import fit_ordinal
 from helpers import HAYASHI
 
 UNFITTED = CountGrader(HAYASHI, 0.08)

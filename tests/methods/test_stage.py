@@ -7,15 +7,14 @@ import torch
 from acnegrade.boxes import Boxes
 from acnegrade.errors import UserError
 from acnegrade.methods.counts.model import boosted
-from acnegrade.methods.global_head.settings import GlobalJob
-from acnegrade.methods.global_head.stage import balanced_chances, train_global_head
+from acnegrade.methods.global_head.fit import balanced_chances, train_global_head
+from acnegrade.methods.inputs import GlobalJob
 from acnegrade.methods.loop import shuffled, warm_cosine
+from acnegrade.methods.model import run_model
 from acnegrade.methods.spec import ModelJob
-from acnegrade.methods.stage import run_model
 from acnegrade.runtime import Runtime
 from acnegrade.store.arrays import Arrays, write_arrays
-from acnegrade.store.box_table import write_boxes
-from acnegrade.store.tables import read_table, write_table
+from acnegrade.store.tables import read_table, write_boxes, write_table
 from fake_gpu import fake_gpu
 from helpers import DEFAULTS, HAYASHI, MODEL, changed
 

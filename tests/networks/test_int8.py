@@ -7,8 +7,7 @@ import pytest
 import torch
 from torch import nn
 
-from acnegrade.networks.int8 import to_int8
-from acnegrade.networks.tracing import TracedNetwork
+from acnegrade.networks.tracing import TracedNetwork, to_int8
 
 
 def in_int8(layer, tokens):

@@ -5,7 +5,7 @@ import pytest
 import timm
 import torch
 
-from acnegrade.features.encoder import Encoder
+from acnegrade.features.timm_encoder import Encoder
 from acnegrade.methods.lens_grf.network import FusionNetwork, Sizes, saved_fusion
 from acnegrade.networks.in_onnx import OnnxNetwork
 from acnegrade.networks.tracing import write_graph

@@ -8,8 +8,8 @@ import pytest
 from released.pinned import HERE, RELEASES, V1, files_in, read_csv, read_json, run
 
 from acnegrade import Grader
-from acnegrade.grading.assessor import Assessor, open_automatic
-from acnegrade.grading.outputs import grade_into
+from acnegrade.inference.assessor import Assessor, open_automatic
+from acnegrade.report.grade_folder import grade_into
 from acnegrade.runtime import Runtime
 from fake_gpu import fake_gpu
 

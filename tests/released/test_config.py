@@ -8,8 +8,8 @@ import pytest
 import yaml
 from released.pinned import V1, cut_to, read_json
 
-from acnegrade.config.keys import leaves
 from acnegrade.errors import UserError
+from acnegrade.settings import leaves
 from helpers import config_with
 
 RESOLVED = read_json(V1 / "config/resolved.json")

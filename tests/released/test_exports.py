@@ -5,8 +5,8 @@ from released.pinned import RELEASES, V1, read_json
 from released.test_bundles import assert_same_grades
 
 from acnegrade import Grader
-from acnegrade.bundles.bundle import Bundle
-from acnegrade.bundles.exporting import export_bundle
+from acnegrade.inference.bundle import Bundle
+from acnegrade.inference.exporting import export_bundle
 from acnegrade.runtime import Runtime
 
 

@@ -1,5 +1,5 @@
-from acnegrade.pages.blocks import Plot, Section, Table
-from acnegrade.report.sections.checklist import AUTHORS, checklist
+from acnegrade.blocks import Plot, Section, Table
+from acnegrade.report.sections.provenance import AUTHORS, checklist
 
 SECTIONS = [
     Section(

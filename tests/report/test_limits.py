@@ -6,19 +6,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from acnegrade.cohorts.learnable import check_learnable
-from acnegrade.config.jobs import LearnableJob, StatisticsJob, TrialJob, taken_from
+from acnegrade.cohorts.training_labels import check_learnable
 from acnegrade.evaluation.guards import score_guards
 from acnegrade.evaluation.statistics import write_statistics
+from acnegrade.jobs import LearnableJob, StatisticsJob, TrialJob, taken_from
+from acnegrade.report.card import model_card
+from acnegrade.report.findings import guard_limits, model_limits, worst_first
 from acnegrade.report.headline import headline_table
-from acnegrade.report.limits import model_limits, worst_first
-from acnegrade.report.origin import origin
-from acnegrade.report.prose import model_card
-from acnegrade.report.trial_limits import guard_limits
+from acnegrade.report.results import origin
 from acnegrade.report.written_card import WrittenCard
-from acnegrade.store.box_table import write_boxes
 from acnegrade.store.records import read_record
-from acnegrade.store.tables import read_leaked, write_table
+from acnegrade.store.tables import read_leaked, write_boxes, write_table
 from acnegrade.workflow.described import Described
 from helpers import DEFAULTS, HAYASHI
 

@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 from acnegrade.store import cache
-from acnegrade.store.cache import CacheBucket
-from acnegrade.store.segments import ArraySegments, RecordSegments
+from acnegrade.store.cache import ArraySegments, CacheBucket, RecordSegments
 
 
 def value(number):
@@ -91,14 +90,14 @@ def test_a_damaged_segment_is_computed_again(tmp_path, file, damage):
 def test_a_killed_process_keeps_its_finished_segments(tmp_path):
     script = f"""
 import os, pathlib, numpy
-from acnegrade.store import cache, segments
+from acnegrade.store import cache
 cache.SEGMENT_BYTES = 12
 def compute(missing):
     for n in missing:
         yield numpy.full((n % 3, 2), n, "f2") if n < 5 else os.kill(os.getpid(), 9)
 items = [(str(n), n) for n in (1, 2, 4, 5)]
 folder = pathlib.Path({str(tmp_path)!r})
-cache.cached(folder, "faces", "a", segments.ArraySegments(), items, compute)
+cache.cached(folder, "faces", "a", cache.ArraySegments(), items, compute)
 """
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == -9
     assert fill(tmp_path, [1, 2, 4, 5]) == [4, 5]

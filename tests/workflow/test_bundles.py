@@ -15,13 +15,13 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from acnegrade import Grader, UserError
-from acnegrade.bundles.bundle import Bundle, write_manifest
-from acnegrade.bundles.fingerprints import Fingerprints
 from acnegrade.cli.app import app
 from acnegrade.cohorts.photos import read_photos
-from acnegrade.config.jobs import Transfer, TrialJob
-from acnegrade.grading import examination
-from acnegrade.grading.trial import run_trial
+from acnegrade.inference import examination
+from acnegrade.inference.bundle import Bundle, write_manifest
+from acnegrade.inference.fingerprints import Fingerprints
+from acnegrade.inference.trial import run_trial
+from acnegrade.jobs import Transfer, TrialJob
 from acnegrade.runtime import Runtime
 from acnegrade.store.output_folder import OutputFolder
 from acnegrade.store.tables import write_table
@@ -253,7 +253,7 @@ def test_recalibration_learns_a_sites_own_scale(first, tmp_path, monkeypatch):
     with pytest.raises(UserError, match="in rising order"):
         command("recalibrate", bundle, tmp_path / "site.csv", "--out", tmp_path / "no", *options)
     options[options.index("high,low")] = "low,high,worst"
-    monkeypatch.setattr("acnegrade.grading.recalibration.FEWEST_SUBJECTS", 5)
+    monkeypatch.setattr("acnegrade.inference.recalibration.FEWEST_SUBJECTS", 5)
     milder = [line for line, step in zip(lines, steps, strict=True) if step < max(steps)]
     (tmp_path / "site.csv").write_text("\n".join(["image,grade", *milder]))
     command("recalibrate", bundle, tmp_path / "site.csv", "--out", tmp_path / "mild", *options)

@@ -5,8 +5,7 @@ import json
 from typer.testing import CliRunner
 
 from acnegrade.cli.app import app
-from acnegrade.store.box_table import learnt_for, read_boxes
-from acnegrade.store.tables import read_labels
+from acnegrade.store.tables import learnt_for, read_boxes, read_labels
 from rater import label_studio_export, tasks_of
 
 

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from acnegrade.cohorts.photos import read_photo
-from acnegrade.config.files import with_shipped
-from acnegrade.features.afss import skin_mask
+from acnegrade.features.masks import skin_mask
+from acnegrade.settings import with_shipped
 from acnegrade.store.arrays import Arrays
 from acnegrade.workflow.load import load_config
 from project import PHOTOS, Project

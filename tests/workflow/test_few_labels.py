@@ -8,8 +8,8 @@ import pytest
 from typer.testing import CliRunner
 
 from acnegrade import Grader
-from acnegrade.bundles.bundle import Bundle
 from acnegrade.cli.app import app
+from acnegrade.inference.bundle import Bundle
 from acnegrade.store.arrays import Arrays
 from acnegrade.store.tables import read_table
 

@@ -7,13 +7,13 @@ from PIL import Image
 from sklearn.datasets import load_sample_image
 
 from acnegrade import Grader
-from acnegrade.bundles.bundle import Bundle
-from acnegrade.bundles.exporting import export_bundle
 from acnegrade.cohorts.photos import DecodedPhoto, read_photos
-from acnegrade.features.framing.finder import FaceFinder
-from acnegrade.features.framing.stage import fit_weights
-from acnegrade.features.stored_encoder import StoredEncoder
-from acnegrade.grading.pictures import draw_pictures
+from acnegrade.features.encoder import StoredEncoder
+from acnegrade.features.framing import FaceFinder
+from acnegrade.features.framing_fit import fit_weights
+from acnegrade.inference.bundle import Bundle
+from acnegrade.inference.exporting import export_bundle
+from acnegrade.report.review import draw_pictures
 from acnegrade.runtime import Runtime
 from acnegrade.store.arrays import Arrays
 from acnegrade.store.tables import read_table

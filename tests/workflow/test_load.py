@@ -4,8 +4,8 @@ import tomllib
 import pytest
 import yaml
 
-from acnegrade.config.files import with_shipped
 from acnegrade.errors import UserError
+from acnegrade.settings import with_shipped
 from acnegrade.workflow.load import load_config
 from acnegrade.workflow.settings import JobSettings
 from acnegrade.workflow.study import Study

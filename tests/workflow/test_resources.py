@@ -6,13 +6,13 @@ import sys
 import pytest
 from snakemake.settings.types import ResourceSettings
 
-from acnegrade.workflow.resources import Needs
+from acnegrade.workflow.session import Needs
 from helpers import ROOT
 
 SNAKEFILE = f"""
 import sys
 sys.path.insert(0, {str(ROOT / "src")!r})
-from acnegrade.workflow.resources import Needs
+from acnegrade.workflow.session import Needs
 needs = Needs(workflow, has_gpu=True)
 
 rule all:

@@ -8,8 +8,7 @@ import pytest
 from sklearn.metrics import accuracy_score
 
 from acnegrade import Grader
-from acnegrade.store.box_table import read_boxes
-from acnegrade.store.tables import read_typed_counts
+from acnegrade.store.tables import read_boxes, read_typed_counts
 from helpers import HAYASHI
 from project import CONTENTS, HEAD, TINY
 

@@ -13,10 +13,9 @@ from typer.testing import CliRunner
 from acnegrade import Grader
 from acnegrade.cli.app import app
 from acnegrade.errors import UserError
-from acnegrade.grading.outputs import grade_into
+from acnegrade.report.grade_folder import grade_into
 from acnegrade.store.arrays import Arrays
-from acnegrade.store.cache import CacheBucket
-from acnegrade.store.segments import RecordSegments
+from acnegrade.store.cache import CacheBucket, RecordSegments
 from acnegrade.workflow.paths import RESULTS, Holds, existing
 from helpers import a_face, save_photo
 

@@ -13,19 +13,11 @@ from typing import Annotated
 import typer
 
 from acnegrade import __version__
-from acnegrade.cli.adapt import adapt
-from acnegrade.cli.audit import audit
-from acnegrade.cli.check import check
-from acnegrade.cli.command import Command
-from acnegrade.cli.compare import compare
-from acnegrade.cli.draft import draft
-from acnegrade.cli.endpoints import endpoints
-from acnegrade.cli.evaluate import evaluate
-from acnegrade.cli.export import export
-from acnegrade.cli.grade import grade, recalibrate
-from acnegrade.cli.project import PASS_THROUGH, init, run
-from acnegrade.cli.register import register
-from acnegrade.cli.stage import stage
+from acnegrade.cli.cohort import audit, draft, register
+from acnegrade.cli.evaluate import compare, endpoints, evaluate
+from acnegrade.cli.grade import adapt, export, grade, recalibrate
+from acnegrade.cli.options import Command
+from acnegrade.cli.study import PASS_THROUGH, check, init, run, stage
 from acnegrade.cli.upkeep import doctor, forget, info, prune, verify
 from acnegrade.errors import PREFIX, UserError
 

@@ -1,4 +1,4 @@
-"""`acnegrade evaluate`."""
+"""The commands that give statistics: compare, evaluate and endpoints."""
 
 import json
 import os
@@ -11,22 +11,65 @@ from typer import Argument, BadParameter, Option
 
 from acnegrade.cli.grade import BundleFolder, OneFold
 from acnegrade.cli.options import (
+    AsJson,
+    Baseline,
     Columns,
     ConfigFiles,
+    DateFormat,
     Device,
     FirstGrade,
     ScaleName,
+    VisitOrder,
     Where,
     column_names,
     conditions,
     runtime_for,
+    timing,
 )
 from acnegrade.errors import NOTICE, UserError
 from acnegrade.progress import Progress
 
 if TYPE_CHECKING:
-    from acnegrade.grading.assessor import Assessor
+    from acnegrade.inference.assessor import Assessor
     from acnegrade.runtime import Runtime
+
+
+# MERGED cli.compare: `acnegrade compare`.
+
+
+def compare(
+    file: Annotated[Path, Argument(help="CSV, TSV, xlsx or Parquet, with a row for each photo.")],
+    truth: Annotated[str, Option(help="The column of true grades.")],
+    subject: Annotated[
+        str | None, Option(help="The column that tells who is shown, if not `subject`.")
+    ] = None,
+    model: Annotated[
+        list[str] | None, Option(help="A model's column. Without it: all that hold grades.")
+    ] = None,
+    scale: ScaleName = None,
+    first_grade: FirstGrade = None,
+    resamples: Annotated[int, Option(min=100, max=100_000, hidden=True)] = 5000,
+    seed: Annotated[int, Option(min=0, hidden=True)] = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Score any tools' grades against the truth, and test each pair of them."""
+    from acnegrade.evaluation.bootstrap import Resampling
+    from acnegrade.evaluation.comparison import compare_sheet, read_grade_sheet
+    from acnegrade.report.headline import comparison_text
+    from acnegrade.scale import Scale
+    from acnegrade.settings import scale_from, with_shipped
+    from acnegrade.store.records import stamped
+
+    scales = (
+        [scale_from(scale)] if scale else [Scale(**s) for s in with_shipped()["scales"].values()]
+    )
+    sheet = read_grade_sheet(file, truth, subject, model or (), scales, first_grade)
+    result = compare_sheet(sheet, Resampling(resamples, seed))
+    figures = json.dumps(stamped("comparison", result), indent=1, allow_nan=False)
+    print(figures if as_json else comparison_text(result))
+
+
+# MERGED cli.evaluate: `acnegrade evaluate`.
 
 
 def evaluate(
@@ -70,10 +113,10 @@ def evaluate(
     Progress.style = "bar"
     from acnegrade.cohorts.grades import advice
     from acnegrade.cohorts.withdrawn import find_withdrawn
-    from acnegrade.config.files import scale_from
     from acnegrade.evaluation.subgroups import require_columns
-    from acnegrade.validation.outputs import REPORT_FILE, evaluate_into
-    from acnegrade.validation.site_table import SiteTable, site_cohort
+    from acnegrade.inference.site_table import SiteTable, site_cohort
+    from acnegrade.report.evaluation import REPORT_FILE, evaluate_into
+    from acnegrade.settings import scale_from
 
     assessors = _assessors([bundle, *(against or ())], runtime, fold)
     own = next(iter(assessors.values())).scale
@@ -107,8 +150,8 @@ def evaluate(
 
 def _assessors(folders: list[Path], runtime: "Runtime", fold: int | None) -> "dict[str, Assessor]":
     """By their folders' names. Where those are alike, with the first folder that differs."""
-    from acnegrade.grading.assessor import Assessor, open_automatic
-    from acnegrade.validation.site_table import file_name
+    from acnegrade.inference.assessor import Assessor, open_automatic
+    from acnegrade.inference.site_table import file_name
 
     assessors, places = (
         [Assessor(open_automatic(f), runtime, fold) for f in folders],
@@ -130,3 +173,85 @@ def _assessors(folders: list[Path], runtime: "Runtime", fold: int | None) -> "di
                 "other's scale with `acnegrade recalibrate --scale`."
             )
     return dict(zip(names, assessors, strict=True))
+
+
+# MERGED cli.endpoints: `acnegrade endpoints`.
+
+
+def endpoints(
+    table: Annotated[
+        Path, Argument(help="visits.csv, or any table of subject, visit, arm, grade and count.")
+    ],
+    control: Annotated[str | None, Option(help="The arm that the others are set against.")] = None,
+    out: Annotated[Path, Option(help="Gets the page, tables and plots.")] = Path("endpoints"),
+    scale: ScaleName = None,
+    first_grade: FirstGrade = None,
+    column: Annotated[
+        list[str] | None,
+        Option(help="Your name for a column, as in arm=Group. Repeat score or count for a mean."),
+    ] = None,
+    where: Where = None,
+    visits: VisitOrder = None,
+    date_format: DateFormat = None,
+    baseline: Baseline = None,
+    at: Annotated[str | None, Option(help="The visit of the main tables.")] = None,
+    arms: Annotated[Path | None, Option(help="A second table, of subject and arm.")] = None,
+    on_off: Annotated[
+        bool, Option("--on-off", help="Compare each person with themselves.")
+    ] = False,
+    keep_deferred: Annotated[
+        bool, Option("--keep-deferred", help="Use the visits that the model deferred.")
+    ] = False,
+    as_json: AsJson = False,
+    configfile: ConfigFiles = None,
+) -> None:
+    """Give a treatment study's change from baseline and its successes, by arm."""
+    from acnegrade.cohorts.withdrawn import find_withdrawn
+    from acnegrade.longitudinal.endpoints import compute_endpoints
+    from acnegrade.longitudinal.visit_sheet import Request
+    from acnegrade.report.endpoints import NAMES, PAGE_FILE, endpoints_text, write_endpoints
+    from acnegrade.settings import scale_from
+    from acnegrade.store.output_folder import OutputFolder
+    from acnegrade.store.records import stamped
+
+    request = Request(
+        table=table / "visits.csv" if table.is_dir() else table,
+        columns=_own_names(column or []),
+        conditions=conditions(where),
+        scale=scale_from(scale) if scale else None,
+        first_grade=first_grade,
+        timing=timing(visits, date_format, baseline),
+        control=control,
+        arms=arms,
+        on_off=on_off,
+        keep_deferred=keep_deferred,
+        at=at,
+        withdrawn=find_withdrawn([table, out], configfile or ()),
+    )
+    OutputFolder(request.table.parent).recover()
+    with OutputFolder(out) as output, output.replace("endpoints", NAMES) as staging:
+        write_endpoints(result := compute_endpoints(request), staging)
+    if as_json:
+        print(json.dumps(stamped("endpoints", result), indent=1, allow_nan=False))
+    else:
+        print(f"{endpoints_text(result)}\nTables and plots: {out / PAGE_FILE}")
+
+
+def _own_names(pairs: list[str]) -> dict[str, list[str]]:
+    from acnegrade.longitudinal.visit_sheet import KEYS, measure_kind
+    from acnegrade.text import normalise_name
+
+    names: dict[str, list[str]] = {}
+    for pair in pairs:
+        written, _, name = pair.partition("=")
+        key = normalise_name(written).replace(" ", "_")
+        if not (name.strip() and (key in KEYS or measure_kind(key))):
+            raise BadParameter(
+                f"write `{pair}` as KEY=NAME, where KEY is {', '.join(KEYS)}, grade, score, count "
+                "or count_TYPE. The last four may start with clinician_.",
+                param_hint="--column",
+            )
+        if key in names and measure_kind(key) not in ("score", "count"):
+            raise BadParameter(f"`{key}` is given twice.", param_hint="--column")
+        names.setdefault(key, []).append(name.strip())
+    return names

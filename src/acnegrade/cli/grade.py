@@ -1,29 +1,35 @@
-"""`acnegrade grade` and `acnegrade recalibrate`."""
+"""The commands that use a bundle: grade, adapt, recalibrate and export."""
 
 import json
 from collections import Counter
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, BadParameter, Exit, Option
 
 from acnegrade.cli.options import (
     AsJson,
+    Baseline,
     Cache,
     Columns,
     ConfigFiles,
+    DateFormat,
     Device,
     FirstGrade,
     ScaleName,
+    VisitOrder,
     Where,
     column_names,
     conditions,
     runtime_for,
+    timing,
+    without_date,
 )
-from acnegrade.cli.timing import Baseline, DateFormat, VisitOrder, timing, without_date
 from acnegrade.errors import NOTICE
 from acnegrade.files import passed_over, passed_over_notices
 from acnegrade.progress import Progress
+
+# MERGED cli.grade: `acnegrade grade` and `acnegrade recalibrate`.
 
 SOME_UNGRADED = 3
 
@@ -60,11 +66,11 @@ def grade(
     runtime = runtime_for(cache or out / "cache", device)
     Progress.style = "bar"
     from acnegrade.cohorts.withdrawn import find_withdrawn
-    from acnegrade.grading.assessor import Assessor, open_automatic
-    from acnegrade.grading.course_page import COURSE_PAGE
-    from acnegrade.grading.language_model import LanguageModel
-    from acnegrade.grading.outputs import GRADES_FILE, REVIEW_FOLDER, grade_into
-    from acnegrade.sheets.text import counted
+    from acnegrade.inference.assessor import Assessor, open_automatic
+    from acnegrade.inference.language_model import LanguageModel
+    from acnegrade.report.course import COURSE_PAGE
+    from acnegrade.report.grade_folder import GRADES_FILE, REVIEW_FOLDER, grade_into
+    from acnegrade.text import counted
 
     if bool(llm_url) != bool(llm_model):
         raise BadParameter("--llm-url and --llm-model go together.")
@@ -113,12 +119,12 @@ def recalibrate(
     """Refit a bundle's last step to a few dozen graded photos of your own site."""
     runtime = runtime_for(cache, device)
     Progress.style = "bar"
-    from acnegrade.bundles.packing import new_bundle
     from acnegrade.cohorts.withdrawn import find_withdrawn
-    from acnegrade.config.files import scale_from
-    from acnegrade.grading import recalibration
-    from acnegrade.grading.assessor import Assessor, open_automatic
+    from acnegrade.inference import recalibration
+    from acnegrade.inference.assessor import Assessor, open_automatic
+    from acnegrade.inference.packing import new_bundle
     from acnegrade.report.headline import comparison_text
+    from acnegrade.settings import scale_from
 
     if cache and cache.resolve().is_relative_to(out.resolve()):
         raise BadParameter("it must lie outside the new bundle.", param_hint="--cache")
@@ -139,3 +145,73 @@ def recalibrate(
         "these photos."
     )
     print(f"New bundle: {out}\n{NOTICE}")
+
+
+# MERGED cli.adapt: `acnegrade adapt`.
+
+
+def adapt(
+    bundle: BundleFolder,
+    paths: Annotated[list[Path], Argument(help="Your site's usual photos, or folders of them.")],
+    out: Annotated[Path, Option(help="A new folder, for the new bundle.")],
+    table: Annotated[
+        Path | None, Option(help="With the columns image and subject, if people come up twice.")
+    ] = None,
+    column: Columns = None,
+    fold: OneFold = None,
+    device: Device = "auto",
+    configfile: ConfigFiles = None,
+) -> None:
+    """Teach a bundle's shift monitor your camera, from photos that need no grades."""
+    runtime = runtime_for(None, device)
+    Progress.style = "bar"
+    from acnegrade.cohorts.listing import Remarks
+    from acnegrade.cohorts.withdrawn import find_withdrawn
+    from acnegrade.inference import adapting
+    from acnegrade.inference.assessor import Assessor, open_automatic, photo_files
+    from acnegrade.inference.packing import new_bundle
+    from acnegrade.inference.photo_sheet import read_photo_sheet
+
+    assessor = Assessor(open_automatic(bundle), runtime, fold, cached=False)
+    files = photo_files(paths)
+    remarks, columns = Remarks(), column_names(column)
+    entries = read_photo_sheet(table, files, columns, "subject", remarks) if table else []
+    withdrawn = find_withdrawn(filter(None, [bundle, *paths, table, out]), configfile or ())
+    with new_bundle(out) as folder:
+        result = adapting.adapt(assessor, files, entries, folder, withdrawn)
+    for notice in [*remarks.notices, *result["notices"]]:
+        print(f"Notice: {notice}")
+    print(
+        f"The monitor has learnt from {result['photos']} photos, of which the old one flags "
+        f"{result['shifted']}.\nAccuracy at your site is unmeasured until you run "
+        f"`acnegrade evaluate` on graded photos.\nNew bundle: {out}\n{NOTICE}"
+    )
+
+
+# MERGED cli.export: `acnegrade export`.
+
+
+def export(
+    bundle: Annotated[Path, Argument(help="The folder of a bundle.")],
+    out: Annotated[Path, Option(help="A new folder, for the export.")],
+    precision: Annotated[
+        Literal["fp32", "int8"] | None,
+        Option(
+            help="Of the encoders. int8 is smaller and faster, and changes a few grades.",
+            show_default="the bundle's own",
+            case_sensitive=False,
+        ),
+    ] = None,
+) -> None:
+    """Write a bundle whose networks are ONNX. It grades with no torch and no network."""
+    runtime = runtime_for(None, "cpu")
+    Progress.style = "bar"
+    from acnegrade.inference.assessor import open_automatic
+    from acnegrade.inference.exporting import change_of_precision, export_bundle
+
+    original = open_automatic(bundle)
+    export_bundle(original, out, runtime, precision)
+    megabytes = sum(path.stat().st_size for path in out.rglob("*")) / 1e6
+    precisions = (opened.blueprint.precisions for opened in (original, open_automatic(out)))
+    outcome = change_of_precision(*precisions) or "It gives the original's answers on its probe."
+    print(f"Exported to {out} ({megabytes:,.0f} MB). {outcome}")

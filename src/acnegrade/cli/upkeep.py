@@ -9,7 +9,7 @@ from acnegrade.cli.options import ConfigFiles
 from acnegrade.versions import BUILT_ON
 
 if TYPE_CHECKING:
-    from acnegrade.upkeep.pruning import Step
+    from acnegrade.cli.pruning import Step
     from acnegrade.workflow.config import Config
 
 Folder = Annotated[Path | None, Option(envvar="ACNEGRADE_CACHE", help="Without it: the config's.")]
@@ -18,8 +18,8 @@ Yes = Annotated[bool, Option("--yes", help="Do not ask first.")]
 
 def doctor(configfile: ConfigFiles = None) -> None:
     """Check conda, the config, the device, weights and disk. The exit status is 1 for a problem."""
-    from acnegrade.config.files import of_project
-    from acnegrade.upkeep.doctor import examine
+    from acnegrade.cli.doctor import examine
+    from acnegrade.settings import of_project
 
     findings = list(examine(of_project(configfile)))
     for level, topic, text in findings:
@@ -29,7 +29,7 @@ def doctor(configfile: ConfigFiles = None) -> None:
 
 def info(cache: Folder = None, configfile: ConfigFiles = None) -> None:
     """Show what each stage keeps."""
-    from acnegrade.upkeep.inventory import usage
+    from acnegrade.cli.pruning import usage
 
     stages = usage(cache or _config(configfile).cache)
     stages["all"] = [sum(figures[column] for figures in stages.values()) for column in range(3)]
@@ -40,7 +40,7 @@ def info(cache: Folder = None, configfile: ConfigFiles = None) -> None:
 
 def verify(cache: Folder = None, configfile: ConfigFiles = None) -> None:
     """Check every checksum. The exit status is 1 if anything is damaged."""
-    from acnegrade.upkeep.inventory import list_entries
+    from acnegrade.cli.pruning import list_entries
 
     entries = list_entries(cache or _config(configfile).cache)
     damaged = [path for entry in entries for path in entry.damaged()]
@@ -66,8 +66,7 @@ def prune(
     configfile: ConfigFiles = None,
 ) -> None:
     """Delete damaged and abandoned files, and join small segments. It shows its plan first."""
-    from acnegrade.upkeep.pruning import pruning
-    from acnegrade.upkeep.studies import scanned_cohorts
+    from acnegrade.cli.pruning import pruning, scanned_cohorts
 
     if not set(stage or ()) <= BUILT_ON.keys():
         raise BadParameter(f"choose from {', '.join(sorted(BUILT_ON))}.", param_hint="--stage")
@@ -90,9 +89,7 @@ def forget(
     configfile: ConfigFiles = None,
 ) -> None:
     """Remove a subject from the cache and from every study's results. It shows its plan first."""
-    from acnegrade.upkeep.forgetting import forgetting
-    from acnegrade.upkeep.trained import trained_on
-    from acnegrade.upkeep.withdrawal import Withdrawal
+    from acnegrade.cli.forgetting import Withdrawal, forgetting, trained_on
 
     config = _config(configfile)
     caches = [cache or config.cache, *(folder / "cache" for folder in graded or ())]
@@ -131,7 +128,7 @@ def _carry_out(steps: list["Step"], yes: bool) -> None:
 
 
 def _config(files: list[Path] | None) -> "Config":
-    from acnegrade.config.files import of_project
+    from acnegrade.settings import of_project
     from acnegrade.workflow.load import load_config
 
     return load_config(of_project(files))

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Mapping
 
 from acnegrade.boxes import Boxes
 from acnegrade.cohorts.annotations.classes import counted_as, is_acne
-from acnegrade.cohorts.annotations.draft_names import NO_LESIONS
+from acnegrade.cohorts.annotations.drafts import NO_LESIONS
 from acnegrade.cohorts.annotations.marks import Annotation
 from acnegrade.cohorts.listing import Listing
-from acnegrade.config.jobs import LabelsJob
 from acnegrade.errors import some
+from acnegrade.jobs import LabelsJob
 from acnegrade.scale import Scale
-from acnegrade.sheets.text import plain
+from acnegrade.text import plain
 
 OTHER_COUNT = "Photos whose written count, which is used, is not their number of boxes: {}."
 OTHER_GRADE = "Photos whose count means another grade than the one that they have and keep: {}."

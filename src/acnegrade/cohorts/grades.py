@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from acnegrade.cohorts.listing import Remarks
-from acnegrade.config.files import with_shipped
 from acnegrade.errors import UserError
 from acnegrade.scale import Scale
-from acnegrade.sheets.text import encoding_hint, is_given, normalise_name, whole_number
+from acnegrade.settings import with_shipped
+from acnegrade.text import encoding_hint, is_given, normalise_name, whole_number
 
 ROMAN = ("i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix", "x")
 PREFIX = r"(?:grade|level|iga|score) ?"

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from acnegrade.errors import UserError, some
 from acnegrade.files import PHOTO_SUFFIXES
-from acnegrade.sheets.text import plain
+from acnegrade.text import plain
 
 # Label Studio adds one on upload and one on export. A date or a padded id is no such prefix.
 UPLOAD_PREFIX = re.compile(r"(^|/)(?!(?:00|19|20)\d{6})[0-9a-f]{8}(?:-|__)(?=[^/]+$)")

@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from acnegrade.cohorts.withdrawn import subject_mark
-from acnegrade.store.cache import CacheBucket, photo_key
-from acnegrade.store.segments import RecordSegments
+from acnegrade.store.cache import CacheBucket, RecordSegments, photo_key
 
 STAGE = "owners"
 

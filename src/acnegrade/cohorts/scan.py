@@ -5,16 +5,14 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from acnegrade.cohorts.decoding.reader import OpenedPhoto
-from acnegrade.cohorts.photos import MAX_MEGABYTES, Photo, read_photos
+from acnegrade.cohorts.photos import MAX_MEGABYTES, OpenedPhoto, Photo, read_photos
 from acnegrade.cohorts.withdrawn import refuse_photo
-from acnegrade.config.jobs import ScanJob, Withdrawn
 from acnegrade.errors import UserError
 from acnegrade.files import PHOTO_SUFFIXES, digest, find_files, no_photos, read_bytes, stamp
+from acnegrade.jobs import ScanJob, Withdrawn
 from acnegrade.runtime import Runtime
-from acnegrade.store.cache import Cache, cached
+from acnegrade.store.cache import Cache, RecordSegments, cached
 from acnegrade.store.records import Record
-from acnegrade.store.segments import RecordSegments
 from acnegrade.store.tables import read_facts, write_table
 from acnegrade.versions import READER
 

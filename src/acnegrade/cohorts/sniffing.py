@@ -7,11 +7,11 @@ from pathlib import Path
 
 from acnegrade.cohorts.grades import number_and_name
 from acnegrade.cohorts.names import PhotoNames
-from acnegrade.config.columns import COLUMNS, SUBJECT, Column, Columns, OwnNames
 from acnegrade.errors import UserError, some
 from acnegrade.scale import Scale
-from acnegrade.sheets.sheet import Sheet
-from acnegrade.sheets.text import is_given, normalise_name
+from acnegrade.schema import COLUMNS, SUBJECT, Column, Columns, OwnNames
+from acnegrade.store.sheet import Sheet
+from acnegrade.text import is_given, normalise_name
 
 HEADINGS: dict[Column, re.Pattern[str]] = {
     "subject": SUBJECT,

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from acnegrade.cohorts.listing import Listing, Remarks
-from acnegrade.config.jobs import LabelsJob
 from acnegrade.errors import some
+from acnegrade.jobs import LabelsJob
 
 FEWEST_TO_TELL = 10  # visits whose views all agree, before that is taken for a habit
 

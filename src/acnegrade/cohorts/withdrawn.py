@@ -7,13 +7,12 @@ from collections.abc import Iterable
 from datetime import date
 from pathlib import Path
 
-from acnegrade.config.files import read_settings
-from acnegrade.config.jobs import Withdrawn
 from acnegrade.errors import UserError
-from acnegrade.files import digest
-from acnegrade.places import PROJECT_FILE
-from acnegrade.sheets.text import plain
+from acnegrade.files import PROJECT_FILE, digest
+from acnegrade.jobs import Withdrawn
+from acnegrade.settings import read_settings
 from acnegrade.store.records import read_record, write_record
+from acnegrade.text import plain
 
 SPLITS = "splits"  # unless a config names another folder
 FILE = "withdrawn.json"  # in the folder of the splits, which users are told to keep

@@ -1,4 +1,4 @@
-"""What every detector does: fit, load and find."""
+"""What every detector learns from, and what it does: fit, load and find."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -10,17 +10,52 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acnegrade.boxes import Boxes, Learnt
-from acnegrade.cohorts.inner_folds import SEEN_BY_ALL
+from acnegrade.cohorts.folds import SEEN_BY_ALL
 from acnegrade.cohorts.photos import Photo
-from acnegrade.config.kinds import subclasses_in
-from acnegrade.detectors.examples import Example, Rated, Typed
 from acnegrade.detectors.origin import Origin
 from acnegrade.detectors.spec import Detector
 from acnegrade.dtypes import Float32Array
-from acnegrade.geometry.window import Frame
+from acnegrade.features.window import Frame
+from acnegrade.kinds import subclasses_in
 from acnegrade.runtime import Runtime
 from acnegrade.scale import Scale
 from acnegrade.store.cache import Cache
+
+# MERGED detectors.examples: What a detector learns from.
+
+
+class Example(NamedTuple):
+    """A photo whose lesions are marked."""
+
+    cohort: str
+    photo: Photo
+    boxes: Boxes
+    inner_fold: int
+
+
+@dataclass(frozen=True)
+class Rated:
+    """A grade or a count, with no word on where the lesions lie."""
+
+    cohort: str
+    photos: tuple[Photo, ...]  # one, or the views of a visit that was graded as a whole
+    grade: int | None
+    count: int | None  # it has this or the grade
+    inner_fold: int
+
+
+class Typed(NamedTuple):
+    """What is known of the types of a photo's lesions."""
+
+    cohort: str
+    photo: Photo
+    boxes: Boxes  # those that have a type
+    counts: dict[str, int]  # of some types or all; empty where the boxes say as much
+    total: int | None  # its count of all lesions
+    inner_fold: int
+
+
+# MERGED detectors.model: What every detector does: fit, load and find.
 
 D = TypeVar("D", bound=Detector)
 FEWEST_TO_COUNT = 10

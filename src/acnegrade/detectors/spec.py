@@ -6,9 +6,9 @@ from typing import Annotated, ClassVar, NamedTuple
 
 from pydantic import BeforeValidator, Field, PositiveInt, SerializeAsAny
 
-from acnegrade.config.fields import Name, OneOrMore, Settings
-from acnegrade.config.kinds import Kind
+from acnegrade.kinds import Kind
 from acnegrade.scale import Scale
+from acnegrade.settings import Name, OneOrMore, Settings
 
 
 class CrossFitting(NamedTuple):

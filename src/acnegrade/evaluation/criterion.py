@@ -10,14 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acnegrade.dtypes import Floats, Integers
+from acnegrade.evaluation.counts import rows_by_type
 from acnegrade.evaluation.metrics import Answers
 from acnegrade.evaluation.scoring import COMPARED
-from acnegrade.evaluation.typed_errors import rows_by_type
 from acnegrade.evaluation.units import Predictions, Units, means
 from acnegrade.files import seed_from
-from acnegrade.proportional_odds import fit_ordinal
-from acnegrade.store.box_table import BoxesBySource
+from acnegrade.odds import fit_ordinal
 from acnegrade.store.records import Record
+from acnegrade.store.tables import BoxesBySource
 
 FOLDS = 5
 

@@ -1,18 +1,29 @@
-"""A detector's boxes, or the peaks of its map, against the rater's boxes."""
+"""A detector's boxes or map against the rater's boxes, and the photos where they disagree most."""
 
 from collections import Counter, defaultdict
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.ndimage import gaussian_filter
 from scipy.optimize import linear_sum_assignment
 
 from acnegrade.boxes import Boxes
-from acnegrade.config.jobs import DetectorScoresJob
-from acnegrade.store.box_table import learnt_for, read_boxes
+from acnegrade.dtypes import Floats
+from acnegrade.jobs import DetectorScoresJob
+from acnegrade.store.arrays import Arrays
 from acnegrade.store.records import Record, read_record, write_record
-from acnegrade.store.tables import read_labels, read_leaked, read_splits
+from acnegrade.store.tables import (
+    learnt_for,
+    read_boxes,
+    read_frame,
+    read_labels,
+    read_leaked,
+    read_splits,
+)
+
+# MERGED evaluation.detection: A detector's boxes, or the peaks of its map, against the rater's boxes.
 
 CANDIDATE_CONFIDENCES = [step / 200 for step in range(2, 181)]
 FALSE_PER_PHOTO = [2 ** (step / 2) for step in range(-6, 11)]
@@ -129,3 +140,52 @@ def _hits(pairs: Sequence[Pair], min_iou: float) -> NDArray[np.bool_]:
                 unclaimed[(overlaps * unclaimed).argmax()] = False
         confidences += found.confidence.tolist()
     return np.array(hits, bool)[np.argsort(-np.array(confidences), kind="stable")]
+
+
+# MERGED evaluation.box_doubts: The photos whose boxes disagree most with a map from heads that never saw them.
+# MERGED
+# MERGED Either may be wrong, so they are labels to look at again. Nothing is changed or left out.
+
+LISTED = 30
+FEWEST = 10  # boxed photos, to tell what is usual
+NEAR = 0.025  # of the photo's side: a box and a lesion of the map that lie this close agree
+
+
+def boxes_to_check(boxes: Mapping[str, Boxes], photos: Path, maps: Sequence[Path]) -> list[Record]:
+    """`maps` are one detector's, from each fold."""
+    table = read_frame(photos, "photos", ["photo", "width", "height"]).iter_rows()
+    shares = {photo: boxes[photo].over(*size) for photo, *size in table if photo in boxes}
+    if len(shares) < FEWEST or not maps:
+        return []
+    summed = sum(Arrays(path, "density").many("density", list(shares)) for path in maps)
+    return ranked(shares, np.asarray(summed) / len(maps))[:LISTED]
+
+
+def ranked(boxes: Mapping[str, Boxes], maps: Floats) -> list[Record]:
+    """Those that disagree more than is usual for as many lesions, the worst first. Boxes run from
+    0 to 1 here, and `maps` are (photos, cells, cells)."""
+    drawn, mapped = np.array([len(drawn) for drawn in boxes.values()]), maps.sum(axis=(1, 2))
+    unboxed, unmapped = np.array(list(map(_apart, boxes.values(), maps))).T
+    lesions, apart = drawn + mapped, unboxed + unmapped
+    excess = (apart - lesions * np.median(apart / (lesions + 1e-9))) / np.sqrt(lesions + 1)
+    columns = {
+        "drawn": drawn,
+        "mapped": mapped,
+        "unboxed": unboxed,
+        "unmapped": unmapped,
+        "excess": excess,
+    }
+    photos = list(boxes)
+    return [
+        {"photo": photos[row], **{name: values[row].item() for name, values in columns.items()}}
+        for row in np.argsort(-excess, kind="stable")
+        if excess[row] > 0
+    ]
+
+
+def _apart(boxes: Boxes, lesions: Floats) -> tuple[float, float]:
+    """The map's lesions with no box near them, and the boxes with none of the map's."""
+    x, y = boxes.centres.T
+    drawn = np.histogram2d(y, x, len(lesions), [(0, 1), (0, 1)])[0]
+    difference = gaussian_filter(lesions - drawn, NEAR * len(lesions))
+    return float(difference.clip(min=0).sum()), float((-difference).clip(min=0).sum())

@@ -9,11 +9,11 @@ import polars as pl
 from numpy.typing import ArrayLike
 
 from acnegrade.cohorts.groups import identify_persons
-from acnegrade.config.jobs import TrialJob
 from acnegrade.evaluation.bootstrap import Resampling
 from acnegrade.evaluation.metrics import Answers
 from acnegrade.evaluation.referral import referral_shares
 from acnegrade.evaluation.scoring import compare, score
+from acnegrade.jobs import TrialJob
 from acnegrade.scale import first_severe
 from acnegrade.store.records import Record, write_record
 from acnegrade.store.tables import read_frame, read_labels

@@ -1,25 +1,64 @@
 """The rater study: raters against each other, the models beside them, and their boxes' worth."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
+from typing import Any
 
 import numpy as np
+import polars as pl
+from numpy.typing import NDArray
 
 from acnegrade.dtypes import Floats
-from acnegrade.evaluation.bootstrap import (
-    LOG,
-    Estimate,
-    Jackknife,
-    by_subject,
-    leave_one_out,
-)
-from acnegrade.evaluation.diagnostics import plot_points
+from acnegrade.evaluation.bootstrap import LOG, Estimate, Jackknife, by_subject, leave_one_out
 from acnegrade.evaluation.metrics import Answers, ratio
 from acnegrade.evaluation.scoring import COMPARED, compare
-from acnegrade.evaluation.units import Predictions, Units
-from acnegrade.store.box_table import BoxesBySource
+from acnegrade.evaluation.units import Predictions, Units, means
+from acnegrade.jobs import StatisticsJob
 from acnegrade.store.records import Record
+from acnegrade.store.tables import BoxesBySource, Label
+
+# MERGED evaluation.diagnostics: What a model's lesion branch saw and did, photo by photo.
+
+MOST_POINTS = 2000
+
+
+def diagnose(
+    job: StatisticsJob, model: str, rows: pl.DataFrame, labels: Mapping[str, Label]
+) -> Record | None:
+    photos = sorted(set(rows["photo"]))
+    count, size, gate, correction, probabilities = (
+        means(rows, photos, name)
+        for name in ("count", "lesion_size", "gate", "correction", "probabilities")
+    )
+    if not np.isfinite(count).all():
+        return None
+    truth, most = np.array([labels[photo]["grade"] for photo in photos]), job.max_lesions.get(model)
+    by_rule = job.grades_of_counts(count.round())
+    return {
+        "lesion_size": float(np.nanmedian(size)) if np.isfinite(size).any() else None,
+        "boxes_per_view": _mean(count),
+        "over_max_lesions": most and _mean(count > most),
+        "agrees_with_count_rule": by_rule and _mean(probabilities.argmax(axis=1) == by_rule),
+        "correction": _mean(correction),
+        "gate": _mean(gate),
+        "gate_by_grade": [_mean(gate[truth == grade]) for grade in range(len(job.scale.grades))],
+        "gate_points": plot_points(truth, count, gate) if most else [],
+    }
+
+
+def plot_points(*columns: NDArray[Any]) -> list[list[float]]:
+    """The columns as rows, evenly thinned to as many as a plot can show."""
+    points = np.column_stack(columns)
+    return list(points[:: math.ceil(len(points) / MOST_POINTS)].tolist())
+
+
+def _mean(values: NDArray[Any]) -> float | None:
+    return float(values.mean()) if len(values) and np.isfinite(values).all() else None
+
+
+# MERGED evaluation.raters: The rater study: raters against each other, the models beside them, and their boxes' worth.
 
 Graded = Mapping[str, Mapping[str, int]]  # by rater, and then by photo
 

@@ -8,23 +8,26 @@ import numpy as np
 import polars as pl
 
 from acnegrade.cohorts.groups import identify_persons
-from acnegrade.config.jobs import StatisticsJob
 from acnegrade.dtypes import Floats
-from acnegrade.evaluation.characteristics import characteristics, untaught
-from acnegrade.evaluation.count_errors import count_errors
+from acnegrade.evaluation.counts import count_errors, typed_errors
 from acnegrade.evaluation.criterion import adapt_automatically, adapt_criterion
 from acnegrade.evaluation.detection import pooled_peaks
-from acnegrade.evaluation.diagnostics import diagnose
 from acnegrade.evaluation.metrics import confidence_bins, metrics, reliability, tallies
-from acnegrade.evaluation.raters import study_raters
+from acnegrade.evaluation.raters import diagnose, study_raters
 from acnegrade.evaluation.referral import score_referral
 from acnegrade.evaluation.scoring import Scored, baseline, compare
-from acnegrade.evaluation.subgroups import score_subgroups, shown_columns
-from acnegrade.evaluation.typed_errors import typed_errors
+from acnegrade.evaluation.subgroups import characteristics, score_subgroups, shown_columns, untaught
 from acnegrade.evaluation.units import Predictions, Units, with_unit
-from acnegrade.store.box_table import read_all_boxes
+from acnegrade.jobs import StatisticsJob
 from acnegrade.store.records import Record, write_record
-from acnegrade.store.tables import Label, read_frame, read_labels, read_leaked, read_split_rows
+from acnegrade.store.tables import (
+    Label,
+    read_all_boxes,
+    read_frame,
+    read_labels,
+    read_leaked,
+    read_split_rows,
+)
 
 
 def write_statistics(

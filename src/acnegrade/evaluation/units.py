@@ -9,11 +9,11 @@ import numpy as np
 import polars as pl
 
 from acnegrade.cohorts.groups import grouped, identify_persons, visit_of
-from acnegrade.config.jobs import StatisticsJob
 from acnegrade.dtypes import Floats, Integers
 from acnegrade.evaluation.bootstrap import Resampling
 from acnegrade.evaluation.metrics import Answers
 from acnegrade.evaluation.scoring import Scored, score
+from acnegrade.jobs import StatisticsJob
 from acnegrade.scale import worst_view
 from acnegrade.store.tables import Label, read_facts
 

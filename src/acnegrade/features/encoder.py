@@ -1,188 +1,160 @@
-"""A frozen timm model, and the networks that are made of it."""
+"""A stored encoder, which turns images into vectors or grids of tokens, in torch or ONNX Runtime."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from functools import partial
-from math import prod
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-import timm
-import torch
-from timm.layers.mlp import SwiGLUPacked
-from timm.layers.pos_embed import resample_abs_pos_embed
-from timm.models.vision_transformer import Block, VisionTransformer
-from torch import Tensor, nn
-from torch.nn.functional import interpolate, layer_norm
+import numpy as np
+from numpy.typing import NDArray
 
-from acnegrade.errors import UserError, first_line, some
-from acnegrade.networks.in_torch import TorchNetwork, directional_derivative
-from acnegrade.runtime import memory_format
+from acnegrade.cohorts.photos import Pixels
+from acnegrade.dtypes import Float32Array
+from acnegrade.errors import UserError
+from acnegrade.networks.network import Network, is_exported
+from acnegrade.runtime import Runtime
+from acnegrade.store.hub import WEIGHTS_FILE
+from acnegrade.store.records import Record, read_record
 
-BATCH_PIXELS = {"cpu": 9 * 224**2, "cuda": 64 * 224**2, "mps": 16 * 224**2}
-
-
-def build_network(description: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> nn.Module:
-    """The model without its classifier. Weights that do not fit it exactly are an error."""
-    arguments = {**description["arguments"], "num_classes": 0}
-    if "norm_eps" in arguments:
-        arguments["norm_layer"] = partial(nn.LayerNorm, eps=arguments.pop("norm_eps"))
-    if arguments.pop("swiglu", False):
-        arguments["mlp_layer"] = SwiGLUPacked
-    network: Any = timm.create_model(description["architecture"], pretrained=False, **arguments)
-    classifier = network.pretrained_cfg.get("classifier") or ()
-    layers = [classifier] if isinstance(classifier, str) else classifier
-    dropped = tuple(f"{layer}." for layer in layers)
-    expected = {name: tensor.shape for name, tensor in network.state_dict().items()}
-    given = {n: t for n, t in tensors.items() if n in expected or not n.startswith(dropped)}
-    misfits = [
-        name
-        for name in sorted(expected.keys() | given.keys())
-        if (name not in given or given[name].shape != expected.get(name))
-        and not name.endswith("num_batches_tracked")
-    ]
-    if misfits:
-        raise UserError(
-            f"The weights `{description['source']}` do not fit {description['architecture']}: "
-            f"they differ in {some(misfits, most=3)}. Check `architecture`."
-        )
-    network.load_state_dict(given, strict=False)
-    return network.eval()  # type: ignore[no-any-return]
+if TYPE_CHECKING:
+    from acnegrade.features.timm_encoder import Encoder
+    from acnegrade.networks.in_torch import TorchNetwork
 
 
-def patch_side(network: nn.Module) -> int:
-    """A ViT's patch, or what a ConvNeXt's stages add up to. The layers that cut an image into
-    patches drop what is left over, whereas a ResNet pads."""
-    return prod(
-        layer.stride[0]
-        for name, layer in network.named_modules()
-        if type(layer) is nn.Conv2d and layer.kernel_size == layer.stride and "attn" not in name
-    )
+# MERGED features.loaded_encoder: Turning images into vectors, or into grids of tokens, whatever runs the encoder.
+
+GREY = 128
+EXPORTED_BATCH = 16
 
 
-def _resize_without_antialiasing(network: Any, size: int) -> None:
-    """timm would smooth the position embeddings, which the makers of ViT and DINOv2 do not."""
-    positions, grid = network.pos_embed.data, network.patch_embed.grid_size
-    network.set_input_size(img_size=(size, size))
-    network.pos_embed.data = resample_abs_pos_embed(
-        positions, network.patch_embed.grid_size, grid, antialias=False
-    )
-
-
-class Encoder:
+class LoadedEncoder:
     def __init__(
-        self,
-        description: Mapping[str, Any],
-        tensors: Mapping[str, Tensor],
-        size: int,
-        device: torch.device,
-        dtype: torch.dtype,
+        self, model: "Encoder | None", weights: Path, source: str, size: int, runtime: Runtime
     ) -> None:
-        network: Any = build_network(description, tensors)
-        if not description.get("antialias", True):
-            _resize_without_antialiasing(network, size)
-        elif hasattr(network, "set_input_size"):
-            network.set_input_size(img_size=(size, size))
-        elif network.pretrained_cfg.get("fixed_input_size"):
-            native = network.pretrained_cfg["input_size"][-1]
-            if size != native:
-                raise UserError(f"The encoder `{description['source']}` needs `size: {native}`.")
-        self._network = network.to(device, dtype, memory_format=memory_format(device))
-        self._dtype, self._device = dtype, device
-        self._mean = torch.tensor(description["mean"], device=device).view(3, 1, 1)
-        self._std = torch.tensor(description["std"], device=device).view(3, 1, 1)
-        self._source = description["source"]
-        self.batch = max(1, BATCH_PIXELS[device.type] // size**2)
-        self._runs: Callable[..., TorchNetwork] = TorchNetwork
+        """An exported encoder has no `model` in torch."""
+        self._model, self._weights, self._runtime = model, weights, runtime
+        self._source, self._size = source, size
+        self._batch = model.batch if model else EXPORTED_BATCH
+        self._networks: dict[str, Network] = {}
+        self._grey: dict[str, NDArray[np.float16]] = {}  # by network
 
-    def round_to_int8(self, threads: int) -> None:
-        """Of a ViT. Its last block stays as it is, since Grad-CAM needs its gradient."""
-        from acnegrade.networks.int8 import to_int8
-        from acnegrade.networks.tracing import TracedNetwork
+    def embed(self, images: Iterable[Pixels]) -> Iterator[NDArray[np.float16]]:
+        """Each image's pooled features: for a ViT, its CLS token."""
+        remaining = iter(images)
+        while batch := list(islice(remaining, self._batch)):
+            yield from self._embed_batch(np.stack(batch))
 
-        to_int8(self._network.blocks[:-1])
-        self._runs = partial(TracedNetwork, threads=threads)
-
-    def embedding(self) -> TorchNetwork:
-        return self._runs(self._embedding, self._network, self._device)
-
-    def activation(self) -> TorchNetwork:
-        return TorchNetwork(self._activation, self._network, self._device, takes_gradients=True)
-
-    def tokens(self, layers: Sequence[int] | None) -> TorchNetwork:
-        return self._runs(partial(self._tokens, layers), self._network, self._device)
-
-    def _embedding(self, pixels: Tensor) -> list[Tensor]:
-        """The pooled features, and the last ones that have a place in the image. Where those are
-        not known, it is the pooled ones again."""
-        network, block, seen = self._network, self._last_block(), list[Tensor]()
+    def _embed_batch(self, batch: NDArray[np.uint8]) -> NDArray[np.float16]:
         try:
-            if block is not None:
-                watching = block.register_forward_pre_hook(lambda _, given: seen.append(given[0]))
-                with watching, self._only_what_is_read():
-                    return [network(self._input(pixels)).half(), *seen]
-            maps = network.forward_features(self._input(pixels))
-            pooled = network.forward_head(maps)
-        except AssertionError as error:
-            raise self._misfit("`size`", error) from error
-        channels_first = maps.ndim == 4 and maps.shape[1] == network.num_features
-        return [pooled.half(), maps if channels_first else pooled]
+            return self._finite(next(self._embedding(batch)))
+        except MemoryError:
+            if len(batch) == 1:
+                raise
+        self._batch = len(batch) // 2
+        return np.concatenate([self._embed_batch(half) for half in np.array_split(batch, 2)])
 
-    def _activation(self, features: Tensor, slope: Tensor) -> list[Tensor]:
-        """Grad-CAM, from the last features and a score's gradient at the pooled ones."""
-        network, block = self._network, self._last_block()
+    def activation_map(
+        self, image: Pixels, slope_at: Callable[[Float32Array], Float32Array]
+    ) -> Float32Array | None:
+        """Grad-CAM: where the last features speak for a score, whose gradient at an embedding
+        `slope_at` gives: (rows, columns). None for an encoder that is neither a plain ViT nor
+        gives maps with channels first."""
+        embedding, features = self._embedding(image[None])
+        if features.ndim < 3:
+            return None
+        activation = self._network("activation", lambda model: model.activation())
+        [[heat]] = activation(features, slope_at(embedding.astype(np.float32)))
+        return np.asarray(heat)
 
-        def pooled(last: Tensor) -> Tensor:
-            last = last.to(self._dtype)
-            embedding: Tensor = network.forward_head(network.norm(block(last)) if block else last)
-            return embedding.float()
-
-        both = torch.stack([features, directional_derivative(pooled, features, slope)])
-        if block is not None:
-            both = both[:, :, network.num_prefix_tokens :]
-            both = both.unflatten(2, network.patch_embed.grid_size)
-        else:
-            both = both.permute(0, 1, 3, 4, 2)
-        return [(both[0] * both[1].mean((1, 2), keepdim=True)).sum(-1).relu()]
-
-    def _only_what_is_read(self) -> AbstractContextManager[object]:
-        """Of a ViT's last block only the CLS token is read, so the others skip its MLP."""
-        if (block := self._last_block()) is None:
-            return nullcontext()
-        hook: AbstractContextManager[object] = block.norm2.register_forward_pre_hook(
-            lambda _, given: given[0][:, :1]
+    def token_grid(
+        self, square: Pixels, layers: Sequence[int] | None, skipped: NDArray[np.bool_] | None = None
+    ) -> NDArray[np.float16]:
+        """Some layers' normalised features, side by side on the finest of their grids: (rows,
+        columns, channels). The image is encoded in tiles of the encoder's size. Those that are
+        `skipped` get the features of a grey tile."""
+        name = "-".join(["tokens", *map(str, layers or ())])
+        tokens = self._network(name, lambda model: model.tokens(layers))
+        across, side = len(square) // self._size, self._size
+        tiles = (
+            square.reshape(across, side, across, side, 3).swapaxes(1, 2).reshape(-1, side, side, 3)
         )
-        return hook
+        tiles = tiles if skipped is None else tiles[~skipped]
+        parts = range(0, len(tiles), self._batch)
+        maps = np.concatenate([next(tokens(tiles[i : i + self._batch])) for i in parts])
+        if skipped is not None and skipped.any():
+            if name not in self._grey:
+                self._grey[name] = next(tokens(np.full_like(tiles[:1], GREY)))
+            encoded, maps = maps, self._grey[name].repeat(across**2, axis=0)
+            maps[~skipped] = encoded
+        _, rows, columns, _ = maps.shape
+        grid = maps.reshape(across, across, rows, columns, -1).swapaxes(1, 2)
+        return self._finite(grid.reshape(across * rows, across * columns, -1))
 
-    def _last_block(self) -> Any:
-        network = self._network
-        plain = type(network) is VisionTransformer and network.global_pool == "token"
-        return network.blocks[-1] if plain and type(network.blocks[-1]) is Block else None
+    @property
+    def _embedding(self) -> Network:
+        return self._network("embedding", lambda model: model.embedding())
 
-    def _tokens(self, layers: Sequence[int] | None, pixels: Tensor) -> list[Tensor]:
-        """(images, rows, columns, channels)"""
-        if not hasattr(self._network, "forward_intermediates"):
-            raise UserError(f"timm gives no feature maps for the encoder `{self._source}`.")
-        try:
-            maps = self._network.forward_intermediates(
-                self._input(pixels),
-                indices=[layer - 1 for layer in layers] if layers else 1,
-                stop_early=True,
-                intermediates_only=True,
-            )
-        except AssertionError as error:
-            raise self._misfit("`layers` or `size`", error) from error
-        shapes = [tuple(map(int, grid.shape[1:])) for grid in maps]  # a trace makes them tensors
-        finest, normalised = max(shape[1:] for shape in shapes), []
-        for grid, shape in zip(maps, shapes, strict=True):
-            fine = grid if shape[1:] == finest else interpolate(grid, finest, mode="bilinear")
-            normalised.append(layer_norm(fine.permute(0, 2, 3, 1).float(), shape[:1]))
-        return [torch.cat(normalised, -1).half()]
+    def _network(self, name: str, part: Callable[["Encoder"], "TorchNetwork"]) -> Network:
+        def build() -> "TorchNetwork":
+            assert self._model is not None
+            return part(self._model)
 
-    def _misfit(self, settings: str, error: AssertionError) -> UserError:
-        return UserError(
-            f"The encoder `{self._source}` does not fit its {settings} ({first_line(error)})."
-        )
+        return self._networks.setdefault(name, Network(name, [self._weights], build, self._runtime))
 
-    def _input(self, pixels: Tensor) -> Tensor:
-        """Turn bytes of shape (images, height, width, 3) into the encoder's input."""
-        return ((pixels.permute(0, 3, 1, 2) / 255 - self._mean) / self._std).to(self._dtype)
+    def _finite(self, features: NDArray[np.float16]) -> NDArray[np.float16]:
+        if not np.isfinite(features).all():
+            raise UserError(f"The encoder `{self._source}` gives values that fp16 cannot hold.")
+        return features
+
+
+# MERGED features.stored_encoder: An encoder as the weights stage left it. Torch is imported only if it has to run.
+
+DESCRIPTION_FILE = "encoder.json"
+
+
+class StoredEncoder:
+    def __init__(self, folder: Path, size: int, precision: str = "fp32") -> None:
+        self.weights = folder / WEIGHTS_FILE
+        self.size = size
+        self._loaded: LoadedEncoder | None = None
+        self._description = read_record(folder / DESCRIPTION_FILE, "encoder")
+        self.width: int = self._description["width"]
+        self._is_vit = "vit" in self._description["architecture"].partition(".")[0].split("_")[:2]
+        self._precision = "fp32" if precision == "int8" and not self._is_vit else precision
+
+    @classmethod
+    def on(cls, runtime: Runtime, folder: Path, size: int, precision: str) -> "StoredEncoder":
+        """This one also takes `auto`."""
+        if precision == "auto":
+            precision = runtime.fastest_precision(with_int8=cls(folder, size)._is_vit)
+        return cls(folder, size, precision)
+
+    @property
+    def recipe(self) -> Record:
+        """All that decides an embedding. Where the weights came from does not."""
+        names = ("sha256", "architecture", "arguments", "mean", "std")
+        stored = {name: self._description[name] for name in names}
+        resized = self.size != stored["arguments"].get("img_size")
+        if resized and not self._description.get("antialias", True):
+            stored["antialias"] = False
+        return {"size": self.size, "precision": self._precision, **stored}
+
+    def load(self, runtime: Runtime) -> LoadedEncoder:
+        if self._loaded is None:
+            model = None if is_exported(self.weights) else self._in_torch(runtime)
+            source = self._description["source"]
+            self._loaded = LoadedEncoder(model, self.weights, source, self.size, runtime)
+        return self._loaded
+
+    def _in_torch(self, runtime: Runtime) -> "Encoder":
+        from acnegrade.features.timm_encoder import Encoder
+        from acnegrade.networks.in_torch import read_tensors
+
+        if self._precision == "int8":
+            runtime = replace(runtime, device="cpu")
+        device, dtype = runtime.torch_device(), runtime.dtype(self._precision)
+        model = Encoder(self._description, read_tensors(self.weights), self.size, device, dtype)
+        if self._precision == "int8":
+            model.round_to_int8(runtime.threads)
+        return model

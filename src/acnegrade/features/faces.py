@@ -9,15 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acnegrade.cohorts.photos import Photo, Pixels, by_photo, read_photos, resized
-from acnegrade.config.jobs import FacesJob
-from acnegrade.features.afss import Alpha, masked
-from acnegrade.features.stored_encoder import StoredEncoder
-from acnegrade.features.views import View, draw_views
+from acnegrade.features.augmentation import View, draw_views
+from acnegrade.features.encoder import StoredEncoder
+from acnegrade.features.masks import Alpha, masked
+from acnegrade.jobs import FacesJob
 from acnegrade.runtime import Runtime
 from acnegrade.store.arrays import Arrays, write_arrays
-from acnegrade.store.cache import Cache, cached, photo_key
+from acnegrade.store.cache import ArraySegments, Cache, cached, photo_key
 from acnegrade.store.records import Record
-from acnegrade.store.segments import ArraySegments
 
 
 def embed_faces(

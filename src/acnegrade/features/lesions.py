@@ -11,15 +11,13 @@ from numpy.typing import NDArray
 
 from acnegrade.boxes import Boxes
 from acnegrade.cohorts.photos import Photo, Pixels, by_photo, read_photos
-from acnegrade.config.jobs import PatchesJob
-from acnegrade.features.stored_encoder import StoredEncoder
-from acnegrade.features.views import View, draw_views
+from acnegrade.features.augmentation import View, draw_views
+from acnegrade.features.encoder import StoredEncoder
+from acnegrade.jobs import PatchesJob
 from acnegrade.runtime import Runtime
 from acnegrade.store.arrays import write_arrays
-from acnegrade.store.box_table import read_boxes
-from acnegrade.store.cache import Cache, cached, photo_key
-from acnegrade.store.segments import ArraySegments
-from acnegrade.store.tables import read_facts
+from acnegrade.store.cache import ArraySegments, Cache, cached, photo_key
+from acnegrade.store.tables import read_boxes, read_facts
 
 
 def embed_lesions(

@@ -12,9 +12,8 @@ from numpy.typing import NDArray
 
 from acnegrade.cohorts.photos import Photo, Pixels, read_photos, resized
 from acnegrade.runtime import Runtime
-from acnegrade.store.cache import Cache, cached
+from acnegrade.store.cache import Cache, RecordSegments, cached
 from acnegrade.store.records import Record
-from acnegrade.store.segments import RecordSegments
 from acnegrade.store.tables import write_table
 
 SIDE = 512  # photos are measured with their long side shrunk to this

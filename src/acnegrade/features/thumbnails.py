@@ -8,12 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acnegrade.cohorts.photos import Photo, read_photos, resized
-from acnegrade.config.jobs import EncoderJob
-from acnegrade.features.stored_encoder import StoredEncoder
+from acnegrade.features.encoder import StoredEncoder
+from acnegrade.jobs import EncoderJob
 from acnegrade.runtime import Runtime
 from acnegrade.store.arrays import write_arrays
-from acnegrade.store.cache import cached
-from acnegrade.store.segments import ArraySegments
+from acnegrade.store.cache import ArraySegments, cached
 
 POSES = [(mirror, turns) for mirror in (1, -1) for turns in range(4)]
 

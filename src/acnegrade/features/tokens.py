@@ -11,18 +11,15 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from acnegrade.cohorts.photos import Photo, Pixels, read_photos, resized
-from acnegrade.config.jobs import TokensJob
 from acnegrade.dtypes import Float32Array
 from acnegrade.errors import UserError
-from acnegrade.features.framing.finder import read_frames
-from acnegrade.features.framing.shots import Shot, frame_shots
+from acnegrade.features.encoder import StoredEncoder
+from acnegrade.features.framing import Shot, frame_shots, read_frames
 from acnegrade.features.quality import find_skin
-from acnegrade.features.stored_encoder import StoredEncoder
-from acnegrade.geometry.window import Frame, mean_token
+from acnegrade.features.window import Frame, mean_token
+from acnegrade.jobs import TokensJob
 from acnegrade.runtime import Runtime
-from acnegrade.store.cache import Cache, CacheBucket, cached
-from acnegrade.store.linked import write_tokens
-from acnegrade.store.segments import ArraySegments
+from acnegrade.store.cache import ArraySegments, Cache, CacheBucket, cached, write_tokens
 from acnegrade.store.tables import read_facts
 
 MAX_SIDE = 4096

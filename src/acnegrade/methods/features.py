@@ -10,11 +10,10 @@ from numpy.typing import NDArray
 
 from acnegrade.boxes import Boxes, Learnt
 from acnegrade.dtypes import Floats
-from acnegrade.geometry.window import Frame
+from acnegrade.features.window import Frame
 from acnegrade.methods.inputs import Inputs
 from acnegrade.store.arrays import Arrays, HeldArrays
-from acnegrade.store.box_table import learnt_for, read_boxes, types_for
-from acnegrade.store.tables import read_facts, read_frame
+from acnegrade.store.tables import learnt_for, read_boxes, read_facts, read_frame, types_for
 
 # Each store's format, by the name of the input that it holds.
 STORES = {"faces": "faces", "global_head": "anchors", "patches": "lesions", "density": "density"}

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
+from acnegrade.cohorts.folds import assign_folds
 from acnegrade.cohorts.groups import grouped
-from acnegrade.cohorts.inner_folds import assign_folds
 from acnegrade.cohorts.training_labels import TrainingLabels, graded_together
-from acnegrade.config.schema import UNGRADED
 from acnegrade.dtypes import Floats, Integers
 from acnegrade.files import seed_from
+from acnegrade.schema import UNGRADED
 from acnegrade.store.tables import Label
 
 

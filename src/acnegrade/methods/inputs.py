@@ -1,9 +1,52 @@
 """What a method can ask for. The rules, the targets and a bundle's contents follow from it."""
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
-from acnegrade.config.schema import RATER
-from acnegrade.methods.global_head.settings import GlobalHeadSettings
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from acnegrade.scale import Scale
+from acnegrade.schema import RATER
+from acnegrade.settings import InnerFolds, Precision, ProperShare, Settings
+
+# MERGED methods.loop_settings: The settings of the training loop, with the published values as their defaults.
+
+EVALUATION_BATCH = 32
+
+
+class LoopSettings(Settings):
+    learning_rate: PositiveFloat = 1e-4
+    weight_decay: NonNegativeFloat = 0.01
+    batch: PositiveInt = 8
+    epochs: PositiveInt = 40
+    warmup_epochs: NonNegativeInt = 5
+    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.25
+    precision: Precision = "fp32"  # bf16: mixed precision
+
+
+# MERGED methods.global_head.settings: The global head's settings, which every method that builds on it has.
+
+
+class GlobalHeadSettings(LoopSettings):
+    width: PositiveInt = 768
+    inner_folds: InnerFolds = 4  # give later stages out-of-fold outputs; 1: no cross-fitting
+    # CG-HAF's aids to training:
+    balanced: bool = False  # draw each grade equally often
+    count_bins: Annotated[int, Field(ge=2, le=1000)] = 65
+    count_sigma: NonNegativeFloat = 0  # of the label distribution over counts; 0: plain labels
+    count_weight: NonNegativeFloat = 0
+    agreement_weight: NonNegativeFloat = 0
+    teacher_weight: NonNegativeFloat = 0
+    teacher_decay: ProperShare = 0.99
+
+
+class GlobalJob(Settings):
+    fold: int
+    scale: Scale
+    seeds: tuple[int, ...]
+    head: GlobalHeadSettings
+
+
+# MERGED methods.inputs: What a method can ask for. The rules, the targets and a bundle's contents follow from it.
 
 
 class Faces(NamedTuple):

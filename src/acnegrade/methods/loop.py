@@ -1,4 +1,4 @@
-"""The training loop that the torch heads share, and its batches."""
+"""What the torch heads share: the training loop, its batches, and counts as bins."""
 
 import logging
 import math
@@ -10,13 +10,34 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.nn.functional import one_hot
 
 from acnegrade.errors import UserError
-from acnegrade.methods.count_bins import UNKNOWN_COUNT
 from acnegrade.methods.fold import Fold
-from acnegrade.methods.loop_settings import EVALUATION_BATCH, LoopSettings
+from acnegrade.methods.inputs import EVALUATION_BATCH, LoopSettings
 from acnegrade.progress import Progress
 from acnegrade.runtime import Runtime
+from acnegrade.scale import Scale
+
+# MERGED methods.count_bins: Counts as bins, which both papers' count heads predict.
+
+UNKNOWN_COUNT = -1
+
+
+def grade_of_count(scale: Scale, bins: int) -> Tensor:
+    """One-hot: (bins, grades), or (bins, 0) on a scale that does not count."""
+    if not scale.count_limits:
+        return torch.empty(bins, 0)
+    grades = torch.tensor([scale.grade_of(count) for count in range(bins)])
+    return one_hot(grades, len(scale.grades)).float()
+
+
+def divergence(target: Tensor, probabilities: Tensor) -> Tensor:
+    """KL(target ‖ probabilities) of each row: (batch,)."""
+    return (target * ((target + 1e-8).log() - (probabilities + 1e-8).log())).sum(-1)
+
+
+# MERGED methods.loop: The training loop that the torch heads share, and its batches.
 
 log = logging.getLogger(__name__)
 

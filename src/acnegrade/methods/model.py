@@ -1,17 +1,22 @@
-"""What every method does: fit, save, load and predict."""
+"""What every method does, and the stage that fits one in a fold and predicts with what it saved."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Generic
 
-from acnegrade.config.kinds import subclasses_in
+from acnegrade.errors import UserError
+from acnegrade.files import atomic_write
+from acnegrade.kinds import subclasses_in
 from acnegrade.methods.features import Features
 from acnegrade.methods.fold import Fold
-from acnegrade.methods.prediction import Prediction
-from acnegrade.methods.spec import M, Method
+from acnegrade.methods.prediction import Prediction, by_visit, completed
+from acnegrade.methods.spec import M, Method, ModelJob
 from acnegrade.runtime import Runtime
 from acnegrade.scale import Scale
+from acnegrade.store.tables import require_boxes, write_table
+
+# MERGED methods.model: What every method does: fit, save, load and predict.
 
 
 class Model(ABC, Generic[M]):
@@ -51,3 +56,45 @@ def loaded(spec: Method, scale: Scale, runtime: Runtime, fitted: Path | None) ->
     if fitted:
         model.load(fitted)
     return model
+
+
+# MERGED methods.stage: The stage that fits any method in one fold, and predicts with what it saved.
+
+
+def run_model(
+    job: ModelJob,
+    runtime: Runtime,
+    labels: Path,
+    splits: Path,
+    out: Path,
+    fitted: Path | None = None,
+    **files: Path,
+) -> None:
+    fold, inputs = Fold.read(splits, labels, job.fold), job.method.inputs()
+    everyone, held_out = list(fold.splits), fold.photos("validation", "test")
+    features = Features.read(inputs, everyone, files)
+    if inputs.lesions:
+        needed = everyone if inputs.lesions.of_training_photos else held_out
+        require_boxes(job.name, needed, features.lesions or ())
+
+    model = build_model(job.method, job.scale, runtime)
+    try:
+        model.fit(fold, features.of(fold.labels))
+    except UserError as error:
+        raise UserError(f"The model `{job.name}`, in fold {job.fold}: {error}") from error
+    if fitted:
+        with atomic_write(fitted) as draft:
+            model.save(draft)
+
+    predictions = {(one.seed, one.photo): one for one in model.cross_validated(fold, features)}
+    # Through its file, as in a bundle.
+    model = loaded(job.method, job.scale, runtime, fitted)
+    visit = {photo: views[0] for views in fold.visits(held_out) for photo in views}
+    for one in by_visit(model.predict(features.of(held_out)), visit, model.together):
+        predictions.setdefault((one.seed, one.photo), one)
+    rows = (
+        one.row(job.synthetic, inputs.privileged)
+        | {"model": job.name, "fold": job.fold, "split": fold.splits[one.photo]}
+        for one in completed(predictions.values(), features)
+    )
+    write_table(out, "predictions", rows)

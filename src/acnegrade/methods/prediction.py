@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from acnegrade.boxes import Boxes, Learnt
+from acnegrade.boxes import Boxes, Learnt, split_count, tally
 from acnegrade.cohorts.groups import grouped
-from acnegrade.lesion_types import split_count, tally
 from acnegrade.methods.features import Features
 from acnegrade.store.tables import typed_cell
 

@@ -7,11 +7,11 @@ from typing import Annotated, ClassVar, Generic, NamedTuple, TypeVar
 
 from pydantic import BeforeValidator, SerializeAsAny
 
-from acnegrade.config.fields import Name, Settings, Share, Text
-from acnegrade.config.kinds import Kind
-from acnegrade.config.schema import RATER
+from acnegrade.kinds import Kind
 from acnegrade.methods.inputs import Inputs, Lesions
 from acnegrade.scale import Scale
+from acnegrade.schema import RATER
+from acnegrade.settings import Name, Settings, Share, Text
 
 
 class Fault(NamedTuple):

@@ -1,13 +1,19 @@
-"""A network as a function on tensors."""
+"""A network as a function on tensors, and the reading of its pretrained weights."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from safetensors.torch import load_file
 from torch import Tensor, nn
+
+from acnegrade.errors import UserError, first_line
+
+# MERGED networks.in_torch: A network as a function on tensors.
 
 
 @dataclass(frozen=True)
@@ -48,3 +54,16 @@ def directional_derivative(
 
 def _array(tensor: Tensor) -> NDArray[Any]:
     return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
+
+
+# MERGED store.weights: Reading tensors from a file of pretrained weights.
+
+
+def read_tensors(path: Path) -> dict[str, torch.Tensor]:
+    try:
+        if path.suffix == ".safetensors":
+            return load_file(path)
+        saved = torch.load(path, map_location="cpu", weights_only=True)
+        return {name: tensor.clone() for name, tensor in saved.get("state_dict", saved).items()}
+    except Exception as error:  # a damaged file can fail in any way while it is parsed
+        raise UserError(f"{path}: not a readable file of weights ({first_line(error)}).") from error

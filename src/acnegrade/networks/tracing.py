@@ -1,4 +1,4 @@
-"""Writing a torch network as an ONNX file."""
+"""Writing a torch network as an ONNX file, in full precision or with 8-bit linear layers."""
 
 import shutil
 import tempfile
@@ -11,6 +11,7 @@ from typing import Any
 import onnx
 import torch
 from numpy.typing import NDArray
+from onnx import TensorProto
 from safetensors import safe_open
 from safetensors.numpy import save
 from torch import Tensor, nn
@@ -19,10 +20,11 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from acnegrade.files import file_sha256
-from acnegrade.networks.in_onnx import INPUT_NAMES, OnnxNetwork
+from acnegrade.networks.in_onnx import INPUT_NAMES, OnnxNetwork, weights_beside
 from acnegrade.networks.in_torch import TorchNetwork
 from acnegrade.networks.network import EXPORTED_FROM
-from acnegrade.networks.vetting import weights_beside
+
+# MERGED networks.tracing: Writing a torch network as an ONNX file.
 
 OPSET = 20
 
@@ -93,3 +95,53 @@ def _with_gradients_spelt_out(module: nn.Module, inputs: Sequence[Tensor]) -> nn
     with sdpa_kernel(SDPBackend.MATH):
         spelt_out: nn.Module = make_fx(module, rules)(*inputs)
     return spelt_out.eval()
+
+
+# MERGED networks.int8: Linear layers that multiply in 8-bit integers, once ONNX Runtime runs them.
+
+# Weights get seven bits. With eight, sums overflow on processors that lack VNNI.
+LARGEST_WEIGHT = 63
+TINY = 1e-12
+
+
+def to_int8(module: nn.Module) -> None:
+    for name, layer in list(module.named_modules()):
+        if type(layer) is nn.Linear:
+            module.set_submodule(name, Int8Linear(layer))
+
+
+class Int8Linear(nn.Module):
+    """Each output's weights have a scale of their own, and so has each token. A ViT's few tokens
+    with huge values then cost the others no precision, and no photos are needed to calibrate it."""
+
+    weight: Tensor  # (inputs, outputs)
+    steps: Tensor  # (outputs,)
+
+    def __init__(self, layer: nn.Linear) -> None:
+        super().__init__()
+        weight = layer.weight.detach().T
+        self.register_buffer("steps", weight.abs().amax(0) / LARGEST_WEIGHT + TINY)
+        self.register_buffer("weight", (weight / self.steps).round().to(torch.int8).contiguous())
+        self.bias = layer.bias
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        largest = tokens.abs().amax(-1, keepdim=True) + TINY
+        product: Tensor = _Product.apply(tokens / largest, self.weight, self.steps) * largest
+        return product if self.bias is None else product + self.bias
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(_: Any, values: Tensor, weight: Tensor, steps: Tensor) -> Tensor:
+        """Torch runs this only to learn the shapes."""
+        return values @ (weight * steps)
+
+    @staticmethod
+    def symbolic(graph: Any, values: Any, weight: Any, steps: Any) -> Any:
+        """Standard operators, in the order that ONNX Runtime fuses into one."""
+        rounded, step, zero = graph.op("DynamicQuantizeLinear", values, outputs=3)
+        sums = graph.op("MatMulInteger", rounded, weight, zero)
+        floats = graph.op("Cast", sums, to_i=TensorProto.FLOAT)
+        shape = [*values.type().sizes()[:-1], weight.type().sizes()[1]]
+        product = graph.op("Mul", floats, graph.op("Mul", step, steps))
+        return product.setType(values.type().with_sizes(shape))

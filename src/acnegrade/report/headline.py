@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from acnegrade.pages.numbers import heading, model_label, number, with_span
-from acnegrade.report.alarms import alarms, always, score_alarms
+from acnegrade.blocks import heading, model_label, number, with_span
+from acnegrade.report.findings import alarms, always, score_alarms
 from acnegrade.report.tables import paired_tests
-from acnegrade.sheets.text import counted
+from acnegrade.text import counted
 
 WITH_INTERVAL = ("accuracy", "kappa")
 PLAIN = ("macro_f1", "count_mae")

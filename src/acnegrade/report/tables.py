@@ -2,9 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from acnegrade.pages.blocks import Cell, Row, Table, cell
-from acnegrade.pages.numbers import heading, model_label
-from acnegrade.report.alarms import always
+from acnegrade.blocks import Cell, Row, Table, cell, heading, model_label
+from acnegrade.report.findings import always
 from acnegrade.store.records import Record
 
 MAIN = ("accuracy", "balanced_accuracy", "macro_f1", "kappa", "grade_mae", "count_mae")

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from acnegrade.store.atomic import atomic_write
+from acnegrade.files import atomic_write
 from acnegrade.store.records import check_stamp, stamped
 
 COMPRESSION: dict[str, Any] = {"name": "zstd", "configuration": {"level": 3, "checksum": True}}

@@ -1,35 +1,181 @@
-"""The content-addressed cache behind the rules.
+"""The content-addressed cache behind the rules."""
 
-Snakemake decides which stages run; this decides which photos they compute. A shelf holds the values
-of one recipe, in immutable segments that each have one writer and appear by an atomic rename. So a
-killed job keeps what it finished, and jobs that share a shelf need no lock.
-"""
-
+import hashlib
 import json
 import logging
 import os
 import time
+import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
-from functools import lru_cache
+from functools import cache, lru_cache
+from importlib.util import find_spec
 from pathlib import Path
 from threading import RLock
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
 
 from acnegrade.errors import UserError
-from acnegrade.files import digest, stamp
+from acnegrade.files import atomic_write, digest, file_sha256, remove, stamp
 from acnegrade.progress import Progress
-from acnegrade.store.sealed import (
-    SEALED,
-    checksummed_files,
-    discard,
-    first_intact,
-    is_intact,
-    write_with_checksum,
-)
-from acnegrade.store.segments import Segments
+from acnegrade.store.arrays import COMPRESSION
+from acnegrade.store.records import Record, stamped
 from acnegrade.versions import BUILT_ON, FORMATS, STAGES
+
+# MERGED store.sealed: Files of the cache. Each has its checksum in its name, so damage of any kind shows.
+
+SEALED = "[0-9a-f]*-*"  # the pattern of their names
+log = logging.getLogger(__name__)
+
+
+def write_with_checksum(folder: Path, suffix: str, write: Callable[[Path], object]) -> Path:
+    """Add what `write` makes to a folder, whole or not at all."""
+    folder.mkdir(parents=True, exist_ok=True)
+    draft = folder / f".partial-{uuid.uuid4().hex}{suffix}"
+    try:
+        write(draft)
+        # The time comes first so that, of two values for one key, every reader takes the older.
+        return draft.rename(folder / f"{time.time_ns():x}-{_checksum(draft)}{suffix}")
+    except OSError as error:
+        error.filename = str(folder)  # a failed write does not say where
+        raise
+    finally:
+        remove(draft)
+
+
+def checksummed_files(folder: Path, suffix: str) -> list[Path]:
+    """The oldest first."""
+    return sorted(folder.glob(SEALED + suffix))
+
+
+def is_intact(path: Path) -> bool:
+    try:
+        return path.stem.endswith(f"-{_checksum(path)}")
+    except FileNotFoundError:
+        return False
+
+
+def discard(path: Path) -> None:
+    log.warning("%s: damaged or gone. What it held is computed again.", path)
+    remove(path)
+
+
+def first_intact(folder: Path, suffix: str) -> Path | None:
+    for path in checksummed_files(folder, suffix):
+        if is_intact(path):
+            return path
+        discard(path)
+    return None
+
+
+def _checksum(path: Path) -> str:
+    files = sorted(path.iterdir()) if path.is_dir() else [path]
+    hashes = (file_sha256(file) for file in files if path == file or file.name[0] != ".")
+    return hashlib.sha256("".join(hashes).encode()).hexdigest()[:16]
+
+
+# MERGED store.segments: The two forms of a cache segment: arrays in Zarr, records in Parquet.
+# MERGED
+# MERGED The grading-only install has neither library, and keeps its records as lines of JSON.
+
+V = TypeVar("V")
+GRID_AXES = 3
+PARQUET, JSON_LINES = ".parquet", ".jsonl"
+
+
+class Segments(Protocol[V]):
+    suffixes: tuple[str, ...]  # of the files that it reads; it writes the first
+
+    def size(self, value: V) -> int: ...
+
+    def write(self, path: Path, values: Mapping[str, V]) -> None: ...
+
+    def keys(self, path: Path) -> list[str]: ...
+
+    def read(self, path: Path) -> dict[str, V]: ...
+
+
+class ArraySegments:
+    """Arrays that may differ in their first axis, joined along it. They make one chunk, but for
+    grids of tokens, which get a chunk each so that a study's store can share their files."""
+
+    suffixes: tuple[str, ...] = (".zarr",)
+
+    def size(self, value: NDArray[Any]) -> int:
+        return value.nbytes
+
+    def write(self, path: Path, values: Mapping[str, NDArray[Any]]) -> None:
+        import zarr
+
+        joined = np.concatenate(list(values.values()))
+        rows = len(joined) // len(values) if joined.ndim == GRID_AXES else len(joined)
+        array = zarr.create_array(
+            path,
+            shape=joined.shape,
+            chunks=(max(1, rows), *joined.shape[1:]),
+            dtype=joined.dtype,
+            compressors=COMPRESSION,
+            chunk_key_encoding={"name": "default", "separator": "."},
+            attributes={"keys": list(values), "lengths": [len(v) for v in values.values()]},
+            config={"write_empty_chunks": True},
+        )
+        array[:] = joined
+
+    def keys(self, path: Path) -> list[str]:
+        return list(self._opened(path).attrs["keys"])
+
+    def read(self, path: Path) -> dict[str, NDArray[Any]]:
+        array = self._opened(path)
+        parts = np.split(array[:], np.cumsum(array.attrs["lengths"])[:-1])
+        return dict(zip(array.attrs["keys"], parts, strict=True))
+
+    def _opened(self, path: Path) -> Any:
+        import zarr
+
+        return zarr.open_array(path, mode="r")
+
+
+class RecordSegments:
+    """JSON-like records, one row each."""
+
+    suffixes: tuple[str, ...] = (PARQUET, JSON_LINES) if find_spec("pyarrow") else (JSON_LINES,)
+
+    def size(self, value: Record) -> int:
+        return len(repr(value))
+
+    def write(self, path: Path, values: Mapping[str, Record]) -> None:
+        rows = [{"key": key, **value} for key, value in values.items()]
+        if path.suffix == JSON_LINES:
+            path.write_text("".join(f"{json.dumps(row)}\n" for row in rows), encoding="ascii")
+            return
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        pq.write_table(pa.Table.from_pylist(rows), path, compression="zstd")
+
+    def keys(self, path: Path) -> list[str]:
+        return [row["key"] for row in self._rows(path, ["key"])]
+
+    def read(self, path: Path) -> dict[str, Record]:
+        return {row.pop("key"): row for row in self._rows(path)}
+
+    def _rows(self, path: Path, columns: list[str] | None = None) -> list[Record]:
+        if path.suffix == JSON_LINES:
+            return list(map(json.loads, path.read_bytes().splitlines()))
+        import pyarrow.parquet as pq
+
+        with pq.ParquetFile(path) as file:
+            return list(file.read(columns).to_pylist())
+
+
+# MERGED store.cache: The content-addressed cache behind the rules.
+# MERGED
+# MERGED Snakemake decides which stages run; this decides which photos they compute. A shelf holds the values
+# MERGED of one recipe, in immutable segments that each have one writer and appear by an atomic rename. So a
+# MERGED killed job keeps what it finished, and jobs that share a shelf need no lock.
 
 SEGMENT_BYTES = 2**26
 SEGMENT_SECONDS = 120  # the most work that a killed job loses
@@ -37,9 +183,7 @@ READ_BLOCK = 256
 TRAINED_ON = ".json"  # the suffix of a trained model's list of photos
 
 Item = TypeVar("Item")
-V = TypeVar("V")
 Cache = Path | dict[tuple[str, str], Any]  # a folder, or memory for values that are used at once
-log = logging.getLogger(__name__)
 
 
 def recipe_folder(cache: Path, stage: str, recipe: object) -> Path:
@@ -248,3 +392,56 @@ class CacheBucket(Generic[V]):
 
 def _photos(keys: Iterable[str]) -> int:
     return len({key.partition("-")[0] for key in keys})
+
+
+# MERGED store.linked: A study's store of token grids, whose chunks are hard links to the cache's files.
+# MERGED
+# MERGED The grids then take their space once, and either place can be deleted without harm to the other.
+
+
+def write_tokens(
+    path: Path,
+    shelf: CacheBucket[NDArray[Any]],
+    photos: Sequence[str],
+    views: Sequence[Sequence[str]],
+    recipe: object,
+    beside: Mapping[str, NDArray[Any]],
+) -> None:
+    """Each view has each photo's key on the shelf. `beside` are small arrays, by photo."""
+    import zarr  # grading does without it
+
+    [first] = shelf.read(views[0][:1])
+    form = ArraySegments()
+    keys_in, values_in = cache(form.keys), lru_cache(1)(form.read)
+    with atomic_write(path) as draft:
+        attributes = stamped("tokens", {"photos": list(photos), "recipe": recipe})
+        group = zarr.create_group(draft, attributes=attributes)
+        for name, values in beside.items():
+            group.create_array(name, data=values, compressors=COMPRESSION)
+        for view, keys in enumerate(views):
+            array = group.create_array(
+                name := view_array(view),
+                shape=(len(keys), *first.shape),
+                chunks=(1, *first.shape),
+                dtype=first.dtype,
+                compressors=COMPRESSION,
+                chunk_key_encoding={"name": "default", "separator": "."},
+            )
+            for row, (key, segment) in enumerate(zip(keys, shelf.segments(keys), strict=True)):
+                chunks = [segment / f"c.{place}.0.0" for place in range(len(keys_in(segment)))]
+                chunk, link = chunks[keys_in(segment).index(key)], draft / f"{name}/c.{row}.0.0.0"
+                # The first release wrote a whole segment as one chunk.
+                if not (chunks[-1].exists() and _linked(link, chunk)):
+                    array[row] = values_in(segment)[key]
+
+
+def view_array(view: int) -> str:
+    return f"worsened_{view}" if view else "tokens"
+
+
+def _linked(link: Path, target: Path) -> bool:
+    try:
+        link.hardlink_to(target)
+    except OSError:  # another file system, or another user's file
+        return False
+    return True

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from safetensors import safe_open
 
-from acnegrade.store.atomic import atomic_write
+from acnegrade.files import atomic_write
 from acnegrade.store.records import Record, check_stamp, stamped
 
 if TYPE_CHECKING:

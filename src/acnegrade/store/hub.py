@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from acnegrade.config.weights import local_encoder
 from acnegrade.errors import UserError, first_line
+from acnegrade.settings import local_encoder
 
 WEIGHTS_FILE = "model.safetensors"
 

@@ -17,9 +17,8 @@ from pathlib import Path
 from typing import Self
 
 from acnegrade.errors import UserError, some
-from acnegrade.files import SYSTEM_FILES, file_sha256
-from acnegrade.store import unlisted_outputs
-from acnegrade.store.atomic import atomic_write, remove
+from acnegrade.files import SYSTEM_FILES, atomic_write, file_sha256, remove
+from acnegrade.store.migrations import COMMANDS, EDITED, find
 from acnegrade.store.records import has_format, read_record, write_record
 
 HIDDEN = ".acnegrade"
@@ -95,13 +94,13 @@ class OutputFolder:
         """The hash that each of a command's files was written with, by its name."""
         if (manifest := self.hidden / f"{command}.json").exists():
             return _read_manifest(manifest)
-        found = unlisted_outputs.find(self.path, command)
+        found = find(self.path, command)
         return {name: sha256 or file_sha256(self.path / name) for name, sha256 in found.items()}
 
     def commands(self) -> list[str]:
         """List the commands whose results lie here."""
         listed = {path.stem for path in self.hidden.glob("[!.]*.json")}
-        known = listed.union(unlisted_outputs.COMMANDS)
+        known = listed.union(COMMANDS)
         return [command for command in sorted(known) if self.files(command)]
 
     def edited(self, command: str) -> list[str]:
@@ -148,7 +147,7 @@ class OutputFolder:
         new = {name: file_sha256(self._new / name) for name in _names_in(self._new)}
         old = [name for name, sha256 in listed.items() if _has_hash(self.path / name, sha256)]
         taken = {name for name in new.keys() - old if os.path.lexists(self.path / name)}
-        kept = {name for name in taken if listed.get(name) in (new[name], unlisted_outputs.EDITED)}
+        kept = {name for name in taken if listed.get(name) in (new[name], EDITED)}
         kept |= {name for name in taken if _has_hash(self.path / name, new[name])}
         self._refuse(sorted(taken - kept), listed)
         self._require_folders(new)
@@ -178,7 +177,7 @@ class OutputFolder:
 
     def _back_up(self, command: str, new: Mapping[str, str]) -> None:
         """Without a manifest nothing tells whether a file was edited, so a copy of it is kept."""
-        found = unlisted_outputs.find(self.path, command)
+        found = find(self.path, command)
         doubtful = [name for name, sha256 in found.items() if not sha256]
         if names := [n for n in doubtful if not _has_hash(self.path / n, new.get(n, ""))]:
             # A bundle is passed on whole, and an old card can show any column of the table.

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from acnegrade.errors import UserError, first_line
-from acnegrade.store.atomic import atomic_write
+from acnegrade.files import atomic_write
 from acnegrade.store.records import Record, check_stamp, stamped
 from acnegrade.store.tables import BOX_COLUMNS, Quality
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from acnegrade.errors import UserError, first_line
-from acnegrade.store.atomic import atomic_write
+from acnegrade.files import atomic_write
 from acnegrade.versions import FORMATS
 
 Record = dict[str, Any]

@@ -5,11 +5,14 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from acnegrade.config import schema
-from acnegrade.config.fields import AnyCase, Location, Name, OneOrMore, Settings
-from acnegrade.detectors.spec import AnyDetector, Detector
-from acnegrade.methods.spec import AnyMethod, Method
+from acnegrade import schema
+from acnegrade.detectors.spec import AnyDetector, Detector, DetectorJob
+from acnegrade.errors import UserError
+from acnegrade.methods.spec import AnyMethod, Method, ModelJob
 from acnegrade.scale import Scale
+from acnegrade.settings import AnyCase, Location, Name, OneOrMore, Settings, nearest
+
+# MERGED workflow.config: The whole config, with each model and detector as the settings of its own kind.
 
 
 class Config(Settings):
@@ -80,3 +83,25 @@ class Config(Settings):
 
 class ReportJob(Settings):
     config: Config
+
+
+# MERGED workflow.curve: What a learning curve is drawn for.
+
+
+class CurveJob(Settings):
+    model: ModelJob
+    detector: DetectorJob
+    photos: tuple[int, ...]
+    seed: int
+
+
+def curved_model(config: Config) -> Method:
+    name, where = config.learning_curve.model, "config, learning_curve.model"
+    if (model := config.running.get(name)) is None:
+        raise UserError(f"{where}: `run` has no model {nearest(name, config.running)}")
+    inputs, detector = model.inputs(), config.detector_of(model)
+    if inputs.faces or inputs.patches or not detector:
+        raise UserError(f"{where}: `{name}` must grade from a detector alone, as `best` does.")
+    if detector.training_cohorts(model.cohort) != (model.cohort,):
+        raise UserError(f"{where}: the detector of `{name}` must learn from its cohort alone.")
+    return model

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from acnegrade.config.fields import Settings
-from acnegrade.config.jobs import taken_from
-from acnegrade.config.schema import Encoder, GuardSettings, Mask
 from acnegrade.detectors.spec import AnyDetector
+from acnegrade.jobs import taken_from
 from acnegrade.methods.spec import AnyMethod
 from acnegrade.scale import Scale
+from acnegrade.schema import Encoder, GuardSettings, Mask
+from acnegrade.settings import Settings
 from acnegrade.workflow.config import Config
 
 

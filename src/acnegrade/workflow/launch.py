@@ -11,7 +11,7 @@ from typing import Any
 import yaml
 
 from acnegrade.errors import UserError
-from acnegrade.places import PIPELINE, PROJECT_FILE
+from acnegrade.files import PIPELINE, PROJECT_FILE
 
 HEADING = "# Your settings. defaults.yaml lists them all, and configs/ has examples.\n"
 STARTER = """\

@@ -6,22 +6,13 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from acnegrade.config.keys import (
-    ANY,
-    Keys,
-    known_name,
-    merge,
-    nearest,
-    schema_keys,
-    with_known_keys,
-)
-from acnegrade.config.schema import RATER
 from acnegrade.detectors.spec import Detector
 from acnegrade.errors import UserError, raise_all, some
 from acnegrade.methods.spec import Method
+from acnegrade.schema import RATER
+from acnegrade.settings import ANY, Keys, known_name, merge, nearest, schema_keys, with_known_keys
+from acnegrade.workflow.checks import broken_links, changes_nothing, model_faults, unread_settings
 from acnegrade.workflow.config import Config
-from acnegrade.workflow.links import broken_links, model_faults
-from acnegrade.workflow.unread import changes_nothing, unread_settings
 
 DEMO = "demo"
 # The sections of named entries, each with its key under `defaults`.

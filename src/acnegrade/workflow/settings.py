@@ -5,18 +5,17 @@ from functools import cached_property
 from itertools import combinations
 from pathlib import Path
 
+from acnegrade import jobs
 from acnegrade.cohorts.withdrawn import read_withdrawn
-from acnegrade.config import jobs
-from acnegrade.config.fields import Settings
-from acnegrade.config.jobs import TokensJob, taken_from
-from acnegrade.config.weights import local_encoder
 from acnegrade.detectors.spec import DetectorJob, FetchJob
 from acnegrade.errors import UserError
 from acnegrade.files import PHOTO_SUFFIXES, find_files, fingerprint
-from acnegrade.methods.global_head.settings import GlobalJob
+from acnegrade.jobs import TokensJob, taken_from
+from acnegrade.methods.inputs import GlobalJob
 from acnegrade.methods.spec import ModelJob
+from acnegrade.settings import Settings, local_encoder
 from acnegrade.versions import DESCRIPTIONS, READER, RUNS_WITHIN, STAGES
-from acnegrade.workflow.curve import CurveJob
+from acnegrade.workflow.config import CurveJob
 from acnegrade.workflow.described import BundleJob, Described
 from acnegrade.workflow.study import ALL_FOLDS, Study
 

@@ -7,13 +7,12 @@ from pathlib import Path
 
 from acnegrade.cohorts.splits_edits import edit_token
 from acnegrade.cohorts.withdrawn import read_withdrawn
-from acnegrade.config.columns import Columns
-from acnegrade.config.jobs import LabelsJob, SplitsJob
-from acnegrade.config.schema import RATER, SPLIT_NAMES, Cohort, CohortFiles, Rater
 from acnegrade.errors import UserError
 from acnegrade.files import BOX_SUFFIXES, PICTURE_SUFFIXES, class_file, find_names, fingerprint
-from acnegrade.sheets.sheet import read_sheet
-from acnegrade.sheets.text import plain
+from acnegrade.jobs import LabelsJob, SplitsJob
+from acnegrade.schema import RATER, SPLIT_NAMES, Cohort, CohortFiles, Columns, Rater
+from acnegrade.store.sheet import read_sheet
+from acnegrade.text import plain
 from acnegrade.workflow.config import Config
 
 ACNE04_FOLDS = 5

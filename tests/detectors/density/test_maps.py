@@ -5,9 +5,8 @@ import pytest
 import torch
 
 from acnegrade.boxes import Boxes
-from acnegrade.detectors.density.heads import mean_map
 from acnegrade.detectors.density.maps import boxes_from_map, target_map
-from acnegrade.detectors.density.network import Density, DensityHead, density_loss
+from acnegrade.detectors.density.network import Density, DensityHead, density_loss, mean_map
 
 BOXES = Boxes.of([[0.1, 0.6, 0.16, 0.68, 1], [0.7, 0.2, 0.78, 0.25, 1], [0, 0, 0.06, 0.06, 1]])
 

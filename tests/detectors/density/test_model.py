@@ -8,13 +8,12 @@ from acnegrade.detectors.spec import DetectorJob
 from acnegrade.detectors.stages import detect_lesions, train_detector
 from acnegrade.errors import UserError
 from acnegrade.evaluation.detection import average_precision, peaks_on_lesions
+from acnegrade.methods.model import run_model
 from acnegrade.methods.spec import ModelJob
-from acnegrade.methods.stage import run_model
 from acnegrade.runtime import Runtime
 from acnegrade.scale import Scale
 from acnegrade.store.arrays import Arrays, write_arrays
-from acnegrade.store.box_table import learnt_for, read_boxes, write_boxes
-from acnegrade.store.tables import read_table, write_table
+from acnegrade.store.tables import learnt_for, read_boxes, read_table, write_boxes, write_table
 from fake_gpu import fake_gpu
 from helpers import DEFAULTS, changed
 

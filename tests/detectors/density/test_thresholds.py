@@ -2,7 +2,7 @@ import numpy as np
 import torch
 from scipy.special import expit
 
-from acnegrade.detectors.density.thresholds import Thresholds
+from acnegrade.detectors.density.network import Thresholds
 from helpers import HAYASHI
 
 

@@ -3,17 +3,23 @@
 import numpy as np
 import pytest
 
-from acnegrade.boxes import Boxes
+from acnegrade.boxes import Boxes, tally
 from acnegrade.detectors.spec import DetectorJob
 from acnegrade.detectors.stages import detect_lesions, train_detector
-from acnegrade.lesion_types import tally
+from acnegrade.methods.model import run_model
 from acnegrade.methods.spec import ModelJob
-from acnegrade.methods.stage import run_model
 from acnegrade.runtime import Runtime
 from acnegrade.scale import Scale
 from acnegrade.store.arrays import Arrays, write_arrays
-from acnegrade.store.box_table import read_boxes, types_for, write_boxes
-from acnegrade.store.tables import read_table, read_typed_counts, typed_cell, write_table
+from acnegrade.store.tables import (
+    read_boxes,
+    read_table,
+    read_typed_counts,
+    typed_cell,
+    types_for,
+    write_boxes,
+    write_table,
+)
 from fake_gpu import fake_gpu
 from helpers import DEFAULTS, changed
 

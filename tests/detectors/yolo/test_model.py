@@ -9,22 +9,20 @@ import torch
 from PIL import Image
 
 from acnegrade.boxes import Boxes
-from acnegrade.cohorts.demo.cohort import draw_cohort
+from acnegrade.cohorts.demo.cohorts import draw_cohort
 from acnegrade.cohorts.scan import scan
-from acnegrade.config.schema import Drawing
 from acnegrade.detectors.spec import DetectorJob, FetchJob
 from acnegrade.detectors.stages import detect_lesions, fetch_detector, train_detector
 from acnegrade.detectors.yolo import fit
-from acnegrade.detectors.yolo.library import open_model, ultralytics
-from acnegrade.detectors.yolo.plain_weights import open_plain
-from acnegrade.detectors.yolo.resuming import keep
+from acnegrade.detectors.yolo.fit import keep
+from acnegrade.detectors.yolo.network import open_model, open_plain, ultralytics
 from acnegrade.errors import UserError
 from acnegrade.evaluation.detection import average_precision
+from acnegrade.networks.in_torch import read_tensors
 from acnegrade.runtime import Runtime
-from acnegrade.store.box_table import read_all_boxes, read_boxes, types_for, write_boxes
+from acnegrade.schema import Drawing
 from acnegrade.store.hub import WEIGHTS_FILE, model_file
-from acnegrade.store.tables import write_table
-from acnegrade.store.weights import read_tensors
+from acnegrade.store.tables import read_all_boxes, read_boxes, types_for, write_boxes, write_table
 from clinic import Clinic
 from helpers import DEFAULTS, changed
 

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from acnegrade.detectors.yolo.library import open_model, ultralytics
-from acnegrade.detectors.yolo.plain_weights import save_plain
-from acnegrade.detectors.yolo.trained import TrainedYolo
+from acnegrade.detectors.yolo.detect import TrainedYolo
+from acnegrade.detectors.yolo.network import open_model, save_plain, ultralytics
 from acnegrade.networks.network import recorded
 from acnegrade.networks.tracing import empty_weights, write_graph
 from acnegrade.runtime import Runtime

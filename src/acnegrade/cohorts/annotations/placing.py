@@ -1,13 +1,275 @@
-"""An annotation's boxes, checked against their image and put into its pixels."""
+"""Finds the image that an annotation is about, and puts its boxes into that image's pixels."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path, PureWindowsPath
+from statistics import median
+
+from PIL.Image import Transpose
 
 from acnegrade.boxes import Boxes
 from acnegrade.cohorts.annotations.classes import counted_as
-from acnegrade.cohorts.annotations.marks import Annotation, Mark
-from acnegrade.cohorts.annotations.orientation import is_sideways
-from acnegrade.cohorts.annotations.repeats import one_for_each_lesion
-from acnegrade.cohorts.annotations.shapes import Corners, area, around, centre
+from acnegrade.cohorts.annotations.marks import (
+    Annotation,
+    Corners,
+    Mark,
+    area,
+    around,
+    centre,
+    enclosing,
+    holds,
+)
 from acnegrade.cohorts.listing import Remarks
-from acnegrade.config.schema import CohortFiles
+from acnegrade.cohorts.names import PhotoNames
+from acnegrade.cohorts.photos import MAX_MEGABYTES, OpenedPhoto, Photo
+from acnegrade.errors import UserError, some
+from acnegrade.files import read_bytes
+from acnegrade.schema import CohortFiles
+from acnegrade.text import encoding_hint, plain
+
+# MERGED cohorts.annotations.matching: Which image each annotation is about.
+
+RENAMED = (
+    "the names had been changed by a tool and were matched to these photos, whose boxes fit "
+    "unless the tool also cropped, padded or turned them"
+)
+OUT_OF_DATE = (
+    "the entries of these photos also state the name of another photo, which was taken to be out "
+    "of date"
+)
+TRIED = (
+    "Each was also tried without its folders, Label Studio's upload prefix and Roboflow's suffix, "
+    "and then matched none, or several, or one that has other boxes."
+)
+
+
+def by_image(
+    annotations: Iterable[Annotation], source: str, names: PhotoNames, remarks: Remarks
+) -> dict[str, Annotation]:
+    claims, strays = _claims(annotations, names, remarks)
+    for image, (first, *others) in claims.items():
+        remarks.problems += [
+            f"{other.where}: {image} already has its boxes in {first.where}. Export each photo "
+            "once, by one rater and without augmented copies or tiles. Of two formats in a folder, "
+            "the cohort's `box_suffix` picks one."
+            for other in others
+        ]
+    remarks.problems += dict.fromkeys(
+        first.failure for first, *_ in claims.values() if first.failure
+    )
+    told = remarks.notices if claims else remarks.problems
+    told += dict.fromkeys(stray.failure for stray in strays if stray.failure)
+    if unknown := [stray.names[0] for stray in strays if not stray.failure]:
+        hint = encoding_hint(*unknown)
+        told.append(f"{source}: names that match no image: {some(unknown)}. {TRIED}{hint}")
+    return {image: first for image, (first, *_) in claims.items() if not first.failure}
+
+
+def _claims(
+    annotations: Iterable[Annotation], names: PhotoNames, remarks: Remarks
+) -> tuple[dict[str, list[Annotation]], list[Annotation]]:
+    """The annotations by image, and those of none. Within one source, a guess yields to an exact
+    match, since it may be about a photo that the cohort lacks."""
+    claims: dict[str, list[Annotation]] = {}
+    unmatched, strays = [], []
+    for annotation in annotations:
+        try:
+            image = _as_written(annotation, names)
+        except UserError as error:
+            remarks.problems.append(str(error))
+            continue
+        if image is None:
+            unmatched.append(annotation)
+            continue
+        claims.setdefault(image, []).append(annotation)
+        if annotation.tool is None and (other := _other_photo(annotation.names[-1], image, names)):
+            annotation.failure = (
+                f"{annotation.where}: is named after {image}, but says that it was drawn on "
+                f"{other}. Mend its name or its `imagePath`."
+            )
+        elif _other_photo(annotation.former_name, image, names):
+            annotation.notes.add(OUT_OF_DATE)
+    certain = {(image, first.source) for image, (first, *_) in claims.items()}
+    for annotation in unmatched:
+        guesses = (names.guess(n) for n in (*annotation.names, annotation.former_name) if n)
+        image = next(filter(None, guesses), None)
+        is_upload = annotation.tool == "Label Studio"  # whose names always need a guess
+        if image is None or ((image, annotation.source) in certain and not is_upload):
+            strays.append(annotation)
+        else:
+            annotation.notes.add(RENAMED)
+            claims.setdefault(image, []).append(annotation)
+    return claims, strays
+
+
+def _as_written(annotation: Annotation, names: PhotoNames) -> str | None:
+    # Ultralytics keeps a tree of `labels` beside one of `images`.
+    beside = re.sub(r"(^|/)labels/", r"\1images/", annotation.names[0])
+    # Tools often work on a JPEG copy, and state that name.
+    matches = (
+        names.find(name, annotation.where, any_suffix)
+        for any_suffix in (False, True)
+        for name in (*annotation.names, beside)
+    )
+    try:
+        return next(filter(None, matches), None)
+    except UserError:  # several photos have the name
+        within = f"{annotation.folder}/{annotation.names[0]}"
+        if annotation.folder and (image := names.find(within, annotation.where, any_suffix=True)):
+            return image
+        raise
+
+
+def _other_photo(stated: str, image: str, names: PhotoNames) -> str | None:
+    """Return the photo that a file states, if that is not the one that the file is named after."""
+    if not stated or plain(PureWindowsPath(stated).stem) == plain(PureWindowsPath(image).stem):
+        return None
+    with suppress(UserError):
+        return other if (other := names.find(stated, "", any_suffix=True)) != image else None
+    return None
+
+
+# MERGED cohorts.annotations.orientation: Boxes on photos that EXIF turns or mirrors. Some tools ignore EXIF, and show the stored pixels.
+# MERGED
+# MERGED Such boxes are refused and not turned, because a file can also state the stored size beside upright
+# MERGED boxes, as Label Studio's COCO export does.
+
+QUARTER_TURNS = Transpose.ROTATE_90, Transpose.ROTATE_270, Transpose.TRANSPOSE, Transpose.TRANSVERSE
+FEWEST_BOXES = 50  # before their median shape tells on which pixels they were drawn
+UNPROVEN = (
+    "EXIF turns or mirrors these photos, and their boxes were read as drawn on the upright photo, "
+    "which is wrong if the tool ignored EXIF"
+)
+
+
+def drawn_on_stored_pixels(
+    annotations: Mapping[str, Annotation], images: Mapping[str, Photo]
+) -> dict[str, str]:
+    """Return a problem for each turned image of a source whose tool is seen to ignore EXIF.
+
+    Where the files cannot show on which pixels the boxes were drawn, they get a note.
+    """
+    turns = {
+        name: turn
+        for name, annotation in annotations.items()
+        # Drafts go out upright, and Label Studio leaves the turning to the browser.
+        if annotation.marks and not annotation.was_draft and annotation.tool != "Label Studio"
+        if name in images and (turn := _turn(images[name])) is not None
+    }
+    sideways = [
+        (annotations[name], images[name])
+        for name, turn in turns.items()
+        if turn in QUARTER_TURNS and images[name].width != images[name].height
+    ]
+    evidence = {a.source: a.where for a, image in sideways if _fits_only_sideways(a, image)}
+    for source in {annotation.source for annotation, _ in sideways}:
+        if _are_stretched([(a, image) for a, image in sideways if a.source == source]):
+            evidence.setdefault(source, "the boxes' shape")
+    proven = {image.photo for a, image in sideways if a.size == (image.width, image.height)}
+    problems = {}
+    for name in turns.keys() - proven:
+        annotation = annotations[name]
+        if annotation.source in evidence:
+            problems[name] = (
+                f"{annotation.where}: EXIF turns or mirrors {name}, and the tool seems to have "
+                f"ignored EXIF, since {evidence[annotation.source]} fits a photo only on its side. "
+                "If it showed the stored pixels, the boxes fit once the photo's orientation tag is "
+                "removed. From Label Studio, export JSON."
+            )
+        else:
+            annotation.notes.add(UNPROVEN)
+    return problems
+
+
+def is_sideways(stated: tuple[float, float], width: int, height: int) -> bool:
+    """Tell whether a stated size has the photo's proportions only after a quarter turn."""
+    if min(stated) <= 0:
+        return False
+    ratio = stated[0] / stated[1]
+    fits, fits_turned = (
+        math.isclose(ratio, r, rel_tol=0.01) for r in (width / height, height / width)
+    )
+    return width != height and (stated == (height, width) or (fits_turned and not fits))
+
+
+def _turn(image: Photo) -> Transpose | None:
+    path = Path(image.path)
+    return OpenedPhoto(read_bytes(path, MAX_MEGABYTES), path).turn
+
+
+def _fits_only_sideways(annotation: Annotation, image: Photo) -> bool:
+    if annotation.size and min(annotation.size) > 0:
+        return is_sideways(annotation.size, image.width, image.height)
+    centres = [centre(mark.corners) for mark in annotation.marks]
+    x, y = max(x for x, _ in centres), max(y for _, y in centres)
+    return (x > image.width or y > image.height) and x <= image.height and y <= image.width
+
+
+def _are_stretched(drawn: list[tuple[Annotation, Photo]]) -> bool:
+    """Lesions are round on average, so relative boxes show the proportions of what was drawn on."""
+    # Each is 1 for a square on the upright photo, and -1 for a square on the stored pixels.
+    shapes = [
+        math.log((y1 - y0) / (x1 - x0)) / math.log(image.width / image.height)
+        for annotation, image in drawn
+        if annotation.relative
+        and max(image.width, image.height) > 1.3 * min(image.width, image.height)
+        for x0, y0, x1, y1 in (mark.corners for mark in annotation.marks if area(mark.corners) > 0)
+    ]
+    return len(shapes) >= FEWEST_BOXES and median(shapes) < -0.5
+
+
+# MERGED cohorts.annotations.repeats: One mark for each lesion, where a tool has stored several.
+
+SAME_PLACE = 0.9  # IoU. Of ACNE04's neighbouring lesions, none overlap by more than 0.85.
+
+
+def one_for_each_lesion(marks: list[Mark], notes: set[str]) -> list[Mark]:
+    for step, note in [
+        (_groups_joined, "shapes of one class that share a `group_id` count as one lesion"),
+        (_without_points_in_boxes, "a point within a box of its class or group is that lesion"),
+        (_without_copies, "identical boxes were found, and each repeated box counts once"),
+    ]:
+        before, marks = len(marks), step(marks)
+        if len(marks) < before:
+            notes.add(note)
+    return marks
+
+
+def _groups_joined(marks: list[Mark]) -> list[Mark]:
+    lesions: dict[object, Mark] = {}
+    for index, mark in enumerate(marks):
+        key = (mark.group, mark.lesion_type) if mark.group and not mark.is_point else index
+        first = lesions.get(key, mark)
+        lesions[key] = first._replace(corners=enclosing(first.corners + mark.corners))
+    return list(lesions.values())
+
+
+def _without_points_in_boxes(marks: list[Mark]) -> list[Mark]:
+    boxes = [mark for mark in marks if not mark.is_point]
+
+    def is_boxed(point: Mark) -> bool:
+        return any(
+            holds(box.corners, *centre(point.corners))
+            for box in boxes
+            if box.lesion_type == point.lesion_type or (box.group and box.group == point.group)
+        )
+
+    return [mark for mark in marks if not (mark.is_point and is_boxed(mark))]
+
+
+def _without_copies(marks: list[Mark]) -> list[Mark]:
+    """Whatever their classes: some tools write a box once for each of its labels."""
+    boxes = Boxes.of([(*mark.corners, 1) for mark in marks])
+    return [
+        mark
+        for index, mark in enumerate(marks)
+        if not (boxes[index : index + 1].iou(boxes[:index]) > SAME_PLACE).any()
+    ]
+
+
+# MERGED cohorts.annotations.placing: An annotation's boxes, checked against their image and put into its pixels.
 
 MIN_INSIDE = 0.05  # the share of a box that must lie on the image
 POINT_SIDE = 1 / 40  # of the image's longer side: a typical lesion, where a face fills the frame

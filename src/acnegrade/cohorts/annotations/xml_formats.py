@@ -8,9 +8,10 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, ParseError, fromstring
 from zipfile import BadZipFile, ZipFile
 
-from acnegrade.cohorts.annotations.draft_names import CHECKED, NO_LESIONS, DraftName
-from acnegrade.cohorts.annotations.marks import TRACKED, Annotation
-from acnegrade.cohorts.annotations.shapes import (
+from acnegrade.cohorts.annotations.drafts import CHECKED, NO_LESIONS, DraftName
+from acnegrade.cohorts.annotations.marks import (
+    TRACKED,
+    Annotation,
     Corners,
     around,
     ellipse,
@@ -19,7 +20,7 @@ from acnegrade.cohorts.annotations.shapes import (
     turned,
 )
 from acnegrade.errors import UserError, first_line
-from acnegrade.sheets.text import MAX_MEGABYTES, number, plain, read_text
+from acnegrade.text import MAX_MEGABYTES, number, plain, read_text
 
 
 def read_xml(path: Path, name: str) -> list[Annotation]:

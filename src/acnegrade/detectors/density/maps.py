@@ -1,10 +1,58 @@
-"""From boxes to a density map, and back. Boxes run from 0 to 1 here."""
+"""From boxes to a density map and back, and the map's division by lesion type."""
+
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from acnegrade.boxes import Boxes
-from acnegrade.detectors.density.resampling import by_splines
+from acnegrade.boxes import Boxes, with_types
 from acnegrade.dtypes import Float32Array, Floats
+from acnegrade.odds import softmax
+from acnegrade.store.heads import load_heads
+
+# MERGED detectors.density.resampling: A square map on another grid, as `scipy.ndimage.zoom` makes it with `mode="nearest"` and
+# MERGED `grid_mode=True`. Grading does without SciPy.
+
+MARGIN = 12  # cells that repeat the edge, so that a spline's own ends have no say
+
+
+def linearly(maps: Floats, cells: int) -> Floats:
+    """(side, side, channels) -> (cells, cells, channels)"""
+    side = len(maps)
+    weights = (1 - np.abs(_places(side, cells).clip(0, side - 1) - np.arange(side))).clip(min=0)
+    return np.asarray(weights @ maps.transpose(2, 0, 1) @ weights.T).transpose(1, 2, 0)
+
+
+def by_splines(values: Floats, cells: int) -> Floats:
+    """Cubic: (side, side) -> (cells, cells)"""
+    weights = _spline_weights(len(values), cells)
+    return weights @ values @ weights.T
+
+
+@cache
+def _spline_weights(side: int, cells: int) -> Floats:
+    knots = np.arange(-MARGIN, side + MARGIN)
+    at_knots = _cubic(np.subtract.outer(knots, knots).astype(float))
+    at_knots[[0, -1], [0, -1]] += 1 / 6  # the ends are mirrored
+    coefficients = np.linalg.solve(at_knots, np.eye(side)[knots.clip(0, side - 1)])
+    return np.asarray(_cubic(_places(side, cells) - knots) @ coefficients)
+
+
+def _places(side: int, cells: int) -> Floats:
+    """The new cells' middles, on the old grid: (cells, 1)."""
+    return np.asarray((np.arange(cells)[:, None] + 0.5) * side / cells - 0.5)
+
+
+def _cubic(distances: Floats) -> Floats:
+    """The B-spline."""
+    away = np.abs(distances)
+    return np.asarray(((2 - away).clip(min=0) ** 3 - 4 * (1 - away).clip(min=0) ** 3) / 6)
+
+
+# MERGED detectors.density.maps: From boxes to a density map, and back. Boxes run from 0 to 1 here.
 
 SPREAD = 0.2  # a lesion's Gaussian, as a share of its box
 NARROWEST = 0.35  # cells
@@ -47,3 +95,47 @@ def boxes_from_map(lesions: Float32Array, log_size: Float32Array, most: int) -> 
         near = np.ix_(down < 4, across < 4)
         left[near] *= -np.expm1(-0.5 * (down[near[0]] + across[near[1]]) ** 2)
     return Boxes.of(boxes)
+
+
+# MERGED detectors.density.type_maps: How a density map divides among lesion types. It is never changed by that.
+
+
+class TypeHead(NamedTuple):
+    """A linear model from a token to each type's share of the lesions in its cell."""
+
+    weight: Float32Array  # (types, channels)
+    bias: Float32Array  # (types,)
+
+    def shares(self, grid: Float32Array) -> Floats:
+        """(rows, columns, channels) -> (rows, columns, types)"""
+        return softmax((grid @ self.weight.T + self.bias).astype(float))
+
+
+def type_file(encoder: str) -> str:
+    return f"{encoder}.types.safetensors"
+
+
+def load_type_heads(path: Path) -> tuple[list[TypeHead], tuple[str, ...]]:
+    """Load a head for each inner fold, and the types' names."""
+    states, settings = load_heads(path, "np")
+    heads = [TypeHead(*(state[n] for n in TypeHead._fields)) for state in states.values()]
+    return heads, tuple(settings["types"])
+
+
+def typed_map(
+    lesions: Float32Array, grids: Sequence[NDArray[np.float16]], heads: Sequence[Sequence[TypeHead]]
+) -> Floats:
+    """Each type's lesions in each cell: (cells, cells, types). The shares are the mean over
+    encoders and heads, and both sequences have an item for each encoder."""
+    shares = []
+    for grid, its_heads in zip(grids, heads, strict=True):
+        tokens = grid.astype(np.float32)
+        mean = np.mean([head.shares(tokens) for head in its_heads], axis=0)
+        shares.append(linearly(mean, len(lesions)))
+    return np.asarray(lesions[..., None] * np.mean(shares, axis=0))
+
+
+def typed_boxes(boxes: Boxes, by_type: Floats, types: Sequence[str]) -> Boxes:
+    """The types are as frequent among the boxes as in the map. Boxes run from 0 to 1 here."""
+    under = np.tensordot(spread_boxes(boxes, len(by_type)), by_type, 2) + 1e-12
+    return with_types(boxes, under / under.sum(1, keepdims=True), types, by_type.sum((0, 1)))

@@ -6,24 +6,28 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from acnegrade.boxes import Boxes
-from acnegrade.cohorts.inner_folds import SEEN_BY_ALL
+from acnegrade.cohorts.folds import SEEN_BY_ALL
 from acnegrade.cohorts.photos import Photo
-from acnegrade.detectors.density.maps import boxes_from_map
+from acnegrade.detectors.density.maps import (
+    boxes_from_map,
+    load_type_heads,
+    type_file,
+    typed_boxes,
+    typed_map,
+)
 from acnegrade.detectors.density.spec import DensityDetector
-from acnegrade.detectors.density.type_maps import load_type_heads, type_file, typed_boxes, typed_map
 from acnegrade.detectors.model import Finder, Found, Search, TrainingSet
 from acnegrade.detectors.origin import Origin
+from acnegrade.features.window import Frame, Window, mean_token
 from acnegrade.files import digest, file_sha256
-from acnegrade.geometry.window import Frame, Window, mean_token
 from acnegrade.networks.network import Network
-from acnegrade.store.box_table import box_rows
-from acnegrade.store.cache import cached, cached_model, photo_key, recipe_folder
+from acnegrade.store.cache import RecordSegments, cached, cached_model, photo_key, recipe_folder
 from acnegrade.store.heads import save_heads, settings_of
 from acnegrade.store.records import Record
-from acnegrade.store.segments import RecordSegments
+from acnegrade.store.tables import box_rows
 
 if TYPE_CHECKING:
-    from acnegrade.detectors.density.grids import TokenGrids
+    from acnegrade.detectors.density.fit import TokenGrids
     from acnegrade.networks.in_torch import TorchNetwork
 
 
@@ -31,7 +35,7 @@ class DensityFinder(Finder[DensityDetector]):
     """What needs torch is imported on use, since an export finds lesions without it."""
 
     def fit(self, training: TrainingSet, folder: Path) -> Origin:
-        from acnegrade.detectors.density.grids import TokenGrids
+        from acnegrade.detectors.density.fit import TokenGrids
 
         budget, hashes = self.spec.density.memory_gb * 1e9, []
         for encoder, stores in training.tokens.items():
@@ -88,8 +92,8 @@ class DensityFinder(Finder[DensityDetector]):
         ]
 
         def train(path: Path) -> None:
-            from acnegrade.detectors.density.heads import load_density_heads
-            from acnegrade.detectors.density.type_fit import fit_type_heads
+            from acnegrade.detectors.density.fit import fit_type_heads
+            from acnegrade.detectors.density.network import load_density_heads
 
             heads = load_density_heads(trained, grids.device)
             fitted = fit_type_heads(training.typed, training.types, grids, heads)
@@ -103,7 +107,7 @@ class DensityFinder(Finder[DensityDetector]):
         weights = [files[f"{encoder}.safetensors"] for encoder in self.spec.token_encoders]
 
         def build() -> "TorchNetwork":
-            from acnegrade.detectors.density.heads import saved_mean_map
+            from acnegrade.detectors.density.network import saved_mean_map
 
             return saved_mean_map(weights, inner_fold, self.runtime.torch_device())
 

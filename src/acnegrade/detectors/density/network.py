@@ -1,10 +1,21 @@
 """The density head: from a frozen encoder's patch tokens to lesions per token."""
 
 import math
+from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+import torch
 from torch import Tensor, nn
-from torch.nn.functional import gelu, smooth_l1_loss, softplus
+from torch.nn.functional import gelu, interpolate, logsigmoid, pad, smooth_l1_loss, softplus
+
+from acnegrade.cohorts.folds import SEEN_BY_ALL
+from acnegrade.networks.in_torch import TorchNetwork
+from acnegrade.scale import Scale
+from acnegrade.store.heads import load_heads
+
+# MERGED detectors.density.network: The density head: from a frozen encoder's patch tokens to lesions per token.
 
 TYPICAL_COUNT = 12
 TYPICAL_SIDE = 0.045  # of a lesion, as a share of the photo's
@@ -62,3 +73,87 @@ def density_loss(found: Density, true: Density, count_weight: float) -> Tensor:
     counting = count_loss(found.lesions.sum((1, 2)), count)
     sizes = (true.lesions * (found.log_size - true.log_size).abs().mean(-1)).sum((1, 2))
     return places.mean() + count_weight * counting + 0.1 * (sizes / (1 + count)).mean()
+
+
+# MERGED detectors.density.thresholds: From a map's sum to a grade, so that a head can learn from grades alone.
+
+USUAL_LIMITS = (3, 50)  # the first and the last, where a scale has none to start from
+FIRST_SLOPE = 4.0
+FAR = 50.0  # stands for the open end of the lowest and of the highest grade
+
+
+class Thresholds(nn.Module):
+    """A cumulative-logit model on log(1 + sum). Its cuts rise, whatever is learnt."""
+
+    def __init__(self, scale: Scale) -> None:
+        super().__init__()
+        limits = np.array(scale.count_limits or np.geomspace(*USUAL_LIMITS, len(scale.grades) - 1))
+        cuts = torch.tensor(np.log1p(limits + 0.5), dtype=torch.float32)
+        self.first = nn.Parameter(cuts[:1].clone())
+        self.log_gaps = nn.Parameter(cuts.diff().log())
+        self.log_slope = nn.Parameter(torch.tensor(math.log(FIRST_SLOPE)))
+
+    def loss(self, sums: Tensor, grades: Tensor) -> Tensor:
+        """The negative log-likelihood of each grade: (batch,), (batch,) -> (batch,)"""
+        cuts = torch.cat([self.first, self.log_gaps.exp()]).cumsum(0)
+        cuts = pad(pad(cuts, (1, 0), value=-FAR), (0, 1), value=FAR)
+        lower, upper = (
+            self.log_slope.exp() * (cuts[grades + side] - sums.log1p()) for side in (0, 1)
+        )
+        # This is sigmoid(upper) − sigmoid(lower), in a form that keeps its gradient in the tails.
+        return -(logsigmoid(upper) + logsigmoid(-lower) + (-(lower - upper).expm1()).log())
+
+
+# MERGED detectors.density.heads: What trained heads see in one photo.
+
+
+class MeanMap(NamedTuple):
+    lesions: Tensor  # (cells, cells), on the first encoder's grid
+    log_size: Tensor  # (cells, cells, 2)
+    embedding: Tensor  # each encoder's mean token, side by side
+
+
+def mean_map(grids: Sequence[Tensor], heads: Sequence[Sequence[DensityHead]]) -> MeanMap:
+    """The mean over encoders and heads. Both sequences have an item for each encoder."""
+    cells = len(grids[0])
+    lesions, log_sizes, pooled = [], [], []
+    for grid, its_heads in zip(grids, heads, strict=True):
+        tokens = grid[None].float()
+        pooled.append(tokens.mean((1, 2)))
+        found = [head(tokens, pooled[-1]) for head in its_heads]
+        density, log_size = (torch.cat(part).mean(0) for part in zip(*found, strict=True))
+        moved = _on_grid(density[..., None], cells)[..., 0]
+        lesions.append(moved * density.sum() / moved.sum().clamp(min=1e-9))
+        log_sizes.append(_on_grid(log_size, cells) + math.log(cells / len(grid)))
+    return MeanMap(
+        torch.stack(lesions).mean(0), torch.stack(log_sizes).mean(0), torch.cat(pooled, 1)[0]
+    )
+
+
+def saved_mean_map(paths: Sequence[Path], inner_fold: int, device: torch.device) -> TorchNetwork:
+    """From each encoder's file. It takes each encoder's grids, and gives a `MeanMap`'s parts."""
+    heads = [load_density_heads(path, device) for path in paths]
+    if inner_fold != SEEN_BY_ALL:
+        heads = [[by_fold[inner_fold]] for by_fold in heads]
+
+    def forward(*grids: Tensor) -> list[Tensor]:
+        by_photo = [mean_map([grid[row] for grid in grids], heads) for row in range(len(grids[0]))]
+        return [torch.stack(part) for part in zip(*by_photo, strict=True)]
+
+    return TorchNetwork(forward, nn.ModuleList(map(nn.ModuleList, heads)), device)
+
+
+def load_density_heads(path: Path, device: torch.device) -> list[DensityHead]:
+    states, settings = load_heads(path)
+    heads = []
+    for state in states.values():
+        head = DensityHead(state["mean"], state["spread"], 1, settings["width"])
+        head.load_state_dict(state)
+        heads.append(head.to(device).eval())
+    return heads
+
+
+def _on_grid(maps: Tensor, cells: int) -> Tensor:
+    """(rows, columns, channels) -> (cells, cells, channels)"""
+    resized: Tensor = interpolate(maps.permute(2, 0, 1)[None], (cells, cells), mode="bilinear")
+    return resized[0].permute(1, 2, 0)

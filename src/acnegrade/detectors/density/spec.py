@@ -1,7 +1,7 @@
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
-from acnegrade.config.fields import InnerFolds, Name, OneOrMore, Seed, Settings
 from acnegrade.detectors.spec import CrossFitting, Detector
+from acnegrade.settings import InnerFolds, Name, OneOrMore, Seed, Settings
 
 
 class DensitySettings(Settings):

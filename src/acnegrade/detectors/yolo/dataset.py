@@ -1,24 +1,59 @@
-"""Training images and labels in YOLO's layout.
-
-They are copies made by our reader, since Ultralytics rewrites files that it takes for corrupt.
-"""
+"""The tiles in which YOLO sees a photo, and its training images and labels."""
 
 import json
+import math
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import product
+from dataclasses import replace
+from itertools import pairwise, product
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from acnegrade.boxes import Boxes
-from acnegrade.cohorts.photos import Pixels
-from acnegrade.detectors.examples import Example
-from acnegrade.detectors.yolo.scaling import as_seen, tile_starts
+from acnegrade.boxes import Boxes, tally, with_types
+from acnegrade.cohorts.photos import Photo, Pixels, with_long_side
+from acnegrade.detectors.model import Example
 from acnegrade.detectors.yolo.spec import Yolo
+from acnegrade.errors import UserError
 from acnegrade.files import seed_from
 from acnegrade.progress import Progress
+
+# MERGED detectors.yolo.scaling: The size at which a detector sees a photo, and the tiles that cover it.
+
+MAX_SIDE = 16384
+
+
+def as_seen(
+    photo: Photo, image_size: int, zoom: float | None
+) -> tuple[Pixels, tuple[float, float]]:
+    """The scaled photo, and the factors that take its boxes there."""
+    side = image_size if zoom is None else max(32, round(zoom * max(photo.width, photo.height)))
+    if side > MAX_SIDE:
+        raise UserError(
+            f"{photo.path}: would be scaled to {side} pixels, over the limit of {MAX_SIDE}. "
+            "Check the cohort's `lesion_size`."
+        )
+    pixels = with_long_side(photo.pixels(), side)
+    return pixels, (pixels.shape[1] / photo.width, pixels.shape[0] / photo.height)
+
+
+def tile_starts(length: int, side: int, overlap: int = 0) -> list[int]:
+    """Evenly spread, and as few as cover the length with at least that overlap."""
+    count = max(1, math.ceil((length - overlap) / (side - overlap)))
+    return [int(start) for start in np.linspace(0, max(0, length - side), count).round()]
+
+
+def tile_shares(length: int, side: int, overlap: int) -> list[tuple[int, float, float]]:
+    """Each tile's start, and the stretch that it answers for: up to the middle of each overlap."""
+    starts = tile_starts(length, side, overlap)
+    borders = [-math.inf, *((a + side + b) / 2 for a, b in pairwise(starts)), math.inf]
+    return [(start, *stretch) for start, stretch in zip(starts, pairwise(borders), strict=True)]
+
+
+# MERGED detectors.yolo.dataset: Training images and labels in YOLO's layout.
+# MERGED
+# MERGED They are copies made by our reader, since Ultralytics rewrites files that it takes for corrupt.
 
 PADDING = 114  # Ultralytics' own grey
 MIN_VISIBLE = 0.4  # the share of a box that a tile must hold for it to be labelled there
@@ -85,3 +120,23 @@ def _yolo_lines(boxes: Boxes, pixels: Pixels, types: Sequence[str]) -> str:
     rows = np.hstack([boxes.centres / size, boxes.sizes / size]).clip(0, 1)
     classes = (types.index(name) if types else 0 for name in boxes.lesion_type)
     return "".join(map("{} {:.6f} {:.6f} {:.6f} {:.6f}\n".format, classes, *rows.T))
+
+
+# MERGED detectors.yolo.guessed_types: Types for boxes that have none. YOLO cannot train on a box of an unknown class.
+
+
+def with_guessed_types(
+    drawn: Boxes, found: Boxes, types: Sequence[str], counts: dict[str, int]
+) -> Boxes:
+    """A box with no type takes that of the detections on it, as far as the photo's typed `counts`
+    allow. The rater's own types stay."""
+    unknown = ~drawn.are_of(types)
+    classes = found.lesion_type[:, None] == np.array(types, object)
+    votes = (drawn[unknown].iou(found) + 1e-6) * found.confidence @ classes + 1e-12
+    left = None
+    if counts.keys() >= set(types):
+        left = [max(counts[name] - typed, 0) for name, typed in tally(drawn, types).items()]
+    guessed = with_types(drawn[unknown], votes / votes.sum(1, keepdims=True), types, left)
+    names = drawn.lesion_type.copy()
+    names[unknown] = guessed.lesion_type
+    return replace(drawn, lesion_type=names)

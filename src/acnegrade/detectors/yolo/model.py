@@ -5,21 +5,16 @@ from pathlib import Path
 from filelock import FileLock
 
 from acnegrade.boxes import Boxes
-from acnegrade.cohorts.inner_folds import SEEN_BY_ALL
-from acnegrade.detectors.examples import Example
-from acnegrade.detectors.model import Finder, Found, Search, TrainingSet
+from acnegrade.cohorts.folds import SEEN_BY_ALL
+from acnegrade.detectors.model import Example, Finder, Found, Search, TrainingSet
 from acnegrade.detectors.origin import Origin
-from acnegrade.detectors.yolo.dataset import write_dataset
-from acnegrade.detectors.yolo.detect import detect
-from acnegrade.detectors.yolo.guessed_types import with_guessed_types
+from acnegrade.detectors.yolo.dataset import with_guessed_types, write_dataset
+from acnegrade.detectors.yolo.detect import TrainedYolo, detect
 from acnegrade.detectors.yolo.spec import Yolo
-from acnegrade.detectors.yolo.trained import TrainedYolo
 from acnegrade.files import file_sha256
-from acnegrade.store.box_table import box_rows
-from acnegrade.store.cache import cached, cached_model, recipe_folder
+from acnegrade.store.cache import RecordSegments, cached, cached_model, recipe_folder
 from acnegrade.store.heads import settings_of
-from acnegrade.store.segments import RecordSegments
-from acnegrade.store.tables import BOX_COLUMNS
+from acnegrade.store.tables import BOX_COLUMNS, box_rows
 
 CHECKPOINT_FILE = "model.pt"
 PLAIN_FILE = "model.safetensors"  # the same without a pickle, for bundles
@@ -29,15 +24,14 @@ class YoloFinder(Finder[Yolo]):
     """What needs torch is imported on use, since an export finds lesions without it."""
 
     def fetch(self, folder: Path) -> Origin:
-        from acnegrade.detectors.yolo.first_weights import first_checkpoint
-        from acnegrade.detectors.yolo.plain_weights import save_plain
+        from acnegrade.detectors.yolo.network import first_checkpoint, save_plain
 
         origin = first_checkpoint(self.spec, folder / CHECKPOINT_FILE)
         save_plain(folder / CHECKPOINT_FILE, folder / PLAIN_FILE)
         return origin
 
     def fit(self, training: TrainingSet, folder: Path) -> Origin:
-        from acnegrade.detectors.yolo.plain_weights import save_plain
+        from acnegrade.detectors.yolo.network import save_plain
 
         origin = self._fit_on(training.examples, training, folder)
         save_plain(folder / CHECKPOINT_FILE, folder / PLAIN_FILE)

@@ -1,12 +1,73 @@
-"""An Ultralytics model as a network, without its predictor."""
+"""An Ultralytics model as a network, its first weights, and its weights as safetensors."""
 
+import atexit
+import json
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
+from PIL import Image
+from torch import Tensor, nn
 
-from acnegrade.networks.in_torch import TorchNetwork
+from acnegrade.detectors.origin import Origin
+from acnegrade.detectors.yolo.spec import RESNET_YOLO, Yolo, local_file
+from acnegrade.errors import UserError, first_line
+from acnegrade.files import digest, file_sha256
+from acnegrade.networks.in_torch import TorchNetwork, read_tensors
 from acnegrade.runtime import memory_format
+from acnegrade.store.heads import load_heads, save_heads
+from acnegrade.store.hub import WEIGHTS_FILE, model_file
+
+# MERGED detectors.yolo.library: The one way into Ultralytics, with its network use and its user-wide settings turned off.
+
+
+@cache
+def ultralytics() -> Any:
+    settings_folder = tempfile.mkdtemp(prefix="acnegrade-yolo-")
+    atexit.register(shutil.rmtree, settings_folder, ignore_errors=True)
+    os.environ.update(
+        YOLO_CONFIG_DIR=settings_folder,
+        YOLO_OFFLINE="true",
+        YOLO_AUTOINSTALL="false",
+        YOLO_VERBOSE="false",
+    )
+    pillows_open = Image.open
+    import ultralytics as library
+    from ultralytics.utils import SETTINGS, USER_CONFIG_DIR, downloads
+
+    Image.open = pillows_open  # it swaps in one that looks for a plugin when a photo is damaged
+    # Its switches are for analytics and for experiment trackers, which upload photos.
+    SETTINGS.update({name: False for name, value in SETTINGS.items() if value is True})
+    (USER_CONFIG_DIR / "Arial.ttf").touch()  # or it fetches this font, for plots that we turn off
+    # It strips apostrophes from every checkpoint's path, even that of a file which is there.
+    download = downloads.attempt_download_asset
+    vars(downloads)["attempt_download_asset"] = lambda file, *rest, **options: (
+        str(file) if Path(file).is_file() else download(file, *rest, **options)
+    )
+    return library
+
+
+def open_model(path: Path | str, source: str | None = None) -> Any:
+    """An Ultralytics model, from a checkpoint or an architecture's YAML file."""
+    library = ultralytics()
+    try:
+        model = library.YOLO(str(path), task="detect")
+    except Exception as error:  # a damaged file can fail in any way while it is parsed
+        raise UserError(
+            f"{source or path}: Ultralytics cannot load this detector ({first_line(error)})."
+        ) from error
+    if model.task != "detect":
+        raise UserError(f"{source or path}: a model for the task `{model.task}`, not a detector.")
+    return model
+
+
+# MERGED detectors.yolo.network: An Ultralytics model as a network, without its predictor.
 
 
 class ReadyModel:
@@ -41,3 +102,116 @@ class ReadyModel:
             scores = torch.cat([confidence, kind.float()], 2)
         centre, half = boxes[..., :2], boxes[..., 2:] / 2
         return [torch.cat([centre - half, centre + half, scores], 2)]
+
+
+# MERGED detectors.yolo.plain_weights: An Ultralytics detector as safetensors and JSON, since its own checkpoints are pickles.
+
+
+def save_plain(checkpoint: Path, out: Path) -> None:
+    network = open_model(checkpoint).model
+    layers = {key: value for key, value in network.yaml.items() if key != "yaml_file"}
+    # Ultralytics takes the scale from a file's name, and failing that the first that is listed.
+    if scale := layers.get("scales") and layers.get("scale"):
+        layers["scales"] = {scale: layers["scales"][scale]}
+    save_heads(out, {0: network}, {"layers": layers, "names": list(network.names.values())})
+
+
+def open_plain(path: Path) -> Any:
+    states, settings = load_heads(path)
+    layers = settings["layers"]
+    # Ultralytics evaluates this one text as Python.
+    if not re.fullmatch(r"((torch\.)?nn\.\w+\([\d.]*\))?", layers.get("activation") or ""):
+        raise UserError(f"{path}: its `activation` is not one of torch's.")
+    with tempfile.TemporaryDirectory() as scratch:
+        file = Path(scratch, "detector.yaml")
+        file.write_text(json.dumps(layers))
+        model = open_model(file, str(path))
+    try:
+        _resize(model.model, states[0])
+        model.model.load_state_dict(states[0])
+    except (RuntimeError, KeyError) as error:
+        raise UserError(
+            f"{path}: does not fit the layers that this Ultralytics builds ({first_line(error)})."
+        ) from error
+    model.model.names = dict(enumerate(settings["names"]))
+    model.model.eval()
+    return model
+
+
+def _resize(network: nn.Module, state: Mapping[str, Tensor]) -> None:
+    """A fine-tuned head keeps the widths of its first classes, which its layers do not tell."""
+    for name, tensor in network.state_dict(keep_vars=True).items():
+        tensor.data = tensor.new_empty(state[name].shape)
+    for layer in network.modules():
+        if isinstance(layer, nn.Conv2d):
+            out, per_group = layer.weight.shape[:2]
+            layer.groups = out if layer.groups == layer.out_channels > 1 else layer.groups
+            layer.in_channels, layer.out_channels = per_group * layer.groups, out
+
+
+# MERGED detectors.yolo.first_weights: The weights that a detector starts from: brought, downloaded, or freshly built.
+
+RESNET_YOLO_FILE = Path(__file__).with_name("resnet18-yolo.yaml")
+RESNET_LAYERS = {"conv1": 0, "bn1": 1, "layer1": 4, "layer2": 5, "layer3": 6}
+
+
+def first_checkpoint(spec: Yolo, checkpoint: Path) -> Origin:
+    if spec.weights is None:
+        return _build(spec, checkpoint)
+    with tempfile.TemporaryDirectory() as scratch:
+        given = local_file(spec.weights) or _download(spec.weights, Path(scratch))
+        shutil.copyfile(given, checkpoint)
+    open_model(checkpoint, spec.weights)
+    return Origin(spec.weights, file_sha256(checkpoint))
+
+
+def _download(name: str, folder: Path) -> Path:
+    path = folder / name
+    try:
+        ultralytics().utils.downloads.attempt_download_asset(path)
+        cause = "it has none of that name"
+    except OSError as error:
+        cause = first_line(error)
+    if not path.is_file():
+        raise UserError(
+            f"Cannot get the weights `{name}` from Ultralytics ({cause}). "
+            "Check the name and the network, or give the path of a local copy."
+        )
+    return path
+
+
+def _build(spec: Yolo, checkpoint: Path) -> Origin:
+    """Save a new model.
+
+    The identity comes from the ingredients, since a checkpoint's bytes hold the date. Training
+    starts from a checkpoint because a model made from YAML is built again, losing its weights.
+    """
+    ultralytics()
+    torch.manual_seed(spec.training.seed)
+    if spec.architecture == RESNET_YOLO:
+        model = open_model(RESNET_YOLO_FILE)
+        backbone = _load_backbone(model, spec.backbone)
+        source = f"a YOLO head on {spec.backbone}"
+    else:
+        local = local_file(spec.architecture)
+        # By a relative name, a user's yolo11n.yaml can lose to the built-in one.
+        model = open_model(local.absolute() if local else spec.architecture)
+        backbone, source = None, f"{spec.architecture}, from scratch"
+    model.save(checkpoint)
+    layers = {key: value for key, value in model.model.yaml.items() if key != "yaml_file"}
+    return Origin(source, digest([layers, backbone, spec.training.seed]))
+
+
+def _load_backbone(model: Any, weights: str) -> str:
+    path = model_file(weights, WEIGHTS_FILE)
+    assert path is not None
+    renamed = {}
+    for name, tensor in read_tensors(path).items():
+        layer, _, rest = name.partition(".")
+        if layer in RESNET_LAYERS:
+            renamed[f"{RESNET_LAYERS[layer]}.{rest}"] = tensor
+    try:
+        model.model.model[0].m.load_state_dict(renamed)
+    except RuntimeError as error:
+        raise UserError(f"The detector's `backbone`, {weights}, is not a ResNet-18.") from error
+    return file_sha256(path)

@@ -5,9 +5,16 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from acnegrade.config.fields import InnerFolds, Precision, ProperShare, Seed, Settings, Share
-from acnegrade.config.weights import local_encoder
 from acnegrade.detectors.spec import CrossFitting, Detector, FirstWeights
+from acnegrade.settings import (
+    InnerFolds,
+    Precision,
+    ProperShare,
+    Seed,
+    Settings,
+    Share,
+    local_encoder,
+)
 
 RESNET_YOLO = "resnet18"
 Side = Annotated[int, Field(ge=64, multiple_of=32)]

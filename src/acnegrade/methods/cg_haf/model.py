@@ -7,9 +7,8 @@ import numpy as np
 
 from acnegrade.dtypes import Floats
 from acnegrade.errors import UserError
-from acnegrade.methods.cg_haf.selection_gate import selection_gate
 from acnegrade.methods.cg_haf.spec import CgHaf
-from acnegrade.methods.cg_haf.stack import Stack, StackInputs, stack_inputs
+from acnegrade.methods.cg_haf.stack import Stack, StackInputs, selection_gate, stack_inputs
 from acnegrade.methods.features import Features
 from acnegrade.methods.fold import Fold
 from acnegrade.methods.model import Model

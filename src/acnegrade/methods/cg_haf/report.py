@@ -2,11 +2,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from acnegrade.blocks import Block, Cell, Heading, Row, Table, cell
 from acnegrade.errors import some
 from acnegrade.methods.cg_haf.spec import CgHaf
 from acnegrade.methods.cg_haf.stack import NEVER
 from acnegrade.methods.spec import Run
-from acnegrade.pages.blocks import Block, Cell, Heading, Row, Table, cell
 from acnegrade.store.records import read_record
 
 

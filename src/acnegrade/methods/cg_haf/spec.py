@@ -3,11 +3,11 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import PositiveInt
 
-from acnegrade.config.fields import AnyCase, OneOrMore, Settings
 from acnegrade.methods.global_head.spec import OnGlobalHead
 from acnegrade.methods.inputs import Inputs
 from acnegrade.methods.spec import Fault, OnBoxes
 from acnegrade.scale import Scale
+from acnegrade.settings import AnyCase, OneOrMore, Settings
 
 Feature = Literal["probabilities", "count_grade", "count", "confidence", "area"]
 

@@ -1,9 +1,9 @@
 from collections.abc import Iterator
 
-from acnegrade.config.fields import ProperShare
 from acnegrade.methods.inputs import Inputs
 from acnegrade.methods.spec import NO_LIMITS, Fault, OnBoxes
 from acnegrade.scale import Scale
+from acnegrade.settings import ProperShare
 
 
 class CountRule(OnBoxes):

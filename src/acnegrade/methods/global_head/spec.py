@@ -1,10 +1,9 @@
 from collections.abc import Iterator
 
-from acnegrade.config.fields import Name, OneOrMore, Seed
-from acnegrade.methods.global_head.settings import GlobalHeadSettings
-from acnegrade.methods.inputs import Faces, GlobalHead, Inputs
+from acnegrade.methods.inputs import Faces, GlobalHead, GlobalHeadSettings, Inputs
 from acnegrade.methods.spec import Fault, Method
 from acnegrade.scale import Scale
+from acnegrade.settings import Name, OneOrMore, Seed
 
 
 class OnGlobalHead(Method):

@@ -9,8 +9,7 @@ from torch.nn.functional import cross_entropy
 from acnegrade.methods.features import Features
 from acnegrade.methods.fold import Fold
 from acnegrade.methods.global_head.network import GlobalOutput
-from acnegrade.methods.lens_grf.lesion_set import LesionSet
-from acnegrade.methods.lens_grf.network import Fused, FusionNetwork, Sizes
+from acnegrade.methods.lens_grf.network import Fused, FusionNetwork, LesionSet, Sizes
 from acnegrade.methods.lens_grf.spec import LensGrf
 from acnegrade.methods.loop import Batch, Targets, fit, plain, shuffled
 from acnegrade.progress import Progress

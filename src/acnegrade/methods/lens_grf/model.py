@@ -7,8 +7,8 @@ import numpy as np
 
 from acnegrade.methods.features import Features
 from acnegrade.methods.fold import Fold
+from acnegrade.methods.inputs import EVALUATION_BATCH
 from acnegrade.methods.lens_grf.spec import LensGrf
-from acnegrade.methods.loop_settings import EVALUATION_BATCH
 from acnegrade.methods.model import Model
 from acnegrade.methods.prediction import Prediction, for_each
 from acnegrade.networks.network import Network

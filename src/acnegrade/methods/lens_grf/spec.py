@@ -3,12 +3,11 @@ from typing import Annotated, Literal, Self
 
 from pydantic import NonNegativeFloat, PositiveInt, model_validator
 
-from acnegrade.config.fields import AnyCase, Name, ProperShare, Share
 from acnegrade.methods.global_head.spec import OnGlobalHead
-from acnegrade.methods.inputs import Inputs, Patches
-from acnegrade.methods.loop_settings import LoopSettings
+from acnegrade.methods.inputs import Inputs, LoopSettings, Patches
 from acnegrade.methods.spec import Fault, OnBoxes
 from acnegrade.scale import Scale
+from acnegrade.settings import AnyCase, Name, ProperShare, Share
 
 SMALL_COHORT = 300  # training photos
 

@@ -1,9 +1,8 @@
 from collections.abc import Iterator, Sequence
 
+from acnegrade.blocks import Block, Heading, Table, cell, heading
 from acnegrade.methods.ordinal.spec import Ordinal
 from acnegrade.methods.spec import Run
-from acnegrade.pages.blocks import Block, Heading, Table, cell
-from acnegrade.pages.numbers import heading
 from acnegrade.store.records import Record, read_record
 
 METRICS = ("accuracy", "nll", "count_mae")

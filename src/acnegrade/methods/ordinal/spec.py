@@ -1,10 +1,10 @@
 from collections.abc import Iterator
 from typing import Annotated, Literal
 
-from acnegrade.config.fields import AnyCase, Name, ProperShare
 from acnegrade.methods.inputs import Inputs, Lesions
 from acnegrade.methods.spec import NO_LIMITS, Fault, Method
 from acnegrade.scale import Scale
+from acnegrade.settings import AnyCase, Name, ProperShare
 
 
 class Ordinal(Method):

@@ -2,17 +2,18 @@
 
 from collections.abc import Iterator
 
+from acnegrade.blocks import Block, Cautions, in_percent, model_label, number, span, with_span
 from acnegrade.evaluation.bootstrap import FEWEST_SUBJECTS
-from acnegrade.pages.blocks import Block, Cautions
-from acnegrade.pages.numbers import in_percent, model_label, number, span, with_span
-from acnegrade.report.alarms import NO_TEST, baseline_score, with_leaked
-from acnegrade.report.bundle_results import BundleResults
-from acnegrade.report.cautions import cautions
-from acnegrade.report.limits import lesion_finding, severe_grades
-from acnegrade.report.origin import origin
-from acnegrade.report.results import CohortResults
+from acnegrade.report.findings import (
+    NO_TEST,
+    baseline_score,
+    cautions,
+    lesion_finding,
+    severe_grades,
+    with_leaked,
+)
+from acnegrade.report.results import BundleResults, CohortResults, StudyResults, origin
 from acnegrade.report.sections.bundles import in_brief
-from acnegrade.report.study_results import StudyResults
 from acnegrade.report.tables import holm_test
 from acnegrade.store.records import Record
 

@@ -4,17 +4,15 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from acnegrade.pages.blocks import Block, Heading, Table, cell
-from acnegrade.pages.numbers import heading, in_percent, with_span
-from acnegrade.report.alarms import baseline_score
-from acnegrade.report.bundle_results import BundleResults
-from acnegrade.report.cautions import cautions
-from acnegrade.report.prose import escaped, paragraph
+from acnegrade.blocks import Block, Heading, Table, cell, heading, in_percent, with_span
+from acnegrade.report.card import escaped, paragraph
+from acnegrade.report.findings import baseline_score, cautions
+from acnegrade.report.results import BundleResults
 from acnegrade.report.sections.provenance import software
 from acnegrade.report.tables import MAIN
 from acnegrade.report.written_card import AT_THE_SITE, PRECISION, Part, WrittenCard
-from acnegrade.sheets.text import counted
 from acnegrade.store.records import Record
+from acnegrade.text import counted
 
 MOST_LIMITS = 5  # in the card
 STATUSES = {

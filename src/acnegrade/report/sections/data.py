@@ -1,14 +1,140 @@
-"""Where the data are from, what they hold, the audit and registration, in numbers alone."""
+"""Where the data are from, who is in each split, what was excluded, and what the audit found."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 
-from acnegrade.audit.findings import findings
-from acnegrade.pages.blocks import Block, Cautions, Heading, Table
-from acnegrade.report.origin import origin
-from acnegrade.report.results import CohortResults
-from acnegrade.report.sections.characteristics import characteristics
-from acnegrade.report.sections.flow import flow
+from acnegrade.blocks import Block, Cautions, Cell, Heading, Row, Table, cell
+from acnegrade.cohorts.audit import findings
+from acnegrade.cohorts.groups import identify_persons
+from acnegrade.evaluation.subgroups import FEWEST_IN_LEVEL
+from acnegrade.report.results import BundleResults, CohortResults, origin
 from acnegrade.report.sections.private import PAGE, private_lists
+from acnegrade.store.records import Record
+from acnegrade.store.tables import Label, read_labels
+
+# MERGED report.sections.characteristics: Who and what is in each split.
+
+TITLES = {"all": "All", "train": "Training", "validation": "Validation", "test": "Test"}
+
+
+def characteristics(statistics: Record) -> Iterator[Block]:
+    """The folds after the first start folded."""
+    everything, *parts = statistics["characteristics"]
+    folds = list(dict.fromkeys(part["fold"] for part in parts))
+    if not folds:
+        yield _table("characteristics", "The tested photos", [everything], folded=False)
+    for fold in folds:
+        columns, later = [everything, *(p for p in parts if p["fold"] == fold)], fold != folds[0]
+        title = "The photos of each split" + f" in fold {fold}" * (len(folds) > 1)
+        title += ", with no leaked photo in the test" * bool(statistics["with_leaked"])
+        yield _table("characteristics" + f"_{fold}" * later, title, columns, folded=later)
+
+
+def _table(name: str, title: str, parts: Sequence[Record], folded: bool) -> Table:
+    rows: list[Row] = [
+        [key.title(), "", *(p[key] for p in parts)] for key in ("photos", "subjects")
+    ]
+    if parts[0]["counted"]:
+        rows.append(["Lesions", "photos with a count", *(part["counted"] for part in parts)])
+        rows.append(["Lesions", "median (quartiles)", *map(_quartiles, parts)])
+    columns = {name: levels for part in parts for name, levels in part["levels"].items()}
+    rows += (
+        [column, level, *(_share(part, column, level) for part in parts)]
+        for column, levels in columns.items()
+        for level in levels
+    )
+    caption = (
+        f"{title}, by number and share. Photos of one face with no subject id are one subject."
+    )
+    if any(part["levels"].keys() != columns.keys() for part in parts):
+        caption += f" A dash hides numbers that would single out under {FEWEST_IN_LEVEL} subjects."
+    header = ["Characteristic", "Level", *(TITLES[part["split"]] for part in parts)]
+    return Table(name, caption, header, rows, folded)
+
+
+def _share(part: Record, column: str, level: str) -> Cell:
+    if column not in part["levels"]:
+        return cell(None)
+    photos = part["levels"][column][level]
+    return Cell(f"{photos} ({photos / max(part['photos'], 1):.0%})", values=(photos,))
+
+
+def _quartiles(part: Record) -> Cell:
+    if not part["counted"]:
+        return cell(None)
+    low, median, high = part["count_quartiles"]
+    text = f"{median:g} ({low:g} to {high:g})"
+    return Cell(text, values=(text,))
+
+
+# MERGED report.sections.flow: The flow of photos and subjects, from the table to the test, with each exclusion.
+
+NO_GRADE = "it has only a count or boxes"
+
+
+def flow(results: CohortResults) -> Table:
+    labels = read_labels(results.path("labels"), ungraded=True)
+    persons = identify_persons(results.name, labels, results.path("duplicates"))
+    steps = list(_intake(results, labels))
+    steps.append(["Used", len(labels), len(set(persons.values()))])
+    if results.models:
+        steps += _testing(results, _untested(results, labels), persons)
+    caption = (
+        "The flow of photos and subjects. A subject is left out with their last photo. Photos of "
+        "one face with no subject id are one subject."
+    )
+    return Table("flow", caption, ["Step", "Photos", "Subjects"], steps)
+
+
+def _intake(results: CohortResults, labels: Mapping[str, Label]) -> Iterator[Row]:
+    """Before the audit, only a table that names every subject can count them."""
+    intake, absent = results.intake, len(results.intake["absent"])
+    listed = lost = faulty = None
+    if intake.get("subjects") and all(label["subject"] for label in labels.values()):
+        listed, found = intake["subjects"]["listed"], intake["subjects"]["found"]
+        lost, faulty = listed - found, found - len({row["subject"] for row in labels.values()})
+    unread = "" if isinstance(results, BundleResults) else "unreadable, or "  # grading finds those
+    steps = [
+        ("Listed", intake["listed"], listed),
+        ("Left out: absent", absent, lost),
+        (f"Left out: {unread}with no grade", intake["listed"] - absent - len(labels), faulty),
+    ]
+    yield from ([step, photos, cell(None) if n is None else n] for step, photos, n in steps)
+
+
+def _untested(results: CohortResults, labels: Mapping[str, Label]) -> dict[str, str]:
+    """The used photos that are not scored, each with the reason."""
+    if isinstance(results, BundleResults):
+        ungraded = {photo: NO_GRADE for photo, label in labels.items() if label["grade"] is None}
+        return {**ungraded, **results.untested}
+    splits, common = results.frame("splits"), set(results.registration["common"])
+    leaked = set(results.audit["leaked"])
+    tested = set(splits.filter(split="test")["photo"]) - leaked
+    searched = "" if results.audit["near_duplicates"] else " (altered copies were not looked for)"
+
+    def reason(photo: str) -> str:
+        if labels[photo]["grade"] is None:
+            return NO_GRADE
+        if results.cohort.common_only and photo not in common:
+            return "a crop of its subject was not registered"
+        return f"it is leaked{searched}" if photo in leaked else "it is in no test split"
+
+    return {photo: reason(photo) for photo in labels if photo not in tested}
+
+
+def _testing(
+    results: CohortResults, untested: Mapping[str, str], persons: Mapping[str, str]
+) -> Iterator[Row]:
+    left = Counter(persons.values())
+    for reason in dict.fromkeys(untested.values()):
+        theirs = Counter(persons[photo] for photo, why in untested.items() if why == reason)
+        yield [f"Not tested: {reason}", theirs.total(), len(left) - len(left - theirs)]
+        left -= theirs
+    test = results.statistics["test"] or {"photos": 0, "subjects": 0}
+    yield ["Tested", test["photos"], test["subjects"]]
+
+
+# MERGED report.sections.data: Where the data are from, what they hold, the audit and registration, in numbers alone.
 
 
 def data(results: CohortResults) -> Iterator[Block]:

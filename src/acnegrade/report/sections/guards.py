@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from acnegrade.pages.blocks import Block, Cell, Heading, Plot, Table, cell
+from acnegrade.blocks import Block, Cell, Heading, Plot, Table, cell
 from acnegrade.report.figures import curves
 from acnegrade.report.results import CohortResults
 from acnegrade.store.records import Record

@@ -3,12 +3,9 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from acnegrade.audit.findings import GROUPS
-from acnegrade.pages.blocks import Block, NamedRow, Section, Table, Verbatim, cell
-from acnegrade.pages.numbers import NOTHING
-from acnegrade.report.bundle_results import BundleResults
-from acnegrade.report.results import CohortResults
-from acnegrade.report.study_results import StudyResults
+from acnegrade.blocks import NOTHING, Block, NamedRow, Section, Table, Verbatim, cell
+from acnegrade.cohorts.audit import GROUPS
+from acnegrade.report.results import BundleResults, CohortResults, StudyResults
 from acnegrade.store.records import Record
 from acnegrade.workflow.paths import RESULTS
 

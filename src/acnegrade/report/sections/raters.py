@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from acnegrade.pages.blocks import Block, Heading, NamedRow, Plot, Table, cell
-from acnegrade.pages.numbers import model_label
+from acnegrade.blocks import Block, Heading, NamedRow, Plot, Table, cell, model_label
 from acnegrade.report.figures import scatter
 from acnegrade.report.tables import MAIN, metric_cells
 from acnegrade.store.records import Record

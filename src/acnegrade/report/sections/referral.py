@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from acnegrade.pages.blocks import Block, NamedRow, Plot, Table, cell
-from acnegrade.pages.numbers import model_label
+from acnegrade.blocks import Block, NamedRow, Plot, Table, cell, model_label
 from acnegrade.report.figures import decision_curve
-from acnegrade.report.limits import severe_grades
+from acnegrade.report.findings import severe_grades
 from acnegrade.report.tables import main_models
 from acnegrade.store.records import Record
 

@@ -1,26 +1,114 @@
-"""The models' results on the test photos."""
+"""The models' results on the test photos: grades, counts, confidence and ablations."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from acnegrade.pages.blocks import Block, Cell, Heading, Plot, Table, cell
-from acnegrade.pages.numbers import heading, in_unit, number
-from acnegrade.report.alarms import always
-from acnegrade.report.figures import Line, forest
+from acnegrade.blocks import (
+    Block,
+    Cell,
+    Heading,
+    Plot,
+    Table,
+    cell,
+    heading,
+    in_unit,
+    model_label,
+    number,
+)
+from acnegrade.report.figures import Line, against_truth, forest, reliability
+from acnegrade.report.findings import always
 from acnegrade.report.results import CohortResults
-from acnegrade.report.sections.agreement import calibration, counts
 from acnegrade.report.sections.answer import leaders_standing
+from acnegrade.report.sections.raters import bland_altman
 from acnegrade.report.tables import (
     MAIN,
     PROBABILISTIC,
     confusion_table,
     gains_table,
+    holm_test,
     main_models,
+    metric_cells,
     pairs_table,
     scores_table,
     with_baseline,
 )
 from acnegrade.store.records import Record
+
+# MERGED report.sections.agreement: How far a model's counts and its confidence can be taken at their word.
+
+
+def counts(statistics: Record, plotted: Sequence[str]) -> Iterator[Block]:
+    models, unit = main_models(statistics["test"], statistics), f"{statistics['unit'].title()}s"
+    errors = {
+        label: model["count_errors"] for label, model in models.items() if model["count_errors"]
+    }
+    if not errors:
+        return
+    yield Heading("Counts")
+    caption = "Predicted against true counts."
+    yield [
+        Plot(f"counts_{name}", caption, against_truth(errors[label]["points"], label))
+        for name in plotted
+        if (label := model_label(name, statistics)) in errors
+    ]
+    grades = [f"Error on {grade}" for grade in statistics["scale"]["grades"]]
+    rows = (
+        {
+            "Model": label,
+            unit: error["units"],
+            "ICC(2,1)": cell(error["icc"], "score"),
+            "Mean error": cell(error["bias"]),
+            "Lower limit": cell(error["limits"][0]),
+            "Upper limit": cell(error["limits"][1]),
+            **{g: cell(row["bias"]) for g, row in zip(grades, error["by_grade"], strict=True)},
+        }
+        for label, error in errors.items()
+    )
+    caption = (
+        "The model's count minus the true one, with Bland and Altman's limits of agreement, and "
+        "by true grade."
+    )
+    yield Table.from_rows("count_bias", caption, rows)
+
+
+def calibration(statistics: Record, plotted: Sequence[str]) -> Iterator[Block]:
+    test, unit = statistics["test"], statistics["unit"]
+    models = main_models(test, statistics)
+    yield Heading("Calibration")
+    is_raw = statistics["validation"] or statistics["source"]
+    state = "Before any recalibration" if is_raw else "As the bundles give them"
+    caption = (
+        f"{state}; lower is better. A count rule's probabilities are only its grade, smoothed."
+    )
+    yield scores_table("calibration", caption, models, PROBABILISTIC)
+    caption = f"Reliability, with 95% intervals. Under each point is its number of {unit}s."
+    yield [
+        Plot(
+            f"calibration_{name}" if place else "calibration",
+            caption,
+            reliability(_bins(test["models"][name]), model_label(name, statistics)),
+        )
+        for place, name in enumerate(plotted)
+    ]
+    rows = (
+        {
+            "Model": label,
+            "Confidence, %": cell(confidence, "percent"),
+            f"{unit.title()}s": size,
+            "Accuracy, %": cell(accuracy, "accuracy"),
+        }
+        for label, model in models.items()
+        for confidence, size, accuracy in _bins(model)
+    )
+    yield Table.from_rows("reliability", "Accuracy in each bin of confidence.", rows, most_open=0)
+
+
+def _bins(scores: Record) -> list[tuple[float, int, Record]]:
+    bins = zip(scores["reliability"], scores["accuracy_by_bin"], strict=True)
+    return [(confidence, size, accuracy) for (confidence, _, size), accuracy in bins]
+
+
+# MERGED report.sections.scores: The models' results on the test photos.
 
 
 def scores(results: CohortResults) -> Iterator[Block]:
@@ -125,3 +213,72 @@ def _choices(results: CohortResults) -> Iterator[Block]:
         f"them, so they flatter it. {advice}"
     )
     yield scores_table("validation", caption, with_baseline(validation, results.statistics))
+
+
+# MERGED report.sections.ablations: Each ablation against the model that it changes.
+
+SHOWN = ("accuracy", "macro_f1", "kappa", "nll")
+
+
+def ablations(results: CohortResults) -> Iterator[Block]:
+    statistics, test = results.statistics, results.statistics["test"]
+    p, title = holm_test(test)
+    for parent in dict.fromkeys(pair["second"] for pair in test["ablations"]):
+        pairs = {pair["first"]: pair for pair in test["ablations"] if pair["second"] == parent}
+        label, seeds = model_label(parent, statistics), len(test["models"][parent]["seeds"])
+        rows = (
+            {
+                "Model": model_label(name, statistics),
+                **metric_cells(test["models"][name]["metrics"], SHOWN),
+                "Change, points": cell(pair and pair["differences"]["accuracy"], "accuracy"),
+                title: cell(pair and pair[p], "p"),
+            }
+            for name, pair in {parent: None, **pairs}.items()
+        )
+        caption = f"Ablations of {label}. Seeds: {seeds}. Holm's correction runs over this table."
+        yield Heading(label)
+        yield Table.from_rows(f"ablations_{parent}", caption, rows)
+        lines = [
+            Line(model_label(n, statistics), pair["differences"]["accuracy"])
+            for n, pair in pairs.items()
+        ]
+        caption = f"Each ablation minus {label}, with 95% intervals."
+        yield Plot(f"ablations_{parent}", caption, forest(lines, "Change in accuracy, points", 0))
+
+
+# MERGED report.sections.lesion_types: The counts of each lesion type, against the rater's.
+
+
+def lesion_types(statistics: Record) -> Iterator[Block]:
+    """Models that share a detector often give the same counts, and are then shown once."""
+    unit, by_model = f"{statistics['unit']}s", statistics.get("lesion_types", {})
+    alike = {
+        ", ".join(model for model in by_model if by_model[model] == errors): errors
+        for errors in by_model.values()
+    }
+    scored = [(models, name, errors[name]) for models, errors in alike.items() for name in errors]
+    if scored and statistics["synthetic"]:
+        yield "These types are drawn. They show that the method works, and not how well on skin."
+    rows = (
+        {
+            "Model": model,
+            "Type": name,
+            unit.title(): errors["units"],
+            "Rater's mean": cell(errors["true_mean"]),
+            "Count MAE": cell(errors["mae"]),
+            "Model minus rater": cell(errors["bias"]),
+            "Limits of agreement": " to ".join(cell(limit).text for limit in errors["limits"]),
+            "ICC(2,1)": cell(errors["icc"], "score"),
+        }
+        for model, name, errors in scored
+    )
+    caption = f"On the test {unit} whose lesions have types. The ICC is for absolute agreement."
+    yield Table.from_rows("lesion_types", caption, rows)
+    yield [
+        bland_altman(
+            f"type_{number}",
+            f"{name}: {model.partition(',')[0]} minus rater",
+            {**errors, "points": [(found, true) for true, found in errors["points"]]},
+        )
+        for number, (model, name, errors) in enumerate(scored, start=1)
+    ]

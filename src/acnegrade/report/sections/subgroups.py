@@ -4,11 +4,10 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from acnegrade.blocks import Block, Heading, Plot, Table, cell, model_label
 from acnegrade.evaluation.subgroups import FEWEST_IN_LEVEL
-from acnegrade.pages.blocks import Block, Heading, Plot, Table, cell
-from acnegrade.pages.numbers import model_label
 from acnegrade.report.figures import Line, forest
-from acnegrade.report.limits import unknown_skin_tone
+from acnegrade.report.findings import unknown_skin_tone
 from acnegrade.report.results import CohortResults
 from acnegrade.report.tables import MAIN, PROBABILISTIC, metric_cells
 from acnegrade.store.records import Record

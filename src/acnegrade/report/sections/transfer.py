@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 
-from acnegrade.pages.blocks import Block, Heading, Table, cell
+from acnegrade.blocks import Block, Heading, Table, cell
 from acnegrade.report.results import CohortResults
-from acnegrade.report.sections.agreement import calibration, counts
-from acnegrade.report.sections.characteristics import characteristics
-from acnegrade.report.sections.decisions import gate_plots
+from acnegrade.report.sections.data import characteristics
+from acnegrade.report.sections.models import gate_plots
 from acnegrade.report.sections.referral import referral
-from acnegrade.report.sections.scores import accuracy_plot
+from acnegrade.report.sections.scores import accuracy_plot, calibration, counts
 from acnegrade.report.tables import (
     confusion_table,
     gains_table,

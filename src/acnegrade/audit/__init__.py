@@ -1,1 +1,0 @@
-"""Checks of the data that limit what results mean."""

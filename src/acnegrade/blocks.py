@@ -1,0 +1,165 @@
+"""What a report is made of. The page, the terminal, the CSV files and the LaTeX all show these."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from acnegrade.store.records import Record
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+# MERGED pages.numbers: How each kind of number is named and rounded, on the page and in the terminal alike.
+
+# Its heading, the factor that it is shown with, and its decimals.
+KINDS = {
+    "accuracy": ("Accuracy, %", 100, 1),
+    "balanced_accuracy": ("Balanced accuracy", 1, 3),
+    "macro_f1": ("Macro-F1", 1, 3),
+    "kappa": ("Kappa", 1, 3),
+    "grade_mae": ("Grade MAE", 1, 3),
+    "count_mae": ("Count MAE", 1, 2),
+    "nll": ("NLL", 1, 3),
+    "brier": ("Brier", 1, 3),
+    "ece": ("ECE", 1, 3),
+    "percent": ("", 100, 1),
+    "score": ("", 1, 3),
+    "amount": ("", 1, 2),
+    "p": ("", 1, 4),
+}
+NOTHING = "-"
+TOO_FEW = "too few"  # subjects for an interval
+PRIVILEGED = "(privileged)"
+
+
+def heading(kind: str) -> str:
+    return KINDS[kind][0]
+
+
+def in_unit(value: float, kind: str) -> float:
+    return value * KINDS[kind][1]
+
+
+def number(value: float | None, kind: str) -> str:
+    if value is None:
+        return NOTHING
+    if kind == "p" and value < 0.0001:
+        return "< 0.0001"
+    return f"{in_unit(value, kind):z.{KINDS[kind][2]}f}"
+
+
+def span(estimate: dict[str, Any], kind: str) -> str:
+    if estimate["low"] is None:
+        return TOO_FEW
+    return f"{number(estimate['low'], kind)} to {number(estimate['high'], kind)}"
+
+
+def with_span(estimate: dict[str, Any] | None, kind: str) -> str:
+    return f"{number(estimate['value'], kind)} ({span(estimate, kind)})" if estimate else NOTHING
+
+
+def in_percent(share: dict[str, Any]) -> str:
+    """Write a share in percent, for use in a sentence."""
+    return f"{number(share['value'], 'percent')}% ({span(share, 'percent')})"
+
+
+def model_label(name: str, statistics: dict[str, Any]) -> str:
+    return f"{name} {PRIVILEGED}" if name in statistics["privileged"] else name
+
+
+# MERGED pages.blocks: What a report is made of. The page, the CSV files and the LaTeX all come from these.
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str
+    interval: str = ""
+    values: tuple[object, ...] = ()  # unrounded: the value and, with an interval, its two ends
+    shade: float = 0
+
+    def __str__(self) -> str:
+        return f"{self.text} ({self.interval})" if self.interval else self.text
+
+
+Row = Sequence[Cell | str | int]
+NamedRow = Mapping[str, Any]  # its cells, by their columns' headings
+
+
+def cell(value: float | Record | None, kind: str = "amount") -> Cell:
+    """A number, or an estimate with its interval, shown as numbers of that kind are."""
+    if value is None:
+        return Cell(NOTHING)
+    if not isinstance(value, dict):
+        return Cell(number(value, kind), values=(in_unit(value, kind),))
+    given = (value[name] for name in ("value", "low", "high"))
+    ends = tuple(None if end is None else in_unit(end, kind) for end in given)
+    return Cell(number(value["value"], kind), span(value, kind), ends)
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str  # of its files
+    caption: str
+    header: Sequence[str]
+    rows: Sequence[Row]
+    folded: bool = False
+    links: Mapping[str, str] = field(default_factory=dict)  # the page's id for a cell's "; " parts
+
+    @classmethod
+    def from_rows(
+        cls, name: str, caption: str, rows: Iterable[NamedRow], most_open: int | None = None
+    ) -> "Table":
+        """With more than `most_open` rows it starts folded, so that it does not bury the page."""
+        rows = list(rows)
+        header = list(rows[0]) if rows else []
+        cells = [[row.get(column, cell(None)) for column in header] for row in rows]
+        return cls(name, caption, header, cells, most_open is not None and len(rows) > most_open)
+
+    @property
+    def cells(self) -> list[list[Cell]]:
+        return [
+            [c if isinstance(c, Cell) else Cell(str(c), values=(c,)) for c in row]
+            for row in self.rows
+        ]
+
+    @property
+    def is_text(self) -> list[bool]:
+        """Tell for each column whether it holds text."""
+        return [all(isinstance(c, str) for c in column) for column in zip(*self.rows, strict=True)]
+
+
+@dataclass(frozen=True)
+class Plot:
+    name: str  # of its files
+    caption: str
+    figure: "Figure"
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+
+
+@dataclass(frozen=True)
+class Cautions:
+    title: str
+    lines: Sequence[str]
+    most_open: int | None = None  # the further lines start folded
+
+
+@dataclass(frozen=True)
+class Verbatim:
+    title: str
+    text: str
+
+
+# The plots of a list stand side by side.
+Block = str | Heading | Cautions | Verbatim | Table | Plot | list[Plot]
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: list[Block]
+    synthetic: bool = False

@@ -1,1 +1,0 @@
-"""Frozen models: packing them, checking them, and running them on photos."""

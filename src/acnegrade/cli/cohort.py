@@ -1,0 +1,184 @@
+"""The commands on a cohort's photos: audit, register and draft."""
+
+import glob
+import json
+from collections import Counter
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from acnegrade.cli.options import Cache, ConfigFiles, runtime_for
+from acnegrade.errors import UserError
+from acnegrade.files import digest, passed_over, passed_over_notices
+from acnegrade.runtime import Runtime
+from acnegrade.store.output_folder import OutputFolder
+
+if TYPE_CHECKING:
+    from acnegrade.cohorts.photos import Photo
+    from acnegrade.store.tables import Duplicate
+    from acnegrade.workflow.config import Config
+
+
+# MERGED cli.audit: `acnegrade audit`.
+
+UNREADABLE_FILE = "unreadable.csv"
+
+
+def audit(
+    folders: Annotated[list[Path], Argument(help="Folders of photos.")],
+    out: Annotated[Path, Option(help="Gets duplicates.csv, groups.csv and unreadable.csv.")],
+    exact_only: Annotated[
+        bool, Option("--exact-only", help="Find identical files only. This needs no weights.")
+    ] = False,
+    configfile: ConfigFiles = None,
+    cache: Cache = None,
+) -> None:
+    """Find identical photos, altered copies and other shots of one face, in and across folders."""
+    runtime = runtime_for(cache)
+    from acnegrade.cohorts.duplicates import DUPLICATES_FILE, GROUPS_FILE, export_duplicates
+    from acnegrade.cohorts.scan import scan
+    from acnegrade.cohorts.withdrawn import find_withdrawn
+    from acnegrade.settings import with_shipped
+    from acnegrade.store.output_folder import OutputFolder
+    from acnegrade.text import counted, write_csv
+    from acnegrade.workflow.load import load_config
+
+    config = load_config(with_shipped(configfile or ()))
+    folders = _outermost(folders)
+    if inside := [folder for folder in folders if out.resolve().is_relative_to(folder.resolve())]:
+        raise UserError(f"{out}: lies inside {inside[0]}, which is only ever read.")
+    withdrawn = find_withdrawn([*folders, out], configfile or ())
+    names = DUPLICATES_FILE, GROUPS_FILE, UNREADABLE_FILE
+    with OutputFolder(out) as output, output.replace("audit", names) as staging:
+        runtime = replace(runtime, cache=cache or output.scratch / "cache")
+        scans = {str(folder): scan(folder, runtime.cache, withdrawn) for folder in folders}
+        photos = {name: [*found.photos.values()] for name, found in scans.items() if found.photos}
+        pairs = _duplicates(photos, config, exact_only, runtime, output.scratch)
+        export_duplicates(pairs, staging)
+        unreadable = [
+            [f"{name}/{photo}", problem]
+            for name, found in scans.items()
+            for photo, problem in found.unreadable.items()
+        ]
+        others = passed_over(folders)
+        rows = [[str(file).encode(errors="replace").decode(), why] for file, why in others.items()]
+        write_csv(staging / UNREADABLE_FILE, ["image", "problem"], unreadable + rows)
+
+    for _, problem in unreadable:
+        print(f"Not searched: {problem}")
+    for notice in passed_over_notices(others):
+        print(notice)
+    kinds = Counter(pair["kind"] for pair in pairs)
+    tally = ", ".join(f"{count} {kind}" for kind, count in sorted(kinds.items())) or "none"
+    searched = counted(sum(map(len, photos.values())), "photo")
+    print(f"{searched}. Pairs: {tally}. See {out / DUPLICATES_FILE}")
+
+
+def _duplicates(
+    photos: "dict[str, list[Photo]]",
+    config: "Config",
+    exact_only: bool,
+    runtime: Runtime,
+    scratch: Path,
+) -> "list[Duplicate]":
+    from acnegrade import jobs
+    from acnegrade.cohorts.duplicates import find_duplicates
+
+    thumbnails = {}
+    if photos and config.audit.near_duplicates and not exact_only:
+        from acnegrade.features.pretrained import fetch_encoder
+        from acnegrade.features.thumbnails import write_thumbnails
+
+        encoder = config.encoders[config.audit.encoder]
+        fetch_encoder(jobs.taken_from(encoder, jobs.EncoderWeightsJob), scratch / "weights")
+        job = jobs.taken_from(encoder, jobs.EncoderJob)
+        for number, name in enumerate(photos):
+            thumbnails[name] = scratch / str(number)
+            write_thumbnails(job, runtime, photos[name], scratch / "weights", thumbnails[name])
+    return find_duplicates(
+        photos, thumbnails, config.audit.neighbours, runtime.cache, runtime.threads
+    )
+
+
+def _outermost(folders: list[Path]) -> list[Path]:
+    """A folder that is named twice, or lies in another, would have every photo copy itself."""
+    places = {folder.resolve(): folder for folder in folders}
+    return [folder for place, folder in places.items() if not places.keys() & set(place.parents)]
+
+
+# MERGED cli.register: `acnegrade register`.
+
+
+def register(
+    crop: Annotated[Path, Argument(help="What a rater drew on.")],
+    photo: Annotated[Path, Argument(help="The whole photo.")],
+    as_json: Annotated[bool, Option("--json", help="Print the result as JSON.")] = False,
+    picture: Annotated[Path | None, Option(help="Draw the fit into this PNG or JPEG.")] = None,
+    strict: Annotated[bool, Option("--strict", help="Exit with 3 on a refusal.")] = False,
+    configfile: ConfigFiles = None,
+) -> None:
+    """Find a crop's place on its photo, and accept or refuse the fit."""
+    from acnegrade.cohorts.photos import read_photo
+    from acnegrade.cohorts.registration import draw_fit, judged, measure_fit
+    from acnegrade.settings import with_shipped
+    from acnegrade.workflow.load import load_config
+
+    if picture and picture.resolve() in (crop.resolve(), photo.resolve()):
+        raise UserError(f"{picture}: is one of the inputs. Give the picture another name.")
+    limits = load_config(with_shipped(configfile or ())).registration
+    images = read_photo(crop), read_photo(photo)
+    with ExitStack() as stack:
+        if picture:
+            output = stack.enter_context(OutputFolder(picture.parent))
+            command, names = f"register-{digest(picture.name)[:12]}", [glob.escape(picture.name)]
+            picture = stack.enter_context(output.replace(command, names)) / picture.name
+        fit = judged(measure_fit(*images, limits.max_side), limits)
+        if picture:
+            draw_fit(*images, fit, picture)
+    if as_json:
+        print(json.dumps(fit))
+    else:
+        print("Accepted." if fit["accepted"] else f"Refused: {fit['reason']}.")
+        for name, value in list(fit.items())[2:]:
+            if value is not None:
+                print(f"  {name}: {round(value, 3) if isinstance(value, float) else value}")
+    raise Exit(3 if strict and not fit["accepted"] else 0)
+
+
+# MERGED cli.draft: `acnegrade draft`.
+
+ROUGH = "The model has seen no boxes, so its own have one size"
+GUESSED = ", and their number is only a guess"
+
+
+def draft(
+    photos: Annotated[int, Argument(min=1, help="How many photos to pick.")],
+    model: Annotated[
+        str | None, Option(help="Whose boxes. Without it: the first of `run` that finds lesions.")
+    ] = None,
+    configfile: ConfigFiles = None,
+) -> None:
+    """Pick photos to box, and export them with a model's boxes for Label Studio and CVAT."""
+    from acnegrade.cli.drafts import write_round
+    from acnegrade.settings import of_project
+    from acnegrade.text import counted
+    from acnegrade.workflow.load import load_config
+    from acnegrade.workflow.study import Study
+
+    made = write_round(Study(load_config(of_project(configfile))), model, photos)
+    picked, boxes = (
+        counted(len(made.drafts), "photo"),
+        sum(len(draft.boxes) for draft in made.drafts),
+    )
+    print(f"Wrote {made.folder}: {picked}, with {boxes} model-labelled boxes by {made.model}.")
+    if len(made.drafts) < photos:
+        print("No more training photos are left to box.")
+    if made.learnt != "boxes":
+        print(f"{ROUGH}{GUESSED * (made.learnt == 'grades')}.")
+    print(
+        "Correct them in Label Studio or CVAT. Then save the tool's export beside your own files, "
+        "add it to the cohort's `boxes`, and run again."
+    )

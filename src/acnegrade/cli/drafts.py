@@ -1,0 +1,96 @@
+"""A round of drafts, from a study's results."""
+
+from itertools import count
+from pathlib import Path
+from typing import NamedTuple
+
+from acnegrade.boxes import Learnt
+from acnegrade.cohorts.annotations.drafts import UNTYPED, photo_part, photos_in
+from acnegrade.cohorts.drafting import Draft, pick, write_cvat, write_label_studio
+from acnegrade.cohorts.photos import Photo, read_photos
+from acnegrade.errors import UserError
+from acnegrade.settings import known_name, nearest
+from acnegrade.store.output_folder import OutputFolder
+from acnegrade.store.tables import learnt_for, read_boxes, read_labels, read_split_rows
+from acnegrade.text import write_csv
+from acnegrade.workflow.study import Study
+
+STALE = "is older than the cohort's photos or labels. Run the study again first."
+
+
+class Round(NamedTuple):
+    folder: Path
+    drafts: list[Draft]
+    model: str
+    learnt: Learnt
+
+
+def write_round(study: Study, model: str | None, most: int) -> Round:
+    """The boxes are those of the model's first fold."""
+    model = _drafting_model(study, model)
+    cohort, lesions = study.models[model].cohort, study.inputs[model].lesions
+    assert lesions is not None
+    found = Path(study.model_files(model, study.sources[cohort].folds[0])["boxes"])
+    if not found.exists():
+        raise UserError(f"{found}: no such file. Run the study first, up to `detections` at least.")
+    rounds = Path(study.path("drafts", cohort=cohort, round="any")).parent
+    with OutputFolder(rounds) as output:  # the round and its photos are chosen under the lock
+        names = (f"round-{number}" for number in count(1))
+        name = next(name for name in names if not (rounds / name).exists())
+        boxes, picked = read_boxes(found), _picked(study, cohort, rounds, most)
+        if any(photo.photo not in boxes for photo in picked):
+            raise UserError(f"{found}: {STALE}")
+        drafts = [Draft.from_boxes(p, boxes[p.photo].ranked(lesions.confidence)) for p in picked]
+        drafts.sort(key=lambda draft: draft.file)  # an order that tells a rater nothing
+        with output.replace(name) as staging:
+            _write_files(staging / name, drafts, study, model)
+    return Round(rounds / name, drafts, model, learnt_for(found))
+
+
+def _write_files(folder: Path, drafts: list[Draft], study: Study, model: str) -> None:
+    cohort = study.models[model].cohort
+    settings = study.config.cohorts[cohort]
+    offered = settings.count_types or settings.lesion_types or ()
+    drawn = sorted({box.label for draft in drafts for box in draft.boxes})
+    labels = list(dict.fromkeys([*offered, *drawn])) or [UNTYPED]
+    (folder / "photos").mkdir(parents=True)
+    for draft in drafts:
+        draft.save_photo(folder / "photos")
+    served_at = f"{cohort}/{folder.name}/photos"
+    write_label_studio(folder / "label-studio", drafts, labels, served_at, model)
+    write_cvat(folder / "cvat", drafts, labels)
+    rows = ([draft.file, draft.photo.photo, len(draft.boxes)] for draft in drafts)
+    write_csv(folder / "photos.csv", ["file", "photo", "draft_boxes"], rows)
+
+
+def _drafting_model(study: Study, name: str | None) -> str:
+    able = [model for model, inputs in study.inputs.items() if inputs.detector]
+    if not able:
+        raise UserError("No model of the config's `run` finds lesions. Add one, such as `best`.")
+    if (name := known_name(name or able[0], able)) not in able:
+        raise UserError(f"Of the models that find lesions, none is named {nearest(name, able)}")
+    return name
+
+
+def _picked(study: Study, cohort: str, rounds: Path, most: int) -> list[Photo]:
+    """None that has boxes or was in an earlier round, and no file twice."""
+    tables = {
+        kind: Path(study.path(kind, cohort=cohort))
+        for kind in ("photos", "labels", "splits", "rater_boxes")
+    }
+    photos = {photo.photo: photo for photo in read_photos(tables["photos"])}
+    parts = {name: photo_part(photo.sha256) for name, photo in photos.items()}
+    done = photos_in(rounds) | {parts.get(name) for name in read_boxes(tables["rater_boxes"])}
+    taken = {name for name, part in parts.items() if part in done}
+    rows, labels = read_split_rows(tables["splits"]), read_labels(tables["labels"], ungraded=True)
+    if any(row["photo"] not in labels or row["photo"] not in photos for row in rows):
+        raise UserError(f"{tables['splits']}: {STALE}")
+    first = {parts[row["photo"]]: row["photo"] for row in reversed(rows)}
+    rows = [row for row in rows if first[parts[row["photo"]]] == row["photo"]]
+    picked = pick(rows, labels, taken, most, study.config.cohorts[cohort].split_seed)
+    if not picked:
+        raise UserError(
+            f"Every training photo of `{cohort}` has boxes, or is in a round in {rounds}. To have "
+            "a round's unfinished photos picked again, delete its folder."
+        )
+    return [photos[name] for name in picked]

@@ -1,0 +1,318 @@
+"""The commands that set a study up and run it: init, check, run and stage."""
+
+import inspect
+import json
+import logging
+import os
+import re
+import shlex
+import subprocess
+import sys
+import textwrap
+from collections import Counter
+from contextlib import chdir
+from dataclasses import replace
+from pathlib import Path
+from pkgutil import resolve_name
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, BadParameter, Context, Exit, Option
+
+from acnegrade.cli.options import (
+    Cache,
+    Columns,
+    ConfigFiles,
+    Device,
+    FirstGrade,
+    ScaleName,
+    column_names,
+    runtime_for,
+)
+from acnegrade.errors import UserError, some
+from acnegrade.files import PROJECT_FILE
+from acnegrade.progress import Progress
+from acnegrade.store.output_folder import refuse_inside_bundle
+from acnegrade.workflow.launch import snakemake_command, start_project
+from acnegrade.workflow.terminal import BRIEF
+
+if TYPE_CHECKING:
+    from acnegrade.cohorts.check import Checked
+    from acnegrade.jobs import LabelsJob
+    from acnegrade.workflow.sources import Source
+
+
+# MERGED cli.check: `acnegrade check`.
+
+COHORT = "checked"
+
+
+def check(
+    table: Annotated[
+        Path | None,
+        Argument(help="CSV, TSV, xlsx or Parquet. Without it: a folder for each grade."),
+    ] = None,
+    photos: Annotated[Path | None, Option(help="The folder of photos.")] = None,
+    scale: Annotated[str | None, Option(help="hayashi (the default), pillsbury or iga.")] = None,
+    first_grade: Annotated[
+        int | None, Option(min=0, max=1, help="The number that means the lowest grade.")
+    ] = None,
+    column: Columns = None,
+    sheet: Annotated[str | None, Option(help="The worksheet of an xlsx file.")] = None,
+    boxes: Annotated[Path | None, Option(help="A folder or file of boxes.")] = None,
+    configfile: ConfigFiles = None,
+    show: Annotated[bool, Option("--print", help="Write the table as understood, as CSV.")] = False,
+    cache: Cache = None,
+) -> None:
+    """List all problems of a cohort's files, or of the study here. Exits with 1 if it has any."""
+    runtime_for(cache)
+    Progress.stream = sys.stderr
+    from acnegrade.settings import of_project, with_shipped
+
+    given = {"table": table, "scale": scale, "first_grade": first_grade, "boxes": boxes}
+    given["sheet"] = sheet
+    of_study = bool(configfile) or (photos is None and Path(PROJECT_FILE).exists())
+    if photos is None and (not of_study or column or any(v is not None for v in given.values())):
+        raise BadParameter("name the folder of photos.", param_hint="--photos")
+    settings = of_project(configfile) if of_study else with_shipped()
+    if photos is not None:
+        settings = _with_one_cohort(settings, {**given, "folder": photos}, column or [])
+    results = check_study(settings, cache, show, only_given=photos is not None)
+    raise Exit(any(checked.remarks.problems for _, checked in results))
+
+
+def check_study(
+    settings: dict[str, Any], cache: Path | None, show: bool = False, only_given: bool = False
+) -> "list[tuple[LabelsJob, Checked]]":
+    """Check each of the user's cohorts, and print what is found."""
+    from acnegrade.cohorts.check import check_cohort
+    from acnegrade.cohorts.intake import labels_table
+    from acnegrade.cohorts.scan import scan
+    from acnegrade.text import counted, csv_text
+
+    sources, results = _sources(settings, only_given), []
+    for source in sources:
+        source.check()
+        job = source.files
+        checked = check_cohort(job, scan(job.folder, cache or {}, job.withdrawn), cache or {})
+        remarks, out = checked.remarks, sys.stderr if show else sys.stdout
+        if not checked.listed and not remarks.problems:
+            remarks.problems.append(
+                f"{job.table or job.folder}: no photo is listed. Give the cohort a table with a "
+                "row for each photo, or a folder for each grade."
+            )
+        if show and not remarks.problems and source is sources[0]:
+            sys.stdout.buffer.write(csv_text(*labels_table(checked.listings, job.scale)).encode())
+        if len({row.grade for row in checked.listings.values()} - {None}) == 1:
+            remarks.notices.append("all photos have one grade, so no model can learn from them.")
+        lines = {
+            "Notice": [*remarks.notices, *(giveaway.finding for giveaway in checked.giveaways)],
+            "Left out": remarks.left_out,
+            "Problem": remarks.problems,
+        }
+        for kind, texts in lines.items():
+            out.writelines(f"{kind}: {text}\n" for text in texts)
+        for name, rater in checked.raters.items():
+            lesions = sum(map(len, rater.by_photo.values()))
+            print(
+                f"Boxes by {name}: {lesions}, on {counted(len(rater.by_photo), 'photo')}.", file=out
+            )
+        count = len(remarks.problems)
+        verdict = counted(count, "problem") if count else "no problems"
+        if remarks.left_out and not count:
+            verdict = f"usable without the {counted(len(remarks.left_out), 'item')} left out"
+        listed = counted(checked.listed, "photo")
+        print(f"{job.table or job.folder}: {listed} listed, {verdict}.", file=out)
+        results.append((job, checked))
+    return results
+
+
+def _with_one_cohort(
+    settings: dict[str, Any], given: dict[str, Any], columns: list[str]
+) -> dict[str, Any]:
+    from acnegrade.settings import known_name, merge, nearest
+
+    scales = settings["scales"]
+    if given["scale"] and known_name(given["scale"], scales) not in scales:
+        raise BadParameter(f"no such scale {nearest(given['scale'], scales)}", param_hint="--scale")
+    cohort = {key: value for key, value in given.items() if value is not None}
+    cohort["columns"] = column_names(columns)
+    changes = {"cohorts": {COHORT: cohort}, "defaults": {"model": {"cohort": COHORT}}}
+    return merge(settings, {**changes, "data": ".", "run": ["global"], "study": COHORT})
+
+
+def _sources(settings: dict[str, Any], only_given: bool) -> list["Source"]:
+    from acnegrade.workflow.load import load_config
+    from acnegrade.workflow.study import Study
+
+    sources = Study(load_config(settings)).sources
+    real = [
+        s
+        for name, s in sources.items()
+        if not s.cohort.synthetic and (name == COHORT or not only_given)
+    ]
+    if not real:
+        raise UserError("The config names no cohort of your own.")
+    return real
+
+
+# MERGED cli.project: `acnegrade init` and `acnegrade run`.
+
+PASS_THROUGH = {"allow_extra_args": True, "ignore_unknown_options": True}
+
+
+def init(
+    folder: Annotated[Path, Argument(help="It is made if it is not there.")],
+    table: Annotated[
+        Path | None, Option(help="Your grades. Without it: a folder of photos for each grade.")
+    ] = None,
+    photos: Annotated[Path | None, Option(help="Your photos. Without them: the demo.")] = None,
+    boxes: Annotated[Path | None, Option(help="A folder or file of boxes.")] = None,
+    scale: ScaleName = None,
+    first_grade: FirstGrade = None,
+    column: Columns = None,
+    sheet: Annotated[str | None, Option(help="The worksheet of an xlsx file.")] = None,
+) -> None:
+    """Start a study: write its settings from your files, and check them."""
+    refuse_inside_bundle(folder)
+    run_it = f"`acnegrade run {shlex.quote(str(folder))}`"
+    if photos is None:
+        if table or boxes or scale or column or sheet or first_grade is not None:
+            raise BadParameter("name the folder of photos.", param_hint="--photos")
+        start_project(folder)
+        print(f"Wrote {folder / PROJECT_FILE}. {run_it} runs the demo.")
+        return
+    if folder.resolve().is_relative_to(photos.resolve()):
+        raise UserError(f"{folder}: lies among the photos. Name a place outside {photos}.")
+    runtime_for(None)
+    from acnegrade.settings import of_project
+    from acnegrade.text import counted
+
+    paths = {"folder": photos, "table": table, "boxes": boxes}
+    cohort: dict[str, Any] = {key: _seen_from(folder, path) for key, path in paths.items() if path}
+    cohort |= {"sheet": sheet} if sheet else {}
+    cohort |= {"first_grade": first_grade} if first_grade is not None else {}
+    written = start_project(folder, _settings(_name(folder), cohort, photos, table, scale, column))
+    print(f"Wrote {folder / PROJECT_FILE}:\n\n{textwrap.indent(written, '  ')}")
+    with chdir(folder):
+        settings = of_project([])
+        [(job, checked)] = check_study(settings, Path(settings["cache"]))
+    if checked.remarks.problems:
+        print(f"Mend them, or {folder / PROJECT_FILE}. Then run `acnegrade check` in that folder.")
+        raise Exit(1)
+    grades = Counter(row.grade for row in checked.listings.values())
+    tally = (f"{grades[n]} {name}" for n, name in enumerate(job.scale.grades))
+    print(f"Photos by grade: {', '.join(tally)}.")
+    if checked.listed_subjects:
+        print(f"They show {counted(checked.listed_subjects, 'subject')}.")
+    else:
+        print("No column says which patient a photo shows. If one does, add it as `subject`.")
+    print(f"If that is right, {run_it} trains and tests the models.")
+
+
+def run(
+    context: Context,
+    resume: Annotated[
+        bool, Option("--resume", help="First lift the lock that a killed run left.")
+    ] = False,
+) -> None:
+    """Run the study in the folder that you name first, or else the one here. Targets and other
+    options go to Snakemake."""
+    arguments = list(context.args)
+    if arguments and Path(arguments[0], PROJECT_FILE).is_file():
+        os.chdir(arguments.pop(0))
+    command = snakemake_command(arguments)
+    if resume:
+        subprocess.run([*command, "--unlock"], check=False)  # if it fails, the run says why
+    elif any(Path(".snakemake/locks").glob("*.lock")):
+        advice = "A run has locked this folder. If it was killed, use `acnegrade run --resume`."
+        print(advice, file=sys.stderr, flush=True)
+    os.execve(command[0], command, os.environ | {BRIEF: "1"})
+
+
+def _settings(
+    name: str,
+    cohort: dict[str, Any],
+    folder: Path,
+    table: Path | None,
+    scale: str | None,
+    pairs: list[str] | None,
+) -> dict[str, Any]:
+    """Return the study's settings, with the columns and the scale that the user did not name."""
+    from acnegrade.cohorts.sniffing import grades_written, sniff_columns, sniff_scale
+    from acnegrade.files import PICTURE_SUFFIXES, find_names, no_photos
+    from acnegrade.scale import Scale
+    from acnegrade.schema import Columns
+    from acnegrade.settings import scale_from, with_shipped
+    from acnegrade.store.sheet import read_sheet
+
+    scales = {key: Scale(**values) for key, values in with_shipped()["scales"].items()}
+    files = find_names(folder, PICTURE_SUFFIXES)
+    if not (photos := [Path(file).relative_to(folder).as_posix() for file in files]):
+        raise no_photos(folder)
+    sheet, columns = None, column_names(pairs)
+    if table:
+        sheet = read_sheet(table, Columns.from_names(columns).names, cohort.get("sheet"))
+        columns = sniff_columns(sheet, photos, columns, scales)
+        if not ({"grade", "count"} & columns.keys() or "boxes" in cohort):
+            raise UserError(
+                f"{table}: which of the columns {some(list(sheet.columns.values()), most=12)} "
+                "holds the grade? Name it: --column grade=NAME."
+            )
+        cohort["columns"] = {
+            k: names[0] if len(names) == 1 else names for k, names in columns.items()
+        }
+    heading = Columns.from_names(columns)["grade"]
+    grades = grades_written(sheet, heading, photos)
+    if not (scale := scale or sniff_scale(grades, heading, scales)):
+        raise UserError(
+            f"{table or folder}: its grades ({some(sorted(set(grades))) or 'none'}) do not tell "
+            f"their scale. Name it with --scale: {', '.join(scales)}, or your own grades, rising, "
+            "with commas between."
+        )
+    chosen = scale_from(scale)
+    cohort["scale"] = next((key for key in scales if scales[key].grades == chosen.grades), "own")
+    own = {"scales": {"own": {"grades": chosen.grades, "count_limits": None}}}
+    return {"cohorts": {name: cohort}} | (own if cohort["scale"] == "own" else {})
+
+
+def _name(folder: Path) -> str:
+    """Return the cohort's name, which also names the folder of its results."""
+    name = "-".join(re.findall("[a-z0-9_]+", folder.resolve().name.lower())).strip("_")
+    return "cohort" if name in ("", "cache", "demo", "demo_external") else name
+
+
+def _seen_from(folder: Path, path: Path) -> str:
+    """Files inside the study's folder move with it. Others stay where they are."""
+    if not path.exists():
+        raise UserError(f"{path}: no such file or folder.")
+    home, place = folder.resolve(), path.resolve()
+    return (place.relative_to(home) if place.is_relative_to(home) else place).as_posix()
+
+
+# MERGED cli.stage: `acnegrade stage`: the command behind every rule.
+
+
+def stage(
+    context: Context,
+    function: Annotated[str, Argument(help="Such as features.faces.embed_faces.")],
+    settings: Annotated[str, Option(help="The rule's settings, as JSON.")],
+    files: Annotated[str, Option(help="Its inputs and outputs by name, as JSON.")],
+    cache: Cache = None,
+    device: Device = "auto",
+    threads: Annotated[int, Option(min=1)] = 1,
+    shard: Annotated[tuple[int, int], Option(help="Its number from 0, and how many.")] = (0, 1),
+) -> None:
+    """Run one job of the workflow. `snakemake -p` prints these commands, ready to paste."""
+    logging.getLogger("acnegrade").setLevel(logging.INFO)
+    paths = json.loads(files)
+    if not cache:  # among the results, where `forget` finds it if the job is killed
+        (results := Path([*paths.values()][-1]).parent).mkdir(parents=True, exist_ok=True)
+        cache = Path(context.with_resource(TemporaryDirectory(prefix=".partial-", dir=results)))
+    runtime = replace(runtime_for(cache, device, threads), shard=shard)
+    from pydantic import validate_call
+
+    work = resolve_name(f"acnegrade.{function}")
+    offered = {"job": json.loads(settings)["job"], "runtime": runtime}
+    taken = {name: offered[name] for name in inspect.signature(work).parameters if name in offered}
+    validate_call(work)(**taken, **paths)

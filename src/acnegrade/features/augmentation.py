@@ -1,0 +1,194 @@
+"""Seeded views of a photo and its boxes: flipped and turned, or as a worse camera would take it."""
+
+import io
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageFilter, ImageOps
+
+from acnegrade.boxes import Boxes
+from acnegrade.cohorts.photos import Pixels, resized
+from acnegrade.dtypes import Float32Array
+from acnegrade.features.window import Window
+from acnegrade.files import seed_from
+from acnegrade.schema import Augmentation
+
+# MERGED features.views: Seeded augmented views of a photo, and of the boxes on it.
+
+
+@dataclass(frozen=True)
+class View:
+    """The default is the plain photo."""
+
+    flip: bool = False
+    degrees: float = 0.0
+    brightness: float = 1.0
+    contrast: float = 1.0
+
+    @property
+    def matrix(self) -> NDArray[np.float64]:
+        """The flip and the rotation, about the origin: (2, 2)."""
+        cos, sin = np.cos(np.radians(self.degrees)), np.sin(np.radians(self.degrees))
+        mirror = -1 if self.flip else 1
+        return np.array([[mirror * cos, -sin], [mirror * sin, cos]])
+
+    def relit(self, pixels: Pixels) -> Pixels:
+        levels = (np.arange(256) * self.brightness - 128) * self.contrast + 128
+        return np.asarray(cv2.LUT(pixels, np.rint(levels).clip(0, 255).astype(np.uint8)), np.uint8)
+
+    def moved(self, pixels: Pixels, background: int) -> Pixels:
+        """The whole photo, flipped and turned about its middle."""
+        size = np.array(pixels.shape[1::-1])
+        return self._window(pixels, size / 2, size, cv2.BORDER_CONSTANT, background)
+
+    def patch(self, pixels: Pixels, box: Float32Array, side: int) -> Pixels:
+        """What this view shows in a box. It is cut from the plain photo, so that a lesion which
+        the rotation turns out of the frame is still seen."""
+        size = np.rint(box[2:] - box[:2]).clip(min=1)
+        window = self._window(pixels, (box[:2] + box[2:]) / 2, size, cv2.BORDER_REPLICATE)
+        return self.relit(resized(window, side, side))
+
+    def geometry(self, boxes: Boxes, width: int, height: int) -> NDArray[np.float32]:
+        """Each box's centre, size and confidence, from 0 to 1: (boxes, 5). Only centres move."""
+        size = np.array([width, height])
+        moved = (boxes.centres - size / 2) @ self.matrix.T + size / 2
+        columns = [(moved / size).clip(0, 1), boxes.sizes / size, boxes.confidence[:, None]]
+        return np.hstack(columns).astype(np.float32)
+
+    def _window(
+        self,
+        pixels: Pixels,
+        centre: NDArray[np.floating],
+        size: NDArray[np.number],
+        border: int,
+        fill: int = 0,
+    ) -> Pixels:
+        # OpenCV puts coordinates at pixels' middles; boxes put them at pixels' edges.
+        offset = (size / 2 - 0.5) - self.matrix @ (centre - 0.5)
+        window = cv2.warpAffine(
+            pixels,
+            np.column_stack([self.matrix, offset]),
+            (int(size[0]), int(size[1])),
+            borderMode=border,
+            borderValue=(fill,) * 3,
+        )
+        return np.asarray(window, np.uint8)
+
+
+def draw_views(sha256: str, settings: Augmentation) -> list[View]:
+    """The plain view, then the augmented ones. Asking for more leaves the first ones unchanged."""
+    views = [View()]
+    for number in range(1, settings.views + 1):
+        rng = np.random.default_rng(seed_from(sha256, number, settings.seed))
+        views.append(
+            View(
+                flip=bool(rng.random() < settings.flip),
+                degrees=settings.rotation * rng.uniform(-1, 1),
+                brightness=1 + settings.brightness * rng.uniform(-1, 1),
+                contrast=1 + settings.contrast * rng.uniform(-1, 1),
+            )
+        )
+    return views
+
+
+# MERGED features.framing.worsening: Seeded views of a photo as a worse camera would have taken it.
+
+ZOOMS = (0.85, 1.35)  # the window's side, against the plain view's
+DRIFT = 0.04  # of that side
+MOST_BLUR = 0.008  # sigma, as a share of the side
+MOST_NOISE = 12  # levels of 255
+QUALITIES = (8, 50)  # of JPEG
+MOST_CAST = 0.3
+EXPOSURES = (0.3, 1.4)
+CHANCE = 0.45  # of each of the last five
+
+
+def worsened_window(window: Window, sha256: str, view: int) -> Window:
+    """View 0 is the plain one."""
+    if not view:
+        return window
+    rng, size = np.random.default_rng(seed_from(sha256, view, "window")), np.array(window[2:])
+    zoomed = size * np.exp(rng.uniform(*np.log(ZOOMS)))
+    corner = window[:2] + (size - zoomed) / 2 + size * rng.uniform(-DRIFT, DRIFT, 2)
+    return Window(*np.rint([*corner, *zoomed]).astype(int).tolist())
+
+
+def worsened(cut: Callable[[int], Image.Image], side: int, sha256: str, view: int) -> Image.Image:
+    """`cut` gives the view at any side. The faults come in the order in which a camera makes
+    them, and at a resolution of the view's own, which is up to twice this side."""
+    rng = np.random.default_rng(seed_from(sha256, view, "faults"))
+    square = cut(round(side * rng.uniform(1, 2)))
+    if rng.random() < CHANCE:
+        square = square.filter(ImageFilter.GaussianBlur(square.width * MOST_BLUR * rng.random()))
+    square = relit(square, rng)
+    if rng.random() < CHANCE:
+        noise = rng.standard_normal((*square.size, 3), np.float32) * MOST_NOISE * rng.random()
+        square = Image.fromarray((np.asarray(square) + noise).clip(0, 255).astype(np.uint8))
+    if rng.random() < CHANCE:
+        square = jpeg(square, np.exp(rng.uniform(*np.log(QUALITIES))))
+    return square
+
+
+def relit(image: Image.Image, rng: np.random.Generator) -> Image.Image:
+    """Maybe in light of another colour, and maybe at another exposure."""
+    warmth, tint = MOST_CAST * rng.uniform(-1, 1, 2) * (rng.random() < CHANCE)
+    exposure = np.exp(rng.uniform(*np.log(EXPOSURES)) * (rng.random() < CHANCE))
+    return scaled(image, *exposure * np.array([1 + warmth, 1 + tint / 3, 1 - warmth]))
+
+
+def jpeg(image: Image.Image, quality: float) -> Image.Image:
+    file = io.BytesIO()
+    image.save(file, "JPEG", quality=int(quality))
+    return Image.open(file).convert("RGB")
+
+
+def scaled(image: Image.Image, *factors: float) -> Image.Image:
+    """Multiply each channel by its factor."""
+    return image.point([min(255, round(level * f)) for f in factors for level in range(256)])
+
+
+# MERGED guards.stress: The ways in which a photo is made worse, to see how a model and its guards bear it.
+
+WALL = (150, 155, 160)
+
+
+def shrink(image: Image.Image, share: float) -> Image.Image:
+    small, frame = ImageOps.scale(image, share), Image.new("RGB", image.size, WALL)
+    frame.paste(small, ((image.width - small.width) // 2, (image.height - small.height) // 2))
+    return frame
+
+
+def blur(image: Image.Image, sigma: float) -> Image.Image:
+    return image.filter(ImageFilter.GaussianBlur(sigma * max(image.size)))
+
+
+def cast(image: Image.Image, share: float) -> Image.Image:
+    return scaled(image, 1 - share, 1, 1 + share)
+
+
+def dim(image: Image.Image, share: float) -> Image.Image:
+    return scaled(image, share, share, share)
+
+
+# The worsened views that a model may train on have none of the next three.
+def shake(image: Image.Image, length: float) -> Image.Image:
+    pixels = max(1, round(length * max(image.size) / 2**0.5))
+    return Image.fromarray(cv2.filter2D(np.asarray(image), -1, np.eye(pixels) / pixels))
+
+
+def shadow(image: Image.Image, share: float) -> Image.Image:
+    light = np.interp(np.linspace(0, 1, image.width), [0.4, 0.6], [1, share])[:, None]
+    return Image.fromarray((np.asarray(image) * light).astype(np.uint8))
+
+
+def tilt(image: Image.Image, degrees: float) -> Image.Image:
+    return image.rotate(degrees, Image.Resampling.BICUBIC, expand=True, fillcolor=WALL)
+
+
+STRESSES: dict[str, Callable[[Image.Image, float], Image.Image]] = {
+    "none": lambda image, _: image,
+    **{change.__name__: change for change in (shrink, blur, jpeg, cast, dim, shake, shadow, tilt)},
+}

@@ -1,0 +1,190 @@
+"""The face finder: a linear model tells which tokens of a small copy of the photo show a face."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import product
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from acnegrade.cohorts.photos import Photo
+from acnegrade.dtypes import Floats
+from acnegrade.features.augmentation import worsened, worsened_window
+from acnegrade.features.encoder import StoredEncoder
+from acnegrade.features.window import Frame, Window
+from acnegrade.files import digest
+from acnegrade.odds import expit
+from acnegrade.runtime import Runtime
+from acnegrade.store.cache import Cache, RecordSegments, cached, photo_key
+from acnegrade.store.records import Record
+from acnegrade.store.tables import read_table
+from acnegrade.versions import STAGES
+
+# MERGED features.framing.shots: A window of a photo, which the encoders take as they take any photo.
+
+GREY = (128, 128, 128)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shot(Photo):
+    source: Photo = field(compare=False)
+    window: Window
+    view: int  # 0 is the plain one, and the others are worsened
+
+    @classmethod
+    def from_window(cls, photo: Photo, window: Window, side: int, view: int = 0) -> "Shot":
+        """It is a square of this side."""
+        window, named = worsened_window(window, photo.sha256, view), (photo.photo, photo.path)
+        return cls(*named, photo.sha256, side, side, source=photo, window=window, view=view)
+
+    @property
+    def key(self) -> str:
+        """A whole photo shares its tokens with the encoders that look for no face."""
+        if not self.view and self.window == Window.whole(self.source.width, self.source.height):
+            return self.source.key
+        return photo_key(self.source.key, [self.window, self.view])
+
+    def image(self) -> Image.Image:
+        image = self.source.image()
+        if not self.view:
+            return cut(image, self.window, self.width)
+        square = worsened(partial(cut, image, self.window), self.width, self.sha256, self.view)
+        return square.resize((self.width,) * 2, Image.Resampling.BICUBIC)
+
+
+def frame_shots(
+    photos: Sequence[Photo], frames: Mapping[Photo, Frame], side: int, view: int = 0
+) -> list[Shot]:
+    """Without a face finder there are no `frames`, and each shot is of a whole photo."""
+    windows = (frames[p].window if frames else Window.whole(p.width, p.height) for p in photos)
+    return [Shot.from_window(*pair, side, view) for pair in zip(photos, windows, strict=True)]
+
+
+def cut(image: Image.Image, window: Window, side: int, gap: float | None = None) -> Image.Image:
+    """As a square of this side, which is grey beyond the photo. Pillow takes the reducing `gap`."""
+    corner, size = np.array(window[:2]), np.array(window[2:])
+    near, far = corner.clip(min=0), (corner + size).clip(max=image.size)
+    start, end = (np.rint((edge - corner) * side / size).astype(int) for edge in (near, far))
+    width, height = (end - start).clip(min=1).tolist()
+    shown = image.resize((width, height), Image.Resampling.BICUBIC, (*near, *far), gap)
+    square = Image.new("RGB", (side, side), GREY)
+    square.paste(shown, tuple(start.tolist()))
+    return square
+
+
+# MERGED features.framing.finder: The face finder: a linear model tells which tokens of a small copy of the photo show a face.
+
+FACE_SHARE = 0.62  # the root of the face's area, as a share of its window's side
+NEARLY_ALL = 0.75  # a window with this share of the photo's short side takes all of that side
+ALL_BUT_A_SLIVER = 0.88  # and one with this share of the long side takes the whole photo
+CLOSER = 1.3  # the second look's side, against the window that the first look found
+OUTLINE, CORE = 0.7, 0.88  # the chance of a face all over a patch, and somewhere in it
+TALLEST = 2.2  # a face's height, with some of the neck, against its usual width
+FEWEST_TOKENS = 4  # of a face
+RIVAL = 0.4  # another face counts if it has this share of the largest one's area
+FINER = 4  # the outline is drawn to this fraction of a token
+REDUCING_GAP = 4  # a large photo is first shrunk by whole factors, which is much quicker
+
+
+class Face(NamedTuple):
+    """A face's place, in the photo's pixels."""
+
+    centre: Floats
+    side: float  # the root of its area
+
+
+@dataclass(frozen=True)
+class FaceFinder:
+    encoder: StoredEncoder
+    layers: Sequence[int] | None
+    runtime: Runtime
+    weights: Sequence[float] = ()  # one for each channel, and then the bias
+
+    @property
+    def recipe(self) -> list[object]:
+        return [self.encoder.recipe, self.layers, digest(self.weights), STAGES["frames"]]
+
+    def frames(self, photos: Sequence[Photo], cache: Cache) -> Iterator[Frame]:
+        def compute(missing: list[Photo]) -> Iterator[Record]:
+            images = self.runtime.prefetch(lambda photo: photo.image(), missing)
+            return (self.frame(image).row for image in images)
+
+        items = [(photo.key, photo) for photo in photos]
+        rows = cached(cache, "frames", self.recipe, RecordSegments(), items, compute)
+        return map(Frame.of_row, rows)
+
+    def frame(self, image: Image.Image) -> Frame:
+        """A face that is small in the photo gets a second, closer look."""
+        whole = Window.square(np.zeros(2), max(image.size), *image.size)
+        faces = self._faces(image, whole) or self._small_faces(image)
+        if not faces:
+            return Frame(whole, 0, 0)
+        face = faces[0]
+        if face.side / FACE_SHARE < NEARLY_ALL * whole.width:
+            closer = Window.square(face.centre, CLOSER * face.side / FACE_SHARE, *image.size)
+            face = next(iter(self._faces(image, closer)), face)
+        window = Window.square(face.centre, _side_for(face, *sorted(image.size)), *image.size)
+        rivals = sum(other.side**2 >= RIVAL * faces[0].side ** 2 for other in faces)
+        return Frame(window, rivals, face.side / window.width)
+
+    def tokens(self, image: Image.Image, window: Window) -> NDArray[np.float16]:
+        """(rows, columns, channels)"""
+        square = np.asarray(cut(image, window, self.encoder.size, REDUCING_GAP))
+        return self.encoder.load(self.runtime).token_grid(square, self.layers)
+
+    def _small_faces(self, image: Image.Image) -> list[Face]:
+        """Those in overlapping squares of half the photo's length, each once and largest first."""
+        side = max(image.size) / 2
+        across, down = (
+            np.linspace(0, length, math.ceil(2 * length / side) + 1) for length in image.size
+        )
+        windows = {
+            Window.square(np.array(centre), side, *image.size) for centre in product(across, down)
+        }
+        faces = [face for window in sorted(windows) for face in self._faces(image, window)]
+        faces.sort(key=lambda face: -face.side)
+        return [
+            face
+            for place, face in enumerate(faces)
+            if all(math.dist(face.centre, other.centre) > other.side for other in faces[:place])
+        ]
+
+    def _faces(self, image: Image.Image, window: Window) -> list[Face]:
+        """The largest first."""
+        logits = self.tokens(image, window) @ np.array(self.weights[:-1]) + self.weights[-1]
+        chances = cv2.resize(expit(logits), None, fx=FINER, fy=FINER)
+        outlined = (chances > OUTLINE).astype(np.uint8)
+        _, numbers = cv2.connectedComponents(outlined)
+        patches = (numbers == number for number in np.unique(numbers[chances > CORE]))
+        faces = [
+            _face_in(patch, window) for patch in patches if patch.sum() >= FEWEST_TOKENS * FINER**2
+        ]
+        return sorted(faces, key=lambda face: -face.side)
+
+
+def _face_in(skin: NDArray[np.bool_], window: Window) -> Face:
+    """Of one patch of skin in a window. What lies too far down for a face is neck and chest."""
+    widths, pixel = skin.sum(axis=1), window.width / len(skin)
+    rows = np.flatnonzero(widths)
+    points = np.argwhere(skin[: rows[0] + round(TALLEST * np.median(widths[rows]))])[:, ::-1]
+    middle = (points.min(axis=0) + points.max(axis=0) + 1) / 2
+    return Face(window[:2] + pixel * middle, pixel * len(points) ** 0.5)
+
+
+def _side_for(face: Face, short: int, long: int) -> float:
+    """Where little would be cut off, nothing is, since lesions may lie there."""
+    side = face.side / FACE_SHARE
+    if side >= NEARLY_ALL * short:
+        side = max(side, short)
+    return long if side >= ALL_BUT_A_SLIVER * long else side
+
+
+def read_frames(table: Path, photos: Sequence[Photo]) -> dict[Photo, Frame]:
+    rows = {row["photo"]: row for row in read_table(table, "frames")}
+    return {photo: Frame.of_row(rows[photo.photo]) for photo in photos}

@@ -1,1 +1,0 @@
-"""Fitting one image onto another, for registration and for the search for near-duplicates."""

@@ -1,1 +1,0 @@
-"""New photos: the Grader, visits, routing, the review page, and trials of bundles."""

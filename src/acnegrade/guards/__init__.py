@@ -1,1 +1,0 @@
-"""Knowing when not to answer: refusals, calibration, plausible sets and the shift monitor."""

@@ -1,0 +1,310 @@
+"""A bundle on disk: its manifest, the settings of its model, and its encoders."""
+
+import json
+import shutil
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from acnegrade.cohorts.photos import Photo
+from acnegrade.detectors.spec import AnyDetector
+from acnegrade.errors import UserError, some
+from acnegrade.features.encoder import DESCRIPTION_FILE, StoredEncoder
+from acnegrade.features.tokens import input_size
+from acnegrade.files import digest, file_sha256
+from acnegrade.inference.calibration import Site
+from acnegrade.jobs import EncoderWeightsJob, TokensJob, taken_from
+from acnegrade.methods.spec import AnyMethod
+from acnegrade.runtime import Runtime
+from acnegrade.scale import Scale
+from acnegrade.schema import Mask
+from acnegrade.settings import EncoderPrecision, Name, Settings
+from acnegrade.store.hub import WEIGHTS_FILE
+from acnegrade.store.migrations import todays_blueprint, todays_name
+from acnegrade.store.records import Record, read_record, stamped, write_record
+from acnegrade.store.tables import read_facts
+from acnegrade.versions import STAGES
+from acnegrade.workflow.described import Described
+
+# MERGED bundles.blueprint: How a frozen model goes from a photo to its answer. It names no folder, cohort or person.
+
+
+class FrozenEncoder(Settings):
+    name: Name
+    size: int  # for a grid of tokens, the photo's side
+    precision: EncoderPrecision
+    layers: tuple[int, ...] | None
+    tile: int | None
+    skip_skinless: bool = False
+    worsened_views: int = 0
+
+
+class FrozenFinder(FrozenEncoder):
+    weights: tuple[float, ...]  # of the face finder, and then its bias
+
+
+class BundleConfig(Settings):
+    model: str
+    method: AnyMethod
+    detector: AnyDetector | None
+    scale: Scale
+    synthetic: bool
+    lesion_size: float | None
+    mask: Mask | None
+    face: FrozenEncoder | None
+    patch: FrozenEncoder | None
+    dense: tuple[FrozenEncoder, ...]
+    finder: FrozenFinder | None = None
+
+    @classmethod
+    def from_study(
+        cls, described: Described, photos: list[Photo], frames: Path | None = None
+    ) -> "BundleConfig":
+        """The side at which the cohort's photos were encoded holds for new ones too. `frames` is
+        its table of faces."""
+
+        def frozen(name: str, **changes: object) -> FrozenEncoder:
+            return taken_from(described.encoders[name], FrozenEncoder, name=name, **changes)
+
+        def dense(name: str) -> FrozenEncoder:
+            return frozen(
+                name,
+                size=input_size(
+                    TokensJob.from_encoder(described.encoders[name], described.lesion_size), photos
+                ),
+            )
+
+        def finder(facts: Record) -> FrozenFinder:
+            [name] = {
+                encoder.face_finder
+                for encoder in described.encoders.values()
+                if encoder.face_finder
+            }
+            learnt = {"precision": facts["recipe"][0]["precision"], "weights": facts["weights"]}
+            return taken_from(
+                described.encoders[name], FrozenFinder, name=name, tile=None, **learnt
+            )
+
+        inputs = described.method.inputs()
+        return taken_from(
+            described,
+            cls,
+            model=described.name,
+            face=inputs.faces and frozen(inputs.faces.encoder, tile=None),
+            patch=inputs.patches and frozen(inputs.patches.encoder, tile=None),
+            dense=tuple(
+                map(dense, described.detector.token_encoders if described.detector else ())
+            ),
+            finder=finder(read_facts(frames, "frames")) if frames else None,
+        )
+
+    def stored(self) -> dict[str, Any]:
+        private = {
+            "method": {"cohort", "ablates", "rater"},
+            "detector": {"cohorts", *(self.detector.training_only if self.detector else ())},
+        }
+        return self.model_dump(
+            mode="json", exclude=private | ({} if self.finder else {"finder": True})
+        )
+
+    @property
+    def encoders(self) -> list[FrozenEncoder]:
+        return list(filter(None, [self.face, self.patch, *self.dense, self.finder]))
+
+    @property
+    def worsened_views(self) -> int:
+        return max((encoder.worsened_views for encoder in self.dense), default=0)
+
+    @property
+    def precisions(self) -> set[str]:
+        return {encoder.precision for encoder in self.encoders}
+
+    def in_precision(self, wanted: str, instead_of: str | None) -> "BundleConfig":
+        def changed(encoder: FrozenEncoder | None) -> FrozenEncoder | None:
+            if encoder is None or instead_of not in (None, encoder.precision):
+                return encoder
+            return encoder.model_copy(update={"precision": wanted})
+
+        single = {name: changed(getattr(self, name)) for name in ("face", "patch", "finder")}
+        return self.model_copy(update={**single, "dense": tuple(map(changed, self.dense))})
+
+    @property
+    def privileged(self) -> bool:
+        return self.method.inputs().privileged
+
+
+# MERGED bundles.bundle: A bundle on disk: its manifest, and checking it against that.
+
+MANIFEST_FILE = "bundle.json"
+CARD_FILE = "model_card.md"
+ROUTING_FILE = "routing.json"
+GLOBAL_HEADS_FILE = "global.safetensors"
+PROBE_FILE = "probe.json"
+DETECTOR_FOLDER = "detector/"
+EDITABLE = (CARD_FILE, ROUTING_FILE)
+
+
+def write_manifest(folder: Path, values: Record) -> None:
+    """List the folder's files with their hashes, beside the values."""
+    paths = (path for path in sorted(folder.rglob("*")) if path.is_file())
+    files = {path.relative_to(folder).as_posix(): path for path in paths}
+    hashes = {n: file_sha256(p) for n, p in files.items() if n not in (MANIFEST_FILE, *EDITABLE)}
+    manifest = json.loads(json.dumps(stamped("bundle", {**values, "files": hashes})))
+    write_record(folder / MANIFEST_FILE, "bundle", {**manifest, "checksum": digest(manifest)})
+
+
+@dataclass(frozen=True)
+class Bundle:
+    folder: Path
+    manifest: Record
+    blueprint: BundleConfig
+    fetched: Path | None = None  # where a study keeps the encoders that it has already
+
+    @classmethod
+    def open(cls, folder: Path, fetched: Path | None = None) -> "Bundle":
+        path = folder / MANIFEST_FILE
+        if not folder.exists():
+            raise UserError(f"{folder}: not a bundle, as there is no such folder.")
+        if not path.is_file():
+            raise UserError(f"{folder}: not a bundle, as it has no {MANIFEST_FILE}.")
+        manifest = read_record(path, "bundle", "export")
+        if manifest.pop("checksum", None) != digest(manifest):
+            raise UserError(f"{path}: damaged or edited, as its checksum does not fit.")
+        for name, expected in manifest["files"].items():
+            if Path(name).anchor or ".." in Path(name).parts:
+                raise UserError(f"{path}: not acnegrade's, as it lists a file elsewhere, {name!r}.")
+            if not (folder / name).is_file():
+                raise UserError(
+                    f"{folder / name}: is missing from the bundle. Copy the bundle again."
+                )
+            if file_sha256(folder / name) != expected:
+                raise UserError(
+                    f"{folder / name}: damaged, or from another bundle, as its hash differs from "
+                    f"that in {MANIFEST_FILE}. Copy the bundle again."
+                )
+        recipe = manifest["recipe"]
+        if _is_version_1(manifest):
+            recipe = todays_blueprint(recipe, folder / f"folds/{manifest['folds'][0]}")
+        try:
+            return cls(folder, manifest, BundleConfig.model_validate(recipe), fetched)
+        except ValidationError as error:
+            raise UserError(
+                f"{path}: needs a method, a detector or a setting that this acnegrade lacks "
+                f"({error.errors()[0]['msg']}). Use the one that made it: {manifest['made_by']}."
+            ) from error
+
+    @property
+    def exported(self) -> bool:
+        return bool(self.manifest["format"] == "export")
+
+    def in_precision(self, wanted: str, instead_of: str | None = None) -> "Bundle":
+        """For all its encoders, or some. Its values are cached apart from the original's."""
+        blueprint = self.blueprint.in_precision(wanted, instead_of)
+        manifest = {**self.manifest, "recipe": blueprint.stored()}
+        return replace(self, manifest=manifest, blueprint=blueprint)
+
+    @cached_property
+    def site(self) -> Site | None:
+        return Site.model_validate(self.manifest["site"]) if self.manifest["site"] else None
+
+    @property
+    def scale(self) -> Scale:
+        """The one that it answers on."""
+        return (self.site or self.blueprint).scale
+
+    @property
+    def falls_back(self) -> bool:
+        """Whether a shift makes it give the global answer. A site's last step does not fit that."""
+        return self.blueprint.method.falls_back and not (self.site and self.site.weights)
+
+    def folds(self, only: int | None = None) -> list[int]:
+        folds: list[int] = self.manifest["folds"]
+        if only is not None and only not in folds:
+            raise UserError(
+                f"{self.folder}: has no fold {only}, only {some(list(map(str, folds)), 10)}."
+            )
+        return folds if only is None else [only]
+
+    def hashes(self, *prefixes: str) -> Mapping[str, str]:
+        return {n: h for n, h in self.manifest["files"].items() if n.startswith(prefixes)}
+
+    def identity(self, folds: list[int]) -> object:
+        """All that decides these folds' predictions, for the cache."""
+        files = self.hashes("encoders/", *(f"folds/{n}/" for n in folds))
+        files = {name: sha256 for name, sha256 in files.items() if not name.endswith(PROBE_FILE)}
+        kinds = filter(None, [self.blueprint.method, self.blueprint.detector])
+        revised = [(spec.kind, spec.version) for spec in kinds if spec.version > 1]
+        if self.blueprint.finder:
+            revised.append(("frames", STAGES["frames"]))
+        return [self.manifest["recipe"], files, *revised]
+
+    def files_of(self, fold: int, below: str = "") -> dict[str, Path]:
+        """By their names in the fold's folder, or in a folder below that."""
+        own = f"folds/{fold}/"
+        files = {name.removeprefix(own): self.folder / name for name in self.hashes(own)}
+        if _is_version_1(self.manifest):
+            files = {todays_name(name): path for name, path in files.items()}
+        return {n.removeprefix(below): path for n, path in files.items() if n.startswith(below)}
+
+
+def _is_version_1(manifest: Record) -> bool:
+    return (manifest["format"], manifest["format_version"]) == ("bundle", 1)
+
+
+# MERGED bundles.encoders: A bundle's encoders: from the study, from the bundle itself, or from the Hub.
+
+
+def pack_encoder(source: Path, folder: Path, include: bool) -> None:
+    """Public weights are only named, by their revision and hash, unless they are to be included."""
+    description = read_record(source / DESCRIPTION_FILE, "encoder")
+    description["source"] = description["public"] or "local weights"
+    write_record(folder / DESCRIPTION_FILE, "encoder", description)
+    if include or not description["public"]:
+        shutil.copyfile(source / WEIGHTS_FILE, folder / WEIGHTS_FILE)
+
+
+def load_encoder(bundle: Bundle, frozen: FrozenEncoder, runtime: Runtime) -> StoredEncoder:
+    folder = (bundle.fetched or bundle.folder / "encoders") / frozen.name
+    side, description = frozen.tile or frozen.size, folder / DESCRIPTION_FILE
+    if bundle.fetched or bundle.hashes(f"encoders/{frozen.name}/{WEIGHTS_FILE}"):
+        return _shared(folder.absolute(), file_sha256(description), side, frozen.precision)
+    wanted = read_record(description, "encoder")
+    weights = wanted["public"], wanted["sha256"], wanted.get("antialias", True)
+    return _downloaded(*weights, side, frozen.precision, runtime)
+
+
+@cache
+def _shared(folder: Path, _description: str, side: int, precision: str) -> StoredEncoder:
+    """Bundles that share an encoder load it once."""
+    return StoredEncoder(folder, side, precision)
+
+
+@cache
+def _downloaded(
+    name: str, sha256: str, antialias: bool, side: int, precision: str, runtime: Runtime
+) -> StoredEncoder:
+    from acnegrade.features.pretrained import fetch_encoder
+
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch, "encoder")
+        try:
+            fetch_encoder(EncoderWeightsJob(weights=name, architecture=None), folder)
+        except UserError as error:
+            raise UserError(
+                f"{error} A bundle made with `include_encoders: true` needs none."
+            ) from error
+        fetched = read_record(folder / DESCRIPTION_FILE, "encoder")
+        write_record(folder / DESCRIPTION_FILE, "encoder", fetched | {"antialias": antialias})
+        encoder = StoredEncoder(folder, side, precision)
+        if encoder.recipe["sha256"] != sha256:
+            raise UserError(
+                f"The weights `{name}` are not those that the bundle was made with: their hash "
+                "differs."
+            )
+        encoder.load(runtime)
+    return encoder

@@ -1,0 +1,235 @@
+"""One fold of a bundle: from photos to their features, and through the method's own `predict`."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from acnegrade.boxes import Boxes
+from acnegrade.cohorts.folds import SEEN_BY_ALL
+from acnegrade.cohorts.photos import Photo
+from acnegrade.detectors.model import Finder, Found, Search, Tokens, create_finder
+from acnegrade.dtypes import Float32Array
+from acnegrade.features.augmentation import View
+from acnegrade.features.faces import face_embeddings, face_image
+from acnegrade.features.framing import FaceFinder, frame_shots
+from acnegrade.features.lesions import lesion_sets
+from acnegrade.features.masks import cached_masks, compute_mask, has_little_skin, mask_recipe
+from acnegrade.features.tokens import Grids
+from acnegrade.features.window import Frame, mean_token
+from acnegrade.inference.bundle import (
+    DETECTOR_FOLDER,
+    GLOBAL_HEADS_FILE,
+    Bundle,
+    FrozenEncoder,
+    load_encoder,
+)
+from acnegrade.inference.guards import (
+    LEAST_IF_WORSENED,
+    LEAST_SHARPNESS,
+    FoldGuards,
+    refusals,
+    refusals_of_face,
+)
+from acnegrade.inference.monitor import Observed
+from acnegrade.methods.features import Features
+from acnegrade.methods.global_head.model import GlobalHeads
+from acnegrade.methods.model import Model, loaded
+from acnegrade.methods.prediction import Prediction, completed, over_seeds
+from acnegrade.progress import warn
+from acnegrade.runtime import Runtime
+from acnegrade.store.arrays import HeldArrays
+from acnegrade.store.cache import Cache
+from acnegrade.store.records import Record
+
+# MERGED bundles.frozen_fold: One fold of a bundle: from photos to their features, and through the method's own `predict`.
+
+_tell_once = lru_cache(warn)
+
+
+class FrozenFold:
+    """Its networks are loaded on first use, so a run with no new photo needs no torch."""
+
+    def __init__(self, bundle: Bundle, number: int, runtime: Runtime) -> None:
+        if lacking := [name for name in bundle.blueprint.precisions if not runtime.has(name)]:
+            _tell_once(f"this machine lacks {lacking[0]}, so {bundle.folder} is run in fp32.")
+            bundle = bundle.in_precision("fp32", instead_of=lacking[0])
+        self.bundle, self.number, self.runtime = bundle, number, runtime
+        self.checked = False  # against its probe
+        self._blueprint, self._files = bundle.blueprint, bundle.files_of(number)
+        self.guards = FoldGuards.load(self._files)
+
+    def predict(
+        self, photos: Sequence[Photo], cache: Cache, given: Mapping[str, Boxes] | None = None
+    ) -> list[Prediction]:
+        """`given` are a rater's boxes, by photo, for a privileged model."""
+        found = [Found(given[p.photo]) for p in photos] if given else self.find(photos, cache)
+        features = self.features(photos, cache, found)
+        by_photo: dict[str, list[Prediction]] = {photo: [] for photo in features.photos}
+        for prediction in completed(self.model.predict(features), features):
+            by_photo[prediction.photo].append(prediction)
+        excess = self.guards.monitor.excess(Observed.from_features(features))
+        evidence: dict[str, Any] = {}
+        if "global_head" in features.stores and features.lesions is not None:
+            evidence["global_probabilities"] = features.mean_global_probabilities
+        if "density" in features.stores:
+            evidence["density"] = features.array("density", "density")
+        return [
+            replace(
+                over_seeds(by_seed),
+                excess={name: float(values[row]) for name, values in excess.items()},
+                **{name: values[row] for name, values in evidence.items()},
+            )
+            for row, by_seed in enumerate(by_photo.values())
+        ]
+
+    def refusals(self, photo: Photo, quality: Record, cache: Cache) -> list[str]:
+        """`quality` is the whole photo's. Where a face is found, only its square is judged."""
+        sharpness = LEAST_IF_WORSENED if self._blueprint.worsened_views else LEAST_SHARPNESS
+        frame = self.frames([photo], cache).get(photo)
+        if frame and frame.faces:
+            return refusals_of_face(photo.image(), frame.window, sharpness)
+        refused = refusals(quality, photo.width, photo.height, sharpness)
+        return [*(name for name in refused if name != "no_skin"), "no_face"] if frame else refused
+
+    def observe(self, photos: Sequence[Photo], cache: Cache) -> Observed:
+        """What the shift monitor is fitted on."""
+        seen = Observed.from_features(self.features(photos, cache, self.find(photos, cache)))
+        if not (views := range(1, self._blueprint.worsened_views + 1)):
+            return seen
+        frames = self.frames(photos, cache)
+
+        def means(frozen: FrozenEncoder, view: int) -> list[Float32Array]:
+            grids = self._grids(frozen).of(frame_shots(photos, frames, frozen.size, view), cache)
+            return [mean_token(grid, bool(frames)) for grid in grids]
+
+        by_view = [
+            np.hstack([means(encoder, view) for encoder in self._blueprint.dense]) for view in views
+        ]
+        return replace(seen, worsened={"tokens": np.stack(by_view, axis=1).astype(float)})
+
+    def together(self, views: Sequence[Prediction]) -> Sequence[Prediction]:
+        """The predictions for one visit's views, as the model joins them."""
+        return views if views[0].score is None else self.model.together(views)
+
+    def features(self, photos: Sequence[Photo], cache: Cache, found: Sequence[Found]) -> Features:
+        """The stages' own functions give the very rows that a study's stores hold."""
+        inputs, detector = self._blueprint.method.inputs(), self._blueprint.detector
+        max_boxes = detector.max_boxes if detector else None
+        names, stores = [photo.photo for photo in photos], dict[str, HeldArrays]()
+        features = Features(names, {p.photo: (p.width, p.height) for p in photos}, stores)
+        if inputs.faces:
+            stores["faces"] = self._faces(photos, cache)
+        if inputs.global_head:
+            rows = self.global_heads.rows(features.faces)
+            stores["global_head"] = HeldArrays(names, rows, seeds=self.global_heads.seeds)
+        if inputs.lesions is None:
+            return features
+        if detector and detector.maps:
+            stores["density"] = HeldArrays(names, (detection.density_row() for detection in found))
+        lesions = {
+            n: f.boxes.ranked(inputs.lesions.confidence) for n, f in zip(names, found, strict=True)
+        }
+        if inputs.patches and self._blueprint.patch:
+            encoder = load_encoder(self.bundle, self._blueprint.patch, self.runtime)
+            boxes, views = {p: lesions[p.photo] for p in photos}, {p: [View()] for p in photos}
+            rows = lesion_sets(boxes, views, inputs.patches.most, encoder, self.runtime, cache)
+            stores["patches"] = HeldArrays(names, rows)
+        learnt, types = (self._finder.learnt, self._finder.types) if detector else ("boxes", ())
+        return replace(features, lesions=lesions, max_boxes=max_boxes, learnt=learnt, types=types)
+
+    def _faces(self, photos: Sequence[Photo], cache: Cache) -> HeldArrays:
+        mask, face, runtime = self._blueprint.mask, self._blueprint.face, self.runtime
+        assert mask is not None
+        assert face is not None
+        encoder, plain = load_encoder(self.bundle, face, runtime), [(p, View()) for p in photos]
+        faces = face_embeddings(
+            plain, lambda p: compute_mask(p, mask), mask_recipe(mask), encoder, runtime, cache
+        )
+        rows = (
+            {"embedding": embedding[None], "little_skin": np.asarray(has_little_skin(skin, mask))}
+            for embedding, skin in zip(
+                faces, cached_masks(photos, mask, runtime, cache), strict=True
+            )
+        )
+        return HeldArrays([photo.photo for photo in photos], rows)
+
+    def find(self, photos: Sequence[Photo], cache: Cache, one_tile: bool = False) -> list[Found]:
+        """With `one_tile`, a photo is encoded as a single tile, which then fills its grid."""
+
+        def tokens(frozen: FrozenEncoder) -> Tokens:
+            grids = self._grids(frozen, one_tile)
+            across = frozen.size // grids.side
+
+            def of(batch: Sequence[Photo]) -> Iterator[NDArray[np.float16]]:
+                shots = frame_shots(batch, frames, grids.side) if frames else batch
+                return (np.tile(grid, (across, across, 1)) for grid in grids.of(shots, cache))
+
+            return Tokens(grids.recipe, of)
+
+        if self._blueprint.detector is None:
+            return []
+        grids = {frozen.name: tokens(frozen) for frozen in self._blueprint.dense}
+        frames = {} if one_tile else self.frames(photos, cache)
+        search = Search(photos, self._blueprint.lesion_size, grids, cache, frames)
+        return list(self._finder.find(search))
+
+    def _grids(self, frozen: FrozenEncoder, one_tile: bool = False) -> Grids:
+        encoder = load_encoder(self.bundle, frozen, self.runtime)
+        side = encoder.size if one_tile else frozen.size
+        return Grids(encoder, side, frozen.layers, frozen.skip_skinless, self.runtime)
+
+    def frames(self, photos: Sequence[Photo], cache: Cache) -> dict[Photo, Frame]:
+        """Empty for a bundle without a face finder."""
+        if self.face_finder is None:
+            return {}
+        return dict(zip(photos, self.face_finder.frames(photos, cache), strict=True))
+
+    @cached_property
+    def face_finder(self) -> FaceFinder | None:
+        if (frozen := self._blueprint.finder) is None:
+            return None
+        encoder = load_encoder(self.bundle, frozen, self.runtime)
+        return FaceFinder(encoder, frozen.layers, self.runtime, frozen.weights)
+
+    @cached_property
+    def _finder(self) -> Finder[Any]:
+        assert self._blueprint.detector is not None
+        finder = create_finder(self._blueprint.detector, self.runtime)
+        identity = self.bundle.manifest["detectors"].get(str(self.number), "")
+        finder.load(self.bundle.files_of(self.number, DETECTOR_FOLDER), identity, SEEN_BY_ALL)
+        return finder
+
+    @cached_property
+    def global_heads(self) -> GlobalHeads:
+        return GlobalHeads(self._files[GLOBAL_HEADS_FILE], self.runtime)
+
+    @cached_property
+    def model(self) -> Model[Any]:
+        method = self._blueprint.method
+        fitted = self._files[method.fitted_file] if method.fitted_file else None
+        return loaded(method, self._blueprint.scale, self.runtime, fitted)
+
+
+# MERGED bundles.activation: Where in a photo the global branch finds its reasons.
+
+
+def activation_of(photo: Photo, folds: Sequence[FrozenFold]) -> Float32Array | None:
+    """For the log-probability of the grade that the global branch itself prefers."""
+    bundle, runtime = folds[0].bundle, folds[0].runtime
+    mask, face = bundle.blueprint.mask, bundle.blueprint.face
+    assert mask is not None
+    assert face is not None
+    heads = [fold.global_heads for fold in folds]
+
+    def slope_at(embedding: Float32Array) -> Float32Array:
+        probabilities = np.mean([head.probabilities(embedding) for head in heads], axis=0)
+        towards = (probabilities == probabilities.max()) / probabilities.max()
+        return np.asarray(np.mean([head.slope(embedding, towards) for head in heads], axis=0))
+
+    pixels, skin = photo.pixels(mask.max_side), compute_mask(photo, mask)
+    image = face_image(pixels, skin, View(), mask.background, face.size)
+    return load_encoder(bundle, face, runtime).load(runtime).activation_map(image, slope_at)

@@ -1,0 +1,208 @@
+"""The shift monitor: how far each signal lies from what is usual for a photo of that burden."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from statistics import NormalDist
+
+import numpy as np
+from safetensors.numpy import load_file, save
+
+from acnegrade.boxes import Boxes
+from acnegrade.dtypes import Floats, Integers
+from acnegrade.methods.features import Features
+from acnegrade.store.records import Record
+
+# MERGED guards.signals: The shift monitor's signals: what the boxes and the embeddings of a photo look like.
+
+BOX_SIGNALS = ("confidence_spread", "box_density", "lesion_scale")
+FEWEST_BOXES = 4
+MOST_AXES = 64
+PHOTOS_PER_AXIS = 8  # so that no axis stands for one person
+
+
+def box_signals(boxes: Boxes) -> list[float]:
+    """Of boxes that run from 0 to 1. Each is a logarithm, and NaN for too few boxes."""
+    if len(boxes) < FEWEST_BOXES:
+        return [math.nan] * len(BOX_SIGNALS)
+    area = boxes.centres.std(axis=0).prod() + 1e-4
+    values = boxes.confidence.std() + 1e-2, len(boxes) / area, boxes.typical_side
+    return [math.log(value or math.nan) for value in values]
+
+
+@dataclass(frozen=True)
+class LowRankGaussian:
+    """A Gaussian over embeddings: some main axes, and one variance for all other directions."""
+
+    centre: Floats  # (width,)
+    spread: Floats  # (width,)
+    axes: Floats  # (axes, width)
+    variances: Floats  # (axes + 1,)
+
+    @classmethod
+    def fit(cls, embeddings: Floats) -> "LowRankGaussian":
+        centre, spread = embeddings.mean(axis=0), embeddings.std(axis=0)
+        spread = spread + 0.1 * spread.mean() + 1e-6
+        _, lengths, axes = np.linalg.svd((embeddings - centre) / spread, full_matrices=False)
+        kept = min(MOST_AXES, len(embeddings) // PHOTOS_PER_AXIS, len(centre) // 2)
+        variances = lengths**2 / len(embeddings)
+        rest = variances[kept:].sum() / (len(centre) - kept)
+        return cls(centre, spread, axes[:kept].copy(), np.append(variances[:kept], rest) + 1e-6)
+
+    def distance(self, embeddings: Floats) -> Floats:
+        """The log of the squared Mahalanobis distance: (photos,)."""
+        scaled = (embeddings - self.centre) / self.spread
+        along = (scaled @ self.axes.T) ** 2
+        rest = ((scaled**2).sum(axis=1) - along.sum(axis=1)).clip(min=0)
+        return np.asarray(np.log1p((np.column_stack([along, rest]) / self.variances).sum(axis=1)))
+
+
+# MERGED guards.monitor: The shift monitor: how far each signal lies from what is usual for a photo of that burden.
+# MERGED
+# MERGED Many lesions change every signal, and are no shift. So each is judged against its trend with the
+# MERGED burden: log(1 + count), or for a model with no detector, the expected grade.
+
+FEWEST_PHOTOS = 10
+BOXES_SHARE = 0.3  # of the false alarms that are allowed; the embeddings get the rest
+WORSENED_SHARE = 0.25  # of them, where a model has learnt to bear worsened views
+
+
+@dataclass(frozen=True)
+class Trend:
+    usual: list[float]  # slope and intercept, on the burden
+    scatter: list[float]  # the same, for the mean absolute deviation
+    burdens: list[float]  # the range that it was fitted on
+    limit: float
+    both_sides: bool
+
+    @classmethod
+    def fit(cls, values: Floats, burden: Floats, share: float, both_sides: bool) -> "Trend":
+        """`share` of photos like these will be over the limit."""
+        usual = _line(burden, values)
+        deviations = np.abs(values - np.polyval(usual, burden))
+        scatter, burdens = _line(burden, deviations), [float(burden.min()), float(burden.max())]
+        if np.polyval(scatter, burdens).min() < deviations.mean() / 3:
+            scatter = [0.0, float(deviations.mean())]
+        excess = np.sort(cls(usual, scatter, burdens, 1.0, both_sides).excess(values, burden))
+        rank = math.ceil((1 - share) * (len(values) + 1))
+        # Too few photos do not reach that far into the tail, so a normal one stands in for it.
+        normal = math.sqrt(math.pi / 2) * NormalDist().inv_cdf(1 - share / (1 + both_sides))
+        limit = excess[rank - 1] if rank <= len(values) else max(excess[-1], normal)
+        return cls(usual, scatter, burdens, max(float(limit), 1.0), both_sides)
+
+    def excess(self, values: Floats, burden: Floats) -> Floats:
+        """In units of the limit: over 1 is a shift. A missing value is none."""
+        within = burden.clip(self.burdens[0], self.burdens[1])
+        away = (values - np.polyval(self.usual, within)) / (np.polyval(self.scatter, within) + 1e-6)
+        return np.nan_to_num(np.abs(away) if self.both_sides else away) / self.limit
+
+
+@dataclass(frozen=True)
+class Observed:
+    """What the shift monitor watches, with a row for each photo."""
+
+    burden: Floats
+    embeddings: Mapping[str, Floats]
+    of_boxes: Mapping[str, Floats]
+    worsened: Mapping[str, Floats] = field(default_factory=dict)  # (photos, views, width)
+
+    @classmethod
+    def from_features(cls, features: Features) -> "Observed":
+        burden, embeddings, of_boxes = np.zeros(len(features.photos)), {}, {}
+        if "faces" in features.stores:
+            embeddings["face"] = features.faces[:, 0].astype(float)
+        if "density" in features.stores:
+            embeddings["tokens"] = features.array("density", "embedding").astype(float)
+        if features.lesions is not None:
+            burden = np.log1p([len(boxes) for boxes in features.boxes])
+            if features.learnt == "boxes":
+                signals = np.array([box_signals(boxes) for boxes in features.box_shares])
+                of_boxes = dict(zip(BOX_SIGNALS, signals.T, strict=True))
+        elif "global_head" in features.stores:
+            probabilities = features.mean_global_probabilities
+            burden = probabilities @ np.arange(probabilities.shape[1])
+        if "worsened_embeddings" not in features.stores.get("density", ()):
+            return cls(burden, embeddings, of_boxes)
+        worsened = features.array("density", "worsened_embeddings").astype(float)
+        return cls(burden, embeddings, of_boxes, {"tokens": worsened})
+
+    def views(self, name: str) -> Floats:
+        """An embedding in each view, the plain one first: (photos, views, width)."""
+        plain = self.embeddings[name][:, None]
+        return np.hstack([plain, self.worsened[name]]) if name in self.worsened else plain
+
+    @classmethod
+    def joined(cls, parts: Sequence["Observed"]) -> "Observed":
+        def stacked(values: Sequence[Mapping[str, Floats]]) -> dict[str, Floats]:
+            return {name: np.concatenate([row[name] for row in values]) for name in values[0]}
+
+        return cls(
+            np.concatenate([part.burden for part in parts]),
+            stacked([part.embeddings for part in parts]),
+            stacked([part.of_boxes for part in parts]),
+            stacked([part.worsened for part in parts]),
+        )
+
+
+@dataclass(frozen=True)
+class Monitor:
+    clouds: dict[str, LowRankGaussian]
+    trends: dict[str, Trend]
+
+    @classmethod
+    def fit(cls, seen: Observed, folds: Integers, share: float) -> "Monitor":
+        """A photo's distance is taken from the cloud of the other `folds`, as a new one's is."""
+        clouds, trends = {}, {}
+
+        def watch(name: str, values: Floats, burden: Floats, part: float) -> None:
+            if (known := np.isfinite(values)).sum() >= FEWEST_PHOTOS:
+                both_sides = name in seen.of_boxes
+                trends[name] = Trend.fit(values[known], burden[known], share * part, both_sides)
+
+        for name, values in seen.of_boxes.items():
+            watch(name, values, seen.burden, BOXES_SHARE / len(BOX_SIGNALS))
+        for name in seen.embeddings if len(set(folds)) > 1 else ():
+            _, views, width = (by_view := seen.views(name)).shape
+            embeddings, their_folds = by_view.reshape(-1, width), folds.repeat(views)
+            clouds[name], distances = LowRankGaussian.fit(embeddings), np.empty(len(embeddings))
+            for held in (their_folds == fold for fold in np.unique(folds)):
+                distances[held] = LowRankGaussian.fit(embeddings[~held]).distance(embeddings[held])
+            if views == 1:
+                watch(name, distances, seen.burden, (1 - BOXES_SHARE) / len(seen.embeddings))
+            else:  # a trend would be strictest with clear skin, whose grade is least in doubt
+                watch(name, distances, np.zeros_like(distances), WORSENED_SHARE)
+        return cls(clouds, trends)
+
+    def excess(self, seen: Observed) -> dict[str, Floats]:
+        signals = {
+            name: cloud.distance(seen.embeddings[name]) for name, cloud in self.clouds.items()
+        }
+        signals |= seen.of_boxes
+        return {
+            name: trend.excess(signals[name], seen.burden) for name, trend in self.trends.items()
+        }
+
+    def save(self, clouds_file: Path) -> Record:
+        """Write the clouds, and return the rest."""
+        tensors = {
+            f"{name}/{part}": np.ascontiguousarray(values, np.float32)
+            for name, cloud in self.clouds.items()
+            for part, values in vars(cloud).items()
+        }
+        clouds_file.write_bytes(save(tensors))
+        return {name: asdict(trend) for name, trend in self.trends.items()}
+
+    @classmethod
+    def load(cls, clouds_file: Path, trends: Record) -> "Monitor":
+        parts: dict[str, dict[str, Floats]] = {}
+        for key, values in load_file(clouds_file).items():
+            name, _, part = key.partition("/")
+            parts.setdefault(name, {})[part] = values.astype(float)
+        clouds = {name: LowRankGaussian(**fields) for name, fields in parts.items()}
+        return cls(clouds, {name: Trend(**trend) for name, trend in trends.items()})
+
+
+def _line(x: Floats, y: Floats) -> list[float]:
+    slope = ((x - x.mean()) * y).mean() / (x.var() + 1e-6)
+    return [float(slope), float(y.mean() - slope * x.mean())]

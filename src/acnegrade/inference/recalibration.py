@@ -1,0 +1,151 @@
+"""Local recalibration: a new last step from a site's own labelled photos, on its own scale."""
+
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import numpy as np
+
+from acnegrade.cohorts.grades import GradeReader, require_scale
+from acnegrade.cohorts.groups import grouped
+from acnegrade.cohorts.listing import Remarks
+from acnegrade.cohorts.photos import Photo
+from acnegrade.cohorts.visit_grades import views_always_agree
+from acnegrade.dtypes import Integers
+from acnegrade.errors import UserError, raise_all
+from acnegrade.inference.assessor import Assessor, photo_files
+from acnegrade.inference.bundle import Bundle
+from acnegrade.inference.calibration import Site
+from acnegrade.inference.fingerprints import Fingerprints, Thumbnails, compute_thumbnails
+from acnegrade.inference.packing import copy_bundle, read_card
+from acnegrade.inference.photo_sheet import Entry, read_photo_sheet
+from acnegrade.inference.site_fit import fit_site
+from acnegrade.inference.verdict import Verdict
+from acnegrade.inference.visits import as_one_visit
+from acnegrade.jobs import Withdrawn
+from acnegrade.report.card import recalibrated_card
+from acnegrade.report.grade_folder import take_in
+from acnegrade.scale import Scale
+from acnegrade.schema import Columns, OwnNames
+from acnegrade.store.records import Record
+from acnegrade.text import encoding_hint
+
+FEWEST_SUBJECTS = 10
+
+
+def recalibrate(
+    assessor: Assessor,
+    table: Path,
+    folder: Path,
+    columns: OwnNames,
+    stated: Scale | None,
+    first_grade: int | None,
+    out: Path,
+    withdrawn: Withdrawn | None = None,
+) -> Record:
+    """Write the new bundle, and return its cross-validated scores beside the old one's. Without a
+    `stated` scale, the table must show that it is on the bundle's."""
+    bundle, remarks, files = assessor.bundle, Remarks(), photo_files([folder])
+    entries = read_photo_sheet(table, files, columns, "grade", remarks)
+    scale, written = stated or bundle.scale, [entry.grade for entry in entries]
+    if stated is None and first_grade is None:
+        require_scale(scale, written, Columns.from_names(columns)["grade"], table)
+    reader = GradeReader(scale, first_grade, written, table, remarks)
+    labels = _labels(entries, set(files), reader, remarks)
+    paths = [entry.path for entry in labels]
+    hashes = take_in(paths, entries, withdrawn, assessor.cache)
+    graded = {}
+    for entry, (_, verdict, grade) in zip(labels, assessor.assess(paths), strict=True):
+        if grade.grade:
+            graded[entry] = verdict
+        else:
+            remarks.notices.append(f"{entry.where}: left out, as {grade.reason}.")
+    photos = {entry: Photo("", str(entry.path), hashes[entry.path], 0, 0) for entry in graded}
+    thumbnails = compute_thumbnails(list(photos.values()), assessor.runtime, assessor.cache or {})
+    if trained_on := _trained_on(assessor, photos, thumbnails):
+        graded = {entry: verdict for entry, verdict in graded.items() if entry not in trained_on}
+        remarks.notices.append(
+            f"Left out, as the bundle was trained on them or their subjects: {len(trained_on)}."
+        )
+    verdicts = _by_unit(graded, labels, len(Columns.from_names(columns).images) > 1, assessor)
+    subjects = [entry.subject or hashes[entry.path] for entry in verdicts]
+    truth = np.array([labels[entry] for entry in verdicts])
+    if len(set(subjects)) < FEWEST_SUBJECTS or len(set(truth)) < 2:
+        raise UserError(
+            f"{table}: has usable photos of {len(set(subjects))} subjects in {len(set(truth))} "
+            f"grades. At least {FEWEST_SUBJECTS} subjects in two grades are needed, and a few "
+            "dozen are better." + "".join(f"\n  {notice}" for notice in remarks.notices[-10:])
+        )
+    site = fit_site(bundle, list(verdicts.values()), truth, subjects, scale, table)
+    regrades = site.scores["refitted"] or scale.grades != bundle.scale.grades
+    used = {hashes[entry.path]: thumbnails[hashes[entry.path]] for entry in graded}
+    seen = Fingerprints.from_bundle(bundle).adding("recalibrated", used).with_thumbnails(used)
+    card = recalibrated_card(read_card(bundle), scale, site.scores, regrades)
+    folds = [fold.number for fold in assessor.folds]
+    copy_bundle(bundle, out, folds, card, seen, site=site.model_dump(mode="json"))
+    remarks.notices += _notices(bundle.scale, site, truth)
+    try:
+        Assessor(Bundle.open(out), assessor.runtime)
+    except UserError as error:
+        cause = str(error).replace(f"{out}{os.sep}", "")
+        remarks.notices.append(f"Edit the routing for the new scale before you grade. {cause}")
+    return {**site.scores, "notices": remarks.notices}
+
+
+def _labels(
+    entries: list[Entry], files: set[Path], grades: GradeReader, remarks: Remarks
+) -> dict[Entry, int]:
+    labels = {}
+    for entry in entries:
+        try:
+            grade = grades.read(entry.grade)
+        except ValueError as error:
+            remarks.problems.append(f"{entry.where}: {error} For another scale, give --scale.")
+            continue
+        if entry.path not in files:
+            hint = encoding_hint(str(entry.path))
+            remarks.problems.append(f"{entry.where}: there is no photo {entry.path}.{hint}")
+        elif grade is None:
+            remarks.notices.append(f"{entry.where}: left out, as it has no grade.")
+        else:
+            labels[entry] = grade
+    raise_all(remarks.problems)
+    return labels
+
+
+def _trained_on(
+    assessor: Assessor, photos: Mapping[Entry, Photo], thumbnails: Thumbnails
+) -> set[Entry]:
+    """An earlier recalibration does not count, since this one replaces it."""
+    seen = Fingerprints.from_bundle(assessor.bundle).model_copy(update={"recalibrated": ""})
+    seen = seen.of_folds(fold.number for fold in assessor.folds)
+    known = seen.learnt_from(thumbnails) | seen.copies_among(thumbnails)
+    subjects = {entry.subject for entry, photo in photos.items() if photo.sha256 in known} - {""}
+    return {e for e, photo in photos.items() if photo.sha256 in known or e.subject in subjects}
+
+
+def _by_unit(
+    photos: dict[Entry, Verdict], labels: Mapping[Entry, int], by_visit: bool, assessor: Assessor
+) -> dict[Entry, Verdict]:
+    """Where the grades are those of visits, a visit's first photo stands for it."""
+    visits = grouped(photos, lambda entry: (entry.subject or entry.path, entry.visit))
+    if not (by_visit or views_always_agree([labels[e] for e in views] for views in visits)):
+        return photos
+    return {views[0]: as_one_visit([photos[e] for e in views], assessor)[0] for views in visits}
+
+
+def _notices(old: Scale, site: Site, truth: Integers) -> Iterator[str]:
+    names = site.scale.grades
+    if len(old.grades) != len(names):
+        yield "The scales differ in length, so there is no `before`."
+        absent = (name for grade, name in enumerate(names) if grade not in truth)
+        yield from (f"No photo is {n}, so the new bundle will hardly give it." for n in absent)
+    elif old.grades != names:
+        yield "`before` takes the two scales' grades to match in order."
+    if not site.scores["refitted"]:
+        yield (
+            "Refitted thresholds did not raise both accuracy and kappa in cross-validation, so "
+            "the new bundle keeps the old ones, and gives the same grades."
+        )
+    elif site.ceiling is not None:
+        yield f"With no photo that is {names[-1]}, it defers what looks worse than these photos."

@@ -1,0 +1,50 @@
+"""From a study's table to its endpoints."""
+
+from acnegrade.errors import NOTICE, UserError, some
+from acnegrade.longitudinal.on_off import everyone_alternates, on_off_endpoints
+from acnegrade.longitudinal.parallel import build_trial, parallel_endpoints, primary_visit
+from acnegrade.longitudinal.timeline import build_calendar
+from acnegrade.longitudinal.visit_sheet import Request, VisitSheet, read_visit_sheet
+from acnegrade.store.records import Record
+from acnegrade.text import identifier, natural_order, plain
+
+CONTROLS = ("control", "placebo", "vehicle", "untreated", "none", "off", "false", "no")
+
+
+def compute_endpoints(request: Request) -> Record:
+    notices: list[str] = []
+    sheet = read_visit_sheet(request, notices)
+    calendar, arms = (
+        build_calendar(sheet.rows, request.timing, notices),
+        _arms(sheet, request, notices),
+    )
+    if request.on_off or everyone_alternates(sheet, calendar):
+        found = on_off_endpoints(sheet, calendar, arms, notices)
+    else:
+        trial = build_trial(sheet, calendar, arms, notices)
+        found = parallel_endpoints(trial, sheet, primary_visit(trial, request.at, notices))
+    return {
+        "table": str(request.table),
+        "synthetic": sheet.synthetic,
+        "scale": sheet.scale and list(sheet.scale.grades),
+        "control": arms[0],
+        "measures": list(sheet.measures),
+        "deferred_are_kept": request.keep_deferred,
+        **found,
+        "notices": notices,
+        "notice": NOTICE,
+    }
+
+
+def _arms(sheet: VisitSheet, request: Request, notices: list[str]) -> list[str]:
+    """The control comes first."""
+    arms = sorted({allocation.arm for allocation in sheet.arms}, key=natural_order)
+    if not (arms or request.control or request.on_off):
+        notices.append(f"{request.table}: has no `arm`, so all subjects are taken as one group.")
+        return ["all"]
+    wanted = [plain(identifier(request.control))] if request.control else CONTROLS
+    control = [arm for arm in arms if plain(arm) in wanted or not (arms[1:] or request.control)]
+    if len(control) != 1:
+        start = f"has no arm `{request.control}`" if request.control else "needs --control ARM"
+        raise UserError(f"{request.table}: {start}. Its arms are {some(arms, most=12) or 'empty'}.")
+    return sorted(arms, key=lambda arm: arm not in control)

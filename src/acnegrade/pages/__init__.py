@@ -1,1 +1,0 @@
-"""What pages are made of: tables, plots, numbers and HTML."""

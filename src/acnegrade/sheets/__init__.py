@@ -1,1 +1,0 @@
-"""Text and tables as people save them. This loads with Snakemake alone installed."""

@@ -1,1 +1,0 @@
-"""A treatment study: its visits in time, and its endpoints."""

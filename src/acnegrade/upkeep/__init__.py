@@ -1,1 +1,0 @@
-"""Looking after an installation: its cache, withdrawn subjects, and its health."""

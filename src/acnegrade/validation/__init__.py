@@ -1,1 +1,0 @@
-"""`acnegrade evaluate`: from bundles and a graded table to a report, with no study."""
