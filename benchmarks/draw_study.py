@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 from ratios import CONFIG
 
-from acnegrade.cohorts.demo.cohorts import VIEWS, write_labels, write_photo
-from acnegrade.cohorts.demo.faces import SKIN_TONES, a_look, draw_scene
+from acnegrade.cohorts.demo import VIEWS, _write_labels, write_photo
+from acnegrade.cohorts.demo_faces import SKIN_TONES, draw_appearance, draw_scene
 
 WEEKS = {"Baseline": 0, "Week 6": 6, "Week 12": 12}
 CLEARED = {"vehicle": 0.1, "gel": 0.7}
@@ -22,7 +22,7 @@ SCALE, DRAWING = CONFIG.scales["hayashi"], CONFIG.cohorts["demo"].drawing
 def draw_subject(number: int, folder: Path) -> list[dict[str, object]]:
     rng = np.random.default_rng([12, number])
     subject, arm = f"p{number:02d}", list(CLEARED)[number % 2]
-    look, severity = a_look(number // 2 % len(SKIN_TONES), rng), rng.uniform(15, 55)
+    look, severity = draw_appearance(number // 2 % len(SKIN_TONES), rng), rng.uniform(15, 55)
     rows = []
     for visit, week in WEEKS.items():
         expected = severity * (1 - CLEARED[arm]) ** (week / 12) * rng.lognormal(0, 0.15)
@@ -42,4 +42,4 @@ def draw_subject(number: int, folder: Path) -> list[dict[str, object]]:
 
 if __name__ == "__main__":
     out, subjects = Path(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 30
-    write_labels(out, [row for number in range(subjects) for row in draw_subject(number, out)])
+    _write_labels(out, [row for number in range(subjects) for row in draw_subject(number, out)])

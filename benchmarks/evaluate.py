@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from ratios import acnegrade, seconds
 
-from acnegrade.cohorts.demo.faces import a_look, draw_scene
+from acnegrade.cohorts.demo_faces import draw_appearance, draw_scene
 from acnegrade.files import file_sha256
 from acnegrade.inference.examination import examine
 from acnegrade.inference.grader import Grader
@@ -30,7 +30,9 @@ def draw_site(at: Path, photos: int, size: int) -> None:
     """Copies of a few faces, each saved in its own way, with made-up grades and columns."""
     rng = np.random.default_rng(0)
     drawing = Drawing(**with_shipped()["defaults"]["cohort"]["drawing"] | {"size": size})
-    faces = [draw_scene(a_look(n % 10, rng), 0.7, 3 * n, drawing, rng)[0] for n in range(FACES)]
+    faces = [
+        draw_scene(draw_appearance(n % 10, rng), 0.7, 3 * n, drawing, rng)[0] for n in range(FACES)
+    ]
     (at / "photos").mkdir()
     rows = []
     for n in range(photos):

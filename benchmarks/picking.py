@@ -16,7 +16,7 @@ import numpy as np
 import torch
 from scipy.stats import t
 
-from acnegrade.cohorts.drafting import Candidate, spread
+from acnegrade.cohorts.annotations.drafting import DraftCandidate, spread_over_groups
 from acnegrade.cohorts.folds import SEEN_BY_ALL
 from acnegrade.cohorts.photos import read_photos
 from acnegrade.cohorts.training_labels import TrainingLabels
@@ -55,8 +55,8 @@ class Trial:
             return clinic[:most]
         if way == "doubt":  # the lowest out-of-fold probability of the true grade
             return sorted(clinic, key=self.belief.__getitem__)[:most]
-        photos = [Candidate(p, self.shown.rows[p]["group"], self.grades[p]) for p in clinic]
-        return spread(photos, (), most, seed)
+        photos = [DraftCandidate(p, self.shown.rows[p]["group"], self.grades[p]) for p in clinic]
+        return spread_over_groups(photos, (), most, seed)
 
     def score(self, clinic: list[str], boxed: list[str], held: list[str], seed: int) -> list[float]:
         examples = [Example(COHORT, self.photos[p], self.boxes[p], SEEN_BY_ALL) for p in boxed]

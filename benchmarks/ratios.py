@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from acnegrade.cohorts.demo.faces import a_look, draw_scene
+from acnegrade.cohorts.demo_faces import draw_appearance, draw_scene
 from acnegrade.settings import with_shipped
 from acnegrade.workflow.load import load_config
 
@@ -64,6 +64,6 @@ def draw_photos(folder: Path, count: int, size: tuple[int, int], first: int = 0)
     noise = np.random.default_rng(0).normal(0, 3, (*size[::-1], 3)).astype(np.int16)
     for number in range(first, first + count):
         rng = np.random.default_rng(number)
-        face = draw_scene(a_look(number % 8, rng), 0.7, 12, drawing, rng)[0].resize(size)
+        face = draw_scene(draw_appearance(number % 8, rng), 0.7, 12, drawing, rng)[0].resize(size)
         pixels = (np.asarray(face) + noise).clip(0, 255).astype(np.uint8)
         Image.fromarray(pixels).save(folder / f"{number:06d}.jpg", quality=92)

@@ -44,7 +44,7 @@ rule find_duplicates:
         settings=lambda w: settings.duplicates(),
         files=session.files,
     shell:
-        stage("cohorts.duplicates.search_cohorts")
+        stage("cohorts.duplicates.write_duplicates")
 
 
 rule audit_cohort:

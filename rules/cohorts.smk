@@ -15,7 +15,7 @@ rule draw_demo:
         settings=lambda w: encode("demo", study.config.cohorts[w.cohort].drawing),
         files=session.files,
     shell:
-        stage("cohorts.demo.cohorts.draw_cohort")
+        stage("cohorts.demo.draw_cohort")
 
 
 rule scan_photos:

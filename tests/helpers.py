@@ -11,7 +11,7 @@ from PIL import Image
 from pillow_heif import register_heif_opener
 from safetensors.torch import save_file
 
-from acnegrade.cohorts.demo.faces import a_look, draw_scene
+from acnegrade.cohorts.demo_faces import draw_appearance, draw_scene
 from acnegrade.settings import merge
 from acnegrade.workflow.load import load_config
 
@@ -40,7 +40,7 @@ def noise(seed, height=48, width=64):
 def a_face(seed, tone=4, size=400):
     rng = np.random.default_rng(seed)
     drawing = changed(DEFAULTS.cohorts["demo"].drawing, size=size)
-    return np.asarray(draw_scene(a_look(tone, rng), 0.7, 12, drawing, rng)[0])
+    return np.asarray(draw_scene(draw_appearance(tone, rng), 0.7, 12, drawing, rng)[0])
 
 
 def save_photo(path, pixels, **options):

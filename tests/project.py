@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import pyarrow.parquet as pq
 import yaml
 
-from acnegrade.cohorts.demo.cohorts import draw_cohort
+from acnegrade.cohorts.demo import draw_cohort
 from acnegrade.schema import Drawing
 from acnegrade.settings import merge
 from helpers import ROOT, save_tiny_encoder

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 from PIL.ExifTags import Base
 
-from acnegrade.cohorts.annotations.text_formats import Classes, read_yolo
+from acnegrade.cohorts.annotations.text_formats import YoloClasses, read_yolo
 from clinic import Clinic
 from helpers import noise, save_photo, voc
 
@@ -163,7 +163,7 @@ def test_every_kind_of_yolo_line_gives_the_lesions_box(tmp_path, tail):
         (x, y), (w, h) = rng.uniform(0.15, 0.85, 2), rng.uniform(0.01, 0.05, 2)
         for values in yolo_shapes(rng, x, y, w, h):
             path.write_text(" ".join(f"{value:g}" for value in [0, *values, *tail]))
-            [mark] = read_yolo(path, "a", Classes()).marks
+            [mark] = read_yolo(path, "a", YoloClasses()).marks
             box = x - w / 2, y - h / 2, x + w / 2, y + h / 2
             assert mark.corners == pytest.approx(box, abs=1e-5), path.read_text()
 

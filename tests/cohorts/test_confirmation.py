@@ -2,12 +2,12 @@ import cv2
 import numpy as np
 import pytest
 
-from acnegrade.cohorts.duplicates import MatchablePhoto, confirm, nearest_pairs
+from acnegrade.cohorts.duplicates import MatchablePhoto, compare_photos, nearest_pairs
 from helpers import a_face, noise
 
 
 def verdict(first, second):
-    return confirm(
+    return compare_photos(
         *(MatchablePhoto.unpacked(MatchablePhoto.from_pixels(p).packed()) for p in (first, second))
     )
 

@@ -1,7 +1,7 @@
 import csv
 
 from acnegrade.cohorts.annotations.xml_formats import read_xml
-from acnegrade.cohorts.demo.cohorts import draw_cohort
+from acnegrade.cohorts.demo import draw_cohort
 from acnegrade.schema import Drawing
 from helpers import HAYASHI
 

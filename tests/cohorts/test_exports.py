@@ -3,9 +3,9 @@
 import openpyxl
 import pytest
 
-from acnegrade.cohorts.folds import Place
+from acnegrade.cohorts.folds import FoldAssignment
 from acnegrade.cohorts.listing import Remarks
-from acnegrade.cohorts.splits import read_places
+from acnegrade.cohorts.splits import read_splits_file
 from acnegrade.errors import UserError
 from acnegrade.inference.photo_sheet import read_photo_sheet
 from clinic import Clinic
@@ -186,5 +186,5 @@ def test_only_different_images_may_share_a_key(clinic, columns):
 
 def test_the_splits_file_may_come_back_from_a_statistics_program(clinic):
     path = clinic.write("s.csv", 'image,test_fold,validation\n="07",0,.\n8.0,1.00,1.00\n')
-    meant = {"07.jpg": Place(0, False), "8.jpg": Place(1, True)}
-    assert read_places(path, list(meant), 2) == (meant, [])
+    meant = {"07.jpg": FoldAssignment(0, False), "8.jpg": FoldAssignment(1, True)}
+    assert read_splits_file(path, list(meant), 2) == (meant, [])

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from acnegrade.boxes import Boxes
-from acnegrade.cohorts.registration import common_cohort, judged, measure_fit, moved_boxes
+from acnegrade.cohorts.registration import common_cohort, judge_fit, measure_fit, warp_boxes
 from helpers import DEFAULTS, a_face
 
 PHOTO = a_face(0, size=640)
@@ -12,7 +12,9 @@ CORNERS = np.float32([[(0, 0), (SIDE, 0), (SIDE, SIDE), (0, SIDE)]])
 
 
 def register(crop, photo=PHOTO, max_side=1600):
-    return judged(measure_fit(np.ascontiguousarray(crop), photo, max_side), DEFAULTS.registration)
+    return judge_fit(
+        measure_fit(np.ascontiguousarray(crop), photo, max_side), DEFAULTS.registration
+    )
 
 
 def cropped(scale=1.0, degrees=0.0, tilt=0.0):
@@ -62,7 +64,7 @@ def test_a_crop_that_shares_only_a_corner_of_backdrop_is_refused():
 
 def test_boxes_are_warped_enclosed_and_clipped():
     def moved(matrix, *corners):
-        return moved_boxes(Boxes.of([*corners, 1]), np.array(matrix), 100, 50).corners.tolist()
+        return warp_boxes(Boxes.of([*corners, 1]), np.array(matrix), 100, 50).corners.tolist()
 
     doubled = [[2, 0, 0.5], [0, 2, 0.5], [0, 0, 1]]  # as resizing moves pixels' middles
     assert moved(doubled, 1, 2, 3, 40) == [[2, 4, 6, 50]]

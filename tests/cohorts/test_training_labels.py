@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from acnegrade.cohorts.training_labels import TrainingLabels, held_back
+from acnegrade.cohorts.training_labels import TrainingLabels, hold_back_labels
 from acnegrade.schema import LearnFrom
 from acnegrade.store.tables import write_table
 
@@ -21,7 +21,7 @@ def shown(tmp_path):
     def read(rows=ROWS, **limits):
         write_table(tmp_path / "l", "labels", LABELS.values())
         write_table(
-            tmp_path / "s", "splits", held_back(rows, LearnFrom(**limits), LABELS, BOXED, 0)
+            tmp_path / "s", "splits", hold_back_labels(rows, LearnFrom(**limits), LABELS, BOXED, 0)
         )
         return TrainingLabels.read(tmp_path / "s", tmp_path / "l", 0)
 

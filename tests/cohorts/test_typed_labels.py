@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from acnegrade.boxes import Boxes
-from acnegrade.cohorts.annotations.classes import giveaway_in
+from acnegrade.cohorts.annotations.classes import find_class_leak
 from acnegrade.errors import UserError
 from clinic import Clinic
 from helpers import config_with, voc
@@ -83,7 +83,7 @@ def found_with(classes_of, photos=80, seed=0):
     rng = np.random.default_rng(seed)
     grades = {str(n): n % 4 for n in range(photos)}
     names = {p: classes_of(g, rng.integers(1, 6) * (1 + 2 * g), rng) for p, g in grades.items()}
-    return giveaway_in({p: Boxes.of(np.ones((len(n), 5)), n) for p, n in names.items()}, grades)
+    return find_class_leak({p: Boxes.of(np.ones((len(n), 5)), n) for p, n in names.items()}, grades)
 
 
 # Like Pillsbury's scale, each grade brings a further type.

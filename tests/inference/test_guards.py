@@ -6,7 +6,7 @@ from PIL import Image, ImageDraw, ImageFilter, ImageFont
 from scipy.special import softmax
 from sklearn.datasets import load_sample_image
 
-from acnegrade.cohorts.demo.faces import SKIN_TONES
+from acnegrade.cohorts.demo_faces import SKIN_TONES
 from acnegrade.features.augmentation import scaled
 from acnegrade.features.quality import measure
 from acnegrade.features.window import Window

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 from acnegrade.cli.app import app
 from acnegrade.errors import UserError
 from acnegrade.longitudinal.endpoints import compute_endpoints
-from acnegrade.longitudinal.estimates import by_group
+from acnegrade.longitudinal.estimates import fit_group_means
 from acnegrade.longitudinal.timeline import Timing
 from acnegrade.longitudinal.visit_sheet import Request
 from acnegrade.settings import scale_from
@@ -267,7 +267,7 @@ def test_skewed_counts_with_no_effect_show_none_in_95_percent_of_draws():
     for _ in range(1000):
         severity = rng.lognormal(3, 0.6, 40)
         before, after = rng.poisson(severity), rng.poisson(severity * rng.lognormal(-0.3, 0.4, 40))
-        found += by_group(1.0 * after - before, arms, 1.0 * before)[1]["p"] < 0.05
+        found += fit_group_means(1.0 * after - before, arms, 1.0 * before)[1]["p"] < 0.05
     assert 30 <= found <= 70
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import openpyxl
 import yaml
 
-from acnegrade.cohorts.demo.cohorts import draw_cohort
+from acnegrade.cohorts.demo import draw_cohort
 from helpers import DEFAULTS, ROOT, changed
 from project import TINY
 

@@ -122,7 +122,7 @@ def register(
 ) -> None:
     """Find a crop's place on its photo, and accept or refuse the fit."""
     from acnegrade.cohorts.photos import read_photo
-    from acnegrade.cohorts.registration import draw_fit, judged, measure_fit
+    from acnegrade.cohorts.registration import draw_fit, judge_fit, measure_fit
     from acnegrade.settings import with_shipped
     from acnegrade.workflow.load import load_config
 
@@ -135,7 +135,7 @@ def register(
             output = stack.enter_context(OutputFolder(picture.parent))
             command, names = f"register-{digest(picture.name)[:12]}", [glob.escape(picture.name)]
             picture = stack.enter_context(output.replace(command, names)) / picture.name
-        fit = judged(measure_fit(*images, limits.max_side), limits)
+        fit = judge_fit(measure_fit(*images, limits.max_side), limits)
         if picture:
             draw_fit(*images, fit, picture)
     if as_json:

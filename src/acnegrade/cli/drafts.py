@@ -5,8 +5,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from acnegrade.boxes import Learnt
-from acnegrade.cohorts.annotations.drafts import UNTYPED, photo_part, photos_in
-from acnegrade.cohorts.drafting import Draft, pick, write_cvat, write_label_studio
+from acnegrade.cohorts.annotations.drafting import (
+    Draft,
+    pick_photos,
+    write_cvat,
+    write_label_studio,
+)
+from acnegrade.cohorts.annotations.drafts import UNTYPED, drafted_hashes, short_hash
 from acnegrade.cohorts.photos import Photo, read_photos
 from acnegrade.errors import UserError
 from acnegrade.settings import known_name, nearest
@@ -18,14 +23,14 @@ from acnegrade.workflow.study import Study
 STALE = "is older than the cohort's photos or labels. Run the study again first."
 
 
-class Round(NamedTuple):
+class DraftRound(NamedTuple):
     folder: Path
     drafts: list[Draft]
     model: str
     learnt: Learnt
 
 
-def write_round(study: Study, model: str | None, most: int) -> Round:
+def write_round(study: Study, model: str | None, most: int) -> DraftRound:
     """The boxes are those of the model's first fold."""
     model = _drafting_model(study, model)
     cohort, lesions = study.models[model].cohort, study.inputs[model].lesions
@@ -37,14 +42,14 @@ def write_round(study: Study, model: str | None, most: int) -> Round:
     with OutputFolder(rounds) as output:  # the round and its photos are chosen under the lock
         names = (f"round-{number}" for number in count(1))
         name = next(name for name in names if not (rounds / name).exists())
-        boxes, picked = read_boxes(found), _picked(study, cohort, rounds, most)
+        boxes, picked = read_boxes(found), _pick_round(study, cohort, rounds, most)
         if any(photo.photo not in boxes for photo in picked):
             raise UserError(f"{found}: {STALE}")
         drafts = [Draft.from_boxes(p, boxes[p.photo].ranked(lesions.confidence)) for p in picked]
         drafts.sort(key=lambda draft: draft.file)  # an order that tells a rater nothing
         with output.replace(name) as staging:
             _write_files(staging / name, drafts, study, model)
-    return Round(rounds / name, drafts, model, learnt_for(found))
+    return DraftRound(rounds / name, drafts, model, learnt_for(found))
 
 
 def _write_files(folder: Path, drafts: list[Draft], study: Study, model: str) -> None:
@@ -72,22 +77,22 @@ def _drafting_model(study: Study, name: str | None) -> str:
     return name
 
 
-def _picked(study: Study, cohort: str, rounds: Path, most: int) -> list[Photo]:
+def _pick_round(study: Study, cohort: str, rounds: Path, most: int) -> list[Photo]:
     """None that has boxes or was in an earlier round, and no file twice."""
     tables = {
         kind: Path(study.path(kind, cohort=cohort))
         for kind in ("photos", "labels", "splits", "rater_boxes")
     }
     photos = {photo.photo: photo for photo in read_photos(tables["photos"])}
-    parts = {name: photo_part(photo.sha256) for name, photo in photos.items()}
-    done = photos_in(rounds) | {parts.get(name) for name in read_boxes(tables["rater_boxes"])}
+    parts = {name: short_hash(photo.sha256) for name, photo in photos.items()}
+    done = drafted_hashes(rounds) | {parts.get(name) for name in read_boxes(tables["rater_boxes"])}
     taken = {name for name, part in parts.items() if part in done}
     rows, labels = read_split_rows(tables["splits"]), read_labels(tables["labels"], ungraded=True)
     if any(row["photo"] not in labels or row["photo"] not in photos for row in rows):
         raise UserError(f"{tables['splits']}: {STALE}")
     first = {parts[row["photo"]]: row["photo"] for row in reversed(rows)}
     rows = [row for row in rows if first[parts[row["photo"]]] == row["photo"]]
-    picked = pick(rows, labels, taken, most, study.config.cohorts[cohort].split_seed)
+    picked = pick_photos(rows, labels, taken, most, study.config.cohorts[cohort].split_seed)
     if not picked:
         raise UserError(
             f"Every training photo of `{cohort}` has boxes, or is in a round in {rounds}. To have "

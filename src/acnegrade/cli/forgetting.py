@@ -26,7 +26,7 @@ from acnegrade.cli.pruning import (
     without_photos,
 )
 from acnegrade.cohorts import owners
-from acnegrade.cohorts.annotations.drafts import photo_part, photos_in
+from acnegrade.cohorts.annotations.drafts import drafted_hashes, short_hash
 from acnegrade.cohorts.names import PhotoNames
 from acnegrade.cohorts.owners import Owner, read_owners
 from acnegrade.cohorts.withdrawn import FILE, add_withdrawal, photo_mark, subject_mark
@@ -280,14 +280,14 @@ def _in_output(output: OutputFolder, commands: list[str], withdrawal: Withdrawal
 def _in_study(
     study: Path, by_cohort: Mapping[str, set[str]], withdrawal: Withdrawal
 ) -> Iterator[Step]:
-    everyone, parts = set().union(*by_cohort.values()), set(map(photo_part, withdrawal.hashes))
+    everyone, parts = set().union(*by_cohort.values()), set(map(short_hash, withdrawal.hashes))
     yield from _in_output(OutputFolder(study), ["report"], withdrawal)
     for kind, result in RESULTS.items():
         for path, cohort in existing(study, kind):
             photos = everyone if cohort is None else by_cohort.get(cohort, set())
             if result.holds is Holds.MENTIONS and kind not in OF_THE_REPORT:
                 yield deletion(path, "it may name them, and the next run writes it again")
-            elif result.holds is Holds.COPIES and photos_in(path) & parts:
+            elif result.holds is Holds.COPIES and drafted_hashes(path) & parts:
                 yield from _in_output(OutputFolder(path.parent), [path.name], withdrawal)
             elif result.holds is Holds.ENTRIES and photos:
                 names = withdrawal.names[cohort or ""]

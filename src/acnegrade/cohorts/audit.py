@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from acnegrade.cohorts.annotations.classes import Giveaway
+from acnegrade.cohorts.annotations.classes import ClassLeak
 from acnegrade.cohorts.groups import REASONS, Link, connected_groups, find_links, pair_ends
 from acnegrade.cohorts.photos import Photo, read_photos
 from acnegrade.errors import some
@@ -196,7 +196,7 @@ def findings(intake: Record, audit: Record, registration: Record) -> Iterator[st
 
 
 def doubts(intake: Record, audit: Record) -> Iterator[str]:
-    yield from (Giveaway(**fields).finding for fields in intake.get("giveaways", ()))
+    yield from (ClassLeak(**fields).finding for fields in intake.get("giveaways", ()))
     if (shortcut := audit["shortcut"]) and shortcut["p"] < SHORTCUT_P:
         yield (
             f"File size, image size and camera alone give {shortcut['accuracy']:.0%} of grades, "

@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from pathlib import Path, PureWindowsPath
 
 from acnegrade.boxes import Boxes, tally
-from acnegrade.cohorts.annotations.classes import Giveaway, giveaway_in
+from acnegrade.cohorts.annotations.classes import ClassLeak, find_class_leak
 from acnegrade.cohorts.annotations.raters import RaterBoxes, read_raters
 from acnegrade.cohorts.contradictions import contradictions
 from acnegrade.cohorts.layouts import (
@@ -34,13 +34,13 @@ from acnegrade.text import counted, encoding_hint, normalise_name
 
 def withhold_giveaways(
     raters: Mapping[str, RaterBoxes], listings: Mapping[str, Listing], job: LabelsJob
-) -> list[Giveaway]:
+) -> list[ClassLeak]:
     """Takes the classes off a rater's boxes if they give the grade away, unless the user insists.
     Returns what was found."""
     grades = {photo: row.grade for photo, row in listings.items() if row.grade is not None}
     found = []
     for name, rater in raters.items():
-        if giveaway := giveaway_in(rater.by_photo, grades):
+        if giveaway := find_class_leak(rater.by_photo, grades):
             found.append(giveaway._replace(rater=name, kept=job.trust_box_classes))
             if not job.trust_box_classes:
                 rater.by_photo = {p: Boxes.of(boxes.rows) for p, boxes in rater.by_photo.items()}
@@ -132,7 +132,7 @@ class Checked:
     absent: list[str] = field(default_factory=list)
     unlisted: list[str] = field(default_factory=list)
     subjects: dict[str, str] = field(default_factory=dict)  # by photo, used or left out
-    giveaways: list[Giveaway] = field(default_factory=list)
+    giveaways: list[ClassLeak] = field(default_factory=list)
     by_visit: bool = False  # a grade is that of a visit's views together
 
 

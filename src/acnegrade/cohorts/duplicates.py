@@ -16,14 +16,14 @@ from threadpoolctl import threadpool_limits
 
 from acnegrade.cohorts.groups import Link, connected_groups, pair_ends
 from acnegrade.cohorts.homography import (
-    Grey,
+    GreyImage,
     Keypoints,
-    Motion,
-    agreement,
+    LocalTransform,
+    detail_correlation,
     find_keypoints,
     fit_homography,
     folds_over,
-    grey,
+    to_grey,
 )
 from acnegrade.cohorts.photos import Photo, Pixels, read_photos, resized, shrunk
 from acnegrade.jobs import DuplicatesJob
@@ -34,9 +34,25 @@ from acnegrade.store.records import Record
 from acnegrade.store.tables import Duplicate, write_table
 from acnegrade.text import write_csv
 
-# MERGED audit.candidates: The pairs of photos that are alike enough to be worth matching.
-
 SIMILARITIES_AT_ONCE = 2**24
+
+MATCH_SIDE = 384
+KEYPOINTS = 600
+SKIN_SIDE = 96
+SKIN_YCRCB = np.array([0, 137, 77]), np.array([255, 255, 127])
+TOLERANCE = 3  # pixels
+MIN_INLIERS = 12
+SCALES = (0.2, 5)
+# A copy agrees just where the homography puts it. Between two shots the head moves.
+COPY_SLACK, COPY_AGREEMENT = 1, 0.85
+FACE_SLACK, FACE_AGREEMENT = 6, 0.55
+
+DUPLICATES_FILE = "duplicates.csv"
+GROUPS_FILE = "groups.csv"
+
+ALL_PAIRS_UP_TO = 30  # more copies of one file are each paired with the first alone
+
+Member = tuple[str, Photo]  # with its cohort
 
 
 def nearest_pairs(embeddings: NDArray[Any], neighbours: int) -> list[tuple[int, int]]:
@@ -45,7 +61,7 @@ def nearest_pairs(embeddings: NDArray[Any], neighbours: int) -> list[tuple[int, 
     neighbours = min(neighbours, count - 1)
     if neighbours < 1:
         return []
-    vectors = _evened(embeddings.astype(np.float32))
+    vectors = _whiten(embeddings.astype(np.float32))
     pairs: set[tuple[int, int]] = set()
     step = max(1, SIMILARITIES_AT_ONCE // count)
     for start in range(0, count, step):
@@ -57,52 +73,38 @@ def nearest_pairs(embeddings: NDArray[Any], neighbours: int) -> list[tuple[int, 
     return sorted(pairs)
 
 
-def _evened(vectors: NDArray[np.float32]) -> NDArray[np.float32]:
+def _whiten(vectors: NDArray[np.float32]) -> NDArray[np.float32]:
     """Unit vectors, mostly whitened: the largest differences between faces are light and framing,
     which a copy may change."""
     vectors = np.sign(vectors) * np.sqrt(np.abs(vectors))
     vectors -= vectors.mean(axis=0)
     if len(vectors) < 2 * vectors.shape[1]:  # so few, whitened, would be equally far apart
-        return _unit(vectors)
+        return _normalise(vectors)
     variances, axes = np.linalg.eigh(vectors.T @ vectors)
     floor = 1e-4 * variances.max() + 1e-12
-    return _unit(vectors @ (axes / (variances.clip(min=0) + floor) ** 0.375))
+    return _normalise(vectors @ (axes / (variances.clip(min=0) + floor) ** 0.375))
 
 
-def _unit(vectors: NDArray[np.float32]) -> NDArray[np.float32]:
+def _normalise(vectors: NDArray[np.float32]) -> NDArray[np.float32]:
     return np.asarray(
         vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-12), np.float32
     )
-
-
-# MERGED audit.confirmation: Whether two photos are one shot, two shots of one face, or neither.
-
-SIDE = 384
-KEYPOINTS = 600
-SKIN_SIDE = 96
-SKIN_YCRCB = np.array([0, 137, 77]), np.array([255, 255, 127])
-TOLERANCE = 3  # pixels
-MIN_INLIERS = 12
-SCALES = (0.2, 5)
-# A copy agrees just where the homography puts it. Between two shots the head moves.
-COPY_SLACK, COPY_AGREEMENT = 1, 0.85
-FACE_SLACK, FACE_AGREEMENT = 6, 0.55
 
 
 @dataclass(frozen=True)
 class MatchablePhoto:
     """All that matching needs of a photo."""
 
-    image: Grey
+    image: GreyImage
     keypoints: Keypoints
     skin: NDArray[np.uint8]  # (SKIN_SIDE, SKIN_SIDE), by colour; it misses very dark skin
 
     @classmethod
     def from_pixels(cls, pixels: Pixels) -> "MatchablePhoto":
-        pixels = shrunk(pixels, SIDE)
+        pixels = shrunk(pixels, MATCH_SIDE)
         colours = cv2.cvtColor(resized(pixels, SKIN_SIDE, SKIN_SIDE), cv2.COLOR_RGB2YCrCb)
         skin = cv2.inRange(cv2.blur(colours, (3, 3)), *SKIN_YCRCB)
-        image = grey(pixels, SIDE)
+        image = to_grey(pixels, MATCH_SIDE)
         return cls(image, find_keypoints(image, KEYPOINTS), np.asarray(skin, np.uint8))
 
     def on_skin(self, points: NDArray[np.float32]) -> NDArray[np.bool_]:
@@ -123,7 +125,7 @@ class MatchablePhoto:
         return cls(image.reshape(height, width), keypoints, skin.reshape(SKIN_SIDE, SKIN_SIDE))
 
 
-def confirm(first: MatchablePhoto, second: MatchablePhoto) -> Record:
+def compare_photos(first: MatchablePhoto, second: MatchablePhoto) -> Record:
     """The pair's `kind`, which is empty for unrelated photos, and the evidence.
 
     Two patients before one backdrop fit well too. So the evidence must come from the skin.
@@ -132,21 +134,15 @@ def confirm(first: MatchablePhoto, second: MatchablePhoto) -> Record:
     verdict = {"kind": "", "inliers": fit.inliers, "agreement": 0.0}
     if fit.matrix is None or fit.inliers < MIN_INLIERS or folds_over(fit.matrix, first.image.shape):
         return verdict
-    if not SCALES[0] < Motion.from_matrix(fit.matrix, first.image.shape).scale < SCALES[1]:
+    if not SCALES[0] < LocalTransform.from_matrix(fit.matrix, first.image.shape).scale < SCALES[1]:
         return verdict
-    strict = agreement(first.image, second.image, fit.matrix, COPY_SLACK, first.skin)
+    strict = detail_correlation(first.image, second.image, fit.matrix, COPY_SLACK, first.skin)
     if strict >= COPY_AGREEMENT:
         return verdict | {"kind": "near", "agreement": strict}
-    loose = agreement(first.image, second.image, fit.matrix, FACE_SLACK, first.skin)
+    loose = detail_correlation(first.image, second.image, fit.matrix, FACE_SLACK, first.skin)
     on_skin = (first.on_skin(fit.pairs[:, 0]) & second.on_skin(fit.pairs[:, 1])).sum()
     same_face = loose >= FACE_AGREEMENT or on_skin >= max(MIN_INLIERS, fit.inliers / 2)
     return verdict | {"kind": "same_face" if same_face else "", "agreement": loose}
-
-
-# MERGED audit.export: The duplicates, as files for people to open.
-
-DUPLICATES_FILE = "duplicates.csv"
-GROUPS_FILE = "groups.csv"
 
 
 def export_duplicates(pairs: Sequence[Duplicate], folder: Path) -> None:
@@ -162,14 +158,7 @@ def export_duplicates(pairs: Sequence[Duplicate], folder: Path) -> None:
     write_csv(folder / GROUPS_FILE, ["image", "group"], members)
 
 
-# MERGED audit.duplicates: The duplicates stage: identical files, altered copies and other shots of one face.
-
-ALL_PAIRS_UP_TO = 30  # more copies of one file are each paired with the first alone
-
-Member = tuple[str, Photo]  # with its cohort
-
-
-def search_cohorts(
+def write_duplicates(
     job: DuplicatesJob,
     runtime: Runtime,
     photos: Sequence[Path],
@@ -197,7 +186,7 @@ def find_duplicates(
         for photo in photos:
             copies.setdefault(photo.sha256, []).append((cohort, photo))
     rows = [
-        _duplicate(pair, "exact")
+        _duplicate_row(pair, "exact")
         for members in copies.values()
         for pair in (
             combinations(members, 2)
@@ -217,19 +206,21 @@ def find_duplicates(
             candidates = [
                 sorted((distinct[a], distinct[b]), key=lambda p: p.sha256) for a, b in nearest
             ]
-            verdicts = _confirmed(candidates, cache, threads)
+            verdicts = _compare_pairs(candidates, cache, threads)
         for (first, second), verdict in zip(candidates, verdicts, strict=True):
             if verdict["kind"]:
                 pairs = product(*(copies[p.sha256][:ALL_PAIRS_UP_TO] for p in (first, second)))
-                rows += [_duplicate(pair, **verdict) for pair in pairs]
+                rows += [_duplicate_row(pair, **verdict) for pair in pairs]
     return sorted(rows, key=pair_ends)
 
 
-def _confirmed(pairs: Sequence[Sequence[Photo]], cache: Path, threads: int) -> Iterator[Record]:
+def _compare_pairs(pairs: Sequence[Sequence[Photo]], cache: Path, threads: int) -> Iterator[Record]:
     def compute(missing: list[Sequence[Photo]]) -> Iterator[Record]:
         photos = {photo.key: photo for pair in missing for photo in pair}
         with _matchable_photos(photos, cache, threads) as matchable:
-            yield from prefetch(lambda pair: confirm(*map(matchable, pair)), missing, threads)
+            yield from prefetch(
+                lambda pair: compare_photos(*map(matchable, pair)), missing, threads
+            )
 
     keys = [first.key + second.key for first, second in pairs]
     verdicts = CacheBucket(cache, "duplicates", None, RecordSegments(), unit="pairs")
@@ -243,13 +234,13 @@ def _matchable_photos(
 ) -> Iterator[Callable[[Photo], MatchablePhoto]]:
     """Pairs ask for photos in any order, and the cache reads whole segments. So all that
     matching needs is laid out in a scratch file, which keeps the time linear and memory flat."""
-    shelf = CacheBucket(cache, "landmarks", None, ArraySegments())
-    shelf.fill(photos, lambda new: prefetch(_packed, new, threads))
-    keys, reading = shelf.in_stored_order(photos), Lock()
+    bucket = CacheBucket(cache, "landmarks", None, ArraySegments())
+    bucket.fill(photos, lambda new: prefetch(_packed_keypoints, new, threads))
+    keys, reading = bucket.in_stored_order(photos), Lock()
     with TemporaryFile(dir=cache) as scratch:
         places = {
             key: (scratch.tell(), scratch.write(packed.tobytes()))
-            for key, packed in zip(keys, shelf.read(keys), strict=True)
+            for key, packed in zip(keys, bucket.read(keys), strict=True)
         }
 
         def matchable(photo: Photo) -> MatchablePhoto:
@@ -261,11 +252,11 @@ def _matchable_photos(
         yield matchable
 
 
-def _packed(photo: Photo) -> NDArray[np.uint8]:
+def _packed_keypoints(photo: Photo) -> NDArray[np.uint8]:
     return MatchablePhoto.from_pixels(photo.pixels()).packed()
 
 
-def _duplicate(
+def _duplicate_row(
     pair: Sequence[Member], kind: str, inliers: int | None = None, agreement: float | None = None
 ) -> Duplicate:
     (first_cohort, first), (second_cohort, second) = sorted((c, p.photo) for c, p in pair)

@@ -7,10 +7,10 @@ import numpy as np
 
 from acnegrade.files import seed_from
 
-# MERGED cohorts.folds: Drawing folds: stratified by grade, with each group whole, and moving no photo that is placed.
+SEEN_BY_ALL = -1  # the inner fold of a photo that is in none
 
 
-class Place(NamedTuple):
+class FoldAssignment(NamedTuple):
     test_fold: int
     validation: bool  # in the other folds; otherwise it is trained on there
 
@@ -21,18 +21,19 @@ class Place(NamedTuple):
 def draw_folds(
     groups: Sequence[Sequence[str]],
     grades: Mapping[str, int],
-    placed: Mapping[str, Place],
+    placed: Mapping[str, FoldAssignment],
     fold_count: int,
     validation_share: float,
     seed: int,
-) -> dict[str, Place]:
-    """Every photo's place. A group with a placed photo follows it; the rest even out the grades."""
+) -> dict[str, FoldAssignment]:
+    """Draw the test folds, stratified by grade. Unlike StratifiedGroupKFold, this moves no photo
+    that is `placed` already: its group follows it, and the other groups even out the grades."""
     totals = np.bincount(list(grades.values()))
     tested = np.zeros((fold_count, len(totals)))
     validated = np.zeros_like(tested)
-    places: dict[str, Place] = {}
+    places: dict[str, FoldAssignment] = {}
 
-    def known(group: Sequence[str]) -> Place | None:
+    def known(group: Sequence[str]) -> FoldAssignment | None:
         return next((placed[photo] for photo in group if photo in placed), None)
 
     # Large groups go first, while small ones are left to fill the gaps.
@@ -46,23 +47,18 @@ def draw_folds(
             has_turn = validated[fold].sum() <= validated.sum(axis=1).mean()
             is_due = owed @ counts >= counts @ counts / 2
             needed = tested[fold].any() and np.count_nonzero(validated.any(axis=1)) < 2
-            place = Place(fold, bool(has_turn and (is_due or needed)))
+            place = FoldAssignment(fold, bool(has_turn and (is_due or needed)))
         tested[place.test_fold] += counts
         validated[place.test_fold] += counts * place.validation
         places |= dict.fromkeys(group, place)
     return places
 
 
-# MERGED cohorts.inner_folds: Inner folds for cross-fitting. A group of photos, such as a subject's, always stays whole.
-
-SEEN_BY_ALL = -1  # the inner fold of a photo that is in none
-
-
-def assign_folds(
+def assign_inner_folds(
     groups: Mapping[str, str], photos: Iterable[str], count: int, lot: Callable[[list[str]], Any]
 ) -> dict[str, int]:
-    """Each photo's inner fold. Groups are dealt out in turn, in the order of their lots, so those
-    whose lots are alike are spread over all folds. A `count` of 1 means no cross-fitting."""
+    """Give each photo a fold for cross-fitting. Groups go to the folds in turn, in the order of
+    `lot`, so those that sort alike are spread over all folds. A `count` of 1 assigns none."""
     if count == 1:
         return {}
     members: dict[str, list[str]] = {}

@@ -29,12 +29,12 @@ class Link:
         return f"{self.first} {REASONS[self.kind]} {self.second}"
 
 
-def visit_of(label: Label) -> object:
+def visit_key(label: Label) -> object:
     """A key that the views of one visit share. A photo with no subject stands alone."""
     return (label["subject"], label["visit"]) if label["subject"] else label["photo"]
 
 
-def grouped(items: Iterable[T], key: Callable[[T], object]) -> list[list[T]]:
+def group_by(items: Iterable[T], key: Callable[[T], object]) -> list[list[T]]:
     """Those with the same key together, in the order in which they come."""
     groups: dict[object, list[T]] = {}
     for item in items:
@@ -51,7 +51,7 @@ def find_links(cohort: str, labels: Mapping[str, Label], pairs: Iterable[Duplica
     links = [
         Link(pair["first"], pair["second"], pair["kind"])
         for pair in pairs
-        if all(its_cohort == cohort and photo in labels for its_cohort, photo in pair_ends(pair))
+        if all(owner == cohort and photo in labels for owner, photo in pair_ends(pair))
     ]
     earliest: dict[str, str] = {}
     for photo, row in labels.items():

@@ -12,16 +12,16 @@ from PIL.PngImagePlugin import PngInfo
 
 from acnegrade.boxes import Boxes
 from acnegrade.cohorts.homography import (
+    LocalTransform,
     Matrix,
-    Motion,
-    agreement,
-    corners,
+    detail_correlation,
     find_keypoints,
     fit_homography,
     folds_over,
-    grey,
-    resizing,
-    warped,
+    image_corners,
+    resize_matrix,
+    to_grey,
+    warp_points,
 )
 from acnegrade.cohorts.photos import Photo, Pixels, read_photos, with_long_side
 from acnegrade.files import PICTURE_MARK, atomic_write
@@ -32,11 +32,16 @@ from acnegrade.store.records import FITS_FILE, Record, read_record, write_record
 from acnegrade.store.tables import Label, read_all_boxes, read_facts, read_labels, write_boxes
 from acnegrade.text import write_csv
 
-# MERGED registration.fit: One crop's place on its photo, and whether to trust it.
-
 KEYPOINTS = 4000
 TOLERANCE = 3  # pixels of the shrunk photo
 MEASURES = ("inlier_ratio", "median_error", "scale", "rotation", "mirrored", "agreement")
+
+PANEL_SIDE = 800
+CAPTION_HEIGHT = 34
+ACCEPTED, REFUSED, BOXES = "#56b4e9", "#e69f00", "#f0e442"
+NO_BOXES = Boxes.of()
+
+COLUMNS = ("rater", "photo", "accepted", "reason", "matches", "inliers", *MEASURES, "boxes_lost")
 
 
 class CropFit(TypedDict):
@@ -57,18 +62,18 @@ class CropFit(TypedDict):
 
 def measure_fit(crop: Pixels, photo: Pixels, max_side: int) -> Record:
     """All of a `CropFit` but the verdict, so that new limits need no new measuring."""
-    small_crop, small_photo = grey(crop, max_side), grey(photo, max_side)
+    small_crop, small_photo = to_grey(crop, max_side), to_grey(photo, max_side)
     ours, theirs = (find_keypoints(image, KEYPOINTS) for image in (small_crop, small_photo))
     fit = fit_homography(ours, theirs, TOLERANCE, fewest=4)
     found = {"keypoints": len(ours.points), "matches": fit.matches, "inliers": fit.inliers}
     if fit.matrix is None or fit.error is None or folds_over(fit.matrix, small_crop.shape):
         return {"homography": None, **found, **dict.fromkeys(MEASURES)}
     matrix = (
-        resizing(small_photo.shape, photo.shape)
+        resize_matrix(small_photo.shape, photo.shape)
         @ fit.matrix
-        @ resizing(crop.shape, small_crop.shape)
+        @ resize_matrix(crop.shape, small_crop.shape)
     )
-    motion = Motion.from_matrix(matrix, crop.shape)
+    motion = LocalTransform.from_matrix(matrix, crop.shape)
     return {
         "homography": np.asarray(matrix / matrix[2, 2]).tolist(),
         **found,
@@ -77,11 +82,11 @@ def measure_fit(crop: Pixels, photo: Pixels, max_side: int) -> Record:
         "scale": motion.scale,
         "rotation": motion.degrees,
         "mirrored": motion.mirrored,
-        "agreement": agreement(small_crop, small_photo, fit.matrix, slack=0),
+        "agreement": detail_correlation(small_crop, small_photo, fit.matrix, slack=0),
     }
 
 
-def judged(fit: Record, limits: Registration) -> CropFit:
+def judge_fit(fit: Record, limits: Registration) -> CropFit:
     reason = next(_refusals(fit, limits), None)
     return cast(CropFit, {"accepted": reason is None, "reason": reason, **fit})
 
@@ -116,14 +121,6 @@ def _refusals(fit: Record, limits: Registration) -> Iterator[str]:
         )
 
 
-# MERGED registration.picture: A picture of one fit, to check by eye.
-
-SIDE = 800
-CAPTION = 34
-ACCEPTED, REFUSED, BOXES = "#56b4e9", "#e69f00", "#f0e442"
-NO_BOXES = Boxes.of()
-
-
 def draw_fit(
     crop: Pixels,
     photo: Pixels,
@@ -136,13 +133,13 @@ def draw_fit(
     left, right = _panel(crop, drawn), _panel(photo, moved)
     colour = ACCEPTED if fit["accepted"] else REFUSED
     if fit["homography"] is not None:
-        outline = warped(corners(crop.shape), np.array(fit["homography"]))
-        points = (outline * right.width / photo.shape[1]).clip(-10 * SIDE, 10 * SIDE)
+        outline = warp_points(image_corners(crop.shape), np.array(fit["homography"]))
+        points = (outline * right.width / photo.shape[1]).clip(-10 * PANEL_SIDE, 10 * PANEL_SIDE)
         ImageDraw.Draw(right).polygon(points.ravel().tolist(), outline=colour, width=3)
-    size = left.width + right.width + 8, max(left.height, right.height) + CAPTION
+    size = left.width + right.width + 8, max(left.height, right.height) + CAPTION_HEIGHT
     sheet = Image.new("RGB", size)
-    sheet.paste(left, (0, CAPTION))
-    sheet.paste(right, (left.width + 8, CAPTION))
+    sheet.paste(left, (0, CAPTION_HEIGHT))
+    sheet.paste(right, (left.width + 8, CAPTION_HEIGHT))
     caption = (
         f"Refused: {fit['reason']}" if fit["reason"] else f"Accepted: {fit['inliers']} inliers"
     )
@@ -154,15 +151,10 @@ def draw_fit(
 
 
 def _panel(pixels: Pixels, boxes: Boxes) -> Image.Image:
-    image = Image.fromarray(with_long_side(pixels, SIDE))
+    image = Image.fromarray(with_long_side(pixels, PANEL_SIDE))
     for edges in (boxes.corners.astype(float) * image.width / pixels.shape[1]).tolist():
         ImageDraw.Draw(image).rectangle(edges, outline=BOXES)
     return image
-
-
-# MERGED registration.cohort: The registration stage: every rater's boxes, in the pixels of the whole photos.
-
-COLUMNS = ("rater", "photo", "accepted", "reason", "matches", "inliers", *MEASURES, "boxes_lost")
 
 
 def register_cohort(
@@ -192,9 +184,13 @@ def register_cohort(
     with atomic_write(out) as folder:
         fits: list[Record] = []
         for rater, (crop, photo), measures in zip(raters, pairs, measured, strict=True):
-            fit, on_crop, moved = judged(measures, job), by_rater[rater].pop(photo.photo), NO_BOXES
+            fit, on_crop, moved = (
+                judge_fit(measures, job),
+                by_rater[rater].pop(photo.photo),
+                NO_BOXES,
+            )
             if fit["accepted"]:
-                moved = moved_boxes(on_crop, np.array(fit["homography"]), photo.width, photo.height)
+                moved = warp_boxes(on_crop, np.array(fit["homography"]), photo.width, photo.height)
                 by_rater[rater][photo.photo] = moved
             if job.pictures:
                 path = folder / "pictures" / quote(rater, safe=" ") / f"{photo.photo}.jpg"
@@ -220,10 +216,10 @@ def common_cohort(
     return [p for p, row in labels.items() if p not in short and row["subject"] not in subjects]
 
 
-def moved_boxes(boxes: Boxes, matrix: Matrix, width: int, height: int) -> Boxes:
+def warp_boxes(boxes: Boxes, matrix: Matrix, width: int, height: int) -> Boxes:
     """Each box's four corners are warped, enclosed and clipped. One off the photo is lost."""
     corners = boxes.corners[:, [(0, 1), (0, 3), (2, 1), (2, 3)]].astype(float)  # (boxes, 4, 2)
     # Boxes count from a pixel's edge, and the homography from its middle.
-    points = (warped(corners - 0.5, matrix) + 0.5).clip(0, (width, height))
+    points = (warp_points(corners - 0.5, matrix) + 0.5).clip(0, (width, height))
     near, far = points.min(axis=1), points.max(axis=1)
     return boxes.at(np.hstack([near, far]))[(far > near).all(axis=1)]

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path, PureWindowsPath
 
-from acnegrade.cohorts.folds import Place, draw_folds
+from acnegrade.cohorts.folds import FoldAssignment, draw_folds
 from acnegrade.cohorts.groups import Link, connected_groups, find_links
 from acnegrade.cohorts.names import PhotoNames
 from acnegrade.cohorts.splits_edits import note_written
-from acnegrade.cohorts.training_labels import held_back
+from acnegrade.cohorts.training_labels import hold_back_labels
 from acnegrade.errors import UserError, raise_all, some
 from acnegrade.files import seed_from
 from acnegrade.jobs import SplitsJob
@@ -35,18 +35,20 @@ from acnegrade.text import (
     write_csv,
 )
 
-# MERGED cohorts.splits_file: The file in which drawn splits are kept. Users may edit it, and new photos are added to it.
-
 HEADER = ("image", "test_fold", "validation")
 ANSWERS = {
     **dict.fromkeys(["yes", "y", "true", "1", "x"], True),
     **dict.fromkeys(["no", "n", "false", "0"], False),
 }
 
+SPLITS = ("train", "validation", "test")
 
-def read_places(
+Folds = dict[int, dict[str, str]]  # each fold's split of each photo
+
+
+def read_splits_file(
     path: Path, photos: list[str], fold_count: int
-) -> tuple[dict[str, Place], list[str]]:
+) -> tuple[dict[str, FoldAssignment], list[str]]:
     """The places of those photos that the file lists, and the names in it that match no photo."""
     if not path.exists():
         return {}, []
@@ -56,7 +58,7 @@ def read_places(
     places, strays, problems = {}, {}, []
     for row in sheet.rows:
         photo = names.find(identifier(row["image"]), row.where)
-        fold, validation = whole_number(row["test_fold"]), _answer(row["validation"])
+        fold, validation = whole_number(row["test_fold"]), _yes_or_no(row["validation"])
         if row.overflows:
             problems.append(f"{row.where}: has more cells than the header. Quote its text.")
         elif fold is None or fold >= fold_count:
@@ -66,9 +68,9 @@ def read_places(
         elif photo in places:
             problems.append(f"{row.where}: {photo} is listed twice.")
         elif photo is None:
-            strays[row["image"]] = Place(fold, validation)
+            strays[row["image"]] = FoldAssignment(fold, validation)
         else:
-            places[photo] = Place(fold, validation)
+            places[photo] = FoldAssignment(fold, validation)
     raise_all(problems)
     # A photo that moved to another grade's folder keeps its place.
     new = _by_file_name(photo for photo in photos if photo not in places)
@@ -78,7 +80,7 @@ def read_places(
     return places, list(strays)
 
 
-def _answer(text: str) -> bool | None:
+def _yes_or_no(text: str) -> bool | None:
     """An empty cell means no, but a formula that failed means nothing."""
     return ANSWERS.get(plain(identifier(text))) if is_given(text) or is_failure(text) else False
 
@@ -90,7 +92,7 @@ def _by_file_name(photos: Iterable[str]) -> dict[str, list[str]]:
     return found
 
 
-def add_places(path: Path, new: Mapping[str, Place]) -> None:
+def extend_splits_file(path: Path, new: Mapping[str, FoldAssignment]) -> None:
     """Rows and columns that are there stay, also those of photos which have left the cohort."""
     sheet = read_sheet(path, HEADER) if path.exists() else None
     header = list(sheet.columns.values() if sheet else HEADER)
@@ -100,13 +102,6 @@ def add_places(path: Path, new: Mapping[str, Place]) -> None:
         cells = dict(zip(map(normalise_name, HEADER), values, strict=True))
         rows.append([cells.get(normalise_name(name)) for name in header])
     write_csv(path, header, rows)
-
-
-# MERGED cohorts.splits: The splits stage: each photo's side in each fold, as given or as drawn.
-
-SPLITS = ("train", "validation", "test")
-
-Folds = dict[int, dict[str, str]]  # each fold's split of each photo
 
 
 def make_splits(
@@ -132,20 +127,22 @@ def make_splits(
     groups = connected_groups(known, links)
     if job.file:
         graded = [kept for group in groups if (kept := [p for p in group if p in used])]
-        folds = _drawn(job, job.file, used, graded, links)
+        folds = _drawn_splits(job, job.file, used, graded, links)
     else:
         hashes = dict(read_frame(photos, "photos", ["photo", "sha256"]).iter_rows())
-        folds = {fold: _given(job, fold, used, hashes) for fold in job.folds}
-    by_fold = [list(_rows(fold, splits, groups, known)) for fold, splits in folds.items()]
+        folds = {fold: _given_splits(job, fold, used, hashes) for fold in job.folds}
+    by_fold = [list(_split_rows(fold, splits, groups, known)) for fold, splits in folds.items()]
     if boxes:
         boxed = read_boxes(boxes)
-        by_fold = [held_back(rows, job.learn_from, known, boxed, job.seed) for rows in by_fold]
+        by_fold = [
+            hold_back_labels(rows, job.learn_from, known, boxed, job.seed) for rows in by_fold
+        ]
     write_table(out, "splits", chain(*by_fold))
     if job.file:
         note_written(job.file, out, str(job.edit_token))
 
 
-def _rows(
+def _split_rows(
     fold: int,
     splits: Mapping[str, str],
     groups: Sequence[Sequence[str]],
@@ -164,7 +161,7 @@ def _rows(
             yield SplitRow(photo=photo, fold=fold, split=split, group=group[0], leaked=leaked)
 
 
-def _given(
+def _given_splits(
     job: SplitsJob, fold: int, labels: Mapping[str, Label], hashes: Mapping[str, str]
 ) -> dict[str, str]:
     """Where no validation part is given, each unit draws its own lot for one. So adding photos
@@ -182,7 +179,7 @@ def _given(
             unit = hashes[photo] if job.by_content else plain(name)
             if seed_from(job.seed, "validation", unit) < job.validation_share * 2**64:
                 splits[photo] = "validation"
-    if empty := _empty(splits):
+    if empty := _empty_splits(splits):
         remedy = "Name some in the `split` column, or set the cohort's `splits: drawn`"
         if empty == "validation":
             remedy += ", or raise its `validation_share`"
@@ -192,7 +189,7 @@ def _given(
     return splits
 
 
-def _drawn(
+def _drawn_splits(
     job: SplitsJob,
     file: Path,
     labels: Mapping[str, Label],
@@ -204,13 +201,19 @@ def _drawn(
             f"The cohort `{job.cohort}` names its own splits. Set its `splits: given` to use them, "
             "or `splits: drawn` for cross-validation."
         )
-    placed, strays = read_places(file, list(labels), job.fold_count)
-    raise_all([_torn(file, g, placed, links) for g in groups if len(_places(g, placed)) > 1])
+    placed, strays = read_splits_file(file, list(labels), job.fold_count)
+    raise_all(
+        [
+            _split_group_problem(file, g, placed, links)
+            for g in groups
+            if len(_distinct_assignments(g, placed)) > 1
+        ]
+    )
     grades = {photo: row["grade"] for photo, row in labels.items()}
     places = draw_folds(groups, grades, placed, job.fold_count, job.validation_share, job.seed)
     folds = {f: {photo: place.split_in(f) for photo, place in places.items()} for f in job.folds}
     for fold, splits in folds.items():
-        if empty := _empty(splits):
+        if empty := _empty_splits(splits):
             raise UserError(
                 f"{file}: leaves fold {fold} with no {empty} photos. Edit it, or delete it to draw "
                 "again."
@@ -219,7 +222,7 @@ def _drawn(
                 f"for {job.fold_count} folds. Lower its `fold_count`, or give a `split` column."
             )
     if new := {photo: place for photo, place in places.items() if photo not in placed}:
-        add_places(file, new)
+        extend_splits_file(file, new)
     if placed:
         print(f"{file}: kept the places of {len(placed)} photos, and added {len(new)}.")
     if strays:
@@ -228,20 +231,22 @@ def _drawn(
     return folds
 
 
-def _empty(splits: Mapping[str, str]) -> str:
+def _empty_splits(splits: Mapping[str, str]) -> str:
     return " and no ".join(split for split in SPLITS if split not in splits.values())
 
 
-def _places(group: Sequence[str], placed: Mapping[str, Place]) -> dict[Place, str]:
+def _distinct_assignments(
+    group: Sequence[str], placed: Mapping[str, FoldAssignment]
+) -> dict[FoldAssignment, str]:
     return {placed[photo]: photo for photo in reversed(group) if photo in placed}
 
 
-def _torn(
-    file: Path, group: Sequence[str], placed: Mapping[str, Place], links: Sequence[Link]
+def _split_group_problem(
+    file: Path, group: Sequence[str], placed: Mapping[str, FoldAssignment], links: Sequence[Link]
 ) -> str:
     sides = " and ".join(
         f"{photo} in fold {place.test_fold}{' (validation)' if place.validation else ''}"
-        for place, photo in sorted(_places(group, placed).items())
+        for place, photo in sorted(_distinct_assignments(group, placed).items())
     )
     ties = (
         str(link)

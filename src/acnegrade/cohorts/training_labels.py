@@ -5,14 +5,14 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from acnegrade.cohorts.groups import visit_of
+from acnegrade.cohorts.groups import visit_key
 from acnegrade.errors import UserError
 from acnegrade.files import seed_from
 from acnegrade.jobs import LearnableJob
 from acnegrade.schema import LearnFrom
 from acnegrade.store.tables import Label, SplitRow, read_facts, read_labels, read_split_rows
 
-# MERGED cohorts.training_labels: What a fold shows to training: no test photo, and no label that the config holds back.
+FEWEST_PHOTOS = 8
 
 
 class TrainingLabels(NamedTuple):
@@ -35,13 +35,13 @@ class TrainingLabels(NamedTuple):
         return {p for p in annotated if p in self.labels and not _hides(self.rows[p], "boxes")}
 
 
-def graded_together(labels: Path) -> dict[str, object]:
+def grading_units(labels: Path) -> dict[str, object]:
     """For each photo, a key that it shares with the photos that its grade is about too."""
     by_visit, known = read_facts(labels, "labels").get("by_visit"), read_labels(labels, True)
-    return {photo: visit_of(label) if by_visit else photo for photo, label in known.items()}
+    return {photo: visit_key(label) if by_visit else photo for photo, label in known.items()}
 
 
-def held_back(
+def hold_back_labels(
     rows: Sequence[SplitRow],
     limits: LearnFrom,
     labels: Mapping[str, Label],
@@ -49,7 +49,7 @@ def held_back(
     seed: int,
 ) -> list[SplitRow]:
     """One fold's rows, within the limits. A higher limit keeps all that a lower one does."""
-    order = _by_lot([row for row in rows if row["split"] != "test"], seed)[: limits.photos]
+    order = _shuffled_photos([row for row in rows if row["split"] != "test"], seed)[: limits.photos]
     with_boxes = set(islice((photo for photo in order if photo in boxed), limits.boxes))
     counted = (photo for photo in order if labels[photo]["count"] is not None)
     shown = {"count": with_boxes.union(islice(counted, limits.counts)), "boxes": with_boxes}
@@ -61,8 +61,8 @@ def held_back(
     ]
 
 
-def _by_lot(rows: Sequence[SplitRow], seed: int) -> list[str]:
-    """Group after group, and so that any first part has its share of each split."""
+def _shuffled_photos(rows: Sequence[SplitRow], seed: int) -> list[str]:
+    """Shuffle whole groups, so that any first part of the order has its share of each split."""
     places: dict[str, tuple[float, str]] = {}
     for split in {row["split"] for row in rows}:
         lots = [(seed_from(seed, r["group"]), r["photo"]) for r in rows if r["split"] == split]
@@ -74,12 +74,8 @@ def _hides(row: SplitRow, label: str) -> bool:
     return label in (row.get("hidden") or ())
 
 
-# MERGED cohorts.learnable: The stage that stops a study before any encoder runs, if its cohort can teach no model.
-
-FEWEST_PHOTOS = 8
-
-
 def check_learnable(job: LearnableJob, labels: Path, out: Path) -> None:
+    """Stop a study before any encoder runs, if its cohort can teach no model."""
     graded, cohort = read_labels(labels).values(), f"The cohort `{job.cohort}`"
     if len(graded) < FEWEST_PHOTOS:
         raise UserError(

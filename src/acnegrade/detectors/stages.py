@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from acnegrade.boxes import Boxes
-from acnegrade.cohorts.folds import SEEN_BY_ALL, assign_folds
-from acnegrade.cohorts.groups import grouped, linked_to
+from acnegrade.cohorts.folds import SEEN_BY_ALL, assign_inner_folds
+from acnegrade.cohorts.groups import group_by, linked_to
 from acnegrade.cohorts.photos import Photo, read_photos
-from acnegrade.cohorts.training_labels import TrainingLabels, graded_together
+from acnegrade.cohorts.training_labels import TrainingLabels, grading_units
 from acnegrade.detectors.model import (
     Example,
     Finder,
@@ -82,7 +82,7 @@ def gather(
             drawn = boxes[photo.photo].ranked() if photo.photo in boxed else Boxes.of()
             typed += _typed(job, cohort, photo, drawn, labels[photo.photo], usable[photo.photo])
         if not job.detector.needs_boxes:
-            for views in _views(photos, graded_together(tables.labels)):
+            for views in _views(photos, grading_units(tables.labels)):
                 rated += _rated(cohort, views, labels, boxed, usable[views[0].photo])
     _check(job, list(cohorts), examples, rated)
     dealt = {photo: fold for photo, fold in inner.items() if fold != SEEN_BY_ALL}
@@ -91,7 +91,7 @@ def gather(
 
 
 def _views(photos: list[Photo], together: Mapping[str, object]) -> list[list[Photo]]:
-    return grouped(photos, lambda photo: together[photo.photo])
+    return group_by(photos, lambda photo: together[photo.photo])
 
 
 def _rated(
@@ -155,7 +155,7 @@ def _inner_folds(
     def lot(group: list[str]) -> tuple[bool, int]:
         return boxed.isdisjoint(group), seed_from(seed, min(hashes[p] for p in group))
 
-    return assign_folds(groups, groups, count, lot) or dict.fromkeys(groups, SEEN_BY_ALL)
+    return assign_inner_folds(groups, groups, count, lot) or dict.fromkeys(groups, SEEN_BY_ALL)
 
 
 # MERGED detectors.stages: The stages that fetch, train and run any detector.

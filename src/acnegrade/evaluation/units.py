@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from acnegrade.cohorts.groups import grouped, identify_persons, visit_of
+from acnegrade.cohorts.groups import group_by, identify_persons, visit_key
 from acnegrade.dtypes import Floats, Integers
 from acnegrade.evaluation.bootstrap import Resampling
 from acnegrade.evaluation.metrics import Answers
@@ -39,7 +39,7 @@ class Units:
     ) -> "Units":
         """Without `persons`, a photo with no known subject is a subject of its own."""
         by_visit = job.unit == "visit"
-        members = grouped(sorted(set(photos)), lambda p: visit_of(labels[p]) if by_visit else p)
+        members = group_by(sorted(set(photos)), lambda p: visit_key(labels[p]) if by_visit else p)
         return cls(job, labels, members, persons or identify_persons("", labels, None))
 
     def __len__(self) -> int:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from acnegrade.cohorts.folds import assign_folds
+from acnegrade.cohorts.folds import assign_inner_folds
 from acnegrade.cohorts.photos import MAX_MEGABYTES, DecodedPhoto, decode
 from acnegrade.errors import UserError
 from acnegrade.files import read_bytes, seed_from
@@ -46,7 +46,7 @@ def adapt(
     seen = dict(_observe(assessor, distinct, notices))
     _require_enough(people := {groups[sha256] for sha256 in seen}, notices)
 
-    inner = assign_folds(groups, seen, CLOUD_FOLDS, lambda photos: seed_from(photos[0]))
+    inner = assign_inner_folds(groups, seen, CLOUD_FOLDS, lambda photos: seed_from(photos[0]))
     held_out, share = np.array([inner[sha256] for sha256 in seen]), bundle.manifest["flagged_share"]
     guards, flagged = {}, []
     for fold, by_photo in zip(assessor.folds, zip(*seen.values(), strict=True), strict=True):

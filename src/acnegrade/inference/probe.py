@@ -32,12 +32,12 @@ TOLERANCE_IN_FP32, TOLERANCE = 0.01, 0.15
 
 def drawn_probe() -> DecodedPhoto:
     """A strip across one of the demo's faces."""
-    from acnegrade.cohorts.demo.faces import a_look, draw_scene
+    from acnegrade.cohorts.demo_faces import draw_appearance, draw_scene
     from acnegrade.schema import Drawing
 
     rng = np.random.default_rng(0)
     drawing = Drawing(subjects=1, duplicates=0, size=SIDE, seed=0)
-    face = draw_scene(a_look(3, rng), 0.7, 40, drawing, rng)[0]
+    face = draw_scene(draw_appearance(3, rng), 0.7, 40, drawing, rng)[0]
     top = (face.height - HEIGHT) // 2
     return DecodedPhoto.from_image(face.crop((0, top, face.width, top + HEIGHT)), "probe")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from acnegrade.cohorts.grades import GradeReader, require_scale
-from acnegrade.cohorts.groups import grouped
+from acnegrade.cohorts.groups import group_by
 from acnegrade.cohorts.listing import Remarks
 from acnegrade.cohorts.photos import Photo
 from acnegrade.cohorts.visit_grades import views_always_agree
@@ -128,7 +128,7 @@ def _by_unit(
     photos: dict[Entry, Verdict], labels: Mapping[Entry, int], by_visit: bool, assessor: Assessor
 ) -> dict[Entry, Verdict]:
     """Where the grades are those of visits, a visit's first photo stands for it."""
-    visits = grouped(photos, lambda entry: (entry.subject or entry.path, entry.visit))
+    visits = group_by(photos, lambda entry: (entry.subject or entry.path, entry.visit))
     if not (by_visit or views_always_agree([labels[e] for e in views] for views in visits)):
         return photos
     return {views[0]: as_one_visit([photos[e] for e in views], assessor)[0] for views in visits}

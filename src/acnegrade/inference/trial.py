@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from acnegrade.boxes import Boxes
-from acnegrade.cohorts.groups import linked_to, visit_of
+from acnegrade.cohorts.groups import linked_to, visit_key
 from acnegrade.cohorts.photos import DecodedPhoto, Photo, read_photos
 from acnegrade.errors import UserError
 from acnegrade.evaluation.guards import score_guards
@@ -53,7 +53,7 @@ def run_trial(
     """`splits` are those of the cohort that the models were trained on."""
     used, opened = read_labels(labels), [Bundle.open(folder, job.encoders) for folder in bundles]
     cohort = [photo for photo in read_photos(photos) if photo.photo in used]
-    visits, rows = {photo: visit_of(label) for photo, label in used.items()}, list[Record]()
+    visits, rows = {photo: visit_key(label) for photo, label in used.items()}, list[Record]()
     leaked = set() if job.source else read_leaked(splits)
     for fold in opened[0].folds():
         sides, assessors = (

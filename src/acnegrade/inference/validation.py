@@ -10,7 +10,7 @@ import numpy as np
 
 from acnegrade.cohorts.audit import contradictions, find_leaks
 from acnegrade.cohorts.duplicates import find_duplicates
-from acnegrade.cohorts.groups import connected_groups, find_links, grouped
+from acnegrade.cohorts.groups import connected_groups, find_links, group_by
 from acnegrade.cohorts.intake import write_cohort
 from acnegrade.cohorts.photos import Photo
 from acnegrade.cohorts.withdrawn import refuse_subject
@@ -145,7 +145,7 @@ def _with_their_visits(
 ) -> Iterator[tuple[str, Assessed]]:
     """Where a grade is that of a visit, so is the answer that is held against it."""
     graded, rows = [p for p in assessed if assessed[p].verdict.predictions], site.checked.listings
-    for photos in grouped(graded, lambda photo: (rows[photo].subject or photo, rows[photo].visit)):
+    for photos in group_by(graded, lambda photo: (rows[photo].subject or photo, rows[photo].visit)):
         verdicts = as_one_visit([assessed[photo].verdict for photo in photos], assessor)
         for photo, verdict in zip(photos, verdicts, strict=True):
             path, _, alone = assessed[photo]

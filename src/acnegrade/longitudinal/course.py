@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 
-from acnegrade.cohorts.groups import grouped
+from acnegrade.cohorts.groups import group_by
 from acnegrade.inference.assessor import Assessed, Assessor
 from acnegrade.inference.grade import Grade
 from acnegrade.inference.photo_sheet import Entry
@@ -167,10 +167,10 @@ def in_time(
 def _repeated_baselines(entries: Sequence[Entry], timelines: Mapping[str, Timeline]) -> list[str]:
     """With no dates, two baselines look like second takes of the views at that visit alone."""
     told = []
-    for theirs in grouped(
+    for theirs in group_by(
         (e for e in entries if e.subject and e.view), lambda entry: entry.subject
     ):
-        takes = grouped(theirs, lambda entry: (entry.visit, entry.view))
+        takes = group_by(theirs, lambda entry: (entry.visit, entry.view))
         repeated = [entry for take in takes if len(take) > 1 for entry in take]
         if {entry.visit for entry in repeated} == {timelines[theirs[0].subject].baseline}:
             told.append(

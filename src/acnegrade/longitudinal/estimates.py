@@ -13,8 +13,6 @@ from acnegrade.evaluation.raters import limits_of_agreement
 from acnegrade.longitudinal.visit_sheet import CLINICIAN, measure_kind
 from acnegrade.store.records import Record
 
-# MERGED treatment.estimates: The statistics of a treatment study, with 95% intervals, from statsmodels.
-
 
 def estimate(value: float, low: float = np.nan, high: float = np.nan) -> Record:
     """The interval's ends are None where the data give none."""
@@ -22,7 +20,7 @@ def estimate(value: float, low: float = np.nan, high: float = np.nan) -> Record:
     return {"value": float(value)} | {n: None if np.isnan(x) else float(x) for n, x in ends.items()}
 
 
-def by_group(
+def fit_group_means(
     values: Floats, groups: Integers, covariate: Floats | None = None
 ) -> dict[int, Record]:
     """Least squares: each group's mean at the covariate's mean, and its difference from group 0.
@@ -51,7 +49,7 @@ def by_group(
     return found
 
 
-def share(successes: int, subjects: int, control: tuple[int, int] | None) -> Record:
+def compare_proportions(successes: int, subjects: int, control: tuple[int, int] | None) -> Record:
     """Wilson's interval and, against the control's successes and subjects, Newcombe's interval
     and Fisher's exact test."""
     found: Record = {"subjects": subjects, "share": None, "difference": None, "p": None}
@@ -73,7 +71,7 @@ def correlation(first: Floats, second: Floats) -> Record | None:
     return estimate(test.statistic, *test.confidence_interval())
 
 
-def kappa(first: Floats, second: Floats) -> Record | None:
+def weighted_kappa(first: Floats, second: Floats) -> Record | None:
     """Return Cohen's kappa of whole numbers, with quadratic weights."""
     both = np.array([first, second], int)
     if len(first) < 4 or not np.ptp(both):
@@ -87,12 +85,11 @@ def kappa(first: Floats, second: Floats) -> Record | None:
     return estimate(test.kappa, max(test.kappa_low, -1), min(test.kappa_upp, 1))
 
 
-# MERGED treatment.agreement: How well the model's changes agree with the clinicians'.
-
-
-def agreement(changes: Mapping[str, Floats], successes: Mapping[str, Floats]) -> list[Record]:
-    """Each has a value for each subject, or NaN. A measure that only the clinicians have is set
-    against the model's first, by their correlation alone."""
+def change_agreement(
+    changes: Mapping[str, Floats], successes: Mapping[str, Floats]
+) -> list[Record]:
+    """Compare the model's changes with the clinicians'. Each array has a value for each subject,
+    or NaN. A measure that only the clinicians have is correlated with the model's first."""
     ours = [name for name in changes if not name.startswith(CLINICIAN)]
     found = []
     for theirs in [name for name in changes if name not in ours] if ours else ():
@@ -107,8 +104,8 @@ def agreement(changes: Mapping[str, Floats], successes: Mapping[str, Floats]) ->
             row["bias"] = estimate((first - second).mean(), *limits_of_agreement(first, second))
         if measure == same and same in successes:
             alike = np.equal(*_paired(successes[same], successes[theirs]))
-            row["kappa"] = kappa(first, second)
-            row["same_success"] = share(int(alike.sum()), len(alike), None)["share"]
+            row["kappa"] = weighted_kappa(first, second)
+            row["same_success"] = compare_proportions(int(alike.sum()), len(alike), None)["share"]
         found.append(row)
     return found
 

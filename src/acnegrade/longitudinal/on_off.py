@@ -10,7 +10,7 @@ from itertools import groupby
 import numpy as np
 
 from acnegrade.errors import raise_all
-from acnegrade.longitudinal.estimates import agreement, by_group, estimate
+from acnegrade.longitudinal.estimates import change_agreement, estimate, fit_group_means
 from acnegrade.longitudinal.timeline import Calendar, rows_named
 from acnegrade.longitudinal.visit_sheet import VisitSheet
 from acnegrade.store.records import Record
@@ -58,7 +58,7 @@ def on_off_endpoints(
             means, rows_of_arms = _periods(course, name, arms)
             effects += [{"subject": subject, "measure": name, **row} for row in rows_of_arms]
             steps[name] += np.diff(means).tolist()
-    agreed = agreement({name: np.array(values) for name, values in steps.items()}, {})
+    agreed = change_agreement({name: np.array(values) for name, values in steps.items()}, {})
     for pair in agreed:  # successive steps share a period, so the usual interval would not hold
         pair["correlation"] = pair["correlation"] and estimate(pair["correlation"]["value"])
     return {
@@ -89,7 +89,7 @@ def _periods(
             "mean": fitted.pop("adjusted"),
             **fitted,
         }
-        for arm, fitted in by_group(means[used], arm_of[used]).items()
+        for arm, fitted in fit_group_means(means[used], arm_of[used]).items()
     ]
 
 

@@ -10,17 +10,18 @@ from numpy.typing import NDArray
 
 from acnegrade.dtypes import Floats, Integers
 from acnegrade.errors import UserError, raise_all, some
-from acnegrade.longitudinal.estimates import agreement, by_group, share
+from acnegrade.longitudinal.estimates import change_agreement, compare_proportions, fit_group_means
 from acnegrade.longitudinal.timeline import Calendar, rows_named
 from acnegrade.longitudinal.visit_sheet import Allocation, VisitSheet, measure_kind
 from acnegrade.scale import Scale
 from acnegrade.store.records import Record
 from acnegrade.text import normalise_name
 
-# MERGED treatment.trial: A study of parallel arms, as a grid of subjects and visits, with the reason for each gap.
-
 REASONS = ("missing", "no_value", "other_views", "deferred", "no_baseline")
 ABSENT = -1
+
+CLEAR = ["clear", "almost clear"]
+BETTER_BY = 2  # grades
 
 
 @dataclass(frozen=True)
@@ -157,12 +158,6 @@ def _schedule(
     return visits, places
 
 
-# MERGED treatment.parallel: The endpoints of parallel arms: change from baseline, success, and who is not in them.
-
-CLEAR = ["clear", "almost clear"]
-BETTER_BY = 2  # grades
-
-
 def parallel_endpoints(trial: Trial, sheet: VisitSheet, primary: int) -> Record:
     grades = [name for name in trial.values if measure_kind(name) == "grade"]
     iga, later = is_iga(sheet.scale), range(1, len(trial.visits))
@@ -180,7 +175,7 @@ def parallel_endpoints(trial: Trial, sheet: VisitSheet, primary: int) -> Record:
             for name, visit in product(grades, later)
             for row in _success(trial, successes[name][:, visit])
         ],
-        "agreement": agreement(
+        "agreement": change_agreement(
             changes, {n: success[:, primary] for n, success in successes.items()}
         ),
         "flow": list(_flow(trial)),
@@ -196,10 +191,10 @@ def _change(trial: Trial, measure: str, visit: int) -> Iterator[Record]:
     before, after = trial.values[measure][:, [0, visit]].T
     used = ~np.isnan(after) & (trial.arm_of != ABSENT)
     before, after, arm_of = before[used], after[used], trial.arm_of[used]
-    absolute = by_group(after - before, arm_of, before)
+    absolute = fit_group_means(after - before, arm_of, before)
     # A share of nothing is undefined, and grades and scores have no true zero.
     some = (before > 0) & (measure_kind(measure) == "count")
-    relative = by_group(after[some] / before[some] - 1, arm_of[some], before[some])
+    relative = fit_group_means(after[some] / before[some] - 1, arm_of[some], before[some])
     for arm, fitted in absolute.items():
         members = arm_of == arm
         yield {
@@ -236,8 +231,8 @@ def _success(trial: Trial, outcomes: Floats) -> Iterator[Record]:
         yield {
             "arm": name,
             "successes": observed[arm][0],
-            **share(*observed[arm], observed[0] if arm else None),
-            "missing_as_failure": share(*everyone[arm], everyone[0] if arm else None),
+            **compare_proportions(*observed[arm], observed[0] if arm else None),
+            "missing_as_failure": compare_proportions(*everyone[arm], everyone[0] if arm else None),
         }
 
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from acnegrade.cohorts.folds import assign_folds
-from acnegrade.cohorts.groups import grouped
-from acnegrade.cohorts.training_labels import TrainingLabels, graded_together
+from acnegrade.cohorts.folds import assign_inner_folds
+from acnegrade.cohorts.groups import group_by
+from acnegrade.cohorts.training_labels import TrainingLabels, grading_units
 from acnegrade.dtypes import Floats, Integers
 from acnegrade.files import seed_from
 from acnegrade.schema import UNGRADED
@@ -31,7 +31,7 @@ class Fold:
             {photo: row["split"] for photo, row in rows.items()},
             {photo: row["group"] or photo for photo, row in rows.items()},
             {photo: label for photo, label in shown.labels.items() if photo in rows},
-            graded_together(labels),
+            grading_units(labels),
         )
 
     def photos(self, *splits: str) -> list[str]:
@@ -46,11 +46,11 @@ class Fold:
 
     def visits(self, photos: list[str]) -> list[list[str]]:
         """The photos that share one grade. Each stands alone, unless the cohort grades visits."""
-        return grouped(photos, lambda photo: (self.together.get(photo, photo), self.splits[photo]))
+        return group_by(photos, lambda photo: (self.together.get(photo, photo), self.splits[photo]))
 
     def inner(self, photos: list[str], count: int) -> dict[str, int]:
         """Inner folds of whole groups, with each grade spread over them. One group gets none."""
-        inner = assign_folds(
+        inner = assign_inner_folds(
             self.groups, photos, count, lambda g: (self.labels[g[0]]["grade"], seed_from(g[0]))
         )
         return inner if len(set(inner.values())) > 1 else {}

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acnegrade.boxes import Boxes, Learnt, split_count, tally
-from acnegrade.cohorts.groups import grouped
+from acnegrade.cohorts.groups import group_by
 from acnegrade.methods.features import Features
 from acnegrade.store.tables import typed_cell
 
@@ -102,7 +102,7 @@ def by_visit(
 ) -> list[Prediction]:
     """In the same order, after those of each visit and seed have passed through `together`."""
     alone = {(one.seed, one.photo): one for one in predictions}
-    views = grouped(alone.values(), lambda one: (one.seed, visits[one.photo]))
+    views = group_by(alone.values(), lambda one: (one.seed, visits[one.photo]))
     joined = {(one.seed, one.photo): one for visit in views for one in together(visit)}
     return list((alone | joined).values())
 

@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 
 import polars as pl
 
-from acnegrade.cohorts.training_labels import TrainingLabels, held_back
+from acnegrade.cohorts.training_labels import TrainingLabels, hold_back_labels
 from acnegrade.detectors.stages import detect_lesions, train_detector
 from acnegrade.errors import UserError
 from acnegrade.methods.model import run_model
@@ -79,7 +79,7 @@ def train_points(
     out.parent.mkdir(parents=True, exist_ok=True)
     for name, limits in points:
         with TemporaryDirectory(prefix=".partial-", dir=out.parent) as scratch:
-            rows = held_back(graded, limits, shown.labels, boxed, job.seed)
+            rows = hold_back_labels(graded, limits, shown.labels, boxed, job.seed)
             try:
                 found.append(predictions(rows, Path(scratch)).with_columns(model=pl.lit(name)))
             except UserError as error:

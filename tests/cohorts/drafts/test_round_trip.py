@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from acnegrade.boxes import Boxes
-from acnegrade.cohorts.annotations.drafts import DraftName, checksum
+from acnegrade.cohorts.annotations.drafts import DraftName, box_checksum
 from acnegrade.errors import UserError
 from acnegrade.store.tables import write_boxes
 from helpers import noise, save_photo
@@ -211,4 +211,4 @@ def test_a_copy_has_its_photos_pixels_and_not_its_name(clinic):
 def test_the_names_of_drafts_that_are_out_with_raters_keep_their_meaning():
     # printf '[[[1, 2, 3, 4], "lesion"]]' | sha256sum
     name = DraftName.within("upload/3/3fa9c1d2-draft1-0123456789ab-fb1a6b18.jpg")
-    assert name == ("0123456789ab", checksum([((1.004, 2, 2.999, 4), " Lesion")]))
+    assert name == ("0123456789ab", box_checksum([((1.004, 2, 2.999, 4), " Lesion")]))

@@ -9,7 +9,7 @@ import torch
 from PIL import Image
 
 from acnegrade.boxes import Boxes
-from acnegrade.cohorts.demo.cohorts import draw_cohort
+from acnegrade.cohorts.demo import draw_cohort
 from acnegrade.cohorts.scan import scan
 from acnegrade.detectors.spec import DetectorJob, FetchJob
 from acnegrade.detectors.stages import detect_lesions, fetch_detector, train_detector

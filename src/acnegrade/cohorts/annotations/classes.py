@@ -1,4 +1,7 @@
-"""Which box classes count as lesions, and which are only the grade under another name."""
+"""Which box classes count as lesions, and which are only the grade under another name.
+
+Raters also box what a detector should learn to pass over, such as moles.
+"""
 
 import re
 from collections.abc import Collection, Iterator, Mapping
@@ -15,7 +18,10 @@ from acnegrade.errors import some
 from acnegrade.schema import RATER, CohortFiles
 from acnegrade.text import encoding_hint, is_given, normalise_name
 
-# MERGED cohorts.annotations.classes: Which box classes count as lesions. Raters also box what a detector should learn to pass over.
+LEAK_P_VALUE = 0.01
+LEAK_GAIN = 0.75  # the share of wrong guesses at the grade that one box's class puts right
+SOLE_CLASS_SHARE = 0.9  # the share of its photos that a class has to itself
+MIN_EVIDENCE = 3  # boxes on a photo, and such photos of a class, before it matters that it is alone
 
 
 def _any_of(words: str, characters: str) -> re.Pattern[str]:
@@ -63,7 +69,7 @@ def is_acne(name: str) -> bool:
 
 
 @cache
-def is_something_else(name: str) -> bool:
+def is_non_lesion(name: str) -> bool:
     words = _words(name)
     return not is_acne(name) and bool(LOOK_ALIKES.search(words) or SURROUNDINGS.search(words))
 
@@ -78,7 +84,7 @@ def counted_as(written: str, reading: CohortFiles) -> str | None:
         listed = (*reading.lesion_types, *reading.count_types)  # a model's drafts name the types
         return next((kept for kept in listed if normalise_name(kept) == normalise_name(name)), None)
     asked_for = map(normalise_name, chain(reading.count_types, *reading.count_types.values()))
-    return None if is_something_else(name) and normalise_name(name) not in asked_for else name
+    return None if is_non_lesion(name) and normalise_name(name) not in asked_for else name
 
 
 def unknown_classes(written: Collection[str], reading: CohortFiles) -> list[str]:
@@ -87,7 +93,7 @@ def unknown_classes(written: Collection[str], reading: CohortFiles) -> list[str]
         return []  # the user has said what to do with the classes
     if not any(map(is_acne, written)):
         return []
-    return sorted(n for n in written if _words(n) and not (is_acne(n) or is_something_else(n)))
+    return sorted(n for n in written if _words(n) and not (is_acne(n) or is_non_lesion(n)))
 
 
 def misspelt_classes(written: Collection[str], reading: CohortFiles) -> Iterator[str]:
@@ -116,17 +122,7 @@ def class_notices(written: Collection[str], reading: CohortFiles) -> Iterator[st
         yield f"Boxes of these types do not count: {some(names, most=20)}."
 
 
-# MERGED cohorts.giveaway: Box classes that are the grade under another name. A model that read them would read the answer.
-# MERGED
-# MERGED True lesion types tell something of the grade too, but they mix on a face, and one box tells little.
-
-CHANCE = 0.01
-TELLING = 0.75  # the share of wrong guesses at the grade that one box's class puts right
-ALONE = 0.9  # the share of its photos that a class has to itself
-SEVERAL = 3  # boxes on a photo, and such photos of a class, before it matters that it is alone
-
-
-class Giveaway(NamedTuple):
+class ClassLeak(NamedTuple):
     classes: list[str]
     photos: int
     one_class: float  # the share of these photos whose boxes all have the same class
@@ -152,8 +148,12 @@ class Giveaway(NamedTuple):
         )
 
 
-def giveaway_in(boxes: Mapping[str, Boxes], grades: Mapping[str, int]) -> Giveaway | None:
-    """Classes go with the grade beyond chance, and one box tells it or they fill whole photos."""
+def find_class_leak(boxes: Mapping[str, Boxes], grades: Mapping[str, int]) -> ClassLeak | None:
+    """Find box classes that are the grade under another name, which a model must not read.
+
+    True lesion types tell something of the grade too, but they mix on a face, and one box tells
+    little. These go with the grade beyond chance, and one box tells it or they fill whole photos.
+    """
     graded = {photo: boxes[photo] for photo in grades if photo in boxes}
     classes = sorted({name for boxes in graded.values() for name in boxes.lesion_type if name})
     if len(classes) < 2:
@@ -164,21 +164,21 @@ def giveaway_in(boxes: Mapping[str, Boxes], grades: Mapping[str, int]) -> Giveaw
     shares = counts / counts.sum(axis=1, keepdims=True)
     table = np.array([shares[truth == grade].sum(axis=0) for grade in np.unique(truth)])
     accuracy, commonest = table.max(axis=0).sum() / len(truth), table.sum(axis=1).max() / len(truth)
-    tells = accuracy - commonest >= TELLING * (1 - commonest)
+    tells = accuracy - commonest >= LEAK_GAIN * (1 - commonest)
     if not ((tells or _fill_whole_photos(counts)) and _beyond_chance(table)):
         return None
     one_class = (shares.max(axis=1) == 1).mean()
-    return Giveaway(classes, len(truth), float(one_class), float(accuracy), float(commonest))
+    return ClassLeak(classes, len(truth), float(one_class), float(accuracy), float(commonest))
 
 
 def _fill_whole_photos(counts: Integers) -> bool:
     """Whether two classes or more are those of photos, and not of lesions: (photos, classes)."""
-    present = counts[counts.sum(axis=1) >= SEVERAL] > 0
+    present = counts[counts.sum(axis=1) >= MIN_EVIDENCE] > 0
     photos, alone = present.sum(axis=0), present[present.sum(axis=1) == 1].sum(axis=0)
-    return bool(((photos >= SEVERAL) & (alone >= ALONE * photos)).sum() >= 2)
+    return bool(((photos >= MIN_EVIDENCE) & (alone >= SOLE_CLASS_SHARE * photos)).sum() >= 2)
 
 
 def _beyond_chance(table: Floats) -> bool:
     from scipy.stats import chi2_contingency
 
-    return bool(chi2_contingency(table).pvalue < CHANCE)
+    return bool(chi2_contingency(table).pvalue < LEAK_P_VALUE)

@@ -1,4 +1,8 @@
-"""Drafts that come back from an annotation tool. Only those that a person checked are a rater's."""
+"""Drafts that come back from an annotation tool. Only those that a person checked are a rater's.
+
+A file's name is all that both tools are sure to give back. So it holds a part of the photo's
+SHA-256, which finds the photo again, and a checksum that tells whether anybody changed the draft.
+"""
 
 import re
 from collections.abc import Container, Iterable, Sequence
@@ -14,49 +18,11 @@ from acnegrade.files import digest
 from acnegrade.schema import CohortFiles
 from acnegrade.text import plain
 
-# MERGED cohorts.annotations.draft_names: The names under which photos go to an annotation tool, with a model's boxes as a draft.
-# MERGED
-# MERGED A name is all that both tools are sure to give back. So it holds a part of the photo's SHA-256,
-# MERGED which finds the photo again, and a checksum of the draft, which tells whether anybody changed it.
-
 UNTYPED = "lesion"  # the label of a box with no type, since both tools want one
 NO_LESIONS = "no lesions"  # the tag by which a rater says that a photo needs no box
 CHECKED = "checked"  # the tag by which a rater in CVAT says that a draft is right as it stands
-PREFIX = "draft1"  # with the version of this scheme
-DIGITS = 12
-
-
-class DraftName(NamedTuple):
-    photo: str
-    checksum: str
-
-    @classmethod
-    def within(cls, text: str) -> "DraftName | None":
-        found = re.search(rf"{PREFIX}-([0-9a-f]{{{DIGITS}}})-([0-9a-f]{{8}})", text)
-        return cls(*found.groups()) if found else None
-
-    @property
-    def file(self) -> str:
-        return f"{PREFIX}-{self.photo}-{self.checksum}.jpg"
-
-
-def photo_part(sha256: str) -> str:
-    return sha256[:DIGITS]
-
-
-def photos_in(folder: Path) -> set[str]:
-    """The `photo_part` of each photo whose copy lies below a folder."""
-    names = (DraftName.within(path.name) for path in folder.rglob("*.jpg"))
-    return {name.photo for name in names if name}
-
-
-def checksum(boxes: Iterable[tuple[Sequence[float], str]]) -> str:
-    """Of corners and labels, in any order. A draft's corners are whole pixels, so a tool's own
-    rounding changes nothing."""
-    return digest(sorted((list(map(round, corners)), plain(label)) for corners, label in boxes))[:8]
-
-
-# MERGED cohorts.annotations.drafts: Drafts that come back from an annotation tool. Only those that a person checked are a rater's.
+DRAFT_PREFIX = "draft1"  # with the version of this scheme
+HASH_DIGITS = 12
 
 MODEL_LABELLED = (
     "nothing shows that a person checked the drafts of these photos (by submitting them in Label "
@@ -69,8 +35,38 @@ UNFINISHED = (
 STRAYS = "these drafts are of photos that the cohort no longer has, or that were edited since"
 
 
+class DraftName(NamedTuple):
+    photo: str
+    checksum: str
+
+    @classmethod
+    def within(cls, text: str) -> "DraftName | None":
+        found = re.search(rf"{DRAFT_PREFIX}-([0-9a-f]{{{HASH_DIGITS}}})-([0-9a-f]{{8}})", text)
+        return cls(*found.groups()) if found else None
+
+    @property
+    def file(self) -> str:
+        return f"{DRAFT_PREFIX}-{self.photo}-{self.checksum}.jpg"
+
+
+def short_hash(sha256: str) -> str:
+    return sha256[:HASH_DIGITS]
+
+
+def drafted_hashes(folder: Path) -> set[str]:
+    """Return the `short_hash` of each photo whose copy lies below a folder."""
+    names = (DraftName.within(path.name) for path in folder.rglob("*.jpg"))
+    return {name.photo for name in names if name}
+
+
+def box_checksum(boxes: Iterable[tuple[Sequence[float], str]]) -> str:
+    """Hash corners and labels, in any order. A draft's corners are whole pixels, so a tool's own
+    rounding changes nothing."""
+    return digest(sorted((list(map(round, corners)), plain(label)) for corners, label in boxes))[:8]
+
+
 @dataclass
-class Returned:
+class ReturnedDrafts:
     """One rater's annotations, with the drafts sorted out."""
 
     kept: list[Annotation] = field(default_factory=list)  # those that are no drafts, or checked
@@ -81,13 +77,15 @@ class Returned:
         """Another round, or another file, has given these photos a rater's boxes."""
         self.passed_over = {p: why for p, why in self.passed_over.items() if p not in boxed}
 
-    def those(self, reason: str) -> list[str]:
+    def passed_over_for(self, reason: str) -> list[str]:
         return sorted(photo for photo, why in self.passed_over.items() if why == reason)
 
     @property
     def notices(self) -> list[str]:
         reasons = (MODEL_LABELLED, UNFINISHED, STRAYS)
-        return [f"{why}: {some(photos)}." for why in reasons if (photos := self.those(why))]
+        return [
+            f"{why}: {some(photos)}." for why in reasons if (photos := self.passed_over_for(why))
+        ]
 
 
 def sort_drafts(
@@ -95,10 +93,10 @@ def sort_drafts(
     photos: Iterable[Photo],
     reading: CohortFiles,
     remarks: Remarks,
-) -> Returned:
-    returned, copies = Returned(), dict[str, list[str]]()
+) -> ReturnedDrafts:
+    returned, copies = ReturnedDrafts(), dict[str, list[str]]()
     for photo in photos:
-        copies.setdefault(photo_part(photo.sha256), []).append(photo.photo)
+        copies.setdefault(short_hash(photo.sha256), []).append(photo.photo)
     # By their boxes, since a later export of one project repeats the earlier ones.
     corrected: dict[DraftName, Annotation] = {}
     accepted: dict[DraftName, Annotation] = {}
@@ -114,9 +112,11 @@ def sort_drafts(
             )
         returned.has_drafts = True
         names, is_clear = copies.get(name.photo), NO_LESIONS in annotation.tags
-        now = DraftName(name.photo, _checksum(annotation))
+        now = DraftName(name.photo, _annotation_checksum(annotation))
         # Where no class matters, a label that was renamed in the tool is no correction.
-        is_same = now == name or (not typed and _checksum(annotation, UNTYPED) == name.checksum)
+        is_same = now == name or (
+            not typed and _annotation_checksum(annotation, UNTYPED) == name.checksum
+        )
         if is_clear and annotation.marks:
             annotation.problems.append(f"{annotation.where}: it has boxes, and `{NO_LESIONS}` too.")
         if names is None:
@@ -134,17 +134,17 @@ def sort_drafts(
     changed = {name.photo for name in corrected}
     accepted = {name: entry for name, entry in accepted.items() if name.photo not in changed}
     for name, annotation in (corrected | accepted).items():
-        returned.kept += (_as_raters(annotation, photo) for photo in copies[name.photo])
+        returned.kept += (_as_rater_annotation(annotation, photo) for photo in copies[name.photo])
     return returned
 
 
-def _checksum(annotation: Annotation, label: str = "") -> str:
-    """Without stray clicks, which have no area."""
+def _annotation_checksum(annotation: Annotation, label: str = "") -> str:
+    """Hash the marks, without stray clicks, which have no area."""
     marks = (mark for mark in annotation.marks if mark.is_point or area(mark.corners))
-    return checksum((mark.corners, label or mark.lesion_type) for mark in marks)
+    return box_checksum((mark.corners, label or mark.lesion_type) for mark in marks)
 
 
-def _as_raters(annotation: Annotation, photo: str) -> Annotation:
+def _as_rater_annotation(annotation: Annotation, photo: str) -> Annotation:
     marks = [
         mark._replace(lesion_type="") if mark.lesion_type == UNTYPED else mark
         for mark in annotation.marks

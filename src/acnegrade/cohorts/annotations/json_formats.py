@@ -1,4 +1,7 @@
-"""Box files in JSON: Label Studio, COCO and its kin with circles, and LabelMe."""
+"""Box files in JSON: Label Studio, COCO and its kin with circles, and LabelMe.
+
+Keys are read in lower case, and each value is checked as it is taken.
+"""
 
 import json
 import math
@@ -14,69 +17,17 @@ from acnegrade.cohorts.annotations.marks import (
     TRACKED,
     Annotation,
     Corners,
-    around,
-    ellipse,
-    enclosing,
+    bounding_box,
+    ellipse_box,
+    from_centre,
     from_corner,
-    turned,
+    rotated_box,
 )
 from acnegrade.errors import UserError, first_line, some
 from acnegrade.files import PHOTO_SUFFIXES
 from acnegrade.text import identifier, number, plain, read_text
 
-# MERGED cohorts.annotations.json_values: Values of a JSON file, checked as they are taken. Its keys are in lower case.
-
 Entry = dict[str, Any]
-
-
-def in_lower_case(pairs: list[tuple[str, Any]]) -> Entry:
-    """Two files that were joined by hand repeat a key, and the later list would hide the other."""
-    entry: Entry = {}
-    for key, value in pairs:
-        first = entry.setdefault(key.strip().lower(), value)
-        if first is not value and first != value:
-            raise ValueError(f"`{key}` is given twice, in any letter case, with different values")
-    return entry
-
-
-def entries(content: Entry, key: str) -> list[Entry]:
-    found = content.get(key) or []
-    if not isinstance(found, list) or not all(isinstance(entry, dict) for entry in found):
-        raise ValueError(f"`{key}` should be a list of objects")
-    return found
-
-
-def part(entry: Entry, key: str) -> Entry:
-    """An object that need not be there."""
-    found = entry.get(key)
-    return found if isinstance(found, dict) else {}
-
-
-def read_id(entry: Entry, key: str) -> str:
-    value = entry.get(key)
-    return "" if value is None else identifier(str(value).strip())
-
-
-def read_size(entry: Entry, *keys: str) -> tuple[float, float]:
-    width, height = (number(entry.get(key) or 0, f"`{key}`") for key in keys)
-    return width, height
-
-
-def numbers(values: object, name: str, length: int) -> list[float]:
-    if not isinstance(values, list) or len(values) != length:
-        raise ValueError(f"{name} should be a list of {length} numbers")
-    return [number(value, name) for value in values]
-
-
-def read_points(entry: Entry) -> list[float]:
-    """Its `points`, as x, y, x, y, ..."""
-    points = entry.get("points")
-    if not isinstance(points, list):
-        raise ValueError("it has no `points`")
-    return [value for point in points for value in numbers(point, "a point", 2)]
-
-
-# MERGED cohorts.annotations.label_studio: Label Studio's own JSON: a list of tasks, with regions in percentages of the image.
 
 STATED_SIZE = ("original_width", "original_height")
 UNREAD_SHAPES = {
@@ -87,16 +38,62 @@ UNREAD_SHAPES = {
 }
 GEOMETRY = ("x", "y", "width", "height", "points", *UNREAD_SHAPES)
 
-Place = tuple[str, int]  # of an image in a task: its key in `data`, and its index in that list
+ImageSlot = tuple[str, int]  # of an image in a task: its key in `data`, and its index in that list
 
 
-def is_task(entry: object) -> bool:
-    return isinstance(entry, dict) and bool(part(entry, "data")) and "annotations" in entry
+def _lower_case_keys(pairs: list[tuple[str, Any]]) -> Entry:
+    """Two files that were joined by hand repeat a key, and the later list would hide the other."""
+    entry: Entry = {}
+    for key, value in pairs:
+        first = entry.setdefault(key.strip().lower(), value)
+        if first is not value and first != value:
+            raise ValueError(f"`{key}` is given twice, in any letter case, with different values")
+    return entry
 
 
-def read_tasks(tasks: list[Entry], path: Path) -> list[Annotation]:
+def _read_list(content: Entry, key: str) -> list[Entry]:
+    found = content.get(key) or []
+    if not isinstance(found, list) or not all(isinstance(entry, dict) for entry in found):
+        raise ValueError(f"`{key}` should be a list of objects")
+    return found
+
+
+def _read_object(entry: Entry, key: str) -> Entry:
+    found = entry.get(key)
+    return found if isinstance(found, dict) else {}
+
+
+def _read_id(entry: Entry, key: str) -> str:
+    value = entry.get(key)
+    return "" if value is None else identifier(str(value).strip())
+
+
+def _read_size(entry: Entry, *keys: str) -> tuple[float, float]:
+    width, height = (number(entry.get(key) or 0, f"`{key}`") for key in keys)
+    return width, height
+
+
+def _read_numbers(values: object, name: str, length: int) -> list[float]:
+    if not isinstance(values, list) or len(values) != length:
+        raise ValueError(f"{name} should be a list of {length} numbers")
+    return [number(value, name) for value in values]
+
+
+def _read_points(entry: Entry) -> list[float]:
+    """Return its `points` as x, y, x, y, ..."""
+    points = entry.get("points")
+    if not isinstance(points, list):
+        raise ValueError("it has no `points`")
+    return [value for point in points for value in _read_numbers(point, "a point", 2)]
+
+
+def _is_task(entry: object) -> bool:
+    return isinstance(entry, dict) and bool(_read_object(entry, "data")) and "annotations" in entry
+
+
+def _read_label_studio(tasks: list[Entry], path: Path) -> list[Annotation]:
     """A task that was skipped, or that has only drafts and predictions, is not annotated."""
-    works = [_finished_works(task) for task in tasks]
+    works = [_finished_annotations(task) for task in tasks]
     drawn_on = {_target(result) for done in works for work in done for result in _shapes(work)}
     return [
         annotation
@@ -106,8 +103,8 @@ def read_tasks(tasks: list[Entry], path: Path) -> list[Annotation]:
     ]
 
 
-def _finished_works(task: Entry) -> list[Entry]:
-    done = [work for work in entries(task, "annotations") if not work.get("was_cancelled")]
+def _finished_annotations(task: Entry) -> list[Entry]:
+    done = [work for work in _read_list(task, "annotations") if not work.get("was_cancelled")]
     done = [work for work in done if not _is_copied_prediction(work)] or done
     return [work for work in done if work.get("ground_truth")] or done
 
@@ -119,17 +116,21 @@ def _is_copied_prediction(work: Entry) -> bool:
 
 
 def _shapes(work: Entry) -> list[Entry]:
-    return [result for result in entries(work, "result") if part(result, "value").keys() & GEOMETRY]
+    return [
+        result
+        for result in _read_list(work, "result")
+        if _read_object(result, "value").keys() & GEOMETRY
+    ]
 
 
 def _target(result: Entry) -> str:
-    return read_id(result, "to_name").lower()
+    return _read_id(result, "to_name").lower()
 
 
 def _read_task(task: Entry, done: list[Entry], drawn_on: set[str], path: Path) -> list[Annotation]:
     images = _images(task["data"], drawn_on)
     first = next(iter(images.values()))
-    where = f"{path}, task {read_id(task, 'id') or first[0]}"
+    where = f"{path}, task {_read_id(task, 'id') or first[0]}"
     by_model = _is_copied_prediction(done[0])
     annotations = {
         place: Annotation(
@@ -166,7 +167,7 @@ def _read_task(task: Entry, done: list[Entry], drawn_on: set[str], path: Path) -
     return list(annotations.values())
 
 
-def _images(data: Entry, drawn_on: set[str]) -> dict[Place, list[str]]:
+def _images(data: Entry, drawn_on: set[str]) -> dict[ImageSlot, list[str]]:
     """Return the names that each image of a task may go by."""
     lists = {key: value if isinstance(value, list) else [value] for key, value in data.items()}
     shown = {
@@ -191,8 +192,8 @@ def _is_photo(value: object) -> bool:
 
 
 def _choices(work: Entry) -> Iterator[str]:
-    for result in entries(work, "result"):
-        value = part(result, "value")
+    for result in _read_list(work, "result"):
+        value = _read_object(result, "value")
         if isinstance(choices := value.get("choices"), list) and not value.keys() & GEOMETRY:
             yield from (plain(str(choice)) for choice in choices)
 
@@ -201,14 +202,14 @@ def _regions(work: Entry) -> list[Entry]:
     """A region's shape, label and choices can each be a result, and then share its id and place."""
     regions: dict[str, Entry] = {}
     for index, result in enumerate(_shapes(work), start=1):
-        merged = result | result["value"] | {"id": read_id(result, "id") or str(index)}
+        merged = result | result["value"] | {"id": _read_id(result, "id") or str(index)}
         identity = repr([merged.get(key) for key in ("id", "to_name", "item_index", *GEOMETRY)])
         regions.setdefault(identity, {}).update(merged)
     return list(regions.values())
 
 
 def _add_region(annotation: Annotation, region: Entry) -> None:
-    size = read_size(region, *STATED_SIZE)
+    size = _read_size(region, *STATED_SIZE)
     if min(size) > 0:
         annotation.state_size(size)
     labels = [v for k, v in region.items() if k.endswith("labels") and isinstance(v, list)]
@@ -219,8 +220,8 @@ def _add_region(annotation: Annotation, region: Entry) -> None:
 
 
 def region_corners(region: Entry) -> Corners:
-    """In pixels of the stated size. A rectangle turns about its first corner, whereas
-    `image_rotation` only turns the rater's view."""
+    """Return a Label Studio region's box in pixels of the stated size. A rectangle turns about its
+    first corner, whereas `image_rotation` only turns the rater's view."""
     for key in UNREAD_SHAPES.keys() & region.keys():
         raise ValueError(f"it is {UNREAD_SHAPES[key]}, which is not read")
     width, height = (number(region.get(key), f"`{key}`") for key in STATED_SIZE)
@@ -231,51 +232,51 @@ def region_corners(region: Entry) -> Corners:
         return x * width / 100, y * height / 100
 
     if "points" in region:
-        x0, y0, x1, y1 = enclosing(read_points(region))
+        x0, y0, x1, y1 = bounding_box(_read_points(region))
         return x0 * width / 100, y0 * height / 100, x1 * width / 100, y1 * height / 100
     place = pixels("x", "y")
     if "radiusx" in region:
-        return ellipse(*place, *pixels("radiusx", "radiusy"), angle)
+        return ellipse_box(*place, *pixels("radiusx", "radiusy"), angle)
     if "height" in region:
-        return turned(from_corner(*place, *pixels("width", "height")), angle, pivot=place)
-    return enclosing(place)
-
-
-# MERGED cohorts.annotations.json_formats: The JSON formats: COCO and its kin with circles, for many images; and LabelMe, for one.
+        return rotated_box(from_corner(*place, *pixels("width", "height")), angle, pivot=place)
+    return bounding_box(place)
 
 
 def read_json(path: Path, name: str) -> list[Annotation] | None:
     """Read a tool's export, or return None for JSON of another kind."""
     try:
-        content = json.loads(read_text(path), object_pairs_hook=in_lower_case)
+        content = json.loads(read_text(path), object_pairs_hook=_lower_case_keys)
     except (ValueError, RecursionError) as error:
         raise UserError(f"{path}: not valid JSON ({first_line(error)}).") from error
     tasks = content if isinstance(content, list) else [content]
-    if tasks and all(map(is_task, tasks)):
-        return read_tasks(tasks, path)
+    if tasks and all(map(_is_task, tasks)):
+        return _read_label_studio(tasks, path)
     if not isinstance(content, dict):
         return None
     if "shapes" in content:
-        return [_labelme(content, path, name)]
-    return _coco(content, path) if "images" in content and "annotations" in content else None
+        return [_read_labelme(content, path, name)]
+    return _read_coco(content, path) if "images" in content and "annotations" in content else None
 
 
-def _coco(content: Entry, path: Path) -> list[Annotation]:
+def _read_coco(content: Entry, path: Path) -> list[Annotation]:
     types: dict[str, object] = {}
-    for category in entries(content, "categories"):
-        key, name = read_id(category, "id"), read_id(category, "name")
+    for category in _read_list(content, "categories"):
+        key, name = _read_id(category, "id"), _read_id(category, "name")
         if types.setdefault(key, name) != name:
             raise ValueError(f"the category {key} is listed as both `{types[key]}` and `{name}`")
     raters: dict[str, str] = {}
     images: dict[str, Annotation] = {}
-    for image in entries(content, "images"):
-        key, name = read_id(image, "id"), read_id(image, "file_name")
+    for image in _read_list(content, "images"):
+        key, name = _read_id(image, "id"), _read_id(image, "file_name")
         if not name or key in images:
             raise ValueError(f"the image with the id {key} has no `file_name`, or is listed twice")
-        size, uploaded = read_size(image, "width", "height"), read_id(part(image, "extra"), "name")
+        size, uploaded = (
+            _read_size(image, "width", "height"),
+            _read_id(_read_object(image, "extra"), "name"),
+        )
         images[key] = Annotation([name], f"{path}, image {name}", size, former_name=uploaded)
-    for index, entry in enumerate(entries(content, "annotations"), start=1):
-        image_id, kind = read_id(entry, "image_id"), read_id(entry, "category_id")
+    for index, entry in enumerate(_read_list(content, "annotations"), start=1):
+        image_id, kind = _read_id(entry, "image_id"), _read_id(entry, "category_id")
         if image_id not in images:
             raise ValueError(f"annotation {index} is for the image {image_id}, which is not listed")
         if types and kind and kind not in types and not entry.get("class_name"):
@@ -285,48 +286,48 @@ def _coco(content: Entry, path: Path) -> list[Annotation]:
         where = f"{annotation.where}, annotation {index}"
         is_point = "keypoints" in entry and isinstance(bbox, list) and bbox[2:] == [0, 0]
         annotation.add(where, partial(_coco_corners, entry), lesion_type, is_point=is_point)
-        rater = next(filter(None, (read_id(entry, key) for key in RATER_KEYS)), "")
+        rater = next(filter(None, (_read_id(entry, key) for key in RATER_KEYS)), "")
         if rater and raters.setdefault(image_id, rater) != rater:
             names = f"{raters[image_id]} and by {rater}"
             annotation.failure = f"{annotation.where}: it was boxed by {names}, and {ONE_RATER}"
-        if read_id(entry, "iscrowd") == "1":
+        if _read_id(entry, "iscrowd") == "1":
             annotation.notes.add("a region that is marked `iscrowd` counts as one lesion")
     return list(images.values())
 
 
 def _coco_corners(entry: Entry) -> Corners:
-    if part(entry, "attributes").get("keyframe") is False:
+    if _read_object(entry, "attributes").get("keyframe") is False:
         raise ValueError(TRACKED)
     if "radius" in entry:
-        x, y = numbers(entry.get("coordinates"), "`coordinates`", 2)
+        x, y = _read_numbers(entry.get("coordinates"), "`coordinates`", 2)
         diameter = 2 * number(entry["radius"], "`radius`")
-        return around(x, y, diameter, diameter)
+        return from_centre(x, y, diameter, diameter)
     outlines = entry.get("segmentation")
     if outlines and isinstance(outlines, list) and not entry.get("bbox"):
         values = [v for line in outlines for v in (line if isinstance(line, list) else [line])]
-        return enclosing([number(value, "`segmentation`") for value in values])
-    box = from_corner(*numbers(entry.get("bbox"), "`bbox`", 4))
-    angle = part(entry, "attributes").get("rotation") or entry.get("rotation") or 0
+        return bounding_box([number(value, "`segmentation`") for value in values])
+    box = from_corner(*_read_numbers(entry.get("bbox"), "`bbox`", 4))
+    angle = _read_object(entry, "attributes").get("rotation") or entry.get("rotation") or 0
     # The box of an outline or a mask is taken after the turn.
-    return box if outlines else turned(box, number(angle, "`rotation`"))
+    return box if outlines else rotated_box(box, number(angle, "`rotation`"))
 
 
-def _labelme(content: Entry, path: Path, name: str) -> Annotation:
+def _read_labelme(content: Entry, path: Path, name: str) -> Annotation:
     names = [name, str(content.get("imagepath") or name)]
-    annotation = Annotation(names, str(path), read_size(content, "imagewidth", "imageheight"))
-    annotation.tags = {flag for flag, is_set in part(content, "flags").items() if is_set}
-    for index, shape in enumerate(entries(content, "shapes"), start=1):
-        kind, group = read_id(shape, "shape_type").lower(), read_id(shape, "group_id")
+    annotation = Annotation(names, str(path), _read_size(content, "imagewidth", "imageheight"))
+    annotation.tags = {flag for flag, is_set in _read_object(content, "flags").items() if is_set}
+    for index, shape in enumerate(_read_list(content, "shapes"), start=1):
+        kind, group = _read_id(shape, "shape_type").lower(), _read_id(shape, "group_id")
         where, corners = f"{path}, shape {index}", partial(_shape_corners, shape, kind)
         annotation.add(where, corners, shape.get("label"), group, is_point=kind == "point")
     return annotation
 
 
 def _shape_corners(shape: Entry, kind: str) -> Corners:
-    values = read_points(shape)
+    values = _read_points(shape)
     if kind == "points" and len(values) > 2:
         raise ValueError("it holds several points, which may be one lesion or several")
     if kind == "circle" and len(values) == 4:
         diameter = 2 * math.dist(values[:2], values[2:])  # its centre, and a point on its rim
-        return around(values[0], values[1], diameter, diameter)
-    return enclosing(values)
+        return from_centre(values[0], values[1], diameter, diameter)
+    return bounding_box(values)

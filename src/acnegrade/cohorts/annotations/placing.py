@@ -16,10 +16,10 @@ from acnegrade.cohorts.annotations.marks import (
     Corners,
     Mark,
     area,
-    around,
+    bounding_box,
     centre,
-    enclosing,
-    holds,
+    contains_point,
+    from_centre,
 )
 from acnegrade.cohorts.listing import Remarks
 from acnegrade.cohorts.names import PhotoNames
@@ -29,9 +29,7 @@ from acnegrade.files import read_bytes
 from acnegrade.schema import CohortFiles
 from acnegrade.text import encoding_hint, plain
 
-# MERGED cohorts.annotations.matching: Which image each annotation is about.
-
-RENAMED = (
+RENAMED_NOTE = (
     "the names had been changed by a tool and were matched to these photos, whose boxes fit "
     "unless the tool also cropped, padded or turned them"
 )
@@ -39,16 +37,29 @@ OUT_OF_DATE = (
     "the entries of these photos also state the name of another photo, which was taken to be out "
     "of date"
 )
-TRIED = (
+NAMES_TRIED = (
     "Each was also tried without its folders, Label Studio's upload prefix and Roboflow's suffix, "
     "and then matched none, or several, or one that has other boxes."
 )
 
+QUARTER_TURNS = Transpose.ROTATE_90, Transpose.ROTATE_270, Transpose.TRANSPOSE, Transpose.TRANSVERSE
+FEWEST_BOXES = 50  # before their median shape tells on which pixels they were drawn
+EXIF_NOTE = (
+    "EXIF turns or mirrors these photos, and their boxes were read as drawn on the upright photo, "
+    "which is wrong if the tool ignored EXIF"
+)
 
-def by_image(
+DUPLICATE_IOU = 0.9  # IoU. Of ACNE04's neighbouring lesions, none overlap by more than 0.85.
+
+MIN_INSIDE = 0.05  # the share of a box that must lie on the image
+POINT_SIDE = 1 / 40  # of the image's longer side: a typical lesion, where a face fills the frame
+POINTS_NOTE = "points count as lesions, and each became a square of a fortieth of the photo's side"
+
+
+def match_to_images(
     annotations: Iterable[Annotation], source: str, names: PhotoNames, remarks: Remarks
 ) -> dict[str, Annotation]:
-    claims, strays = _claims(annotations, names, remarks)
+    claims, strays = _claim_images(annotations, names, remarks)
     for image, (first, *others) in claims.items():
         remarks.problems += [
             f"{other.where}: {image} already has its boxes in {first.where}. Export each photo "
@@ -63,11 +74,11 @@ def by_image(
     told += dict.fromkeys(stray.failure for stray in strays if stray.failure)
     if unknown := [stray.names[0] for stray in strays if not stray.failure]:
         hint = encoding_hint(*unknown)
-        told.append(f"{source}: names that match no image: {some(unknown)}. {TRIED}{hint}")
+        told.append(f"{source}: names that match no image: {some(unknown)}. {NAMES_TRIED}{hint}")
     return {image: first for image, (first, *_) in claims.items() if not first.failure}
 
 
-def _claims(
+def _claim_images(
     annotations: Iterable[Annotation], names: PhotoNames, remarks: Remarks
 ) -> tuple[dict[str, list[Annotation]], list[Annotation]]:
     """The annotations by image, and those of none. Within one source, a guess yields to an exact
@@ -76,7 +87,7 @@ def _claims(
     unmatched, strays = [], []
     for annotation in annotations:
         try:
-            image = _as_written(annotation, names)
+            image = _exact_match(annotation, names)
         except UserError as error:
             remarks.problems.append(str(error))
             continue
@@ -99,12 +110,12 @@ def _claims(
         if image is None or ((image, annotation.source) in certain and not is_upload):
             strays.append(annotation)
         else:
-            annotation.notes.add(RENAMED)
+            annotation.notes.add(RENAMED_NOTE)
             claims.setdefault(image, []).append(annotation)
     return claims, strays
 
 
-def _as_written(annotation: Annotation, names: PhotoNames) -> str | None:
+def _exact_match(annotation: Annotation, names: PhotoNames) -> str | None:
     # Ultralytics keeps a tree of `labels` beside one of `images`.
     beside = re.sub(r"(^|/)labels/", r"\1images/", annotation.names[0])
     # Tools often work on a JPEG copy, and state that name.
@@ -131,32 +142,21 @@ def _other_photo(stated: str, image: str, names: PhotoNames) -> str | None:
     return None
 
 
-# MERGED cohorts.annotations.orientation: Boxes on photos that EXIF turns or mirrors. Some tools ignore EXIF, and show the stored pixels.
-# MERGED
-# MERGED Such boxes are refused and not turned, because a file can also state the stored size beside upright
-# MERGED boxes, as Label Studio's COCO export does.
-
-QUARTER_TURNS = Transpose.ROTATE_90, Transpose.ROTATE_270, Transpose.TRANSPOSE, Transpose.TRANSVERSE
-FEWEST_BOXES = 50  # before their median shape tells on which pixels they were drawn
-UNPROVEN = (
-    "EXIF turns or mirrors these photos, and their boxes were read as drawn on the upright photo, "
-    "which is wrong if the tool ignored EXIF"
-)
-
-
-def drawn_on_stored_pixels(
+def find_ignored_exif(
     annotations: Mapping[str, Annotation], images: Mapping[str, Photo]
 ) -> dict[str, str]:
     """Return a problem for each turned image of a source whose tool is seen to ignore EXIF.
 
-    Where the files cannot show on which pixels the boxes were drawn, they get a note.
+    Such boxes are refused and not turned, because a file can also state the stored size beside
+    upright boxes, as Label Studio's COCO export does. Where the files cannot show on which pixels
+    the boxes were drawn, they get a note.
     """
     turns = {
         name: turn
         for name, annotation in annotations.items()
         # Drafts go out upright, and Label Studio leaves the turning to the browser.
         if annotation.marks and not annotation.was_draft and annotation.tool != "Label Studio"
-        if name in images and (turn := _turn(images[name])) is not None
+        if name in images and (turn := _exif_turn(images[name])) is not None
     }
     sideways = [
         (annotations[name], images[name])
@@ -179,11 +179,11 @@ def drawn_on_stored_pixels(
                 "removed. From Label Studio, export JSON."
             )
         else:
-            annotation.notes.add(UNPROVEN)
+            annotation.notes.add(EXIF_NOTE)
     return problems
 
 
-def is_sideways(stated: tuple[float, float], width: int, height: int) -> bool:
+def _is_sideways(stated: tuple[float, float], width: int, height: int) -> bool:
     """Tell whether a stated size has the photo's proportions only after a quarter turn."""
     if min(stated) <= 0:
         return False
@@ -194,14 +194,14 @@ def is_sideways(stated: tuple[float, float], width: int, height: int) -> bool:
     return width != height and (stated == (height, width) or (fits_turned and not fits))
 
 
-def _turn(image: Photo) -> Transpose | None:
+def _exif_turn(image: Photo) -> Transpose | None:
     path = Path(image.path)
     return OpenedPhoto(read_bytes(path, MAX_MEGABYTES), path).turn
 
 
 def _fits_only_sideways(annotation: Annotation, image: Photo) -> bool:
     if annotation.size and min(annotation.size) > 0:
-        return is_sideways(annotation.size, image.width, image.height)
+        return _is_sideways(annotation.size, image.width, image.height)
     centres = [centre(mark.corners) for mark in annotation.marks]
     x, y = max(x for x, _ in centres), max(y for _, y in centres)
     return (x > image.width or y > image.height) and x <= image.height and y <= image.width
@@ -220,14 +220,9 @@ def _are_stretched(drawn: list[tuple[Annotation, Photo]]) -> bool:
     return len(shapes) >= FEWEST_BOXES and median(shapes) < -0.5
 
 
-# MERGED cohorts.annotations.repeats: One mark for each lesion, where a tool has stored several.
-
-SAME_PLACE = 0.9  # IoU. Of ACNE04's neighbouring lesions, none overlap by more than 0.85.
-
-
-def one_for_each_lesion(marks: list[Mark], notes: set[str]) -> list[Mark]:
+def _merge_repeated_marks(marks: list[Mark], notes: set[str]) -> list[Mark]:
     for step, note in [
-        (_groups_joined, "shapes of one class that share a `group_id` count as one lesion"),
+        (_join_groups, "shapes of one class that share a `group_id` count as one lesion"),
         (_without_points_in_boxes, "a point within a box of its class or group is that lesion"),
         (_without_copies, "identical boxes were found, and each repeated box counts once"),
     ]:
@@ -237,12 +232,12 @@ def one_for_each_lesion(marks: list[Mark], notes: set[str]) -> list[Mark]:
     return marks
 
 
-def _groups_joined(marks: list[Mark]) -> list[Mark]:
+def _join_groups(marks: list[Mark]) -> list[Mark]:
     lesions: dict[object, Mark] = {}
     for index, mark in enumerate(marks):
         key = (mark.group, mark.lesion_type) if mark.group and not mark.is_point else index
         first = lesions.get(key, mark)
-        lesions[key] = first._replace(corners=enclosing(first.corners + mark.corners))
+        lesions[key] = first._replace(corners=bounding_box(first.corners + mark.corners))
     return list(lesions.values())
 
 
@@ -251,7 +246,7 @@ def _without_points_in_boxes(marks: list[Mark]) -> list[Mark]:
 
     def is_boxed(point: Mark) -> bool:
         return any(
-            holds(box.corners, *centre(point.corners))
+            contains_point(box.corners, *centre(point.corners))
             for box in boxes
             if box.lesion_type == point.lesion_type or (box.group and box.group == point.group)
         )
@@ -260,26 +255,19 @@ def _without_points_in_boxes(marks: list[Mark]) -> list[Mark]:
 
 
 def _without_copies(marks: list[Mark]) -> list[Mark]:
-    """Whatever their classes: some tools write a box once for each of its labels."""
+    """Drop repeats whatever their classes: some tools write a box once for each of its labels."""
     boxes = Boxes.of([(*mark.corners, 1) for mark in marks])
     return [
         mark
         for index, mark in enumerate(marks)
-        if not (boxes[index : index + 1].iou(boxes[:index]) > SAME_PLACE).any()
+        if not (boxes[index : index + 1].iou(boxes[:index]) > DUPLICATE_IOU).any()
     ]
 
 
-# MERGED cohorts.annotations.placing: An annotation's boxes, checked against their image and put into its pixels.
-
-MIN_INSIDE = 0.05  # the share of a box that must lie on the image
-POINT_SIDE = 1 / 40  # of the image's longer side: a typical lesion, where a face fills the frame
-AS_SQUARES = "points count as lesions, and each became a square of a fortieth of the photo's side"
-
-
-def placed(
+def to_lesion_boxes(
     annotation: Annotation, width: int, height: int, reading: CohortFiles, remarks: Remarks
 ) -> Boxes | None:
-    """The boxes that count as lesions, or None if the annotation tells no count."""
+    """Return the lesions' boxes in the image's pixels, or None if the annotation tells no count."""
 
     def refuse(problem: str) -> None:
         remarks.refuse(problem, "skip_bad_boxes", reading.skip_bad_boxes)
@@ -287,7 +275,7 @@ def placed(
     stated = annotation.size if annotation.size and min(annotation.size) > 0 else (width, height)
     if stated != (width, height):
         sizes = f"drawn on an image of {stated[0]:g}×{stated[1]:g}, not {width}×{height}"
-        if is_sideways(stated, width, height):
+        if _is_sideways(stated, width, height):
             refuse(f"{annotation.where}: {sizes}: the tool showed the photo on its side.")
             return None
         if not reading.rescale_boxes:
@@ -308,8 +296,8 @@ def placed(
         box = x0 * across, y0 * down, x1 * across, y1 * down
         if mark.is_point:
             side = POINT_SIDE * max(width, height)
-            box = around(*centre(box), side, side)
-            annotation.notes.add(AS_SQUARES)
+            box = from_centre(*centre(box), side, side)
+            annotation.notes.add(POINTS_NOTE)
         clipped = max(box[0], 0), max(box[1], 0), min(box[2], width), min(box[3], height)
         if fault := _fault_of_shape(mark, annotation.relative) or _fault_of_place(box, clipped):
             problems.append(f"{mark.where}: {fault}.")
@@ -321,7 +309,7 @@ def placed(
         if reading.skip_bad_boxes:
             annotation.notes.add("every mark was left out, so these count as not annotated")
         return None
-    marks = one_for_each_lesion(marks, annotation.notes)
+    marks = _merge_repeated_marks(marks, annotation.notes)
     return Boxes.of([(*mark.corners, 1) for mark in marks], [mark.lesion_type for mark in marks])
 
 

@@ -1,4 +1,4 @@
-"""Every rater's boxes, read from their files, on the photos or on the crops that they were drawn on."""
+"""Reads each rater's box files, whatever their format, onto the photos or onto crops of them."""
 
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -11,12 +11,16 @@ from acnegrade.cohorts.annotations.classes import class_notices, misspelt_classe
 from acnegrade.cohorts.annotations.drafts import MODEL_LABELLED, NO_LESIONS, sort_drafts
 from acnegrade.cohorts.annotations.json_formats import read_json
 from acnegrade.cohorts.annotations.marks import Annotation
-from acnegrade.cohorts.annotations.placing import by_image, drawn_on_stored_pixels, placed
+from acnegrade.cohorts.annotations.placing import (
+    find_ignored_exif,
+    match_to_images,
+    to_lesion_boxes,
+)
 from acnegrade.cohorts.annotations.text_formats import (
-    Classes,
+    YoloClasses,
     read_box_sheet,
-    read_classes,
     read_yolo,
+    read_yolo_classes,
 )
 from acnegrade.cohorts.annotations.xml_formats import read_archive, read_xml
 from acnegrade.cohorts.contradictions import unfinished
@@ -30,8 +34,6 @@ from acnegrade.jobs import LabelsJob
 from acnegrade.schema import Rater
 from acnegrade.store.cache import Cache
 
-# MERGED cohorts.annotations.sources: A rater's file or folder becomes annotations. The format is recognised.
-
 READERS: dict[str, Callable[[Path, str], list[Annotation] | None]] = {
     ".json": read_json,
     ".xml": read_xml,
@@ -40,12 +42,15 @@ READERS: dict[str, Callable[[Path, str], list[Annotation] | None]] = {
 OTHER_JSON = "neither COCO, LabelMe nor Label Studio's full JSON"
 UNPACK = "holds no boxes itself. Name the folder of the unpacked export."
 
+UNMENTIONED = "these photos have no label file or entry, and count as"
+LISTED_EMPTY = "these photos are listed without boxes, and count as not annotated"
 
-def read_file(path: Path, remarks: Remarks) -> list[Annotation]:
+
+def read_box_file(path: Path, remarks: Remarks) -> list[Annotation]:
     kind = path.suffix.lower()
     if kind in (".yaml", ".yml"):
         raise UserError(f"{path}: {UNPACK}")
-    with _naming(path):
+    with _errors_named_by(path):
         if kind not in READERS:
             return read_box_sheet(path, remarks)
         annotations = READERS[kind](path, path.stem)
@@ -56,14 +61,14 @@ def read_file(path: Path, remarks: Remarks) -> list[Annotation]:
     return annotations
 
 
-def read_folder(
+def read_box_folder(
     folder: Path, suffix: str | None, photos: Path, remarks: Remarks
 ) -> list[Annotation]:
     """`suffix` picks among its files. Each is read, or is named with the reason."""
     suffixes = [f".{suffix}"] if suffix else sorted(BOX_SUFFIXES)
     other_suffix = f"only {', '.join(suffixes)} files in a folder are"
-    classes = cache(lambda parent: read_classes(class_file(parent, folder)))
-    lists: dict[Path, Classes] = {}  # of the folders that hold YOLO boxes
+    classes = cache(lambda parent: read_yolo_classes(class_file(parent, folder)))
+    lists: dict[Path, YoloClasses] = {}  # of the folders that hold YOLO boxes
     found: list[Annotation] = []
     unread: dict[str, list[str]] = {}
     for path in find_files(folder, [""]):
@@ -75,7 +80,7 @@ def read_folder(
             continue
         name = file.removesuffix(path.suffix)
         try:
-            with _naming(path):
+            with _errors_named_by(path):
                 if kind in READERS:
                     annotations = READERS[kind](path, name)
                 else:
@@ -99,7 +104,7 @@ def read_folder(
     return found
 
 
-def _unnamed_classes(lists: dict[Path, Classes]) -> Iterator[str]:
+def _unnamed_classes(lists: dict[Path, YoloClasses]) -> Iterator[str]:
     """Yield a problem for each folder whose class numbers could mean what another folder's do."""
     named = next((classes.path for classes in lists.values() if len(classes.names) > 1), None)
     for folder, classes in lists.items():
@@ -111,17 +116,11 @@ def _unnamed_classes(lists: dict[Path, Classes]) -> Iterator[str]:
 
 
 @contextmanager
-def _naming(path: Path) -> Iterator[None]:
+def _errors_named_by(path: Path) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
         raise UserError(f"{path}: {error}.") from error
-
-
-# MERGED cohorts.raters: Every rater's boxes, on the photos or on the crops that they were drawn on.
-
-UNMENTIONED = "these photos have no label file or entry, and count as"
-LISTED_EMPTY = "these photos are listed without boxes, and count as not annotated"
 
 
 @dataclass
@@ -157,7 +156,7 @@ def read_raters(
         remarks.left_out.append(f"{where}: {photo} {cause}, so it counts as not annotated.")
     for name, boxes in raters.items():
         remarks.notices += (
-            f"{_where(job.raters[name])}: {text}" for text in _notices(boxes, photos)
+            f"{_source_names(job.raters[name])}: {text}" for text in _notices(boxes, photos)
         )
     written = {kind for boxes in raters.values() for kind in boxes.written_types}
     remarks.problems += misspelt_classes(written, job)
@@ -165,7 +164,7 @@ def read_raters(
     return raters
 
 
-def _where(rater: Rater) -> str:
+def _source_names(rater: Rater) -> str:
     return ", ".join(map(str, rater.boxes or ()))
 
 
@@ -177,30 +176,32 @@ def _read_rater(
     used: Container[str],
     remarks: Remarks,
 ) -> RaterBoxes:
-    images, where, told = (crops or photos).names, _where(rater), len(remarks.problems)
+    images, where, told = (crops or photos).names, _source_names(rater), len(remarks.problems)
     expected = images if crops else [photo for photo in images if photo in used]
     listed = (photo for photo in photos.photos.values() if photo.photo in used)
-    returned = sort_drafts(_read(rater, job, remarks), listed, job, remarks)
-    found = by_image(returned.kept, where, PhotoNames(images), remarks)
+    returned = sort_drafts(_read_sources(rater, job, remarks), listed, job, remarks)
+    found = match_to_images(returned.kept, where, PhotoNames(images), remarks)
     if len(remarks.problems) == told:  # a faulty file is not a missing one
         found |= _unmentioned(found, expected, returned.has_drafts, where, job, remarks)
     for image in [image for image, annotation in found.items() if annotation.by_model]:
         returned.passed_over[image] = MODEL_LABELLED
         del found[image]
-    boxes = _on_photos(found, crops, job, photos, used, remarks)
+    boxes = _place_on_photos(found, crops, job, photos, used, remarks)
     remarks.problems += _unknown_classes(boxes.entries.values(), job)
     returned.settle(boxes.by_photo)
-    boxes.model_labelled = returned.those(MODEL_LABELLED)
+    boxes.model_labelled = returned.passed_over_for(MODEL_LABELLED)
     remarks.notices += (f"{where}: {text}" for text in returned.notices)
     return boxes
 
 
-def _read(rater: Rater, job: LabelsJob, remarks: Remarks) -> Iterator[Annotation]:
+def _read_sources(rater: Rater, job: LabelsJob, remarks: Remarks) -> Iterator[Annotation]:
     for source in rater.boxes or ():
         if source.is_dir():
-            annotations = read_folder(source, job.box_suffix, rater.crops or job.folder, remarks)
+            annotations = read_box_folder(
+                source, job.box_suffix, rater.crops or job.folder, remarks
+            )
         else:
-            annotations = read_file(source, remarks)
+            annotations = read_box_file(source, remarks)
         yield from (replace(annotation, source=str(source)) for annotation in annotations)
 
 
@@ -237,7 +238,7 @@ def _unmentioned(
     return {}
 
 
-def _on_photos(
+def _place_on_photos(
     annotations: dict[str, Annotation],
     crops: Scan | None,
     job: LabelsJob,
@@ -246,7 +247,7 @@ def _on_photos(
     remarks: Remarks,
 ) -> RaterBoxes:
     images, names, result = crops or photos, PhotoNames(photos.names), RaterBoxes()
-    misplaced = drawn_on_stored_pixels(annotations, images.photos)
+    misplaced = find_ignored_exif(annotations, images.photos)
     for image, annotation in annotations.items():
         photo = names.find(image, annotation.where, any_suffix=True)
         if photo is None:
@@ -272,7 +273,7 @@ def _on_photos(
             if annotation.was_draft:  # it offered the cohort's types, so none is misspelt
                 types = types - {""} | set(job.lesion_types or ())
             result.written_types |= types
-            boxes = placed(annotation, drawn_on.width, drawn_on.height, job, remarks)
+            boxes = to_lesion_boxes(annotation, drawn_on.width, drawn_on.height, job, remarks)
             result.notes[photo] = annotation.notes
             result.in_pixels |= bool(annotation.marks) and not (
                 annotation.relative or annotation.converted

@@ -12,11 +12,11 @@ from acnegrade.cohorts.annotations.marks import (
     Annotation,
     Corners,
     area,
-    around,
+    bounding_box,
     centre,
-    enclosing,
+    contains_point,
+    from_centre,
     from_corner,
-    holds,
 )
 from acnegrade.cohorts.listing import Remarks
 from acnegrade.errors import UserError, first_line
@@ -34,8 +34,6 @@ from acnegrade.text import (
     whole_number,
 )
 
-# MERGED cohorts.annotations.box_sheet: A table with a row for each box.
-
 IMAGE = ("image", "photo", "filename", "file_name", "file")
 FOLDER = ("folder", "directory", "subset", "split")
 PART = ("frame", "tile")
@@ -52,6 +50,15 @@ UNITS = {
     True: "the boxes were read in percentages of `original_width` and `original_height`",
     False: "the boxes were read in pixels, and not as percentages, since a value is above 100",
 }
+
+AS_BOXES = (
+    "the first four coordinates of a line were read as its box, and the rest as keypoints, a "
+    "confidence or a track id, which are not used"
+)
+AS_OUTLINES = (
+    "lines of more than five coordinates were read as outlines (if they are boxes with keypoints, "
+    "state `kpt_shape` in data.yaml)"
+)
 
 
 def read_box_sheet(path: Path, remarks: Remarks) -> list[Annotation]:
@@ -111,23 +118,8 @@ def _row_corners(row: Row, form: tuple[str, ...]) -> Corners:
     return (x0, y0, right, down) if form in CORNERS else from_corner(x0, y0, right, down)
 
 
-# MERGED cohorts.annotations.yolo: YOLO: a text file for each image, with a class number and relative coordinates on each line.
-# MERGED
-# MERGED The coordinates are a box, a box with keypoints, or an outline, and a detector adds its confidence
-# MERGED and a track id. Nothing in the file says which.
-
-AS_BOXES = (
-    "the first four coordinates of a line were read as its box, and the rest as keypoints, a "
-    "confidence or a track id, which are not used"
-)
-AS_OUTLINES = (
-    "lines of more than five coordinates were read as outlines (if they are boxes with keypoints, "
-    "state `kpt_shape` in data.yaml)"
-)
-
-
 @dataclass(frozen=True)
-class Classes:
+class YoloClasses:
     path: Path | None = None
     names: dict[int, str] = field(default_factory=dict)
     has_keypoints: bool = False
@@ -143,12 +135,12 @@ class Classes:
         return cell if kind is None else self.names.get(kind, str(kind))
 
 
-def read_classes(path: Path | None) -> Classes:
+def read_yolo_classes(path: Path | None) -> YoloClasses:
     if path is None:
-        return Classes()
-    classes = _read_list(path)
+        return YoloClasses()
+    classes = _read_class_file(path)
     for other in (path.with_name(name) for name in CLASS_FILES):
-        names = _read_list(other).names if other != path and other.is_file() else {}
+        names = _read_class_file(other).names if other != path and other.is_file() else {}
         for kind in sorted(names.keys() & classes.names.keys()):
             if normalise_name(names[kind]) != normalise_name(classes.names[kind]):
                 raise UserError(
@@ -158,10 +150,10 @@ def read_classes(path: Path | None) -> Classes:
     return classes
 
 
-def _read_list(path: Path) -> Classes:
+def _read_class_file(path: Path) -> YoloClasses:
     text = read_text(path)
     if path.suffix not in (".yaml", ".yml"):
-        return Classes(path, dict(enumerate(filter(None, map(str.strip, text.splitlines())))))
+        return YoloClasses(path, dict(enumerate(filter(None, map(str.strip, text.splitlines())))))
     refuse_repeated_keys(path, text)
     try:
         content = yaml.load(text, yaml.BaseLoader)
@@ -169,12 +161,14 @@ def _read_list(path: Path) -> Classes:
         if isinstance(names, str):
             raise TypeError("it is no list")
         pairs = names.items() if isinstance(names, dict) else enumerate(names)
-        return Classes(path, {int(i): str(name) for i, name in pairs}, "kpt_shape" in content)
+        return YoloClasses(path, {int(i): str(name) for i, name in pairs}, "kpt_shape" in content)
     except (yaml.YAMLError, KeyError, TypeError, ValueError) as error:
         raise UserError(f"{path}: has no readable `names` ({first_line(error)}).") from error
 
 
-def read_yolo(path: Path, name: str, classes: Classes) -> Annotation:
+def read_yolo(path: Path, name: str, classes: YoloClasses) -> Annotation:
+    """Each line is a box, a box with keypoints, or an outline, and a detector adds its confidence
+    and a track id. Nothing in the file says which."""
     annotation = Annotation([name], str(path), relative=True)
     lines = [line.split() for line in read_text(path).splitlines()]
     # One clear line speaks for all of its length, since those at the photo's edge can be unclear.
@@ -183,20 +177,20 @@ def read_yolo(path: Path, name: str, classes: Classes) -> Annotation:
         if cells:
             where, is_box = f"{path}, line {index}", len(cells) in boxed
             lesion_type = classes.name_of(cells[0], where)
-            annotation.add(where, partial(_corners, cells[1:], is_box), lesion_type)
+            annotation.add(where, partial(_yolo_corners, cells[1:], is_box), lesion_type)
             if len(cells) > 5:
                 annotation.notes.add(AS_BOXES if is_box else AS_OUTLINES)
     return annotation
 
 
-def _corners(cells: list[str], is_box: bool) -> Corners:
+def _yolo_corners(cells: list[str], is_box: bool) -> Corners:
     values = [number(cell, "each coordinate") for cell in cells]
     if len(values) < 4:
         raise ValueError("expected a class, the centre's x and y, a width and a height")
     values = values[:4] if is_box else _outline(values)
     if max(values) > 2:
         raise ValueError("YOLO's coordinates run from 0 to 1, and these seem to be pixels")
-    return around(*values) if is_box else enclosing(values)
+    return from_centre(*values) if is_box else bounding_box(values)
 
 
 def _starts_with_box(cells: list[str]) -> bool:
@@ -209,16 +203,16 @@ def _starts_with_box(cells: list[str]) -> bool:
     if (is_tracked and rest[1] > 1) or (2 in visibilities and visibilities <= {0, 1, 2}):
         return True  # no outline holds such a number
     # A width and a height, taken for a point, lie far from the lesion and blow up its outline.
-    if width * height >= area(enclosing(values[:6])):
+    if width * height >= area(bounding_box(values[:6])):
         return False
-    return is_tracked or _are_keypoints(rest, around(x, y, 2 * width, 2 * height))
+    return is_tracked or _are_keypoints(rest, from_centre(x, y, 2 * width, 2 * height))
 
 
 def _are_keypoints(values: list[float], near: Corners) -> bool:
     """Each has two or three numbers, and is 0, 0 if it is not marked. Two more may follow."""
     return any(
         all(
-            holds(near, x, y) or x == y == 0
+            contains_point(near, x, y) or x == y == 0
             for x, y in zip(values[:end:step], values[1:end:step], strict=True)
         )
         for step in (2, 3)
@@ -228,16 +222,18 @@ def _are_keypoints(values: list[float], near: Corners) -> bool:
 
 
 def _outline(values: list[float]) -> list[float]:
-    """Without a confidence and a track id."""
+    """Return an outline's points, without a confidence and a track id."""
     if len(values) % 2:
         return values[:-1]
     *points, confidence, last = values
     if len(points) < 6 or not _is_track_id(last):
         return values
     # A last 1 can also be a point on the lower edge, which then lies near the other points.
-    x0, y0, x1, y1 = box = enclosing(points)
+    x0, y0, x1, y1 = box = bounding_box(points)
     reach = 5 * max(x1 - x0, y1 - y0)
-    is_point = last == 1 and holds(around(*centre(box), reach, reach), confidence, last)
+    is_point = last == 1 and contains_point(
+        from_centre(*centre(box), reach, reach), confidence, last
+    )
     return values if is_point else points
 
 

@@ -13,18 +13,18 @@ from acnegrade.cohorts.annotations.marks import (
     TRACKED,
     Annotation,
     Corners,
-    around,
-    ellipse,
-    enclosing,
+    bounding_box,
+    ellipse_box,
+    from_centre,
     from_corner,
-    turned,
+    rotated_box,
 )
 from acnegrade.errors import UserError, first_line
 from acnegrade.text import MAX_MEGABYTES, number, plain, read_text
 
 
 def read_xml(path: Path, name: str) -> list[Annotation]:
-    return _parsed(read_text(path), path, name)
+    return _parse_xml(read_text(path), path, name)
 
 
 def read_archive(path: Path, name: str) -> list[Annotation] | None:
@@ -36,10 +36,10 @@ def read_archive(path: Path, name: str) -> list[Annotation] | None:
         return None
     except (BadZipFile, EOFError, OSError, RuntimeError, zlib.error) as error:
         raise UserError(f"{path}: cannot be unpacked ({first_line(error)}).") from error
-    return _parsed(text, path, name) if DraftName.within(text) else None
+    return _parse_xml(text, path, name) if DraftName.within(text) else None
 
 
-def _parsed(text: str, path: Path, name: str) -> list[Annotation]:
+def _parse_xml(text: str, path: Path, name: str) -> list[Annotation]:
     try:
         # The text is decoded already, so its declaration has no more to say.
         root = fromstring(re.sub(r"^\s*<\?xml[^>]*\?>", "", text))
@@ -49,15 +49,15 @@ def _parsed(text: str, path: Path, name: str) -> list[Annotation]:
         element.tag = element.tag.rpartition("}")[2].lower()
         element.attrib = {key.lower(): value.strip() for key, value in element.items()}
     if root.tag == "annotation":
-        return [_voc(root, path, name)]
+        return [_read_voc(root, path, name)]
     if root.tag != "annotations":
         raise UserError(f"{path}: neither Pascal VOC nor CVAT's XML (it starts with <{root.tag}>).")
     if root.find("track") is not None:
         raise UserError(f"{path}: is `CVAT for video`. Export the task as `CVAT for images`.")
-    return [_cvat(image, path) for image in root.findall("image")]
+    return [_read_cvat_image(image, path) for image in root.findall("image")]
 
 
-def _voc(root: Element, path: Path, name: str) -> Annotation:
+def _read_voc(root: Element, path: Path, name: str) -> Annotation:
     width, height = (
         number(root.findtext(tag, "").strip() or 0, f"<{tag}>")
         for tag in ("size/width", "size/height")
@@ -76,7 +76,7 @@ def _voc_corners(element: Element) -> Corners:
 
     if element.find("bndbox") is None and element.find("robndbox") is not None:  # roLabelImg
         *box, radians = values("robndbox", "cx", "cy", "w", "h", "angle")
-        return turned(around(*box), math.degrees(radians))
+        return rotated_box(from_centre(*box), math.degrees(radians))
     if len(element.findall("bndbox")) > 1:
         raise ValueError("it has several <bndbox>, which may be one lesion or several")
     xmin, ymin, xmax, ymax = values("bndbox", "xmin", "ymin", "xmax", "ymax")
@@ -88,10 +88,10 @@ def _voc_corners(element: Element) -> Corners:
         raise ValueError(TRACKED)
     angle = number(attributes.get("rotation") or 0, "the attribute `rotation`")
     # VOC counts pixels from 1 and includes both ends. Equal ends are a stray click, not a pixel.
-    return turned((xmin - (xmin < xmax), ymin - (ymin < ymax), xmax, ymax), angle)
+    return rotated_box((xmin - (xmin < xmax), ymin - (ymin < ymax), xmax, ymax), angle)
 
 
-def _cvat(image: Element, path: Path) -> Annotation:
+def _read_cvat_image(image: Element, path: Path) -> Annotation:
     name = image.get("name", "")
     width, height = (number(image.get(key) or 0, f"`{key}`") for key in ("width", "height"))
     annotation = Annotation([name], f"{path}, image {name}", (width, height), tool="CVAT")
@@ -103,7 +103,7 @@ def _cvat(image: Element, path: Path) -> Annotation:
             continue
         if shape.tag == "points":  # all the clicks of one go are stored as one shape
             for point in shape.get("points", "").split(";"):
-                annotation.add(where, partial(_around_points, point), label, group, is_point=True)
+                annotation.add(where, partial(_points_box, point), label, group, is_point=True)
         elif shape.tag == "tag":
             annotation.tags.add(plain(label or ""))
         else:
@@ -124,16 +124,16 @@ def _cvat_corners(shape: Element) -> Corners:
     match shape.tag:
         case "box":
             x0, y0, x1, y1 = values("xtl", "ytl", "xbr", "ybr")
-            return turned((x0, y0, x1, y1), angle)
+            return rotated_box((x0, y0, x1, y1), angle)
         case "ellipse":
             x, y, x_radius, y_radius = values("cx", "cy", "rx", "ry")
-            return ellipse(x, y, x_radius, y_radius, angle)
+            return ellipse_box(x, y, x_radius, y_radius, angle)
         case "mask":
             return from_corner(*values("left", "top", "width", "height"))
         case "polygon" | "polyline":
-            return _around_points(shape.get("points", ""))
+            return _points_box(shape.get("points", ""))
     raise ValueError(f"it is a <{shape.tag}>, which is not read")
 
 
-def _around_points(text: str) -> Corners:
-    return enclosing([number(value, "`points`") for value in re.split("[,;]", text)])
+def _points_box(text: str) -> Corners:
+    return bounding_box([number(value, "`points`") for value in re.split("[,;]", text)])

@@ -10,8 +10,6 @@ from PIL import Image
 
 from acnegrade.schema import Drawing
 
-# MERGED cohorts.demo.face: Draws a face with clear skin.
-
 Canvas = NDArray[np.float32]  # (height, width, 3), RGB from 0 to 255
 Colour = tuple[float, ...]
 
@@ -25,9 +23,15 @@ SKIN_TONES = [
 ]
 HAIR_COLOURS = [(22, 20, 22), (58, 40, 28), (104, 72, 42), (176, 146, 92), (128, 128, 132)]
 
+INFLAMED = (1.0, 0.6, 0.62)
+
+LESION_SHARES = (0.2, 0.45, 0.27, 0.08)
+
+LARGEST_FACE = 1280  # pixels; a larger one is drawn at this size, and enlarged
+
 
 @dataclass(frozen=True)
-class Look:
+class Appearance:
     """What stays the same in all photos of a subject."""
 
     skin: Colour
@@ -37,7 +41,7 @@ class Look:
 
 
 def draw_face(
-    look: Look, turn: float, size: int, rng: np.random.Generator
+    look: Appearance, turn: float, size: int, rng: np.random.Generator
 ) -> tuple[Canvas, NDArray[np.bool_]]:
     """A face turned to one side (−1 to 1), and the open skin on which lesions can sit."""
     height, width = size, round(size * 0.9)
@@ -82,41 +86,35 @@ def draw_face(
     return image, open_skin
 
 
-# MERGED cohorts.demo.spots: Draws lesions, and moles to mislead a detector.
-
-INFLAMED = (1.0, 0.6, 0.62)
-
-
 @dataclass(frozen=True)
-class Kind:
+class SpotStyle:
     radius: float  # as a share of the photo's height
     tint: Colour  # multiplies the skin, so that a spot suits any tone
     edge: float  # 2 fades out like a Gaussian; more is sharper
     head: float = 0.0  # the strength of a pale centre
 
 
-LESIONS = {
-    "comedone": Kind(0.010, (0.86, 0.72, 0.7), edge=2, head=0.15),
-    "papule": Kind(0.016, INFLAMED, edge=2),
-    "pustule": Kind(0.017, INFLAMED, edge=2, head=0.7),
-    "nodule": Kind(0.026, (0.88, 0.52, 0.6), edge=3, head=0.08),
+LESION_STYLES = {
+    "comedone": SpotStyle(0.010, (0.86, 0.72, 0.7), edge=2, head=0.15),
+    "papule": SpotStyle(0.016, INFLAMED, edge=2),
+    "pustule": SpotStyle(0.017, INFLAMED, edge=2, head=0.7),
+    "nodule": SpotStyle(0.026, (0.88, 0.52, 0.6), edge=3, head=0.08),
 }
-LESION_SHARES = (0.2, 0.45, 0.27, 0.08)
-MOLE = Kind(0.009, (0.42, 0.36, 0.32), edge=8)
+MOLE = SpotStyle(0.009, (0.42, 0.36, 0.32), edge=8)
 
 
 @dataclass(frozen=True)
-class Lesion:
+class DrawnLesion:
     lesion_type: str
     corners: tuple[int, ...]
 
-    def moved(self, right: int, down: int, zoom: float) -> "Lesion":
+    def moved(self, right: int, down: int, zoom: float) -> "DrawnLesion":
         corners = (np.array(self.corners) + [right, down] * 2) * zoom
-        return Lesion(self.lesion_type, tuple(corners.round().astype(int).tolist()))
+        return DrawnLesion(self.lesion_type, tuple(corners.round().astype(int).tolist()))
 
-    def mirrored(self, width: int) -> "Lesion":
+    def mirrored(self, width: int) -> "DrawnLesion":
         x0, y0, x1, y1 = self.corners
-        return Lesion(self.lesion_type, (width - x1, y0, width - x0, y1))
+        return DrawnLesion(self.lesion_type, (width - x1, y0, width - x0, y1))
 
 
 def draw_spots(
@@ -126,23 +124,23 @@ def draw_spots(
     moles: int,
     rng: np.random.Generator,
     mix: Sequence[float] = LESION_SHARES,
-) -> list[Lesion]:
+) -> list[DrawnLesion]:
     size = len(image)
     gap = max(2, round(0.032 * size))
     free = cv2.erode(open_skin.astype(np.uint8), np.ones((gap, gap), np.uint8))
     redness = np.zeros(free.shape, np.float32)
 
-    def place(kind: Kind) -> tuple[int, int, int, int]:
+    def place(kind: SpotStyle) -> tuple[int, int, int, int]:
         y, x = divmod(int(rng.choice(np.flatnonzero(free))), free.shape[1])
         cv2.circle(free, (x, y), gap, (0,), -1)
         radius = max(1.0, kind.radius * size * rng.uniform(0.8, 1.25))
-        _paint(image, x, y, radius, kind, strength=rng.uniform(0.6, 1.0))
+        _paint_spot(image, x, y, radius, kind, strength=rng.uniform(0.6, 1.0))
         redness[y, x] = kind is not MOLE
         reach = round(1.3 * radius)
         return x - reach, y - reach, x + reach + 1, y + reach + 1
 
-    types = rng.choice(list(LESIONS), lesions, p=mix)
-    drawn = [Lesion(str(name), place(LESIONS[name])) for name in types]
+    types = rng.choice(list(LESION_STYLES), lesions, p=mix)
+    drawn = [DrawnLesion(str(name), place(LESION_STYLES[name])) for name in types]
     for _ in range(moles):
         place(MOLE)
     # Skin reddens where lesions crowd, which gives the global branch something to see.
@@ -151,7 +149,9 @@ def draw_spots(
     return drawn
 
 
-def _paint(image: Canvas, x: int, y: int, radius: float, kind: Kind, strength: float) -> None:
+def _paint_spot(
+    image: Canvas, x: int, y: int, radius: float, kind: SpotStyle, strength: float
+) -> None:
     reach = round(2.5 * radius)
     top, left = max(0, y - reach), max(0, x - reach)
     area = image[top : y + reach + 1, left : x + reach + 1]
@@ -161,24 +161,21 @@ def _paint(image: Canvas, x: int, y: int, radius: float, kind: Kind, strength: f
     area += kind.head * np.exp(-((distance / 0.3) ** 2)) * (np.array([245, 235, 200]) - area)
 
 
-# MERGED cohorts.demo.scene: One photo: a face with its spots, framed and scaled.
-
-LARGEST_FACE = 1280  # pixels; a larger one is drawn at this size, and enlarged
-
-
-def a_look(tone: int, rng: np.random.Generator) -> Look:
+def draw_appearance(tone: int, rng: np.random.Generator) -> Appearance:
     hair = HAIR_COLOURS[rng.integers(len(HAIR_COLOURS))]
-    return Look(SKIN_TONES[tone], hair, rng.uniform(0.95, 1.08), tuple(rng.uniform(0.8, 1.2, 8)))
+    return Appearance(
+        SKIN_TONES[tone], hair, rng.uniform(0.95, 1.08), tuple(rng.uniform(0.8, 1.2, 8))
+    )
 
 
 def draw_scene(
-    look: Look,
+    look: Appearance,
     turn: float,
     count: int,
     drawing: Drawing,
     rng: np.random.Generator,
     mix: Sequence[float] = LESION_SHARES,
-) -> tuple[Image.Image, list[Lesion]]:
+) -> tuple[Image.Image, list[DrawnLesion]]:
     side = min(round(drawing.size * drawing.framing), LARGEST_FACE)
     face, open_skin = draw_face(look, turn, side, rng)
     lesions = draw_spots(face, open_skin, count, int(rng.integers(0, 7)), rng, mix)

@@ -17,15 +17,16 @@ from acnegrade.cohorts.annotations.drafts import (
     NO_LESIONS,
     UNTYPED,
     DraftName,
-    checksum,
-    photo_part,
+    box_checksum,
+    short_hash,
 )
 from acnegrade.cohorts.photos import Photo
 from acnegrade.files import seed_from
 from acnegrade.store.records import Record
 from acnegrade.store.tables import Label, SplitRow
 
-# MERGED drafts.draft: One photo with a model's boxes, as both annotation tools get it.
+# None is the colour of any skin.
+LABEL_COLOURS = ("#00c8ff", "#00e05a", "#ffe600", "#2040ff", "#ffffff", "#a040ff")
 
 
 class DraftBox(NamedTuple):
@@ -50,48 +51,47 @@ class Draft:
 
     @property
     def file(self) -> str:
-        return DraftName(photo_part(self.photo.sha256), checksum(self.boxes)).file
+        return DraftName(short_hash(self.photo.sha256), box_checksum(self.boxes)).file
 
     def save_photo(self, folder: Path) -> None:
         """Upright, in sRGB and with no metadata, so that a browser shows what the model saw."""
         Image.fromarray(self.photo.pixels()).save(folder / self.file, quality=95, subsampling=0)
 
 
-# MERGED drafts.picking: Which photos to box next: by lot, spread over subjects and grades.
-
-
-class Candidate(NamedTuple):
+class DraftCandidate(NamedTuple):
     photo: str
     group: str  # a subject's photos and their duplicates share it
     grade: int | None
 
 
-def pick(
+def pick_photos(
     rows: Sequence[SplitRow],
     labels: Mapping[str, Label],
     taken: Container[str],
     most: int,
     seed: int,
 ) -> list[str]:
-    """Of the photos that some fold learns from. Each fold's test photos draw their share among
-    themselves, so that their grades have no say in which boxes that fold learns from."""
+    """Pick among the photos that some fold learns from. Each fold's test photos draw their share
+    among themselves, so that their grades have no say in which boxes that fold learns from."""
     tested_in: dict[str, list[int]] = {}
     for row in rows:
         if row["split"] == "test":
             tested_in.setdefault(row["photo"], []).append(row["fold"])
-    parts: dict[tuple[int, ...], list[Candidate]] = {}
+    parts: dict[tuple[int, ...], list[DraftCandidate]] = {}
     for photo, group in {r["photo"]: r["group"] for r in rows if r["split"] != "test"}.items():
-        candidate = Candidate(photo, group, labels[photo]["grade"])
+        candidate = DraftCandidate(photo, group, labels[photo]["grade"])
         parts.setdefault(tuple(tested_in.get(photo, ())), []).append(candidate)
     turns = sorted(
         ((turn + 0.5) / len(part), folds, photo)
         for folds, part in parts.items()
-        for turn, photo in enumerate(spread(part, taken, most, seed))
+        for turn, photo in enumerate(spread_over_groups(part, taken, most, seed))
     )
     return [photo for *_, photo in turns[:most]]
 
 
-def spread(photos: Sequence[Candidate], taken: Container[str], most: int, seed: int) -> list[str]:
+def spread_over_groups(
+    photos: Sequence[DraftCandidate], taken: Container[str], most: int, seed: int
+) -> list[str]:
     """Each next photo is of a group that has had the fewest turns, and then of such a grade.
     Those that are `taken` have had their turn."""
     photos = sorted(photos, key=lambda candidate: seed_from(seed, candidate.photo))
@@ -107,11 +107,6 @@ def spread(photos: Sequence[Candidate], taken: Container[str], most: int, seed: 
     return picked
 
 
-# MERGED drafts.tools: The files that Label Studio and CVAT import: the labels to offer, and the drafts.
-
-COLOURS = ("#00c8ff", "#00e05a", "#ffe600", "#2040ff", "#ffffff", "#a040ff")  # none is a skin's
-
-
 def write_label_studio(
     folder: Path, drafts: Sequence[Draft], labels: Sequence[str], served_at: str, model: str
 ) -> None:
@@ -121,7 +116,7 @@ def write_label_studio(
     SubElement(tags, "Choice", value=NO_LESIONS)
     SubElement(view, "Image", name="image", value="$image", zoom="true", zoomControl="true")
     boxes = SubElement(view, "RectangleLabels", name="label", toName="image", opacity="0")
-    for label, colour in zip(labels, cycle(COLOURS)):
+    for label, colour in zip(labels, cycle(LABEL_COLOURS)):
         SubElement(boxes, "Label", value=label, background=colour)
     tasks = []
     for draft in drafts:
@@ -165,7 +160,7 @@ def write_cvat(folder: Path, drafts: Sequence[Draft], labels: Sequence[str]) -> 
     kinds = {**dict.fromkeys(labels, "rectangle"), NO_LESIONS: "tag", CHECKED: "tag"}
     offered = [
         {"name": label, "type": kind, "color": colour, "attributes": []}
-        for (label, kind), colour in zip(kinds.items(), cycle(COLOURS))
+        for (label, kind), colour in zip(kinds.items(), cycle(LABEL_COLOURS))
     ]
     _write_xml(folder / "drafts.xml", root)
     _write_json(folder / "labels.json", offered)

@@ -1,4 +1,8 @@
-"""Writes the demo's two cohorts as a clinic would have them: photos, a table and boxes."""
+"""The demo's two cohorts, as a clinic would have them: JPEG photos, a CSV table and VOC boxes.
+
+The main one has two views a subject, one rater and some planted duplicates. The external one has
+three views a subject, and three raters who drew on crops.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -8,13 +12,37 @@ from xml.etree import ElementTree
 import numpy as np
 from PIL import Image, ImageOps
 
-from acnegrade.cohorts.demo.faces import LESION_SHARES, SKIN_TONES, Lesion, a_look, draw_scene
+from acnegrade.cohorts.demo_faces import (
+    LESION_SHARES,
+    SKIN_TONES,
+    DrawnLesion,
+    draw_appearance,
+    draw_scene,
+)
 from acnegrade.files import atomic_write
 from acnegrade.progress import Progress
 from acnegrade.schema import Drawing
 from acnegrade.text import write_csv
 
-# MERGED cohorts.demo.files: Writes what a clinic would have: JPEG photos, a CSV table and VOC boxes.
+EXTERNAL_VIEWS = {"left": -0.9, "front": 0.0, "right": 0.9}
+EXTERNAL_COUNTS = [(1, 6), (5, 14), (12, 28), (25, 45)]  # a view's, by grade: these scales overlap
+MIRRORED = ("c", "x001_front.jpg")  # the crop that registration must refuse
+
+# Hayashi's grades, with the range of counts that is drawn for each.
+COUNTS = {"Mild": (0, 5), "Moderate": (6, 20), "Severe": (21, 50), "Very severe": (51, 70)}
+# As on Pillsbury's scale, each of these grades brings a further type: the shares of comedones,
+# papules, pustules and nodules. All have the same range of counts.
+TYPE_MIXES = {
+    "Grade 1": (0.95, 0.05, 0, 0),
+    "Grade 2": (0.5, 0.45, 0.05, 0),
+    "Grade 3": (0.25, 0.3, 0.45, 0),
+    "Grade 4": (0.15, 0.25, 0.3, 0.3),
+}
+ANY_COUNT = (10, 40)
+VIEWS = {"left": -1.0, "right": 1.0}
+# Dealt out in turn. The length shares no factor with the numbers of grades and of tones.
+SPLIT_CYCLE = ("train", "test", "train", "validation", "train", "test", "train")
+DUPLICATE_KINDS = ("leaked", "regraded", "mirrored", "shrunk")
 
 
 def write_photo(path: Path, photo: Image.Image, quality: int = 92) -> None:
@@ -22,11 +50,13 @@ def write_photo(path: Path, photo: Image.Image, quality: int = 92) -> None:
     photo.save(path, quality=quality)
 
 
-def write_labels(folder: Path, rows: Sequence[Mapping[str, object]]) -> None:
+def _write_labels(folder: Path, rows: Sequence[Mapping[str, object]]) -> None:
     write_csv(folder / "labels.csv", list(rows[0]), (list(row.values()) for row in rows))
 
 
-def write_voc(folder: Path, image: str, size: tuple[int, int], lesions: Sequence[Lesion]) -> None:
+def write_voc(
+    folder: Path, image: str, size: tuple[int, int], lesions: Sequence[DrawnLesion]
+) -> None:
     def add(parent: ElementTree.Element, tag: str, **values: object) -> ElementTree.Element:
         element = ElementTree.SubElement(parent, tag)
         for name, value in values.items():
@@ -44,24 +74,21 @@ def write_voc(folder: Path, image: str, size: tuple[int, int], lesions: Sequence
     ElementTree.ElementTree(root).write((folder / image).with_suffix(".xml"), encoding="utf-8")
 
 
-# MERGED cohorts.demo.external: The demo's external cohort: three views a subject, and three raters who drew on crops.
-
-EXTERNAL_VIEWS = {"left": -0.9, "front": 0.0, "right": 0.9}
-EXTERNAL_COUNTS = [(1, 6), (5, 14), (12, 28), (25, 45)]  # a view's, by grade: these scales overlap
-MIRRORED = ("c", "x001_front.jpg")  # the crop that registration must refuse
-
-
 @dataclass(frozen=True)
-class Habits:
+class RaterHabits:
     sees: float  # the share of lesions that get a box
     ignores: str  # a type that never does
     lean: int  # how the grade errs, when it does
 
 
-RATERS = {"a": Habits(0.95, "", 0), "b": Habits(0.9, "comedone", -1), "c": Habits(0.7, "", 1)}
+RATERS = {
+    "a": RaterHabits(0.95, "", 0),
+    "b": RaterHabits(0.9, "comedone", -1),
+    "c": RaterHabits(0.7, "", 1),
+}
 
 
-def draw_external(drawing: Drawing, folder: Path) -> None:
+def _draw_external(drawing: Drawing, folder: Path) -> None:
     rows = []
     for number in range(drawing.subjects):
         rng = np.random.default_rng([drawing.seed, number])
@@ -70,7 +97,7 @@ def draw_external(drawing: Drawing, folder: Path) -> None:
             number % len(EXTERNAL_COUNTS),
             7 * number % len(SKIN_TONES),
         )
-        look = a_look(tone, rng)
+        look = draw_appearance(tone, rng)
         grades = {
             f"grade_{name}": 1 + np.clip(grade + habits.lean * (rng.random() < 0.5), 0, 3)
             for name, habits in RATERS.items()
@@ -83,7 +110,7 @@ def draw_external(drawing: Drawing, folder: Path) -> None:
             write_photo(folder / "photos" / image, photo)
             for name, habits in RATERS.items():
                 seen = [spot for spot in lesions if rng.random() < habits.sees]
-                crop, boxes = _cropped(
+                crop, boxes = _crop_around(
                     photo, [s for s in seen if s.lesion_type != habits.ignores], rng
                 )
                 if (name, image) == MIRRORED:
@@ -91,12 +118,12 @@ def draw_external(drawing: Drawing, folder: Path) -> None:
                 write_photo(folder / "crops" / name / image, crop)
                 write_voc(folder / "boxes" / name, image, crop.size, boxes)
             rows.append({"image": image, "subject": subject, "view": view, **grades})
-    write_labels(folder, rows)
+    _write_labels(folder, rows)
 
 
-def _cropped(
-    photo: Image.Image, lesions: list[Lesion], rng: np.random.Generator
-) -> tuple[Image.Image, list[Lesion]]:
+def _crop_around(
+    photo: Image.Image, lesions: list[DrawnLesion], rng: np.random.Generator
+) -> tuple[Image.Image, list[DrawnLesion]]:
     """A window around the lesions and the middle of the photo, at a scale of its own."""
     size = np.array(photo.size)
     points = np.array(
@@ -109,27 +136,8 @@ def _cropped(
     return crop, [lesion.moved(-near[0], -near[1], zoom) for lesion in lesions]
 
 
-# MERGED cohorts.demo.cohort: The demo's main cohort: two views a subject, one rater, and some planted duplicates.
-
-# Hayashi's grades, with the range of counts that is drawn for each.
-COUNTS = {"Mild": (0, 5), "Moderate": (6, 20), "Severe": (21, 50), "Very severe": (51, 70)}
-# As on Pillsbury's scale, each of these grades brings a further type: the shares of comedones,
-# papules, pustules and nodules. All have the same range of counts.
-MIXES = {
-    "Grade 1": (0.95, 0.05, 0, 0),
-    "Grade 2": (0.5, 0.45, 0.05, 0),
-    "Grade 3": (0.25, 0.3, 0.45, 0),
-    "Grade 4": (0.15, 0.25, 0.3, 0.3),
-}
-ANY_COUNT = (10, 40)
-VIEWS = {"left": -1.0, "right": 1.0}
-# Dealt out in turn. The length shares no factor with the numbers of grades and of tones.
-SPLIT_CYCLE = ("train", "test", "train", "validation", "train", "test", "train")
-PLANTS = ("leaked", "regraded", "mirrored", "shrunk")
-
-
 @dataclass(frozen=True)
-class Row:
+class DemoRow:
     image: str
     grade: str
     count: int
@@ -141,44 +149,52 @@ class Row:
 
 def draw_cohort(job: Drawing, out: Path) -> None:
     with atomic_write(out) as folder:
-        draw = draw_external if job.external else _draw_main
+        draw = _draw_external if job.external else _draw_main
         draw(job, folder)
 
 
 def _draw_main(drawing: Drawing, folder: Path) -> None:
     progress = Progress("demo subjects", drawing.subjects)
-    lesions: dict[Row, list[Lesion]] = {}
+    lesions: dict[DemoRow, list[DrawnLesion]] = {}
     for subject in range(drawing.subjects):
         lesions |= _draw_subject(subject, drawing, folder)
         progress.advance()
     originals = [row for row in lesions if row.split == "train"][:: len(VIEWS)]
     copies = [
-        _plant(drawing.subjects + n, PLANTS[n % len(PLANTS)], row, lesions[row], folder)
+        _plant_duplicate(
+            drawing.subjects + n,
+            DUPLICATE_KINDS[n % len(DUPLICATE_KINDS)],
+            row,
+            lesions[row],
+            folder,
+        )
         for n, row in enumerate(originals[: drawing.duplicates])
     ]
-    write_labels(folder, [asdict(row) for row in [*lesions, *copies]])
+    _write_labels(folder, [asdict(row) for row in [*lesions, *copies]])
 
 
-def _draw_subject(number: int, drawing: Drawing, folder: Path) -> dict[Row, list[Lesion]]:
+def _draw_subject(number: int, drawing: Drawing, folder: Path) -> dict[DemoRow, list[DrawnLesion]]:
     rng = np.random.default_rng([drawing.seed, number])
     subject = f"s{number:03d}"
-    grade = list(MIXES if drawing.by_type else COUNTS)[number % len(COUNTS)]
+    grade = list(TYPE_MIXES if drawing.by_type else COUNTS)[number % len(COUNTS)]
     tone = (number + number // 20) % len(SKIN_TONES)  # the offset pairs each tone with each grade
-    look, split = a_look(tone, rng), SPLIT_CYCLE[number % len(SPLIT_CYCLE)]
+    look, split = draw_appearance(tone, rng), SPLIT_CYCLE[number % len(SPLIT_CYCLE)]
     drawn = {}
     for view, turn in VIEWS.items():
         count = int(rng.integers(*COUNTS.get(grade, ANY_COUNT), endpoint=True))
-        row = Row(f"{subject}_{view}.jpg", grade, count, subject, view, split, tone + 1)
-        mix = MIXES.get(grade, LESION_SHARES)
+        row = DemoRow(f"{subject}_{view}.jpg", grade, count, subject, view, split, tone + 1)
+        mix = TYPE_MIXES.get(grade, LESION_SHARES)
         photo, drawn[row] = draw_scene(look, turn * rng.uniform(0.6, 1), count, drawing, rng, mix)
         write_photo(folder / "photos" / row.image, photo)
         write_voc(folder / "boxes", row.image, photo.size, drawn[row])
     return drawn
 
 
-def _plant(number: int, plant: str, original: Row, lesions: list[Lesion], folder: Path) -> Row:
+def _plant_duplicate(
+    number: int, plant: str, original: DemoRow, lesions: list[DrawnLesion], folder: Path
+) -> DemoRow:
     """A copy of a training photo under a new subject: in the test set, or with another grade."""
-    grades, subject = list(MIXES if original.grade in MIXES else COUNTS), f"s{number:03d}"
+    grades, subject = list(TYPE_MIXES if original.grade in TYPE_MIXES else COUNTS), f"s{number:03d}"
     copy = replace(original, image=f"{subject}_{original.view}.jpg", subject=subject)
     if plant == "regraded":
         copy = replace(copy, grade=grades[abs(grades.index(copy.grade) - 1)])

@@ -1,1 +1,0 @@
-"""A synthetic cohort, drawn from a seed."""
