@@ -1,18 +1,19 @@
-"""What a report is made of. The page, the terminal, the CSV files and the LaTeX all show these."""
+"""What results are shown as: numbers, findings, tables and plots.
+
+The page, the terminal, the CSV files and the LaTeX are all made from these, so they agree.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
-
-from acnegrade.store.records import Record
+from enum import IntEnum
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+Estimate = dict[str, Any]  # a `value`, and the `low` and `high` ends of its interval
 
-# MERGED pages.numbers: How each kind of number is named and rounded, on the page and in the terminal alike.
-
-# Its heading, the factor that it is shown with, and its decimals.
+# For each kind of number: its heading, the factor that it is shown with, and its decimals.
 KINDS = {
     "accuracy": ("Accuracy, %", 100, 1),
     "balanced_accuracy": ("Balanced accuracy", 1, 3),
@@ -33,6 +34,31 @@ TOO_FEW = "too few"  # subjects for an interval
 PRIVILEGED = "(privileged)"
 
 
+class Severity(IntEnum):
+    """How much a finding matters, worst first."""
+
+    INVALID = 0  # the scores do not show what they seem to
+    HARM = 1  # a patient who needs care may not get it
+    WEAKNESS = 2  # the model is poor at something else
+    BIAS = 3  # the scores may be too high
+    UNCERTAINTY = 4  # the data are too few to tell
+    NOTE = 5
+
+
+class Finding(NamedTuple):
+    """Something that limits the meaning of a result, in words for its reader."""
+
+    severity: Severity
+    text: str
+    share: float = 0  # how much it touches, which orders the findings of one severity
+
+
+def worst_first(findings: Iterable[Finding]) -> list[str]:
+    """Return the findings' texts, in the order of their severity."""
+    ordered = sorted(findings, key=lambda finding: (finding.severity, -finding.share))
+    return [finding.text for finding in ordered]
+
+
 def heading(kind: str) -> str:
     return KINDS[kind][0]
 
@@ -42,6 +68,7 @@ def in_unit(value: float, kind: str) -> float:
 
 
 def number(value: float | None, kind: str) -> str:
+    """Write a number in the unit and with the decimals of its kind."""
     if value is None:
         return NOTHING
     if kind == "p" and value < 0.0001:
@@ -49,26 +76,25 @@ def number(value: float | None, kind: str) -> str:
     return f"{in_unit(value, kind):z.{KINDS[kind][2]}f}"
 
 
-def span(estimate: dict[str, Any], kind: str) -> str:
+def span(estimate: Estimate, kind: str) -> str:
+    """Write an estimate's interval, as in `0.61 to 0.78`."""
     if estimate["low"] is None:
         return TOO_FEW
     return f"{number(estimate['low'], kind)} to {number(estimate['high'], kind)}"
 
 
-def with_span(estimate: dict[str, Any] | None, kind: str) -> str:
+def with_span(estimate: Estimate | None, kind: str) -> str:
+    """Write an estimate with its interval, as in `0.70 (0.61 to 0.78)`."""
     return f"{number(estimate['value'], kind)} ({span(estimate, kind)})" if estimate else NOTHING
 
 
-def in_percent(share: dict[str, Any]) -> str:
+def in_percent(share: Estimate) -> str:
     """Write a share in percent, for use in a sentence."""
     return f"{number(share['value'], 'percent')}% ({span(share, 'percent')})"
 
 
 def model_label(name: str, statistics: dict[str, Any]) -> str:
     return f"{name} {PRIVILEGED}" if name in statistics["privileged"] else name
-
-
-# MERGED pages.blocks: What a report is made of. The page, the CSV files and the LaTeX all come from these.
 
 
 @dataclass(frozen=True)
@@ -86,8 +112,8 @@ Row = Sequence[Cell | str | int]
 NamedRow = Mapping[str, Any]  # its cells, by their columns' headings
 
 
-def cell(value: float | Record | None, kind: str = "amount") -> Cell:
-    """A number, or an estimate with its interval, shown as numbers of that kind are."""
+def cell(value: float | Estimate | None, kind: str = "amount") -> Cell:
+    """Make the cell for a number, or for an estimate with its interval."""
     if value is None:
         return Cell(NOTHING)
     if not isinstance(value, dict):

@@ -1,4 +1,4 @@
-"""The audit stage: leaks, contradictions and shortcuts, found before anything trains on a cohort."""
+"""The audit stage: leaks, contradictions and shortcuts, found before anything trains."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from acnegrade.blocks import Finding, Severity
 from acnegrade.cohorts.annotations.classes import ClassLeak
 from acnegrade.cohorts.groups import REASONS, Link, connected_groups, find_links, pair_ends
 from acnegrade.cohorts.photos import Photo, read_photos
@@ -25,208 +26,14 @@ from acnegrade.store.tables import (
     require_boxes,
 )
 
-# MERGED audit.leaks: Duplicates and subjects on more than one side of a split, and labels that contradict.
-
-Folds = Mapping[int, Mapping[str, str]]
-
-
-def find_leaks(
-    cohort: str, labels: Mapping[str, Label], splits: Sequence[SplitRow], pairs: Sequence[Duplicate]
-) -> Record:
-    folds: dict[int, dict[str, str]] = {}
-    for row in splits:
-        folds.setdefault(row["fold"], {})[row["photo"]] = row["split"]
-    subjects: dict[str | None, list[str]] = {}
-    for photo, label in labels.items():
-        subjects.setdefault(label["subject"], []).append(photo)
-    without_subject = len(subjects.pop(None, []))
-    links = find_links(cohort, labels, pairs)
-    return {
-        "duplicates": [
-            group
-            for kinds in (("exact", "near"), ("same_face",))
-            for group in _duplicates([link for link in links if link.kind in kinds], labels, folds)
-        ],
-        "subjects": [
-            {"subject": subject, "crossings": crossings}
-            for subject, photos in subjects.items()
-            if (crossings := _crossings(photos, folds))
-        ],
-        "without_subject": without_subject,
-        "folds": [
-            {"fold": fold, **Counter(splits.values())} for fold, splits in sorted(folds.items())
-        ],
-        "leaked": sorted({row["photo"] for row in splits if row["leaked"]}),
-    }
-
-
-def shared_with_others(
-    cohort: str,
-    labels: Mapping[str, Mapping[str, Label]],
-    scales: Mapping[str, Scale],
-    pairs: Sequence[Duplicate],
-) -> list[Record]:
-    """The pairs with one photo in another cohort. Grades are compared where the scale is one."""
-    shared = []
-    for pair in pairs:
-        ends = pair_ends(pair)
-        (one, _), (other, _) = ends
-        rows = [labels[name][photo] for name, photo in ends if photo in labels[name]]
-        if (one == cohort) != (other == cohort) and len(rows) == 2:
-            conflict = _conflict(rows, pair["kind"], one_scale=scales[one] == scales[other])
-            shared.append({**pair, "conflict": conflict})
-    return shared
-
-
-def _conflict(rows: Sequence[Label], kind: str, one_scale: bool = True) -> bool:
-    grades, counts = {row["grade"] for row in rows}, {row["count"] for row in rows}
-    # Two shots of one face may well differ by a lesion.
-    return (one_scale and len(grades) > 1) or (kind != "same_face" and len(counts - {None}) > 1)
-
-
-def contradictions(labels: Mapping[str, Label], scale: Scale) -> list[Record]:
-    """The photos whose count means another grade than the one that they have."""
-    return [
-        {"photo": photo, "grade": row["grade"], "count": row["count"], "implied": implied}
-        for photo, row in labels.items()
-        if scale.count_limits and row["count"] is not None
-        if (implied := scale.grade_of(row["count"])) != row["grade"]
-    ]
-
-
-def _duplicates(
-    links: Sequence[Link], labels: Mapping[str, Label], folds: Folds
-) -> Iterator[Record]:
-    """Each group that these links connect. Its kind is that of its loosest link."""
-    kinds: dict[str, set[str]] = {}
-    for link in links:
-        for photo in (link.first, link.second):
-            kinds.setdefault(photo, set()).add(link.kind)
-    for photos in connected_groups(kinds, links):
-        kind = max((kind for photo in photos for kind in kinds[photo]), key=list(REASONS).index)
-        rows = [labels[photo] for photo in photos]
-        yield {
-            "kind": kind,
-            "photos": photos,
-            "grades": [row["grade"] for row in rows],
-            "counts": [row["count"] for row in rows],
-            "conflict": _conflict(rows, kind),
-            "crossings": _crossings(photos, folds),
-        }
-
-
-def _crossings(photos: Sequence[str], folds: Folds) -> list[Record]:
-    """The folds that put these photos in different splits."""
-    sides = {
-        fold: sorted({splits[p] for p in photos if p in splits}) for fold, splits in folds.items()
-    }
-    return [{"fold": fold, "splits": splits} for fold, splits in sides.items() if len(splits) > 1]
-
-
-# MERGED audit.shortcuts: How well a photo's file predicts its grade, with no look at the face.
-# MERGED
-# MERGED Where the sickest patients were shot with another camera, a model can learn the camera.
-
-FOLDS = 5
-FEWEST_GROUPS = 20
-CAMERAS = 20  # the most frequent ones are told apart
-
-
-def metadata_shortcut(
-    photos: Sequence[Photo], grades: Sequence[int], groups: Sequence[int]
-) -> Record | None:
-    """A small tree's cross-validated accuracy, beside that of the commonest grade."""
-    if len(set(groups)) < FEWEST_GROUPS:
-        return None
-    from scipy.stats import binomtest
-    from sklearn.model_selection import GroupKFold, cross_val_predict
-    from sklearn.tree import DecisionTreeClassifier
-
-    cameras = [name for name, _ in Counter(photo.camera for photo in photos).most_common(CAMERAS)]
-    features = [
-        [p.width, p.height, p.width / p.height, p.size, p.size / (p.width * p.height)]
-        + [p.camera == name for name in cameras]
-        for p in photos
-    ]
-    truth = np.array(grades)
-    tree = DecisionTreeClassifier(max_depth=4, min_samples_leaf=5, random_state=0)
-    right = truth == cross_val_predict(tree, features, truth, groups=groups, cv=GroupKFold(FOLDS))
-    guessed = truth == np.bincount(truth).argmax()
-    gains, differing = int((right & ~guessed).sum()), int((right != guessed).sum())
-    p = binomtest(gains, differing, alternative="greater").pvalue if differing else 1
-    return {"accuracy": float(right.mean()), "commonest": float(guessed.mean()), "p": float(p)}
-
-
-# MERGED audit.findings: What the intake and the audit found, in words, for the terminal and the report alike.
-
 SMALL_VALIDATION = 30
+SHORTCUT_FOLDS = 5
 SHORTCUT_P = 0.01
-LEAKED = "Test photos whose subject or duplicate was trained on: {}."
+FEWEST_GROUPS = 20  # in which to look for a shortcut
+CAMERAS = 20  # the most frequent ones are told apart
 GROUPS = {"exact": "identical photos", "near": "altered copies", "same_face": "shots of one face"}
 
-
-def findings(intake: Record, audit: Record, registration: Record) -> Iterator[str]:
-    counts = {
-        "Listed photos that are absent, and left out: {} of {listed}.": len(intake["absent"]),
-        "Faulty photos, and faulty or unfinished boxes, that were left out: {}.": len(
-            intake["left_out"]
-        ),
-        "Photos with an unchecked draft, whose boxes are model-labelled and not used: {}.": len(
-            intake.get("model_labelled", ())
-        ),
-        "Crops that could not be registered, and whose boxes are not used: {}.": sum(
-            not fit["accepted"] for fit in registration["fits"]
-        ),
-        "Photos on which the raters' grades differ: {}.": intake["disagreements"],
-        "Photos whose count means another grade: {}.": len(audit["contradictions"]),
-    }
-    for kind, name in GROUPS.items():
-        groups = [group for group in audit["duplicates"] if group["kind"] == kind]
-        crossing = sum(bool(group["crossings"]) for group in groups)
-        conflicts = sum(group["conflict"] for group in groups)
-        counts[f"Groups of {name} that lie in more than one split: {{}}."] = crossing
-        counts[f"Groups of {name} whose labels differ: {{}}."] = conflicts
-    counts |= {
-        "Pairs of duplicates with another cohort: {}.": len(audit["other_cohorts"]),
-        "Subjects with photos in more than one split: {}.": len(audit["subjects"]),
-        LEAKED: len(audit["leaked"]),
-    }
-    yield from (text.format(n, listed=intake["listed"]) for text, n in counts.items() if n)
-    yield from doubts(intake, audit)
-
-
-def doubts(intake: Record, audit: Record) -> Iterator[str]:
-    yield from (ClassLeak(**fields).finding for fields in intake.get("giveaways", ()))
-    if (shortcut := audit["shortcut"]) and shortcut["p"] < SHORTCUT_P:
-        yield (
-            f"File size, image size and camera alone give {shortcut['accuracy']:.0%} of grades, "
-            f"against {shortcut['commonest']:.0%} for the commonest grade. A model may learn them."
-        )
-    if audit["without_subject"]:
-        yield (
-            f"Photos with no subject: {audit['without_subject']}. One person may be in both "
-            "training and test, which flatters the scores and narrows the intervals."
-        )
-    fewest = min((fold["validation"] for fold in audit["folds"]), default=SMALL_VALIDATION)
-    if fewest < SMALL_VALIDATION:
-        yield f"Validation photos: only {fewest}. What is chosen on them is unreliable."
-
-
-def summary(intake: Record, audit: Record, registration: Record) -> str:
-    sizes = (
-        "Fold {fold}: {train} training, {validation} validation and {test} test photos.".format(**f)
-        for f in audit["folds"]
-    )
-    lines = [*intake["notices"], *sizes, *findings(intake, audit, registration)]
-    if audit["without_subject"] and (further := intake["further_columns"]):
-        lines.append(
-            f"If one of the columns {some(further, most=20)} tells who is shown, "
-            "say so: columns: {subject: NAME}, or --column subject=NAME."
-        )
-    return "\n".join(f"  {line}" for line in lines)
-
-
-# MERGED audit.cohort: The audit stage: what a user should know of a cohort before anything trains on it.
+Folds = Mapping[int, Mapping[str, str]]  # each photo's split, in each fold
 
 
 def audit_cohort(
@@ -261,5 +68,188 @@ def audit_cohort(
         ),
     }
     write_record(out, "audit", audit)
-    text = summary(read_record(intake, "intake"), audit, read_registration(registration))
-    print(f"Audit of {job.cohort} (see {out}):\n{text}")
+    print(f"Audit of {job.cohort} (see {out}):")
+    for line in _summary(read_record(intake, "intake"), audit, read_registration(registration)):
+        print(f"  {line}")
+
+
+def find_leaks(
+    cohort: str, labels: Mapping[str, Label], splits: Sequence[SplitRow], pairs: Sequence[Duplicate]
+) -> Record:
+    """Find the duplicates and the subjects that lie on more than one side of a split."""
+    folds: dict[int, dict[str, str]] = {}
+    for row in splits:
+        folds.setdefault(row["fold"], {})[row["photo"]] = row["split"]
+    subjects: dict[str | None, list[str]] = {}
+    for photo, label in labels.items():
+        subjects.setdefault(label["subject"], []).append(photo)
+    without_subject = len(subjects.pop(None, []))
+    links = find_links(cohort, labels, pairs)
+    return {
+        "duplicates": [
+            group
+            for kinds in (("exact", "near"), ("same_face",))
+            for group in _duplicates([link for link in links if link.kind in kinds], labels, folds)
+        ],
+        "subjects": [
+            {"subject": subject, "crossings": crossings}
+            for subject, photos in subjects.items()
+            if (crossings := _crossings(photos, folds))
+        ],
+        "without_subject": without_subject,
+        "folds": [
+            {"fold": fold, **Counter(splits.values())} for fold, splits in sorted(folds.items())
+        ],
+        "leaked": sorted({row["photo"] for row in splits if row["leaked"]}),
+    }
+
+
+def shared_with_others(
+    cohort: str,
+    labels: Mapping[str, Mapping[str, Label]],
+    scales: Mapping[str, Scale],
+    pairs: Sequence[Duplicate],
+) -> list[Record]:
+    """List the pairs with one photo in another cohort. Only grades on one scale can conflict."""
+    shared = []
+    for pair in pairs:
+        ends = pair_ends(pair)
+        (one, _), (other, _) = ends
+        rows = [labels[name][photo] for name, photo in ends if photo in labels[name]]
+        if (one == cohort) != (other == cohort) and len(rows) == 2:
+            conflict = _conflict(rows, pair["kind"], one_scale=scales[one] == scales[other])
+            shared.append({**pair, "conflict": conflict})
+    return shared
+
+
+def contradictions(labels: Mapping[str, Label], scale: Scale) -> list[Record]:
+    """List the photos whose count means another grade than the one that they have."""
+    return [
+        {"photo": photo, "grade": row["grade"], "count": row["count"], "implied": implied}
+        for photo, row in labels.items()
+        if scale.count_limits and row["count"] is not None
+        if (implied := scale.grade_of(row["count"])) != row["grade"]
+    ]
+
+
+def metadata_shortcut(
+    photos: Sequence[Photo], grades: Sequence[int], groups: Sequence[int]
+) -> Record | None:
+    """Cross-validate a small tree that grades by a photo's file, with no look at the face.
+
+    Where the sickest patients were shot with another camera, a model can learn the camera.
+    """
+    if len(set(groups)) < FEWEST_GROUPS:
+        return None
+    from scipy.stats import binomtest
+    from sklearn.model_selection import GroupKFold, cross_val_predict
+    from sklearn.tree import DecisionTreeClassifier
+
+    cameras = [name for name, _ in Counter(photo.camera for photo in photos).most_common(CAMERAS)]
+    features = [
+        [p.width, p.height, p.width / p.height, p.size, p.size / (p.width * p.height)]
+        + [p.camera == name for name in cameras]
+        for p in photos
+    ]
+    truth = np.array(grades)
+    tree = DecisionTreeClassifier(max_depth=4, min_samples_leaf=5, random_state=0)
+    folds = GroupKFold(SHORTCUT_FOLDS)
+    right = truth == cross_val_predict(tree, features, truth, groups=groups, cv=folds)
+    guessed = truth == np.bincount(truth).argmax()
+    gains, differing = int((right & ~guessed).sum()), int((right != guessed).sum())
+    p = binomtest(gains, differing, alternative="greater").pvalue if differing else 1
+    return {"accuracy": float(right.mean()), "commonest": float(guessed.mean()), "p": float(p)}
+
+
+def audit_findings(intake: Record, audit: Record, registration: Record) -> Iterator[Finding]:
+    """Put what the intake and the audit found into words, for the terminal and the report."""
+    if absent := len(intake["absent"]):
+        text = f"Listed photos that are absent, and left out: {absent} of {intake['listed']}."
+        yield Finding(Severity.NOTE, text)
+    drafted = len(intake.get("model_labelled", ()))
+    unregistered = sum(not fit["accepted"] for fit in registration["fits"])
+    counts = {
+        "Faulty photos, and faulty or unfinished boxes, that were left out": len(
+            intake["left_out"]
+        ),
+        "Photos with an unchecked draft, whose boxes are model-labelled and not used": drafted,
+        "Crops that could not be registered, and whose boxes are not used": unregistered,
+        "Photos on which the raters' grades differ": intake["disagreements"],
+        "Photos whose count means another grade": len(audit["contradictions"]),
+    }
+    for kind, name in GROUPS.items():
+        groups = [group for group in audit["duplicates"] if group["kind"] == kind]
+        crossing = sum(bool(group["crossings"]) for group in groups)
+        counts[f"Groups of {name} that lie in more than one split"] = crossing
+        counts[f"Groups of {name} whose labels differ"] = sum(group["conflict"] for group in groups)
+    counts |= {
+        "Pairs of duplicates with another cohort": len(audit["other_cohorts"]),
+        "Subjects with photos in more than one split": len(audit["subjects"]),
+        "Test photos whose subject or duplicate was trained on": len(audit["leaked"]),
+    }
+    yield from (Finding(Severity.NOTE, f"{what}: {n}.") for what, n in counts.items() if n)
+    yield from (Finding(Severity.BIAS, text) for text in _biases(intake, audit))
+
+
+def _biases(intake: Record, audit: Record) -> Iterator[str]:
+    yield from (ClassLeak(**fields).finding for fields in intake.get("giveaways", ()))
+    if (shortcut := audit["shortcut"]) and shortcut["p"] < SHORTCUT_P:
+        yield (
+            f"File size, image size and camera alone give {shortcut['accuracy']:.0%} of grades, "
+            f"against {shortcut['commonest']:.0%} for the commonest grade. A model may learn them."
+        )
+    if audit["without_subject"]:
+        yield (
+            f"Photos with no subject: {audit['without_subject']}. One person may be in both "
+            "training and test, which flatters the scores and narrows the intervals."
+        )
+    fewest = min((fold["validation"] for fold in audit["folds"]), default=SMALL_VALIDATION)
+    if fewest < SMALL_VALIDATION:
+        yield f"Validation photos: only {fewest}. What is chosen on them is unreliable."
+
+
+def _summary(intake: Record, audit: Record, registration: Record) -> Iterator[str]:
+    yield from intake["notices"]
+    sizes = "Fold {fold}: {train} training, {validation} validation and {test} test photos."
+    yield from map(sizes.format_map, audit["folds"])
+    yield from (finding.text for finding in audit_findings(intake, audit, registration))
+    if audit["without_subject"] and (further := intake["further_columns"]):
+        yield (
+            f"If one of the columns {some(further, most=20)} tells who is shown, "
+            "say so: columns: {subject: NAME}, or --column subject=NAME."
+        )
+
+
+def _duplicates(
+    links: Sequence[Link], labels: Mapping[str, Label], folds: Folds
+) -> Iterator[Record]:
+    """Yield each group that these links connect. Its kind is that of its loosest link."""
+    kinds: dict[str, set[str]] = {}
+    for link in links:
+        for photo in (link.first, link.second):
+            kinds.setdefault(photo, set()).add(link.kind)
+    for photos in connected_groups(kinds, links):
+        kind = max((kind for photo in photos for kind in kinds[photo]), key=list(REASONS).index)
+        rows = [labels[photo] for photo in photos]
+        yield {
+            "kind": kind,
+            "photos": photos,
+            "grades": [row["grade"] for row in rows],
+            "counts": [row["count"] for row in rows],
+            "conflict": _conflict(rows, kind),
+            "crossings": _crossings(photos, folds),
+        }
+
+
+def _conflict(rows: Sequence[Label], kind: str, one_scale: bool = True) -> bool:
+    grades, counts = {row["grade"] for row in rows}, {row["count"] for row in rows}
+    # Two shots of one face may well differ by a lesion.
+    return (one_scale and len(grades) > 1) or (kind != "same_face" and len(counts - {None}) > 1)
+
+
+def _crossings(photos: Sequence[str], folds: Folds) -> list[Record]:
+    """List the folds that put these photos in different splits."""
+    sides = {
+        fold: sorted({splits[p] for p in photos if p in splits}) for fold, splits in folds.items()
+    }
+    return [{"fold": fold, "splits": splits} for fold, splits in sides.items() if len(splits) > 1]

@@ -8,22 +8,21 @@ from pathlib import Path, PureWindowsPath
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from acnegrade import __version__
-from acnegrade.blocks import heading, with_span
+from acnegrade.blocks import heading, with_span, worst_first
 from acnegrade.errors import NOTICE
 from acnegrade.methods.global_head.spec import Global
 from acnegrade.methods.inputs import LoopSettings
 from acnegrade.report.findings import (
     NO_TEST,
     POOR_RECALL,
+    baseline_findings,
     baseline_score,
-    lesion_finding,
-    model_limits,
+    describe_counting,
+    describe_leaks,
+    model_findings,
     severe_grades,
-    shortfall,
     unknown_skin_tone,
-    untaught_grades,
-    with_leaked,
-    worst_first,
+    untaught_findings,
 )
 from acnegrade.report.results import origin
 from acnegrade.report.written_card import AT_THE_SITE, SKIN_TONE, Part, WrittenCard
@@ -86,8 +85,11 @@ def model_card(
         return ""
 
     name, grades = described.name, described.scale.grades
-    untaught, unknown_tone = list(untaught_grades(statistics)), unknown_skin_tone(statistics)
-    limits = worst_first(model_limits(statistics, name))
+    untaught, unknown_tone = (
+        worst_first(untaught_findings(statistics)),
+        unknown_skin_tone(statistics),
+    )
+    limits = worst_first(model_findings(statistics, name))
     facts = {"it": described, "statistics": statistics, "audit": audit, "intake": intake} | {
         "origin": origin(described.method.cohort, described.layout, described.source, intake),
         "untaught": untaught,
@@ -100,8 +102,8 @@ def model_card(
         density_map = described.method.inputs().detector if is_map else None
         facts |= {
             "baseline": baseline_score(statistics["test"], grades),
-            "with_leaked": with_leaked(statistics, name),
-            "lesion_finding": lesion_finding(statistics, name, density_map),
+            "with_leaked": describe_leaks(statistics, name),
+            "lesion_finding": describe_counting(statistics, name, density_map),
         }
     words = {"notice": NOTICE, "no_test": NO_TEST, "tone_topic": SKIN_TONE, "version": __version__}
     TEMPLATES.get_template("card.jinja").render(
@@ -153,8 +155,8 @@ def recalibrated_card(card: str, scale: Scale, result: Record, regrades: bool) -
     outcome += "The parts on data and on the model below describe its first training."
     figures = " ".join(f"{heading(m)}: {with_span(after.get(m), m)}." for m in SHOWN)
     figures += f" For comparison, {escaped(baseline_score(result, scale.grades))}."
-    if doubt := shortfall(result, scale.grades, "after"):
-        figures += f" It {escaped(doubt)}"
+    for finding in baseline_findings(result, scale.grades, "after", "It"):
+        figures += f" {escaped(finding.text)}"
     for grade, (name, row) in enumerate(zip(scale.grades, result["confusion"], strict=True)):
         if (right := row[grade]) < POOR_RECALL * sum(row):
             figures += f" It is right on only {right} of the {sum(row)} {escaped(name)} photos."

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from acnegrade.blocks import number, with_span
+from acnegrade.blocks import number, with_span, worst_first
 from acnegrade.boxes import added
 from acnegrade.cohorts.groups import identify_persons
 from acnegrade.errors import NOTICE, UserError, some
@@ -15,7 +15,7 @@ from acnegrade.inference.packing import read_card
 from acnegrade.inference.site_table import SiteTable
 from acnegrade.inference.validation import BundleEvaluation, outcomes, run_stages
 from acnegrade.jobs import Withdrawn
-from acnegrade.report.findings import bundle_limits, cautions, worst_first
+from acnegrade.report.findings import bundle_findings, cohort_findings
 from acnegrade.report.grade_tables import grade_cells, write_rows
 from acnegrade.report.headline import headline_table
 from acnegrade.report.page import write_page, write_private
@@ -45,7 +45,7 @@ def summary(results: BundleResults) -> str:
     if lost := intake["listed"] - len(results.untested) - test["photos"]:
         lines.append(f"Listed photos that are absent, or have no grade in the table: {lost}.")
     lines += [f"{name}: {in_brief(results, name)}" for name in results.models]
-    lines += [f"Warning: {text}" for text in worst_first(bundle_limits(results))]
+    lines += [f"Warning: {text}" for text in worst_first(bundle_findings(results))]
     return "\n".join(lines)
 
 
@@ -73,7 +73,7 @@ def headline_figures(results: BundleResults) -> Record:
             for name, scores in test["models"].items()
         },
         "comparisons": test["comparisons"],
-        "cautions": cautions(results),
+        "cautions": worst_first(cohort_findings(results)),
         "notice": NOTICE,
     }
 

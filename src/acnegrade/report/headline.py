@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from acnegrade.blocks import heading, model_label, number, with_span
-from acnegrade.report.findings import alarms, always, score_alarms
+from acnegrade.blocks import Finding, heading, model_label, number, with_span, worst_first
+from acnegrade.report.findings import baseline_name, score_findings, validity_findings
 from acnegrade.report.tables import paired_tests
 from acnegrade.text import counted
 
@@ -29,12 +29,15 @@ def headline_table(title: str, statistics: dict[str, Any]) -> str:
     if test and everything:
         text += f"\nFor comparison with papers: all {everything['units']}, with the leaked ones\n"
         text += _scores(everything, statistics)
-    models = (name for name in statistics["models"] if name not in statistics["ablations"])
-    return text + _warnings(alarms(statistics, models))
+    models = [name for name in statistics["models"] if name not in statistics["ablations"]]
+    return text + _warnings(validity_findings(statistics, models))
 
 
 def _scores(scores: dict[str, Any], statistics: dict[str, Any]) -> str:
-    models = {**scores["models"], always(scores, statistics["scale"]["grades"]): scores["baseline"]}
+    models = {
+        **scores["models"],
+        baseline_name(scores, statistics["scale"]["grades"]): scores["baseline"],
+    }
     rows = [
         [
             model_label(name, statistics),
@@ -47,8 +50,8 @@ def _scores(scores: dict[str, Any], statistics: dict[str, Any]) -> str:
     return aligned([["Model", *map(heading, WITH_INTERVAL + PLAIN)], *rows])
 
 
-def _warnings(texts: Iterable[str]) -> str:
-    lines = [[f"Warning: {text}"] for text in texts]
+def _warnings(findings: Iterable[Finding]) -> str:
+    lines = [[f"Warning: {text}"] for text in worst_first(findings)]
     return "\n" + aligned(lines) if lines else ""
 
 
@@ -56,7 +59,10 @@ def comparison_text(result: dict[str, Any]) -> str:
     text = (
         f"{result['rows']} photos of {counted(result['subjects'], 'subject')}, with 95% intervals\n"
     )
-    scores = {**result["models"], always(result, result["grades"]): result["baseline"]["metrics"]}
+    scores = {
+        **result["models"],
+        baseline_name(result, result["grades"]): result["baseline"]["metrics"],
+    }
     models = [
         [name, *(with_span(scored.get(m), m) for m in COMPARED)] for name, scored in scores.items()
     ]
@@ -74,7 +80,7 @@ def comparison_text(result: dict[str, Any]) -> str:
     if pairs:
         header = ["Difference", "Accuracy, points", "Kappa", "Right alone", *tests.values()]
         text += "\n" + aligned([header, *pairs])
-    text += _warnings(score_alarms(result, result["grades"], {n: n for n in result["models"]}))
+    text += _warnings(score_findings(result, result["grades"], {n: n for n in result["models"]}))
     return "\n".join([text, METHODS, *result["notices"]])
 
 

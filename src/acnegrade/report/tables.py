@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from acnegrade.blocks import Cell, Row, Table, cell, heading, model_label
-from acnegrade.report.findings import always
+from acnegrade.report.findings import baseline_name
 from acnegrade.store.records import Record
 
 MAIN = ("accuracy", "balanced_accuracy", "macro_f1", "kappa", "grade_mae", "count_mae")
@@ -18,7 +18,7 @@ def main_models(scores: Record, statistics: Record) -> dict[str, Record]:
 
 def with_baseline(scores: Record, statistics: Record) -> dict[str, Record]:
     """The main models, and always giving the commonest grade."""
-    label = always(scores, statistics["scale"]["grades"])
+    label = baseline_name(scores, statistics["scale"]["grades"])
     return {**main_models(scores, statistics), label: scores["baseline"]}
 
 
@@ -81,7 +81,9 @@ def gains_table(scores: Record, statistics: Record) -> Table:
         for name, gain in scores["baseline"]["gains"].items()
         if name not in statistics["ablations"]
     )
-    caption = f"Each model's accuracy against {always(scores, statistics['scale']['grades'])}."
+    caption = (
+        f"Each model's accuracy against {baseline_name(scores, statistics['scale']['grades'])}."
+    )
     return Table.from_rows("gains", caption, rows)
 
 

@@ -2,15 +2,24 @@
 
 from collections.abc import Iterator
 
-from acnegrade.blocks import Block, Cautions, in_percent, model_label, number, span, with_span
+from acnegrade.blocks import (
+    Block,
+    Cautions,
+    in_percent,
+    model_label,
+    number,
+    span,
+    with_span,
+    worst_first,
+)
 from acnegrade.evaluation.bootstrap import FEWEST_SUBJECTS
 from acnegrade.report.findings import (
     NO_TEST,
     baseline_score,
-    cautions,
-    lesion_finding,
+    cohort_findings,
+    describe_counting,
+    describe_leaks,
     severe_grades,
-    with_leaked,
 )
 from acnegrade.report.results import BundleResults, CohortResults, StudyResults, origin
 from acnegrade.report.sections.bundles import in_brief
@@ -24,7 +33,8 @@ def answer(results: CohortResults) -> Iterator[Block]:
     yield from _at_home(results) if results.statistics["test"] else [NO_TEST]
     yield from _elsewhere(results)
     yield origin(results.name, results.cohort.layout, results.cohort.source, results.intake)
-    yield Cautions("What limits these results, worst first", cautions(results), MOST_SHOWN)
+    findings = worst_first(cohort_findings(results))
+    yield Cautions("What limits these results, worst first", findings, MOST_SHOWN)
 
 
 def _at_home(results: CohortResults) -> Iterator[str]:
@@ -42,7 +52,7 @@ def _at_home(results: CohortResults) -> Iterator[str]:
     yield text
     yield from _referral(test["models"][leader]["referral"], results)
     density_map = results.density_map(leader) if isinstance(results, StudyResults) else None
-    beside = lesion_finding(statistics, leader, density_map), with_leaked(statistics, leader)
+    beside = describe_counting(statistics, leader, density_map), describe_leaks(statistics, leader)
     yield from filter(None, beside)
     if isinstance(results, BundleResults):
         yield in_brief(results, leader)

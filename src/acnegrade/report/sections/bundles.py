@@ -4,9 +4,18 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from acnegrade.blocks import Block, Heading, Table, cell, heading, in_percent, with_span
+from acnegrade.blocks import (
+    Block,
+    Heading,
+    Table,
+    cell,
+    heading,
+    in_percent,
+    with_span,
+    worst_first,
+)
 from acnegrade.report.card import escaped, paragraph
-from acnegrade.report.findings import baseline_score, cautions
+from acnegrade.report.findings import baseline_score, cohort_findings
 from acnegrade.report.results import BundleResults
 from acnegrade.report.sections.provenance import software
 from acnegrade.report.tables import MAIN
@@ -120,7 +129,7 @@ def _evaluated(results: BundleResults) -> WrittenCard:
         *(f"{heading(m)}: {with_span(metrics[m], m)}." for m in MAIN if m in metrics),
         f"For comparison, {baseline_score(test, results.grades)}.",
         in_brief(results, name),
-        *cautions(results)[:MOST_LIMITS],
+        *worst_first(cohort_findings(results))[:MOST_LIMITS],
     ]
     text = escaped(" ".join(sentences).strip())
     return results.cards[name].led_by([Part(AT_THE_SITE, "23a", text)])

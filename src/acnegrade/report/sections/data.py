@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from acnegrade.blocks import Block, Cautions, Cell, Heading, Row, Table, cell
-from acnegrade.cohorts.audit import findings
+from acnegrade.cohorts.audit import audit_findings
 from acnegrade.cohorts.groups import identify_persons
 from acnegrade.evaluation.subgroups import FEWEST_IN_LEVEL
 from acnegrade.report.results import BundleResults, CohortResults, origin
@@ -139,8 +139,8 @@ def _testing(
 
 def data(results: CohortResults) -> Iterator[Block]:
     if not results.models:
-        found = findings(results.intake, results.audit, results.registration)
-        yield Cautions("Findings", list(found))
+        found = audit_findings(results.intake, results.audit, results.registration)
+        yield Cautions("Findings", [finding.text for finding in found])
     yield origin(results.name, results.cohort.layout, results.cohort.source, results.intake)
     yield flow(results)
     if results.models:

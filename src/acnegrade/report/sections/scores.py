@@ -16,7 +16,7 @@ from acnegrade.blocks import (
     number,
 )
 from acnegrade.report.figures import Line, against_truth, forest, reliability
-from acnegrade.report.findings import always
+from acnegrade.report.findings import baseline_name
 from acnegrade.report.results import CohortResults
 from acnegrade.report.sections.answer import leaders_standing
 from acnegrade.report.sections.raters import bland_altman
@@ -171,7 +171,7 @@ def accuracy_plot(statistics: Record) -> Plot:
     models, guess = main_models(test, statistics), test["baseline"]["metrics"]["accuracy"]["value"]
     lines = [Line(label, model["metrics"]["accuracy"]) for label, model in models.items()]
     figure = forest(lines, f"Accuracy on test {statistics['unit']}s, %", 100 * guess)
-    baseline = always(test, statistics["scale"]["grades"])
+    baseline = baseline_name(test, statistics["scale"]["grades"])
     return Plot("results", f"Accuracy, with 95% intervals. The line is for {baseline}.", figure)
 
 

@@ -6,12 +6,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from acnegrade.blocks import worst_first
 from acnegrade.cohorts.training_labels import check_learnable
 from acnegrade.evaluation.guards import score_guards
 from acnegrade.evaluation.statistics import write_statistics
 from acnegrade.jobs import LearnableJob, StatisticsJob, TrialJob, taken_from
 from acnegrade.report.card import model_card
-from acnegrade.report.findings import guard_limits, model_limits, worst_first
+from acnegrade.report.findings import guard_findings, model_findings
 from acnegrade.report.headline import headline_table
 from acnegrade.report.results import origin
 from acnegrade.report.written_card import WrittenCard
@@ -83,7 +84,10 @@ def test_harm_to_patients_comes_before_small_groups(study, tmp_path):
     trial = taken_from(JOB, TrialJob, encoders=tmp_path, grades=4, stress=None)
     score_guards(trial, tmp_path / "trial", tmp_path / "labels", tmp_path / "guards")
     guards = read_record(tmp_path / "guards", "guard_scores")["models"]["m"]["none"]
-    limits = [*model_limits(statistics, "m"), *guard_limits(guards, HAYASHI.grades, coverage=0.9)]
+    limits = [
+        *model_findings(statistics, "m"),
+        *guard_findings(guards, HAYASHI.grades, coverage=0.9),
+    ]
     starts = [
         "5 of 30 Severe photos were sent to skin care",
         "On Very severe photos, m counts 8.0 lesions too few",
@@ -100,7 +104,7 @@ def test_harm_to_patients_comes_before_small_groups(study, tmp_path):
 
 def test_a_faultless_model_on_many_photos_has_no_limits(study):
     statistics = study(np.diag([30] * 4))
-    assert not list(model_limits(statistics, "m"))
+    assert not list(model_findings(statistics, "m"))
     assert "Warning" not in headline_table("clinic", statistics)
 
 
@@ -109,7 +113,7 @@ def test_a_faultless_model_on_many_photos_has_no_limits(study):
 )
 def test_a_model_must_clearly_beat_the_commonest_grade(study, right, verdict):
     statistics = study([[right, 9 - right, 0, 0], [0, 6, 0, 0], [0, 5, 0, 0], [0, 0, 0, 0]])
-    assert worst_first(model_limits(statistics, "m"))[0].startswith(f"m {verdict}")
+    assert worst_first(model_findings(statistics, "m"))[0].startswith(f"m {verdict}")
     text = headline_table("clinic", statistics)
     assert "\nalways saying Mild  45.0 (" in text
     assert f"Warning: m {verdict}" in text
@@ -124,7 +128,7 @@ def test_one_photo_is_said_to_be_too_few(study):
 def test_a_grade_that_training_never_saw_comes_first(study):
     statistics = study(np.diag([30, 30, 30, 0]), taught=[0, 1, 2])
     warning = "No training photo is Very severe."
-    assert worst_first(model_limits(statistics, "m"))[0].startswith(warning)
+    assert worst_first(model_findings(statistics, "m"))[0].startswith(warning)
     assert f"Warning: {warning}" in headline_table("clinic", statistics)
 
 
