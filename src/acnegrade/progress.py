@@ -5,6 +5,7 @@ import time
 from typing import Literal, TextIO
 
 SECONDS_BETWEEN_LINES = 15
+BRIEF = "ACNEGRADE_BRIEF"  # the variable by which `acnegrade run` asks for a line for each job
 
 
 def warn(message: str) -> None:

@@ -12,7 +12,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Literal, TypeVar, get_args
 
 from acnegrade.errors import UserError
 from acnegrade.progress import warn
@@ -99,7 +99,8 @@ def _listed_gpu() -> tuple[str, int] | None:
 
 # MERGED runtime: Where a job runs. None of this is part of a result's recipe.
 
-DEVICES = ("auto", "cpu", "cuda", "mps")
+Device = Literal["auto", "cpu", "cuda", "mps"]
+DEVICES = get_args(Device)
 THREAD_VARIABLES = (
     "MKL_NUM_THREADS",
     "OMP_NUM_THREADS",
@@ -206,7 +207,7 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def limit_threads(wanted: int) -> int:
+def limit_threads(wanted: int = 8) -> int:
     """Hold every library to the cores that this process has. Call it before importing them.
 
     `snakemake --cores 8` offers eight threads on two cores too, where they would fight.

@@ -5,12 +5,12 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 from PIL import Image
 from typer.core import TyperOption
-from typer.main import get_command
 from typer.testing import CliRunner
 
-from acnegrade.cli.app import app
+from acnegrade.cli.app import COMMANDS, app, load_command
 from clinic import Clinic
 from helpers import a_face, save_photo, voc
 
@@ -84,9 +84,8 @@ def test_a_bare_check_checks_the_study_in_its_folder(tmp_path):
 
 
 def test_no_option_of_any_command_takes_two_values_in_silence():
-    main = get_command(app)
-    commands = {(name,): its for name, its in main.commands.items() if name != "cache"}
-    commands |= {("cache", name): its for name, its in main.commands["cache"].commands.items()}
+    commands = {(name,): load_command(name) for name in COMMANDS if name != "cache"}
+    commands |= {("cache", name): each for name, each in load_command("cache").commands.items()}
     refused = set()
     for words, command in commands.items():
         for option in command.params:
@@ -99,6 +98,24 @@ def test_no_option_of_any_command_takes_two_values_in_silence():
     assert refused >= {"--boxes", "--photos", "--out", "--cohort"}
     same = CliRunner().invoke(app, ["cache", "info", "--cache", "none", "--cache=none"])
     assert "none: holds no cache" in str(same.exception)
+
+
+@pytest.mark.parametrize(
+    ("commands", "lacking"),
+    [
+        (["run", "stage"], "numpy"),
+        (COMMANDS, "matplotlib onnx polars pyarrow scipy sklearn snakemake torch zarr"),
+    ],
+)
+def test_help_needs_no_heavy_library(commands, lacking):
+    script = f"""
+import sys
+sys.modules.update(dict.fromkeys({lacking.split()}))
+from acnegrade.cli.app import app
+for words in [[], *([name] for name in {list(commands)})]:
+    assert app([*words, "--help"], standalone_mode=False) == 0
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_audit_finds_every_kind_of_copy_with_the_real_encoder(tmp_path):

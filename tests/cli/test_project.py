@@ -5,8 +5,9 @@ import zipfile
 
 import pytest
 
+from acnegrade.cli.run import snakemake_command
 from acnegrade.errors import UserError
-from acnegrade.workflow.launch import snakemake_command, start_project
+from acnegrade.workflow.launch import start_project
 from helpers import ROOT
 
 

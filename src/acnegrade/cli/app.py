@@ -1,4 +1,8 @@
-"""The `acnegrade` command."""
+"""The `acnegrade` command, which imports only the module of the subcommand that is called.
+
+So `--help` is quick, and threads are limited before NumPy loads. Those modules load in the
+grading-only install: a subcommand that needs more, such as torch or SciPy, imports it when called.
+"""
 
 import atexit
 import errno
@@ -7,66 +11,113 @@ import io
 import logging
 import signal
 import sys
+from copy import copy
+from importlib import import_module
 from importlib.util import find_spec
-from typing import Annotated
+from typing import Annotated, Any
 
-import typer
+from typer import BadParameter, Exit, Option, Typer
+from typer.core import TyperCommand, TyperGroup, TyperOption
+from typer.main import get_command
 
 from acnegrade import __version__
-from acnegrade.cli.cohort import audit, draft, register
-from acnegrade.cli.evaluate import compare, endpoints, evaluate
-from acnegrade.cli.grade import adapt, export, grade, recalibrate
-from acnegrade.cli.options import Command
-from acnegrade.cli.study import PASS_THROUGH, check, init, run, stage
-from acnegrade.cli.upkeep import doctor, forget, info, prune, verify
 from acnegrade.errors import PREFIX, UserError
+from acnegrade.runtime import limit_threads
 
+# The module of this package that has each subcommand's function, and its line in `--help`.
+COMMANDS = {
+    "init": ("study", "Start a study from your files."),
+    "run": ("run", "Run a study."),
+    "doctor": ("upkeep", "Check conda, the config, the device, weights and disk."),
+    "check": ("study", "List all problems of a cohort's files."),
+    "audit": ("cohort", "Find copies of photos, in and across folders."),
+    "register": ("cohort", "Find a crop's place on its photo."),
+    "draft": ("cohort", "Pick photos to box, and export them with a model's boxes."),
+    "compare": ("evaluate", "Score any tools' grades against the truth."),
+    "grade": ("grade", "Grade new photos, for research: it is no diagnosis."),
+    "evaluate": ("evaluate", "Test a bundle on your own graded photos."),
+    "adapt": ("grade", "Teach a bundle's shift monitor your camera."),
+    "recalibrate": ("grade", "Refit a bundle's last step to your own graded photos."),
+    "export": ("grade", "Write a bundle whose networks are ONNX."),
+    "endpoints": ("evaluate", "Give a treatment study's endpoints, by arm."),
+    "stage": ("run", "Run one job of the workflow."),
+    "cache": ("upkeep", "Look after the cache."),
+}
+SUBCOMMANDS = {"cache": ("info", "verify", "prune", "forget")}
+PASS_THROUGH = {"allow_extra_args": True, "ignore_unknown_options": True}
 IN_THE_SMALL_INSTALL = (
     "The grading-only install has just what `grade` needs. For the commands that score grades or "
     "refit a bundle, install `./grading-only[statistics]`. For the others, such as `export`, "
     "install the whole of acnegrade, in an environment of its own."
 )
 
-app = typer.Typer(
+
+class LazyGroup(TyperGroup):
+    """Lists every subcommand, and loads the one that is called."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        for name, (_, summary) in COMMANDS.items():
+            self.commands[name] = TyperCommand(name, help=summary)
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        name, _, rest = super().resolve_command(ctx, args)
+        return name, name and load_command(name), rest
+
+
+class StrictCommand(TyperCommand):
+    """Refuses two values for an option that takes one. Typer would let the last one win."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        probe = copy(self)
+        probe.params = list(map(copy, self.params))
+        options = (param for param in probe.params if isinstance(param, TyperOption))
+        single = [option for option in options if not (option.multiple or option.is_flag)]
+        for option in single:
+            option.multiple = True
+        given = probe.make_parser(ctx).parse_args(list(args))[0]
+        for option in single:
+            values = given.get(str(option.name))
+            if isinstance(values, list) and len(set(values)) > 1:
+                advice = f"it is given as {' and as '.join(map(str, values))}. Give it once."
+                raise BadParameter(advice, ctx, option)
+        return super().parse_args(ctx, args)
+
+
+def load_command(name: str) -> Any:
+    """Import a subcommand's module, and make the command from its function."""
+    module, summary = COMMANDS[name]
+    if module != "run":  # each job of a study has its own number of threads
+        limit_threads()
+    functions = vars(import_module(f"acnegrade.cli.{module}"))
+    typer = Typer(
+        name=name, help=summary, add_completion=False, no_args_is_help=True, rich_markup_mode=None
+    )
+    settings = PASS_THROUGH if name == "run" else None
+    for function in SUBCOMMANDS.get(name, [name]):
+        typer.command(cls=StrictCommand, context_settings=settings)(functions[function])
+    return get_command(typer)
+
+
+app = Typer(
+    cls=LazyGroup,
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (
-    init,
-    run,
-    doctor,
-    check,
-    audit,
-    register,
-    draft,
-    compare,
-    grade,
-    evaluate,
-    adapt,
-    recalibrate,
-    export,
-    endpoints,
-    stage,
-):
-    app.command(cls=Command, context_settings=PASS_THROUGH if command is run else None)(command)
-cache_app = typer.Typer(no_args_is_help=True, help="Look after the cache.")
-for upkeep in (info, verify, prune, forget):
-    cache_app.command(cls=Command)(upkeep)
-app.add_typer(cache_app, name="cache")
 
 
 def _print_version(asked: bool) -> None:
     if asked:
         print(__version__)
-        raise typer.Exit
+        raise Exit
 
 
 @app.callback()
 def options(
     version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+        bool, Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
     """Grade acne from facial photos, and evaluate graders honestly."""

@@ -6,21 +6,34 @@ from collections import Counter
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Exit, Option
 
+from acnegrade import jobs
+from acnegrade.cli.drafts import write_round
 from acnegrade.cli.options import Cache, ConfigFiles, runtime_for
+from acnegrade.cohorts.duplicates import (
+    DUPLICATES_FILE,
+    GROUPS_FILE,
+    export_duplicates,
+    find_duplicates,
+)
+from acnegrade.cohorts.photos import Photo, read_photo
+from acnegrade.cohorts.registration import draw_fit, judge_fit, measure_fit
+from acnegrade.cohorts.scan import scan
+from acnegrade.cohorts.withdrawn import find_withdrawn
 from acnegrade.errors import UserError
+from acnegrade.features.thumbnails import write_thumbnails
 from acnegrade.files import digest, passed_over, passed_over_notices
 from acnegrade.runtime import Runtime
+from acnegrade.settings import of_project, with_shipped
 from acnegrade.store.output_folder import OutputFolder
-
-if TYPE_CHECKING:
-    from acnegrade.cohorts.photos import Photo
-    from acnegrade.store.tables import Duplicate
-    from acnegrade.workflow.config import Config
-
+from acnegrade.store.tables import Duplicate
+from acnegrade.text import counted, write_csv
+from acnegrade.workflow.config import Config
+from acnegrade.workflow.load import load_config
+from acnegrade.workflow.study import Study
 
 # MERGED cli.audit: `acnegrade audit`.
 
@@ -38,14 +51,6 @@ def audit(
 ) -> None:
     """Find identical photos, altered copies and other shots of one face, in and across folders."""
     runtime = runtime_for(cache)
-    from acnegrade.cohorts.duplicates import DUPLICATES_FILE, GROUPS_FILE, export_duplicates
-    from acnegrade.cohorts.scan import scan
-    from acnegrade.cohorts.withdrawn import find_withdrawn
-    from acnegrade.settings import with_shipped
-    from acnegrade.store.output_folder import OutputFolder
-    from acnegrade.text import counted, write_csv
-    from acnegrade.workflow.load import load_config
-
     config = load_config(with_shipped(configfile or ()))
     folders = _outermost(folders)
     if inside := [folder for folder in folders if out.resolve().is_relative_to(folder.resolve())]:
@@ -78,19 +83,16 @@ def audit(
 
 
 def _duplicates(
-    photos: "dict[str, list[Photo]]",
-    config: "Config",
+    photos: dict[str, list[Photo]],
+    config: Config,
     exact_only: bool,
     runtime: Runtime,
     scratch: Path,
-) -> "list[Duplicate]":
-    from acnegrade import jobs
-    from acnegrade.cohorts.duplicates import find_duplicates
+) -> list[Duplicate]:
 
     thumbnails = {}
     if photos and config.audit.near_duplicates and not exact_only:
         from acnegrade.features.pretrained import fetch_encoder
-        from acnegrade.features.thumbnails import write_thumbnails
 
         encoder = config.encoders[config.audit.encoder]
         fetch_encoder(jobs.taken_from(encoder, jobs.EncoderWeightsJob), scratch / "weights")
@@ -121,11 +123,6 @@ def register(
     configfile: ConfigFiles = None,
 ) -> None:
     """Find a crop's place on its photo, and accept or refuse the fit."""
-    from acnegrade.cohorts.photos import read_photo
-    from acnegrade.cohorts.registration import draw_fit, judge_fit, measure_fit
-    from acnegrade.settings import with_shipped
-    from acnegrade.workflow.load import load_config
-
     if picture and picture.resolve() in (crop.resolve(), photo.resolve()):
         raise UserError(f"{picture}: is one of the inputs. Give the picture another name.")
     limits = load_config(with_shipped(configfile or ())).registration
@@ -162,12 +159,6 @@ def draft(
     configfile: ConfigFiles = None,
 ) -> None:
     """Pick photos to box, and export them with a model's boxes for Label Studio and CVAT."""
-    from acnegrade.cli.drafts import write_round
-    from acnegrade.settings import of_project
-    from acnegrade.text import counted
-    from acnegrade.workflow.load import load_config
-    from acnegrade.workflow.study import Study
-
     made = write_round(Study(load_config(of_project(configfile))), model, photos)
     picked, boxes = (
         counted(len(made.drafts), "photo"),

@@ -5,7 +5,7 @@ import os
 import shlex
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, BadParameter, Option
 
@@ -26,13 +26,19 @@ from acnegrade.cli.options import (
     runtime_for,
     timing,
 )
+from acnegrade.cohorts.grades import advice
+from acnegrade.cohorts.withdrawn import find_withdrawn
 from acnegrade.errors import NOTICE, UserError
+from acnegrade.inference.assessor import Assessor, open_automatic
+from acnegrade.inference.site_table import SiteTable, file_name, site_cohort
+from acnegrade.longitudinal.visit_sheet import KEYS, Request, measure_kind
 from acnegrade.progress import Progress
-
-if TYPE_CHECKING:
-    from acnegrade.inference.assessor import Assessor
-    from acnegrade.runtime import Runtime
-
+from acnegrade.runtime import Runtime
+from acnegrade.scale import Scale
+from acnegrade.settings import scale_from, with_shipped
+from acnegrade.store.output_folder import OutputFolder
+from acnegrade.store.records import stamped
+from acnegrade.text import normalise_name
 
 # MERGED cli.compare: `acnegrade compare`.
 
@@ -56,9 +62,6 @@ def compare(
     from acnegrade.evaluation.bootstrap import Resampling
     from acnegrade.evaluation.comparison import compare_sheet, read_grade_sheet
     from acnegrade.report.headline import comparison_text
-    from acnegrade.scale import Scale
-    from acnegrade.settings import scale_from, with_shipped
-    from acnegrade.store.records import stamped
 
     scales = (
         [scale_from(scale)] if scale else [Scale(**s) for s in with_shipped()["scales"].values()]
@@ -111,12 +114,8 @@ def evaluate(
     """Test a bundle on your own graded photos, and write a report."""
     runtime = runtime_for(cache or out / "cache", device)
     Progress.style = "bar"
-    from acnegrade.cohorts.grades import advice
-    from acnegrade.cohorts.withdrawn import find_withdrawn
     from acnegrade.evaluation.subgroups import require_columns
-    from acnegrade.inference.site_table import SiteTable, site_cohort
     from acnegrade.report.evaluation import REPORT_FILE, evaluate_into
-    from acnegrade.settings import scale_from
 
     assessors = _assessors([bundle, *(against or ())], runtime, fold)
     own = next(iter(assessors.values())).scale
@@ -148,11 +147,8 @@ def evaluate(
         print(f"{text}\nReport: {out / REPORT_FILE}\n{NOTICE}")
 
 
-def _assessors(folders: list[Path], runtime: "Runtime", fold: int | None) -> "dict[str, Assessor]":
+def _assessors(folders: list[Path], runtime: Runtime, fold: int | None) -> dict[str, Assessor]:
     """By their folders' names. Where those are alike, with the first folder that differs."""
-    from acnegrade.inference.assessor import Assessor, open_automatic
-    from acnegrade.inference.site_table import file_name
-
     assessors, places = (
         [Assessor(open_automatic(f), runtime, fold) for f in folders],
         [f.resolve() for f in folders],
@@ -206,13 +202,8 @@ def endpoints(
     configfile: ConfigFiles = None,
 ) -> None:
     """Give a treatment study's change from baseline and its successes, by arm."""
-    from acnegrade.cohorts.withdrawn import find_withdrawn
     from acnegrade.longitudinal.endpoints import compute_endpoints
-    from acnegrade.longitudinal.visit_sheet import Request
     from acnegrade.report.endpoints import NAMES, PAGE_FILE, endpoints_text, write_endpoints
-    from acnegrade.settings import scale_from
-    from acnegrade.store.output_folder import OutputFolder
-    from acnegrade.store.records import stamped
 
     request = Request(
         table=table / "visits.csv" if table.is_dir() else table,
@@ -238,9 +229,6 @@ def endpoints(
 
 
 def _own_names(pairs: list[str]) -> dict[str, list[str]]:
-    from acnegrade.longitudinal.visit_sheet import KEYS, measure_kind
-    from acnegrade.text import normalise_name
-
     names: dict[str, list[str]] = {}
     for pair in pairs:
         written, _, name = pair.partition("=")

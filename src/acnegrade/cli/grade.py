@@ -25,9 +25,18 @@ from acnegrade.cli.options import (
     timing,
     without_date,
 )
+from acnegrade.cohorts.listing import Remarks
+from acnegrade.cohorts.withdrawn import find_withdrawn
 from acnegrade.errors import NOTICE
 from acnegrade.files import passed_over, passed_over_notices
+from acnegrade.inference.assessor import Assessor, open_automatic, photo_files
+from acnegrade.inference.language_model import LanguageModel
+from acnegrade.inference.photo_sheet import read_photo_sheet
 from acnegrade.progress import Progress
+from acnegrade.report.course import COURSE_PAGE
+from acnegrade.report.grade_folder import GRADES_FILE, REVIEW_FOLDER, grade_into
+from acnegrade.settings import scale_from
+from acnegrade.text import counted
 
 # MERGED cli.grade: `acnegrade grade` and `acnegrade recalibrate`.
 
@@ -65,13 +74,6 @@ def grade(
     """Grade new photos, for research: it is no diagnosis. Exits with 3 if some got no grade."""
     runtime = runtime_for(cache or out / "cache", device)
     Progress.style = "bar"
-    from acnegrade.cohorts.withdrawn import find_withdrawn
-    from acnegrade.inference.assessor import Assessor, open_automatic
-    from acnegrade.inference.language_model import LanguageModel
-    from acnegrade.report.course import COURSE_PAGE
-    from acnegrade.report.grade_folder import GRADES_FILE, REVIEW_FOLDER, grade_into
-    from acnegrade.text import counted
-
     if bool(llm_url) != bool(llm_model):
         raise BadParameter("--llm-url and --llm-model go together.")
     if (where or visits or date_format or baseline) and not table:
@@ -119,12 +121,9 @@ def recalibrate(
     """Refit a bundle's last step to a few dozen graded photos of your own site."""
     runtime = runtime_for(cache, device)
     Progress.style = "bar"
-    from acnegrade.cohorts.withdrawn import find_withdrawn
     from acnegrade.inference import recalibration
-    from acnegrade.inference.assessor import Assessor, open_automatic
     from acnegrade.inference.packing import new_bundle
     from acnegrade.report.headline import comparison_text
-    from acnegrade.settings import scale_from
 
     if cache and cache.resolve().is_relative_to(out.resolve()):
         raise BadParameter("it must lie outside the new bundle.", param_hint="--cache")
@@ -165,12 +164,8 @@ def adapt(
     """Teach a bundle's shift monitor your camera, from photos that need no grades."""
     runtime = runtime_for(None, device)
     Progress.style = "bar"
-    from acnegrade.cohorts.listing import Remarks
-    from acnegrade.cohorts.withdrawn import find_withdrawn
     from acnegrade.inference import adapting
-    from acnegrade.inference.assessor import Assessor, open_automatic, photo_files
     from acnegrade.inference.packing import new_bundle
-    from acnegrade.inference.photo_sheet import read_photo_sheet
 
     assessor = Assessor(open_automatic(bundle), runtime, fold, cached=False)
     files = photo_files(paths)
@@ -206,7 +201,6 @@ def export(
     """Write a bundle whose networks are ONNX. It grades with no torch and no network."""
     runtime = runtime_for(None, "cpu")
     Progress.style = "bar"
-    from acnegrade.inference.assessor import open_automatic
     from acnegrade.inference.exporting import change_of_precision, export_bundle
 
     original = open_automatic(bundle)

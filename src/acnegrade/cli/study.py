@@ -1,46 +1,43 @@
-"""The commands that set a study up and run it: init, check, run and stage."""
+"""The commands that set a study up: init and check."""
 
-import inspect
-import json
-import logging
-import os
 import re
 import shlex
-import subprocess
 import sys
 import textwrap
 from collections import Counter
 from contextlib import chdir
-from dataclasses import replace
 from pathlib import Path
-from pkgutil import resolve_name
-from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
-from typer import Argument, BadParameter, Context, Exit, Option
+from typer import Argument, BadParameter, Exit, Option
 
+from acnegrade import schema
 from acnegrade.cli.options import (
     Cache,
     Columns,
     ConfigFiles,
-    Device,
     FirstGrade,
     ScaleName,
     column_names,
     runtime_for,
 )
+from acnegrade.cohorts.check import Checked, check_cohort
+from acnegrade.cohorts.intake import labels_table
+from acnegrade.cohorts.scan import scan
+from acnegrade.cohorts.sniffing import grades_written, sniff_columns, sniff_scale
 from acnegrade.errors import UserError, some
-from acnegrade.files import PROJECT_FILE
+from acnegrade.files import PICTURE_SUFFIXES, PROJECT_FILE, find_names, no_photos
+from acnegrade.jobs import LabelsJob
 from acnegrade.progress import Progress
+from acnegrade.scale import Scale
+from acnegrade.settings import known_name, merge, nearest, of_project, scale_from, with_shipped
 from acnegrade.store.output_folder import refuse_inside_bundle
-from acnegrade.workflow.launch import snakemake_command, start_project
-from acnegrade.workflow.terminal import BRIEF
-
-if TYPE_CHECKING:
-    from acnegrade.cohorts.check import Checked
-    from acnegrade.jobs import LabelsJob
-    from acnegrade.workflow.sources import Source
-
+from acnegrade.store.sheet import read_sheet
+from acnegrade.text import counted, csv_text
+from acnegrade.workflow.launch import start_project
+from acnegrade.workflow.load import load_config
+from acnegrade.workflow.sources import Source
+from acnegrade.workflow.study import Study
 
 # MERGED cli.check: `acnegrade check`.
 
@@ -67,8 +64,6 @@ def check(
     """List all problems of a cohort's files, or of the study here. Exits with 1 if it has any."""
     runtime_for(cache)
     Progress.stream = sys.stderr
-    from acnegrade.settings import of_project, with_shipped
-
     given = {"table": table, "scale": scale, "first_grade": first_grade, "boxes": boxes}
     given["sheet"] = sheet
     of_study = bool(configfile) or (photos is None and Path(PROJECT_FILE).exists())
@@ -83,13 +78,8 @@ def check(
 
 def check_study(
     settings: dict[str, Any], cache: Path | None, show: bool = False, only_given: bool = False
-) -> "list[tuple[LabelsJob, Checked]]":
+) -> list[tuple[LabelsJob, Checked]]:
     """Check each of the user's cohorts, and print what is found."""
-    from acnegrade.cohorts.check import check_cohort
-    from acnegrade.cohorts.intake import labels_table
-    from acnegrade.cohorts.scan import scan
-    from acnegrade.text import counted, csv_text
-
     sources, results = _sources(settings, only_given), []
     for source in sources:
         source.check()
@@ -130,8 +120,6 @@ def check_study(
 def _with_one_cohort(
     settings: dict[str, Any], given: dict[str, Any], columns: list[str]
 ) -> dict[str, Any]:
-    from acnegrade.settings import known_name, merge, nearest
-
     scales = settings["scales"]
     if given["scale"] and known_name(given["scale"], scales) not in scales:
         raise BadParameter(f"no such scale {nearest(given['scale'], scales)}", param_hint="--scale")
@@ -141,10 +129,7 @@ def _with_one_cohort(
     return merge(settings, {**changes, "data": ".", "run": ["global"], "study": COHORT})
 
 
-def _sources(settings: dict[str, Any], only_given: bool) -> list["Source"]:
-    from acnegrade.workflow.load import load_config
-    from acnegrade.workflow.study import Study
-
+def _sources(settings: dict[str, Any], only_given: bool) -> list[Source]:
     sources = Study(load_config(settings)).sources
     real = [
         s
@@ -157,8 +142,6 @@ def _sources(settings: dict[str, Any], only_given: bool) -> list["Source"]:
 
 
 # MERGED cli.project: `acnegrade init` and `acnegrade run`.
-
-PASS_THROUGH = {"allow_extra_args": True, "ignore_unknown_options": True}
 
 
 def init(
@@ -185,9 +168,6 @@ def init(
     if folder.resolve().is_relative_to(photos.resolve()):
         raise UserError(f"{folder}: lies among the photos. Name a place outside {photos}.")
     runtime_for(None)
-    from acnegrade.settings import of_project
-    from acnegrade.text import counted
-
     paths = {"folder": photos, "table": table, "boxes": boxes}
     cohort: dict[str, Any] = {key: _seen_from(folder, path) for key, path in paths.items() if path}
     cohort |= {"sheet": sheet} if sheet else {}
@@ -210,26 +190,6 @@ def init(
     print(f"If that is right, {run_it} trains and tests the models.")
 
 
-def run(
-    context: Context,
-    resume: Annotated[
-        bool, Option("--resume", help="First lift the lock that a killed run left.")
-    ] = False,
-) -> None:
-    """Run the study in the folder that you name first, or else the one here. Targets and other
-    options go to Snakemake."""
-    arguments = list(context.args)
-    if arguments and Path(arguments[0], PROJECT_FILE).is_file():
-        os.chdir(arguments.pop(0))
-    command = snakemake_command(arguments)
-    if resume:
-        subprocess.run([*command, "--unlock"], check=False)  # if it fails, the run says why
-    elif any(Path(".snakemake/locks").glob("*.lock")):
-        advice = "A run has locked this folder. If it was killed, use `acnegrade run --resume`."
-        print(advice, file=sys.stderr, flush=True)
-    os.execve(command[0], command, os.environ | {BRIEF: "1"})
-
-
 def _settings(
     name: str,
     cohort: dict[str, Any],
@@ -239,20 +199,13 @@ def _settings(
     pairs: list[str] | None,
 ) -> dict[str, Any]:
     """Return the study's settings, with the columns and the scale that the user did not name."""
-    from acnegrade.cohorts.sniffing import grades_written, sniff_columns, sniff_scale
-    from acnegrade.files import PICTURE_SUFFIXES, find_names, no_photos
-    from acnegrade.scale import Scale
-    from acnegrade.schema import Columns
-    from acnegrade.settings import scale_from, with_shipped
-    from acnegrade.store.sheet import read_sheet
-
     scales = {key: Scale(**values) for key, values in with_shipped()["scales"].items()}
     files = find_names(folder, PICTURE_SUFFIXES)
     if not (photos := [Path(file).relative_to(folder).as_posix() for file in files]):
         raise no_photos(folder)
     sheet, columns = None, column_names(pairs)
     if table:
-        sheet = read_sheet(table, Columns.from_names(columns).names, cohort.get("sheet"))
+        sheet = read_sheet(table, schema.Columns.from_names(columns).names, cohort.get("sheet"))
         columns = sniff_columns(sheet, photos, columns, scales)
         if not ({"grade", "count"} & columns.keys() or "boxes" in cohort):
             raise UserError(
@@ -262,7 +215,7 @@ def _settings(
         cohort["columns"] = {
             k: names[0] if len(names) == 1 else names for k, names in columns.items()
         }
-    heading = Columns.from_names(columns)["grade"]
+    heading = schema.Columns.from_names(columns)["grade"]
     grades = grades_written(sheet, heading, photos)
     if not (scale := scale or sniff_scale(grades, heading, scales)):
         raise UserError(
@@ -288,31 +241,3 @@ def _seen_from(folder: Path, path: Path) -> str:
         raise UserError(f"{path}: no such file or folder.")
     home, place = folder.resolve(), path.resolve()
     return (place.relative_to(home) if place.is_relative_to(home) else place).as_posix()
-
-
-# MERGED cli.stage: `acnegrade stage`: the command behind every rule.
-
-
-def stage(
-    context: Context,
-    function: Annotated[str, Argument(help="Such as features.faces.embed_faces.")],
-    settings: Annotated[str, Option(help="The rule's settings, as JSON.")],
-    files: Annotated[str, Option(help="Its inputs and outputs by name, as JSON.")],
-    cache: Cache = None,
-    device: Device = "auto",
-    threads: Annotated[int, Option(min=1)] = 1,
-    shard: Annotated[tuple[int, int], Option(help="Its number from 0, and how many.")] = (0, 1),
-) -> None:
-    """Run one job of the workflow. `snakemake -p` prints these commands, ready to paste."""
-    logging.getLogger("acnegrade").setLevel(logging.INFO)
-    paths = json.loads(files)
-    if not cache:  # among the results, where `forget` finds it if the job is killed
-        (results := Path([*paths.values()][-1]).parent).mkdir(parents=True, exist_ok=True)
-        cache = Path(context.with_resource(TemporaryDirectory(prefix=".partial-", dir=results)))
-    runtime = replace(runtime_for(cache, device, threads), shard=shard)
-    from pydantic import validate_call
-
-    work = resolve_name(f"acnegrade.{function}")
-    offered = {"job": json.loads(settings)["job"], "runtime": runtime}
-    taken = {name: offered[name] for name in inspect.signature(work).parameters if name in offered}
-    validate_call(work)(**taken, **paths)

@@ -1,16 +1,17 @@
 """`acnegrade cache` and `acnegrade doctor`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, BadParameter, Exit, Option, confirm
 
+from acnegrade.cli.doctor import examine
 from acnegrade.cli.options import ConfigFiles
+from acnegrade.cli.pruning import Step, list_entries, pruning, scanned_cohorts, usage
+from acnegrade.settings import of_project
 from acnegrade.versions import BUILT_ON
-
-if TYPE_CHECKING:
-    from acnegrade.cli.pruning import Step
-    from acnegrade.workflow.config import Config
+from acnegrade.workflow.config import Config
+from acnegrade.workflow.load import load_config
 
 Folder = Annotated[Path | None, Option(envvar="ACNEGRADE_CACHE", help="Without it: the config's.")]
 Yes = Annotated[bool, Option("--yes", help="Do not ask first.")]
@@ -18,9 +19,6 @@ Yes = Annotated[bool, Option("--yes", help="Do not ask first.")]
 
 def doctor(configfile: ConfigFiles = None) -> None:
     """Check conda, the config, the device, weights and disk. The exit status is 1 for a problem."""
-    from acnegrade.cli.doctor import examine
-    from acnegrade.settings import of_project
-
     findings = list(examine(of_project(configfile)))
     for level, topic, text in findings:
         print(f"{level:<8}{topic}: {text}")
@@ -29,8 +27,6 @@ def doctor(configfile: ConfigFiles = None) -> None:
 
 def info(cache: Folder = None, configfile: ConfigFiles = None) -> None:
     """Show what each stage keeps."""
-    from acnegrade.cli.pruning import usage
-
     stages = usage(cache or _config(configfile).cache)
     stages["all"] = [sum(figures[column] for figures in stages.values()) for column in range(3)]
     print(f"{'Stage':<14}{'Recipes':>8}{'Files':>8}{'MB':>12}")
@@ -40,8 +36,6 @@ def info(cache: Folder = None, configfile: ConfigFiles = None) -> None:
 
 def verify(cache: Folder = None, configfile: ConfigFiles = None) -> None:
     """Check every checksum. The exit status is 1 if anything is damaged."""
-    from acnegrade.cli.pruning import list_entries
-
     entries = list_entries(cache or _config(configfile).cache)
     damaged = [path for entry in entries for path in entry.damaged()]
     for path in damaged:
@@ -66,8 +60,6 @@ def prune(
     configfile: ConfigFiles = None,
 ) -> None:
     """Delete damaged and abandoned files, and join small segments. It shows its plan first."""
-    from acnegrade.cli.pruning import pruning, scanned_cohorts
-
     if not set(stage or ()) <= BUILT_ON.keys():
         raise BadParameter(f"choose from {', '.join(sorted(BUILT_ON))}.", param_hint="--stage")
     kept = None
@@ -117,7 +109,7 @@ def _print_models(learnt: list[Path], untold: list[Path]) -> None:
         print("No model learnt from them.")
 
 
-def _carry_out(steps: list["Step"], yes: bool) -> None:
+def _carry_out(steps: list[Step], yes: bool) -> None:
     print("The plan:" if steps else "Nothing to do.")
     for step in steps:
         print(f"  {step.text}")
@@ -127,8 +119,5 @@ def _carry_out(steps: list["Step"], yes: bool) -> None:
         print("Done.")
 
 
-def _config(files: list[Path] | None) -> "Config":
-    from acnegrade.settings import of_project
-    from acnegrade.workflow.load import load_config
-
+def _config(files: list[Path] | None) -> Config:
     return load_config(of_project(files))

@@ -1,7 +1,7 @@
 """The whole config, with each model and detector as the settings of its own kind."""
 
 from collections.abc import Iterable
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import Field
 
@@ -9,6 +9,7 @@ from acnegrade import schema
 from acnegrade.detectors.spec import AnyDetector, Detector, DetectorJob
 from acnegrade.errors import UserError
 from acnegrade.methods.spec import AnyMethod, Method, ModelJob
+from acnegrade.runtime import Device
 from acnegrade.scale import Scale
 from acnegrade.settings import AnyCase, Location, Name, OneOrMore, Settings, nearest
 
@@ -21,7 +22,7 @@ class Config(Settings):
     cache: Location
     data: Location
     splits: Location
-    device: Annotated[Literal["auto", "cpu", "cuda", "mps"], AnyCase]
+    device: Annotated[Device, AnyCase]
     usual_run: schema.UsualRun
     run: OneOrMore[Name]
     models: dict[Name, AnyMethod]

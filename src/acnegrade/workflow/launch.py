@@ -1,10 +1,8 @@
-"""Using the workflow outside a checkout: a project's folder, and Snakemake's command for it."""
+"""Using the workflow outside a checkout: a project's folder."""
 
 import shutil
-import sys
 import textwrap
 from collections.abc import Mapping
-from itertools import chain, pairwise, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -50,20 +48,3 @@ def _defaults() -> str:
     shipped = (PIPELINE / "config.yaml").read_text("utf-8")
     own = textwrap.indent(yaml.safe_dump({"what each kind reads": kinds}, sort_keys=False), "# ")
     return f"# A copy to read. Changes go in study.yaml.\n\n{shipped}\n{own}"
-
-
-def snakemake_command(arguments: list[str]) -> list[str]:
-    """The project's file comes before any other config, and all cores are used unless told."""
-    parts = (word.split("=", 1) if word.startswith("--") else [word] for word in arguments)
-    words = list(chain.from_iterable(parts))
-    folders = (Path(after) for word, after in pairwise(words) if word in ("--directory", "-d"))
-    moved = next(folders, Path())
-    flags = [n for n, word in enumerate(words) if word in ("--configfile", "--configfiles")]
-    first = [str(own)] if (own := moved / PROJECT_FILE).exists() else []
-    for flag in flags[:-1]:  # Snakemake reads only the last of them
-        first += takewhile(lambda word: not word.startswith("-"), words[flag + 1 :])
-    if first:
-        place = flags[-1] + 1 if flags else len(words)
-        words[place:place] = first if flags else ["--configfile", *first]
-    options = ["--cores", "all", "--snakefile", str(PIPELINE / "Snakefile")]
-    return [sys.executable, "-m", "snakemake", *options, *words]

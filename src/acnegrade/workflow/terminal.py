@@ -11,11 +11,11 @@ from textwrap import shorten
 from typing import Any
 
 from acnegrade.errors import PREFIX
+from acnegrade.progress import BRIEF
 from acnegrade.workflow.study import Study
 
 MOST_INPUTS = 6
 MOST_CHARACTERS = 300
-BRIEF = "ACNEGRADE_BRIEF"  # set by `acnegrade run`
 BOOKKEEPING = {
     "workflow_started",
     "resources_info",
