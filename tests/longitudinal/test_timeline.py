@@ -2,14 +2,14 @@ from datetime import datetime
 
 import pytest
 
-from acnegrade.errors import UserError
-from acnegrade.longitudinal.timeline import Seen, Timing, build_calendar
+from acnegrade.errors import Place, UserError
+from acnegrade.longitudinal.timeline import Timing, VisitRow, build_calendar
 from acnegrade.store.sheet_columns import date_readings, strptime_format
 
 
 def timelines(rows, **timing):
     """Each row is `subject|visit|date`. Returns the notices too."""
-    seen = [Seen(f"t.csv, row {n}", *row.split("|")) for n, row in enumerate(rows, start=2)]
+    seen = [VisitRow(Place("t.csv", n), *row.split("|")) for n, row in enumerate(rows, start=2)]
     return build_calendar(seen, Timing(**timing), notices := []).timelines, notices
 
 

@@ -20,7 +20,7 @@ from acnegrade.cohorts.names import PhotoNames
 from acnegrade.cohorts.scan import Scan
 from acnegrade.cohorts.visit_grades import grades_are_of_visits, with_visits_grades
 from acnegrade.cohorts.withdrawn import refuse_subject
-from acnegrade.errors import UserError, some
+from acnegrade.errors import Place, UserError, some
 from acnegrade.files import BOX_SUFFIXES, CLASS_FILES, passed_over, passed_over_notices
 from acnegrade.jobs import LabelsJob
 from acnegrade.schema import Groups
@@ -148,7 +148,7 @@ def check_cohort(
             refuse_subject(job.withdrawn, row.subject or "", job.cohort, row.where)
     except UserError as error:
         remarks.problems.append(str(error))
-        unlabelled = {photo: Listing(photo, "") for photo in photos.photos}
+        unlabelled = {photo: Listing(photo, Place(photo)) for photo in photos.photos}
         read_raters(job, photos, unlabelled, cache, remarks)
         return checked
     checked.listed = len(listings)

@@ -9,7 +9,7 @@ from acnegrade.cohorts.grades import GradeReader
 from acnegrade.cohorts.labelled_table import read_photo_rows, with_subject_column
 from acnegrade.cohorts.listing import Listing, Remarks
 from acnegrade.cohorts.names import PhotoNames
-from acnegrade.errors import UserError, some
+from acnegrade.errors import Place, UserError, some
 from acnegrade.jobs import LabelsJob
 from acnegrade.scale import Scale
 from acnegrade.schema import MEDIAN, SPLIT_NAMES, Columns, Groups, count_column
@@ -225,7 +225,7 @@ def read_folder_listings(job: LabelsJob, photos: Iterable[str], remarks: Remarks
     return [
         Listing(
             name=photo,
-            where=str(job.folder / photo),
+            where=Place(str(job.folder / photo)),
             grade=grades[folder],
             splits={0: split} if split and job.splits != "drawn" else {},
             faulty=grades[folder] is None and reader.is_given(folder),
@@ -272,7 +272,7 @@ def _read_split_file(path: Path, scale: Scale) -> Iterator[Listing]:
     for number, line in enumerate(text.splitlines(), start=1):
         if not line.strip():
             continue
-        where = f"{path}, line {number}"
+        where = Place(str(path), number, "line")
         name, *cells = line.strip().rsplit(maxsplit=2)
         numbers = [value for cell in cells if (value := whole_number(cell)) is not None]
         if len(numbers) != 2 or numbers[0] >= len(scale.grades):

@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass, field
 
+from acnegrade.errors import Place
+
 
 @dataclass(frozen=True)
 class Listing:
     name: str  # as written
-    where: str  # its file and row, for messages
+    where: Place
     grade: int | None = None  # the reference
     count: int | None = None
     subject: str | None = None

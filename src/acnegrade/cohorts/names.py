@@ -7,7 +7,7 @@ from itertools import product
 from pathlib import PurePosixPath
 from urllib.parse import unquote
 
-from acnegrade.errors import UserError, some
+from acnegrade.errors import Place, UserError, some
 from acnegrade.files import PHOTO_SUFFIXES
 from acnegrade.text import plain
 
@@ -25,7 +25,7 @@ class PhotoNames:
         self._photos = set(photos)
         self._index = _Index((photo, photo) for photo in self._photos)
 
-    def find(self, name: str, where: str, any_suffix: bool = False) -> str | None:
+    def find(self, name: str, where: Place | str, any_suffix: bool = False) -> str | None:
         if name in self._photos:
             return name
         best = self._index.matches(name, any_suffix)

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from datetime import date
 from pathlib import Path
 
-from acnegrade.errors import UserError
+from acnegrade.errors import Place, UserError
 from acnegrade.files import PROJECT_FILE, digest
 from acnegrade.jobs import Withdrawn
 from acnegrade.settings import read_settings
@@ -69,7 +69,7 @@ def refuse_photo(withdrawn: Withdrawn | None, sha256: str, photo: object) -> Non
 
 
 def refuse_subject(
-    withdrawn: Withdrawn | None, subject: str, cohort: str | None, where: str
+    withdrawn: Withdrawn | None, subject: str, cohort: str | None, where: Place
 ) -> None:
     _refuse(withdrawn, subject_mark(subject, cohort), f"{where}: {subject} is")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from acnegrade.cohorts.labelled_table import read_photo_rows, with_subject_column
 from acnegrade.cohorts.listing import Remarks
 from acnegrade.cohorts.names import PhotoNames
-from acnegrade.errors import UserError, raise_all, some
+from acnegrade.errors import Place, UserError, raise_all, some
 from acnegrade.schema import Column, Columns, OwnNames
 from acnegrade.settings import with_shipped
 from acnegrade.store.sheet import Condition, Sheet, chosen_rows, read_sheet
@@ -17,7 +17,7 @@ from acnegrade.text import counted, normalise_name
 @dataclass(frozen=True)
 class Entry:
     path: Path  # for a photo that was not found, its name as written
-    where: str
+    where: Place
     subject: str
     visit: str
     view: str

@@ -12,7 +12,7 @@ from acnegrade.cohorts.labelled_table import with_subject_column
 from acnegrade.cohorts.listing import Remarks
 from acnegrade.cohorts.photos import Photo
 from acnegrade.cohorts.scan import Scan
-from acnegrade.errors import UserError, raise_all, some
+from acnegrade.errors import Place, UserError, raise_all, some
 from acnegrade.files import PHOTO_SUFFIXES, find_files
 from acnegrade.jobs import LabelsJob, taken_from
 from acnegrade.scale import Scale
@@ -43,7 +43,7 @@ class SiteTable:
     job: LabelsJob
     checked: Checked
     files: dict[str, Path]  # of the photos that have a grade, by their names
-    subjects: dict[str, str]  # by row, whether or not it has a photo and a grade
+    subjects: dict[Place, str]  # by row, whether or not it has a photo and a grade
 
     @classmethod
     def read(

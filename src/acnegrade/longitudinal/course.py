@@ -6,12 +6,13 @@ from datetime import datetime
 from pathlib import Path
 
 from acnegrade.cohorts.groups import group_by
+from acnegrade.errors import rows_named
 from acnegrade.inference.assessor import Assessed, Assessor
 from acnegrade.inference.grade import Grade
 from acnegrade.inference.photo_sheet import Entry
 from acnegrade.inference.visits import View, Visit, build_visits, joined
 from acnegrade.longitudinal.retest import Retest, grade_amounts
-from acnegrade.longitudinal.timeline import Seen, Timeline, Timing, build_calendar, rows_named
+from acnegrade.longitudinal.timeline import Timeline, Timing, VisitRow, build_calendar
 from acnegrade.store.sheet_columns import without_time
 
 # MERGED grading.change: Each visit against its subject's baseline, on the views that both have.
@@ -147,7 +148,9 @@ def in_time(
         names = map(without_time, dates) if any(entry.view for entry in entries) else dates
         entries = [replace(e, visit=name) for e, name in zip(entries, names, strict=True)]
     seen = [
-        Seen(e.where, e.subject, e.visit, e.columns.get("date", "")) for e in entries if e.subject
+        VisitRow(e.where, e.subject, e.visit, e.columns.get("date", ""))
+        for e in entries
+        if e.subject
     ]
     if nobodys := [entry.where for entry in entries if not entry.subject]:
         notices.append(f"{rows_named(nobodys)}: has no subject, and so is in no visit.")

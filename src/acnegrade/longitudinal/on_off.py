@@ -9,9 +9,9 @@ from itertools import groupby
 
 import numpy as np
 
-from acnegrade.errors import raise_all
+from acnegrade.errors import Place, raise_all, rows_named
 from acnegrade.longitudinal.estimates import change_agreement, estimate, fit_group_means
-from acnegrade.longitudinal.timeline import Calendar, rows_named
+from acnegrade.longitudinal.timeline import Calendar
 from acnegrade.longitudinal.visit_sheet import VisitSheet
 from acnegrade.store.records import Record
 
@@ -45,7 +45,9 @@ def on_off_endpoints(
             gaps = gaps if arm else dict.fromkeys(gaps, "no_arm")
             for reason in filter(None, dict.fromkeys(gaps.values())):
                 names = [name for name in gaps if gaps[name] == reason]
-                left_out.append({**about, "reason": reason, "measures": names, "row": row.number})
+                left_out.append(
+                    {**about, "reason": reason, "measures": names, "row": row.where.row}
+                )
             if arm:
                 period, last = period + (arm != last), arm
                 values = {n: float(sheet.measures[n][number]) for n in gaps if not gaps[n]}
@@ -106,7 +108,7 @@ def _in_time(sheet: VisitSheet, calendar: Calendar) -> Mapping[str, list[int]]:
 
 def _check(sheet: VisitSheet, calendar: Calendar, notices: list[str]) -> None:
     problems = [timeline.doubt for timeline in calendar.timelines.values() if timeline.doubt]
-    arms: dict[str, set[str]] = {}
+    arms: dict[Place, set[str]] = {}
     for allocation in sheet.arms:
         arms.setdefault(allocation.where, set()).add(allocation.arm)
     for (subject, visit), wheres in _by_visit(sheet):
@@ -119,7 +121,7 @@ def _check(sheet: VisitSheet, calendar: Calendar, notices: list[str]) -> None:
     raise_all(problems)
 
 
-def _by_visit(sheet: VisitSheet) -> Iterator[tuple[tuple[str, str], list[str]]]:
+def _by_visit(sheet: VisitSheet) -> Iterator[tuple[tuple[str, str], list[Place]]]:
     rows = sorted(sheet.rows, key=lambda row: (row.subject, row.visit))
     for key, group in groupby(rows, lambda row: (row.subject, row.visit)):
         yield key, [row.where for row in group]

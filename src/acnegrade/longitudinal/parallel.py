@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acnegrade.dtypes import Floats, Integers
-from acnegrade.errors import UserError, raise_all, some
+from acnegrade.errors import UserError, raise_all, rows_named, some
 from acnegrade.longitudinal.estimates import change_agreement, compare_proportions, fit_group_means
-from acnegrade.longitudinal.timeline import Calendar, rows_named
+from acnegrade.longitudinal.timeline import Calendar
 from acnegrade.longitudinal.visit_sheet import Allocation, VisitSheet, measure_kind
 from acnegrade.scale import Scale
 from acnegrade.store.records import Record
@@ -263,5 +263,5 @@ def _left_out(trial: Trial, sheet: VisitSheet) -> Iterator[Record]:
                 "visit": trial.visits[visit],
                 "reason": reason,
                 "measures": [name for name in reasons if reasons[name] == reason],
-                "row": None if row == ABSENT else sheet.rows[row].number,
+                "row": None if row == ABSENT else sheet.rows[row].where.row,
             }

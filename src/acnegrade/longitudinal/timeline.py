@@ -8,7 +8,7 @@ from datetime import datetime
 from functools import cache
 from typing import Any, NamedTuple
 
-from acnegrade.errors import UserError, some
+from acnegrade.errors import Place, UserError, rows_named, some
 from acnegrade.store.sheet_columns import Reading, date_readings, strptime_format
 from acnegrade.text import is_given, normalise_name
 
@@ -91,17 +91,13 @@ class Timing(NamedTuple):
 UNSTATED = Timing()
 
 
-class Seen(NamedTuple):
-    """A row of a table."""
+class VisitRow(NamedTuple):
+    """Whose visit a table's row is, and when it was, as written."""
 
-    where: str
+    where: Place
     subject: str
     visit: str
     date: str
-
-    @property
-    def number(self) -> int:
-        return int(self.where.rpartition(" ")[2])
 
 
 @dataclass(frozen=True)
@@ -119,11 +115,11 @@ class Calendar:
     places: dict[str, int] | None  # of the visits' names, where the subjects share a schedule
 
 
-def build_calendar(rows: Sequence[Seen], timing: Timing, notices: list[str]) -> Calendar:
+def build_calendar(rows: Sequence[VisitRow], timing: Timing, notices: list[str]) -> Calendar:
     names = list(dict.fromkeys(row.visit for row in rows))
     rows, readings = _dated(rows, timing.date_format, notices)
     stated = _stated(rows, timing.order) if timing.order else None
-    by_subject: dict[str, dict[str, list[Seen]]] = {}
+    by_subject: dict[str, dict[str, list[VisitRow]]] = {}
     for row in rows:
         by_subject.setdefault(row.subject, {}).setdefault(row.visit, []).append(row)
     orders = {name: _order(visits, readings, stated) for name, visits in by_subject.items()}
@@ -143,7 +139,7 @@ def build_calendar(rows: Sequence[Seen], timing: Timing, notices: list[str]) -> 
     return Calendar(timelines, places or None)
 
 
-def _understood_places(rows: Sequence[Seen]) -> dict[str, int]:
+def _understood_places(rows: Sequence[VisitRow]) -> dict[str, int]:
     """A few visits such as `Early termination` leave the schedule of the others as it is."""
     understood = [row.visit for row in rows if parse_stage(row.visit) is not None]
     places = places_by_name(understood) or {}
@@ -173,20 +169,9 @@ def _baseline_names(
     return [name for name in in_order if places[name] == places[start]]
 
 
-def rows_named(wheres: Iterable[str]) -> str:
-    """Join the places of rows, as in `visits.csv, rows 2, 5`."""
-    places: dict[str, set[str]] = {}
-    for place, _, number in (where.rpartition(", row ") for where in wheres):
-        places.setdefault(place, set()).add(number)
-    return " and ".join(
-        f"{place}, row{'s' * (len(numbers) > 1)} {some(sorted(numbers, key=int), most=12)}"
-        for place, numbers in places.items()
-    )
-
-
 def _dated(
-    rows: Sequence[Seen], stated: str | None, notices: list[str]
-) -> tuple[Sequence[Seen], list[Reading]]:
+    rows: Sequence[VisitRow], stated: str | None, notices: list[str]
+) -> tuple[Sequence[VisitRow], list[Reading]]:
     """Where a row has no date, its visit's name may be one."""
     form, by_name = stated and strptime_format(stated), not any(is_given(r.date) for r in rows)
     expected = rows if by_name and stated else [row for row in rows if is_given(row.date)]
@@ -208,7 +193,7 @@ def _dated(
     return rows, [{text: reading[text] for text in both} for reading in readings]
 
 
-def _stated(rows: Sequence[Seen], order: Sequence[str]) -> dict[str, int]:
+def _stated(rows: Sequence[VisitRow], order: Sequence[str]) -> dict[str, int]:
     places = {normalise_name(name): place for place, name in enumerate(order)}
     if len(places) < len(order):
         raise UserError("--visits names a visit twice.")
@@ -224,13 +209,15 @@ def _stated(rows: Sequence[Seen], order: Sequence[str]) -> dict[str, int]:
     return found
 
 
-def _dates(visits: Mapping[str, Sequence[Seen]], reading: Reading) -> dict[str, datetime]:
+def _dates(visits: Mapping[str, Sequence[VisitRow]], reading: Reading) -> dict[str, datetime]:
     read = {v: [reading[r.date] for r in rows if r.date in reading] for v, rows in visits.items()}
     return {visit: min(dates) for visit, dates in read.items() if dates}
 
 
 def _order(
-    visits: Mapping[str, Sequence[Seen]], readings: Sequence[Reading], stated: dict[str, int] | None
+    visits: Mapping[str, Sequence[VisitRow]],
+    readings: Sequence[Reading],
+    stated: dict[str, int] | None,
 ) -> tuple[list[str], str]:
     """The visits in time or, with the reason why not, as in the table."""
 
@@ -256,7 +243,7 @@ def _order(
 
 
 def _baseline(
-    visits: Mapping[str, Sequence[Seen]], starts: Collection[str], reading: Reading
+    visits: Mapping[str, Sequence[VisitRow]], starts: Collection[str], reading: Reading
 ) -> tuple[str | None, str]:
     """`starts` are the names that a baseline has."""
     rows = [row for visit in visits if visit in starts for row in visits[visit]]

@@ -13,9 +13,9 @@ from acnegrade.cohorts.grades import GradeReader, parse_grade_number
 from acnegrade.cohorts.listing import Remarks
 from acnegrade.cohorts.withdrawn import refuse_subject
 from acnegrade.dtypes import Floats
-from acnegrade.errors import UserError, raise_all, some
+from acnegrade.errors import Place, UserError, raise_all, some
 from acnegrade.jobs import Withdrawn
-from acnegrade.longitudinal.timeline import UNSTATED, Seen, Timing
+from acnegrade.longitudinal.timeline import UNSTATED, Timing, VisitRow
 from acnegrade.scale import Scale
 from acnegrade.settings import with_shipped
 from acnegrade.store.records import check_stamp
@@ -184,14 +184,14 @@ class Request:
 
 
 class Allocation(NamedTuple):
-    where: str
+    where: Place
     subject: str
     arm: str
 
 
 @dataclass(frozen=True)
 class VisitSheet:
-    rows: list[Seen]
+    rows: list[VisitRow]
     arms: list[Allocation]  # one for each row that states an arm
     measures: dict[str, Floats]  # for each row
     doubts: list[str]  # for each row: deferred, other_views or nothing
@@ -229,7 +229,7 @@ def read_visit_sheet(request: Request, notices: list[str]) -> VisitSheet:
     subjects, visits = read_ids(rows, subject), read_ids(rows, visit if visit in sheet else date)
     notices += [f"{sheet.path}: {doubt}" for doubt in doubts_about(subjects)]
     seen = [
-        Seen(row.where, who or "", when or row.get(date), row.get(date))
+        VisitRow(row.where, who or "", when or row.get(date), row.get(date))
         for row, who, when in zip(rows, subjects, visits, strict=True)
     ]
     for listed in seen:
@@ -297,7 +297,7 @@ def _data_rows(sheet: Sheet, request: Request, remarks: Remarks) -> list[Row]:
 
 
 def _allocated(
-    path: Path, request: Request, seen: Sequence[Seen], remarks: Remarks
+    path: Path, request: Request, seen: Sequence[VisitRow], remarks: Remarks
 ) -> list[Allocation]:
     """The list of who was given what, which a blinded study keeps apart from its photos."""
     sheet = read_sheet(path, ["subject", request.column("subject"), request.column("arm")])

@@ -8,7 +8,7 @@ from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
-from acnegrade.errors import UserError, some
+from acnegrade.errors import Place, UserError, some
 from acnegrade.store.grids import LIMITS, check_size, read_grids
 from acnegrade.text import (
     UNCALCULATED,
@@ -101,14 +101,13 @@ _key = lru_cache(LIMITS["columns"])(normalise_name)  # each cell is looked up by
 
 @dataclass(frozen=True, slots=True)
 class Row:
-    place: str
-    number: int
+    where: Place
     cells: dict[str, str]  # by the column's normalised name
     overflows: bool  # it has more cells than the header
 
     @property
-    def where(self) -> str:
-        return f"{self.place}, row {self.number}"
+    def number(self) -> int:
+        return self.where.row or 0
 
     def __getitem__(self, column: str) -> str:
         text = self.cells.get(_key(column), "")
@@ -216,7 +215,8 @@ def _rows(reading: _Reading, path: Path, place: str) -> Iterator[Row]:
             check_size(path, rows=rows, cells=cells, characters=characters)
             by_name = {key: text for key, text in zip(keys, texts, strict=False) if key}
             # In a worksheet, a note beside the table shifts no cell.
-            yield Row(place, number, by_name, reading.title is None and any(texts[len(keys) :]))
+            overflows = reading.title is None and any(texts[len(keys) :])
+            yield Row(Place(place, number), by_name, overflows)
 
 
 def _lost_cells(rows: Iterable[Row], columns: dict[str, str]) -> Iterator[str]:
@@ -295,7 +295,7 @@ def passed_over(rows: Sequence[Row], reason: str) -> list[str]:
     """A notice, if there are any such rows."""
     numbers = [str(row.number) for row in rows]
     named = f"row{'s' if len(rows) > 1 else ''} {some(numbers)}"
-    return [f"{rows[0].place}: passed over {named}, {reason}."] if rows else []
+    return [f"{rows[0].where.source}: passed over {named}, {reason}."] if rows else []
 
 
 # MERGED sheets.redcap: REDCap's exports, in which each repeated form and each event of a record has its own row.

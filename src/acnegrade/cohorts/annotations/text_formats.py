@@ -92,7 +92,7 @@ def read_box_sheet(path: Path, remarks: Remarks) -> list[Annotation]:
             continue
         # Rows of one name that differ in these are not one set of boxes, and must not add up.
         apart = {column: row[column] for column in (*FOLDER, *PART, *RATER_KEYS) if row[column]}
-        where = row.where + "".join(f", {column} {value}" for column, value in apart.items())
+        where = str(row.where) + "".join(f", {column} {value}" for column, value in apart.items())
         new = Annotation([name], where, converted=in_percent, folder=row[folder])
         annotation = images.setdefault((name, *map(plain, apart.values())), new)
         if stated and all(row[column] for column in stated):
@@ -100,7 +100,7 @@ def read_box_sheet(path: Path, remarks: Remarks) -> list[Annotation]:
             annotation.state_size((width, height))
         if any(is_given(row[column]) for column in form):  # a row with no corners: no lesions
             corners = partial(_from_percentages if in_percent else _row_corners, row, form)
-            annotation.add(row.where, corners, row[kind])
+            annotation.add(str(row.where), corners, row[kind])
             if could_be_percent:
                 annotation.notes.add(UNITS[in_percent])
     return list(images.values())
