@@ -15,8 +15,7 @@ from ratios import acnegrade, seconds
 
 from acnegrade.cohorts.demo_faces import draw_appearance, draw_scene
 from acnegrade.files import file_sha256
-from acnegrade.inference.examination import examine
-from acnegrade.inference.grader import Grader
+from acnegrade.inference.grader import Grader, to_record
 from acnegrade.schema import Drawing
 from acnegrade.settings import with_shipped
 from acnegrade.store.cache import CacheBucket, RecordSegments
@@ -44,7 +43,10 @@ def draw_site(at: Path, photos: int, size: int) -> None:
 
 def fill_cache(at: Path, bundle: Path, photos: int) -> None:
     grader, files = Grader.load(bundle), [at / f"photos/{n}.jpg" for n in range(photos)]
-    found = [findings.record() for findings in examine(files[:FACES], grader.folds, {})]
+    found = [
+        to_record(guarded.predictions, [] if guarded.predictions else guarded.flags)
+        for guarded in grader.predict(files[:FACES])
+    ]
     shelf = CacheBucket(
         at / "cache", "grades", grader.bundle.identity(grader.bundle.folds()), RecordSegments()
     )

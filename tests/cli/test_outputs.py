@@ -11,9 +11,9 @@ from typer.testing import CliRunner
 
 from acnegrade import Grader, UserError
 from acnegrade.cli.app import app
-from acnegrade.inference.assessor import photo_files
 from acnegrade.inference.bundle import Bundle
 from acnegrade.inference.packing import take_fold
+from acnegrade.inference.sources import photo_files
 from acnegrade.jobs import FoldJob
 
 V2 = HERE / "v2"
@@ -54,7 +54,7 @@ def test_grading_into_a_released_folder_loses_nothing_and_then_knows_of_edits(mo
     assert len(holding("second visit")) == 1
 
     edit("graded/visits.csv", "\na,2,", "\nb,2,")
-    monkeypatch.delattr("acnegrade.inference.assessor.examine")
+    monkeypatch.delattr("acnegrade.inference.grader.Grader.predict")
     with pytest.raises(UserError, match=r"graded/visits\.csv: was edited"):
         command(GRADE)
 

@@ -19,7 +19,7 @@ from acnegrade.cohorts.owners import read_owners
 from acnegrade.files import digest, file_sha256
 from acnegrade.inference.bundle import Bundle, write_manifest
 from acnegrade.inference.exporting import export_bundle
-from acnegrade.inference.frozen_fold import FrozenFold, activation_of
+from acnegrade.inference.frozen_fold import FrozenFold, activation_map
 from acnegrade.inference.probe import drawn_probe, write_probes
 from acnegrade.runtime import Runtime
 from acnegrade.store.heads import load_heads, save_heads
@@ -108,7 +108,7 @@ def test_the_small_install_says_what_it_lacks(tmp_path):
 @pytest.mark.slow
 def test_an_export_shows_the_activation_of_its_bundle():
     original, exported = (
-        activation_of(drawn_probe(), Grader.load(V2 / kind / "lens_grf", device="cpu").folds)
+        activation_map(drawn_probe(), Grader.load(V2 / kind / "lens_grf", device="cpu").folds)
         for kind in ("bundles", "exports")
     )
     assert original.any()
@@ -151,7 +151,7 @@ def test_an_export_keeps_the_lesions_types(tmp_path):
     reseal(bundle)
     export_bundle(Bundle.open(bundle), tmp_path / "export", CPU)
     original, exported = (
-        Grader.load(its, device="cpu").assess([V2 / "new/2.jpg"])[0].verdict.predictions[0]
+        Grader.load(its, device="cpu").grade_photos([V2 / "new/2.jpg"])[0].guarded.predictions[0]
         for its in (bundle, tmp_path / "export")
     )
     assert exported.typed_counts == original.typed_counts

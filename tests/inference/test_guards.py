@@ -10,14 +10,19 @@ from acnegrade.cohorts.demo_faces import SKIN_TONES
 from acnegrade.features.augmentation import scaled
 from acnegrade.features.quality import measure
 from acnegrade.features.window import Window
-from acnegrade.inference.calibration import Calibration, Conformal, plausible, untied
-from acnegrade.inference.guards import (
-    LEAST_IF_WORSENED,
-    LEAST_SHARPNESS,
-    refusals,
-    refusals_of_face,
+from acnegrade.inference.calibration import (
+    Conformal,
+    TemperatureScaling,
+    break_ties,
+    plausible_grades,
 )
-from acnegrade.inference.monitor import Monitor, Observed
+from acnegrade.inference.guards import (
+    LEAST_SHARPNESS,
+    LEAST_SHARPNESS_AUGMENTED,
+    face_refusals,
+    photo_refusals,
+)
+from acnegrade.inference.monitor import ShiftMonitor, Signals
 from helpers import a_face
 
 
@@ -29,15 +34,15 @@ def simulated(rng, photos, sharpened=1):
 
 def test_the_temperature_undoes_overconfidence():
     probabilities, grades = simulated(np.random.default_rng(0), 3000, sharpened=2)
-    assert Calibration.fit(probabilities, grades).temperature == pytest.approx(2, rel=0.1)
+    assert TemperatureScaling.fit(probabilities, grades).temperature == pytest.approx(2, rel=0.1)
 
 
 def test_a_grade_that_the_model_never_saw_does_not_flatten_its_other_answers():
     probabilities, grades = simulated(np.random.default_rng(0), 12)
     unseen = np.vstack([probabilities, *[softmax([0, 1, 2, -30])] * 2])
     with_them = unseen, np.append(grades, [3, 3])
-    assert Calibration.fit(*with_them) == Calibration.fit(probabilities, grades)
-    assert 3 in plausible(untied(unseen[-1]), Conformal.fit(*with_them, 0.9).thresholds)
+    assert TemperatureScaling.fit(*with_them) == TemperatureScaling.fit(probabilities, grades)
+    assert 3 in plausible_grades(break_ties(unseen[-1]), Conformal.fit(*with_them, 0.9).thresholds)
 
 
 def biased(rng, photos):
@@ -52,7 +57,7 @@ def test_each_grade_is_covered_and_the_severe_are_referred_as_often_as_promised(
     for _ in range(120):
         conformal = Conformal.fit(*biased(rng, 400), 0.9)
         for row, grade in zip(*biased(rng, 250), strict=True):
-            covered[grade].append(grade in plausible(untied(row), conformal.thresholds))
+            covered[grade].append(grade in plausible_grades(break_ties(row), conformal.thresholds))
             referred += [conformal.rank_among_severe(row) > 0.05] * int(grade >= 2)
     assert min(map(np.mean, covered)) > 0.89
     assert np.mean(covered[2]) < 0.925  # the others are also covered by being the likeliest
@@ -63,7 +68,7 @@ def test_a_count_rule_that_errs_by_one_grade_does_not_find_every_grade_plausible
     said, grades = np.repeat([0, 1, 1, 2, 3], 40), np.repeat([0, 1, 2, 2, 3], 40)
     answers = 0.02 + 0.92 * np.eye(4)
     conformal = Conformal.fit(answers[said], grades, 0.9)
-    sets = [plausible(untied(row), conformal.thresholds) for row in answers]
+    sets = [plausible_grades(break_ties(row), conformal.thresholds) for row in answers]
     assert sets == [[0], [1, 2], [2], [2, 3]]
     assert [conformal.rank_among_severe(row) > 0.03 for row in answers] == [False, True, True, True]
 
@@ -75,8 +80,8 @@ def test_few_severe_photos_do_not_have_everyone_referred():
 
 
 def test_a_set_has_no_gaps_and_too_few_photos_promise_nothing():
-    assert plausible(np.array([0.05, 0.5, 0.05, 0.4]), 0.3) == [1, 2, 3]
-    assert plausible(np.array([0.3, 0.35, 0.3, 0.05]), 0.9) == [1]
+    assert plausible_grades(np.array([0.05, 0.5, 0.05, 0.4]), 0.3) == [1, 2, 3]
+    assert plausible_grades(np.array([0.3, 0.35, 0.3, 0.05]), 0.9) == [1]
     assert Conformal.fit(*simulated(np.random.default_rng(0), 8), 0.9).thresholds == [0] * 4
 
 
@@ -90,13 +95,13 @@ def observed(rng, photos, drift=0.0, scale=0.0):
         "box_density": 2 * burden + rng.normal(0, 0.3, photos),
         "lesion_scale": rng.normal(scale, 0.1, photos),
     }
-    return Observed(burden, {"face": embeddings}, boxes)
+    return Signals(burden, {"face": embeddings}, boxes)
 
 
 def test_the_monitor_flags_shifts_and_not_the_sickest(tmp_path):
     rng = np.random.default_rng(0)
-    fitted = Monitor.fit(observed(rng, 1000), np.arange(1000) % 10, 0.04)
-    monitor = Monitor.load(tmp_path / "clouds", fitted.save(tmp_path / "clouds"))
+    fitted = ShiftMonitor.fit(observed(rng, 1000), np.arange(1000) % 10, 0.04)
+    monitor = ShiftMonitor.load(tmp_path / "gaussians", fitted.save(tmp_path / "gaussians"))
 
     def flagged(seen):
         return np.max(list(monitor.excess(seen).values()), axis=0) > 1
@@ -113,12 +118,12 @@ def test_a_monitor_of_worsened_views_has_one_limit_and_lets_such_views_pass():
     burden = rng.uniform(0, 4, 1000)
     plain = rng.normal(0, 1 + burden[:, None] / 8, (1000, 32))  # clear faces are more alike
     worsened = rng.normal(0, 2, (1000, 2, 32))
-    seen = Observed(burden, {"tokens": plain}, {}, {"tokens": worsened})
-    monitor = Monitor.fit(seen, np.arange(1000) % 10, 0.04)
+    seen = Signals(burden, {"tokens": plain}, {}, {"tokens": worsened})
+    monitor = ShiftMonitor.fit(seen, np.arange(1000) % 10, 0.04)
 
     def flagged(spread, burden):
         new = np.random.default_rng(1).normal(0, spread, (2000, 32))
-        return monitor.excess(Observed(np.full(2000, burden), {"tokens": new}, {}))["tokens"] > 1
+        return monitor.excess(Signals(np.full(2000, burden), {"tokens": new}, {}))["tokens"] > 1
 
     assert flagged(2, burden=0).tolist() == flagged(2, burden=4).tolist()
     assert 0.005 < flagged(2, burden=0).mean() < 0.03  # 1% of all views, of which these are 2 in 3
@@ -127,7 +132,7 @@ def test_a_monitor_of_worsened_views_has_one_limit_and_lets_such_views_pass():
 
 def refused(image):
     pixels = np.asarray(image)
-    return refusals(measure(pixels), *pixels.shape[1::-1])
+    return photo_refusals(measure(pixels), *pixels.shape[1::-1])
 
 
 @pytest.mark.parametrize("tone", range(len(SKIN_TONES)))
@@ -169,24 +174,24 @@ def in_a_garden(face):
 
 def test_a_sharp_background_does_not_hide_a_blurred_face():
     face = Image.fromarray(a_face(0, size=512))
-    assert refusals_of_face(*in_a_garden(face), LEAST_SHARPNESS) == []
+    assert face_refusals(*in_a_garden(face), LEAST_SHARPNESS) == []
     scene, window = in_a_garden(face.filter(ImageFilter.GaussianBlur(6)))
     assert "blurred" not in refused(scene)
-    assert refusals_of_face(scene, window, LEAST_IF_WORSENED) == ["blurred"]
+    assert face_refusals(scene, window, LEAST_SHARPNESS_AUGMENTED) == ["blurred"]
     scene, _ = in_a_garden(face.filter(ImageFilter.GaussianBlur(8)))
     loose = Window(620, 200, 654, 654)  # the same blur for its size, and some of the garden
-    assert refusals_of_face(scene, loose, LEAST_IF_WORSENED) == ["blurred"]
+    assert face_refusals(scene, loose, LEAST_SHARPNESS_AUGMENTED) == ["blurred"]
 
 
 def test_a_face_of_few_pixels_is_refused_in_a_large_photo():
     face = Image.fromarray(a_face(0))
-    assert refusals_of_face(*in_a_garden(face.resize((150, 150))), 0) == ["small_face"]
-    assert refusals_of_face(*in_a_garden(face.resize((170, 170))), 0) == []
+    assert face_refusals(*in_a_garden(face.resize((150, 150))), 0) == ["small_face"]
+    assert face_refusals(*in_a_garden(face.resize((170, 170))), 0) == []
 
 
 def test_a_face_in_blue_light_has_skin_and_a_grey_one_has_none():
     face, window = Image.fromarray(a_face(0, tone=0)), Window(-20, -20, 440, 440)
     blue, grey = scaled(face, 0.6, 1, 1.4), face.convert("L").convert("RGB")
     assert refused(blue) == ["no_skin"]
-    assert refusals_of_face(blue, window, LEAST_SHARPNESS) == []
-    assert refusals_of_face(grey, window, LEAST_SHARPNESS) == ["no_skin"]
+    assert face_refusals(blue, window, LEAST_SHARPNESS) == []
+    assert face_refusals(grey, window, LEAST_SHARPNESS) == ["no_skin"]

@@ -5,11 +5,21 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from acnegrade.errors import UserError
+from acnegrade.inference.grade import Grade
 from acnegrade.inference.language_model import LanguageModel
-from acnegrade.inference.routing import SHIPPED_ROUTING, Case, read_routing
+from acnegrade.inference.routing import SHIPPED_ROUTING, read_routing
 from helpers import HAYASHI
 
-MILD = Case("graded", HAYASHI, 0, 0.9, [0])
+
+def a_grade(status, grade=None, confidence=1, plausible=(), flags=()):
+    names = HAYASHI.grades
+    name = None if grade is None else names[grade]
+    probabilities = {n: confidence if n == name else (1 - confidence) / 3 for n in names if name}
+    plausible = tuple(names[place] for place in plausible)
+    return Grade("a.jpg", status, name, probabilities, None, plausible, None, flags, "", "", "", "")
+
+
+MILD = a_grade("graded", 0, 0.9, [0])
 GOOD = "Your acne looks mild, so gentle washing may do."
 
 
@@ -21,33 +31,29 @@ def edited(tmp_path, text):
 def test_the_shipped_routes():
     allowed = read_routing(SHIPPED_ROUTING, HAYASHI).allowed
     assert allowed(MILD) == ["skin_care", "clinician"]
-    assert allowed(Case("graded", HAYASHI, 1, 0.7, [1, 2])) == ["clinician"]
-    assert allowed(Case("graded", HAYASHI, 0, 0.55, [0, 1])) == ["clinician", "skin_care"]
-    assert allowed(Case("graded", HAYASHI, 0, 0.9, [0], ["shift"])) == ["clinician"]
+    assert allowed(a_grade("graded", 1, 0.7, [1, 2])) == ["clinician"]
+    assert allowed(a_grade("graded", 0, 0.55, [0, 1])) == ["clinician", "skin_care"]
+    assert allowed(a_grade("graded", 0, 0.9, [0], ["shift"])) == ["clinician"]
 
 
 def test_a_mild_photo_that_severe_ones_have_resembled_goes_to_a_clinician(tmp_path):
-    case = Case("graded", HAYASHI, 1, 0.9, [1], rank_among_severe=0.05)
-    assert edited(tmp_path, "guards: [{allow: [skin_care]}]").allowed(case) == ["clinician"]
-    assert edited(tmp_path, "sensitivity: 0.95").allowed(case)[0] == "skin_care"
+    grade, rank = a_grade("graded", 1, 0.9, [1]), 0.05
+    assert edited(tmp_path, "guards: [{allow: [skin_care]}]").allowed(grade, rank) == ["clinician"]
+    assert edited(tmp_path, "sensitivity: 0.95").allowed(grade, rank)[0] == "skin_care"
 
 
 def test_no_edit_lifts_the_fixed_guards(tmp_path):
     allowed = edited(tmp_path, "guards: [{allow: [skin_care]}]").allowed
     assert allowed(MILD) == ["skin_care"]
-    assert (
-        allowed(Case("graded", HAYASHI, 2, 1, [2]))
-        == allowed(Case("deferred", HAYASHI, 0))
-        == ["clinician"]
-    )
-    assert allowed(Case("retake", HAYASHI)) == ["retake"]
+    assert allowed(a_grade("graded", 2, 1, [2])) == allowed(a_grade("deferred", 0)) == ["clinician"]
+    assert allowed(a_grade("retake")) == ["retake"]
 
 
 def test_a_file_adds_to_a_bundles_guards(tmp_path):
     (tmp_path / "more.yaml").write_text("guards: [{allow: [skin_care]}]")
     routing = read_routing(tmp_path / "more.yaml", HAYASHI, read_routing(SHIPPED_ROUTING, HAYASHI))
     assert routing.allowed(MILD) == ["skin_care"]
-    assert routing.allowed(Case("graded", HAYASHI, 1, 0.7, [1, 2])) == ["clinician"]
+    assert routing.allowed(a_grade("graded", 1, 0.7, [1, 2])) == ["clinician"]
 
 
 def test_a_clinics_own_guard_and_wording(tmp_path):
@@ -102,13 +108,13 @@ def test_the_key_does_not_go_through_a_proxy(server, monkeypatch):
     monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{server.server_port}")
     for name in ("no_proxy", "NO_PROXY"):
         monkeypatch.delenv(name, raising=False)
-    server.model.advise(MILD, ["clinician"])
+    server.model.advise(MILD, HAYASHI, ["clinician"])
     assert [path for path, _ in server.asked] == ["/v1/chat/completions"]
 
 
 def test_a_language_model_chooses_and_words(server):
     server.answer = f"```json\n{json.dumps({'route': 'clinician', 'message': GOOD})}\n```"
-    assert server.model.advise(MILD, ["skin_care", "clinician"]) == ("clinician", GOOD)
+    assert server.model.advise(MILD, HAYASHI, ["skin_care", "clinician"]) == ("clinician", GOOD)
     [(path, body)] = server.asked
     assert path == "/v1/chat/completions"
     assert json.loads(body["messages"][1]["content"]) == {
@@ -135,11 +141,11 @@ def test_a_language_model_chooses_and_words(server):
 )
 def test_an_answer_out_of_bounds_is_not_used(server, answer):
     server.answer = json.dumps(answer)
-    assert server.model.advise(MILD, ["clinician"]) is None
+    assert server.model.advise(MILD, HAYASHI, ["clinician"]) is None
 
 
 @pytest.mark.parametrize("status", [500, 302])
 def test_a_failing_server_is_given_up(server, status):
     server.status, server.answer = status, json.dumps({"route": "clinician", "message": GOOD})
-    assert [server.model.advise(MILD, ["clinician"]) for _ in range(5)] == [None] * 5
+    assert [server.model.advise(MILD, HAYASHI, ["clinician"]) for _ in range(5)] == [None] * 5
     assert len(server.asked) == 3

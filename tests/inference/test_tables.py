@@ -13,8 +13,8 @@ from typer.testing import CliRunner
 
 from acnegrade.cli.app import app
 from acnegrade.errors import UserError
-from acnegrade.inference.assessor import Assessor
-from acnegrade.inference.visits import View
+from acnegrade.inference.grader import Grader
+from acnegrade.inference.visits import ViewKey
 from acnegrade.longitudinal.endpoints import compute_endpoints
 from acnegrade.longitudinal.retest import Retest, estimate_retest
 from acnegrade.longitudinal.visit_sheet import Request
@@ -221,7 +221,7 @@ def test_retakes_are_graded_once_and_endpoints_run_on_what_was_written(grade):
 def test_views_that_were_photographed_twice_give_the_retest_error():
     def visit(*counts):
         grades = [SimpleNamespace(grade="x", count=n, score=None, typed_counts={}) for n in counts]
-        views = {View("left", take): SimpleNamespace(grade=g) for take, g in enumerate(grades)}
+        views = {ViewKey("left", take): SimpleNamespace(grade=g) for take, g in enumerate(grades)}
         return SimpleNamespace(views=views)
 
     retest = estimate_retest([visit(16, 25)] * 10 + [visit(99)], None)
@@ -235,8 +235,8 @@ def test_each_types_count_has_a_course_and_endpoints(grade, monkeypatch):
         found = untyped(grader, predictions)
         return replace(found, typed_counts={"non-inflammatory": 2 * found.count})
 
-    untyped = Assessor.verdict
-    monkeypatch.setattr(Assessor, "verdict", typed)
+    untyped = Grader.guard
+    monkeypatch.setattr(Grader, "guard", typed)
     _, after = grade("image,subject,visit\n2,a,1\n3,a,2")("visits")
     assert after["change_count_non-inflammatory"] == "-26"
     assert "<th>Non-inflammatory</th>" in Path("out/course.html").read_text()

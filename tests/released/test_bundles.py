@@ -8,7 +8,7 @@ import pytest
 from released.pinned import HERE, RELEASES, V1, files_in, read_csv, read_json, run
 
 from acnegrade import Grader
-from acnegrade.inference.assessor import Assessor, open_automatic
+from acnegrade.inference.grader import open_for_grading
 from acnegrade.report.grade_folder import grade_into
 from acnegrade.runtime import Runtime
 from fake_gpu import fake_gpu
@@ -96,8 +96,8 @@ def test_a_bundle_gives_its_grades_on_a_gpu(bundle, tmp_path, monkeypatch):
     pinned = set_out(bundle, tmp_path)
     monkeypatch.chdir(tmp_path)
     with fake_gpu():
-        assessor = Assessor(open_automatic(Path("bundle"), {}), Runtime(Path("cache"), "mps", 1))
-        grades = grade_into(Path("out"), assessor, [Path("new")], None, {}, review=True)
+        grader = Grader(open_for_grading(Path("bundle"), {}), Runtime(Path("cache"), "mps", 1))
+        grades = grade_into(Path("out"), grader, [Path("new")], None, {}, review=True)
     assert_same_grades(grades, read_json(pinned / "grades.json"))
 
 

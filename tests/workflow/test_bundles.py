@@ -17,7 +17,6 @@ from typer.testing import CliRunner
 from acnegrade import Grader, UserError
 from acnegrade.cli.app import app
 from acnegrade.cohorts.photos import read_photos
-from acnegrade.inference import examination
 from acnegrade.inference.bundle import Bundle, write_manifest
 from acnegrade.inference.fingerprints import Fingerprints
 from acnegrade.inference.trial import run_trial
@@ -58,8 +57,10 @@ def test_a_bundle_gives_the_pipelines_own_answers_and_unpickles_nothing(
     cache = shutil.copytree(first.kept / "results/cache", tmp_path / "cache")
     from_cache = {its.photo: its for its in grader.folds[0].predict(scanned, cache)}
     assert len(photos) == 9
-    for photo, each in zip(photos, grader.assess([first.photos / p for p in photos]), strict=True):
-        own, [afresh] = [row for row in rows if row["photo"] == photo], each.verdict.predictions
+    for photo, each in zip(
+        photos, grader.grade_photos([first.photos / p for p in photos]), strict=True
+    ):
+        own, [afresh] = [row for row in rows if row["photo"] == photo], each.guarded.predictions
         expected = np.mean([row["probabilities"] for row in own], axis=0)
         np.testing.assert_allclose(from_cache[photo].probabilities, expected, rtol=0, atol=1e-6)
         # Encoded alone and not in a batch, one number of an embedding can round to the next fp16.
@@ -188,11 +189,11 @@ def test_the_command_gives_every_input_a_row_and_computes_a_photo_once(
     assert page.count("<figcaption>Class activation") == page.count("summed area") == 3
 
     (out / "review/notes.txt").write_text("mine")
-    examined, examine = [], examination._opened
+    examined, examine = [], Grader._open
     monkeypatch.setattr(
-        examination,
-        "_opened",
-        lambda *given: examined.append(given[0].name) or examine(*given),
+        Grader,
+        "_open",
+        lambda *given: examined.append(given[1].name) or examine(*given),
     )
     for name in ("blank.png", "cut.jpg"):
         (new / name).unlink()

@@ -55,7 +55,7 @@ def test_a_face_in_a_wider_frame_is_found_by_the_study_its_bundle_and_its_export
 
     grader = Grader.load(bundle)
     [fold], photo = grader.folds, DecodedPhoto.from_image(wide, "wide")
-    searched = draw_pictures(photo, fold.predict([photo], {}), [fold])[
+    searched = draw_pictures(photo, grader.guard(fold.predict([photo], {})), [fold])[
         "The square that was searched"
     ]
     assert searched[10, 10].tolist() == [13, 30, 20]  # a third as bright

@@ -29,7 +29,7 @@ from acnegrade.cli.options import (
 from acnegrade.cohorts.grades import advice
 from acnegrade.cohorts.withdrawn import find_withdrawn
 from acnegrade.errors import NOTICE, UserError
-from acnegrade.inference.assessor import Assessor, open_automatic
+from acnegrade.inference.grader import Grader, open_for_grading
 from acnegrade.inference.site_table import SiteTable, file_name, site_cohort
 from acnegrade.longitudinal.visit_sheet import KEYS, Request, measure_kind
 from acnegrade.progress import Progress
@@ -117,8 +117,8 @@ def evaluate(
     from acnegrade.evaluation.subgroups import require_columns
     from acnegrade.report.evaluation import REPORT_FILE, evaluate_into
 
-    assessors = _assessors([bundle, *(against or ())], runtime, fold)
-    own = next(iter(assessors.values())).scale
+    graders = _graders([bundle, *(against or ())], runtime, fold)
+    own = next(iter(graders.values())).scale
     if scale and scale_from(scale).grades != own.grades:
         raise UserError(f"{table}: is on another scale. {advice(own, shlex.quote(scale))}")
     cohort = site_cohort(
@@ -139,7 +139,7 @@ def evaluate(
     places = [bundle, *(against or ()), table, cohort.folder, out]
     withdrawn = find_withdrawn(places, configfile or ())
     figures, text = evaluate_into(
-        out, site, assessors, withdrawn, tuple(subgroup) if subgroup else None
+        out, site, graders, withdrawn, tuple(subgroup) if subgroup else None
     )
     if as_json:
         print(json.dumps(figures, indent=1))
@@ -147,10 +147,10 @@ def evaluate(
         print(f"{text}\nReport: {out / REPORT_FILE}\n{NOTICE}")
 
 
-def _assessors(folders: list[Path], runtime: Runtime, fold: int | None) -> dict[str, Assessor]:
+def _graders(folders: list[Path], runtime: Runtime, fold: int | None) -> dict[str, Grader]:
     """By their folders' names. Where those are alike, with the first folder that differs."""
-    assessors, places = (
-        [Assessor(open_automatic(f), runtime, fold) for f in folders],
+    graders, places = (
+        [Grader(open_for_grading(f), runtime, fold) for f in folders],
         [f.resolve() for f in folders],
     )
     names = [file_name(place.name) for place in places]
@@ -161,14 +161,14 @@ def _assessors(folders: list[Path], runtime: Runtime, fold: int | None) -> dict[
         ]
     if len(set(names)) < len(names):
         raise BadParameter("two bundles have the same name.", param_hint="--against")
-    for folder, assessor in zip(folders, assessors, strict=True):
-        if assessor.scale.grades != assessors[0].scale.grades:
+    for folder, grader in zip(folders, graders, strict=True):
+        if grader.scale.grades != graders[0].scale.grades:
             raise UserError(
-                f"{folder}: grades as {', '.join(assessor.scale.grades)}, but {folders[0]} as "
-                f"{', '.join(assessors[0].scale.grades)}. To compare them, bring one to the "
+                f"{folder}: grades as {', '.join(grader.scale.grades)}, but {folders[0]} as "
+                f"{', '.join(graders[0].scale.grades)}. To compare them, bring one to the "
                 "other's scale with `acnegrade recalibrate --scale`."
             )
-    return dict(zip(names, assessors, strict=True))
+    return dict(zip(names, graders, strict=True))
 
 
 # MERGED cli.endpoints: `acnegrade endpoints`.

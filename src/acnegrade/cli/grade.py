@@ -29,9 +29,10 @@ from acnegrade.cohorts.listing import Remarks
 from acnegrade.cohorts.withdrawn import find_withdrawn
 from acnegrade.errors import NOTICE
 from acnegrade.files import passed_over, passed_over_notices
-from acnegrade.inference.assessor import Assessor, open_automatic, photo_files
+from acnegrade.inference.grader import Grader, open_for_grading
 from acnegrade.inference.language_model import LanguageModel
 from acnegrade.inference.photo_sheet import read_photo_sheet
+from acnegrade.inference.sources import photo_files
 from acnegrade.progress import Progress
 from acnegrade.report.course import COURSE_PAGE
 from acnegrade.report.grade_folder import GRADES_FILE, REVIEW_FOLDER, grade_into
@@ -80,13 +81,11 @@ def grade(
         raise BadParameter("--where, --visits, --date-format and --baseline need --table.")
     language_model = LanguageModel(llm_url, llm_model) if llm_url and llm_model else None
     withdrawn = find_withdrawn(filter(None, [bundle, *paths, table, out]), configfile or ())
-    assessor = Assessor(open_automatic(bundle), runtime, fold, routing, language_model)
+    grader = Grader(open_for_grading(bundle), runtime, fold, routing, language_model)
     column, date = without_date(column or [])
     columns, chosen = column_names(column), conditions(where)
     stated = timing(visits, date_format, baseline)
-    grades = grade_into(
-        out, assessor, paths, table, columns, review, withdrawn, chosen, stated, date
-    )
+    grades = grade_into(out, grader, paths, table, columns, review, withdrawn, chosen, stated, date)
     ungraded = [grade for grade in grades if grade.grade is None]
     for result in ungraded[:10]:
         print(f"No grade for {result.image}, as {result.reason}.")
@@ -98,7 +97,7 @@ def grade(
         print(f"Each subject's course: {out / COURSE_PAGE}")
     if review:
         print(f"Review page: {out / REVIEW_FOLDER / 'index.html'}")
-    if assessor.bundle.blueprint.synthetic:
+    if grader.bundle.blueprint.synthetic:
         print("This model learnt from SYNTHETIC photos.")
     print(NOTICE)
     raise Exit(SOME_UNGRADED if ungraded else 0)
@@ -127,13 +126,13 @@ def recalibrate(
 
     if cache and cache.resolve().is_relative_to(out.resolve()):
         raise BadParameter("it must lie outside the new bundle.", param_hint="--cache")
-    assessor = Assessor(open_automatic(bundle), runtime, fold, cached=bool(cache))
+    grader = Grader(open_for_grading(bundle), runtime, fold, cached=bool(cache))
     theirs = scale_from(scale) if scale else None
     columns = column_names(column)
     withdrawn = find_withdrawn([bundle, table, photos, out], configfile or ())
     with new_bundle(out) as folder:
         result = recalibration.recalibrate(
-            assessor, table, photos, columns, theirs, first_grade, folder, withdrawn
+            grader, table, photos, columns, theirs, first_grade, folder, withdrawn
         )
     if as_json:
         print(json.dumps({**result, "notice": NOTICE}, indent=1))
@@ -167,13 +166,13 @@ def adapt(
     from acnegrade.inference import adapting
     from acnegrade.inference.packing import new_bundle
 
-    assessor = Assessor(open_automatic(bundle), runtime, fold, cached=False)
+    grader = Grader(open_for_grading(bundle), runtime, fold, cached=False)
     files = photo_files(paths)
     remarks, columns = Remarks(), column_names(column)
     entries = read_photo_sheet(table, files, columns, "subject", remarks) if table else []
     withdrawn = find_withdrawn(filter(None, [bundle, *paths, table, out]), configfile or ())
     with new_bundle(out) as folder:
-        result = adapting.adapt(assessor, files, entries, folder, withdrawn)
+        result = adapting.adapt(grader, files, entries, folder, withdrawn)
     for notice in [*remarks.notices, *result["notices"]]:
         print(f"Notice: {notice}")
     print(
@@ -203,9 +202,9 @@ def export(
     Progress.style = "bar"
     from acnegrade.inference.exporting import change_of_precision, export_bundle
 
-    original = open_automatic(bundle)
+    original = open_for_grading(bundle)
     export_bundle(original, out, runtime, precision)
     megabytes = sum(path.stat().st_size for path in out.rglob("*")) / 1e6
-    precisions = (opened.blueprint.precisions for opened in (original, open_automatic(out)))
+    precisions = (opened.blueprint.precisions for opened in (original, open_for_grading(out)))
     outcome = change_of_precision(*precisions) or "It gives the original's answers on its probe."
     print(f"Exported to {out} ({megabytes:,.0f} MB). {outcome}")

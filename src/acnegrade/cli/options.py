@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import BadParameter, Option
 
 from acnegrade import runtime, schema
-from acnegrade.longitudinal.timeline import Timing
+from acnegrade.cohorts.timeline import Timing
 from acnegrade.progress import Progress
 from acnegrade.store.output_folder import refuse_inside_bundle
 from acnegrade.store.sheet import Condition

@@ -10,18 +10,17 @@ from acnegrade.cohorts.folds import assign_inner_folds
 from acnegrade.cohorts.photos import MAX_MEGABYTES, DecodedPhoto, decode
 from acnegrade.errors import UserError
 from acnegrade.files import read_bytes, seed_from
-from acnegrade.inference.assessor import Assessor
-from acnegrade.inference.examination import find_refusals
 from acnegrade.inference.fingerprints import Fingerprints
-from acnegrade.inference.guards import CLOUD_FOLDS, REFUSALS
-from acnegrade.inference.monitor import Monitor, Observed
+from acnegrade.inference.grader import Grader
+from acnegrade.inference.guards import MONITOR_FOLDS, REFUSALS
+from acnegrade.inference.monitor import ShiftMonitor, Signals
 from acnegrade.inference.packing import copy_bundle, read_card
 from acnegrade.inference.photo_sheet import Entry
 from acnegrade.inference.probe import check_probes
+from acnegrade.inference.sources import admit_photos
 from acnegrade.jobs import Withdrawn
 from acnegrade.progress import Progress
 from acnegrade.report.card import adapted_card
-from acnegrade.report.grade_folder import take_in
 from acnegrade.store.cache import Cache
 from acnegrade.store.records import Record
 
@@ -29,31 +28,31 @@ FEWEST_SUBJECTS = 20
 
 
 def adapt(
-    assessor: Assessor,
+    grader: Grader,
     files: list[Path],
     entries: list[Entry],
     out: Path,
     withdrawn: Withdrawn | None = None,
 ) -> Record:
     """Write the new bundle. The `entries` tell which photos show one subject."""
-    bundle, notices = assessor.bundle, list[str]()
-    hashes = take_in(files, entries, withdrawn, assessor.cache)
+    bundle, notices = grader.bundle, list[str]()
+    hashes = admit_photos(files, entries, withdrawn, grader.cache)
     notices += [f"{file}: left out, as it cannot be read." for file in files if file not in hashes]
     subjects = {hashes.get(entry.path): entry.subject for entry in entries}
     distinct = dict(sorted((sha256, file) for file, sha256 in hashes.items()))
     groups = {sha256: subjects.get(sha256) or sha256 for sha256 in distinct}
     _require_enough(set(groups.values()), notices)
-    seen = dict(_observe(assessor, distinct, notices))
+    seen = dict(_observe(grader, distinct, notices))
     _require_enough(people := {groups[sha256] for sha256 in seen}, notices)
 
-    inner = assign_inner_folds(groups, seen, CLOUD_FOLDS, lambda photos: seed_from(photos[0]))
+    inner = assign_inner_folds(groups, seen, MONITOR_FOLDS, lambda photos: seed_from(photos[0]))
     held_out, share = np.array([inner[sha256] for sha256 in seen]), bundle.manifest["flagged_share"]
     guards, flagged = {}, []
-    for fold, by_photo in zip(assessor.folds, zip(*seen.values(), strict=True), strict=True):
-        observed, old = Observed.joined(by_photo), fold.guards.monitor
-        new = Monitor.fit(observed, held_out, share)
+    for fold, by_photo in zip(grader.folds, zip(*seen.values(), strict=True), strict=True):
+        observed, old = Signals.joined(by_photo), fold.guards.monitor
+        new = ShiftMonitor.fit(observed, held_out, share)
         # Where few photos have enough boxes, what was usual for boxes still stands.
-        monitor = Monitor(new.clouds, old.trends | new.trends)
+        monitor = ShiftMonitor(new.gaussians, old.trends | new.trends)
         guards[fold.number] = replace(fold.guards, monitor=monitor)
         flagged.append(np.max([np.zeros(len(seen)), *old.excess(observed).values()], axis=0))
     # Limits that a recalibration widened were those of the old monitor.
@@ -68,10 +67,10 @@ def adapt(
 
 
 def _observe(
-    assessor: Assessor, files: dict[str, Path], notices: list[str]
-) -> Iterator[tuple[str, list[Observed]]]:
+    grader: Grader, files: dict[str, Path], notices: list[str]
+) -> Iterator[tuple[str, list[Signals]]]:
     """What each fold's monitor sees of each photo that is fit to grade, by the photo's hash."""
-    check_probes(assessor.folds)
+    check_probes(grader.folds)
     progress = Progress("adapt", len(files))
     for sha256, file in files.items():
         memory: Cache = {}  # the folds share what the encoders computed
@@ -80,10 +79,10 @@ def _observe(
         except UserError as error:
             notices.append(f"{error} It is left out.")
         else:
-            if refused := find_refusals([photo], assessor.folds[0], memory)[0]:
+            if refused := grader.folds[0].refusals(photo, memory):
                 notices.append(f"{file}: left out, as {REFUSALS[refused[0]]}.")
             else:
-                yield sha256, [fold.observe([photo], memory) for fold in assessor.folds]
+                yield sha256, [fold.observe([photo], memory) for fold in grader.folds]
         progress.advance()
 
 

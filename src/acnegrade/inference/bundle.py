@@ -17,7 +17,7 @@ from acnegrade.errors import UserError, some
 from acnegrade.features.encoder import DESCRIPTION_FILE, StoredEncoder
 from acnegrade.features.tokens import input_size
 from acnegrade.files import digest, file_sha256
-from acnegrade.inference.calibration import Site
+from acnegrade.inference.calibration import SiteCalibration
 from acnegrade.jobs import EncoderWeightsJob, TokensJob, taken_from
 from acnegrade.methods.spec import AnyMethod
 from acnegrade.runtime import Runtime
@@ -209,8 +209,10 @@ class Bundle:
         return replace(self, manifest=manifest, blueprint=blueprint)
 
     @cached_property
-    def site(self) -> Site | None:
-        return Site.model_validate(self.manifest["site"]) if self.manifest["site"] else None
+    def site(self) -> SiteCalibration | None:
+        return (
+            SiteCalibration.model_validate(self.manifest["site"]) if self.manifest["site"] else None
+        )
 
     @property
     def scale(self) -> Scale:

@@ -19,12 +19,12 @@ RULED_OUT = 1e-12
 
 
 @dataclass(frozen=True)
-class Calibration:
+class TemperatureScaling:
     temperature: float
     threshold: float | None = None  # of the plausible sets, in version 1 of the guards
 
     @classmethod
-    def fit(cls, probabilities: Floats, grades: Integers) -> "Calibration":
+    def fit(cls, probabilities: Floats, grades: Integers) -> "TemperatureScaling":
         """Fit the calibration on photos that the model was not trained on."""
         from scipy.optimize import minimize_scalar
 
@@ -67,7 +67,7 @@ class Conformal:
         """From photos that the model was not trained on. A grade with too few of them for a
         threshold of its own takes that of all photos."""
         size, thresholds = probabilities.shape[1], []
-        probabilities = np.array([untied(row) for row in probabilities]).reshape(-1, size)
+        probabilities = np.array([break_ties(row) for row in probabilities]).reshape(-1, size)
         for own in (grades == grade for grade in range(size)):
             enough = own.sum() >= FEWEST_OF_A_GRADE and _allowed_misses(own.sum(), coverage)
             rows = own if enough else slice(None)
@@ -78,11 +78,11 @@ class Conformal:
     def rank_among_severe(self, probabilities: Floats) -> float:
         """The share of severe photos that look no worse than this one, which is counted among them.
         Referring all above 1 − s gives a sensitivity of s. It is 0 if none looked so mild."""
-        milder = bisect_right(self.severe_chances, _severe_chance(untied(probabilities)))
+        milder = bisect_right(self.severe_chances, _severe_chance(break_ties(probabilities)))
         return (milder + 1) / (len(self.severe_chances) + 1) if milder else 0.0
 
 
-def untied(probabilities: Floats) -> Floats:
+def break_ties(probabilities: Floats) -> Floats:
     """A count rule finds all other grades equally likely. This puts the nearer ones first."""
     away = np.abs(np.arange(len(probabilities)) - probabilities.argmax())
     return np.asarray(probabilities * (1 - TILT * away))
@@ -96,7 +96,7 @@ def conformal_threshold(probabilities: Floats, grades: Integers, coverage: float
     return float(needed[misses - 1]) if misses else 0.0
 
 
-def plausible(probabilities: Floats, thresholds: float | Floats) -> list[int]:
+def plausible_grades(probabilities: Floats, thresholds: float | Floats) -> list[int]:
     """The likeliest grade, those that reach their threshold, and those between."""
     reached = np.flatnonzero(_reach(probabilities) >= thresholds).tolist()
     return list(range(reached[0], reached[-1] + 1))
@@ -121,7 +121,7 @@ def _reach(probabilities: Floats) -> Floats:
 # MERGED guards.site: The last step that a site fitted for itself, on its own scale.
 
 
-class Site(BaseModel, frozen=True):
+class SiteCalibration(BaseModel, frozen=True):
     scale: Scale
     # A proportional-odds model on the severity. Without one, the model's own grades stand.
     weights: list[float] | None = None
@@ -131,13 +131,13 @@ class Site(BaseModel, frozen=True):
     limits: dict[str, float]  # the monitor's, widened to take in the site's photos
     scores: Record
 
-    def regraded(self, probabilities: Floats) -> Floats:
+    def recalibrate(self, probabilities: Floats) -> Floats:
         if not self.weights:
             return probabilities
         last_step = ProportionalOdds(np.array(self.weights), np.array(self.thresholds))
         return np.asarray(last_step.probabilities(severity(probabilities[None]))[0])
 
-    def never_saw(self, probabilities: Floats) -> bool:
+    def exceeds_ceiling(self, probabilities: Floats) -> bool:
         return (
             self.ceiling is not None and severity(probabilities[None]).item() > self.ceiling + 1e-6
         )

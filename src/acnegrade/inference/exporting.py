@@ -11,7 +11,7 @@ from acnegrade import __version__
 from acnegrade.errors import UserError, first_line
 from acnegrade.features.encoder import DESCRIPTION_FILE
 from acnegrade.inference.bundle import CARD_FILE, EDITABLE, Bundle, load_encoder, write_manifest
-from acnegrade.inference.frozen_fold import FrozenFold, activation_of
+from acnegrade.inference.frozen_fold import FrozenFold, activation_map
 from acnegrade.inference.packing import new_bundle, read_card
 from acnegrade.inference.probe import check_probes, drawn_probe, write_probes
 from acnegrade.networks.network import Calls, recorded
@@ -44,7 +44,7 @@ def export_bundle(
         with recorded() as calls:
             write_probes(probe, folds, folder)
             if bundle.blueprint.method.inputs().global_head:
-                activation_of(probe, folds)
+                activation_map(probe, folds)
         _write_networks(calls, places)
         made = stamped("export", {"exported_by": f"acnegrade {__version__}"})
         write_manifest(folder, bundle.manifest | made)

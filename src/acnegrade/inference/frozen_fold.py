@@ -18,6 +18,7 @@ from acnegrade.features.faces import face_embeddings, face_image
 from acnegrade.features.framing import FaceFinder, frame_shots
 from acnegrade.features.lesions import lesion_sets
 from acnegrade.features.masks import cached_masks, compute_mask, has_little_skin, mask_recipe
+from acnegrade.features.quality import cached_quality
 from acnegrade.features.tokens import Grids
 from acnegrade.features.window import Frame, mean_token
 from acnegrade.inference.bundle import (
@@ -28,17 +29,17 @@ from acnegrade.inference.bundle import (
     load_encoder,
 )
 from acnegrade.inference.guards import (
-    LEAST_IF_WORSENED,
     LEAST_SHARPNESS,
+    LEAST_SHARPNESS_AUGMENTED,
     FoldGuards,
-    refusals,
-    refusals_of_face,
+    face_refusals,
+    photo_refusals,
 )
-from acnegrade.inference.monitor import Observed
+from acnegrade.inference.monitor import Signals
 from acnegrade.methods.features import Features
 from acnegrade.methods.global_head.model import GlobalHeads
 from acnegrade.methods.model import Model, loaded
-from acnegrade.methods.prediction import Prediction, completed, over_seeds
+from acnegrade.methods.prediction import Prediction, add_counts_and_flags, average_seeds
 from acnegrade.progress import warn
 from acnegrade.runtime import Runtime
 from acnegrade.store.arrays import HeldArrays
@@ -69,9 +70,9 @@ class FrozenFold:
         found = [Found(given[p.photo]) for p in photos] if given else self.find(photos, cache)
         features = self.features(photos, cache, found)
         by_photo: dict[str, list[Prediction]] = {photo: [] for photo in features.photos}
-        for prediction in completed(self.model.predict(features), features):
+        for prediction in add_counts_and_flags(self.model.predict(features), features):
             by_photo[prediction.photo].append(prediction)
-        excess = self.guards.monitor.excess(Observed.from_features(features))
+        excess = self.guards.monitor.excess(Signals.from_features(features))
         evidence: dict[str, Any] = {}
         if "global_head" in features.stores and features.lesions is not None:
             evidence["global_probabilities"] = features.mean_global_probabilities
@@ -79,25 +80,28 @@ class FrozenFold:
             evidence["density"] = features.array("density", "density")
         return [
             replace(
-                over_seeds(by_seed),
+                average_seeds(by_seed),
                 excess={name: float(values[row]) for name, values in excess.items()},
                 **{name: values[row] for name, values in evidence.items()},
             )
             for row, by_seed in enumerate(by_photo.values())
         ]
 
-    def refusals(self, photo: Photo, quality: Record, cache: Cache) -> list[str]:
-        """`quality` is the whole photo's. Where a face is found, only its square is judged."""
-        sharpness = LEAST_IF_WORSENED if self._blueprint.worsened_views else LEAST_SHARPNESS
+    def refusals(self, photo: Photo, cache: Cache, quality: Record | None = None) -> list[str]:
+        """Return the flags that refuse a photo. Where a face is found, only its square is judged.
+
+        `quality` is the whole photo's, if it has been measured already."""
+        sharpness = LEAST_SHARPNESS_AUGMENTED if self._blueprint.worsened_views else LEAST_SHARPNESS
         frame = self.frames([photo], cache).get(photo)
         if frame and frame.faces:
-            return refusals_of_face(photo.image(), frame.window, sharpness)
-        refused = refusals(quality, photo.width, photo.height, sharpness)
+            return face_refusals(photo.image(), frame.window, sharpness)
+        quality = quality or next(cached_quality([photo], self.runtime, cache))
+        refused = photo_refusals(quality, photo.width, photo.height, sharpness)
         return [*(name for name in refused if name != "no_skin"), "no_face"] if frame else refused
 
-    def observe(self, photos: Sequence[Photo], cache: Cache) -> Observed:
+    def observe(self, photos: Sequence[Photo], cache: Cache) -> Signals:
         """What the shift monitor is fitted on."""
-        seen = Observed.from_features(self.features(photos, cache, self.find(photos, cache)))
+        seen = Signals.from_features(self.features(photos, cache, self.find(photos, cache)))
         if not (views := range(1, self._blueprint.worsened_views + 1)):
             return seen
         frames = self.frames(photos, cache)
@@ -217,7 +221,7 @@ class FrozenFold:
 # MERGED bundles.activation: Where in a photo the global branch finds its reasons.
 
 
-def activation_of(photo: Photo, folds: Sequence[FrozenFold]) -> Float32Array | None:
+def activation_map(photo: Photo, folds: Sequence[FrozenFold]) -> Float32Array | None:
     """For the log-probability of the grade that the global branch itself prefers."""
     bundle, runtime = folds[0].bundle, folds[0].runtime
     mask, face = bundle.blueprint.mask, bundle.blueprint.face

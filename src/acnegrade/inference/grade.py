@@ -1,16 +1,11 @@
-"""What is said of one photo or visit, and where the lesions behind it lie."""
+"""What a user is told of one photo or visit."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
-from acnegrade.dtypes import Floats
 from acnegrade.errors import NOTICE
-from acnegrade.methods.prediction import Prediction
-
-# MERGED grading.grade: What is said of one photo, or of one visit.
+from acnegrade.inference.guards import GuardedPrediction
 
 
 class Box(NamedTuple):
@@ -26,6 +21,8 @@ class Box(NamedTuple):
 
 @dataclass(frozen=True)
 class Grade:
+    """The result for a photo or a visit, with the columns of grades.csv as its fields."""
+
     image: str
     status: str  # graded, deferred, retake or unreadable
     grade: str | None  # None for the last two
@@ -48,26 +45,21 @@ class Grade:
     visit: "Grade | None" = field(default=None, repr=False)  # from all the views of its visit
 
 
-# MERGED grading.evidence: Where a bundle saw lesions in one photo, from the predictions of its folds.
+class GradedPhoto(NamedTuple):
+    """A photo's grade beside the prediction behind it, for what needs the evidence too."""
+
+    path: Path
+    guarded: GuardedPrediction
+    grade: Grade
 
 
-def middle_fold(predictions: Sequence[Prediction]) -> Prediction:
-    """Of an ensemble, the fold whose count is the middle one shows its boxes."""
-    return sorted(predictions, key=lambda prediction: len(prediction.boxes or ()))[
-        len(predictions) // 2
-    ]
-
-
-def boxes_in(predictions: Sequence[Prediction]) -> tuple[Box, ...]:
-    """None from a model that learnt only grades, whose peaks would pass for a count of lesions."""
-    if not predictions or predictions[0].learnt == "grades":
+def to_boxes(guarded: GuardedPrediction) -> tuple[Box, ...]:
+    """List the lesions. The peaks of a model that learnt only grades would pass for a count of
+    lesions, so it lists none."""
+    if not guarded.predictions:
         return ()
-    if not (boxes := middle_fold(predictions).boxes):
+    shown = guarded.median_fold
+    if shown.learnt == "grades" or not shown.boxes:
         return ()
-    rows = zip(boxes.rows.astype(float).round(3).tolist(), boxes.lesion_type, strict=True)
-    return tuple(Box._make([*row, name]) for row, name in rows)
-
-
-def map_in(predictions: Sequence[Prediction]) -> Floats | None:
-    maps = [prediction.density for prediction in predictions if prediction.density is not None]
-    return np.mean(maps, axis=0) if maps else None
+    rows = shown.boxes.rows.astype(float).round(3).tolist()
+    return tuple(Box._make([*row, n]) for row, n in zip(rows, shown.boxes.lesion_type, strict=True))

@@ -1,35 +1,87 @@
-"""The Python API: `Grader.load(bundle).grade(photos)`."""
+"""The path of a new photo, from its file to its grade, for the commands and for Python alike.
 
+1. `predict` checks its quality, and has each fold of the bundle make a `Prediction`.
+2. `guard` joins those into one calibrated and flagged `GuardedPrediction`.
+3. `to_grade` routes and words that as a `Grade`.
+"""
+
+import hashlib
+import json
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
-from typing import cast
+from typing import TYPE_CHECKING
 
 from acnegrade.cohorts.listing import Remarks
-from acnegrade.cohorts.withdrawn import find_withdrawn, refuse_photo
-from acnegrade.errors import UserError
-from acnegrade.inference.assessor import Assessed, Assessor, open_automatic, photo_files
-from acnegrade.inference.examination import Held, InMemory, Source, hash_sources
-from acnegrade.inference.grade import Grade, boxes_in, map_in
-from acnegrade.inference.photo_sheet import read_photo_sheet
+from acnegrade.cohorts.photos import OpenedPhoto, Photo, pixels_key
+from acnegrade.cohorts.timeline import UNSTATED
+from acnegrade.cohorts.withdrawn import find_withdrawn
+from acnegrade.errors import NOTICE, UserError
+from acnegrade.features.quality import cached_quality
+from acnegrade.inference.bundle import ROUTING_FILE, Bundle
+from acnegrade.inference.frozen_fold import FrozenFold
+from acnegrade.inference.grade import Grade, GradedPhoto, to_boxes
+from acnegrade.inference.guards import GuardedPrediction, apply_guards
+from acnegrade.inference.photo_sheet import Entry, read_photo_sheet
 from acnegrade.inference.probe import check_probes
+from acnegrade.inference.routing import SHIPPED_ROUTING, read_routing
+from acnegrade.inference.sources import (
+    Location,
+    Photos,
+    Source,
+    admit_photos,
+    decode_photo,
+    files_behind,
+    iter_sources,
+    read_source,
+    refuse_withdrawn,
+)
+from acnegrade.inference.visits import build_visits, order_visits, sum_views, with_worst_grade
 from acnegrade.jobs import Withdrawn
-from acnegrade.longitudinal.course import build_courses, in_time
-from acnegrade.longitudinal.timeline import UNSTATED
-from acnegrade.report.grade_folder import assess_listed, take_in
-from acnegrade.runtime import DEVICES, Runtime, usable_cores
+from acnegrade.methods.prediction import Prediction
+from acnegrade.progress import warn
+from acnegrade.runtime import DEVICES, Runtime, prefetch, usable_cores
 from acnegrade.schema import COLUMNS, OwnNames
+from acnegrade.store.cache import Cache, RecordSegments, cached
+from acnegrade.store.output_folder import refuse_inside_bundle
+from acnegrade.store.records import Record
+from acnegrade.text import encoding_hint
 
-Location = str | os.PathLike[str]
-Photos = Location | Held | Iterable[Location | Held]
+if TYPE_CHECKING:
+    from acnegrade.inference.language_model import LanguageModel
 
 
-class Grader(Assessor):
+class Grader:
     """Grades photos with a frozen bundle. Only `load`, `grade` and `stream` are public."""
 
-    _configfiles: Sequence[Path] = ()
+    def __init__(
+        self,
+        bundle: Bundle,
+        runtime: Runtime,
+        fold: int | None = None,
+        routing: Path | None = None,
+        language_model: "LanguageModel | None" = None,
+        cached: bool = True,
+    ) -> None:
+        if not bundle.exported and not find_spec("torch"):
+            raise UserError(
+                f"{bundle.folder}: needs torch, which is not installed. Ask for the folder that "
+                "`acnegrade export` makes of it, or install the whole of acnegrade."
+            )
+        refuse_inside_bundle(runtime.cache)
+        self.bundle, self.runtime, self.scale = bundle, runtime, bundle.scale
+        self.folds = [FrozenFold(bundle, number, runtime) for number in bundle.folds(fold)]
+        own = bundle.folder / ROUTING_FILE
+        if not own.exists():
+            warn(f"{own} is missing, so the usual routing rules stand in for the bundle's own.")
+        rules = read_routing(own if own.exists() else SHIPPED_ROUTING, self.scale)
+        self.routing = read_routing(routing, self.scale, rules) if routing else rules
+        self.cache = runtime.cache if cached else None
+        self._language_model = language_model
+        self._configfiles: list[Path] = []
 
     @classmethod
     def load(
@@ -42,99 +94,232 @@ class Grader(Assessor):
         cache: Location | None = None,
         configfile: Location | None = None,
     ) -> "Grader":
-        """`fold` picks one of the ensemble. With a `cache` folder, a photo is computed once.
+        """Open a bundle's folder, and check it against its probe.
+
+        `fold` picks one of the ensemble. With a `cache` folder, a photo is computed once.
         A `configfile` leads to the withdrawals of a study that lies elsewhere."""
         if device not in DEVICES:
             raise UserError(f"The device is auto, cpu, cuda or mps, not `{device}`.")
         runtime = Runtime(Path(cache or os.devnull), device, usable_cores())
         rules = Path(routing) if routing else None
-        grader = cls(open_automatic(Path(bundle)), runtime, fold, rules, cached=bool(cache))
+        grader = cls(open_for_grading(Path(bundle)), runtime, fold, rules, cached=bool(cache))
         grader._configfiles = [Path(configfile).absolute()] if configfile else []
         check_probes(grader.folds)
         return grader
 
     def grade(
-        self,
-        photos: Photos,
-        *,
-        table: Location | None = None,
-        columns: OwnNames | None = None,
+        self, photos: Photos, *, table: Location | None = None, columns: OwnNames | None = None
     ) -> list[Grade]:
-        """A grade for each photo, in order. A folder stands for the photos below it.
+        """Return a grade for each photo, in order. A folder stands for the photos below it.
 
         A `table` says whose the files are, and `columns` gives your names for its columns."""
         if table is not None:
-            sources = list(_sources(photos))
-            files = [source for source in sources if isinstance(source, Path)]
-            if len(files) < len(sources):
-                raise UserError(
-                    f"{table}: a table names files, so it cannot go with photos in memory."
-                )
-            return self._grade_listed(files, Path(table), columns or {})
+            return self._grade_with_table(list(iter_sources(photos)), table, columns or {})
         if isinstance(photos, str | os.PathLike | list | tuple):
-            return self._grade_all(list(_sources(photos)))
+            return self._grade_without_table(list(iter_sources(photos)))
         # A generator may overwrite or close what it yielded as soon as it is asked for the next.
         return list(self.stream(photos))
 
     def stream(self, photos: Photos) -> Iterator[Grade]:
-        """The same grades as `grade`, each as soon as it is made."""
-        return (self._grade_all([source])[0] for source in _sources(photos))
+        """Yield the same grades as `grade`, each as soon as it is made."""
+        return (self._grade_without_table([source])[0] for source in iter_sources(photos))
 
-    def _grade_all(self, sources: list[Source]) -> list[Grade]:
-        # Only a file's bytes tell whose a photo is, so an opened image is known by its file.
-        opened = (getattr(s.photo, "filename", "") for s in sources if isinstance(s, InMemory))
-        known: list[Source] = [*sources, *(Path(os.fsdecode(name)) for name in opened if name)]
-        if withdrawn := self._withdrawn(s for s in known if isinstance(s, Path)):
-            for source, sha256 in hash_sources(known).items():
-                refuse_photo(withdrawn, sha256, source)
-        return list(map(_with_evidence, self.assess(sources)))
+    def grade_photos(
+        self, sources: Sequence[Source], entries: Sequence[Entry] = ()
+    ) -> list[GradedPhoto]:
+        """Take each photo through the three steps. Those that only a table's `entries` list
+        follow, as unreadable."""
+        results = list(zip(sources, self.predict(sources), strict=True))
+        given = set(sources)
+        for path in (entry.path for entry in entries if entry.path not in given):
+            problem = f"listed in the table, but not among the photos.{encoding_hint(str(path))}"
+            results.append((path, GuardedPrediction(problem.removesuffix("."))))
+        return [
+            GradedPhoto(Path(str(source)), guarded, self.to_grade(guarded, str(source)))
+            for source, guarded in results
+        ]
 
-    def _withdrawn(self, files: Iterable[Path]) -> Withdrawn | None:
-        """The lists are read for each call, since a program may run for longer than a consent."""
-        folders = {self.bundle.folder, *(file.parent for file in files)}
-        return find_withdrawn(folders, self._configfiles)
+    def predict(self, sources: Sequence[Source]) -> Iterator[GuardedPrediction]:
+        """Predict for each photo. It is decoded once, and only if the cache lacks its record."""
+        hashes, keys, problems = {}, {}, {}
+        for source in sources:
+            try:
+                hashes[source] = hashlib.sha256(data := read_source(source)).hexdigest()
+                keys[source] = pixels_key(
+                    hashes[source], OpenedPhoto(data, Path(str(source))).corrected
+                )
+            except UserError as error:
+                problems[source] = _cause(error, source)
 
-    def _grade_listed(self, files: list[Path], table: Path, columns: OwnNames) -> list[Grade]:
+        def compute(missing: list[Source]) -> Iterator[Record]:
+            # The next photo is decoded and measured while the networks run on this one.
+            opened = prefetch(
+                lambda source: self._open(source, hashes[source]),
+                missing,
+                self.runtime.threads,
+                most=1,
+            )
+            for photo in opened:
+                yield (
+                    to_record(problem=photo) if isinstance(photo, str) else self._run_folds(*photo)
+                )
+
+        items = [(keys[source], source) for source in sources if source not in problems]
+        identity = self.bundle.identity([fold.number for fold in self.folds])
+        records = cached(self.cache or {}, "grades", identity, RecordSegments(), items, compute)
+        for source in sources:
+            if source in problems:
+                yield GuardedPrediction(problems[source])
+                continue
+            predictions, refusals, problem = from_record(next(records))
+            if problem:  # an earlier release may have failed on a file that is read today
+                predictions, refusals, problem = from_record(next(compute([source])))
+            yield self.guard(predictions) if predictions else GuardedPrediction(problem, refusals)
+
+    def _open(self, source: Source, sha256: str) -> tuple[Photo, Record] | str:
+        """Return the photo and the measures of its quality, or else why it cannot be decoded."""
+        data = read_source(source)
+        if hashlib.sha256(data).hexdigest() != sha256:
+            raise UserError(f"{source}: changed while it was being graded. Run again.")
+        try:
+            photo = decode_photo(data, source, sha256)
+        except UserError as error:
+            return _cause(error, source)
+        return photo, next(cached_quality([photo], self.runtime, {}))
+
+    def _run_folds(self, photo: Photo, quality: Record) -> Record:
+        memory: Cache = {}  # the folds share what the encoders computed
+        if self.folds[0].face_finder:  # its refusals rest on a network too
+            check_probes(self.folds)
+        if refusals := self.folds[0].refusals(photo, memory, quality):
+            return to_record(refusals=refusals)
+        check_probes(self.folds)
+        return to_record([fold.predict([photo], memory)[0] for fold in self.folds])
+
+    def guard(self, predictions: Sequence[Prediction]) -> GuardedPrediction:
+        """Join one photo's predictions, of which there is one for each fold."""
+        guards = [fold.guards for fold in self.folds]
+        return apply_guards(predictions, guards, self.bundle.site, self.bundle.falls_back)
+
+    def to_grade(
+        self, guarded: GuardedPrediction, image: str = "", referred: bool = False
+    ) -> Grade:
+        """Decide the status, the route and the message. A `referred` one goes to a clinician."""
+        names = self.scale.grades
+        status, flags, reason = self.routing.triage(guarded, self.bundle.falls_back)
+        grade = Grade(
+            image="",  # it is named last, so that no language model is given the name
+            status=status,
+            grade=None if guarded.grade is None else names[guarded.grade],
+            probabilities=dict(zip(names, guarded.probabilities.tolist(), strict=False)),
+            count=guarded.count,
+            plausible=tuple(names[grade] for grade in guarded.plausible),
+            gate=guarded.gate,
+            flags=tuple(flags),
+            reason=reason,
+            route="",
+            message="",
+            wording="fixed",
+            score=guarded.score,
+            typed_counts=guarded.typed_counts,
+        )
+        routes = (
+            ["clinician"] if referred else self.routing.allowed(grade, guarded.rank_among_severe)
+        )
+        advice = self._language_model and self._language_model.advise(grade, self.scale, routes)
+        route = advice[0] if advice else routes[0]
+        message = self.routing.message(grade, route)
+        if advice:
+            # No words of a language model can talk someone out of a clinician or a retake.
+            message = advice[1] if route == "skin_care" else f"{advice[1]} {message}"
+        return replace(
+            grade,
+            image=image.encode(errors="replace").decode(),
+            flags=(*flags, "synthetic") if self.bundle.blueprint.synthetic else grade.flags,
+            route=route,
+            message=f"{message} {NOTICE}",
+            wording="language_model" if advice else "fixed",
+        )
+
+    def join_views(self, views: Sequence[GuardedPrediction]) -> list[GuardedPrediction]:
+        """Give each view of a visit the visit's grade. It keeps its own count and flags."""
+        joined_by_fold = [
+            fold.together([view.predictions[place] for view in views])
+            for place, fold in enumerate(self.folds)
+        ]
+        return with_worst_grade([self.guard(view) for view in zip(*joined_by_fold, strict=True)])
+
+    def grade_visit(self, views: Sequence[GradedPhoto], doubts: Sequence[str] = ()) -> Grade:
+        """Grade a visit from views that each have a grade. `doubts` are its own further flags."""
+        guarded = sum_views(self.join_views([view.guarded for view in views]), doubts)
+        referred = any(view.grade.route == "clinician" for view in views)
+        return self.to_grade(guarded, referred=referred)
+
+    def _grade_without_table(self, sources: list[Source]) -> list[Grade]:
+        files = files_behind(sources)
+        refuse_withdrawn([*sources, *files], self._find_withdrawn(files))
+        return [_with_lesions(photo) for photo in self.grade_photos(sources)]
+
+    def _grade_with_table(
+        self, sources: list[Source], table: Location, columns: OwnNames
+    ) -> list[Grade]:
+        files = [source for source in sources if isinstance(source, Path)]
+        if len(files) < len(sources):
+            raise UserError(f"{table}: a table names files, so it cannot go with photos in memory.")
         if unknown := columns.keys() - set(COLUMNS):
             raise UserError(f"`columns` has the key `{min(unknown)}`. Use {', '.join(COLUMNS)}.")
         remarks = Remarks()
-        entries = read_photo_sheet(table, files, columns, "subject", remarks)
-        entries, timelines = in_time(entries, UNSTATED, [])  # the visits' order is not used
+        entries = read_photo_sheet(Path(table), files, columns, "subject", remarks)
+        entries, timelines = order_visits(entries, UNSTATED, [])  # no change is reported here
         for notice in remarks.notices:
             warnings.warn(notice, stacklevel=3)
-        take_in(files, entries, self._withdrawn([table, *files]), self.cache)
-        assessed = assess_listed(self, files, entries)
-        courses = build_courses(
-            entries, timelines, {result.path: result for result in assessed}, self
-        )
-        visits = (step.visit for course in courses for step in course.steps)
-        of_visit = {entry.path: visit.grade for visit in visits for entry in visit.entries}
+        admit_photos(files, entries, self._find_withdrawn([Path(table), *files]), self.cache)
+        photos = self.grade_photos(files, entries)
+        visits = build_visits(entries, timelines, photos, self.grade_visit)
+        visit_grades = {entry.path: visit.grade for visit in visits for entry in visit.entries}
         cells = {
             e.path: {**e.columns, "subject": e.subject, "visit": e.visit, "view": e.view}
             for e in entries
         }
         return [
-            replace(_with_evidence(a), columns=cells.get(a.path, {}), visit=of_visit.get(a.path))
-            for a in assessed
+            replace(_with_lesions(p), columns=cells.get(p.path, {}), visit=visit_grades.get(p.path))
+            for p in photos
         ]
 
-
-def _sources(photos: Photos) -> Iterator[Source]:
-    """An array with four axes is a batch of photos."""
-    if isinstance(photos, str | os.PathLike | Held) and getattr(photos, "ndim", 0) != 4:
-        photos = [photos]
-    for number, photo in enumerate(cast("Iterable[Location | Held]", photos)):
-        if isinstance(photo, Held):
-            yield InMemory.from_photo(f"photo {number}", photo)
-        else:
-            yield from photo_files([Path(photo)])
+    def _find_withdrawn(self, files: Iterable[Path]) -> Withdrawn | None:
+        """Read the lists for each call, since a program may run for longer than a consent."""
+        folders = {self.bundle.folder, *(file.parent for file in files)}
+        return find_withdrawn(folders, self._configfiles)
 
 
-def _with_evidence(assessed: Assessed) -> Grade:
-    predictions = assessed.verdict.predictions
-    density = map_in(predictions)
-    return replace(
-        assessed.grade,
-        boxes=boxes_in(predictions),
-        map=None if density is None else density.tolist(),
-    )
+def open_for_grading(folder: Path, fetched: Path | None = None) -> Bundle:
+    """Open a bundle, and refuse one that cannot grade a photo by itself."""
+    if (bundle := Bundle.open(folder, fetched)).blueprint.privileged:
+        raise UserError(f"{folder}: needs a rater's boxes, so it cannot grade new photos.")
+    return bundle
+
+
+def to_record(
+    predictions: Sequence[Prediction] = (), refusals: Sequence[str] = (), problem: str = ""
+) -> Record:
+    """Return what the cache keeps of a photo: its predictions, or else why it has none."""
+    readings = [prediction.to_json() for prediction in predictions]
+    values = {"problem": problem, "refusals": refusals, "readings": readings}
+    return {"findings": json.dumps(values)}
+
+
+def from_record(record: Record) -> tuple[list[Prediction], list[str], str]:
+    """Return the arguments of `to_record`."""
+    values = json.loads(record["findings"])
+    predictions = [Prediction.from_json(reading) for reading in values["readings"]]
+    return predictions, values["refusals"], values["problem"]
+
+
+def _cause(error: UserError, source: Source) -> str:
+    return str(error).removeprefix(f"{source}: ").removesuffix(".")
+
+
+def _with_lesions(photo: GradedPhoto) -> Grade:
+    density = photo.guarded.density
+    rows = None if density is None else density.tolist()
+    return replace(photo.grade, boxes=to_boxes(photo.guarded), map=rows)

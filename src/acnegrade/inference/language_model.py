@@ -13,7 +13,8 @@ from urllib.parse import urlsplit
 from urllib.request import HTTPRedirectHandler, ProxyHandler, Request, build_opener
 
 from acnegrade.errors import UserError, first_line
-from acnegrade.inference.routing import Case
+from acnegrade.inference.grade import Grade
+from acnegrade.scale import Scale
 
 KEY_VARIABLE = "ACNEGRADE_LLM_KEY"
 TIMEOUT_SECONDS = 60
@@ -46,27 +47,26 @@ class LanguageModel:
         self._url = endpoint.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
         self._name, self._failures = name, 0
 
-    def advise(self, case: Case, allowed: Sequence[str]) -> tuple[str, str] | None:
-        """The route and the message, or None if it fails or answers out of bounds."""
+    def advise(self, grade: Grade, scale: Scale, allowed: Sequence[str]) -> tuple[str, str] | None:
+        """Return the route and the message, or None if it fails or answers out of bounds."""
         if self._failures >= MOST_FAILURES:
             return None
         try:
-            text = self._ask(case, allowed)
+            text = self._ask(grade, allowed)
         except FAILURES as error:
             self._failures += 1
             log.warning("%s: %s. The fixed wording is used.", self._url, first_line(error))
             return None
         self._failures = 0
-        return _within_bounds(text, case, allowed)
+        return _parse_advice(text, grade, scale, allowed)
 
-    def _ask(self, case: Case, allowed: Sequence[str]) -> str:
-        names = case.scale.grades
+    def _ask(self, grade: Grade, allowed: Sequence[str]) -> str:
         evidence = {
-            "status": case.status,
-            "grade": None if case.grade is None else names[case.grade],
-            "confidence": round(case.confidence, 2),
-            "plausible_grades": [names[grade] for grade in case.plausible],
-            "flags": list(case.flags),
+            "status": grade.status,
+            "grade": grade.grade,
+            "confidence": round(max(grade.probabilities.values(), default=0), 2),
+            "plausible_grades": list(grade.plausible),
+            "flags": list(grade.flags),
             "allowed_routes": list(allowed),
         }
         fields = {"route": {"type": "string", "enum": list(allowed)}, "message": {"type": "string"}}
@@ -97,18 +97,21 @@ def _may_tunnel(url: str) -> bool:
     return parts.scheme == "https" and not LOOPBACK.fullmatch(parts.hostname or "")
 
 
-def _within_bounds(text: str, case: Case, allowed: Sequence[str]) -> tuple[str, str] | None:
+def _parse_advice(
+    text: str, grade: Grade, scale: Scale, allowed: Sequence[str]
+) -> tuple[str, str] | None:
+    """Return the route and the message, if the route is allowed and the message is fit to show."""
     try:
         answer = json.loads(text[text.index("{") : text.rindex("}") + 1])
         route, message = answer["route"], " ".join(answer["message"].split())
     except (ValueError, KeyError, AttributeError, RecursionError):
         return None
     # The longest first, so that `Very severe` is not read as `Severe`.
-    names = "|".join(map(re.escape, sorted(case.scale.grades, key=len, reverse=True)))
+    names = "|".join(map(re.escape, sorted(scale.grades, key=len, reverse=True)))
     mentioned = {
         name.casefold() for name in re.findall(rf"(?<!\w)(?:{names})(?!\w)", message, re.I)
     }
-    own = set() if case.grade is None else {case.scale.grades[case.grade].casefold()}
+    own = {grade.grade.casefold()} if grade.grade else set()
     is_prose = (
         message.isprintable()
         and len(message.split()) > 3

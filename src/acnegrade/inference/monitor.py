@@ -99,17 +99,17 @@ class Trend:
 
 
 @dataclass(frozen=True)
-class Observed:
+class Signals:
     """What the shift monitor watches, with a row for each photo."""
 
     burden: Floats
     embeddings: Mapping[str, Floats]
-    of_boxes: Mapping[str, Floats]
+    boxes: Mapping[str, Floats]
     worsened: Mapping[str, Floats] = field(default_factory=dict)  # (photos, views, width)
 
     @classmethod
-    def from_features(cls, features: Features) -> "Observed":
-        burden, embeddings, of_boxes = np.zeros(len(features.photos)), {}, {}
+    def from_features(cls, features: Features) -> "Signals":
+        burden, embeddings, boxes = np.zeros(len(features.photos)), {}, {}
         if "faces" in features.stores:
             embeddings["face"] = features.faces[:, 0].astype(float)
         if "density" in features.stores:
@@ -118,14 +118,14 @@ class Observed:
             burden = np.log1p([len(boxes) for boxes in features.boxes])
             if features.learnt == "boxes":
                 signals = np.array([box_signals(boxes) for boxes in features.box_shares])
-                of_boxes = dict(zip(BOX_SIGNALS, signals.T, strict=True))
+                boxes = dict(zip(BOX_SIGNALS, signals.T, strict=True))
         elif "global_head" in features.stores:
             probabilities = features.mean_global_probabilities
             burden = probabilities @ np.arange(probabilities.shape[1])
         if "worsened_embeddings" not in features.stores.get("density", ()):
-            return cls(burden, embeddings, of_boxes)
+            return cls(burden, embeddings, boxes)
         worsened = features.array("density", "worsened_embeddings").astype(float)
-        return cls(burden, embeddings, of_boxes, {"tokens": worsened})
+        return cls(burden, embeddings, boxes, {"tokens": worsened})
 
     def views(self, name: str) -> Floats:
         """An embedding in each view, the plain one first: (photos, views, width)."""
@@ -133,74 +133,74 @@ class Observed:
         return np.hstack([plain, self.worsened[name]]) if name in self.worsened else plain
 
     @classmethod
-    def joined(cls, parts: Sequence["Observed"]) -> "Observed":
+    def joined(cls, parts: Sequence["Signals"]) -> "Signals":
         def stacked(values: Sequence[Mapping[str, Floats]]) -> dict[str, Floats]:
             return {name: np.concatenate([row[name] for row in values]) for name in values[0]}
 
         return cls(
             np.concatenate([part.burden for part in parts]),
             stacked([part.embeddings for part in parts]),
-            stacked([part.of_boxes for part in parts]),
+            stacked([part.boxes for part in parts]),
             stacked([part.worsened for part in parts]),
         )
 
 
 @dataclass(frozen=True)
-class Monitor:
-    clouds: dict[str, LowRankGaussian]
+class ShiftMonitor:
+    gaussians: dict[str, LowRankGaussian]
     trends: dict[str, Trend]
 
     @classmethod
-    def fit(cls, seen: Observed, folds: Integers, share: float) -> "Monitor":
+    def fit(cls, seen: Signals, folds: Integers, share: float) -> "ShiftMonitor":
         """A photo's distance is taken from the cloud of the other `folds`, as a new one's is."""
-        clouds, trends = {}, {}
+        gaussians, trends = {}, {}
 
         def watch(name: str, values: Floats, burden: Floats, part: float) -> None:
             if (known := np.isfinite(values)).sum() >= FEWEST_PHOTOS:
-                both_sides = name in seen.of_boxes
+                both_sides = name in seen.boxes
                 trends[name] = Trend.fit(values[known], burden[known], share * part, both_sides)
 
-        for name, values in seen.of_boxes.items():
+        for name, values in seen.boxes.items():
             watch(name, values, seen.burden, BOXES_SHARE / len(BOX_SIGNALS))
         for name in seen.embeddings if len(set(folds)) > 1 else ():
             _, views, width = (by_view := seen.views(name)).shape
             embeddings, their_folds = by_view.reshape(-1, width), folds.repeat(views)
-            clouds[name], distances = LowRankGaussian.fit(embeddings), np.empty(len(embeddings))
+            gaussians[name], distances = LowRankGaussian.fit(embeddings), np.empty(len(embeddings))
             for held in (their_folds == fold for fold in np.unique(folds)):
                 distances[held] = LowRankGaussian.fit(embeddings[~held]).distance(embeddings[held])
             if views == 1:
                 watch(name, distances, seen.burden, (1 - BOXES_SHARE) / len(seen.embeddings))
             else:  # a trend would be strictest with clear skin, whose grade is least in doubt
                 watch(name, distances, np.zeros_like(distances), WORSENED_SHARE)
-        return cls(clouds, trends)
+        return cls(gaussians, trends)
 
-    def excess(self, seen: Observed) -> dict[str, Floats]:
+    def excess(self, seen: Signals) -> dict[str, Floats]:
         signals = {
-            name: cloud.distance(seen.embeddings[name]) for name, cloud in self.clouds.items()
+            name: cloud.distance(seen.embeddings[name]) for name, cloud in self.gaussians.items()
         }
-        signals |= seen.of_boxes
+        signals |= seen.boxes
         return {
             name: trend.excess(signals[name], seen.burden) for name, trend in self.trends.items()
         }
 
-    def save(self, clouds_file: Path) -> Record:
-        """Write the clouds, and return the rest."""
+    def save(self, path: Path) -> Record:
+        """Write the gaussians, and return the rest."""
         tensors = {
             f"{name}/{part}": np.ascontiguousarray(values, np.float32)
-            for name, cloud in self.clouds.items()
+            for name, cloud in self.gaussians.items()
             for part, values in vars(cloud).items()
         }
-        clouds_file.write_bytes(save(tensors))
+        path.write_bytes(save(tensors))
         return {name: asdict(trend) for name, trend in self.trends.items()}
 
     @classmethod
-    def load(cls, clouds_file: Path, trends: Record) -> "Monitor":
+    def load(cls, path: Path, trends: Record) -> "ShiftMonitor":
         parts: dict[str, dict[str, Floats]] = {}
-        for key, values in load_file(clouds_file).items():
+        for key, values in load_file(path).items():
             name, _, part = key.partition("/")
             parts.setdefault(name, {})[part] = values.astype(float)
-        clouds = {name: LowRankGaussian(**fields) for name, fields in parts.items()}
-        return cls(clouds, {name: Trend(**trend) for name, trend in trends.items()})
+        gaussians = {name: LowRankGaussian(**fields) for name, fields in parts.items()}
+        return cls(gaussians, {name: Trend(**trend) for name, trend in trends.items()})
 
 
 def _line(x: Floats, y: Floats) -> list[float]:

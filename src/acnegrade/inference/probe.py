@@ -19,7 +19,7 @@ from acnegrade.errors import UserError
 from acnegrade.features.window import Window
 from acnegrade.inference.bundle import PROBE_FILE
 from acnegrade.inference.frozen_fold import FrozenFold
-from acnegrade.methods.prediction import over_seeds
+from acnegrade.methods.prediction import average_seeds
 from acnegrade.store.cache import Cache
 from acnegrade.store.records import read_record, write_record
 
@@ -112,7 +112,7 @@ def _readings(fold: FrozenFold, photo: Photo, memory: Cache) -> Mapping[str, Flo
         for name, place in stored.items()
         if place[0] in features.stores
     }
-    answer = over_seeds(list(fold.model.predict(features)))
+    answer = average_seeds(list(fold.model.predict(features)))
     readings["answer"] = answer.probabilities if answer.score is None else answer.score
     return {name: _subsample(np.asarray(values, float)) for name, values in readings.items()}
 

@@ -13,18 +13,17 @@ from acnegrade.cohorts.photos import Photo
 from acnegrade.cohorts.visit_grades import views_always_agree
 from acnegrade.dtypes import Integers
 from acnegrade.errors import UserError, raise_all
-from acnegrade.inference.assessor import Assessor, photo_files
 from acnegrade.inference.bundle import Bundle
-from acnegrade.inference.calibration import Site
+from acnegrade.inference.calibration import SiteCalibration
 from acnegrade.inference.fingerprints import Fingerprints, Thumbnails, compute_thumbnails
+from acnegrade.inference.grader import Grader
+from acnegrade.inference.guards import GuardedPrediction
 from acnegrade.inference.packing import copy_bundle, read_card
 from acnegrade.inference.photo_sheet import Entry, read_photo_sheet
 from acnegrade.inference.site_fit import fit_site
-from acnegrade.inference.verdict import Verdict
-from acnegrade.inference.visits import as_one_visit
+from acnegrade.inference.sources import admit_photos, photo_files
 from acnegrade.jobs import Withdrawn
 from acnegrade.report.card import recalibrated_card
-from acnegrade.report.grade_folder import take_in
 from acnegrade.scale import Scale
 from acnegrade.schema import Columns, OwnNames
 from acnegrade.store.records import Record
@@ -34,7 +33,7 @@ FEWEST_SUBJECTS = 10
 
 
 def recalibrate(
-    assessor: Assessor,
+    grader: Grader,
     table: Path,
     folder: Path,
     columns: OwnNames,
@@ -45,7 +44,7 @@ def recalibrate(
 ) -> Record:
     """Write the new bundle, and return its cross-validated scores beside the old one's. Without a
     `stated` scale, the table must show that it is on the bundle's."""
-    bundle, remarks, files = assessor.bundle, Remarks(), photo_files([folder])
+    bundle, remarks, files = grader.bundle, Remarks(), photo_files([folder])
     entries = read_photo_sheet(table, files, columns, "grade", remarks)
     scale, written = stated or bundle.scale, [entry.grade for entry in entries]
     if stated is None and first_grade is None:
@@ -53,21 +52,21 @@ def recalibrate(
     reader = GradeReader(scale, first_grade, written, table, remarks)
     labels = _labels(entries, set(files), reader, remarks)
     paths = [entry.path for entry in labels]
-    hashes = take_in(paths, entries, withdrawn, assessor.cache)
+    hashes = admit_photos(paths, entries, withdrawn, grader.cache)
     graded = {}
-    for entry, (_, verdict, grade) in zip(labels, assessor.assess(paths), strict=True):
+    for entry, (_, verdict, grade) in zip(labels, grader.grade_photos(paths), strict=True):
         if grade.grade:
             graded[entry] = verdict
         else:
             remarks.notices.append(f"{entry.where}: left out, as {grade.reason}.")
     photos = {entry: Photo("", str(entry.path), hashes[entry.path], 0, 0) for entry in graded}
-    thumbnails = compute_thumbnails(list(photos.values()), assessor.runtime, assessor.cache or {})
-    if trained_on := _trained_on(assessor, photos, thumbnails):
+    thumbnails = compute_thumbnails(list(photos.values()), grader.runtime, grader.cache or {})
+    if trained_on := _trained_on(grader, photos, thumbnails):
         graded = {entry: verdict for entry, verdict in graded.items() if entry not in trained_on}
         remarks.notices.append(
             f"Left out, as the bundle was trained on them or their subjects: {len(trained_on)}."
         )
-    verdicts = _by_unit(graded, labels, len(Columns.from_names(columns).images) > 1, assessor)
+    verdicts = _by_unit(graded, labels, len(Columns.from_names(columns).images) > 1, grader)
     subjects = [entry.subject or hashes[entry.path] for entry in verdicts]
     truth = np.array([labels[entry] for entry in verdicts])
     if len(set(subjects)) < FEWEST_SUBJECTS or len(set(truth)) < 2:
@@ -81,11 +80,11 @@ def recalibrate(
     used = {hashes[entry.path]: thumbnails[hashes[entry.path]] for entry in graded}
     seen = Fingerprints.from_bundle(bundle).adding("recalibrated", used).with_thumbnails(used)
     card = recalibrated_card(read_card(bundle), scale, site.scores, regrades)
-    folds = [fold.number for fold in assessor.folds]
+    folds = [fold.number for fold in grader.folds]
     copy_bundle(bundle, out, folds, card, seen, site=site.model_dump(mode="json"))
     remarks.notices += _notices(bundle.scale, site, truth)
     try:
-        Assessor(Bundle.open(out), assessor.runtime)
+        Grader(Bundle.open(out), grader.runtime)
     except UserError as error:
         cause = str(error).replace(f"{out}{os.sep}", "")
         remarks.notices.append(f"Edit the routing for the new scale before you grade. {cause}")
@@ -114,27 +113,30 @@ def _labels(
 
 
 def _trained_on(
-    assessor: Assessor, photos: Mapping[Entry, Photo], thumbnails: Thumbnails
+    grader: Grader, photos: Mapping[Entry, Photo], thumbnails: Thumbnails
 ) -> set[Entry]:
     """An earlier recalibration does not count, since this one replaces it."""
-    seen = Fingerprints.from_bundle(assessor.bundle).model_copy(update={"recalibrated": ""})
-    seen = seen.of_folds(fold.number for fold in assessor.folds)
+    seen = Fingerprints.from_bundle(grader.bundle).model_copy(update={"recalibrated": ""})
+    seen = seen.of_folds(fold.number for fold in grader.folds)
     known = seen.learnt_from(thumbnails) | seen.copies_among(thumbnails)
     subjects = {entry.subject for entry, photo in photos.items() if photo.sha256 in known} - {""}
     return {e for e, photo in photos.items() if photo.sha256 in known or e.subject in subjects}
 
 
 def _by_unit(
-    photos: dict[Entry, Verdict], labels: Mapping[Entry, int], by_visit: bool, assessor: Assessor
-) -> dict[Entry, Verdict]:
+    photos: dict[Entry, GuardedPrediction],
+    labels: Mapping[Entry, int],
+    by_visit: bool,
+    grader: Grader,
+) -> dict[Entry, GuardedPrediction]:
     """Where the grades are those of visits, a visit's first photo stands for it."""
     visits = group_by(photos, lambda entry: (entry.subject or entry.path, entry.visit))
     if not (by_visit or views_always_agree([labels[e] for e in views] for views in visits)):
         return photos
-    return {views[0]: as_one_visit([photos[e] for e in views], assessor)[0] for views in visits}
+    return {views[0]: grader.join_views([photos[e] for e in views])[0] for views in visits}
 
 
-def _notices(old: Scale, site: Site, truth: Integers) -> Iterator[str]:
+def _notices(old: Scale, site: SiteCalibration, truth: Integers) -> Iterator[str]:
     names = site.scale.grades
     if len(old.grades) != len(names):
         yield "The scales differ in length, so there is no `before`."

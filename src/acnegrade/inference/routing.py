@@ -1,15 +1,13 @@
 """Where a photo's owner is sent. The rules are data, but for the three that protect patients."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import Field, PositiveInt, ValidationError
 
 from acnegrade.errors import raise_all
-from acnegrade.inference.guards import DOUBTS, REFUSALS
-from acnegrade.inference.verdict import Verdict
+from acnegrade.inference.grade import Grade
+from acnegrade.inference.guards import DOUBTS, REFUSALS, GuardedPrediction
 from acnegrade.scale import Scale, first_severe
 from acnegrade.settings import (
     AnyCase,
@@ -31,23 +29,6 @@ SHIPPED_ROUTING = Path(__file__).with_name("routing.yaml")
 Route = Annotated[Literal["retake", "skin_care", "clinician"], AnyCase]
 
 
-@dataclass(frozen=True)
-class Case:
-    """What routing may know of a photo or a visit."""
-
-    status: str
-    scale: Scale
-    grade: int | None = None
-    confidence: float = 0
-    plausible: Sequence[int] = ()
-    flags: Sequence[str] = ()
-    reason: str = ""
-    rank_among_severe: float = 0
-
-    def is_severe(self, grade: int) -> bool:
-        return grade >= first_severe(len(self.scale.grades))
-
-
 class RoutingRule(Settings):
     allow: Annotated[tuple[Route, ...], Field(min_length=1)]
     grades: tuple[Text, ...] | None = None
@@ -55,13 +36,13 @@ class RoutingRule(Settings):
     confidence_below: Share | None = None
     may_be_severe: bool | None = None
 
-    def applies(self, case: Case) -> bool:
-        named = [known_name(name, case.scale.grades) for name in self.grades or case.scale.grades]
+    def applies(self, grade: Grade) -> bool:
+        names, confidence = tuple(grade.probabilities), max(grade.probabilities.values())
         return (
-            case.scale.grades[case.grade or 0] in named
-            and (self.flags is None or not set(self.flags).isdisjoint(case.flags))
-            and (self.confidence_below is None or case.confidence < self.confidence_below)
-            and self.may_be_severe in (None, any(map(case.is_severe, case.plausible)))
+            grade.grade in [known_name(name, names) for name in self.grades or names]
+            and (self.flags is None or not set(self.flags).isdisjoint(grade.flags))
+            and (self.confidence_below is None or confidence < self.confidence_below)
+            and self.may_be_severe in (None, not _severe_grades(grade).isdisjoint(grade.plausible))
         )
 
 
@@ -79,45 +60,51 @@ class Routing(Settings):
     guards: tuple[RoutingRule, ...]  # the key that users' files have for them
     messages: Messages
 
-    def case(self, verdict: Verdict, scale: Scale, falls_back: bool) -> Case:
-        """`falls_back`: under a shift, the model gives its global head's answer."""
-        if verdict.problem:
-            return Case("unreadable", scale, reason=verdict.problem)
-        if verdict.grade is None:
-            return Case("retake", scale, flags=verdict.flags, reason=REFUSALS[verdict.flags[0]])
-        wide = len(verdict.plausible) > self.widest_set
-        flags, borne = [*verdict.flags, "wide_set"] if wide else verdict.flags, {"detector_at_cap"}
-        if falls_back and "face" not in verdict.shifted:  # or the global head is in doubt too
-            borne.add("shift")
-        reason = " and ".join(DOUBTS[flag] for flag in flags if flag not in borne)
-        status, confidence = "deferred" if reason else "graded", float(verdict.probabilities.max())
-        grade, rank = verdict.grade, verdict.rank_among_severe
-        return Case(status, scale, grade, confidence, verdict.plausible, flags, reason, rank)
+    def triage(self, guarded: GuardedPrediction, falls_back: bool) -> tuple[str, list[str], str]:
+        """Return the status, the flags, and the reason for any status but `graded`.
 
-    def allowed(self, case: Case) -> list[str]:
-        """The first is the default."""
-        if case.grade is None:
+        With `falls_back`, the model gives its global head's answer under a shift."""
+        if guarded.problem:
+            return "unreadable", [], guarded.problem
+        flags = guarded.flags
+        if guarded.grade is None:
+            return "retake", flags, REFUSALS[flags[0]]
+        if len(guarded.plausible) > self.widest_set:
+            flags = [*flags, "wide_set"]
+        tolerated = {"detector_at_cap"}
+        if falls_back and "face" not in guarded.shifted:  # or the global head is in doubt too
+            tolerated.add("shift")
+        reason = " and ".join(DOUBTS[flag] for flag in flags if flag not in tolerated)
+        return "deferred" if reason else "graded", flags, reason
+
+    def allowed(self, grade: Grade, rank_among_severe: float = 0) -> list[str]:
+        """Return the routes that a photo may take. The first is the default."""
+        if grade.grade is None:
             return ["retake"]
-        if case.status == "deferred" or case.is_severe(case.grade):
+        if grade.status == "deferred" or grade.grade in _severe_grades(grade):
             return ["clinician"]
-        if case.rank_among_severe > 1 - self.sensitivity + 1e-9:
+        if rank_among_severe > 1 - self.sensitivity + 1e-9:
             return ["clinician"]
         routes: list[str] | None = None
         for rule in self.guards:
-            if rule.applies(case):
+            if rule.applies(grade):
                 routes = [route for route in rule.allow if routes is None or route in routes]
         return ["skin_care", "clinician"] if routes is None else routes or ["clinician"]
 
-    def message(self, case: Case, route: str) -> str:
-        text: str = getattr(self.messages, route if case.status == "graded" else case.status)
-        grade = "unknown" if case.grade is None else case.scale.grades[case.grade]
-        reason = case.reason or "the model is unsure"
-        return text.replace("{reason}", reason).replace("{grade}", grade)
+    def message(self, grade: Grade, route: str) -> str:
+        text: str = getattr(self.messages, route if grade.status == "graded" else grade.status)
+        reason = grade.reason or "the model is unsure"
+        return text.replace("{reason}", reason).replace("{grade}", grade.grade or "unknown")
+
+
+def _severe_grades(grade: Grade) -> set[str]:
+    names = list(grade.probabilities)
+    return set(names[first_severe(len(names)) :])
 
 
 def read_routing(path: Path, scale: Scale, base: Routing | None = None) -> Routing:
-    """A YAML or JSON file. What it leaves out is as in `base`, or as shipped. The rules of `base`
-    stay, so that adding a rule drops none."""
+    """Read a YAML or JSON file. What it leaves out is as in `base`, or as shipped. The rules of
+    `base` stay, so that adding a rule drops none."""
     written, problems = read_settings(path), list[str]()
     if "format" in written:
         check_stamp(path, "routing", written)

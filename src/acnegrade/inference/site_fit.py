@@ -13,8 +13,8 @@ from acnegrade.evaluation.criterion import held_out_rows
 from acnegrade.evaluation.metrics import Answers, metrics, tallies
 from acnegrade.evaluation.scoring import baseline, compare, score
 from acnegrade.inference.bundle import Bundle
-from acnegrade.inference.calibration import Site, conformal_threshold, severity
-from acnegrade.inference.verdict import Verdict, median_excess
+from acnegrade.inference.calibration import SiteCalibration, conformal_threshold, severity
+from acnegrade.inference.guards import GuardedPrediction, median_excess
 from acnegrade.odds import ProportionalOdds, fit_ordinal
 from acnegrade.scale import Scale
 from acnegrade.store.records import Record
@@ -72,15 +72,15 @@ RESAMPLING = Resampling(5000, 0)
 
 def fit_site(
     bundle: Bundle,
-    verdicts: Sequence[Verdict],
+    verdicts: Sequence[GuardedPrediction],
     truth: Integers,
     subjects: Sequence[str],
     scale: Scale,
     table: Path,
-) -> Site:
+) -> SiteCalibration:
     size, severities = (
         len(scale.grades),
-        severity(np.array([verdict.of_model for verdict in verdicts])),
+        severity(np.array([verdict.model_probabilities for verdict in verdicts])),
     )
     if scale.grades != bundle.scale.grades and not fit_ordinal(severities, truth, size).weights[0]:
         raise UserError(
@@ -105,7 +105,7 @@ def fit_site(
     # A monitor that closes a gate has a part in the grades that are to be kept.
     limits = {} if bundle.falls_back and not refit.gains else _limits(bundle, excess)
     shifted = sum(any(value > 1 for value in signals.values()) for signals in excess)
-    return Site(
+    return SiteCalibration(
         scale=scale,
         threshold=conformal_threshold(answers["after"], truth, bundle.manifest["coverage"]),
         limits=limits,

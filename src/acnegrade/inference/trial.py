@@ -19,12 +19,11 @@ from acnegrade.evaluation.guards import score_guards
 from acnegrade.features.augmentation import STRESSES
 from acnegrade.features.quality import cached_quality
 from acnegrade.files import seed_from
-from acnegrade.inference.assessor import Assessor
 from acnegrade.inference.bundle import Bundle
-from acnegrade.inference.examination import Findings, find_refusals
-from acnegrade.inference.verdict import Verdict
+from acnegrade.inference.grader import Grader, from_record, to_record
+from acnegrade.inference.guards import GuardedPrediction
 from acnegrade.jobs import TrialJob
-from acnegrade.methods.prediction import Prediction, by_visit
+from acnegrade.methods.prediction import Prediction, join_by_visit
 from acnegrade.runtime import Runtime
 from acnegrade.schema import Stress, Stresses
 from acnegrade.store.cache import Cache, RecordSegments, cached, photo_key
@@ -56,9 +55,9 @@ def run_trial(
     visits, rows = {photo: visit_key(label) for photo, label in used.items()}, list[Record]()
     leaked = set() if job.source else read_leaked(splits)
     for fold in opened[0].folds():
-        sides, assessors = (
+        sides, graders = (
             read_splits(splits, fold),
-            [Assessor(bundle, runtime, fold) for bundle in opened],
+            [Grader(bundle, runtime, fold) for bundle in opened],
         )
         if job.source:
             trained_on = {photo for photo, split in sides.items() if split != "test"}
@@ -69,9 +68,9 @@ def run_trial(
             unseen = [photo for photo in cohort if sides.get(photo.photo) == "test"]
         if job.stress:
             scored = [photo for photo in unseen if photo.photo not in leaked]
-            rows += _stressed(job, job.stress, scored, assessors, runtime)
+            rows += _stressed(job, job.stress, scored, graders, runtime)
         else:
-            rows += _as_they_are(job, unseen, visits, assessors, boxes, runtime)
+            rows += _as_they_are(job, unseen, visits, graders, boxes, runtime)
     if not rows:
         raise UserError(
             f"Every photo of the cohort `{job.cohort}` shows a face that the models were trained "
@@ -85,34 +84,34 @@ def _as_they_are(
     job: TrialJob,
     photos: list[Photo],
     visits: Mapping[str, object],
-    assessors: Sequence[Assessor],
+    graders: Sequence[Grader],
     boxes: Path,
     runtime: Runtime,
 ) -> Iterator[Record]:
     measured = dict(zip(photos, cached_quality(photos, runtime, runtime.cache), strict=True))
-    for assessor in assessors:
-        [fold] = assessor.folds
-        refused = {p: fold.refusals(p, quality, runtime.cache) for p, quality in measured.items()}
-        model = assessor.bundle.blueprint.model
+    for grader in graders:
+        [fold] = grader.folds
+        refused = {p: fold.refusals(p, runtime.cache, quality) for p, quality in measured.items()}
+        model = grader.bundle.blueprint.model
         sources: Mapping[str, Mapping[str, Boxes] | None] = {model: None}
-        if assessor.bundle.blueprint.privileged:
+        if grader.bundle.blueprint.privileged:
             sources = {
                 f"{model} [{rater}]": drawn for rater, drawn in read_all_boxes(boxes).items()
             }
         for name, given in sources.items():
             if chosen := [photo for photo in photos if given is None or photo.photo in given]:
-                predictions = by_visit(
+                predictions = join_by_visit(
                     fold.predict(chosen, runtime.cache, given), visits, fold.together
                 )
                 for photo, prediction in zip(chosen, predictions, strict=True):
-                    yield _row(job, assessor, prediction, refused[photo]) | {"model": name}
+                    yield _row(job, grader, prediction, refused[photo]) | {"model": name}
 
 
 def _stressed(
     job: TrialJob,
     stress: Stress,
     photos: list[Photo],
-    assessors: Sequence[Assessor],
+    graders: Sequence[Grader],
     runtime: Runtime,
 ) -> Iterator[Record]:
     levels = {"none": 0, **stress.model_dump(include=set(Stresses.model_fields), exclude_none=True)}
@@ -124,27 +123,27 @@ def _stressed(
                 STRESSES[name](photo.image(), levels[name]), photo.sha256
             )
             memory: Cache = {}
-            folds = [assessor.folds[0] for assessor in assessors]
+            folds = [grader.folds[0] for grader in graders]
             predictions = [fold.predict([changed], memory)[0] for fold in folds]
-            record = Findings(predictions=predictions).record()
-            refused = [find_refusals([changed], fold, memory)[0] for fold in folds]
+            record = to_record(predictions)
+            refused = [fold.refusals(changed, memory) for fold in folds]
             yield record | {"refusals": json.dumps(refused)}
 
     items = [(photo_key(p.key, n, level), (p, n)) for p in sample for n, level in levels.items()]
-    recipe = [assessor.bundle.identity([assessor.folds[0].number]) for assessor in assessors]
+    recipe = [grader.bundle.identity([grader.folds[0].number]) for grader in graders]
     records = cached(runtime.cache, "stress", recipe, RecordSegments(), items, compute)
     for (_, (photo, name)), record in zip(items, records, strict=True):
         by_model = (
-            assessors,
-            Findings.from_record(record).predictions,
+            graders,
+            from_record(record)[0],
             json.loads(record["refusals"]),
         )
         for found in zip(*by_model, strict=True):
             yield _row(job, *found) | {"photo": photo.photo, "stress": name}
 
 
-def _row(job: TrialJob, assessor: Assessor, prediction: Prediction, refusals: list[str]) -> Record:
-    blueprint, verdict = assessor.bundle.blueprint, assessor.verdict([prediction])
+def _row(job: TrialJob, grader: Grader, prediction: Prediction, refusals: list[str]) -> Record:
+    blueprint, verdict = grader.bundle.blueprint, grader.guard([prediction])
     places = job.source.mapping if job.source else range(job.grades)
     probabilities = np.bincount(places, prediction.probabilities, job.grades).astype(float)
     flags = list(dict.fromkeys(refusals + verdict.flags))  # `no_face` is in both
@@ -158,9 +157,9 @@ def _row(job: TrialJob, assessor: Assessor, prediction: Prediction, refusals: li
             if values is not None
         },
         "model": blueprint.model,
-        "fold": assessor.folds[0].number,
+        "fold": grader.folds[0].number,
         "split": "test",
         "stress": "none",
-        "route": assessor.worded("", Verdict(flags=refusals) if refusals else verdict).route,
+        "route": grader.to_grade(GuardedPrediction(flags=refusals) if refusals else verdict).route,
         "plausible": sorted({places[grade] for grade in verdict.plausible}),
     }

@@ -19,13 +19,13 @@ from acnegrade.evaluation.bootstrap import Resampling
 from acnegrade.evaluation.guards import score_guards
 from acnegrade.evaluation.statistics import write_statistics
 from acnegrade.files import digest
-from acnegrade.inference.assessor import Assessed, Assessor
 from acnegrade.inference.fingerprints import Fingerprints, Thumbnails, compute_thumbnails
+from acnegrade.inference.grade import GradedPhoto
+from acnegrade.inference.grader import Grader
 from acnegrade.inference.photo_sheet import Entry
 from acnegrade.inference.site_table import SiteTable
-from acnegrade.inference.visits import as_one_visit
+from acnegrade.inference.sources import admit_photos
 from acnegrade.jobs import StatisticsJob, TrialJob, Withdrawn, taken_from
-from acnegrade.report.grade_folder import take_in
 from acnegrade.report.results import CohortResults
 from acnegrade.scale import first_severe
 from acnegrade.store.records import Record, write_record
@@ -42,13 +42,13 @@ NO_GRADE = {"unreadable": "it cannot be read", "retake": "it was refused as a po
 @dataclass(frozen=True)
 class BundleEvaluation:
     site: SiteTable
-    assessors: Mapping[str, Assessor]  # the first is the one that the report is about
+    graders: Mapping[str, Grader]  # the first is the one that the report is about
     hashes: Mapping[str, str]  # by photo, of those that can be opened
-    answers: Mapping[str, Mapping[str, Assessed]]  # by bundle and photo
+    answers: Mapping[str, Mapping[str, GradedPhoto]]  # by bundle and photo
 
     @classmethod
     def make(
-        cls, site: SiteTable, assessors: Mapping[str, Assessor], withdrawn: Withdrawn | None
+        cls, site: SiteTable, graders: Mapping[str, Grader], withdrawn: Withdrawn | None
     ) -> "BundleEvaluation":
         for where, subject in site.subjects.items():
             refuse_subject(withdrawn, subject, None, where)
@@ -57,10 +57,10 @@ class BundleEvaluation:
             Entry(file, rows[photo].where, rows[photo].subject or "", "", "", "")
             for photo, file in site.files.items()
         ]
-        cache = next(iter(assessors.values())).runtime.cache
-        found = take_in(list(site.files.values()), entries, withdrawn, cache)
+        cache = next(iter(graders.values())).runtime.cache
+        found = admit_photos(list(site.files.values()), entries, withdrawn, cache)
         hashes = {photo: found[file] for photo, file in site.files.items() if file in found}
-        attempt = cls(site, assessors, hashes, {n: _assess(site, a) for n, a in assessors.items()})
+        attempt = cls(site, graders, hashes, {n: _assess(site, a) for n, a in graders.items()})
         if attempt.leaked and not attempt.scored:
             raise UserError(
                 f"{site.job.table}: a bundle learnt from every photo that can be scored, or from "
@@ -77,9 +77,9 @@ class BundleEvaluation:
         return self._photos_in(self.fingerprints(name).adapted_to(self.hashes.values()))
 
     def fingerprints(self, name: str) -> Fingerprints:
-        assessor = self.assessors[name]
-        return Fingerprints.from_bundle(assessor.bundle).of_folds(
-            fold.number for fold in assessor.folds
+        grader = self.graders[name]
+        return Fingerprints.from_bundle(grader.bundle).of_folds(
+            fold.number for fold in grader.folds
         )
 
     @cached_property
@@ -87,7 +87,7 @@ class BundleEvaluation:
         """The photos that would flatter one of the bundles, each with the reason."""
         rows, seen = (
             self.site.checked.listings,
-            {p for n in self.assessors for p in self.trained_on(n)},
+            {p for n in self.graders for p in self.trained_on(n)},
         )
         subjects = {rows[photo].subject for photo in seen} - {None}
         return {
@@ -119,37 +119,37 @@ class BundleEvaluation:
 
     @cached_property
     def _thumbnails(self) -> Thumbnails:
-        name, assessor = next(iter(self.assessors.items()))
+        name, grader = next(iter(self.graders.items()))
         readable = [
             Photo(photo, str(self.site.files[photo]), sha256, 0, 0)
             for photo, sha256 in self.hashes.items()
-            if not self.answers[name][photo].verdict.problem
+            if not self.answers[name][photo].guarded.problem
         ]
-        return compute_thumbnails(readable, assessor.runtime, assessor.runtime.cache)
+        return compute_thumbnails(readable, grader.runtime, grader.runtime.cache)
 
     def _photos_in(self, hashes: set[str]) -> list[str]:
         return [photo for photo, sha256 in self.hashes.items() if sha256 in hashes]
 
 
-def _assess(site: SiteTable, assessor: Assessor) -> dict[str, Assessed]:
-    assessed = dict(zip(site.files, assessor.assess(list(site.files.values())), strict=True))
+def _assess(site: SiteTable, grader: Grader) -> dict[str, GradedPhoto]:
+    assessed = dict(zip(site.files, grader.grade_photos(list(site.files.values())), strict=True))
     return (
-        assessed | dict(_with_their_visits(assessed, site, assessor))
+        assessed | dict(_with_their_visits(assessed, site, grader))
         if site.checked.by_visit
         else assessed
     )
 
 
 def _with_their_visits(
-    assessed: Mapping[str, Assessed], site: SiteTable, assessor: Assessor
-) -> Iterator[tuple[str, Assessed]]:
+    assessed: Mapping[str, GradedPhoto], site: SiteTable, grader: Grader
+) -> Iterator[tuple[str, GradedPhoto]]:
     """Where a grade is that of a visit, so is the answer that is held against it."""
-    graded, rows = [p for p in assessed if assessed[p].verdict.predictions], site.checked.listings
+    graded, rows = [p for p in assessed if assessed[p].guarded.predictions], site.checked.listings
     for photos in group_by(graded, lambda photo: (rows[photo].subject or photo, rows[photo].visit)):
-        verdicts = as_one_visit([assessed[photo].verdict for photo in photos], assessor)
+        verdicts = grader.join_views([assessed[photo].guarded for photo in photos])
         for photo, verdict in zip(photos, verdicts, strict=True):
             path, _, alone = assessed[photo]
-            yield photo, Assessed(path, verdict, assessor.worded(alone.image, verdict))
+            yield photo, GradedPhoto(path, verdict, grader.to_grade(verdict, alone.image))
 
 
 # MERGED validation.outcomes: How often each bundle refused or deferred, and what is known of its training.
@@ -161,12 +161,12 @@ def outcomes(
     attempt: BundleEvaluation, name: str, persons: Mapping[str, str], resampling: Resampling
 ) -> Record:
     """Photo by photo, of all that are a fair test. One with no grade counts as wrong."""
-    grader, rows = attempt.assessors[name], attempt.site.checked.listings
+    grader, rows = attempt.graders[name], attempt.site.checked.listings
     answers = [attempt.answers[name][photo] for photo in attempt.offered]
     status = np.array([answer.grade.status for answer in answers])
     truth = np.array([rows[photo].grade for photo in attempt.offered])
     severe = truth >= first_severe(len(grader.scale.grades))
-    right = np.array([answer.verdict.grade == t for answer, t in zip(answers, truth, strict=True)])
+    right = np.array([answer.guarded.grade == t for answer, t in zip(answers, truth, strict=True)])
     subjects, seen = [persons[photo] for photo in attempt.offered], attempt.fingerprints(name)
     # Why a file is unreadable can quote it. That is for predictions.csv, and this is for sharing.
     reasons = Counter(
@@ -230,8 +230,7 @@ def run_stages(
 def _statistics_job(attempt: BundleEvaluation, resampling: Resampling) -> StatisticsJob:
     site = attempt.site
     inputs = {
-        name: assessor.bundle.blueprint.method.inputs()
-        for name, assessor in attempt.assessors.items()
+        name: grader.bundle.blueprint.method.inputs() for name, grader in attempt.graders.items()
     }
     pairs = tuple(combinations(inputs, 2))
     return StatisticsJob(
@@ -271,7 +270,7 @@ def _audit(attempt: BundleEvaluation, results: CohortResults) -> None:
 
 def _rows(attempt: BundleEvaluation) -> Iterator[Record]:
     """For the predictions table. A bundle's folds count as one."""
-    for name, grader in attempt.assessors.items():
+    for name, grader in attempt.graders.items():
         for photo in attempt.scored:
             _, verdict, grade = attempt.answers[name][photo]
             raw = np.mean([prediction.probabilities for prediction in verdict.predictions], axis=0)

@@ -1,7 +1,7 @@
-"""A grade for each visit, from its views."""
+"""A table's photos as visits: their order in time, and a grade for each from its views."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -9,17 +9,23 @@ from typing import NamedTuple
 import numpy as np
 
 from acnegrade.boxes import added
-from acnegrade.inference.assessor import Assessed, Assessor
-from acnegrade.inference.grade import Grade
+from acnegrade.cohorts.groups import group_by
+from acnegrade.cohorts.timeline import Timeline, Timing, VisitRow, build_calendar
+from acnegrade.errors import rows_named
+from acnegrade.inference.grade import Grade, GradedPhoto
+from acnegrade.inference.guards import GuardedPrediction
 from acnegrade.inference.photo_sheet import Entry
-from acnegrade.inference.verdict import Verdict
-from acnegrade.longitudinal.timeline import Timeline
 from acnegrade.scale import worst_view
+from acnegrade.store.sheet_columns import without_time
 from acnegrade.text import counted
 
+MOST_NOTICES = 10
 
-class View(NamedTuple):
-    name: str  # empty if the table names none
+
+class ViewKey(NamedTuple):
+    """Which of a visit's photos is meant, so that it can be matched across visits."""
+
+    name: str  # empty if the table names no view
     take: int  # from 0, among the visit's photos of that name
 
 
@@ -28,63 +34,105 @@ class Visit:
     subject: str
     visit: str
     entries: Sequence[Entry]
-    views: Mapping[View, Assessed]  # those that got a grade
+    views: Mapping[ViewKey, GradedPhoto]  # those that got a grade
     grade: Grade
     caveats: Sequence[str]
 
-    @property
-    def photos(self) -> int:
-        return len(self.entries)
+
+def order_visits(
+    entries: Sequence[Entry], timing: Timing, notices: list[str]
+) -> tuple[list[Entry], dict[str, Timeline]]:
+    """Return the entries with their visits named, and each subject's timeline.
+
+    Where no visit is named, each date is one. Its views need not share their time of day."""
+    if not any(entry.visit for entry in entries):
+        dates = [entry.columns.get("date", "") for entry in entries]
+        names = map(without_time, dates) if any(entry.view for entry in entries) else dates
+        entries = [replace(e, visit=name) for e, name in zip(entries, names, strict=True)]
+    seen = [
+        VisitRow(e.where, e.subject, e.visit, e.columns.get("date", ""))
+        for e in entries
+        if e.subject
+    ]
+    if anonymous := [entry.where for entry in entries if not entry.subject]:
+        notices.append(f"{rows_named(anonymous)}: has no subject, and so is in no visit.")
+    timelines = build_calendar(seen, timing, notices).timelines if seen else {}
+    problems = [
+        text for timeline in timelines.values() if (text := timeline.doubt or timeline.fault)
+    ]
+    problems += _repeated_baselines(entries, timelines)
+    notices += problems[:MOST_NOTICES]
+    if rest := problems[MOST_NOTICES:]:
+        notices.append(f"course.html has such notices for {len(rest)} more subjects.")
+    return list(entries), timelines
+
+
+def _repeated_baselines(entries: Sequence[Entry], timelines: Mapping[str, Timeline]) -> list[str]:
+    """With no dates, two baselines look like second takes of the views at that visit alone."""
+    problems = []
+    with_views = (entry for entry in entries if entry.subject and entry.view)
+    for theirs in group_by(with_views, lambda entry: entry.subject):
+        takes = group_by(theirs, lambda entry: (entry.visit, entry.view))
+        repeated = [entry for take in takes if len(take) > 1 for entry in take]
+        if {entry.visit for entry in repeated} == {timelines[theirs[0].subject].baseline}:
+            problems.append(
+                f"{rows_named(entry.where for entry in repeated)}: {theirs[0].subject} has a view "
+                "twice at baseline, so changes start from the first. If these are two baselines, "
+                "rename or take out one."
+            )
+    return problems
 
 
 def build_visits(
     entries: Sequence[Entry],
-    timeline: Timeline,
-    assessed: Mapping[Path, Assessed],
-    assessor: Assessor,
+    timelines: Mapping[str, Timeline],
+    photos: Sequence[GradedPhoto],
+    grade_visit: Callable[[Sequence[GradedPhoto], Sequence[str]], Grade],
 ) -> list[Visit]:
-    """One subject's, in the timeline's order."""
-    listed: dict[str, list[Entry]] = {visit: [] for visit in timeline.visits}
-    for entry in entries:
-        listed[entry.visit].append(entry)
-    usual = _usual_views(
-        {v: list(_by_view(entries)) for v, entries in listed.items()}, timeline.baseline
-    )
+    """Grade the visits, subject by subject and in the order of each timeline."""
+    by_path = {photo.path: photo for photo in photos}
+    by_visit = group_by(entries, lambda entry: (entry.subject, entry.visit))
+    listed = {(rows[0].subject, rows[0].visit): rows for rows in by_visit}
     visits = []
-    for name, of_visit in listed.items():
-        graded = _by_view(
-            [entry for entry in of_visit if assessed[entry.path].grade.grade is not None]
-        )
-        views = {view: assessed[entry.path] for view, entry in graded.items()}
-        lacking, extra = [v for v in usual if v not in views], [v for v in views if v not in usual]
-        doubts = ["missing_view"] * bool(lacking or len(views) < len(of_visit))
-        grade = (
-            joined(list(views.values()), assessor, doubts)
-            if views
-            else assessed[of_visit[0].path].grade
-        )
-        if extra:  # which spoils a comparison of counts, but not the grade
-            grade = replace(grade, flags=(*grade.flags, "extra_view"))
-        caveats = [f"It lacks {_named(lacking)}."] * bool(lacking)
-        caveats += [f"It has {_named(extra)} more than usual."] * bool(extra)
-        if len(views) > 1 and grade.count is not None:
-            caveats.append(f"The count adds {len(views)} photos, and counts their overlap twice.")
-        visits.append(Visit(of_visit[0].subject, name, of_visit, views, grade, caveats))
+    for subject, timeline in timelines.items():
+        theirs = {name: listed[subject, name] for name in timeline.visits}
+        usual = _usual_views(theirs, timeline.baseline)
+        visits += [_build_visit(rows, usual, by_path, grade_visit) for rows in theirs.values()]
     return visits
 
 
-def _by_view(entries: Sequence[Entry]) -> dict[View, Entry]:
+def _build_visit(
+    entries: Sequence[Entry],
+    usual: Sequence[ViewKey],
+    photos: Mapping[Path, GradedPhoto],
+    grade_visit: Callable[[Sequence[GradedPhoto], Sequence[str]], Grade],
+) -> Visit:
+    graded = [entry for entry in entries if photos[entry.path].grade.grade is not None]
+    views = {view: photos[entry.path] for view, entry in _by_view(graded).items()}
+    lacking, extra = [v for v in usual if v not in views], [v for v in views if v not in usual]
+    doubts = ["missing_view"] if lacking or len(views) < len(entries) else []
+    grade = grade_visit(list(views.values()), doubts) if views else photos[entries[0].path].grade
+    caveats = [f"It lacks {_describe(lacking)}."] if lacking else []
+    if extra:  # which spoils a comparison of counts, but not the grade
+        grade = replace(grade, flags=(*grade.flags, "extra_view"))
+        caveats.append(f"It has {_describe(extra)} more than usual.")
+    if len(views) > 1 and grade.count is not None:
+        caveats.append(f"The count adds {len(views)} photos, and counts their overlap twice.")
+    return Visit(entries[0].subject, entries[0].visit, entries, views, grade, caveats)
+
+
+def _by_view(entries: Sequence[Entry]) -> dict[ViewKey, Entry]:
     takes, views = Counter[str](), {}
     for entry in entries:
-        views[View(entry.view, takes[entry.view])] = entry
+        views[ViewKey(entry.view, takes[entry.view])] = entry
         takes[entry.view] += 1
     return views
 
 
-def _usual_views(visits: Mapping[str, Sequence[View]], baseline: str | None) -> list[View]:
-    """Those of the baseline, or of half the visits. A second take is usual if all have it."""
-    times = Counter(view for views in visits.values() for view in views)
-    first = visits[baseline] if baseline is not None else ()
+def _usual_views(visits: Mapping[str, Sequence[Entry]], baseline: str | None) -> list[ViewKey]:
+    """Return those of the baseline or of half the visits. A second take is usual if all have it."""
+    times = Counter(view for entries in visits.values() for view in _by_view(entries))
+    first = _by_view(visits[baseline]) if baseline is not None else ()
     return [
         view
         for view, n in times.items()
@@ -92,45 +140,38 @@ def _usual_views(visits: Mapping[str, Sequence[View]], baseline: str | None) -> 
     ]
 
 
-def _named(views: Sequence[View]) -> str:
+def _describe(views: Sequence[ViewKey]) -> str:
     names = ", ".join(view.name for view in views if view.name)
     return counted(len(views), "photo") + f" ({names})" * bool(names)
 
 
-def joined(views: Sequence[Assessed], assessor: Assessor, doubts: Sequence[str] = ()) -> Grade:
-    """The visit's grade, from views that each have one. `doubts` are flags of the whole visit."""
-    verdicts = as_one_visit([view.verdict for view in views], assessor)
-    scores = [verdict.score for verdict in verdicts if verdict.score is not None]
-    counts = [verdict.count for verdict in verdicts if verdict.count is not None]
-    flags = sorted({flag for verdict in verdicts for flag in verdict.flags})
-    combined = Verdict(
-        probabilities=verdicts[0].probabilities,
-        plausible=verdicts[0].plausible,
-        count=sum(counts) if counts else None,
-        typed_counts=added(verdict.typed_counts for verdict in verdicts),
-        score=float(np.mean(scores)) if scores else None,
-        flags=[*flags, *doubts],
-        shifted=[name for verdict in verdicts for name in verdict.shifted],
-    )
-    referred = any(view.grade.route == "clinician" for view in views)
-    return assessor.worded("", combined, referred)
-
-
-def as_one_visit(views: Sequence[Verdict], assessor: Assessor) -> list[Verdict]:
-    """Give each view the grade of the visit. It keeps its own count and flags."""
-    by_fold = zip(assessor.folds, zip(*(v.predictions for v in views), strict=True), strict=True)
-    together = (fold.together(predictions) for fold, predictions in by_fold)
-    verdicts = [assessor.verdict(predictions) for predictions in zip(*together, strict=True)]
-    worst = verdicts[worst_view(verdict.probabilities for verdict in verdicts)]
+def with_worst_grade(views: Sequence[GuardedPrediction]) -> list[GuardedPrediction]:
+    """Give each of a visit's views the probabilities of the worst."""
+    worst = views[worst_view(view.probabilities for view in views)]
     # If each view's set holds its true grade, this one holds the highest of those.
-    lowest, highest = (max(verdict.plausible[end] for verdict in verdicts) for end in (0, -1))
+    lowest, highest = (max(view.plausible[end] for view in views) for end in (0, -1))
     return [
         replace(
-            verdict,
+            view,
             probabilities=worst.probabilities,
-            of_model=worst.of_model,
+            model_probabilities=worst.model_probabilities,
             plausible=list(range(lowest, highest + 1)),
             rank_among_severe=worst.rank_among_severe,
         )
-        for verdict in verdicts
+        for view in views
     ]
+
+
+def sum_views(views: Sequence[GuardedPrediction], doubts: Sequence[str]) -> GuardedPrediction:
+    """Add up the counts and flags of views that share a grade, and average their scores."""
+    scores = [view.score for view in views if view.score is not None]
+    counts = [view.count for view in views if view.count is not None]
+    return GuardedPrediction(
+        probabilities=views[0].probabilities,
+        plausible=views[0].plausible,
+        count=sum(counts) if counts else None,
+        typed_counts=added(view.typed_counts for view in views),
+        score=float(np.mean(scores)) if scores else None,
+        flags=[*sorted({flag for view in views for flag in view.flags}), *doubts],
+        shifted=[name for view in views for name in view.shifted],
+    )

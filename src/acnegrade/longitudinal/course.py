@@ -1,19 +1,15 @@
 """Each subject's visits over time, each against the baseline on the views that both have."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime
-from pathlib import Path
 
 from acnegrade.cohorts.groups import group_by
-from acnegrade.errors import rows_named
-from acnegrade.inference.assessor import Assessed, Assessor
+from acnegrade.cohorts.timeline import Timeline
 from acnegrade.inference.grade import Grade
-from acnegrade.inference.photo_sheet import Entry
-from acnegrade.inference.visits import View, Visit, build_visits, joined
+from acnegrade.inference.grader import Grader
+from acnegrade.inference.visits import ViewKey, Visit
 from acnegrade.longitudinal.retest import Retest, grade_amounts
-from acnegrade.longitudinal.timeline import Timeline, Timing, VisitRow, build_calendar
-from acnegrade.store.sheet_columns import without_time
 
 # MERGED grading.change: Each visit against its subject's baseline, on the views that both have.
 
@@ -51,7 +47,7 @@ class Step:
 
 
 def step_from_baseline(
-    visit: Visit, baseline: Visit | None, timeline: Timeline, assessor: Assessor
+    visit: Visit, baseline: Visit | None, timeline: Timeline, grader: Grader
 ) -> Step:
     date, start = timeline.dates.get(visit.visit), timeline.dates.get(timeline.baseline or "")
     day = (date.date() - start.date()).days if date and start else None
@@ -62,12 +58,12 @@ def step_from_baseline(
     if visit is baseline or not (visit.views and baseline.views):
         return Step(visit, date, day, caveats)
     common = [view for view in visit.views if view in baseline.views]
-    is_whole = len(common) == visit.photos == baseline.photos
+    is_whole = len(common) == len(visit.entries) == len(baseline.entries)
     if is_whole:
         pair = baseline.grade, visit.grade
     elif common := [view for view in common if view.name]:
         before, after = (
-            joined([end.views[v] for v in common], assessor) for end in (baseline, visit)
+            grader.grade_visit([end.views[v] for v in common]) for end in (baseline, visit)
         )
         pair = before, after
         caveats.append(f"The change is for {', '.join(view.name for view in common)} alone.")
@@ -79,8 +75,6 @@ def step_from_baseline(
 
 # MERGED grading.course: Each subject's visits over time, and their columns in visits.csv and course.csv.
 
-MOST_NOTICES = 10
-
 
 @dataclass(frozen=True)
 class Course:
@@ -89,7 +83,7 @@ class Course:
     steps: list[Step]
 
     @property
-    def views(self) -> list[View]:
+    def views(self) -> list[ViewKey]:
         return list(dict.fromkeys(view for step in self.steps for view in step.visit.views))
 
     def summary(self, names: Sequence[str]) -> dict[str, object]:
@@ -139,66 +133,15 @@ class Course:
         return rows
 
 
-def in_time(
-    entries: Sequence[Entry], timing: Timing, notices: list[str]
-) -> tuple[list[Entry], dict[str, Timeline]]:
-    """Where no visit is named, each date is one. Its views need not share their time of day."""
-    if not any(entry.visit for entry in entries):
-        dates = [entry.columns.get("date", "") for entry in entries]
-        names = map(without_time, dates) if any(entry.view for entry in entries) else dates
-        entries = [replace(e, visit=name) for e, name in zip(entries, names, strict=True)]
-    seen = [
-        VisitRow(e.where, e.subject, e.visit, e.columns.get("date", ""))
-        for e in entries
-        if e.subject
-    ]
-    if nobodys := [entry.where for entry in entries if not entry.subject]:
-        notices.append(f"{rows_named(nobodys)}: has no subject, and so is in no visit.")
-    timelines = build_calendar(seen, timing, notices).timelines if seen else {}
-    told = [
-        timeline.doubt or timeline.fault
-        for timeline in timelines.values()
-        if timeline.doubt or timeline.fault
-    ]
-    told += _repeated_baselines(entries, timelines)
-    notices += told[:MOST_NOTICES]
-    if rest := told[MOST_NOTICES:]:
-        notices.append(f"course.html has such notices for {len(rest)} more subjects.")
-    return list(entries), timelines
-
-
-def _repeated_baselines(entries: Sequence[Entry], timelines: Mapping[str, Timeline]) -> list[str]:
-    """With no dates, two baselines look like second takes of the views at that visit alone."""
-    told = []
-    for theirs in group_by(
-        (e for e in entries if e.subject and e.view), lambda entry: entry.subject
-    ):
-        takes = group_by(theirs, lambda entry: (entry.visit, entry.view))
-        repeated = [entry for take in takes if len(take) > 1 for entry in take]
-        if {entry.visit for entry in repeated} == {timelines[theirs[0].subject].baseline}:
-            told.append(
-                f"{rows_named(entry.where for entry in repeated)}: {theirs[0].subject} has a view "
-                "twice at baseline, so changes start from the first. If these are two baselines, "
-                "rename or take out one."
-            )
-    return told
-
-
 def build_courses(
-    entries: Sequence[Entry],
-    timelines: Mapping[str, Timeline],
-    assessed: Mapping[Path, Assessed],
-    assessor: Assessor,
+    visits: Sequence[Visit], timelines: Mapping[str, Timeline], grader: Grader
 ) -> list[Course]:
-    theirs: dict[str, list[Entry]] = {}
-    for entry in entries:
-        theirs.setdefault(entry.subject, []).append(entry)
     courses = []
-    for subject, timeline in timelines.items():
-        visits = build_visits(theirs[subject], timeline, assessed, assessor)
-        baseline = next((visit for visit in visits if visit.visit == timeline.baseline), None)
-        steps = [step_from_baseline(visit, baseline, timeline, assessor) for visit in visits]
-        courses.append(Course(subject, timeline, steps))
+    for theirs in group_by(visits, lambda visit: visit.subject):
+        timeline = timelines[theirs[0].subject]
+        baseline = next((visit for visit in theirs if visit.visit == timeline.baseline), None)
+        steps = [step_from_baseline(visit, baseline, timeline, grader) for visit in theirs]
+        courses.append(Course(theirs[0].subject, timeline, steps))
     return courses
 
 

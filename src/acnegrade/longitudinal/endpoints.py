@@ -1,9 +1,9 @@
 """From a study's table to its endpoints."""
 
+from acnegrade.cohorts.timeline import build_calendar
 from acnegrade.errors import NOTICE, UserError, some
 from acnegrade.longitudinal.on_off import everyone_alternates, on_off_endpoints
 from acnegrade.longitudinal.parallel import build_trial, parallel_endpoints, primary_visit
-from acnegrade.longitudinal.timeline import build_calendar
 from acnegrade.longitudinal.visit_sheet import Request, VisitSheet, read_visit_sheet
 from acnegrade.store.records import Record
 from acnegrade.text import identifier, natural_order, plain

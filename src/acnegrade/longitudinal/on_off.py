@@ -9,9 +9,9 @@ from itertools import groupby
 
 import numpy as np
 
+from acnegrade.cohorts.timeline import Calendar
 from acnegrade.errors import Place, raise_all, rows_named
 from acnegrade.longitudinal.estimates import change_agreement, estimate, fit_group_means
-from acnegrade.longitudinal.timeline import Calendar
 from acnegrade.longitudinal.visit_sheet import VisitSheet
 from acnegrade.store.records import Record
 

@@ -8,10 +8,10 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
+from acnegrade.cohorts.timeline import Calendar
 from acnegrade.dtypes import Floats, Integers
 from acnegrade.errors import UserError, raise_all, rows_named, some
 from acnegrade.longitudinal.estimates import change_agreement, compare_proportions, fit_group_means
-from acnegrade.longitudinal.timeline import Calendar
 from acnegrade.longitudinal.visit_sheet import Allocation, VisitSheet, measure_kind
 from acnegrade.scale import Scale
 from acnegrade.store.records import Record

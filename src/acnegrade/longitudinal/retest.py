@@ -11,10 +11,10 @@ from PIL import Image
 
 from acnegrade.cohorts.photos import Pixels, read_photo
 from acnegrade.files import file_sha256
-from acnegrade.inference.assessor import Assessed, Assessor
-from acnegrade.inference.examination import InMemory
-from acnegrade.inference.grade import Grade
-from acnegrade.inference.visits import View, Visit
+from acnegrade.inference.grade import Grade, GradedPhoto
+from acnegrade.inference.grader import Grader
+from acnegrade.inference.sources import InMemory
+from acnegrade.inference.visits import ViewKey, Visit
 from acnegrade.schema import count_column
 
 FEWEST_PAIRS = 10
@@ -77,10 +77,10 @@ def _root(amount: float) -> float:
     return float(np.sqrt(max(amount, 0) + OFFSET))
 
 
-def estimate_retest(visits: Sequence[Visit], assessor: Assessor) -> Retest | None:
+def estimate_retest(visits: Sequence[Visit], grader: Grader) -> Retest | None:
     """From views that were photographed twice at a visit or, failing that, from made-up retakes."""
     repeats = [
-        (visit.views[View(view.name, 0)].grade, again.grade)
+        (visit.views[ViewKey(view.name, 0)].grade, again.grade)
         for visit in visits
         for view, again in visit.views.items()
         if view.name and view.take == 1
@@ -89,10 +89,10 @@ def estimate_retest(visits: Sequence[Visit], assessor: Assessor) -> Retest | Non
         return retest
     photos = [photo for visit in visits for photo in visit.views.values()]
     relied_on = [photo for photo in photos if photo.grade.status == "graded"] or photos
-    return Retest.from_pairs(_retaken(relied_on, assessor), SIMULATED)
+    return Retest.from_pairs(_retaken(relied_on, grader), SIMULATED)
 
 
-def _retaken(photos: Sequence[Assessed], assessor: Assessor) -> list[tuple[Grade, Grade]]:
+def _retaken(photos: Sequence[GradedPhoto], grader: Grader) -> list[tuple[Grade, Grade]]:
     """A photo's hash picks it and seeds its retakes, so a later run finds most in the cache."""
     by_hash = sorted({file_sha256(photo.path): photo for photo in photos}.items())
     chosen = list(islice(cycle(by_hash), RETAKES))
@@ -102,7 +102,7 @@ def _retaken(photos: Sequence[Assessed], assessor: Assessor) -> list[tuple[Grade
         pixels = retake(read_photo(photo.path), rng)
         Image.fromarray(pixels).save(jpeg := io.BytesIO(), "JPEG", quality=95)
         retakes.append(InMemory(f"retake {number}", jpeg.getvalue()))
-    again = assessor.assess(retakes)
+    again = grader.grade_photos(retakes)
     return [(photo.grade, repeat.grade) for (_, photo), repeat in zip(chosen, again, strict=True)]
 
 

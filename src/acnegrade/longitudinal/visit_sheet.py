@@ -11,11 +11,11 @@ import numpy as np
 
 from acnegrade.cohorts.grades import GradeReader, parse_grade_number
 from acnegrade.cohorts.listing import Remarks
+from acnegrade.cohorts.timeline import UNSTATED, Timing, VisitRow
 from acnegrade.cohorts.withdrawn import refuse_subject
 from acnegrade.dtypes import Floats
 from acnegrade.errors import Place, UserError, raise_all, some
 from acnegrade.jobs import Withdrawn
-from acnegrade.longitudinal.timeline import UNSTATED, Timing, VisitRow
 from acnegrade.scale import Scale
 from acnegrade.settings import with_shipped
 from acnegrade.store.records import check_stamp

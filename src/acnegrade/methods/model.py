@@ -10,7 +10,7 @@ from acnegrade.files import atomic_write
 from acnegrade.kinds import subclasses_in
 from acnegrade.methods.features import Features
 from acnegrade.methods.fold import Fold
-from acnegrade.methods.prediction import Prediction, by_visit, completed
+from acnegrade.methods.prediction import Prediction, add_counts_and_flags, join_by_visit
 from acnegrade.methods.spec import M, Method, ModelJob
 from acnegrade.runtime import Runtime
 from acnegrade.scale import Scale
@@ -90,11 +90,11 @@ def run_model(
     # Through its file, as in a bundle.
     model = loaded(job.method, job.scale, runtime, fitted)
     visit = {photo: views[0] for views in fold.visits(held_out) for photo in views}
-    for one in by_visit(model.predict(features.of(held_out)), visit, model.together):
+    for one in join_by_visit(model.predict(features.of(held_out)), visit, model.together):
         predictions.setdefault((one.seed, one.photo), one)
     rows = (
         one.row(job.synthetic, inputs.privileged)
         | {"model": job.name, "fold": job.fold, "split": fold.splits[one.photo]}
-        for one in completed(predictions.values(), features)
+        for one in add_counts_and_flags(predictions.values(), features)
     )
     write_table(out, "predictions", rows)

@@ -12,7 +12,12 @@ from acnegrade.cohorts.groups import group_by
 from acnegrade.methods.features import Features
 from acnegrade.store.tables import typed_cell
 
-AS_THEY_ARE = ("photo", "seed", "count", "score", "gate", "correction")
+# The fields that go unchanged into the predictions table, and into the cache.
+TABLE_FIELDS = ("photo", "seed", "count", "score", "gate", "correction")
+CACHED_FIELDS = (
+    *("count", "score", "gate", "correction", "contributions"),
+    *("excess", "flags", "learnt", "type_sums", "typed_counts"),
+)
 
 
 @dataclass(frozen=True)
@@ -41,7 +46,7 @@ class Prediction:
         """Return its row of the predictions table."""
         marks = {"synthetic": synthetic, "privileged": privileged}
         return {
-            **{name: getattr(self, name) for name in AS_THEY_ARE},
+            **{name: getattr(self, name) for name in TABLE_FIELDS},
             "probabilities": self.probabilities.tolist(),
             "typed_counts": typed_cell(self.typed_counts),
             "grade": int(self.probabilities.argmax()),
@@ -51,22 +56,48 @@ class Prediction:
             "flags": [name for name in marks if marks[name]] + self.flags,
         }
 
+    def to_json(self) -> dict[str, Any]:
+        """Return it as a bundle's cache keeps it, with the density in thousandths."""
+        anchor, boxes, density = self.global_probabilities, self.boxes, self.density
+        return {
+            **{name: getattr(self, name) for name in CACHED_FIELDS},
+            "probabilities": self.probabilities.tolist(),
+            "anchor": None if anchor is None else anchor.tolist(),
+            "boxes": boxes.rows.tolist() if boxes else [],
+            "box_types": boxes.lesion_type.tolist() if boxes and self.typed_counts else None,
+            "density": None if density is None else np.rint(1000 * density).astype(int).tolist(),
+        }
 
-def for_each(
+    @classmethod
+    def from_json(cls, values: Mapping[str, Any]) -> "Prediction":
+        return cls(
+            photo="",
+            probabilities=np.array(values["probabilities"]),
+            seed=None,
+            global_probabilities=values["anchor"] and np.array(values["anchor"]),
+            boxes=Boxes.of(values["boxes"], values.get("box_types")),
+            density=values["density"] and np.array(values["density"]) / 1000,
+            **{name: values[name] for name in CACHED_FIELDS if name in values},
+        )
+
+
+def predictions_from_arrays(
     photos: Sequence[str],
     probabilities: Iterable[Any],
     seed: int | None = 0,
     **columns: Sequence[Any],
 ) -> Iterator[Prediction]:
-    """From arrays or lists that have a row for each photo."""
+    """Yield predictions from arrays or lists that have a row for each photo."""
     for row, (photo, distribution) in enumerate(zip(photos, probabilities, strict=True)):
         yield Prediction(
             photo, distribution, seed, **{name: columns[name][row] for name in columns}
         )
 
 
-def completed(predictions: Iterable[Prediction], features: Features) -> Iterator[Prediction]:
-    """With the boxes, the counts and the flags, which are the same for any method."""
+def add_counts_and_flags(
+    predictions: Iterable[Prediction], features: Features
+) -> Iterator[Prediction]:
+    """Add the boxes, the counts and the flags, which are found the same way for any method."""
     masked_out = set()
     if "faces" in features.stores:
         masked_out = set(np.array(features.photos)[features.array("faces", "little_skin")])
@@ -95,20 +126,20 @@ def completed(predictions: Iterable[Prediction], features: Features) -> Iterator
         )
 
 
-def by_visit(
+def join_by_visit(
     predictions: Iterable[Prediction],
     visits: Mapping[str, object],
     together: Callable[[Sequence[Prediction]], Sequence[Prediction]],
 ) -> list[Prediction]:
-    """In the same order, after those of each visit and seed have passed through `together`."""
+    """Pass the predictions of each visit and seed through `together`, and keep their order."""
     alone = {(one.seed, one.photo): one for one in predictions}
     views = group_by(alone.values(), lambda one: (one.seed, visits[one.photo]))
     joined = {(one.seed, one.photo): one for visit in views for one in together(visit)}
     return list((alone | joined).values())
 
 
-def over_seeds(predictions: Sequence[Prediction]) -> Prediction:
-    """One photo's: the model's own combination of its seeds, or else their mean."""
+def average_seeds(predictions: Sequence[Prediction]) -> Prediction:
+    """Return the model's own combination of one photo's seeds, or else their mean."""
     predictions = [
         prediction for prediction in predictions if prediction.seed is None
     ] or predictions

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from acnegrade.inference.assessor import Assessor
+from acnegrade.inference.grader import Grader
 from acnegrade.longitudinal.course import Course, Step, amounts_in
 from acnegrade.longitudinal.retest import Retest, grade_amounts
 from acnegrade.longitudinal.visit_sheet import OTHER_VIEWS
@@ -15,9 +15,9 @@ MARK = "<!-- written by acnegrade -->"
 
 
 def write_course_page(
-    path: Path, courses: Sequence[Course], retest: Retest | None, assessor: Assessor
+    path: Path, courses: Sequence[Course], retest: Retest | None, grader: Grader
 ) -> None:
-    names, amounts = assessor.scale.grades, amounts_in(courses)
+    names, amounts = grader.scale.grades, amounts_in(courses)
     subjects = [
         {
             "course": course,
@@ -28,7 +28,7 @@ def write_course_page(
     ]
     values = {"amounts": amounts, "grade_amounts": grade_amounts, "retest": retest, "mark": MARK}
     template = Path(__file__).with_name(COURSE_PAGE)
-    page = render(template, subjects=subjects, blueprint=assessor.bundle.blueprint, **values)
+    page = render(template, subjects=subjects, blueprint=grader.bundle.blueprint, **values)
     path.write_text(page, encoding="utf-8")
 
 

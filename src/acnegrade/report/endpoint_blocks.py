@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from acnegrade.blocks import Cell, NamedRow, Table, cell
-from acnegrade.longitudinal.timeline import DURING, parse_moment
+from acnegrade.cohorts.timeline import DURING, parse_moment
 from acnegrade.longitudinal.visit_sheet import CLINICIAN, measure_kind
 from acnegrade.report.figures import COLOURS, MARKERS
 from acnegrade.store.records import Record

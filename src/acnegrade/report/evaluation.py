@@ -10,7 +10,7 @@ from acnegrade.boxes import added
 from acnegrade.cohorts.groups import identify_persons
 from acnegrade.errors import NOTICE, UserError, some
 from acnegrade.evaluation.bootstrap import Resampling
-from acnegrade.inference.assessor import Assessor
+from acnegrade.inference.grader import Grader
 from acnegrade.inference.packing import read_card
 from acnegrade.inference.site_table import SiteTable
 from acnegrade.inference.validation import BundleEvaluation, outcomes, run_stages
@@ -90,14 +90,14 @@ FIGURES_FILE = "evaluation.json"
 def evaluate_into(
     out: Path,
     site: SiteTable,
-    assessors: Mapping[str, Assessor],
+    graders: Mapping[str, Grader],
     withdrawn: Withdrawn | None,
     subgroups: tuple[str, ...] | None,
 ) -> tuple[Record, str]:
     """Returns the headline figures, and the same as text."""
     names = REPORT_FILE, PREDICTIONS_FILE, STATISTICS_FILE, FIGURES_FILE, PRIVATE_PAGE
     with OutputFolder(out) as output, output.replace("evaluate", names) as staging:
-        attempt = BundleEvaluation.make(site, assessors, withdrawn)
+        attempt = BundleEvaluation.make(site, graders, withdrawn)
         if not attempt.scored:
             reasons = [
                 f"{p} ({answer.grade.reason})"
@@ -121,7 +121,7 @@ def _results(
     attempt: BundleEvaluation, folder: Path, subgroups: tuple[str, ...] | None
 ) -> BundleResults:
     site, settings = attempt.site, with_shipped()["statistics"]
-    bundles = {name: assessor.bundle for name, assessor in attempt.assessors.items()}
+    bundles = {name: grader.bundle for name, grader in attempt.graders.items()}
     results = BundleResults(
         folder=folder,
         name=site.job.cohort,

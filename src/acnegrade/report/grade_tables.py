@@ -7,8 +7,7 @@ from statistics import fmean
 
 from acnegrade.boxes import added
 from acnegrade.errors import NOTICE
-from acnegrade.inference.assessor import Assessed
-from acnegrade.inference.grade import Box, Grade, boxes_in
+from acnegrade.inference.grade import Box, Grade, GradedPhoto, to_boxes
 from acnegrade.inference.photo_sheet import Entry
 from acnegrade.longitudinal.course import Course, amounts_in
 from acnegrade.longitudinal.retest import Retest
@@ -87,7 +86,7 @@ LAST_COLUMNS = {"notice": NOTICE, "format_version": FORMATS["grades"]}
 
 
 def write_grades(
-    path: Path, assessed: Sequence[Assessed], entries: Sequence[Entry], names: Sequence[str]
+    path: Path, assessed: Sequence[GradedPhoto], entries: Sequence[Entry], names: Sequence[str]
 ) -> None:
     listed = {entry.path: entry for entry in entries}
     about = ["subject", "visit", "view"] if entries else []
@@ -101,12 +100,12 @@ def write_grades(
     write_rows(path, rows, [listed[a.path].columns if a.path in listed else {} for a in assessed])
 
 
-def write_lesions(path: Path, assessed: Sequence[Assessed]) -> None:
+def write_lesions(path: Path, assessed: Sequence[GradedPhoto]) -> None:
     """A model that counts nothing gets no file."""
     rows = (
         [grade.image, *box, *LAST_COLUMNS.values()]
-        for _, verdict, grade in assessed
-        for box in boxes_in(verdict.predictions)
+        for _, guarded, grade in assessed
+        for box in to_boxes(guarded)
     )
     if any(result.grade.count is not None for result in assessed):
         write_csv(path, ["image", *Box._fields, *LAST_COLUMNS], rows)
@@ -120,7 +119,7 @@ def write_visits(
     types = list(added(visit.grade.typed_counts for visit in visits))
     changes = [cells for course in courses for cells in course.cells(names, amounts, retest)]
     rows = [
-        {name: getattr(visit, name) for name in ("subject", "visit", "photos")}
+        {"subject": visit.subject, "visit": visit.visit, "photos": len(visit.entries)}
         | {"graded": len(visit.views), **grade_cells(visit.grade, names, types)}
         | {"score": _rounded(visit.grade.score), **change}
         for visit, change in zip(visits, changes, strict=True)

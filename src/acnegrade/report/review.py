@@ -15,12 +15,11 @@ from acnegrade.features.masks import compute_mask, masked
 from acnegrade.features.quality import skin_of
 from acnegrade.features.window import Window
 from acnegrade.files import PICTURE_MARK, read_bytes
-from acnegrade.inference.assessor import Assessed, Assessor
-from acnegrade.inference.frozen_fold import FrozenFold, activation_of
-from acnegrade.inference.grade import map_in, middle_fold
-from acnegrade.inference.verdict import Verdict
+from acnegrade.inference.frozen_fold import FrozenFold, activation_map
+from acnegrade.inference.grade import GradedPhoto
+from acnegrade.inference.grader import Grader
+from acnegrade.inference.guards import GuardedPrediction
 from acnegrade.longitudinal.course import Course
-from acnegrade.methods.prediction import Prediction
 from acnegrade.progress import Progress
 from acnegrade.report.html import render
 from acnegrade.store.records import Record
@@ -41,16 +40,16 @@ COLOURS = {  # of boxes, type by type
 
 
 def draw_pictures(
-    photo: Photo, predictions: Sequence[Prediction], folds: Sequence[FrozenFold]
+    photo: Photo, guarded: GuardedPrediction, folds: Sequence[FrozenFold]
 ) -> dict[str, Pixels]:
     """Draw a photo's pictures, keyed by their captions."""
     pixels, blueprint = photo.pixels(SIDE), folds[0].bundle.blueprint
     inputs, pictures = blueprint.method.inputs(), {"The photo": pixels}
-    if not predictions:
+    if not guarded.predictions:
         return pictures
-    learnt = predictions[0].learnt
+    learnt = guarded.predictions[0].learnt
     if inputs.lesions:
-        middle = middle_fold(predictions)
+        middle = guarded.median_fold
         boxes, zoom = middle.boxes or Boxes.of(), pixels.shape[1] / photo.width
         pictures = _marked(pixels, boxes.times(zoom, zoom), learnt, list(middle.typed_counts))
     if frame := folds[0].frames([photo], {}).get(photo):
@@ -62,10 +61,10 @@ def draw_pictures(
     else:
         skin = masked(pixels, skin_of(photo).astype(np.uint8) * np.uint8(255), GREY)
         pictures["Skin found by the quality check; the model uses no mask"] = skin
-    if inputs.global_head and (heat := activation_of(photo, folds)) is not None:
+    if inputs.global_head and (heat := activation_map(photo, folds)) is not None:
         heat = heat / (heat.max() + 1e-12)
         pictures["Class activation of the global branch"] = _overlaid(pixels, heat)
-    if (density := map_in(predictions)) is not None:
+    if (density := guarded.density) is not None:
         caption = "Evidence for the grade" if learnt == "grades" else "Lesion density"
         pictures[caption] = _overlaid(pixels, density / max(density.max(), 0.2))
     return pictures
@@ -113,7 +112,7 @@ LARGE = 1600  # pixels along a photo that stands beside those of other visits
 
 
 def write_review(
-    assessed: Sequence[Assessed], assessor: Assessor, folder: Path, courses: Sequence[Course] = ()
+    assessed: Sequence[GradedPhoto], grader: Grader, folder: Path, courses: Sequence[Course] = ()
 ) -> None:
     folder.mkdir()
     courses = [course for course in courses if len(course.steps) > 1]
@@ -123,25 +122,25 @@ def write_review(
     large = {photo.path: "" for visit in visits for photo in visit.views.values()}
     for number, result in enumerate(ordered):
         pictures = {}
-        if not result.verdict.problem:
+        if not result.guarded.problem:
             photo = DecodedPhoto.from_image(
                 decode(read_bytes(result.path, MAX_MEGABYTES), result.path), ""
             )
-            drawn = draw_pictures(photo, result.verdict.predictions, assessor.folds)
+            drawn = draw_pictures(photo, result.guarded, grader.folds)
             for place, (caption, pixels) in enumerate(drawn.items()):
                 pictures[caption] = f"{number}-{place}.jpg"
                 _save(pixels, folder / pictures[caption])
             if result.path in large:
                 large[result.path] = f"{number}-{len(drawn)}.jpg"
                 _save(photo.pixels(LARGE), folder / large[result.path])
-        cards.append({**result._asdict(), "pictures": pictures, **_evidence(result.verdict)})
+        cards.append({**result._asdict(), "pictures": pictures, **_evidence(result.guarded)})
         progress.advance()
     page = render(
         Path(__file__).with_name("review.html"),
         cards=cards,
         courses=courses,
         large=large,
-        blueprint=assessor.bundle.blueprint,
+        blueprint=grader.bundle.blueprint,
     )
     (folder / PAGE_FILE).write_text(page, encoding="utf-8")
 
@@ -150,23 +149,23 @@ def _save(pixels: Pixels, path: Path) -> None:
     Image.fromarray(pixels).save(path, quality=88, comment=PICTURE_MARK)
 
 
-def _certainty(result: Assessed) -> tuple[int, float]:
+def _certainty(result: GradedPhoto) -> tuple[int, float]:
     """Photos with no grade leave nothing to review, so they come last."""
-    if result.verdict.grade is None:
+    if result.guarded.grade is None:
         return 2, 0
-    return int(result.grade.status == "graded"), float(result.verdict.probabilities.max())
+    return int(result.grade.status == "graded"), float(result.guarded.probabilities.max())
 
 
-def _evidence(verdict: Verdict) -> Record:
+def _evidence(guarded: GuardedPrediction) -> Record:
     """How far the lesions moved the global answer, and by what, on the model's own scale."""
-    fused, of_face = verdict.of_model, verdict.of_global_head
+    fused, of_face = guarded.model_probabilities, guarded.global_probabilities
     if fused is None:
         return {"moved": None, "contributions": None}
-    if verdict.gate == 0 and of_face is not None:
+    if guarded.gate == 0 and of_face is not None:
         fused = of_face
     grade = int(fused.argmax())
     named = [
-        prediction.contributions for prediction in verdict.predictions if prediction.contributions
+        prediction.contributions for prediction in guarded.predictions if prediction.contributions
     ]
     shares = {
         name: np.mean(

@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
 
-from acnegrade.inference.calibration import Calibration, Conformal
-from acnegrade.inference.guards import ANSWER, GLOBAL, FoldGuards
-from acnegrade.inference.monitor import Monitor
-from acnegrade.inference.verdict import reach_verdict
+from acnegrade.inference.calibration import Conformal, TemperatureScaling
+from acnegrade.inference.guards import ANSWER, GLOBAL, FoldGuards, apply_guards
+from acnegrade.inference.monitor import ShiftMonitor
 from acnegrade.methods.prediction import Prediction
 
 FUSED, WHOLE_FACE = np.array([0.05, 0.05, 0.1, 0.8]), np.array([0.1, 0.7, 0.1, 0.1])
@@ -16,9 +15,9 @@ FUSED, WHOLE_FACE = np.array([0.05, 0.05, 0.1, 0.8]), np.array([0.1, 0.7, 0.1, 0
 )
 def test_the_gate_closes_only_where_the_whole_face_can_still_be_trusted(version, unusual, grade):
     conformal = dict.fromkeys([ANSWER, GLOBAL], Conformal([0.5] * 4, [])) if version == 2 else {}
-    calibrations = dict.fromkeys([ANSWER, GLOBAL], Calibration(1, 0.5))
-    guards = FoldGuards(100, calibrations, conformal, Monitor({}, {}))
+    calibrations = dict.fromkeys([ANSWER, GLOBAL], TemperatureScaling(1, 0.5))
+    guards = FoldGuards(100, calibrations, conformal, ShiftMonitor({}, {}))
     excess = {name: 2 if name == unusual else 0 for name in ("face", "lesion_scale")}
     prediction = Prediction("a", FUSED, global_probabilities=WHOLE_FACE, excess=excess)
-    verdict = reach_verdict([prediction], [guards], None, falls_back=True)
+    verdict = apply_guards([prediction], [guards], None, falls_back=True)
     assert (verdict.grade, verdict.plausible) == (grade, [grade])

@@ -2,8 +2,8 @@ from datetime import datetime
 
 import pytest
 
+from acnegrade.cohorts.timeline import Timing, VisitRow, build_calendar
 from acnegrade.errors import Place, UserError
-from acnegrade.longitudinal.timeline import Timing, VisitRow, build_calendar
 from acnegrade.store.sheet_columns import date_readings, strptime_format
 
 
