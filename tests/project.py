@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import pyarrow.parquet as pq
 import yaml
 
+import forkserver
 from acnegrade.cohorts.demo import draw_cohort
 from acnegrade.schema import Drawing
 from acnegrade.settings import merge
@@ -117,11 +118,15 @@ class Project:
         return run
 
     def attempt(self, *arguments, environment=None):
+        """Run the workflow. With an `environment`, even an empty one, each job starts a new
+        interpreter, as it does for a user. Otherwise jobs are forked, which is faster."""
+        if environment is None:
+            environment = forkserver.environment()
         logs, segments = self._logs(), self._segments()
         process = subprocess.run(
             self.command(arguments),
             cwd=self.folder,
-            env={**os.environ, **(environment or {})},
+            env=os.environ | environment,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,

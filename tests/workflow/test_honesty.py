@@ -8,7 +8,8 @@ from project import AUTOMATIC
 
 
 def test_scrambled_test_labels_and_boxes_and_three_kills_change_no_prediction(first, fresh):
-    """One cold run serves both checks, as such a run is slow. Its cache is its own."""
+    """One cold run serves both checks, as such a run is slow. Its cache is its own. Its jobs are
+    not forked, so it also shows that forking them changes no prediction."""
     rows = fresh.rows()
     for row in rows:
         if row["split"] == "test":
@@ -31,7 +32,7 @@ def test_scrambled_test_labels_and_boxes_and_three_kills_change_no_prediction(fi
         "--resume",
     )
     fresh.kill_when(lambda: any(cache.glob("detector/*/*/run/resume.pt")), "detections", "--resume")
-    run = fresh.run("bundles", "train", "--resume")
+    run = fresh.run("bundles", "train", "--resume", environment={})
     assert "faces" not in run.computed
     assert "resuming after epoch" in (fresh.results / "logs/detector/clinic/yolo/0.log").read_text()
     for model in AUTOMATIC:

@@ -12,6 +12,7 @@ from pathlib import Path
 import openpyxl
 import yaml
 
+import forkserver
 from acnegrade.cohorts.demo import draw_cohort
 from helpers import DEFAULTS, ROOT, changed
 from project import TINY
@@ -32,7 +33,7 @@ def test_the_how_to_leads_from_a_spreadsheet_to_a_report(fresh):
         run = subprocess.run(
             ["bash", "-ec", script],
             cwd=fresh.folder,
-            env={**os.environ, "PATH": path},
+            env=os.environ | forkserver.environment() | {"PATH": path},
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,

@@ -1,0 +1,40 @@
+"""Runs the workflow's jobs in forks of a process that has imported the large libraries.
+
+On a tiny cohort, a job spends most of its time importing torch and timm. Snakemake still starts
+each job with its usual command, and `sitecustomize.py` hands that command to `server.py`. Each job
+has a process of its own, and imports acnegrade anew.
+"""
+
+import atexit
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+from functools import cache
+from pathlib import Path
+
+HERE = Path(__file__).parent
+
+
+def environment():
+    """Return the environment variables under which jobs are forked."""
+    search_path = os.pathsep.join(filter(None, [os.getenv("PYTHONPATH"), str(HERE)]))
+    return {"PYTHONPATH": search_path, "FORKSERVER_ADDRESS": start_server()}
+
+
+@cache
+def start_server():
+    folder = tempfile.mkdtemp()  # pytest's paths can be too long for a socket
+    atexit.register(shutil.rmtree, folder)
+    with socket.create_server(f"{folder}/socket", family=socket.AF_UNIX) as listener:
+        server = subprocess.Popen(
+            [sys.executable, "-P", HERE / "server.py", str(listener.fileno())],
+            pass_fds=[listener.fileno()],
+            env=os.environ | {"OMP_NUM_THREADS": "1"},  # a pool of threads cannot be forked
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+        )
+        atexit.register(server.communicate)
+        return listener.getsockname()
