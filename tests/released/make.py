@@ -1,4 +1,4 @@
-"""Makes the fixtures of one release: python make.py CHECKOUT OUT [--bundles-only]."""
+"""Makes the fixtures of one release, as README.md describes."""
 
 import argparse
 import csv
@@ -12,6 +12,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from xml.etree import ElementTree
 
+import cv2
 import numpy as np
 import pyarrow.parquet as pq
 import timm
@@ -19,7 +20,7 @@ import torch
 import yaml
 import zarr
 from PIL import Image
-from pinned import fingerprint, read_csv
+from pinned import HERE, V1, fingerprint, read_csv
 from safetensors import safe_open
 from safetensors.torch import save_file
 
@@ -69,6 +70,15 @@ STORED = [
     "statistics/clinic/models.json",
     *(f"runs/{kind}/0/predictions.parquet" for kind in KINDS),
 ]
+STORED_WITH_CACHE = [
+    "boxes/clinic/density/0.parquet",
+    "boxes/clinic/raters.parquet",
+    "cohorts/clinic/intake.json",
+    "cohorts/clinic/labels.parquet",
+    "cohorts/clinic/photos.parquet",
+    "cohorts/clinic/splits.parquet",
+    "runs/ordinal/0/predictions.parquet",
+]
 STEADY = 0.005  # the most that a chosen photo's probabilities move under faint noise
 
 
@@ -77,17 +87,21 @@ def main():
     parser.add_argument("checkout", type=Path, help="the code that writes the fixtures")
     parser.add_argument("out", type=Path, help="a new folder, such as tests/released/v2")
     parser.add_argument("--bundles-only", action="store_true")
+    parser.add_argument("--cache-only", action="store_true", help="with the tables beside it")
     given = parser.parse_args()
     checkout, out = given.checkout.resolve(), given.out.resolve()
     if out.exists() or WORK.exists():
         parser.error(f"{out} and {WORK} must not exist yet.")
     enter(checkout)
-    make_inputs(checkout)
-    snakemake(checkout, "bundles" if given.bundles_only else "report")
-    if not given.bundles_only:
-        pin_study(out)
-        pin_config(checkout, out / "config")
-    pin_bundles(checkout, out)
+    if given.cache_only:
+        pin_cache(checkout, out)
+    else:
+        make_inputs(checkout)
+        snakemake(checkout, "bundles" if given.bundles_only else "report")
+        if not given.bundles_only:
+            pin_study(out)
+            pin_config(checkout, out / "config")
+        pin_bundles(checkout, out)
     shutil.rmtree(WORK)
 
 
@@ -155,15 +169,45 @@ def pin_study(out):
     for path in (path for pattern in INPUTS for path in Path().glob(pattern)):
         copy(path, out / "study" / path)
     shutil.copytree("results/cache", out / "cache", ignore=shutil.ignore_patterns("lock"))
-    for name in STORED:
-        copy(RESULTS / name, out / "results" / name)
-    stores = [name for name in STORED if not name.endswith(".json")]
-    write_json(out / "results.json", {name: contents(RESULTS / name) for name in stores})
+    pin_results(STORED, out)
     grades = [[n % 4, (n + n // 9) % 4, n // 3] for n in range(12)]
     write_csv("comparison.csv", ["truth", "first", "second"], grades)
     copy(Path("comparison.csv"), out / "comparison.csv")
     options = ["--truth", "truth", "--scale", "hayashi", "--resamples", "100", "--json"]
     (out / "comparison.json").write_text(acnegrade("compare", "comparison.csv", *options))
+
+
+def pin_cache(checkout, out):
+    """Run one model on the first release's cohort and one 16-bit photo, and grade two photos."""
+    shutil.copytree(V1 / "study", WORK, dirs_exist_ok=True)
+    small = cv2.resize(cv2.imread(str(V1 / "new/3.jpg")), (64, 64), interpolation=cv2.INTER_AREA)
+    cv2.imwrite("photos/deep.png", small.astype(np.uint16) * 16)
+    copy(Path("photos/deep.png"), out / "deep.png")
+    with Path("labels.csv").open("a") as file:
+        file.write("deep.png,Very severe,60,deep,left,1\n")
+    boxes = [
+        [*row.values(), ["papule", "comedone"][n % 2]]
+        for n, row in enumerate(read_csv(Path("boxes.csv")))
+    ]
+    write_csv("boxes.csv", ["image", "xmin", "ymin", "xmax", "ymax", "label"], boxes)
+    snakemake(checkout, "train", configs=["study.yaml", "cache_only.yaml"])
+    pin_results(STORED_WITH_CACHE, out)
+
+    # The second photo is graded as the grading-only install does it, without PyArrow.
+    for number, missing in enumerate([[], ["pyarrow"]]):
+        copy(V1 / f"new/{number}.jpg", Path(f"new{number}/{number}.jpg"))
+        write_csv("visits.csv", ["image", "subject"], [[f"{number}.jpg", f"P{number}"]])
+        options = ["--table", "visits.csv", "--out", f"graded{number}", "--cache", "results/cache"]
+        acnegrade("grade", HERE / "v2/exports/ordinal", f"new{number}", *options, without=missing)
+    left_out = shutil.ignore_patterns("lock", "landmarks")  # these take 110 kB for each photo
+    shutil.copytree("results/cache", out / "cache", ignore=left_out)
+
+
+def pin_results(names, out):
+    for name in names:
+        copy(RESULTS / name, out / "results" / name)
+    stores = [name for name in names if not name.endswith(".json")]
+    write_json(out / "results.json", {name: contents(RESULTS / name) for name in stores})
 
 
 def contents(path):
@@ -260,8 +304,10 @@ def snakemake(checkout, target, configs=("study.yaml",)):
     )
 
 
-def acnegrade(*arguments):
-    command = [sys.executable, "-m", "acnegrade", *arguments]
+def acnegrade(*arguments, without=()):
+    hide = f"import runpy, sys; sys.modules.update(dict.fromkeys({list(without)}))"
+    start = f"{hide}; runpy.run_module('acnegrade', run_name='__main__')"
+    command = [sys.executable, "-c", start, *arguments]
     process = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
     assert process.returncode in (0, 3), command  # 3 means that some photo got no grade.
     return process.stdout

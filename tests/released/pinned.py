@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-HERE = Path(__file__).parent
-V1 = HERE / "v1"
+HERE = Path(__file__).resolve().parent
+V1, V0_1_0 = HERE / "v1", HERE / "v0.1.0"
 RELEASES = sorted(HERE.glob("v[0-9]*"))
 
 

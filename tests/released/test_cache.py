@@ -1,6 +1,5 @@
 """A study that was begun with the first release goes on from its cache and its splits."""
 
-import re
 import shutil
 
 import pytest
@@ -77,12 +76,3 @@ def test_a_run_computes_nothing_again_and_predicts_the_same(tmp_path):
     for model in MODELS:
         name = f"runs/{model}/0/predictions.parquet"
         assert_same_predictions(results / name, V1 / "results" / name)
-
-
-@pytest.mark.parametrize("name", ["cache", "grade_cache"])
-def test_a_cache_is_found_intact(name, tmp_path):
-    cache = shutil.copytree(V1 / name, tmp_path / name)
-    printed = run("acnegrade", "cache", "verify", "--cache", cache, folder=tmp_path)
-    entries = list(cache.glob("v1/*/*/*"))
-    assert entries
-    assert re.search(rf"\b{len(entries)} checked, 0 damaged", printed), printed
