@@ -41,7 +41,7 @@ def ways(name: str, tile: np.ndarray, runtime: Runtime) -> Iterator[tuple[str, W
     settings, at = CONFIG.encoders[name], runtime.cache
     fetch_encoder(taken_from(settings, EncoderWeightsJob), at / name)
     for precision in filter(runtime.has, ("fp32", "int8", "bf16")):
-        encoder = StoredEncoder(at / name, len(tile), precision).load(runtime)
+        encoder = StoredEncoder(at / name, len(tile), precision, runtime)
         with recorded() as calls:
             encoder.token_grid(tile, settings.layers)
         [network], graph = calls, at / f"{name}.{precision}.onnx"

@@ -12,9 +12,8 @@ from ratios import CONFIG, draw_photos, seconds, show
 from acnegrade.boxes import Boxes
 from acnegrade.cohorts.scan import scan
 from acnegrade.features.augmentation import draw_views
+from acnegrade.features.embeddings import face_embeddings, lesion_sets
 from acnegrade.features.encoder import StoredEncoder
-from acnegrade.features.faces import face_embeddings
-from acnegrade.features.lesions import lesion_sets
 from acnegrade.features.masks import cached_masks, mask_recipe
 from acnegrade.features.pretrained import fetch_encoder
 from acnegrade.jobs import EncoderWeightsJob, taken_from
@@ -45,15 +44,10 @@ def measure(
         with tempfile.TemporaryDirectory() as cold:
             list(
                 face_embeddings(
-                    items,
-                    masks.__getitem__,
-                    mask_recipe(mask),
-                    encoders["face"],
-                    runtime,
-                    Path(cold),
+                    items, masks.__getitem__, mask_recipe(mask), encoders["face"], Path(cold)
                 )
             )
-            list(lesion_sets(boxes, views, 16, encoders["patch"], runtime, Path(cold)))
+            list(lesion_sets(boxes, views, 16, encoders["patch"], Path(cold)))
 
     @torch.inference_mode()
     def bare() -> None:
@@ -85,8 +79,8 @@ def main() -> None:
         runtime = Runtime(at / "cache", "auto", usable_cores())
         for name in ARCHITECTURES:
             fetch_encoder(taken_from(CONFIG.encoders[name], EncoderWeightsJob), at / name)
-            encoders[name] = StoredEncoder(at / name, CONFIG.encoders[name].size)
-            encoders[name].load(runtime)
+            encoders[name] = StoredEncoder(at / name, CONFIG.encoders[name].size, "fp32", runtime)
+            encoders[name].load()
         for size in [(640, 640), (3000, 4000)]:
             measure(at / str(size[0]), size, encoders, runtime)
 

@@ -20,7 +20,7 @@ rule sketch_photos:
         settings=lambda w: settings.thumbnails(),
         files=session.files,
     shell:
-        stage("features.thumbnails.embed_thumbnails")
+        stage("features.embeddings.embed_thumbnails")
 
 
 rule find_duplicates:
@@ -97,7 +97,7 @@ rule check_masks:
         settings=encode("mask_quality"),
         files=session.files,
     shell:
-        stage("features.mask_audit.audit_masks")
+        stage("features.masks.audit_masks")
 
 
 rule measure_photos:

@@ -43,7 +43,7 @@ rule embed_faces:
         settings=lambda w: settings.faces(w.encoder),
         files=session.files,
     shell:
-        stage("features.faces.embed_faces")
+        stage("features.embeddings.embed_faces")
 
 
 rule embed_lesions:
@@ -68,7 +68,7 @@ rule embed_lesions:
         settings=lambda w: settings.lesions(w.model),
         files=session.files,
     shell:
-        stage("features.lesions.embed_lesions")
+        stage("features.embeddings.embed_lesions")
 
 
 rule find_faces:

@@ -8,7 +8,7 @@ from acnegrade.cohorts.audit import (
     shared_with_others,
 )
 from acnegrade.cohorts.photos import Photo
-from acnegrade.features.mask_audit import lesions_kept
+from acnegrade.features.masks import lesions_kept
 from helpers import DEFAULTS, HAYASHI
 
 COLUMNS = ("photo", "subject", "grade", "count", "split")

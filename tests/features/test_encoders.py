@@ -1,6 +1,8 @@
 import json
+import tempfile
 from contextlib import nullcontext
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -17,18 +19,18 @@ from transformers import (
 )
 
 from acnegrade.errors import UserError
-from acnegrade.features.encoder import LoadedEncoder, StoredEncoder
+from acnegrade.features.encoder import DESCRIPTION_FILE, StoredEncoder
 from acnegrade.features.pretrained import fetch_encoder
-from acnegrade.features.timm_encoder import Encoder
 from acnegrade.jobs import EncoderWeightsJob
 from acnegrade.runtime import Runtime
+from acnegrade.store.records import write_record
 from helpers import DEFAULTS, noise, save_tiny_encoder
 
 
 def embed(tmp_path, weights, pixels, architecture=None):
     job = EncoderWeightsJob(weights=str(weights), architecture=architecture)
     fetch_encoder(job, tmp_path / "stored")
-    encoder = StoredEncoder(tmp_path / "stored", len(pixels)).load(Runtime(tmp_path, "cpu", 2))
+    encoder = StoredEncoder(tmp_path / "stored", len(pixels), "fp32", Runtime(tmp_path, "cpu", 2))
     [embedding] = encoder.embed([pixels])
     return embedding
 
@@ -111,8 +113,12 @@ def built(architecture, tensors, size, **arguments):
         "mean": [0.5] * 3,
         "std": [0.5] * 3,
     }
-    model = Encoder(description, tensors, size, torch.device("cpu"), torch.float32)
-    return LoadedEncoder(model, Path("no file"), "", size, Runtime(Path(), "cpu", 1))
+    with tempfile.TemporaryDirectory() as folder:
+        write_record(Path(folder, DESCRIPTION_FILE), "encoder", description)
+        encoder = StoredEncoder(Path(folder), size, "fp32", Runtime(Path(), "cpu", 1))
+    with patch("acnegrade.features.timm_encoder.read_tensors", return_value=tensors):
+        encoder.load()
+    return encoder
 
 
 def test_the_papers_convnext_builds_and_runs():
@@ -161,7 +167,7 @@ def test_a_batch_that_runs_out_of_memory_is_halved():
         if len(given[0]) > 2:
             raise torch.OutOfMemoryError
 
-    encoder._model._network.conv1.register_forward_pre_hook(small_memory)
+    encoder.load()._network.conv1.register_forward_pre_hook(small_memory)
     np.testing.assert_allclose(list(encoder.embed(images)), expected, rtol=2e-3, atol=1e-4)
 
 
@@ -189,7 +195,7 @@ def test_each_dinov2_agrees_with_the_transformers_model(tmp_path, registers, siz
     expected = model(normalised(pixels, 0.5, 0.5), output_hidden_states=True)
     found = embed(tmp_path, tmp_path, pixels)
     np.testing.assert_allclose(found, expected.last_hidden_state[0, 0], atol=3e-3)
-    encoder = StoredEncoder(tmp_path / "stored", size).load(Runtime(tmp_path, "cpu", 2))
+    encoder = StoredEncoder(tmp_path / "stored", size, "fp32", Runtime(tmp_path, "cpu", 2))
     patches = layer_norm(expected.hidden_states[1][0, 1 + (registers or 0) :], [44])
     np.testing.assert_allclose(encoder.token_grid(pixels, [1]).reshape(-1, 44), patches, atol=3e-3)
 

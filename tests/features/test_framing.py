@@ -7,7 +7,7 @@ from PIL import Image, ImageDraw, ImageOps
 from acnegrade.boxes import Boxes
 from acnegrade.cohorts.photos import DecodedPhoto
 from acnegrade.features.augmentation import scaled
-from acnegrade.features.framing import FACE_SHARE, GREY, FaceFinder, Shot, cut
+from acnegrade.features.framing import FACE_SHARE, GREY, Crop, FaceFinder, cut
 from acnegrade.features.quality import is_in_colour
 from acnegrade.features.window import Window, mean_token
 from helpers import a_face
@@ -26,7 +26,7 @@ def frame_of(size, *faces, body=(0, 0, 0, 0)):
     for x, y, side in faces:
         corners = [x - side / 2, y - side / 2, x + side / 2, y + side / 2]
         ImageDraw.Draw(image).rectangle(corners, "red")
-    return RedIsFace(None, None, None, weights=[4, -4, 0, -1]).frame(image)
+    return RedIsFace(None, None, weights=[4, -4, 0, -1]).frame(image)
 
 
 @pytest.mark.parametrize(
@@ -100,7 +100,7 @@ def test_boxes_and_maps_go_back_to_the_photos_pixels():
 def test_a_lesion_stays_under_its_box_in_every_view(view):
     image = Image.new("RGB", (500, 400), (200, 200, 200))
     ImageDraw.Draw(image).rectangle([280, 150, 309, 179], "black")
-    shot = Shot.from_window(
+    shot = Crop.from_window(
         DecodedPhoto.from_image(image, "hash"), Window(150, 50, 300, 300), 200, view
     )
     grey = np.asarray(shot.image().convert("L"), float)
@@ -113,7 +113,7 @@ def test_a_lesion_stays_under_its_box_in_every_view(view):
 def test_only_the_plain_whole_photo_shares_the_photos_key():
     photo, whole = DecodedPhoto.from_image(Image.new("RGB", (90, 90)), "hash"), Window(0, 0, 90, 90)
     shots = [(whole, 0), (whole, 1), (whole, 2), (Window(0, 0, 60, 60), 0)]
-    keys = [Shot.from_window(photo, window, 32, view).key for window, view in shots]
+    keys = [Crop.from_window(photo, window, 32, view).key for window, view in shots]
     assert keys[0] == photo.key
     assert len(set(keys)) == 4
     assert all(key.startswith("hash") for key in keys)  # so that a withdrawal finds them

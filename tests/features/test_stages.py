@@ -8,8 +8,7 @@ from PIL import Image
 
 from acnegrade.boxes import Boxes
 from acnegrade.cohorts.scan import scan
-from acnegrade.features.faces import embed_faces
-from acnegrade.features.lesions import embed_lesions
+from acnegrade.features.embeddings import embed_faces, embed_lesions
 from acnegrade.features.masks import make_masks
 from acnegrade.features.pretrained import fetch_encoder
 from acnegrade.jobs import EncoderWeightsJob, FacesJob, PatchesJob

@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 import timm
 import torch
+from safetensors.torch import save_file
 
-from acnegrade.features.timm_encoder import Encoder
+from acnegrade.features.timm_encoder import TimmEncoder
 from acnegrade.methods.lens_grf.network import FusionNetwork, Sizes, saved_fusion
 from acnegrade.networks.in_onnx import OnnxNetwork
 from acnegrade.networks.tracing import write_graph
+from acnegrade.runtime import Runtime
 from acnegrade.store.heads import save_heads
 from helpers import HAYASHI, MODEL, changed, noise
 
@@ -52,10 +54,11 @@ def test_fusion_takes_any_number_of_lesions(changes, tmp_path):
 )
 def test_encoders_give_their_embeddings_tokens_and_maps(architecture, size, arguments, tmp_path):
     torch.manual_seed(0)
-    tensors = timm.create_model(architecture, **arguments).state_dict()
+    weights = tmp_path / "model.safetensors"
+    save_file(timm.create_model(architecture, **arguments).state_dict(), weights)
     described = {"architecture": architecture, "arguments": arguments, "source": ""}
     described |= {"mean": [0.5] * 3, "std": [0.5] * 3}
-    encoder = Encoder(described, tensors, size, CPU, torch.float32)
+    encoder = TimmEncoder(described, weights, size, "fp32", Runtime(tmp_path, "cpu", 1))
     images = np.stack([noise(seed, size, size) for seed in range(2)])
     for network in (encoder.embedding(), encoder.tokens([1, 2])):
         assert_survives(network, [images], tmp_path, 2e-3)

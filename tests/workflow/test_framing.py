@@ -82,8 +82,8 @@ def test_a_finder_that_learns_from_distant_faces_frames_each_one_whole(fresh, tm
     fresh.configure(run=["best"], encoders=encoders | {"dense": {"face_finder": "finder"}})
     fresh.run("results/tiny/weights/encoders/finder")
     runtime = Runtime(tmp_path / "cache", "cpu", 1)
-    encoder = StoredEncoder.on(runtime, fresh.results / "weights/encoders/finder", 224, "fp32")
-    finder, photos = FaceFinder(encoder, [6], runtime), []
+    encoder = StoredEncoder(fresh.results / "weights/encoders/finder", 224, "fp32", runtime)
+    finder, photos = FaceFinder(encoder, [6]), []
     for tone in range(10):
         room = Image.new("RGB", (900, 900), (70, 100, 140))
         room.paste(Image.fromarray(a_face(tone, tone)), (200 + 10 * tone, 300))

@@ -92,6 +92,7 @@ def _duplicates(
 
     thumbnails = {}
     if photos and config.audit.near_duplicates and not exact_only:
+        from acnegrade.features.embeddings import write_thumbnails
         from acnegrade.features.pretrained import fetch_encoder
 
         encoder = config.encoders[config.audit.encoder]

@@ -63,7 +63,7 @@ def snakemake_command(arguments: list[str]) -> list[str]:
 
 def stage(
     context: Context,
-    function: Annotated[str, Argument(help="Such as features.faces.embed_faces.")],
+    function: Annotated[str, Argument(help="Such as features.embeddings.embed_faces.")],
     settings: Annotated[str, Option(help="The rule's settings, as JSON.")],
     files: Annotated[str, Option(help="Its inputs and outputs by name, as JSON.")],
     cache: Annotated[Path | None, Option(envvar="ACNEGRADE_CACHE")] = None,

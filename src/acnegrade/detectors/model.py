@@ -93,7 +93,7 @@ class Tokens(NamedTuple):
     """One encoder's grids, from a study's store or straight from the encoder."""
 
     recipe: object
-    of: Callable[[Sequence[Photo]], Iterable[NDArray[np.float16]]]
+    read: Callable[[Sequence[Photo]], Iterable[NDArray[np.float16]]]
 
 
 @dataclass(frozen=True)

@@ -243,7 +243,7 @@ def _frames(store: Arrays, photos: Sequence[Photo]) -> dict[Photo, Frame]:
     if "frame" not in store:
         return {}
     rows = store.many("frame", [photo.photo for photo in photos])
-    return dict(zip(photos, map(Frame.of_array, rows), strict=True))
+    return dict(zip(photos, map(Frame.from_array, rows), strict=True))
 
 
 def _worsened(stores: Sequence[Arrays], photos: list[str]) -> list[dict[str, Float32Array]]:

@@ -1,4 +1,4 @@
-"""Seeded views of a photo and its boxes: flipped and turned, or as a worse camera would take it."""
+"""Changed views of a photo: seeded ones to train on, and the stresses that test a model."""
 
 import io
 from collections.abc import Callable
@@ -16,12 +16,22 @@ from acnegrade.features.window import Window
 from acnegrade.files import seed_from
 from acnegrade.schema import Augmentation
 
-# MERGED features.views: Seeded augmented views of a photo, and of the boxes on it.
+# Worsened views imitate a worse camera.
+ZOOMS = (0.85, 1.35)  # the window's side, against the plain view's
+DRIFT = 0.04  # of that side
+MOST_BLUR = 0.008  # sigma, as a share of the side
+MOST_NOISE = 12  # levels of 255
+QUALITIES = (8, 50)  # of JPEG
+MOST_CAST = 0.3
+EXPOSURES = (0.3, 1.4)
+CHANCE = 0.45  # of each of the last five
+
+WALL = (150, 155, 160)  # the colour behind a photo that a stress shrinks or tilts
 
 
 @dataclass(frozen=True)
 class View:
-    """The default is the plain photo."""
+    """A flip, a rotation and a change of light. The default is the plain photo."""
 
     flip: bool = False
     degrees: float = 0.0
@@ -30,7 +40,7 @@ class View:
 
     @property
     def matrix(self) -> NDArray[np.float64]:
-        """The flip and the rotation, about the origin: (2, 2)."""
+        """Return the flip and the rotation about the origin: (2, 2)."""
         cos, sin = np.cos(np.radians(self.degrees)), np.sin(np.radians(self.degrees))
         mirror = -1 if self.flip else 1
         return np.array([[mirror * cos, -sin], [mirror * sin, cos]])
@@ -40,19 +50,19 @@ class View:
         return np.asarray(cv2.LUT(pixels, np.rint(levels).clip(0, 255).astype(np.uint8)), np.uint8)
 
     def moved(self, pixels: Pixels, background: int) -> Pixels:
-        """The whole photo, flipped and turned about its middle."""
+        """Flip the whole photo, and turn it about its middle."""
         size = np.array(pixels.shape[1::-1])
         return self._window(pixels, size / 2, size, cv2.BORDER_CONSTANT, background)
 
     def patch(self, pixels: Pixels, box: Float32Array, side: int) -> Pixels:
-        """What this view shows in a box. It is cut from the plain photo, so that a lesion which
-        the rotation turns out of the frame is still seen."""
+        """Return what this view shows in a box. It is cut from the plain photo, so that a lesion
+        which the rotation turns out of the frame is still seen."""
         size = np.rint(box[2:] - box[:2]).clip(min=1)
         window = self._window(pixels, (box[:2] + box[2:]) / 2, size, cv2.BORDER_REPLICATE)
         return self.relit(resized(window, side, side))
 
     def geometry(self, boxes: Boxes, width: int, height: int) -> NDArray[np.float32]:
-        """Each box's centre, size and confidence, from 0 to 1: (boxes, 5). Only centres move."""
+        """Return centres, sizes and confidences, from 0 to 1: (boxes, 5). Only centres move."""
         size = np.array([width, height])
         moved = (boxes.centres - size / 2) @ self.matrix.T + size / 2
         columns = [(moved / size).clip(0, 1), boxes.sizes / size, boxes.confidence[:, None]]
@@ -79,7 +89,7 @@ class View:
 
 
 def draw_views(sha256: str, settings: Augmentation) -> list[View]:
-    """The plain view, then the augmented ones. Asking for more leaves the first ones unchanged."""
+    """List the plain view, then the augmented ones. Asking for more changes none of the first."""
     views = [View()]
     for number in range(1, settings.views + 1):
         rng = np.random.default_rng(seed_from(sha256, number, settings.seed))
@@ -94,20 +104,8 @@ def draw_views(sha256: str, settings: Augmentation) -> list[View]:
     return views
 
 
-# MERGED features.framing.worsening: Seeded views of a photo as a worse camera would have taken it.
-
-ZOOMS = (0.85, 1.35)  # the window's side, against the plain view's
-DRIFT = 0.04  # of that side
-MOST_BLUR = 0.008  # sigma, as a share of the side
-MOST_NOISE = 12  # levels of 255
-QUALITIES = (8, 50)  # of JPEG
-MOST_CAST = 0.3
-EXPOSURES = (0.3, 1.4)
-CHANCE = 0.45  # of each of the last five
-
-
 def worsened_window(window: Window, sha256: str, view: int) -> Window:
-    """View 0 is the plain one."""
+    """Zoom and shift a window at random, unless the view is 0, the plain one."""
     if not view:
         return window
     rng, size = np.random.default_rng(seed_from(sha256, view, "window")), np.array(window[2:])
@@ -133,7 +131,7 @@ def worsened(cut: Callable[[int], Image.Image], side: int, sha256: str, view: in
 
 
 def relit(image: Image.Image, rng: np.random.Generator) -> Image.Image:
-    """Maybe in light of another colour, and maybe at another exposure."""
+    """Change the light's colour and the exposure, each by chance."""
     warmth, tint = MOST_CAST * rng.uniform(-1, 1, 2) * (rng.random() < CHANCE)
     exposure = np.exp(rng.uniform(*np.log(EXPOSURES)) * (rng.random() < CHANCE))
     return scaled(image, *exposure * np.array([1 + warmth, 1 + tint / 3, 1 - warmth]))
@@ -148,11 +146,6 @@ def jpeg(image: Image.Image, quality: float) -> Image.Image:
 def scaled(image: Image.Image, *factors: float) -> Image.Image:
     """Multiply each channel by its factor."""
     return image.point([min(255, round(level * f)) for f in factors for level in range(256)])
-
-
-# MERGED guards.stress: The ways in which a photo is made worse, to see how a model and its guards bear it.
-
-WALL = (150, 155, 160)
 
 
 def shrink(image: Image.Image, share: float) -> Image.Image:

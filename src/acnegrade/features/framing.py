@@ -20,26 +20,34 @@ from acnegrade.features.encoder import StoredEncoder
 from acnegrade.features.window import Frame, Window
 from acnegrade.files import digest
 from acnegrade.odds import expit
-from acnegrade.runtime import Runtime
 from acnegrade.store.cache import Cache, RecordSegments, cached, photo_key
 from acnegrade.store.records import Record
 from acnegrade.store.tables import read_table
 from acnegrade.versions import STAGES
 
-# MERGED features.framing.shots: A window of a photo, which the encoders take as they take any photo.
-
 GREY = (128, 128, 128)
+FACE_SHARE = 0.62  # the root of the face's area, as a share of its window's side
+NEARLY_ALL = 0.75  # a window with this share of the photo's short side takes all of that side
+ALL_BUT_A_SLIVER = 0.88  # and one with this share of the long side takes the whole photo
+CLOSER = 1.3  # the second look's side, against the window that the first look found
+OUTLINE, CORE = 0.7, 0.88  # the chance of a face all over a patch, and somewhere in it
+TALLEST = 2.2  # a face's height, with some of the neck, against its usual width
+FEWEST_TOKENS = 4  # of a face
+RIVAL = 0.4  # another face counts if it has this share of the largest one's area
+FINER = 4  # the outline is drawn to this fraction of a token
+REDUCING_GAP = 4  # a large photo is first shrunk by whole factors, which is much quicker
 
 
 @dataclass(frozen=True, kw_only=True)
-class Shot(Photo):
+class Crop(Photo):
+    """A window of a photo, which the encoders take as they take any photo."""
+
     source: Photo = field(compare=False)
     window: Window
     view: int  # 0 is the plain one, and the others are worsened
 
     @classmethod
-    def from_window(cls, photo: Photo, window: Window, side: int, view: int = 0) -> "Shot":
-        """It is a square of this side."""
+    def from_window(cls, photo: Photo, window: Window, side: int, view: int = 0) -> "Crop":
         window, named = worsened_window(window, photo.sha256, view), (photo.photo, photo.path)
         return cls(*named, photo.sha256, side, side, source=photo, window=window, view=view)
 
@@ -58,38 +66,26 @@ class Shot(Photo):
         return square.resize((self.width,) * 2, Image.Resampling.BICUBIC)
 
 
-def frame_shots(
+def crop_photos(
     photos: Sequence[Photo], frames: Mapping[Photo, Frame], side: int, view: int = 0
-) -> list[Shot]:
-    """Without a face finder there are no `frames`, and each shot is of a whole photo."""
+) -> list[Crop]:
+    """Crop each photo to its frame. Without a face finder there are none, and it stays whole."""
     windows = (frames[p].window if frames else Window.whole(p.width, p.height) for p in photos)
-    return [Shot.from_window(*pair, side, view) for pair in zip(photos, windows, strict=True)]
+    return [Crop.from_window(*pair, side, view) for pair in zip(photos, windows, strict=True)]
 
 
-def cut(image: Image.Image, window: Window, side: int, gap: float | None = None) -> Image.Image:
-    """As a square of this side, which is grey beyond the photo. Pillow takes the reducing `gap`."""
+def cut(
+    image: Image.Image, window: Window, side: int, reducing_gap: float | None = None
+) -> Image.Image:
+    """Cut a window out as a square, which is grey beyond the photo."""
     corner, size = np.array(window[:2]), np.array(window[2:])
     near, far = corner.clip(min=0), (corner + size).clip(max=image.size)
     start, end = (np.rint((edge - corner) * side / size).astype(int) for edge in (near, far))
     width, height = (end - start).clip(min=1).tolist()
-    shown = image.resize((width, height), Image.Resampling.BICUBIC, (*near, *far), gap)
+    shown = image.resize((width, height), Image.Resampling.BICUBIC, (*near, *far), reducing_gap)
     square = Image.new("RGB", (side, side), GREY)
     square.paste(shown, tuple(start.tolist()))
     return square
-
-
-# MERGED features.framing.finder: The face finder: a linear model tells which tokens of a small copy of the photo show a face.
-
-FACE_SHARE = 0.62  # the root of the face's area, as a share of its window's side
-NEARLY_ALL = 0.75  # a window with this share of the photo's short side takes all of that side
-ALL_BUT_A_SLIVER = 0.88  # and one with this share of the long side takes the whole photo
-CLOSER = 1.3  # the second look's side, against the window that the first look found
-OUTLINE, CORE = 0.7, 0.88  # the chance of a face all over a patch, and somewhere in it
-TALLEST = 2.2  # a face's height, with some of the neck, against its usual width
-FEWEST_TOKENS = 4  # of a face
-RIVAL = 0.4  # another face counts if it has this share of the largest one's area
-FINER = 4  # the outline is drawn to this fraction of a token
-REDUCING_GAP = 4  # a large photo is first shrunk by whole factors, which is much quicker
 
 
 class Face(NamedTuple):
@@ -103,7 +99,6 @@ class Face(NamedTuple):
 class FaceFinder:
     encoder: StoredEncoder
     layers: Sequence[int] | None
-    runtime: Runtime
     weights: Sequence[float] = ()  # one for each channel, and then the bias
 
     @property
@@ -112,12 +107,12 @@ class FaceFinder:
 
     def frames(self, photos: Sequence[Photo], cache: Cache) -> Iterator[Frame]:
         def compute(missing: list[Photo]) -> Iterator[Record]:
-            images = self.runtime.prefetch(lambda photo: photo.image(), missing)
+            images = self.encoder.runtime.prefetch(lambda photo: photo.image(), missing)
             return (self.frame(image).row for image in images)
 
         items = [(photo.key, photo) for photo in photos]
         rows = cached(cache, "frames", self.recipe, RecordSegments(), items, compute)
-        return map(Frame.of_row, rows)
+        return map(Frame.from_row, rows)
 
     def frame(self, image: Image.Image) -> Frame:
         """A face that is small in the photo gets a second, closer look."""
@@ -129,17 +124,17 @@ class FaceFinder:
         if face.side / FACE_SHARE < NEARLY_ALL * whole.width:
             closer = Window.square(face.centre, CLOSER * face.side / FACE_SHARE, *image.size)
             face = next(iter(self._faces(image, closer)), face)
-        window = Window.square(face.centre, _side_for(face, *sorted(image.size)), *image.size)
+        window = Window.square(face.centre, _window_side(face, *sorted(image.size)), *image.size)
         rivals = sum(other.side**2 >= RIVAL * faces[0].side ** 2 for other in faces)
         return Frame(window, rivals, face.side / window.width)
 
     def tokens(self, image: Image.Image, window: Window) -> NDArray[np.float16]:
-        """(rows, columns, channels)"""
+        """Encode a window of the image: (rows, columns, channels)."""
         square = np.asarray(cut(image, window, self.encoder.size, REDUCING_GAP))
-        return self.encoder.load(self.runtime).token_grid(square, self.layers)
+        return self.encoder.token_grid(square, self.layers)
 
     def _small_faces(self, image: Image.Image) -> list[Face]:
-        """Those in overlapping squares of half the photo's length, each once and largest first."""
+        """Search overlapping squares of half the photo's length. Each face is listed once."""
         side = max(image.size) / 2
         across, down = (
             np.linspace(0, length, math.ceil(2 * length / side) + 1) for length in image.size
@@ -156,7 +151,7 @@ class FaceFinder:
         ]
 
     def _faces(self, image: Image.Image, window: Window) -> list[Face]:
-        """The largest first."""
+        """Find the faces in a window, the largest first."""
         logits = self.tokens(image, window) @ np.array(self.weights[:-1]) + self.weights[-1]
         chances = cv2.resize(expit(logits), None, fx=FINER, fy=FINER)
         outlined = (chances > OUTLINE).astype(np.uint8)
@@ -169,7 +164,7 @@ class FaceFinder:
 
 
 def _face_in(skin: NDArray[np.bool_], window: Window) -> Face:
-    """Of one patch of skin in a window. What lies too far down for a face is neck and chest."""
+    """Locate the face in a patch of skin. What lies too far down for one is neck and chest."""
     widths, pixel = skin.sum(axis=1), window.width / len(skin)
     rows = np.flatnonzero(widths)
     points = np.argwhere(skin[: rows[0] + round(TALLEST * np.median(widths[rows]))])[:, ::-1]
@@ -177,7 +172,7 @@ def _face_in(skin: NDArray[np.bool_], window: Window) -> Face:
     return Face(window[:2] + pixel * middle, pixel * len(points) ** 0.5)
 
 
-def _side_for(face: Face, short: int, long: int) -> float:
+def _window_side(face: Face, short: int, long: int) -> float:
     """Where little would be cut off, nothing is, since lesions may lie there."""
     side = face.side / FACE_SHARE
     if side >= NEARLY_ALL * short:
@@ -187,4 +182,4 @@ def _side_for(face: Face, short: int, long: int) -> float:
 
 def read_frames(table: Path, photos: Sequence[Photo]) -> dict[Photo, Frame]:
     rows = {row["photo"]: row for row in read_table(table, "frames")}
-    return {photo: Frame.of_row(rows[photo.photo]) for photo in photos}
+    return {photo: Frame.from_row(rows[photo.photo]) for photo in photos}

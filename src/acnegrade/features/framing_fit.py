@@ -1,7 +1,7 @@
 """The frames stage: a face finder learns from a cohort's photos on drawn backgrounds."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -26,8 +26,9 @@ from acnegrade.runtime import Runtime
 from acnegrade.store.cache import cached_model, recipe_folder
 from acnegrade.store.tables import write_table
 
-# MERGED features.framing.scenes: What teaches the face finder: a cohort's photo, shrunk onto a drawn background.
-
+MOST_PHOTOS = 120
+SCENES = 240
+LOGISTIC_C = 2e-4  # scikit-learn's C: so small that the finder learns faces, and not these drawings
 SIDE = 448
 SMALLEST = 0.3  # of the scene's side, that the photo takes
 DARKENED, GAMMAS = 0.35, (1.5, 3)  # the share of scenes that get darker skin, and how much darker
@@ -35,15 +36,65 @@ LIGHTER, OTHER_HUE = 0.7, 0.25  # how far skin strays from the middle's, as logs
 FAR, NEAR = 0.35, 0.5  # the share of a photo that a face fills from afar at most, and close up
 
 
-def are_from_afar(photos: Iterable[Image.Image]) -> bool:
-    """Of a whole cohort, since in a single photo the colours can hide much of a face."""
-    return bool(np.median([face_by_colour(photo).mean() for photo in photos]) < FAR)
+def find_faces(job: TokensJob, runtime: Runtime, photos: Path, weights: Path, out: Path) -> None:
+    cohort = read_photos(photos)
+    encoder = StoredEncoder(weights, job.size, job.precision, runtime)
+    finder = FaceFinder(encoder, job.layers)
+    # Chosen by their hashes, so that a few more photos seldom change the finder.
+    chosen = sorted({photo.key: photo for photo in cohort}.values(), key=lambda photo: photo.key)
+    chosen = chosen[:MOST_PHOTOS]
+
+    def train(path: Path) -> None:
+        path.write_text(json.dumps(fit_weights(finder, chosen)))
+
+    folder = recipe_folder(
+        runtime.cache, "frames", [finder.recipe, [photo.key for photo in chosen]]
+    )
+    trained = cached_model(folder, ".weights", [photo.sha256 for photo in chosen], train)
+    finder = replace(finder, weights=json.loads(trained.read_text()))
+    frames = zip(cohort, finder.frames(cohort, runtime.cache), strict=True)
+    rows = [{"photo": photo.photo, **frame.row} for photo, frame in frames]
+    if (found := sum(row["faces"] > 0 for row in rows)) < len(rows) / 2:
+        raise UserError(
+            f"The face finder sees a face in only {found} of the cohort's {len(rows)} photos, so "
+            "the model would refuse most photos. Give it the default encoder and photos with the "
+            "face in their middle, or set the encoder's `face_finder` to null."
+        )
+    write_table(out, "frames", rows, recipe=finder.recipe, weights=finder.weights)
 
 
-def nearer(photo: Image.Image, rng: np.random.Generator) -> Image.Image:
+def fit_weights(finder: FaceFinder, photos: Sequence[Photo]) -> list[float]:
+    """Train on photos that are shrunk onto drawn backgrounds, which needs no label."""
+    prefetch = finder.encoder.runtime.prefetch
+    # This is judged for the whole cohort, since in one photo the colours can hide much of a face.
+    shares = prefetch(lambda photo: _face_by_colour(photo.image()).mean(), photos)
+    from_afar = np.median(list(shares)) < FAR
+
+    def drawn(number: int) -> tuple[Image.Image, Image.Image]:
+        photo = photos[number % len(photos)]
+        image, rng = photo.image(), np.random.default_rng(seed_from(photo.sha256, number))
+        return _draw_scene(_crop_to_face(image, rng) if from_afar else image, rng)
+
+    grids, masks = [], []
+    for scene, mask in prefetch(drawn, range(SCENES)):
+        grids.append(grid := finder.tokens(scene, Window.whole(*scene.size)))
+        masks.append(np.asarray(mask.resize(grid.shape[:2], Image.Resampling.BOX)) > 127)
+    if not np.any(masks):
+        raise UserError(
+            f"{photos[0].path}: this photo and the others show no skin in their middle, so no "
+            "face finder can learn from them. Set the encoder's `face_finder` to null."
+        )
+    tokens = np.concatenate(grids, dtype=np.float32).reshape(-1, grids[0].shape[-1])
+    scaler = StandardScaler(copy=False).fit(tokens)
+    model = LogisticRegression(C=LOGISTIC_C).fit(scaler.transform(tokens), np.ravel(masks))
+    slopes = model.coef_[0] / scaler.scale_
+    return [*slopes.tolist(), float(model.intercept_[0] - slopes @ scaler.mean_)]
+
+
+def _crop_to_face(photo: Image.Image, rng: np.random.Generator) -> Image.Image:
     """Cut around the face, since a finder that meets only small faces sees just parts of a large
     one. Some keep most of the room, so that it learns to pass over that too."""
-    if not (face := face_by_colour(photo)).any():
+    if not (face := _face_by_colour(photo)).any():
         return photo
     pixel = photo.width / face.shape[1]
     tight, centre = pixel * (face.sum() / NEAR) ** 0.5, pixel * np.median(np.argwhere(face), axis=0)
@@ -51,10 +102,10 @@ def nearer(photo: Image.Image, rng: np.random.Generator) -> Image.Image:
     return cropped(photo, Window.square(centre[::-1], side, *photo.size).within(*photo.size))
 
 
-def draw_scene(photo: Image.Image, rng: np.random.Generator) -> tuple[Image.Image, Image.Image]:
-    """The scene, and a mask of the face in it."""
+def _draw_scene(photo: Image.Image, rng: np.random.Generator) -> tuple[Image.Image, Image.Image]:
+    """Paste the photo onto clutter, and return that with a mask of the face in it."""
     photo = ImageOps.contain(photo, (SIDE, SIDE))
-    face = Image.fromarray(255 * face_by_colour(photo))
+    face = Image.fromarray(255 * _face_by_colour(photo))
     share = min(1, rng.uniform(SMALLEST, 1.2))
     photo, face = ImageOps.scale(photo, share), ImageOps.scale(face, share)
     corner = int(rng.integers(SIDE - photo.width + 1)), int(rng.integers(SIDE - photo.height + 1))
@@ -65,8 +116,8 @@ def draw_scene(photo: Image.Image, rng: np.random.Generator) -> tuple[Image.Imag
     return scene, mask
 
 
-def face_by_colour(photo: Image.Image) -> NDArray[np.uint8]:
-    """Skin of the colour that the photo's middle has, with the eyes and the mouth: 0 or 1. A wall
+def _face_by_colour(photo: Image.Image) -> NDArray[np.uint8]:
+    """Mark the skin of the colour that the photo's middle has, with the eyes and the mouth. A wall
     of that colour can spoil this in one photo, but the finder learns from many."""
     pixels = np.asarray(ImageOps.contain(photo, (SIDE, SIDE)))
     calm = np.asarray(cv2.medianBlur(pixels, 5), np.uint8)
@@ -87,7 +138,7 @@ def _darkened(photo: Image.Image, rng: np.random.Generator) -> Image.Image:
 
 
 def _clutter(rng: np.random.Generator) -> Image.Image:
-    """Shapes of all sizes that hide one another, which is much like a room to an encoder."""
+    """Draw shapes of all sizes that hide one another, which is much like a room to an encoder."""
     grey = rng.uniform(0, 255, (6, 1))
     palette = (grey + rng.normal(0, rng.uniform(0, 70), (6, 3))).clip(0, 255).astype(int).tolist()
     scene = Image.new("RGB", (SIDE, SIDE), tuple(palette[0]))
@@ -102,60 +153,3 @@ def _clutter(rng: np.random.Generator) -> Image.Image:
         noise = rng.normal(0, rng.exponential(8), (cells, cells)).astype(np.float32)
         soft += cv2.resize(noise, (SIDE, SIDE), interpolation=cv2.INTER_CUBIC)[..., None]
     return Image.fromarray(soft.clip(0, 255).astype(np.uint8))
-
-
-# MERGED features.framing.stage: The frames stage: a face finder learns from a cohort's photos, and then frames them all.
-
-MOST_PHOTOS = 120
-SCENES = 240
-LOGISTIC_C = 2e-4  # scikit-learn's C: so small that the finder learns faces, and not these drawings
-
-
-def find_faces(job: TokensJob, runtime: Runtime, photos: Path, weights: Path, out: Path) -> None:
-    cohort = read_photos(photos)
-    encoder = StoredEncoder.on(runtime, weights, job.size, job.precision)
-    finder = FaceFinder(encoder, job.layers, runtime)
-    # Chosen by their hashes, so that a few more photos seldom change the finder.
-    chosen = sorted({photo.key: photo for photo in cohort}.values(), key=lambda photo: photo.key)
-    chosen = chosen[:MOST_PHOTOS]
-
-    def train(path: Path) -> None:
-        path.write_text(json.dumps(fit_weights(finder, chosen)))
-
-    shelf = recipe_folder(runtime.cache, "frames", [finder.recipe, [photo.key for photo in chosen]])
-    trained = cached_model(shelf, ".weights", [photo.sha256 for photo in chosen], train)
-    finder = replace(finder, weights=json.loads(trained.read_text()))
-    frames = zip(cohort, finder.frames(cohort, runtime.cache), strict=True)
-    rows = [{"photo": photo.photo, **frame.row} for photo, frame in frames]
-    if (found := sum(row["faces"] > 0 for row in rows)) < len(rows) / 2:
-        raise UserError(
-            f"The face finder sees a face in only {found} of the cohort's {len(rows)} photos, so "
-            "the model would refuse most photos. Give it the default encoder and photos with the "
-            "face in their middle, or set the encoder's `face_finder` to null."
-        )
-    write_table(out, "frames", rows, recipe=finder.recipe, weights=finder.weights)
-
-
-def fit_weights(finder: FaceFinder, photos: Sequence[Photo]) -> list[float]:
-    """It needs no label, since it is the drawing that knows where the photo lies."""
-    from_afar = are_from_afar(finder.runtime.prefetch(lambda photo: photo.image(), photos))
-
-    def drawn(number: int) -> tuple[Image.Image, Image.Image]:
-        photo = photos[number % len(photos)]
-        image, rng = photo.image(), np.random.default_rng(seed_from(photo.sha256, number))
-        return draw_scene(nearer(image, rng) if from_afar else image, rng)
-
-    grids, masks = [], []
-    for scene, mask in finder.runtime.prefetch(drawn, range(SCENES)):
-        grids.append(grid := finder.tokens(scene, Window.whole(*scene.size)))
-        masks.append(np.asarray(mask.resize(grid.shape[:2], Image.Resampling.BOX)) > 127)
-    if not np.any(masks):
-        raise UserError(
-            f"{photos[0].path}: this photo and the others show no skin in their middle, so no "
-            "face finder can learn from them. Set the encoder's `face_finder` to null."
-        )
-    tokens = np.concatenate(grids, dtype=np.float32).reshape(-1, grids[0].shape[-1])
-    scaler = StandardScaler(copy=False).fit(tokens)
-    model = LogisticRegression(C=LOGISTIC_C).fit(scaler.transform(tokens), np.ravel(masks))
-    slopes = model.coef_[0] / scaler.scale_
-    return [*slopes.tolist(), float(model.intercept_[0] - slopes @ scaler.mean_)]

@@ -8,46 +8,19 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from acnegrade.boxes import Boxes
 from acnegrade.cohorts.photos import Photo, Pixels, read_photos, resized, shrunk
 from acnegrade.runtime import Runtime
 from acnegrade.schema import Mask
-from acnegrade.store.arrays import write_arrays
+from acnegrade.store.arrays import Arrays, write_arrays
 from acnegrade.store.cache import ArraySegments, Cache, cached
 from acnegrade.store.records import Record
+from acnegrade.store.tables import read_boxes, write_table
 from acnegrade.versions import STAGES
-
-# MERGED features.afss: Adaptive facial skin segmentation: a skin mask from chroma thresholds.
 
 MASK_SIDE = 512  # masks are stored on one square grid, whatever the photo's shape
 
 Alpha = NDArray[np.uint8]  # (MASK_SIDE, MASK_SIDE): 255 on skin, 0 off it
-
-
-def skin_mask(pixels: Pixels, settings: Mask) -> Alpha:
-    if settings.mode == "none":
-        return np.full((MASK_SIDE, MASK_SIDE), 255, np.uint8)
-    ycrcb = cv2.cvtColor(shrunk(pixels, settings.max_side), cv2.COLOR_RGB2YCrCb)
-    lower, upper = np.array([(0, 255), settings.cr, settings.cb]).T.copy()
-    skin = cv2.inRange(ycrcb, lower, upper)
-    skin = cv2.morphologyEx(skin, cv2.MORPH_OPEN, np.ones((settings.opening,) * 2, np.uint8))
-    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * settings.dilation + 1,) * 2)
-    skin = cv2.dilate(skin, disc)
-    if settings.mode == "afss_filled":
-        outlines, _ = cv2.findContours(skin, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-        cv2.drawContours(skin, outlines, -1, (255,), cv2.FILLED)
-    if settings.feather:
-        skin = cv2.GaussianBlur(skin, (0, 0), settings.feather)
-    return resized(np.asarray(skin, np.uint8), MASK_SIDE, MASK_SIDE)
-
-
-def masked(pixels: Pixels, mask: Alpha, background: int) -> Pixels:
-    """The photo's skin over a plain grey."""
-    height, width, _ = pixels.shape
-    alpha = resized(mask, width, height)[..., None] / np.float32(255)
-    return np.asarray(np.rint(alpha * pixels + (1 - alpha) * background), np.uint8)
-
-
-# MERGED features.masks: The masks stage.
 
 
 def make_masks(job: Mask, runtime: Runtime, photos: Path, out: Path) -> None:
@@ -76,17 +49,62 @@ def cached_masks(
     )
 
 
-def has_little_skin(mask: Alpha, settings: Mask) -> bool:
-    return bool(mask.mean() / 255 < settings.min_coverage)
-
-
 def compute_mask(photo: Photo, settings: Mask) -> Alpha:
     return skin_mask(photo.pixels(settings.max_side), settings)
 
 
+def skin_mask(pixels: Pixels, settings: Mask) -> Alpha:
+    if settings.mode == "none":
+        return np.full((MASK_SIDE, MASK_SIDE), 255, np.uint8)
+    ycrcb = cv2.cvtColor(shrunk(pixels, settings.max_side), cv2.COLOR_RGB2YCrCb)
+    lower, upper = np.array([(0, 255), settings.cr, settings.cb]).T.copy()
+    skin = cv2.inRange(ycrcb, lower, upper)
+    skin = cv2.morphologyEx(skin, cv2.MORPH_OPEN, np.ones((settings.opening,) * 2, np.uint8))
+    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * settings.dilation + 1,) * 2)
+    skin = cv2.dilate(skin, disc)
+    if settings.mode == "afss_filled":
+        outlines, _ = cv2.findContours(skin, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+        cv2.drawContours(skin, outlines, -1, (255,), cv2.FILLED)
+    if settings.feather:
+        skin = cv2.GaussianBlur(skin, (0, 0), settings.feather)
+    return resized(np.asarray(skin, np.uint8), MASK_SIDE, MASK_SIDE)
+
+
+def masked(pixels: Pixels, mask: Alpha, background: int) -> Pixels:
+    """Lay the photo's skin over a plain grey."""
+    height, width, _ = pixels.shape
+    alpha = resized(mask, width, height)[..., None] / np.float32(255)
+    return np.asarray(np.rint(alpha * pixels + (1 - alpha) * background), np.uint8)
+
+
+def has_little_skin(mask: Alpha, settings: Mask) -> bool:
+    return bool(mask.mean() / 255 < settings.min_coverage)
+
+
 def mask_recipe(settings: Mask) -> Record:
-    """All that decides what a masked photo looks like."""
+    """Return all that decides what a masked photo looks like."""
     return {
         **settings.model_dump(mode="json", exclude={"min_coverage"}),
         "version": STAGES["masks"],
     }
+
+
+def audit_masks(photos: Path, masks: Path, boxes: Path, out: Path) -> None:
+    """Tell what each mask keeps. Chroma thresholds can reject inflamed and very dark skin."""
+    store, annotated, scanned = Arrays(masks, "masks"), read_boxes(boxes), read_photos(photos)
+    ids = [photo.photo for photo in scanned]
+    coverages, sparse = (store.many(name, ids).tolist() for name in ("coverage", "little_skin"))
+    rows = []
+    for photo, coverage, little_skin in zip(scanned, coverages, sparse, strict=True):
+        row = {"photo": photo.photo, "coverage": coverage, "little_skin": little_skin}
+        if (lesions := annotated.get(photo.photo)) is not None:
+            kept = lesions_kept(store.one("mask", photo.photo), lesions, photo)
+            row |= {"lesions": len(lesions), "lesions_kept": kept}
+        rows.append(row)
+    write_table(out, "mask_quality", rows)
+
+
+def lesions_kept(mask: Alpha, boxes: Boxes, photo: Photo) -> int:
+    """Count the boxes that have their centre on the mask."""
+    columns, rows = (boxes.centres / (photo.width, photo.height) * mask.shape[::-1]).astype(int).T
+    return int((mask[rows, columns] >= 128).sum())

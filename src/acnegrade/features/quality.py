@@ -55,7 +55,7 @@ def measure(pixels: Pixels) -> Record:
 
 
 def is_in_colour(pixels: Pixels) -> bool:
-    """Whatever the light's colour. A grey photo is not, and nor is one that was tinted since."""
+    """Tell a colour photo, in any light, from a grey one, even if that was tinted since."""
     small = resized(pixels, COLOUR_SIDE, COLOUR_SIDE)
     red, green, _ = cv2.split(cv2.blur(small.astype(np.float32), (5, 5)))
     trend = np.polyval(np.polyfit(green.ravel(), red.ravel(), 2), green)
@@ -75,7 +75,7 @@ def _grey(pixels: Pixels) -> Grey:
 
 
 def find_skin(pixels: Pixels) -> NDArray[np.bool_]:
-    """Where the photo is smooth and has the hue of some skin."""
+    """Mark where the photo is smooth and has the hue of some skin."""
     colours = cv2.blur(pixels.astype(np.float32) / 255, (5, 5))
     hue, saturation, value = cv2.split(cv2.cvtColor(colours, cv2.COLOR_RGB2HSV))
     hue[hue >= 180] -= 360
@@ -91,14 +91,14 @@ def find_skin(pixels: Pixels) -> NDArray[np.bool_]:
 
 
 def _burnt(pixels: Pixels) -> float:
-    """The share of the photo's middle that is pure white. A white backdrop lies around it."""
+    """Return the share of pure white in the photo's middle, which no white backdrop reaches."""
     height, width, _ = pixels.shape
     middle = pixels[height // 3 : height - height // 3, width // 3 : width - width // 3]
     return float((middle.min(axis=2) >= 250).mean())
 
 
 def measure_sharpness(pixels: Pixels) -> float:
-    """How much of their slope the steepest edges lose to a slight blur: 0 if already blurred."""
+    """Return the share of their slope that the steepest edges lose to a slight blur."""
     grey = _grey(pixels)
 
     def steepest(sigma: float) -> float:
@@ -110,7 +110,7 @@ def measure_sharpness(pixels: Pixels) -> float:
 
 
 def _letters(grey: Grey) -> float:
-    """The share of the photo that small, dark marks take, where they stand on even ground."""
+    """Return the share of the photo that small, dark marks take, if they stand on even ground."""
     ground = cv2.morphologyEx(grey, cv2.MORPH_CLOSE, np.ones((11, 11), np.uint8))
     is_paper = np.abs(ground - np.median(ground)) < 0.15 * np.median(ground)
     return float(((grey < 0.75 * ground - 10) & is_paper).mean() * (is_paper.mean() > 0.7))

@@ -14,7 +14,7 @@ from acnegrade.cohorts.photos import Photo, Pixels, read_photos, resized
 from acnegrade.dtypes import Float32Array
 from acnegrade.errors import UserError
 from acnegrade.features.encoder import StoredEncoder
-from acnegrade.features.framing import Shot, frame_shots, read_frames
+from acnegrade.features.framing import Crop, crop_photos, read_frames
 from acnegrade.features.quality import find_skin
 from acnegrade.features.window import Frame, mean_token
 from acnegrade.jobs import TokensJob
@@ -38,70 +38,69 @@ def embed_tokens(
 ) -> None:
     cohort = read_photos(photos)
     side, chosen = input_size(job, cohort), runtime.share_of(cohort)
-    encoder = StoredEncoder.on(runtime, weights, job.tile or side, job.precision)
-    grids = Grids(encoder, side, job.layers, job.skip_skinless, runtime)
-    shelf = CacheBucket(runtime.cache, "tokens", grids.recipe, ArraySegments())
+    encoder = StoredEncoder(weights, job.tile or side, job.precision, runtime)
+    grids = GridEncoder(encoder, side, job.layers, job.skip_skinless)
+    bucket = CacheBucket(runtime.cache, "tokens", grids.recipe, ArraySegments())
     framed = read_frames(frames, chosen) if frames else {}
-    views = [frame_shots(chosen, framed, side, view) for view in range(job.worsened_views + 1)]
-    shelf.fill({shot.key: shot for shots in views for shot in shots}, grids.computed)
+    views = [crop_photos(chosen, framed, side, view) for view in range(job.worsened_views + 1)]
+    bucket.fill({crop.key: crop for crops in views for crop in crops}, grids.compute)
     recipe, beside = grids.recipe, {}
     if frames or job.worsened_views:
         finder = frames and read_facts(frames, "frames")["recipe"]
         recipe = [*recipe, {"face_finder": finder, "worsened_views": job.worsened_views}]
-        beside = _about_views(views, framed, shelf)
-    keys = [[shot.key for shot in shots] for shots in views]
-    write_tokens(out, shelf, [photo.photo for photo in chosen], keys, recipe, beside)
+        beside = _view_arrays(views, framed, bucket)
+    keys = [[crop.key for crop in crops] for crops in views]
+    write_tokens(out, bucket, [photo.photo for photo in chosen], keys, recipe, beside)
 
 
-def _about_views(
-    views: list[list[Shot]], frames: Mapping[Photo, Frame], shelf: CacheBucket[NDArray[Any]]
+def _view_arrays(
+    views: list[list[Crop]], frames: Mapping[Photo, Frame], bucket: CacheBucket[NDArray[Any]]
 ) -> dict[str, NDArray[Any]]:
-    """The small arrays that are stored beside the grids. Each has a row for each photo."""
+    """Return the small arrays that are stored beside the grids. Each has a row for each photo."""
 
-    def means(shots: list[Shot]) -> list[Float32Array]:
-        grids = shelf.read([shot.key for shot in shots], READ_AT_ONCE)
+    def means(crops: list[Crop]) -> list[Float32Array]:
+        grids = bucket.read([crop.key for crop in crops], READ_AT_ONCE)
         return [mean_token(grid, bool(frames)) for grid in grids]
 
-    arrays = {"windows": np.stack([[shot.window for shot in shots] for shots in views], axis=1)}
+    arrays = {"windows": np.stack([[crop.window for crop in crops] for crops in views], axis=1)}
     if frames:
-        arrays["frame"] = np.stack([frames[shot.source].array for shot in views[0]])
+        arrays["frame"] = np.stack([frames[crop.source].array for crop in views[0]])
     if worsened := views[1:]:
         arrays["worsened_means"] = np.stack(list(map(means, worsened)), axis=1)
     return arrays
 
 
 @dataclass(frozen=True)
-class Grids:
+class GridEncoder:
+    """Encodes photos as squares of one side, each into a grid of tokens."""
+
     encoder: StoredEncoder
     side: int
     layers: Sequence[int] | None
     skip_skinless: bool
-    runtime: Runtime
 
     @property
     def recipe(self) -> list[object]:
         skipping = [{"least_skin": LEAST_SKIN}] if self.skip_skinless else []
         return [self.encoder.recipe, self.side, self.layers, *skipping]
 
-    def of(self, photos: Sequence[Photo], cache: Cache) -> Iterator[NDArray[np.float16]]:
+    def encode(self, photos: Sequence[Photo], cache: Cache) -> Iterator[NDArray[np.float16]]:
         items, form = [(photo.key, photo) for photo in photos], ArraySegments()
-        return cached(cache, "tokens", self.recipe, form, items, self.computed, READ_AT_ONCE)
+        return cached(cache, "tokens", self.recipe, form, items, self.compute, READ_AT_ONCE)
 
-    def computed(self, photos: Sequence[Photo]) -> Iterator[NDArray[np.float16]]:
-        network, squares = (
-            self.encoder.load(self.runtime),
-            self.runtime.prefetch(self._square, photos),
-        )
-        return (network.token_grid(square, self.layers, skipped) for square, skipped in squares)
+    def compute(self, photos: Sequence[Photo]) -> Iterator[NDArray[np.float16]]:
+        for square, skipped in self.encoder.runtime.prefetch(self._square, photos):
+            yield self.encoder.token_grid(square, self.layers, skipped)
 
     def _square(self, photo: Photo) -> tuple[Pixels, NDArray[np.bool_] | None]:
         square = np.asarray(photo.image().resize((self.side,) * 2, Image.Resampling.BICUBIC))
         across = self.side // self.encoder.size
-        return square, skinless_tiles(square, across) if self.skip_skinless else None
+        return square, _skinless_tiles(square, across) if self.skip_skinless else None
 
 
-def skinless_tiles(square: Pixels, across: int) -> NDArray[np.bool_]:
-    """Row by row. Where no tile has skin the light must be to blame, so none counts as skinless."""
+def _skinless_tiles(square: Pixels, across: int) -> NDArray[np.bool_]:
+    """Mark the tiles that have no skin, row by row. If all lack it the light must be to blame, so
+    none is marked."""
     side = across * SKIN_SIDE
     skin = find_skin(resized(square, side, side)).reshape(across, SKIN_SIDE, across, SKIN_SIDE)
     skinless = skin.mean((1, 3)).ravel() < LEAST_SKIN
@@ -109,7 +108,7 @@ def skinless_tiles(square: Pixels, across: int) -> NDArray[np.bool_]:
 
 
 def input_size(job: TokensJob, photos: list[Photo]) -> int:
-    """Photos become squares of one size: the encoder's, or that which suits their lesions."""
+    """Return the side of all photos' squares: the encoder's, or that which suits their lesions."""
     if job.zoom is None:
         return job.size
     step = job.tile or job.size

@@ -24,23 +24,23 @@ class Window(NamedTuple):
 
     @classmethod
     def square(cls, centre: Floats, side: float, width: int, height: int) -> "Window":
-        """As near to the centre as it can be while it shows the most of a photo of this size."""
+        """Place a square as near to the centre as it can be while it shows most of the photo."""
         side, size = max(1, round(side)), np.array([width, height])
         corner = np.where(side >= size, (size - side) / 2, (centre - side / 2).clip(0, size - side))
         return cls(round(corner[0]), round(corner[1]), side, side)
 
     def within(self, width: int, height: int) -> tuple[int, int, int, int]:
-        """The corners of the part that lies in a photo of this size."""
+        """Return the corners of the part that lies in a photo of this size."""
         right, bottom = self.left + self.width, self.top + self.height
         return max(self.left, 0), max(self.top, 0), min(right, width), min(bottom, height)
 
     def shares(self, boxes: Boxes) -> Boxes:
-        """Those whose centres it shows, with corners from 0 to 1 of it."""
+        """Return the boxes whose centres it shows, with corners from 0 to 1 of it."""
         moved = boxes.at(boxes.corners - np.tile(self[:2], 2)).over(self.width, self.height)
         return moved[(np.abs(moved.centres - 0.5) <= 0.5).all(axis=1)]
 
     def placed(self, shares: Boxes, width: int, height: int) -> Boxes:
-        """The opposite, in a photo of this size. Each box keeps at least a pixel of it."""
+        """Undo `shares`, in a photo of this size. Each box keeps at least a pixel of it."""
         boxes = shares.times(self.width, self.height)
         if self == self.whole(width, height):
             return boxes
@@ -48,7 +48,7 @@ class Window(NamedTuple):
         return boxes.at(corners.clip([0, 0, 1, 1], [width - 1, height - 1, width, height]))
 
     def placed_map(self, cells: Float32Array, width: int, height: int) -> Float32Array:
-        """A map of the window as a map of the whole photo, with as many cells and the same sum."""
+        """Turn a map of the window into one of the photo, with as many cells and the same sum."""
         if self == self.whole(width, height):
             return cells
         down = _overlaps(len(cells), self.top / height, self.height / height)
@@ -72,25 +72,25 @@ class Frame(NamedTuple):
         return np.array(list(self.row.values()), np.float32)
 
     @classmethod
-    def of_row(cls, row: Mapping[str, Any]) -> "Frame":
+    def from_row(cls, row: Mapping[str, Any]) -> "Frame":
         return cls(Window(*(row[name] for name in Window._fields)), row["faces"], row["face_share"])
 
     @classmethod
-    def of_array(cls, array: Float32Array) -> "Frame":
+    def from_array(cls, array: Float32Array) -> "Frame":
         *window, faces, share = array.tolist()
         return cls(Window(*map(int, window)), int(faces), share)
 
 
 def mean_token(grid: NDArray[np.float16], is_framed: bool) -> Float32Array:
-    """What the shift monitor watches. A face finder's square has the face in its middle, and the
-    hair, the clothes and the room around that are no cause for doubt."""
+    """Average a grid for the shift monitor. A face finder's square has the face in its middle, and
+    the hair, the clothes and the room around that are no cause for doubt."""
     margin = len(grid) // 4 if is_framed else 0
     middle = slice(margin, len(grid) - margin)
     return np.asarray(grid[middle, middle].mean((0, 1), np.float32))
 
 
 def _overlaps(cells: int, start: float, length: float) -> Floats:
-    """How much of each of the window's cells lies in each of the photo's: (photo's, window's).
+    """Return the share of each of the window's cells in each of the photo's: (photo's, window's).
     What lies beyond the photo goes to its edge."""
     edges = np.array([-np.inf, *np.arange(1, cells) / cells, np.inf])
     before = (edges[:, None] - start) * cells / length - np.arange(cells)

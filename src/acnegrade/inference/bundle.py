@@ -274,16 +274,18 @@ def load_encoder(bundle: Bundle, frozen: FrozenEncoder, runtime: Runtime) -> Sto
     folder = (bundle.fetched or bundle.folder / "encoders") / frozen.name
     side, description = frozen.tile or frozen.size, folder / DESCRIPTION_FILE
     if bundle.fetched or bundle.hashes(f"encoders/{frozen.name}/{WEIGHTS_FILE}"):
-        return _shared(folder.absolute(), file_sha256(description), side, frozen.precision)
+        return _shared(folder.absolute(), file_sha256(description), side, frozen.precision, runtime)
     wanted = read_record(description, "encoder")
     weights = wanted["public"], wanted["sha256"], wanted.get("antialias", True)
     return _downloaded(*weights, side, frozen.precision, runtime)
 
 
 @cache
-def _shared(folder: Path, _description: str, side: int, precision: str) -> StoredEncoder:
+def _shared(
+    folder: Path, _description: str, side: int, precision: str, runtime: Runtime
+) -> StoredEncoder:
     """Bundles that share an encoder load it once."""
-    return StoredEncoder(folder, side, precision)
+    return StoredEncoder(folder, side, precision, runtime)
 
 
 @cache
@@ -302,11 +304,11 @@ def _downloaded(
             ) from error
         fetched = read_record(folder / DESCRIPTION_FILE, "encoder")
         write_record(folder / DESCRIPTION_FILE, "encoder", fetched | {"antialias": antialias})
-        encoder = StoredEncoder(folder, side, precision)
+        encoder = StoredEncoder(folder, side, precision, runtime)
         if encoder.recipe["sha256"] != sha256:
             raise UserError(
                 f"The weights `{name}` are not those that the bundle was made with: their hash "
                 "differs."
             )
-        encoder.load(runtime)
+        encoder.load()
     return encoder

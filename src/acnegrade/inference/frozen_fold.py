@@ -14,12 +14,11 @@ from acnegrade.cohorts.photos import Photo
 from acnegrade.detectors.model import Finder, Found, Search, Tokens, create_finder
 from acnegrade.dtypes import Float32Array
 from acnegrade.features.augmentation import View
-from acnegrade.features.faces import face_embeddings, face_image
-from acnegrade.features.framing import FaceFinder, frame_shots
-from acnegrade.features.lesions import lesion_sets
+from acnegrade.features.embeddings import face_embeddings, face_image, lesion_sets
+from acnegrade.features.framing import FaceFinder, crop_photos
 from acnegrade.features.masks import cached_masks, compute_mask, has_little_skin, mask_recipe
 from acnegrade.features.quality import cached_quality
-from acnegrade.features.tokens import Grids
+from acnegrade.features.tokens import GridEncoder
 from acnegrade.features.window import Frame, mean_token
 from acnegrade.inference.bundle import (
     DETECTOR_FOLDER,
@@ -107,7 +106,9 @@ class FrozenFold:
         frames = self.frames(photos, cache)
 
         def means(frozen: FrozenEncoder, view: int) -> list[Float32Array]:
-            grids = self._grids(frozen).of(frame_shots(photos, frames, frozen.size, view), cache)
+            grids = self._grids(frozen).encode(
+                crop_photos(photos, frames, frozen.size, view), cache
+            )
             return [mean_token(grid, bool(frames)) for grid in grids]
 
         by_view = [
@@ -140,7 +141,7 @@ class FrozenFold:
         if inputs.patches and self._blueprint.patch:
             encoder = load_encoder(self.bundle, self._blueprint.patch, self.runtime)
             boxes, views = {p: lesions[p.photo] for p in photos}, {p: [View()] for p in photos}
-            rows = lesion_sets(boxes, views, inputs.patches.most, encoder, self.runtime, cache)
+            rows = lesion_sets(boxes, views, inputs.patches.most, encoder, cache)
             stores["patches"] = HeldArrays(names, rows)
         learnt, types = (self._finder.learnt, self._finder.types) if detector else ("boxes", ())
         return replace(features, lesions=lesions, max_boxes=max_boxes, learnt=learnt, types=types)
@@ -151,7 +152,7 @@ class FrozenFold:
         assert face is not None
         encoder, plain = load_encoder(self.bundle, face, runtime), [(p, View()) for p in photos]
         faces = face_embeddings(
-            plain, lambda p: compute_mask(p, mask), mask_recipe(mask), encoder, runtime, cache
+            plain, lambda p: compute_mask(p, mask), mask_recipe(mask), encoder, cache
         )
         rows = (
             {"embedding": embedding[None], "little_skin": np.asarray(has_little_skin(skin, mask))}
@@ -169,8 +170,8 @@ class FrozenFold:
             across = frozen.size // grids.side
 
             def of(batch: Sequence[Photo]) -> Iterator[NDArray[np.float16]]:
-                shots = frame_shots(batch, frames, grids.side) if frames else batch
-                return (np.tile(grid, (across, across, 1)) for grid in grids.of(shots, cache))
+                shots = crop_photos(batch, frames, grids.side) if frames else batch
+                return (np.tile(grid, (across, across, 1)) for grid in grids.encode(shots, cache))
 
             return Tokens(grids.recipe, of)
 
@@ -181,10 +182,10 @@ class FrozenFold:
         search = Search(photos, self._blueprint.lesion_size, grids, cache, frames)
         return list(self._finder.find(search))
 
-    def _grids(self, frozen: FrozenEncoder, one_tile: bool = False) -> Grids:
+    def _grids(self, frozen: FrozenEncoder, one_tile: bool = False) -> GridEncoder:
         encoder = load_encoder(self.bundle, frozen, self.runtime)
         side = encoder.size if one_tile else frozen.size
-        return Grids(encoder, side, frozen.layers, frozen.skip_skinless, self.runtime)
+        return GridEncoder(encoder, side, frozen.layers, frozen.skip_skinless)
 
     def frames(self, photos: Sequence[Photo], cache: Cache) -> dict[Photo, Frame]:
         """Empty for a bundle without a face finder."""
@@ -197,7 +198,7 @@ class FrozenFold:
         if (frozen := self._blueprint.finder) is None:
             return None
         encoder = load_encoder(self.bundle, frozen, self.runtime)
-        return FaceFinder(encoder, frozen.layers, self.runtime, frozen.weights)
+        return FaceFinder(encoder, frozen.layers, frozen.weights)
 
     @cached_property
     def _finder(self) -> Finder[Any]:
@@ -236,4 +237,4 @@ def activation_map(photo: Photo, folds: Sequence[FrozenFold]) -> Float32Array | 
 
     pixels, skin = photo.pixels(mask.max_side), compute_mask(photo, mask)
     image = face_image(pixels, skin, View(), mask.background, face.size)
-    return load_encoder(bundle, face, runtime).load(runtime).activation_map(image, slope_at)
+    return load_encoder(bundle, face, runtime).activation_map(image, slope_at)

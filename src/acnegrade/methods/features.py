@@ -70,7 +70,7 @@ class Features:
         """Empty, unless a face finder chose the part of each photo that was searched."""
         if "frame" not in self.stores.get("density", ()):
             return []
-        return list(map(Frame.of_array, self.array("density", "frame")))
+        return list(map(Frame.from_array, self.array("density", "frame")))
 
     @property
     def box_shares(self) -> list[Boxes]:

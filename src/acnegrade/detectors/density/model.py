@@ -127,7 +127,7 @@ class DensityFinder(Finder[DensityDetector]):
         tokens = [search.tokens[encoder] for encoder in self.spec.token_encoders]
 
         def compute(missing: list[Photo]) -> Iterator[Record]:
-            for grids in zip(*(source.of(missing) for source in tokens), strict=True):
+            for grids in zip(*(source.read(missing) for source in tokens), strict=True):
                 [lesions], [log_size], [embedding] = self._mean_map(*(grid[None] for grid in grids))
                 if search.frames:
                     embedding = np.concatenate([mean_token(grid, is_framed=True) for grid in grids])
