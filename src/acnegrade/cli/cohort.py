@@ -24,7 +24,6 @@ from acnegrade.cohorts.registration import draw_fit, judge_fit, measure_fit
 from acnegrade.cohorts.scan import scan
 from acnegrade.cohorts.withdrawn import find_withdrawn
 from acnegrade.errors import UserError
-from acnegrade.features.thumbnails import write_thumbnails
 from acnegrade.files import digest, passed_over, passed_over_notices
 from acnegrade.runtime import Runtime
 from acnegrade.settings import of_project, with_shipped

@@ -81,7 +81,7 @@ class Prediction:
         )
 
 
-def predictions_from_arrays(
+def for_each(
     photos: Sequence[str],
     probabilities: Iterable[Any],
     seed: int | None = 0,

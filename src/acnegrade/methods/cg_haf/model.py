@@ -12,7 +12,7 @@ from acnegrade.methods.cg_haf.stack import Stack, StackInputs, selection_gate, s
 from acnegrade.methods.features import Features
 from acnegrade.methods.fold import Fold
 from acnegrade.methods.model import Model
-from acnegrade.methods.prediction import Prediction, predictions_from_arrays
+from acnegrade.methods.prediction import Prediction, for_each
 from acnegrade.store.records import read_record, write_record
 
 INNER_FOLDS = 5
@@ -52,7 +52,7 @@ class CgHafModel(Model[CgHaf]):
         inputs = self._inputs(features)
         parts = np.concatenate([inputs.values[:, None], self.stack.contributions(inputs)], axis=1)
         named = [dict(zip(inputs.names, part.T.tolist(), strict=True)) for part in parts]
-        return predictions_from_arrays(
+        return for_each(
             features.photos, self.stack.probabilities(inputs), None, contributions=named
         )
 
@@ -61,13 +61,11 @@ class CgHafModel(Model[CgHaf]):
         known, tested = features.of(self.known), features.of(fold.photos("test"))
         for seed in [*self.spec.seeds, None]:
             inputs = self._inputs(known, seed)
-            yield from predictions_from_arrays(
-                self.known, self._out_of_fold(inputs, self.conditioned), seed
-            )
+            yield from for_each(self.known, self._out_of_fold(inputs, self.conditioned), seed)
             if seed is not None:
                 stack = Stack.fit(inputs, self.grades, len(self.scale.grades), self.conditioned)
                 answers = stack.probabilities(self._inputs(tested, seed))
-                yield from predictions_from_arrays(tested.photos, answers, seed)
+                yield from for_each(tested.photos, answers, seed)
 
     def _inputs(self, features: Features, seed: int | None = None) -> StackInputs:
         by_seed = features.global_probabilities

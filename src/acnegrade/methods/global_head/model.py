@@ -12,7 +12,7 @@ from acnegrade.methods.features import Features
 from acnegrade.methods.fold import Fold
 from acnegrade.methods.global_head.spec import Global
 from acnegrade.methods.model import Model
-from acnegrade.methods.prediction import Prediction, predictions_from_arrays
+from acnegrade.methods.prediction import Prediction, for_each
 from acnegrade.networks.network import Network
 from acnegrade.runtime import Runtime
 from acnegrade.store.heads import settings_of
@@ -58,7 +58,7 @@ class GlobalModel(Model[Global]):
 
     def predict(self, features: Features) -> Iterator[Prediction]:
         for seed, probabilities in features.global_probabilities.items():
-            yield from predictions_from_arrays(features.photos, probabilities, seed)
+            yield from for_each(features.photos, probabilities, seed)
 
     def cross_validated(self, fold: Fold, features: Features) -> Iterable[Prediction]:
         cross_fitted = features.stores["global_head"].facts["cross_fitted"]

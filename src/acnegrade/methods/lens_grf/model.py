@@ -10,7 +10,7 @@ from acnegrade.methods.fold import Fold
 from acnegrade.methods.inputs import EVALUATION_BATCH
 from acnegrade.methods.lens_grf.spec import LensGrf
 from acnegrade.methods.model import Model
-from acnegrade.methods.prediction import Prediction, predictions_from_arrays
+from acnegrade.methods.prediction import Prediction, for_each
 from acnegrade.networks.network import Network
 from acnegrade.store.heads import save_heads
 
@@ -57,4 +57,4 @@ class LensGrfModel(Model[LensGrf]):
             )
             probabilities, gate, correction = map(np.concatenate, zip(*batches, strict=True))
             gating = {"gate": gate.tolist(), "correction": correction.tolist()}
-            yield from predictions_from_arrays(features.photos, probabilities, seed, **gating)
+            yield from for_each(features.photos, probabilities, seed, **gating)

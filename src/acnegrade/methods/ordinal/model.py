@@ -15,7 +15,7 @@ from acnegrade.methods.features import Features
 from acnegrade.methods.fold import Fold
 from acnegrade.methods.model import Model
 from acnegrade.methods.ordinal.spec import Ordinal
-from acnegrade.methods.prediction import Prediction, predictions_from_arrays
+from acnegrade.methods.prediction import Prediction, for_each
 from acnegrade.odds import ProportionalOdds, fit_ordinal
 from acnegrade.scale import Scale
 from acnegrade.store.records import Record, read_record, write_record
@@ -238,7 +238,7 @@ def _pooled(values: Floats, photos: list[str], visits: list[list[str]]) -> Float
 
 
 def _each(features: Features, probabilities: Floats, counts: Integers) -> Iterator[Prediction]:
-    return predictions_from_arrays(
+    return for_each(
         features.photos,
         probabilities,
         count=counts.tolist(),
