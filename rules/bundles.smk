@@ -69,10 +69,10 @@ rule try_guards:
     resources:
         **needs(6000, minutes=480, gpu=True),
     params:
-        settings=lambda w: settings.trial(w.cohort),
+        settings=lambda w: settings.bundle_scores(w.cohort),
         files=session.files,
     shell:
-        stage("inference.trial.run_trial")
+        stage("inference.bundle_scores.score_bundles")
 
 
 # The same, on worsened copies of the test photos.
@@ -85,7 +85,7 @@ use rule try_guards as stress_models with:
     benchmark:
         study.benchmark("stress/{cohort}")
     params:
-        settings=lambda w: settings.trial(w.cohort, stress=True),
+        settings=lambda w: settings.bundle_scores(w.cohort, stress=True),
         files=session.files,
 
 
@@ -107,7 +107,7 @@ use rule try_guards as transfer_models with:
     benchmark:
         study.benchmark("transfer/{cohort}/{target}")
     params:
-        settings=lambda w: settings.trial(w.cohort, w.target),
+        settings=lambda w: settings.bundle_scores(w.cohort, w.target),
         files=session.files,
 
 

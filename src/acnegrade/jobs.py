@@ -146,7 +146,7 @@ class FoldJob(Settings):
     fold: int
 
 
-class TrialJob(Settings):
+class BundleScoresJob(Settings):
     encoders: Path  # the study's folder of fetched encoders
     cohort: str
     source: Transfer | None  # None: each fold is tried on its own test photos

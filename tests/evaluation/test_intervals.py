@@ -9,7 +9,6 @@ from acnegrade.evaluation.bootstrap import LOG, Resampling
 from acnegrade.evaluation.metrics import Answers
 from acnegrade.evaluation.referral import auc
 from acnegrade.evaluation.scoring import baseline, compare, score
-from acnegrade.store.tables import write_table
 
 RESAMPLING = Resampling(2000, 0)
 
@@ -221,16 +220,15 @@ def test_the_baseline_always_gives_the_commonest_grade():
     assert found["gains"]["m"]["value"] == pytest.approx(0.40 - 0.45)
 
 
-def test_photos_of_one_face_are_one_person_unless_the_table_says_otherwise(tmp_path):
+def test_photos_of_one_face_are_one_person_unless_the_table_says_otherwise():
     subjects = {"a": None, "b": None, "c": None, "d": "7", "e": None, "f": "8"}
     pairs = [("ours", "a", "b"), ("ours", "d", "e"), ("ours", "d", "f"), ("theirs", "a", "c")]
     rows = (
         {"first_cohort": of, "first": a, "second_cohort": of, "second": b, "kind": "same_face"}
         for of, a, b in pairs
     )
-    write_table(tmp_path / "pairs.parquet", "duplicates", rows)
     labels = {photo: {"subject": name} for photo, name in subjects.items()}
-    persons = list(identify_persons("ours", labels, tmp_path / "pairs.parquet").values())
+    persons = list(identify_persons("ours", labels, rows).values())
     assert [persons.index(person) for person in persons] == [0, 0, 2, 3, 3, 5]
 
 

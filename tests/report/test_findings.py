@@ -8,16 +8,17 @@ import pytest
 
 from acnegrade.blocks import worst_first
 from acnegrade.cohorts.training_labels import check_learnable
+from acnegrade.evaluation.bootstrap import Resampling
 from acnegrade.evaluation.guards import score_guards
 from acnegrade.evaluation.statistics import write_statistics
-from acnegrade.jobs import LearnableJob, StatisticsJob, TrialJob, taken_from
+from acnegrade.jobs import LearnableJob, StatisticsJob
 from acnegrade.report.card import model_card
 from acnegrade.report.findings import guard_findings, model_findings
 from acnegrade.report.headline import headline_table
 from acnegrade.report.results import origin
 from acnegrade.report.written_card import WrittenCard
 from acnegrade.store.records import read_record
-from acnegrade.store.tables import read_leaked, write_boxes, write_table
+from acnegrade.store.tables import read_frame, read_labels, read_leaked, write_boxes, write_table
 from acnegrade.workflow.described import Described
 from helpers import DEFAULTS, HAYASHI
 
@@ -69,7 +70,6 @@ def study(tmp_path):
         for kind, its in tables.items():
             write_table(tmp_path / kind, kind, its)
         write_table(tmp_path / "predictions", "predictions", answers)
-        write_table(tmp_path / "trial", "predictions", answers[: len(tested)])
         write_boxes(tmp_path / "boxes", {}, None)
         files = {kind: tmp_path / kind for kind in [*tables, "boxes", "out"]}
         write_statistics(JOB, predictions=[tmp_path / "predictions"], **files)
@@ -78,12 +78,17 @@ def study(tmp_path):
     return run
 
 
+def guard_scores(folder):
+    rows = read_frame(folder / "predictions", "predictions").filter(split="test")
+    labels, leaked = read_labels(folder / "labels"), read_leaked(folder / "splits")
+    scores = score_guards(rows, labels, {p: p for p in labels}, Resampling(400, 0), leaked)
+    return scores["m"]["none"]
+
+
 def test_harm_to_patients_comes_before_small_groups(study, tmp_path):
     confusion = [[40, 0, 0, 0], [22, 18, 0, 0], [0, 5, 25, 0], [0, 0, 0, 9]]
     statistics = study(confusion, counts=[3, 13, 30, 52])
-    trial = taken_from(JOB, TrialJob, encoders=tmp_path, grades=4, stress=None)
-    score_guards(trial, tmp_path / "trial", tmp_path / "labels", tmp_path / "guards")
-    guards = read_record(tmp_path / "guards", "guard_scores")["models"]["m"]["none"]
+    guards = guard_scores(tmp_path)
     limits = [
         *model_findings(statistics, "m"),
         *guard_findings(guards, HAYASHI.grades, coverage=0.9),
@@ -162,10 +167,7 @@ def test_the_headline_is_the_score_without_leaked_photos(study, tmp_path):
     assert performance.startswith("Accuracy, %: 75.0 (")
     assert "the accuracy is 83.3% (" in performance
 
-    trial = taken_from(JOB, TrialJob, encoders=tmp_path, grades=4, stress=None)
-    files = (tmp_path / name for name in ("trial", "labels", "guards"))
-    score_guards(trial, *files, without=read_leaked(tmp_path / "splits"))
-    guarded = read_record(tmp_path / "guards", "guard_scores")["models"]["m"]["none"]
+    guarded = guard_scores(tmp_path)
     assert guarded["branches"]["guarded"]["accuracy"]["value"] == pytest.approx(30 / 40)
 
 

@@ -18,9 +18,9 @@ from acnegrade import Grader, UserError
 from acnegrade.cli.app import app
 from acnegrade.cohorts.photos import read_photos
 from acnegrade.inference.bundle import Bundle, write_manifest
+from acnegrade.inference.bundle_scores import score_bundles
 from acnegrade.inference.fingerprints import Fingerprints
-from acnegrade.inference.trial import run_trial
-from acnegrade.jobs import Transfer, TrialJob
+from acnegrade.jobs import BundleScoresJob, Transfer
 from acnegrade.runtime import Runtime
 from acnegrade.store.output_folder import OutputFolder
 from acnegrade.store.tables import write_table
@@ -278,7 +278,7 @@ def test_transfer_maps_the_scale_and_leaves_out_copies_of_training_photos(first,
         first.results / f"cohorts/clinic/{name}.parquet" for name in ("labels", "splits")
     )
     source = Transfer(cohort="clinic", scale=HAYASHI, mapping=[0, 0, 2, 2])
-    job = TrialJob(
+    job = BundleScoresJob(
         encoders=first.results / "weights/encoders",
         cohort="other",
         source=source,
@@ -290,7 +290,7 @@ def test_transfer_maps_the_scale_and_leaves_out_copies_of_training_photos(first,
     )
     tables = tmp_path / "photos", labels, None, splits, tmp_path / "pairs"
     bundles, runtime = [first.results / "bundles/global"], Runtime(tmp_path, "cpu", 1)
-    run_trial(job, runtime, bundles, *tables, tmp_path / "out", tmp_path / "scores")
+    score_bundles(job, runtime, bundles, *tables, tmp_path / "out", tmp_path / "scores")
     rows = {row["photo"]: row for row in pq.read_table(tmp_path / "out").to_pylist()}
     assert {photo["photo"] for photo in photos} - rows.keys() == {"s002_left.jpg", "s002_right.jpg"}
     home = np.mean(

@@ -71,11 +71,10 @@ def connected_groups(photos: Iterable[str], links: Iterable[Link]) -> list[list[
 
 
 def identify_persons(
-    cohort: str, labels: Mapping[str, Label], duplicates: Path | None
+    cohort: str, labels: Mapping[str, Label], pairs: Iterable[Duplicate]
 ) -> dict[str, str]:
     """Who each photo shows, as far as is known: its subject, or else its group's, or else the
     group itself."""
-    pairs = read_duplicates(duplicates) if duplicates else []
     persons: dict[str, str] = {}
     for group in connected_groups(labels, find_links(cohort, labels, pairs)):
         named = {p: f"subject {name}" for p in group if (name := labels[p]["subject"])}

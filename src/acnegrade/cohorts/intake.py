@@ -13,8 +13,8 @@ from acnegrade.jobs import LabelsJob
 from acnegrade.runtime import Runtime
 from acnegrade.scale import Scale
 from acnegrade.schema import count_column
-from acnegrade.store.records import write_record
-from acnegrade.store.tables import typed_cell, write_boxes, write_table
+from acnegrade.store.records import Record, write_record
+from acnegrade.store.tables import BoxesBySource, typed_cell, write_boxes, write_table
 from acnegrade.text import write_csv
 
 # MERGED cohorts.understood: A cohort's labels as they were understood, as rows for a CSV file.
@@ -75,65 +75,69 @@ def read_cohort(
     )
     note_owners(runtime.cache, job.cohort, owned)
     raise_all(checked.remarks.problems, rest="`acnegrade check --configfile FILE` lists them all")
-    write_cohort(job, checked, labels, boxes, intake, disagreements)
-
-
-def write_cohort(
-    job: LabelsJob, checked: Checked, labels: Path, boxes: Path, intake: Path, disagreements: Path
-) -> None:
-    listings = dict(sorted(checked.listings.items()))
-    if all(listing.grade is None for listing in listings.values()):
+    if all(listing.grade is None for listing in checked.listings.values()):
         raise UserError(
             f"{job.table or job.folder}: no photo has a grade. Name the column of grades: "
             "`columns: {grade: NAME}`."
         )
-    rows = (
+    write_table(labels, "labels", label_rows(checked), by_visit=checked.by_visit)
+    write_boxes(boxes, _rater_boxes(checked), job.reference_boxes)
+    write_csv(disagreements, *disagreements_table(_sorted(checked), job.scale))
+    write_record(intake, "intake", intake_record(checked, job.scale))
+
+
+def label_rows(checked: Checked) -> list[Record]:
+    return [
         {
             **asdict(listing),
             "photo": photo,
             "typed_counts": typed_cell(listing.typed_counts),
             "splits": [{"fold": fold, "split": split} for fold, split in listing.splits.items()],
         }
-        for photo, listing in listings.items()
-    )
-    write_table(labels, "labels", rows, by_visit=checked.by_visit)
-    by_rater = {
-        name: {photo: rater.by_photo[photo] for photo in listings if photo in rater.by_photo}
+        for photo, listing in _sorted(checked).items()
+    ]
+
+
+def intake_record(checked: Checked, scale: Scale) -> Record:
+    """Say what was listed, what is used, and what was left out."""
+    listings, by_rater = _sorted(checked), _rater_boxes(checked)
+    _, differing = disagreements_table(listings, scale)
+    return {
+        "listed": checked.listed,
+        "subjects": {
+            "listed": checked.listed_subjects,
+            "found": len(set(checked.subjects.values())),
+        },
+        "photo_size": checked.photo_size,
+        "used": len(listings),
+        "absent": checked.absent,
+        "unlisted": checked.unlisted,
+        "left_out": checked.remarks.left_out,
+        "left_out_subjects": {p: s for p, s in checked.subjects.items() if p not in listings},
+        "notices": checked.remarks.notices,
+        "further_columns": list(next(iter(listings.values())).columns),
+        "disagreements": len(differing),
+        "raters": {
+            name: {"photos": len(found), "lesions": sum(map(len, found.values()))}
+            for name, found in by_rater.items()
+        },
+        "giveaways": [giveaway._asdict() for giveaway in checked.giveaways],
+        "model_labelled": sorted({p for r in checked.raters.values() for p in r.model_labelled}),
+        "crops": {
+            name: {p: asdict(crop) for p, crop in rater.crops.items() if p in listings}
+            for name, rater in checked.raters.items()
+            if rater.crops
+        },
+    }
+
+
+def _sorted(checked: Checked) -> dict[str, Listing]:
+    return dict(sorted(checked.listings.items()))
+
+
+def _rater_boxes(checked: Checked) -> BoxesBySource:
+    photos = sorted(checked.listings)
+    return {
+        name: {photo: rater.by_photo[photo] for photo in photos if photo in rater.by_photo}
         for name, rater in checked.raters.items()
     }
-    write_boxes(boxes, by_rater, job.reference_boxes)
-    header, differing = disagreements_table(listings, job.scale)
-    write_csv(disagreements, header, differing)
-    write_record(
-        intake,
-        "intake",
-        {
-            "listed": checked.listed,
-            "subjects": {
-                "listed": checked.listed_subjects,
-                "found": len(set(checked.subjects.values())),
-            },
-            "photo_size": checked.photo_size,
-            "used": len(listings),
-            "absent": checked.absent,
-            "unlisted": checked.unlisted,
-            "left_out": checked.remarks.left_out,
-            "left_out_subjects": {p: s for p, s in checked.subjects.items() if p not in listings},
-            "notices": checked.remarks.notices,
-            "further_columns": list(next(iter(listings.values())).columns),
-            "disagreements": len(differing),
-            "raters": {
-                name: {"photos": len(found), "lesions": sum(map(len, found.values()))}
-                for name, found in by_rater.items()
-            },
-            "giveaways": [giveaway._asdict() for giveaway in checked.giveaways],
-            "model_labelled": sorted(
-                {p for r in checked.raters.values() for p in r.model_labelled}
-            ),
-            "crops": {
-                name: {p: asdict(crop) for p, crop in rater.crops.items() if p in listings}
-                for name, rater in checked.raters.items()
-                if rater.crops
-            },
-        },
-    )

@@ -1,22 +1,20 @@
 """How a bundle's guards do: its sets, its calibration and its flags, at home and under stress."""
 
 from collections import Counter
-from collections.abc import Collection
-from pathlib import Path
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
-from acnegrade.cohorts.groups import identify_persons
+from acnegrade.dtypes import Integers
 from acnegrade.evaluation.bootstrap import Resampling
 from acnegrade.evaluation.metrics import Answers
 from acnegrade.evaluation.referral import referral_shares
 from acnegrade.evaluation.scoring import compare, score
-from acnegrade.jobs import TrialJob
 from acnegrade.scale import first_severe
-from acnegrade.store.records import Record, write_record
-from acnegrade.store.tables import read_frame, read_labels
+from acnegrade.store.records import Record
+from acnegrade.store.tables import Label
 
 NOT_WARNINGS = ["synthetic", "privileged"]
 # Each answer that is scored, with its column. `anchor` holds the global branch's output.
@@ -24,33 +22,30 @@ BRANCHES = {"guarded": "guarded", "unguarded": "probabilities", "global": "ancho
 
 
 def score_guards(
-    job: TrialJob,
-    trial: Path,
-    labels: Path,
-    out: Path,
-    duplicates: Path | None = None,
-    without: Collection[str] = (),
-) -> None:
-    """A photo that two folds test counts once, with the first. Those in `without` do not count."""
-    persons = identify_persons(job.cohort, read_labels(labels), duplicates)
-    known = read_frame(labels, "labels", ["photo", "grade"]).select(
-        "photo", truth="grade", subject=pl.col("photo").replace(persons)
-    )
-    rows = (
-        read_frame(trial, "predictions")
-        .filter(~pl.col("photo").is_in(list(without)))
-        .unique(["model", "stress", "photo"], keep="first", maintain_order=True)
-        .join(known, on="photo", maintain_order="left")
-        .with_columns(warnings=pl.col("flags").list.set_difference(NOT_WARNINGS))
-    )
+    predictions: pl.DataFrame,
+    labels: Mapping[str, Label],
+    persons: Mapping[str, str],
+    resampling: Resampling,
+    leaked: Collection[str] = (),
+) -> dict[str, Record]:
+    """Score each model under each stress. A photo that two folds test counts with the first,
+    and one that is `leaked` does not count."""
+    rows = predictions.filter(~pl.col("photo").is_in(list(leaked)))
+    rows = rows.unique(["model", "stress", "photo"], keep="first", maintain_order=True)
     models: dict[str, Record] = {}
     for (model, stress), part in rows.group_by("model", "stress", maintain_order=True):
-        models.setdefault(model, {})[stress] = _scores(part, Resampling(job.resamples, job.seed))
-    write_record(out, "guard_scores", {"models": models})
+        truth = np.array([labels[photo]["grade"] for photo in part["photo"]])
+        subjects = [persons[photo] for photo in part["photo"]]
+        models.setdefault(model, {})[stress] = _scores(part, truth, subjects, resampling)
+    return models
 
 
-def _scores(rows: pl.DataFrame, resampling: Resampling) -> Record:
-    truth, subjects = rows["truth"].to_numpy(), rows["subject"].to_list()
+def _scores(
+    rows: pl.DataFrame, truth: Integers, subjects: Sequence[str], resampling: Resampling
+) -> Record:
+    rows = rows.with_columns(
+        truth=truth, warnings=pl.col("flags").list.set_difference(NOT_WARNINGS)
+    )
     answers = {
         name: Answers(truth, np.array(rows[column].to_list()), np.full(len(rows), np.nan))
         for name, column in BRANCHES.items()

@@ -21,11 +21,14 @@ from acnegrade.evaluation.units import Predictions, Units, with_unit
 from acnegrade.jobs import StatisticsJob
 from acnegrade.store.records import Record, write_record
 from acnegrade.store.tables import (
+    BoxesBySource,
     Label,
+    SplitRow,
     read_all_boxes,
+    read_duplicates,
+    read_facts,
     read_frame,
     read_labels,
-    read_leaked,
     read_split_rows,
 )
 
@@ -35,32 +38,49 @@ def write_statistics(
     labels: Path,
     boxes: Path,
     predictions: Sequence[Path],
+    duplicates: Path,
     out: Path,
     splits: Path | None = None,
-    duplicates: Path | None = None,
     detectors: Sequence[Path] = (),
 ) -> None:
-    """A cohort that models are transferred to has no `splits`. The `duplicates` tell which
-    photos with no subject show one face. `detectors` are their scores in each fold.
+    """Run the statistics stage. A cohort that models are transferred to has no `splits`, and
+    `detectors` are their scores in each fold."""
+    graded = read_labels(labels)
+    statistics = compute_statistics(
+        with_unit(job, read_facts(labels, "labels").get("by_visit")),
+        graded,
+        identify_persons(job.cohort, graded, read_duplicates(duplicates)),
+        pl.concat([read_frame(path, "predictions") for path in predictions], how="diagonal"),
+        read_all_boxes(boxes),
+        read_split_rows(splits) if splits else [],
+    )
+    write_record(out, "statistics", statistics | {"peaks": pooled_peaks(detectors)})
+
+
+def compute_statistics(
+    job: StatisticsJob,
+    label_of: Mapping[str, Label],
+    persons: Mapping[str, str],
+    rows: pl.DataFrame,
+    drawn: BoxesBySource,
+    splits: Sequence[SplitRow] = (),
+) -> Record:
+    """Score and compare the models in these `rows` of the predictions table.
 
     Leaked photos are no test. They count only in `with_leaked`, and if there are no others, `test`
     is None.
     """
-    job, label_of, drawn = with_unit(job, labels), read_labels(labels), read_all_boxes(boxes)
     if not any(row["subject"] for row in label_of.values()):
         job = job.model_copy(update={"unit": "photo"})
-    rows = pl.concat([read_frame(path, "predictions") for path in predictions], how="diagonal")
-    leaked, offered = read_leaked(splits) if splits else set(), rows.filter(split="test")
+    leaked, offered = {row["photo"] for row in splits if row["leaked"]}, rows.filter(split="test")
     tested = by_model(offered.filter(~pl.col("photo").is_in(leaked)))
     unablated = {name: rows for name, rows in tested.items() if name not in job.ablations}
     main = {name: tested[name] for name in job.models if name in unablated}
-    persons = identify_persons(job.cohort, label_of, duplicates)
     everything = Units.of(job, label_of, label_of, persons)
     units = build_units(job, label_of, main, persons) if main else everything.among(())
     described = everything if splits else units
     columns = shown_columns(described, units)
-    split_rows = read_split_rows(splits) if splits else []
-    parts = characteristics(described, units.photos, split_rows, columns)
+    parts = characteristics(described, units.photos, splits, columns)
     results = {
         "characteristics": parts,
         "untaught": untaught(parts),
@@ -75,7 +95,7 @@ def write_statistics(
         "criterion": adapt_criterion(everything, drawn) if job.adapt_criterion else [],
         "automatic_criterion": adapt_automatically(units, main) if job.adapt_criterion else [],
         "lesion_types": {name: typed_errors(units, rows) for name, rows in main.items()},
-        "peaks": pooled_peaks(detectors),
+        "peaks": {},
     }
     if splits:
         validated = by_model(rows.filter(split="validation"))
@@ -84,7 +104,7 @@ def write_statistics(
             **evaluate(job, validated, label_of, persons),
             "tested_in_other_folds": len(shared),
         }
-    write_record(out, "statistics", {**job.model_dump(exclude={"comparisons"}), **results})
+    return job.model_dump(mode="json", exclude={"comparisons"}) | results
 
 
 def by_model(rows: pl.DataFrame) -> Predictions:

@@ -3,7 +3,6 @@
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -15,7 +14,7 @@ from acnegrade.evaluation.metrics import Answers
 from acnegrade.evaluation.scoring import Scored, score
 from acnegrade.jobs import StatisticsJob
 from acnegrade.scale import worst_view
-from acnegrade.store.tables import Label, read_facts
+from acnegrade.store.tables import Label
 
 SMOOTHING = 0.08  # of a grade that comes from a summed count
 
@@ -40,7 +39,7 @@ class Units:
         """Without `persons`, a photo with no known subject is a subject of its own."""
         by_visit = job.unit == "visit"
         members = group_by(sorted(set(photos)), lambda p: visit_key(labels[p]) if by_visit else p)
-        return cls(job, labels, members, persons or identify_persons("", labels, None))
+        return cls(job, labels, members, persons or identify_persons("", labels, []))
 
     def __len__(self) -> int:
         return len(self.members)
@@ -112,11 +111,10 @@ class Units:
         return Answers(self.truth, combined, np.abs(total - self.counts))
 
 
-def with_unit(job: StatisticsJob, labels: Path) -> StatisticsJob:
+def with_unit(job: StatisticsJob, by_visit: bool | None) -> StatisticsJob:
     """Settle `unit: auto`: visits are scored where the grades are those of visits."""
     if job.unit != "auto":
         return job
-    by_visit = read_facts(labels, "labels").get("by_visit")
     return job.model_copy(update={"unit": "visit" if by_visit else "photo"})
 
 

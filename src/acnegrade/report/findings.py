@@ -9,10 +9,9 @@ from acnegrade.blocks import Finding, Severity, in_percent, model_label, number,
 from acnegrade.cohorts.audit import audit_findings
 from acnegrade.evaluation.bootstrap import FEWEST_SUBJECTS
 from acnegrade.evaluation.subgroups import FEWEST_IN_LEVEL
-from acnegrade.report.results import BundleResults, CohortResults, StudyResults
+from acnegrade.report.results import CohortResults
 from acnegrade.scale import first_severe
 from acnegrade.store.records import Record
-from acnegrade.store.tables import read_facts
 
 SMALL_GROUP = 10
 SMALL_TEST = 30
@@ -38,12 +37,11 @@ def cohort_findings(results: CohortResults) -> Iterator[Finding]:
         return
     yield from _leader_findings(results)
     yield from (Finding(Severity.NOTE, text) for text in _notes(results))
-    if isinstance(results, StudyResults):
-        yield from _detector_findings(results)
-        for name, scores in results.guards("guard_scores").items():
+    yield from _detector_findings(results)
+    if results.study:  # elsewhere it is the bundle's answer that is scored, fallback and all
+        for name, scores in results.guards.items():
             yield from _fallback_findings(scores["none"], name)
-    if isinstance(results, BundleResults):
-        yield from bundle_findings(results)
+    yield from bundle_findings(results)
 
 
 def model_findings(statistics: Record, name: str) -> Iterator[Finding]:
@@ -135,7 +133,7 @@ def guard_findings(scores: Record, grades: Sequence[str], coverage: float) -> It
         yield Finding(Severity.WEAKNESS, text, ece["value"])
 
 
-def bundle_findings(results: BundleResults) -> Iterator[Finding]:
+def bundle_findings(results: CohortResults) -> Iterator[Finding]:
     """Yield what limits a test of bundles that were made elsewhere."""
     for name, outcomes in results.outcomes.items():
         yield from _bundle_training_findings(name, outcomes)
@@ -234,7 +232,7 @@ def _data_findings(results: CohortResults) -> Iterator[Finding]:
 def _leader_findings(results: CohortResults) -> Iterator[Finding]:
     leader = results.leader
     yield from model_findings(results.statistics, leader)
-    if guarded := results.guards("guard_scores").get(leader):
+    if guarded := results.guards.get(leader):
         yield from guard_findings(guarded["none"], results.grades, results.coverage)
     for target, theirs in results.transfers.items():
         if leader in theirs["test"]["models"]:
@@ -267,8 +265,7 @@ def _notes(results: CohortResults) -> Iterator[str]:
             "Check that they are meant for that."
         )
     copying = [name for name, model in models.items() if not model.joins_views]
-    by_visit = read_facts(results.path("labels"), "labels").get("by_visit")
-    if by_visit and copying and results.audit["folds"]:
+    if results.by_visit and copying and results.audit["folds"]:
         yield f"These models learn from a visit's grade copied to each view: {', '.join(copying)}."
     yield from results.from_methods("cautions", ablations=False)
     for name in models:
@@ -360,27 +357,26 @@ def _fallback_findings(scores: Record, name: str) -> Iterator[Finding]:
         yield Finding(Severity.WEAKNESS, text, lost)
 
 
-def _detector_findings(results: StudyResults) -> Iterator[Finding]:
+def _detector_findings(results: CohortResults) -> Iterator[Finding]:
     leader = results.statistics["test"]["models"][results.leader]
-    for name, folds in results.detectors.items():
-        is_leaders = name == results.study.inputs[results.leader].detector
+    for name, detector in results.detectors.items():
+        is_leaders = name == results.models[results.leader].inputs().detector
         yield from _detector_training_findings(results, name)
-        judge = _map_findings if results.is_map(name) else _box_findings
+        judge = _map_findings if detector.spec.maps else _box_findings
         yield from judge(results, name, Severity.WEAKNESS if is_leaders else Severity.NOTE)
-        if is_leaders and results.counts(name) and not leader["count_errors"]:
+        if is_leaders and detector.counts and not leader["count_errors"]:
             for k in range(len(results.grades)):
-                errors = [scores["count_errors"][k] for scores in folds.values()]
-                if photos := sum(error["photos"] for error in errors):
-                    bias = sum(error["summed"] for error in errors) / photos
-                    who = f"the detector {name}"
+                errors = detector.count_errors(k)
+                if photos := errors["photos"]:
+                    bias, who = errors["summed"] / photos, f"the detector {name}"
                     yield from _count_findings(
                         who, results.grades, k, "photo", bias, f"n = {photos}", 0
                     )
 
 
-def _detector_training_findings(results: StudyResults, name: str) -> Iterator[Finding]:
-    detector = results.study.config.detectors[name]
-    if not results.counts(name):
+def _detector_training_findings(results: CohortResults, name: str) -> Iterator[Finding]:
+    detector = results.detectors[name].spec
+    if not results.detectors[name].counts:
         text = (
             f"The detector {name} learnt from grades, so the sum of its map is a severity "
             "score and not a number of lesions. No model on it gives a count."
@@ -399,7 +395,7 @@ def _detector_training_findings(results: StudyResults, name: str) -> Iterator[Fi
         yield Finding(Severity.NOTE, text)
 
 
-def _map_findings(results: StudyResults, name: str, severity: Severity) -> Iterator[Finding]:
+def _map_findings(results: CohortResults, name: str, severity: Severity) -> Iterator[Finding]:
     """A map is made to sum to the count, and draws no outlines, so AP50 says little of it."""
     if peaks := results.statistics["peaks"].get(name):
         on_lesions, found = peak_shares(peaks)
@@ -411,8 +407,8 @@ def _map_findings(results: StudyResults, name: str, severity: Severity) -> Itera
             yield Finding(severity, text, 1 - worse / POOR_PEAKS)
 
 
-def _box_findings(results: StudyResults, name: str, severity: Severity) -> Iterator[Finding]:
-    folds = results.detectors[name]
+def _box_findings(results: CohortResults, name: str, severity: Severity) -> Iterator[Finding]:
+    folds = results.detectors[name].folds
     tested = [ap for scores in folds.values() if (ap := scores["test_ap50"]) is not None]
     if tested and (ap50 := mean(tested)) < POOR_AP50:
         on_lesions, _ = peak_shares(results.statistics["peaks"][name])

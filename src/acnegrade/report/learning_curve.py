@@ -16,18 +16,16 @@ from acnegrade.files import atomic_write
 from acnegrade.jobs import StatisticsJob
 from acnegrade.report.figures import GREY, STYLE, bands
 from acnegrade.report.publishing import export_plot
-from acnegrade.report.results import StudyResults
-from acnegrade.store.records import Record, read_record, write_record
-from acnegrade.store.tables import read_facts, read_frame, read_labels
+from acnegrade.report.results import CURVE_FILE
+from acnegrade.store.records import Record, write_record
+from acnegrade.store.tables import read_duplicates, read_facts, read_frame, read_labels
 
 # MERGED report.sections.learning_curve: How many labels are enough: accuracy against graded photos, and against boxed ones.
 
-CURVE_FILE = "learning_curve.json"
 SERIES = {"graded": "Graded photos, with no boxes", "boxed": "Boxed photos, beside all grades"}
 
 
-def learning_curve(results: StudyResults) -> Iterator[Block]:
-    curve = read_record(results.path("learning_curve") / CURVE_FILE, "learning_curve")
+def learning_curve(curve: Record) -> Iterator[Block]:
     yield curve_plot(curve)
     rows = (
         {
@@ -68,8 +66,11 @@ def score_curve(
     totals = [read_facts(path, "predictions")["totals"] for path in points]
     shared = set.intersection(*(set(rows["model"]) for rows in folds))
     predictions = by_model(pl.concat(folds).filter(pl.col("model").is_in(shared)))
-    job, label_of = with_unit(job, labels), read_labels(labels)
-    persons = identify_persons(job.cohort, label_of, duplicates)
+    job, label_of = (
+        with_unit(job, read_facts(labels, "labels").get("by_visit")),
+        read_labels(labels),
+    )
+    persons = identify_persons(job.cohort, label_of, read_duplicates(duplicates))
     units = Units.of(job, label_of, pl.concat(folds)["photo"], persons)
     scores = units.score({name: units.answers(rows) for name, rows in predictions.items()})
     scored = []

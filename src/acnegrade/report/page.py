@@ -13,7 +13,7 @@ from acnegrade.report.headline import headline_table
 from acnegrade.report.html import render
 from acnegrade.report.learning_curve import learning_curve
 from acnegrade.report.publishing import export_csv, publish
-from acnegrade.report.results import BundleResults, CohortResults, StudyResults
+from acnegrade.report.results import CohortResults, read_results
 from acnegrade.report.sections import bundles
 from acnegrade.report.sections.answer import answer
 from acnegrade.report.sections.data import data
@@ -36,73 +36,68 @@ from acnegrade.workflow.study import Study
 
 
 def outline(cohorts: Mapping[str, CohortResults], folder: Path) -> list[Section]:
-    """The methods and the model card are also written into `folder`."""
-    sections = [section for section in _sections(cohorts, folder) if section.blocks]
-    graded = {name: cohort for name, cohort in cohorts.items() if cohort.models}
-    trained = all(isinstance(cohort, StudyResults) for cohort in graded.values())
-    return [*sections, Section("Checklists", list(checklist(sections, list(graded), trained)))]
-
-
-def _sections(cohorts: Mapping[str, CohortResults], folder: Path) -> Iterator[Section]:
+    """List the sections that have something to say. The methods and the model card are also
+    written into `folder`."""
     graded = [cohort for cohort in cohorts.values() if cohort.models]
-
-    def section(title: str, blocks: Iterable[Block], *about: CohortResults) -> Section:
-        prefix = "_to_".join(cohort.name for cohort in about)
-        named = [kept for block in blocks if (kept := _named(block, prefix))]
-        return Section(title, named, any(cohort.marked for cohort in about))
-
+    study, several = graded[0].study, len(graded) > 1
+    sections = [_section(f"The answer on {home.name}", answer(home), home) for home in graded]
     for home in graded:
-        yield section(f"The answer on {home.name}", answer(home), home)
-    for home in graded:
-        on = f" on {home.name}" * (len(graded) > 1)
-        yield section(f"The data of {home.name}", data(home), home)
-        yield section(f"Results{on}", scores(home), home)
-        is_tested = bool(home.statistics["test"])
-        if isinstance(home, BundleResults):
-            yield section("Refusals, deferrals and training photos", bundles.refusals(home), home)
-        if is_tested:
-            referred = referral(home.statistics, home.guards("guard_scores"), home.plotted)
-            yield section(f"Referral{on}", referred, home)
-            yield section(f"Lesion types{on}", lesion_types(home.statistics), home)
-            if isinstance(home, StudyResults) and home.has_curve:
-                yield section("How many labels are enough", learning_curve(home), home)
-            yield section(f"Ablations{on}", ablations(home), home)
-        yield section(f"How the models decide{on}", decisions(home), home)
-        if isinstance(home, StudyResults):
-            yield section(f"Detectors{on}", detectors(home), home)
-        for name, theirs in home.transfers.items():
-            both, title = (home, cohorts[name]), f"Transfer{on and f' from {home.name}'} to {name}"
-            yield section(title, transfer(*both), *both)
-            yield section(f"Lesion types on {name}", lesion_types(theirs), *both)
-            yield section(f"Raters of {name}", raters(theirs), *both)
-            yield section(f"Subgroups of {name}", subgroups(theirs, home.leader), *both)
-        if is_tested:
-            yield section(f"Raters of {home.name}", raters(home.statistics), home)
-            by_subgroup = [*subgroups(home.statistics, home.leader), *masks(home)]
-            yield section(f"Subgroups of {home.name}", by_subgroup, home)
-            yield section(f"When not to answer{on}", guards(home), home)
-    for name, other in cohorts.items():
-        if not other.models:
-            yield section(f"The data of {name}", data(other), other)
-    first = graded[0]
-    if isinstance(first, StudyResults):
-        yield section("Run times", run_times(first.study))
-    for home in graded:
-        of = f" for {home.name}" if len(graded) > 1 else ""
-        if isinstance(home, StudyResults):
-            yield section(f"Methods and model card{of}", _methods(home, folder), home)
-    if isinstance(first, StudyResults):
-        yield section("Provenance", provenance(first.study))
-    if isinstance(first, BundleResults):
-        yield section("Methods and model card", bundles.methods(first, folder), first)
-        yield section("Provenance", bundles.origins(first))
-
-
-def _methods(home: StudyResults, folder: Path) -> Iterator[Block]:
-    described, statistics = (
-        partial(Described.from_config, config=home.study.config),
-        home.statistics,
+        sections += _cohort_sections(home, cohorts, several)
+    sections += (
+        _section(f"The data of {c.name}", data(c), c) for c in cohorts.values() if not c.models
     )
+    if study:
+        sections.append(_section("Run times", run_times(study)))
+    for home in graded:
+        blocks = _methods(home, study, folder) if study else bundles.methods(home, folder)
+        title = "Methods and model card" + f" for {home.name}" * several
+        sections.append(_section(title, blocks, home))
+    sections.append(
+        _section("Provenance", provenance(study) if study else bundles.origins(graded[0]))
+    )
+    sections = [section for section in sections if section.blocks]
+    items = checklist(sections, [cohort.name for cohort in graded], trained=bool(study))
+    return [*sections, Section("Checklists", list(items))]
+
+
+def _cohort_sections(
+    home: CohortResults, cohorts: Mapping[str, CohortResults], several: bool
+) -> Iterator[Section]:
+    """Yield the sections on one cohort's models. Among `several`, each title names its cohort."""
+    statistics, on = home.statistics, f" on {home.name}" * several
+    yield _section(f"The data of {home.name}", data(home), home)
+    yield _section(f"Results{on}", scores(home), home)
+    if home.outcomes:
+        yield _section("Refusals, deferrals and training photos", bundles.refusals(home), home)
+    if statistics["test"]:
+        yield _section(f"Referral{on}", referral(statistics, home.guards, home.plotted), home)
+        yield _section(f"Lesion types{on}", lesion_types(statistics), home)
+        if home.curve:
+            yield _section("How many labels are enough", learning_curve(home.curve), home)
+        yield _section(f"Ablations{on}", ablations(home), home)
+    yield _section(f"How the models decide{on}", decisions(home), home)
+    yield _section(f"Detectors{on}", detectors(home), home)
+    for name, theirs in home.transfers.items():
+        both, title = (home, cohorts[name]), f"Transfer{on and f' from {home.name}'} to {name}"
+        yield _section(title, transfer(*both), *both)
+        yield _section(f"Lesion types on {name}", lesion_types(theirs), *both)
+        yield _section(f"Raters of {name}", raters(theirs), *both)
+        yield _section(f"Subgroups of {name}", subgroups(theirs, home.leader), *both)
+    if statistics["test"]:
+        yield _section(f"Raters of {home.name}", raters(statistics), home)
+        by_subgroup = [*subgroups(statistics, home.leader), *masks(home)]
+        yield _section(f"Subgroups of {home.name}", by_subgroup, home)
+        yield _section(f"When not to answer{on}", guards(home), home)
+
+
+def _section(title: str, blocks: Iterable[Block], *about: CohortResults) -> Section:
+    prefix = "_to_".join(cohort.name for cohort in about)
+    named = [kept for block in blocks if (kept := _named(block, prefix))]
+    return Section(title, named, any(cohort.marked for cohort in about))
+
+
+def _methods(home: CohortResults, study: Study, folder: Path) -> Iterator[Block]:
+    described, statistics = partial(Described.from_config, config=study.config), home.statistics
     paragraphs = [paragraph("data", statistics, home.audit, home.intake)]
     paragraphs += [
         f"{model_label(name, statistics)}. {paragraph('model', described(name))}"
@@ -132,7 +127,7 @@ def _named(block: Block, prefix: str) -> Block | None:
 
 def write_report(job: ReportJob, out: Path, headline: Path) -> None:
     study = Study(job.config)
-    cohorts = {name: StudyResults.from_study(study, name) for name in study.sources}
+    cohorts = {name: read_results(study, name) for name in study.sources}
     scored = {}
     for name in study.graded:
         scored[name] = cohorts[name].statistics

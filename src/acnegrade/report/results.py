@@ -1,7 +1,8 @@
-"""What a report knows of one cohort."""
+"""What a report knows of one cohort, whether a study trained its models or bundles brought them."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -9,18 +10,26 @@ from typing import Any
 import polars as pl
 
 from acnegrade.blocks import model_label
+from acnegrade.cohorts.groups import identify_persons
+from acnegrade.detectors.spec import Detector
 from acnegrade.evaluation.detection import boxes_to_check
 from acnegrade.methods.spec import Method, Run
 from acnegrade.report.written_card import WrittenCard
 from acnegrade.scale import Scale
 from acnegrade.schema import Cohort
 from acnegrade.store.records import Record, read_record, read_registration
-from acnegrade.store.tables import read_boxes, read_frame
-from acnegrade.workflow.paths import RESULTS
+from acnegrade.store.tables import (
+    Label,
+    read_boxes,
+    read_duplicates,
+    read_facts,
+    read_frame,
+    read_labels,
+)
 from acnegrade.workflow.study import Study
 
-# MERGED report.origin: Which data these are: their name, their source, and what is known to be wrong with them.
-
+CURVE_FILE = "learning_curve.json"
+NO_GRADE = "it has only a count or boxes"
 SOURCES = {
     "acne04": "ACNE04, of Wu, Wen, Liang, Lai, She, Cheng and Yang (ICCV 2019), whose "
     "dermatologists graded the photos and boxed the lesions",
@@ -48,30 +57,56 @@ def _of_acne04(intake: Record) -> Iterator[str]:
     yield "ACNE04 has no subject ids, and many people appear in it more than once."
 
 
-# MERGED report.results: What a report knows of one cohort, whether a study trained its models or bundles brought them.
+@dataclass(frozen=True)
+class DetectorResults:
+    spec: Detector
+    folds: Mapping[int, Record]  # its scores in each
+
+    @property
+    def counts(self) -> bool:
+        """Whether it has learnt to count lesions, in every fold."""
+        return all(scores["learnt"] != "grades" for scores in self.folds.values())
+
+    def count_errors(self, grade: int) -> Counter[str]:
+        """Sum the folds' test photos of a grade, and the errors of their counts."""
+        total = Counter[str]()
+        for scores in self.folds.values():
+            total.update(scores["count_errors"][grade])
+        return total
 
 
 @dataclass(frozen=True)
 class CohortResults:
-    """Every report has the cohort's intake, labels, audit, statistics and guard scores.
-    What only training gives is empty here, and `StudyResults` fills it in. Without training,
-    the audit has no folds, and the statistics have no validation."""
+    """A part with a default may be absent, and the report then leaves out what rests on it."""
 
-    folder: Path  # laid out as workflow/paths.py says
     name: str
     cohorts: Mapping[str, Cohort]  # the settings of this one, and of those that it transfers to
     scale: Scale
-    models: Mapping[str, Method]  # without the ablations; none if the cohort is only audited
     coverage: float  # that the bundles' sets of plausible grades aim at
-
-    def path(self, kind: str, **names: object) -> Path:
-        return self.folder / RESULTS[kind].path.format(cohort=self.name, **names)
-
-    def record(self, kind: str, stored_as: str | None = None, **names: object) -> Record:
-        return read_record(self.path(kind, **names), stored_as or kind)
-
-    def frame(self, kind: str, **names: object) -> pl.DataFrame:
-        return read_frame(self.path(kind, **names), kind)
+    labels: Mapping[str, Label]  # also of the photos with no grade
+    persons: Mapping[str, str]  # who each of those photos shows
+    by_visit: bool  # whether the grades were given to visits
+    intake: Record
+    audit: Record
+    # A cohort that is only audited lacks these.
+    models: Mapping[str, Method] = field(default_factory=dict)  # without the ablations
+    statistics: Record = field(default_factory=dict)
+    untested: Mapping[str, str] = field(default_factory=dict)  # each unscored photo's reason
+    guards: Mapping[str, Record] = field(default_factory=dict)  # their scores, by model and stress
+    # Only a study has these. Without one, the audit has no folds and the statistics no validation.
+    study: Study | None = None
+    runs: Sequence[Run[Any]] = ()
+    registration: Record = field(default_factory=lambda: {"fits": [], "common": []})
+    masks: Mapping[str, pl.DataFrame] = field(default_factory=dict)
+    detectors: Mapping[str, DetectorResults] = field(default_factory=dict)
+    boxes_to_check: Sequence[Record] = ()
+    stressed: Mapping[str, Record] = field(default_factory=dict)  # as `guards`
+    transfers: Mapping[str, Record] = field(default_factory=dict)  # statistics, by other cohort
+    transfer_guards: Mapping[str, Mapping[str, Record]] = field(default_factory=dict)
+    curve: Record | None = None
+    # Only bundles that were made elsewhere have these.
+    cards: Mapping[str, WrittenCard] = field(default_factory=dict)
+    outcomes: Mapping[str, Record] = field(default_factory=dict)  # refusals, deferrals, training
 
     @property
     def cohort(self) -> Cohort:
@@ -84,23 +119,16 @@ class CohortResults:
     @property
     def marked(self) -> bool:
         """Whether its tables and figures must say that they rest on synthetic photos."""
-        return self.synthetic
+        return self.synthetic or any(outcome["synthetic"] for outcome in self.outcomes.values())
 
     @property
     def grades(self) -> tuple[str, ...]:
         return self.scale.grades
 
-    @cached_property
-    def intake(self) -> Record:
-        return self.record("intake")
-
-    @cached_property
-    def audit(self) -> Record:
-        return self.record("audit")
-
-    @cached_property
-    def statistics(self) -> Record:
-        return self.record("statistics")
+    @property
+    def left_out(self) -> dict[str, str]:
+        """The photos that have a grade and are not scored, each with the reason."""
+        return {photo: reason for photo, reason in self.untested.items() if reason != NO_GRADE}
 
     @cached_property
     def ranking(self) -> list[str]:
@@ -128,128 +156,94 @@ class CohortResults:
         names = dict.fromkeys([self.leader, *(self.statistics["primary"] or ()), *rivals])
         return list(names)[:2]
 
-    def guards(self, kind: str, **names: object) -> dict[str, Record]:
-        """Return the guards' scores by model and stress."""
-        return dict(self.record(kind, "guard_scores", **names)["models"])
-
-    @cached_property
-    def registration(self) -> Record:
-        return {"fits": [], "common": []}
-
-    @cached_property
-    def masks(self) -> dict[str, pl.DataFrame]:
-        return {}
-
-    @cached_property
-    def transfers(self) -> dict[str, Record]:
-        """The statistics on each other cohort."""
-        return {}
-
-    @cached_property
-    def stressed(self) -> dict[str, Record]:
-        """The guards' scores by model and stress, if the report is to show them."""
-        return {}
-
     def from_methods(self, part: str, ablations: bool = True) -> Iterator[Any]:
-        """What the function of this name yields in each method's own report.py, if it has one."""
-        yield from ()
-
-
-# MERGED report.bundle_results: What `acnegrade evaluate` knows beyond a cohort's results: the bundles, and what they skipped.
-
-
-@dataclass(frozen=True)
-class BundleResults(CohortResults):
-    cards: Mapping[str, WrittenCard]
-    outcomes: Mapping[str, Record]  # each bundle's refusals, deferrals and training photos
-    untested: Mapping[str, str]  # the graded photos that are not scored, each with the reason
-
-    @property
-    def marked(self) -> bool:
-        return any(outcome["synthetic"] for outcome in self.outcomes.values())
-
-
-# MERGED report.study_results: What a study knows of a cohort beyond that: all that comes from training on it.
-
-
-@dataclass(frozen=True)
-class StudyResults(CohortResults):
-    study: Study
-
-    @classmethod
-    def from_study(cls, study: Study, name: str) -> "StudyResults":
-        config, run = study.config, (model for model, _ in study.runs(name))
-        return cls(
-            folder=study.folder,
-            name=name,
-            cohorts=config.cohorts,
-            scale=config.scale_of(name),
-            models={model: study.models[model] for model in run if not study.models[model].ablates},
-            coverage=config.bundles.coverage,
-            study=study,
-        )
-
-    @property
-    def has_curve(self) -> bool:
-        return self.study.config.learning_curve.report and self.study.curved.cohort == self.name
-
-    def guards(self, kind: str, **names: object) -> dict[str, Record]:
-        return super().guards(kind, **names) if self.study.bundled(self.name) else {}
-
-    @cached_property
-    def registration(self) -> Record:
-        return read_registration(self.path("registration"))
-
-    @cached_property
-    def masks(self) -> dict[str, pl.DataFrame]:
-        names = (mask for cohort, mask in self.study.mask_runs() if cohort == self.name)
-        return {name: self.frame("mask_quality", mask=name) for name in names}
-
-    @cached_property
-    def transfers(self) -> dict[str, Record]:
-        targets = self.study.transfer_targets(self.name)
-        return {t: self.record("transfer_statistics", "statistics", target=t) for t in targets}
-
-    @cached_property
-    def stressed(self) -> dict[str, Record]:
-        return self.guards("stress_scores") if self.study.config.stress.report else {}
-
-    def from_methods(self, part: str, ablations: bool = True) -> Iterator[Any]:
+        """Yield what the function of this name yields in each method's own report.py."""
         by_kind: dict[type[Method], list[Run[Any]]] = {}
-        for name, fold in self.study.runs(self.name):
-            spec = self.study.models[name]
-            if (spec.folder() / "report.py").exists() and (ablations or not spec.ablates):
-                fitted = Path(self.study.fitted(type(spec), name, fold).get("fitted", ""))
-                run = Run(name, model_label(name, self.statistics), spec, self.scale, fold, fitted)
-                by_kind.setdefault(type(spec), []).append(run)
+        for run in self.runs:
+            if (run.spec.folder() / "report.py").exists() and (ablations or not run.spec.ablates):
+                by_kind.setdefault(type(run.spec), []).append(run)
         for kind, runs in by_kind.items():
             if function := getattr(kind.module("report"), part, None):
                 yield from function(runs)
 
-    @cached_property
-    def detectors(self) -> dict[str, dict[int, Record]]:
-        """Return each detector's scores in each fold."""
-        scores: dict[str, dict[int, Record]] = {}
-        for _, name, fold in self.study.detector_runs(self.name):
-            scores.setdefault(name, {})[fold] = self.record(
-                "detector_scores", detector=name, fold=fold
-            )
-        return scores
 
-    @cached_property
-    def boxes_to_check(self) -> list[Record]:
-        if not (maps := list(map(Path, self.study.held_out_maps(self.name)))):
-            return []
-        return boxes_to_check(read_boxes(self.path("rater_boxes")), self.path("photos"), maps)
+def read_results(study: Study, name: str) -> CohortResults:
+    """Read what a study's stages wrote about one of its cohorts."""
+    config = study.config
 
-    def is_map(self, detector: str) -> bool:
-        return self.study.config.detectors[detector].maps
+    def path(kind: str, **names: object) -> Path:
+        return Path(study.path(kind, cohort=name, **names))
 
-    def density_map(self, model: str) -> str | None:
-        """The model's detector, if that makes a map."""
-        detector = self.study.inputs[model].detector
-        return detector if detector and self.is_map(detector) else None
+    def guards(kind: str, **names: object) -> Record:
+        if not study.bundled(name):
+            return {}
+        return dict(read_record(path(kind, **names), "guard_scores")["models"])
 
-    def counts(self, detector: str) -> bool:
-        """Tell whether the detector has learnt to count lesions, in every fold."""
-        return all(scores["learnt"] != "grades" for scores in self.detectors[detector].values())
+    labels = read_labels(path("labels"), ungraded=True)
+    audited = CohortResults(
+        name=name,
+        cohorts=config.cohorts,
+        scale=config.scale_of(name),
+        coverage=config.bundles.coverage,
+        labels=labels,
+        persons=identify_persons(name, labels, read_duplicates(path("duplicates"))),
+        by_visit=bool(read_facts(path("labels"), "labels").get("by_visit")),
+        intake=read_record(path("intake"), "intake"),
+        audit=read_record(path("audit"), "audit"),
+        study=study,
+        registration=read_registration(path("registration")),
+    )
+    if name not in study.graded:
+        return audited
+
+    statistics, runs = read_record(path("statistics"), "statistics"), []
+    for model, fold in study.runs(name):
+        spec, label = study.models[model], model_label(model, statistics)
+        fitted = Path(study.fitted(type(spec), model, fold).get("fitted", ""))
+        runs.append(Run(model, label, spec, audited.scale, fold, fitted))
+    folds: dict[str, dict[int, Record]] = {}
+    for _, detector, fold in study.detector_runs(name):
+        scores = path("detector_scores", detector=detector, fold=fold)
+        folds.setdefault(detector, {})[fold] = read_record(scores, "detector_scores")
+    maps, targets = list(map(Path, study.held_out_maps(name))), study.transfer_targets(name)
+    curve = None
+    if config.learning_curve.report and study.curved.cohort == name:
+        curve = read_record(path("learning_curve") / CURVE_FILE, "learning_curve")
+    return replace(
+        audited,
+        models={run.name: run.spec for run in runs if not run.spec.ablates},
+        statistics=statistics,
+        untested=_untested(audited, read_frame(path("splits"), "splits")),
+        guards=guards("guard_scores"),
+        runs=runs,
+        masks={
+            mask: read_frame(path("mask_quality", mask=mask), "mask_quality")
+            for cohort, mask in study.mask_runs()
+            if cohort == name
+        },
+        detectors={d: DetectorResults(config.detectors[d], scores) for d, scores in folds.items()},
+        boxes_to_check=boxes_to_check(read_boxes(path("rater_boxes")), path("photos"), maps),
+        stressed=guards("stress_scores") if config.stress.report else {},
+        transfers={
+            target: read_record(path("transfer_statistics", target=target), "statistics")
+            for target in targets
+        },
+        transfer_guards={target: guards("transfer_guards", target=target) for target in targets},
+        curve=curve,
+    )
+
+
+def _untested(results: CohortResults, splits: pl.DataFrame) -> dict[str, str]:
+    """Say why a study does not score each of the photos that it uses otherwise."""
+    common, leaked = set(results.registration["common"]), set(results.audit["leaked"])
+    tested = set(splits.filter(split="test")["photo"]) - leaked
+    searched = "" if results.audit["near_duplicates"] else " (altered copies were not looked for)"
+
+    def reason(photo: str) -> str:
+        if results.labels[photo]["grade"] is None:
+            return NO_GRADE
+        if results.cohort.common_only and photo not in common:
+            return "a crop of its subject was not registered"
+        return f"it is leaked{searched}" if photo in leaked else "it is in no test split"
+
+    return {photo: reason(photo) for photo in results.labels if photo not in tested}

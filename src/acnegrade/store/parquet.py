@@ -101,9 +101,14 @@ SCHEMAS = {
 }
 
 
+def as_stored(kind: str, rows: Sequence[Mapping[str, Any]]) -> pa.Table:
+    """Give rows the columns and the precision that they would be read back with."""
+    return pa.Table.from_pylist(rows, pa.schema(SCHEMAS[kind]))
+
+
 def write_rows(path: Path, kind: str, rows: Sequence[Mapping[str, Any]], facts: Record) -> None:
     metadata = {"acnegrade": json.dumps(stamped(kind, facts))}
-    table = pa.Table.from_pylist(rows, pa.schema(SCHEMAS[kind], metadata))
+    table = as_stored(kind, rows).replace_schema_metadata(metadata)
     optional = (name for name in ONLY_IF_USED if name in table.column_names)
     table = table.drop_columns([name for name in optional if table[name].null_count == len(table)])
     with atomic_write(path) as draft:

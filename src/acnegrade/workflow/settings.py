@@ -237,11 +237,11 @@ class JobSettings:
         )
         return encode("bundle", job)
 
-    def trial(self, home: str, target: str | None = None, stress: bool = False) -> str:
+    def bundle_scores(self, home: str, target: str | None = None, stress: bool = False) -> str:
         config, cohort = self.config, target or home
         job = taken_from(
             config.statistics,
-            jobs.TrialJob,
+            jobs.BundleScoresJob,
             encoders=self._encoders,
             cohort=cohort,
             source=target and self._transfer(home, target),

@@ -21,7 +21,7 @@ from acnegrade.report.findings import (
     describe_leaks,
     severe_grades,
 )
-from acnegrade.report.results import BundleResults, CohortResults, StudyResults, origin
+from acnegrade.report.results import CohortResults, origin
 from acnegrade.report.sections.bundles import in_brief
 from acnegrade.report.tables import holm_test
 from acnegrade.store.records import Record
@@ -51,10 +51,12 @@ def _at_home(results: CohortResults) -> Iterator[str]:
         text += f" Its kappa is {with_span(metrics['kappa'], 'kappa')}."
     yield text
     yield from _referral(test["models"][leader]["referral"], results)
-    density_map = results.density_map(leader) if isinstance(results, StudyResults) else None
+    detector = results.models[leader].inputs().detector
+    maps = [name for name, found in results.detectors.items() if found.spec.maps]
+    density_map = detector if detector in maps else None
     beside = describe_counting(statistics, leader, density_map), describe_leaks(statistics, leader)
     yield from filter(None, beside)
-    if isinstance(results, BundleResults):
+    if results.outcomes:
         yield in_brief(results, leader)
         yield from (_comparison(results, p) for p in test["comparisons"] if p["first"] == leader)
     elif statistics["primary"]:

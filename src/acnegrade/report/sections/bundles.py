@@ -16,7 +16,7 @@ from acnegrade.blocks import (
 )
 from acnegrade.report.card import escaped, paragraph
 from acnegrade.report.findings import baseline_score, cohort_findings
-from acnegrade.report.results import BundleResults
+from acnegrade.report.results import CohortResults
 from acnegrade.report.sections.provenance import software
 from acnegrade.report.tables import MAIN
 from acnegrade.report.written_card import AT_THE_SITE, PRECISION, Part, WrittenCard
@@ -55,15 +55,15 @@ def _seen_before(outcomes: Record) -> str:
     return f"It was trained on {len(outcomes['trained_on']) or 'none'} of the table's photos."
 
 
-def in_brief(results: BundleResults, name: str) -> str:
+def in_brief(results: CohortResults, name: str) -> str:
     outcomes = results.outcomes[name]
     text = f"{_skipped(outcomes)} {_seen_before(outcomes)}"
-    if unfair := len(results.untested) + results.statistics["test"]["photos"] - outcomes["photos"]:
+    if unfair := len(results.left_out) + results.statistics["test"]["photos"] - outcomes["photos"]:
         text += f" Training photos and others of their subjects, {unfair} in all, are left out."
     return text
 
 
-def refusals(results: BundleResults) -> Iterator[Block]:
+def refusals(results: CohortResults) -> Iterator[Block]:
     yield (
         "A refused or unreadable photo has no grade, so it is in no other section's figures. A "
         "deferred photo has a grade that must not be relied on, and is scored like any other."
@@ -96,9 +96,9 @@ def refusals(results: BundleResults) -> Iterator[Block]:
     yield "A bundle does not recognise a new photo of a patient whom it learnt from."
 
 
-def methods(results: BundleResults, folder: Path) -> Iterator[Block]:
+def methods(results: CohortResults, folder: Path) -> Iterator[Block]:
     """They are written into the folder too, with the leading bundle's card."""
-    reasons = Counter(results.untested.values())
+    reasons = Counter(results.left_out.values())
     paragraphs = [
         f"Of {results.intake['listed']} listed photos, {results.statistics['test']['photos']} were "
         f"scored, against grades of {', '.join(results.grades)}. "
@@ -120,7 +120,7 @@ def methods(results: BundleResults, folder: Path) -> Iterator[Block]:
     yield Table("model_card", caption, ["TRIPOD+AI item", "Topic", "Statement"], rows)
 
 
-def _evaluated(results: BundleResults) -> WrittenCard:
+def _evaluated(results: CohortResults) -> WrittenCard:
     test, name = results.statistics["test"], results.leader
     metrics = test["models"][name]["metrics"]
     sentences = [
@@ -135,7 +135,7 @@ def _evaluated(results: BundleResults) -> WrittenCard:
     return results.cards[name].led_by([Part(AT_THE_SITE, "23a", text)])
 
 
-def origins(results: BundleResults) -> Iterator[Block]:
+def origins(results: CohortResults) -> Iterator[Block]:
     yield software()
     rows = (
         {

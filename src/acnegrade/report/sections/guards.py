@@ -1,6 +1,6 @@
 """Knowing when not to answer: the bundles' sets and flags, on ordinary photos and under stress."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from acnegrade.blocks import Block, Cell, Heading, Plot, Table, cell
 from acnegrade.report.figures import curves
@@ -11,9 +11,7 @@ BRANCHES = {"guarded": "Guarded, %", "unguarded": "Unguarded, %", "global": "Glo
 
 
 def guards(results: CohortResults) -> Iterator[Block]:
-    ordinary = {
-        name: by_stress["none"] for name, by_stress in results.guards("guard_scores").items()
-    }
+    ordinary = {name: by_stress["none"] for name, by_stress in results.guards.items()}
     if not ordinary:
         return
     tried = "fold's bundle on its own" if results.audit["folds"] else "bundle on the"
@@ -55,7 +53,7 @@ def guards(results: CohortResults) -> Iterator[Block]:
         yield _stress_table(results.stressed)
 
 
-def _stress_table(models: dict[str, Record]) -> Table:
+def _stress_table(models: Mapping[str, Record]) -> Table:
     rows = (
         {
             "Model": name,

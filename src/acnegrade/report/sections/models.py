@@ -7,7 +7,7 @@ import numpy as np
 from acnegrade.blocks import Block, Heading, NamedRow, Plot, Table, cell, model_label
 from acnegrade.report.figures import boxes, curves, scatter
 from acnegrade.report.findings import peak_shares
-from acnegrade.report.results import CohortResults, StudyResults
+from acnegrade.report.results import CohortResults
 from acnegrade.store.records import Record
 
 # MERGED report.sections.decisions: How the models decide: the gate of those that have one, and what each method says of itself.
@@ -49,7 +49,7 @@ PRECISIONS = {
 }
 
 
-def detectors(results: StudyResults) -> Iterator[Block]:
+def detectors(results: CohortResults) -> Iterator[Block]:
     """A map draws no outlines, so it is judged by its peaks and its counts alone."""
     caption = (
         "How often the centre of a detector's box, or a peak of its map, lies in a rater's box, "
@@ -57,7 +57,7 @@ def detectors(results: StudyResults) -> Iterator[Block]:
     )
     yield Table.from_rows("peaks", caption, _peaks(results))
 
-    boxing = {name: folds for name, folds in results.detectors.items() if not results.is_map(name)}
+    boxing = {name: d.folds for name, d in results.detectors.items() if not d.spec.maps}
 
     def precisions(name: str, scores: Record) -> NamedRow:
         shown = scores if name in boxing else {}
@@ -67,8 +67,8 @@ def detectors(results: StudyResults) -> Iterator[Block]:
         {"Detector": name, "Fold": fold, **precisions(name, scores)}
         | {"Best confidence": cell(scores["best_confidence"], "score")}
         | {"Count MAE there": cell(scores["best_count_mae"])}
-        for name, folds in results.detectors.items()
-        for fold, scores in folds.items()
+        for name, detector in results.detectors.items()
+        for fold, scores in detector.folds.items()
         if scores["learnt"] != "grades" and scores["peaks"]["photos"]
     )
     caption = (
@@ -96,26 +96,24 @@ def detectors(results: StudyResults) -> Iterator[Block]:
     errors = (
         {
             "Detector": name,
-            "Confidence": cell(next(iter(folds.values()))["confidence"], "score"),
+            "Confidence": cell(next(iter(detector.folds.values()))["confidence"], "score"),
             "True grade": grade,
-            "Photos": photos,
-            "Mean error": cell(sum(fold["summed"] for fold in by_fold) / photos),
-            "Mean absolute error": cell(sum(fold["absolute"] for fold in by_fold) / photos),
+            "Photos": total["photos"],
+            "Mean error": cell(total["summed"] / total["photos"]),
+            "Mean absolute error": cell(total["absolute"] / total["photos"]),
         }
-        for name, folds in results.detectors.items()
-        for grade, *by_fold in zip(
-            results.grades, *(s["count_errors"] for s in folds.values()), strict=True
-        )
-        if (photos := sum(fold["photos"] for fold in by_fold)) and results.counts(name)
+        for name, detector in results.detectors.items()
+        for k, grade in enumerate(results.grades)
+        if detector.counts and (total := detector.count_errors(k))["photos"]
     )
     yield Table.from_rows(
         "count_errors", "Boxes found minus boxes drawn, on the test photos.", errors
     )
 
 
-def _peaks(results: StudyResults) -> Iterator[NamedRow]:
+def _peaks(results: CohortResults) -> Iterator[NamedRow]:
     for name, peaks in results.statistics["peaks"].items():
-        learnt = {scores["learnt"] for scores in results.detectors[name].values()}
+        learnt = {scores["learnt"] for scores in results.detectors[name].folds.values()}
         on_lesions, found = peak_shares(peaks)
         yield {
             "Detector": name,

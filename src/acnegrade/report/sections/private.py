@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from acnegrade.blocks import NOTHING, Block, NamedRow, Section, Table, Verbatim, cell
 from acnegrade.cohorts.audit import GROUPS
-from acnegrade.report.results import BundleResults, CohortResults, StudyResults
+from acnegrade.report.results import CohortResults
 from acnegrade.store.records import Record
 from acnegrade.workflow.paths import RESULTS
 
@@ -24,8 +24,8 @@ def private_sections(cohorts: Mapping[str, CohortResults]) -> Iterator[Section]:
         tables = [replace(table, name=f"{name}_{table.name}") for table in private_lists(results)]
         blocks: list[Block] = [*tables] or ["There is nothing to list."]
         yield Section(f"The photos of {name}", blocks, results.marked)
-    if isinstance(first := next(iter(cohorts.values())), StudyResults):
-        settings = first.study.config.model_dump_json(indent=2)
+    if study := next(iter(cohorts.values())).study:
+        settings = study.config.model_dump_json(indent=2)
         yield Section("Provenance", [Verbatim("All settings", settings)])
 
 
@@ -38,10 +38,9 @@ def private_lists(results: CohortResults) -> list[Table]:
         ),
         *_of_audit(results.audit, results.grades),
         _refused_crops(results.registration["fits"]),
+        _boxes_to_check(results.boxes_to_check),
     ]
-    if isinstance(results, StudyResults):
-        tables.append(_boxes_to_check(results.boxes_to_check))
-    if isinstance(results, BundleResults):
+    if results.outcomes:
         tables += _of_bundles(results)
     return [table for table in tables if table.rows]
 
@@ -101,8 +100,8 @@ def _boxes_to_check(doubts: Sequence[Record]) -> Table:
     return _listed("boxes_to_check", title, rows)
 
 
-def _of_bundles(results: BundleResults) -> Iterator[Table]:
-    rows = ({"Photo": photo, "Because": why} for photo, why in sorted(results.untested.items()))
+def _of_bundles(results: CohortResults) -> Iterator[Table]:
+    rows = ({"Photo": photo, "Because": why} for photo, why in sorted(results.left_out.items()))
     yield _listed("not_scored", "Photos that are not scored", rows)
     titles = {"trained_on": "Training photos", "adapted_to": "Photos that a bundle was adapted to"}
     for key, title in titles.items():

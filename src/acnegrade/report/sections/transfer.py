@@ -64,13 +64,13 @@ def transfer(home: CohortResults, target: CohortResults) -> Iterator[Block]:
     yield confusion_table("confusion", models, target.grades, folded=True)
     yield Heading("Referral")
     plotted = [name for name in home.plotted if name in test["models"]][:1]
-    yield from referral(statistics, home.guards("transfer_guards", target=target.name), plotted)
+    yield from referral(statistics, home.transfer_guards[target.name], plotted)
     yield from counts(statistics, plotted)
     yield from calibration(statistics, [n for n in plotted if home.models[n].graded_confidence])
     yield Heading("Diagnostics")
     places = [
-        (home.name, home.statistics, home.guards("guard_scores")),
-        (target.name, statistics, home.guards("transfer_guards", target=target.name)),
+        (home.name, home.statistics, home.guards),
+        (target.name, statistics, home.transfer_guards[target.name]),
     ]
     rows = (
         {"Model": name, "Cohort": cohort}

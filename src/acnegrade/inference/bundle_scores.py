@@ -1,20 +1,23 @@
-"""The trial stage: frozen models on labelled photos, whose grades they never see.
+"""Frozen models on labelled photos, whose grades they never see.
 
 At home, each fold meets its own test photos, as they are or under stress. On another cohort, all
-folds meet every photo, but for those that they were trained on in some form.
+folds meet every photo, but for those that they were trained on in some form. `site_scores.py`
+makes the same rows for bundles that come from elsewhere.
 """
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
 from acnegrade.boxes import Boxes
-from acnegrade.cohorts.groups import linked_to, visit_key
+from acnegrade.cohorts.groups import identify_persons, linked_to, visit_key
 from acnegrade.cohorts.photos import DecodedPhoto, Photo, read_photos
 from acnegrade.errors import UserError
+from acnegrade.evaluation.bootstrap import Resampling
 from acnegrade.evaluation.guards import score_guards
 from acnegrade.features.augmentation import STRESSES
 from acnegrade.features.quality import cached_quality
@@ -22,14 +25,16 @@ from acnegrade.files import seed_from
 from acnegrade.inference.bundle import Bundle
 from acnegrade.inference.grader import Grader, from_record, to_record
 from acnegrade.inference.guards import GuardedPrediction
-from acnegrade.jobs import TrialJob
+from acnegrade.jobs import BundleScoresJob
 from acnegrade.methods.prediction import Prediction, join_by_visit
 from acnegrade.runtime import Runtime
 from acnegrade.schema import Stress, Stresses
 from acnegrade.store.cache import Cache, RecordSegments, cached, photo_key
-from acnegrade.store.records import Record
+from acnegrade.store.parquet import as_stored
+from acnegrade.store.records import Record, write_record
 from acnegrade.store.tables import (
     read_all_boxes,
+    read_duplicates,
     read_labels,
     read_leaked,
     read_splits,
@@ -37,8 +42,8 @@ from acnegrade.store.tables import (
 )
 
 
-def run_trial(
-    job: TrialJob,
+def score_bundles(
+    job: BundleScoresJob,
     runtime: Runtime,
     bundles: Sequence[Path],
     photos: Path,
@@ -49,7 +54,7 @@ def run_trial(
     out: Path,
     scores: Path,
 ) -> None:
-    """`splits` are those of the cohort that the models were trained on."""
+    """Run the stage. `splits` are those of the cohort that the models were trained on."""
     used, opened = read_labels(labels), [Bundle.open(folder, job.encoders) for folder in bundles]
     cohort = [photo for photo in read_photos(photos) if photo.photo in used]
     visits, rows = {photo: visit_key(label) for photo, label in used.items()}, list[Record]()
@@ -77,11 +82,39 @@ def run_trial(
             "on."
         )
     write_table(out, "predictions", rows)
-    score_guards(job, out, labels, scores, duplicates, leaked)
+    persons = identify_persons(job.cohort, used, read_duplicates(duplicates))
+    resampling = Resampling(job.resamples, job.seed)
+    models = score_guards(prediction_frame(rows), used, persons, resampling, leaked)
+    write_record(scores, "guard_scores", {"models": models})
+
+
+def prediction_row(
+    grader: Grader, prediction: Prediction, guarded: GuardedPrediction, refusals: Sequence[str] = ()
+) -> Record:
+    """Make a row of the predictions table, with the model's own output and the bundle's answer."""
+    config = grader.bundle.blueprint
+    flags = list(dict.fromkeys([*refusals, *guarded.flags]))  # `no_face` is in both
+    return replace(prediction, flags=flags).row(config.synthetic, config.privileged) | {
+        "model": config.model,
+        "fold": grader.folds[0].number,
+        "split": "test",
+        "stress": "none",
+        "anchor": prediction.global_probabilities,
+        "guarded": guarded.probabilities,
+        "plausible": guarded.plausible,
+        "route": grader.to_grade(
+            GuardedPrediction(flags=list(refusals)) if refusals else guarded
+        ).route,
+    }
+
+
+def prediction_frame(rows: Iterable[Record]) -> pl.DataFrame:
+    """Tabulate such rows at the precision with which they are stored."""
+    return pl.DataFrame(as_stored("predictions", list(rows)))
 
 
 def _as_they_are(
-    job: TrialJob,
+    job: BundleScoresJob,
     photos: list[Photo],
     visits: Mapping[str, object],
     graders: Sequence[Grader],
@@ -108,7 +141,7 @@ def _as_they_are(
 
 
 def _stressed(
-    job: TrialJob,
+    job: BundleScoresJob,
     stress: Stress,
     photos: list[Photo],
     graders: Sequence[Grader],
@@ -142,24 +175,17 @@ def _stressed(
             yield _row(job, *found) | {"photo": photo.photo, "stress": name}
 
 
-def _row(job: TrialJob, grader: Grader, prediction: Prediction, refusals: list[str]) -> Record:
-    blueprint, verdict = grader.bundle.blueprint, grader.guard([prediction])
+def _row(
+    job: BundleScoresJob, grader: Grader, prediction: Prediction, refusals: list[str]
+) -> Record:
+    """Make one fold's row, on the scale of the cohort that is scored."""
+    row = prediction_row(grader, prediction, grader.guard([prediction]), refusals)
     places = job.source.mapping if job.source else range(job.grades)
-    probabilities = np.bincount(places, prediction.probabilities, job.grades).astype(float)
-    flags = list(dict.fromkeys(refusals + verdict.flags))  # `no_face` is in both
-    mapped = replace(prediction, probabilities=probabilities, flags=flags)
-    branches = {"anchor": prediction.global_probabilities, "guarded": verdict.probabilities}
-    return {
-        **mapped.row(job.synthetic or blueprint.synthetic, blueprint.privileged),
-        **{
-            n: np.bincount(places, values, job.grades)
-            for n, values in branches.items()
-            if values is not None
-        },
-        "model": blueprint.model,
-        "fold": grader.folds[0].number,
-        "split": "test",
-        "stress": "none",
-        "route": grader.to_grade(GuardedPrediction(flags=refusals) if refusals else verdict).route,
-        "plausible": sorted({places[grade] for grade in verdict.plausible}),
+    for column in ("probabilities", "anchor", "guarded"):
+        if row[column] is not None:
+            row[column] = np.bincount(places, row[column], job.grades)
+    return row | {
+        "grade": int(row["probabilities"].argmax()),
+        "plausible": sorted({places[grade] for grade in row["plausible"]}),
+        "flags": list(dict.fromkeys(["synthetic"] * job.synthetic + row["flags"])),
     }
