@@ -1,5 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
+
+# With it, each of many hundred processes would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test quick lint install
 
@@ -7,10 +11,10 @@ demo: install
 	$(BIN)/snakemake --cores 8
 
 test: install
-	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadgroup -rfEs
+	$(PYTEST) -rfEs --durations 10
 
 quick: install
-	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 -m "not slow" --quiet
+	$(PYTEST) -m "not slow" --quiet
 
 lint: install
 	$(BIN)/ruff check

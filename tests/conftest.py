@@ -6,7 +6,8 @@ from acnegrade.progress import Progress
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """The tests that share the first cold run go to one worker, so that it is made once.
-    All that run the workflow are slow."""
+    All that run the workflow are slow. They start first, so that the workers end together."""
+    items.sort(key=lambda item: item.path.parent.name != "workflow")
     for item in items:
         if {"first", "fresh"} & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)

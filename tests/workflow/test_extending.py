@@ -18,7 +18,8 @@ PAGE = (ROOT / "docs/extending.md").read_text(encoding="utf-8")
 def test_a_new_folder_trains_bundles_grades_and_is_in_the_report(fresh):
     fresh.checkout = fresh.folder / "checkout"
     for name in ("src", "rules", "envs"):
-        shutil.copytree(ROOT / name, fresh.checkout / name)
+        ignore = shutil.ignore_patterns("*.pyc.*")  # another process is writing these
+        shutil.copytree(ROOT / name, fresh.checkout / name, ignore=ignore)
     for name in ("Snakefile", "config.yaml"):
         shutil.copy(ROOT / name, fresh.checkout)
     for text, name in re.findall(r"```\w+\n(\{?# (src/\S+).*?)```", PAGE, re.DOTALL):
