@@ -8,9 +8,7 @@ min_version("9.27")
 HERE = Path(workflow.basedir)
 sys.path.insert(0, str(HERE / "src"))
 
-from acnegrade.jobs import FoldJob
 from acnegrade.methods.spec import Method
-from acnegrade.workflow.config import ReportJob
 from acnegrade.workflow.session import Needs
 from acnegrade.workflow.session import Session, stage
 from acnegrade.workflow.settings import encode

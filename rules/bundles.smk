@@ -40,7 +40,7 @@ rule take_fold:
     resources:
         **needs(2000, minutes=10),
     params:
-        settings=lambda w: encode("bundle", FoldJob(fold=w.fold)),
+        settings=lambda w: encode("bundle", fold=int(w.fold)),
         files=session.files,
     shell:
         stage("inference.packing.take_fold")

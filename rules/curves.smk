@@ -17,7 +17,7 @@ rule train_curve_points:
         settings=lambda w: settings.curve_points(w.fold),
         files=session.files,
     shell:
-        stage("workflow.learning_curve.train_points")
+        stage("evaluation.learning_curve.train_points")
 
 
 rule score_curve:

@@ -90,7 +90,7 @@ rule write_report:
     resources:
         **needs(2000, minutes=10),
     params:
-        settings=lambda w: encode("report", ReportJob(config=study.config)),
+        settings=lambda w: encode("report", config=study.config),
         files=session.files,
     shell:
         stage("report.page.write_report")

@@ -1,4 +1,8 @@
-"""What each job is told. A job takes settings from nowhere else, so a change reruns just it."""
+"""The settings of the jobs that take many. Other jobs take theirs as plain arguments.
+
+A job is told only what its result depends on, so a change reruns just the jobs that it bears on.
+What it takes from the config as it stands, it inherits from that part of the schema.
+"""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -7,8 +11,18 @@ from typing import TypeVar
 from pydantic import Field
 
 from acnegrade.scale import Scale
-from acnegrade.schema import Augmentation, CohortFiles, Encoder, LearnFrom, Stress
-from acnegrade.settings import EncoderPrecision, Settings
+from acnegrade.schema import (
+    Augmentation,
+    CohortFiles,
+    Encoder,
+    EncoderSource,
+    Encoding,
+    Grading,
+    GridEncoding,
+    Splitting,
+    Stress,
+)
+from acnegrade.settings import Settings
 
 S = TypeVar("S", bound=Settings)
 
@@ -22,11 +36,6 @@ class Withdrawn(Settings):
     marks: dict[str, Path]  # of the subjects who withdrew and of their photos, each with its file
 
 
-class ScanJob(Settings):
-    folder: Path
-    withdrawn: Withdrawn | None = None
-
-
 class LabelsJob(CohortFiles):
     """Its paths are complete, and for ACNE04 `table` is the folder of the split files."""
 
@@ -36,31 +45,11 @@ class LabelsJob(CohortFiles):
     withdrawn: Withdrawn | None
 
 
-class EncoderJob(Settings):
-    size: int
-    precision: EncoderPrecision
-
-
-class DuplicatesJob(Settings):
-    cohorts: tuple[str, ...]
-    neighbours: int
-
-
-class LearnableJob(Settings):
-    cohort: str
-    scale: Scale
-    drawn_folds: int | None  # None where the splits are given
-
-
-class SplitsJob(Settings):
+class SplitsJob(Splitting):
     cohort: str
     file: Path | None  # where drawn splits are kept; None for given ones
-    fold_count: int
     folds: tuple[int, ...]
-    validation_share: float
-    seed: int
     by_content: bool
-    learn_from: LearnFrom = LearnFrom()
     edit_token: str | None = None  # changes when a user edits the file
 
 
@@ -71,25 +60,19 @@ class AuditJob(Settings):
     oracles: dict[str, tuple[str | None, bool]]  # each one's rater, and whether it trains on them
 
 
-class EncoderWeightsJob(Settings):
-    weights: str
-    architecture: str | None
+class EncoderWeightsJob(EncoderSource):
     # A study's encoder is checked against its patch. A bundle's runs as it was trained.
     name: str = ""
     size: int | None = None
     tile: int | None = None
 
 
-class FacesJob(EncoderJob):
+class FacesJob(Encoding):
     augmentation: Augmentation
 
 
-class TokensJob(EncoderJob):
-    layers: tuple[int, ...] | None
-    tile: int | None
-    zoom: float | None
-    skip_skinless: bool = False
-    worsened_views: int = 0
+class TokensJob(GridEncoding):
+    zoom: float | None  # by which photos are resized, in place of `size`
 
     @classmethod
     def from_encoder(cls, encoder: Encoder, lesion_size: float | None) -> "TokensJob":
@@ -101,12 +84,6 @@ class PatchesJob(FacesJob):
     rater: str | None
     confidence: float
     max_lesions: int
-
-
-class DetectorScoresJob(Settings):
-    fold: int
-    grades: int
-    confidence: float
 
 
 class Transfer(Settings):
@@ -142,10 +119,6 @@ class StatisticsJob(Settings):
         return [self.scale.grade_of(int(n)) for n in counts] if self.scale.count_limits else None
 
 
-class FoldJob(Settings):
-    fold: int
-
-
 class BundleScoresJob(Settings):
     encoders: Path  # the study's folder of fetched encoders
     cohort: str
@@ -157,10 +130,7 @@ class BundleScoresJob(Settings):
     seed: int
 
 
-class GradingJob(Settings):
+class GradingJob(Grading):
     encoders: Path  # the study's folder of fetched encoders
     photos: Path
-    table: Path | None
-    routing: Path | None
-    review: bool
     withdrawn: Withdrawn | None

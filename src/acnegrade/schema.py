@@ -197,17 +197,22 @@ class CohortFiles(Settings):
         return self.grade_is_of == "visit"
 
 
-class Cohort(CohortFiles):
+class Splitting(Settings):
+    """How a cohort is split into folds."""
+
+    fold_count: Annotated[int, Field(ge=2, le=100)]
+    validation_share: ProperShare
+    split_seed: Seed
+    learn_from: LearnFrom = LearnFrom()
+
+
+class Cohort(Splitting, CohortFiles):
     source: Text | None = None
     note: Text | None
     boxes: Locations | None
     scale: Name
     lesion_size: Annotated[float, Field(ge=2)] | None
-    fold_count: Annotated[int, Field(ge=2, le=100)]
     folds: OneOrMore[NonNegativeInt] | None
-    validation_share: ProperShare
-    split_seed: Seed
-    learn_from: LearnFrom = LearnFrom()
     common_only: bool
     audit_with: tuple[Name, ...]
     drawing: Drawing
@@ -254,17 +259,32 @@ class Cohort(CohortFiles):
         return self
 
 
-class Encoder(Settings):
+class EncoderSource(Settings):
+    """Where an encoder's weights come from."""
+
     weights: str
     architecture: str | None
+
+
+class Encoding(Settings):
+    """How an encoder is run to give one vector for each image."""
+
     size: Annotated[int, Field(ge=16)]
     precision: EncoderPrecision
+
+
+class GridEncoding(Encoding):
+    """How an encoder is run to give a grid of tokens."""
+
     layers: OneOrMore[PositiveInt] | None
     tile: Annotated[int, Field(ge=16)] | None
-    lesion_pixels: Annotated[float, Field(ge=4)] | None
-    skip_skinless: bool
-    face_finder: Name | None = None
+    skip_skinless: bool = False
     worsened_views: Annotated[int, Field(ge=0, le=8)] = 0
+
+
+class Encoder(GridEncoding, EncoderSource):
+    lesion_pixels: Annotated[float, Field(ge=4)] | None
+    face_finder: Name | None = None
 
     @field_validator("face_finder", "worsened_views", mode="before")
     @classmethod

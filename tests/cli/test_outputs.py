@@ -14,7 +14,6 @@ from acnegrade.cli.app import app
 from acnegrade.inference.bundle import Bundle
 from acnegrade.inference.packing import take_fold
 from acnegrade.inference.sources import photo_files
-from acnegrade.jobs import FoldJob
 
 V2 = HERE / "v2"
 GRADE = "grade bundle new --table visits.csv --device cpu --out graded"
@@ -148,7 +147,7 @@ def test_python_keeps_no_cache_inside_a_bundle():
 def test_a_released_bundles_routing_is_renewed_unless_it_was_edited():
     whole = shutil.copytree(V2 / "bundles/framed", Path("whole"))
     edit(whole / "routing.json", "0.97", "0.5")
-    take_fold(FoldJob(fold=0), whole, shutil.copytree(V2 / "bundles/framed", Path("fold")))
+    take_fold(0, whole, shutil.copytree(V2 / "bundles/framed", Path("fold")))
     assert '"sensitivity": 0.5' in Path("fold/routing.json").read_text()
 
 
@@ -157,14 +156,14 @@ def test_a_bundle_that_is_written_anew_keeps_its_edits():
     shutil.copytree(whole, out)
     edit(out / "model_card.md", "# ", "# Our ")
     edit(out / "routing.json", "{grade}", "{grade}, ask our nurse")
-    take_fold(FoldJob(fold=0), whole, out)
+    take_fold(0, whole, out)
     assert not (out / "folds/1").exists()
     assert (len(holding("# Our ")), holding("# Our ", out)) == (1, [])
 
-    take_fold(FoldJob(fold=1), whole, out)
+    take_fold(1, whole, out)
     assert (Bundle.open(out).folds(), holding("our nurse")) == ([1], [out / "routing.json"])
 
     edit(out / "model_card.md", "Fold 1", "The best fold")
     with pytest.raises(UserError, match=r"model_card\.md: was edited"):
-        take_fold(FoldJob(fold=0), V1 / "bundles/two_folds", out)
+        take_fold(0, V1 / "bundles/two_folds", out)
     assert Bundle.open(out).folds() == [1]

@@ -4,7 +4,6 @@ import pytest
 
 from acnegrade.cohorts.training_labels import check_learnable
 from acnegrade.errors import UserError
-from acnegrade.jobs import LearnableJob
 from acnegrade.store.tables import write_table
 from clinic import Clinic
 from helpers import HAYASHI
@@ -69,6 +68,5 @@ def test_a_cohort_that_can_teach_nothing_is_stopped(tmp_path, grades, subjects, 
         for n, grade in enumerate(grades)
     )
     write_table(tmp_path / "labels", "labels", rows)
-    job = LearnableJob(cohort="c", scale=HAYASHI, drawn_folds=5)
     with pytest.raises(UserError, match=message):
-        check_learnable(job, tmp_path / "labels", tmp_path / "out")
+        check_learnable("c", HAYASHI, 5, tmp_path / "labels", tmp_path / "out")

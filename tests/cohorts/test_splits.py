@@ -39,7 +39,7 @@ def split(tmp_path):
             fold_count=5,
             folds=[0] if given else range(5),
             validation_share=0.1,
-            seed=seed,
+            split_seed=seed,
             by_content=False,
         )
         inputs = (tmp_path / name for name in ("photos", "labels", "duplicates"))

@@ -1,6 +1,5 @@
 from acnegrade.boxes import Boxes
 from acnegrade.evaluation.detection import peaks_on_lesions, pooled_peaks, score_detector
-from acnegrade.jobs import DetectorScoresJob
 from acnegrade.store.records import read_record
 from acnegrade.store.tables import write_boxes, write_table
 
@@ -35,7 +34,7 @@ def test_a_detector_is_scored_without_the_leaked_photos(tmp_path):
     found = {"new": dots(10, 50), "leaked": LESIONS, "tuned": LESIONS}
     write_boxes(tmp_path / "detections", {"map": found}, "map")
     files = [tmp_path / name for name in ("labels", "splits", "boxes", "detections", "map/0.json")]
-    score_detector(DetectorScoresJob(fold=0, grades=1, confidence=0), *files)
+    score_detector(0, 1, 0.0, *files)
 
     scores = read_record(files[-1], "detector_scores")
     assert (scores["test_ap50"], scores["with_leaked_ap50"]) == (0, 0.5)

@@ -11,7 +11,7 @@ from acnegrade.cohorts.training_labels import check_learnable
 from acnegrade.evaluation.bootstrap import Resampling
 from acnegrade.evaluation.guards import score_guards
 from acnegrade.evaluation.statistics import write_statistics
-from acnegrade.jobs import LearnableJob, StatisticsJob
+from acnegrade.jobs import StatisticsJob
 from acnegrade.report.card import model_card
 from acnegrade.report.findings import guard_findings, model_findings
 from acnegrade.report.headline import headline_table
@@ -139,8 +139,7 @@ def test_a_grade_that_training_never_saw_comes_first(study):
 
 def test_such_a_grade_is_told_before_anything_trains(study, tmp_path, capsys):
     study(np.diag([4, 4, 4, 0]), taught=[0, 1, 2])
-    job = LearnableJob(cohort="clinic", scale=HAYASHI, drawn_folds=None)
-    check_learnable(job, tmp_path / "labels", tmp_path / "learnable")
+    check_learnable("clinic", HAYASHI, None, tmp_path / "labels", tmp_path / "learnable")
     assert re.findall("has no (.*) photo to train on", capsys.readouterr().out) == ["Very severe"]
 
 

@@ -1,10 +1,13 @@
 """What every rule asks for under the Slurm profile. The Snakefile is read, and no job is run."""
 
+import inspect
 import json
+from pkgutil import resolve_name
 from types import SimpleNamespace
 
 import pytest
 import yaml
+from pydantic import TypeAdapter
 from snakemake.api import SnakemakeApi
 from snakemake.resources import Resources
 from snakemake.settings.types import ConfigSettings, ResourceSettings
@@ -49,7 +52,23 @@ def described(rule):
     settings = json.loads(
         settings(SimpleNamespace(**WILDCARDS)) if callable(settings) else settings
     )
-    return SimpleNamespace(versions=settings["versions"], resources=dict(resources.items()))
+    files = {**rule.expand_input(WILDCARDS)[0]._names, **rule.output._names}
+    return SimpleNamespace(
+        function=rule.shellcmd.split()[2],
+        arguments=settings["arguments"],
+        files=files.keys() - {"after"},
+        versions=settings["versions"],
+        resources=dict(resources.items()),
+    )
+
+
+def test_every_rule_gives_its_function_what_it_takes(rules):
+    for rule in rules.values():
+        signature = inspect.signature(resolve_name(f"acnegrade.{rule.function}"))
+        runtime = signature.parameters.keys() & {"runtime"}
+        signature.bind(**rule.arguments, **dict.fromkeys(rule.files | runtime))
+        for name, value in rule.arguments.items():
+            TypeAdapter(signature.parameters[name].annotation).validate_python(value)
 
 
 def test_the_version_of_every_stage_reaches_a_rule(rules):

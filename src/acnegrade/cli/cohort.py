@@ -96,10 +96,9 @@ def _duplicates(
 
         encoder = config.encoders[config.audit.encoder]
         fetch_encoder(jobs.taken_from(encoder, jobs.EncoderWeightsJob), scratch / "weights")
-        job = jobs.taken_from(encoder, jobs.EncoderJob)
         for number, name in enumerate(photos):
             thumbnails[name] = scratch / str(number)
-            write_thumbnails(job, runtime, photos[name], scratch / "weights", thumbnails[name])
+            write_thumbnails(encoder, runtime, photos[name], scratch / "weights", thumbnails[name])
     return find_duplicates(
         photos, thumbnails, config.audit.neighbours, runtime.cache, runtime.threads
     )

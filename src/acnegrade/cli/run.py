@@ -82,6 +82,7 @@ def stage(
     Progress.style = "lines"
     runtime = Runtime(cache, device, limit_threads(threads), shard)
     work = resolve_name(f"acnegrade.{function}")
-    offered = {"job": json.loads(settings)["job"], "runtime": runtime}
-    taken = {name: offered[name] for name in inspect.signature(work).parameters if name in offered}
-    validate_call(work)(**taken, **paths)
+    arguments = json.loads(settings)["arguments"]
+    if "runtime" in inspect.signature(work).parameters:
+        arguments["runtime"] = runtime
+    validate_call(work)(**arguments, **paths)

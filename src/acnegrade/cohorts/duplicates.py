@@ -26,7 +26,6 @@ from acnegrade.cohorts.homography import (
     to_grey,
 )
 from acnegrade.cohorts.photos import Photo, Pixels, read_photos, resized, shrunk
-from acnegrade.jobs import DuplicatesJob
 from acnegrade.runtime import Runtime, prefetch
 from acnegrade.store.arrays import Arrays
 from acnegrade.store.cache import ArraySegments, CacheBucket, RecordSegments
@@ -159,16 +158,17 @@ def export_duplicates(pairs: Sequence[Duplicate], folder: Path) -> None:
 
 
 def write_duplicates(
-    job: DuplicatesJob,
+    cohorts: Sequence[str],
+    neighbours: int,
     runtime: Runtime,
     photos: Sequence[Path],
     out: Path,
     sketches: Sequence[Path] = (),
 ) -> None:
     """`sketches` are the stores of the thumbnails' embeddings, one for each cohort."""
-    cohorts = dict(zip(job.cohorts, map(read_photos, photos), strict=True))
-    embeddings = dict(zip(job.cohorts, sketches, strict=False))
-    pairs = find_duplicates(cohorts, embeddings, job.neighbours, runtime.cache, runtime.threads)
+    by_cohort = dict(zip(cohorts, map(read_photos, photos), strict=True))
+    embeddings = dict(zip(cohorts, sketches, strict=False))
+    pairs = find_duplicates(by_cohort, embeddings, neighbours, runtime.cache, runtime.threads)
     export_duplicates(pairs, out.parent)
     write_table(out, "duplicates", pairs)
 

@@ -9,7 +9,7 @@ from acnegrade.cohorts.photos import MAX_MEGABYTES, OpenedPhoto, Photo, read_pho
 from acnegrade.cohorts.withdrawn import refuse_photo
 from acnegrade.errors import UserError
 from acnegrade.files import PHOTO_SUFFIXES, digest, find_files, no_photos, read_bytes, stamp
-from acnegrade.jobs import ScanJob, Withdrawn
+from acnegrade.jobs import Withdrawn
 from acnegrade.runtime import Runtime
 from acnegrade.store.cache import Cache, RecordSegments, cached
 from acnegrade.store.records import Record
@@ -37,8 +37,8 @@ class Scan:
         return cls(photos, read_facts(table, "photos")["unreadable"])
 
 
-def scan_photos(job: ScanJob, runtime: Runtime, out: Path) -> None:
-    scan(job.folder, runtime.cache, job.withdrawn).write(out)
+def scan_photos(folder: Path, withdrawn: Withdrawn | None, runtime: Runtime, out: Path) -> None:
+    scan(folder, runtime.cache, withdrawn).write(out)
 
 
 def scan(folder: Path, cache: Cache, withdrawn: Withdrawn | None = None) -> Scan:

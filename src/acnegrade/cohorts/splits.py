@@ -135,7 +135,7 @@ def make_splits(
     if boxes:
         boxed = read_boxes(boxes)
         by_fold = [
-            hold_back_labels(rows, job.learn_from, known, boxed, job.seed) for rows in by_fold
+            hold_back_labels(rows, job.learn_from, known, boxed, job.split_seed) for rows in by_fold
         ]
     write_table(out, "splits", chain(*by_fold))
     if job.file:
@@ -177,7 +177,7 @@ def _given_splits(
         for photo in [photo for photo, split in splits.items() if split == "train"]:
             name = labels[photo]["subject"] or first_name.setdefault(hashes[photo], photo)
             unit = hashes[photo] if job.by_content else plain(name)
-            if seed_from(job.seed, "validation", unit) < job.validation_share * 2**64:
+            if seed_from(job.split_seed, "validation", unit) < job.validation_share * 2**64:
                 splits[photo] = "validation"
     if empty := _empty_splits(splits):
         remedy = "Name some in the `split` column, or set the cohort's `splits: drawn`"
@@ -210,7 +210,9 @@ def _drawn_splits(
         ]
     )
     grades = {photo: row["grade"] for photo, row in labels.items()}
-    places = draw_folds(groups, grades, placed, job.fold_count, job.validation_share, job.seed)
+    places = draw_folds(
+        groups, grades, placed, job.fold_count, job.validation_share, job.split_seed
+    )
     folds = {f: {photo: place.split_in(f) for photo, place in places.items()} for f in job.folds}
     for fold, splits in folds.items():
         if empty := _empty_splits(splits):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from acnegrade.cohorts.groups import visit_key
 from acnegrade.errors import UserError
 from acnegrade.files import seed_from
-from acnegrade.jobs import LearnableJob
+from acnegrade.scale import Scale
 from acnegrade.schema import LearnFrom
 from acnegrade.store.tables import Label, SplitRow, read_facts, read_labels, read_split_rows
 
@@ -74,26 +74,29 @@ def _hides(row: SplitRow, label: str) -> bool:
     return label in (row.get("hidden") or ())
 
 
-def check_learnable(job: LearnableJob, labels: Path, out: Path) -> None:
-    """Stop a study before any encoder runs, if its cohort can teach no model."""
-    graded, cohort = read_labels(labels).values(), f"The cohort `{job.cohort}`"
+def check_learnable(
+    cohort: str, scale: Scale, drawn_folds: int | None, labels: Path, out: Path
+) -> None:
+    """Stop a study before any encoder runs, if its cohort can teach no model. `drawn_folds` is
+    None where the splits are given."""
+    graded, named = read_labels(labels).values(), f"The cohort `{cohort}`"
     if len(graded) < FEWEST_PHOTOS:
         raise UserError(
-            f"{cohort} is too small to train and test on: it has {len(graded)} graded photos. A "
+            f"{named} is too small to train and test on: it has {len(graded)} graded photos. A "
             f"run needs at least {FEWEST_PHOTOS}, and a useful model needs a hundred or more."
         )
     subjects = len({row["subject"] or row["photo"] for row in graded})
-    if job.drawn_folds and subjects < job.drawn_folds:
+    if drawn_folds and subjects < drawn_folds:
         raise UserError(
-            f"{cohort} has too few independent subjects, {subjects}, for {job.drawn_folds} folds. "
+            f"{named} has too few independent subjects, {subjects}, for {drawn_folds} folds. "
             "Lower its `fold_count`, or give a `split` column."
         )
     taught = (row for row in graded if {given["split"] for given in row["splits"]} != {"test"})
     if len(grades := {row["grade"] for row in taught}) == 1:
         raise UserError(
-            f"{cohort} has only one grade to learn from, {job.scale.grades[grades.pop()]}. A "
+            f"{named} has only one grade to learn from, {scale.grades[grades.pop()]}. A "
             "model needs training photos of two grades or more."
         )
-    for name in (name for grade, name in enumerate(job.scale.grades) if grade not in grades):
-        print(f"Warning: {job.cohort} has no {name} photo to train on, so no model can learn it.")
+    for name in (name for grade, name in enumerate(scale.grades) if grade not in grades):
+        print(f"Warning: {cohort} has no {name} photo to train on, so no model can learn it.")
     out.touch()

@@ -11,7 +11,6 @@ from scipy.optimize import linear_sum_assignment
 
 from acnegrade.boxes import Boxes
 from acnegrade.dtypes import Floats
-from acnegrade.jobs import DetectorScoresJob
 from acnegrade.store.arrays import Arrays
 from acnegrade.store.records import Record, read_record, write_record
 from acnegrade.store.tables import (
@@ -33,9 +32,16 @@ Pair = tuple[Boxes, Boxes]  # one photo's detected and annotated boxes
 
 
 def score_detector(
-    job: DetectorScoresJob, labels: Path, splits: Path, boxes: Path, detections: Path, out: Path
+    fold: int,
+    grades: int,
+    confidence: float,
+    labels: Path,
+    splits: Path,
+    boxes: Path,
+    detections: Path,
+    out: Path,
 ) -> None:
-    split_of, label_of = read_splits(splits, job.fold), read_labels(labels)
+    split_of, label_of = read_splits(splits, fold), read_labels(labels)
     annotated, detected = read_boxes(boxes), read_boxes(detections)
     leaked = read_leaked(splits)
 
@@ -45,7 +51,7 @@ def score_detector(
 
     def count_errors(grade: int) -> Record:
         others = {photo for photo, row in label_of.items() if row["grade"] != grade} | leaked
-        errors = [len(f.ranked(job.confidence)) - len(true) for f, true in pairs("test", others)]
+        errors = [len(f.ranked(confidence)) - len(true) for f, true in pairs("test", others)]
         return {"photos": len(errors), "summed": sum(errors), "absolute": sum(map(abs, errors))}
 
     validation, test = pairs("validation"), pairs("test", without=leaked)
@@ -55,8 +61,8 @@ def score_detector(
         "with_leaked_ap50": average_precision(pairs("test")) if leaked else None,
         "test_ap25": average_precision(test, LOOSE_IOU),
         "froc": froc(test),
-        "confidence": job.confidence,
-        "count_errors": [count_errors(grade) for grade in range(job.grades)],
+        "confidence": confidence,
+        "count_errors": [count_errors(grade) for grade in range(grades)],
         "best_confidence": None,
         "best_count_mae": None,
         "learnt": (learnt := learnt_for(detections)),
@@ -67,8 +73,8 @@ def score_detector(
     # Below the detector's floor there are no boxes to count, and the config allows no threshold.
     lowest = min((found.confidence.min(initial=1) for found, _ in validation), default=1)
     if learnt != "grades" and (candidates := [c for c in CANDIDATE_CONFIDENCES if c >= lowest]):
-        error, confidence = min((count_mae(validation, c), c) for c in candidates)
-        scores |= {"best_confidence": confidence, "best_count_mae": error}
+        error, best = min((count_mae(validation, c), c) for c in candidates)
+        scores |= {"best_confidence": best, "best_count_mae": error}
     write_record(out, "detector_scores", scores)
 
 

@@ -14,8 +14,9 @@ from acnegrade.cohorts.photos import Photo, Pixels, by_photo, read_photos, resiz
 from acnegrade.features.augmentation import View, draw_views
 from acnegrade.features.encoder import StoredEncoder
 from acnegrade.features.masks import Alpha, masked
-from acnegrade.jobs import EncoderJob, FacesJob, PatchesJob
+from acnegrade.jobs import FacesJob, PatchesJob
 from acnegrade.runtime import Runtime
+from acnegrade.schema import Encoding
 from acnegrade.store.arrays import Arrays, write_arrays
 from acnegrade.store.cache import ArraySegments, Cache, cached, photo_key
 from acnegrade.store.records import Record
@@ -128,13 +129,13 @@ def lesion_sets(
 
 
 def embed_thumbnails(
-    job: EncoderJob, runtime: Runtime, photos: Path, weights: Path, out: Path
+    job: Encoding, runtime: Runtime, photos: Path, weights: Path, out: Path
 ) -> None:
     write_thumbnails(job, runtime, read_photos(photos), weights, out)
 
 
 def write_thumbnails(
-    job: EncoderJob, runtime: Runtime, cohort: Sequence[Photo], weights: Path, out: Path
+    job: Encoding, runtime: Runtime, cohort: Sequence[Photo], weights: Path, out: Path
 ) -> None:
     """Store an embedding of each photo's thumbnail, which no flip or quarter turn changes."""
     encoder = StoredEncoder(weights, job.size, job.precision, runtime)

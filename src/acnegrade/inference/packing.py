@@ -25,7 +25,6 @@ from acnegrade.inference.frozen_fold import FrozenFold
 from acnegrade.inference.guards import FoldGuards
 from acnegrade.inference.probe import drawn_probe, write_probes
 from acnegrade.inference.routing import SHIPPED_ROUTING, read_routing
-from acnegrade.jobs import FoldJob
 from acnegrade.methods.features import Features
 from acnegrade.methods.fold import Fold
 from acnegrade.report.card import card_markdown, model_card
@@ -134,10 +133,10 @@ def _pack_fold(described: Described, number: int, files: Mapping[str, Path], fol
     FoldGuards.fit(fold, features, predictions, held_out, described.guards).save(folder)
 
 
-def take_fold(job: FoldJob, bundle: Path, out: Path) -> None:
+def take_fold(fold: int, bundle: Path, out: Path) -> None:
     whole = Bundle.open(bundle)
-    note = f"**Fold {job.fold} alone.** The card below is about all folds."
-    card, folds = f"{note}\n\n{read_card(whole)}", whole.folds(job.fold)
+    note = f"**Fold {fold} alone.** The card below is about all folds."
+    card, folds = f"{note}\n\n{read_card(whole)}", whole.folds(fold)
     with OutputFolder(out) as output, output.replace("bundle", editable=EDITABLE) as folder:
         copy_bundle(whole, folder, folds, card, Fingerprints.from_bundle(whole))
 

@@ -27,7 +27,7 @@ from acnegrade.report.sections.scores import ablations, lesion_types, scores
 from acnegrade.report.sections.subgroups import masks, subgroups
 from acnegrade.report.sections.transfer import transfer
 from acnegrade.store.output_folder import OutputFolder
-from acnegrade.workflow.config import ReportJob
+from acnegrade.workflow.config import Config
 from acnegrade.workflow.described import Described
 from acnegrade.workflow.paths import RESULTS
 from acnegrade.workflow.study import Study
@@ -125,8 +125,8 @@ def _named(block: Block, prefix: str) -> Block | None:
 # MERGED report.page: The report as one page and as files, and the stage that writes a study's.
 
 
-def write_report(job: ReportJob, out: Path, headline: Path) -> None:
-    study = Study(job.config)
+def write_report(config: Config, out: Path, headline: Path) -> None:
+    study = Study(config)
     cohorts = {name: read_results(study, name) for name in study.sources}
     scored = {}
     for name in study.graded:
@@ -136,8 +136,8 @@ def write_report(job: ReportJob, out: Path, headline: Path) -> None:
         }
     text, files = "\n".join(starmap(headline_table, scored.items())), RESULTS["report_files"].path
     with OutputFolder(out.parent) as output, output.replace("report") as staging:
-        write_page(job.config.study, cohorts, staging / out.name, staging / files)
-        write_private(job.config.study, cohorts, staging)
+        write_page(config.study, cohorts, staging / out.name, staging / files)
+        write_private(config.study, cohorts, staging)
         (staging / headline.name).write_text(text, encoding="utf-8")
 
 

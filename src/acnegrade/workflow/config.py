@@ -1,19 +1,16 @@
 """The whole config, with each model and detector as the settings of its own kind."""
 
 from collections.abc import Iterable
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from acnegrade import schema
-from acnegrade.detectors.spec import AnyDetector, Detector, DetectorJob
+from acnegrade.detectors.spec import AnyDetector, Detector
 from acnegrade.errors import UserError
-from acnegrade.methods.spec import AnyMethod, Method, ModelJob
-from acnegrade.runtime import Device
+from acnegrade.methods.spec import AnyMethod, Method
 from acnegrade.scale import Scale
 from acnegrade.settings import AnyCase, Location, Name, OneOrMore, Settings, nearest
-
-# MERGED workflow.config: The whole config, with each model and detector as the settings of its own kind.
 
 
 class Config(Settings):
@@ -22,7 +19,7 @@ class Config(Settings):
     cache: Location
     data: Location
     splits: Location
-    device: Annotated[Device, AnyCase]
+    device: Annotated[Literal["auto", "cpu", "cuda", "mps"], AnyCase]
     usual_run: schema.UsualRun
     run: OneOrMore[Name]
     models: dict[Name, AnyMethod]
@@ -80,20 +77,6 @@ class Config(Settings):
             name for detector in detectors if detector for name in detector.training_cohorts(cohort)
         }
         return tuple(sorted(names - {cohort}))
-
-
-class ReportJob(Settings):
-    config: Config
-
-
-# MERGED workflow.curve: What a learning curve is drawn for.
-
-
-class CurveJob(Settings):
-    model: ModelJob
-    detector: DetectorJob
-    photos: tuple[int, ...]
-    seed: int
 
 
 def curved_model(config: Config) -> Method:

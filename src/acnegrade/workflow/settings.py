@@ -5,6 +5,8 @@ from functools import cached_property
 from itertools import combinations
 from pathlib import Path
 
+from pydantic_core import to_jsonable_python
+
 from acnegrade import jobs
 from acnegrade.cohorts.withdrawn import read_withdrawn
 from acnegrade.detectors.spec import DetectorJob, FetchJob
@@ -13,19 +15,25 @@ from acnegrade.files import PHOTO_SUFFIXES, find_files, fingerprint
 from acnegrade.jobs import TokensJob, taken_from
 from acnegrade.methods.inputs import GlobalJob
 from acnegrade.methods.spec import ModelJob
+from acnegrade.schema import Encoding
 from acnegrade.settings import Settings, local_encoder
 from acnegrade.versions import DESCRIPTIONS, READER, RUNS_WITHIN, STAGES
-from acnegrade.workflow.config import CurveJob
 from acnegrade.workflow.described import BundleJob, Described
 from acnegrade.workflow.study import ALL_FOLDS, Study
 
 
-def encode(stage: str, job: Settings | None = None, also: object = None) -> str:
-    """`also` is whatever else must rerun the job when it changes, such as a fingerprint of the
-    user's files, which are not listed as inputs."""
-    values = job.model_dump(mode="json") if job else None
+def encode(
+    stage: str, job: Settings | None = None, also: object = None, **arguments: object
+) -> str:
+    """Return a job's settings as JSON. Its function gets `job`, if there is one, and `arguments`.
+
+    `also` is whatever else must rerun the job when it changes, such as a fingerprint of the user's
+    files, which are not listed as inputs.
+    """
     versions = {name: STAGES[name] for name in (stage, *RUNS_WITHIN.get(stage, ()))}
-    return json.dumps({"job": values, "also": also, "versions": versions}, sort_keys=True)
+    arguments |= {"job": job} if job else {}
+    values = {"arguments": arguments, "also": also, "versions": versions}
+    return json.dumps(to_jsonable_python(values), sort_keys=True)
 
 
 class JobSettings:
@@ -49,8 +57,8 @@ class JobSettings:
 
     def scan(self, cohort: str) -> str:
         source = self.study.sources[cohort]
-        job = jobs.ScanJob(folder=source.files.folder.absolute(), withdrawn=source.files.withdrawn)
-        return encode("scan", job, [source.photos_fingerprint, READER])
+        folder, also = source.files.folder.absolute(), [source.photos_fingerprint, READER]
+        return encode("scan", folder=folder, withdrawn=source.files.withdrawn, also=also)
 
     def labels(self, cohort: str) -> str:
         source = self.study.sources[cohort]
@@ -59,7 +67,7 @@ class JobSettings:
     def learnable(self, cohort: str) -> str:
         source, scale = self.study.sources[cohort], self.config.scale_of(cohort)
         folds = None if source.has_given_splits else source.cohort.fold_count
-        return encode("labels", jobs.LearnableJob(cohort=cohort, scale=scale, drawn_folds=folds))
+        return encode("labels", cohort=cohort, scale=scale, drawn_folds=folds)
 
     def splits(self, cohort: str) -> str:
         table = Path(self.study.path("splits", cohort=cohort))
@@ -67,11 +75,11 @@ class JobSettings:
 
     def thumbnails(self) -> str:
         encoder = self.config.encoders[self.config.audit.encoder]
-        return encode("sketches", taken_from(encoder, jobs.EncoderJob))
+        return encode("sketches", taken_from(encoder, Encoding))
 
     def duplicates(self) -> str:
-        job = taken_from(self.config.audit, jobs.DuplicatesJob, cohorts=sorted(self.study.sources))
-        return encode("duplicates", job)
+        cohorts = sorted(self.study.sources)
+        return encode("duplicates", cohorts=cohorts, neighbours=self.config.audit.neighbours)
 
     def audit(self, cohort: str) -> str:
         oracles = {
@@ -163,13 +171,15 @@ class JobSettings:
 
     def curve_points(self, fold: str) -> str:
         curve, model = self.config.learning_curve, self.study.curved
-        job = CurveJob(
+        detector = self._detector_job(model.cohort, str(model.inputs().detector), fold)
+        return encode(
+            "curve",
             model=self._model_job(curve.model, fold),
-            detector=self._detector_job(model.cohort, str(model.inputs().detector), fold),
-            photos=tuple(sorted(curve.photos)),
+            detector=detector,
+            sizes=sorted(curve.photos),
             seed=self.config.cohorts[model.cohort].split_seed,
+            also=[model.version, detector.detector.version],
         )
-        return encode("curve", job, [model.version, job.detector.detector.version])
 
     def learning_curve(self) -> str:
         job = self._statistics_job(self.study.curved.cohort, None)
@@ -184,8 +194,7 @@ class JobSettings:
             lesions.confidence for lesions in used if lesions and lesions.source == detector
         )
         grades = len(self.config.scale_of(cohort).grades)
-        job = jobs.DetectorScoresJob(fold=int(fold), grades=grades, confidence=confidence)
-        return encode("detector_scores", job)
+        return encode("detector_scores", fold=int(fold), grades=grades, confidence=confidence)
 
     def statistics(self, home: str, target: str | None = None) -> str:
         return encode("statistics", self._statistics_job(home, target))

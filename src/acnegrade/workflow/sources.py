@@ -9,7 +9,7 @@ from acnegrade.cohorts.splits_edits import edit_token
 from acnegrade.cohorts.withdrawn import read_withdrawn
 from acnegrade.errors import UserError
 from acnegrade.files import BOX_SUFFIXES, PICTURE_SUFFIXES, class_file, find_names, fingerprint
-from acnegrade.jobs import LabelsJob, SplitsJob
+from acnegrade.jobs import LabelsJob, SplitsJob, taken_from
 from acnegrade.schema import RATER, SPLIT_NAMES, Cohort, CohortFiles, Columns, Rater
 from acnegrade.store.sheet import read_sheet
 from acnegrade.text import plain
@@ -133,15 +133,13 @@ class Source:
     def splits_job(self, splits_table: Path) -> SplitsJob:
         cohort = self.cohort
         file = None if self.has_given_splits else self.config.splits / f"{self.name}.csv"
-        return SplitsJob(
+        return taken_from(
+            cohort,
+            SplitsJob,
             cohort=self.name,
             file=file,
-            fold_count=cohort.fold_count,
             folds=self.folds,
-            validation_share=cohort.validation_share,
-            seed=cohort.split_seed,
             # A user's photo may be edited. A release's is not, but a partial copy may gain copies.
             by_content=cohort.layout == "acne04",
-            learn_from=cohort.learn_from,
             edit_token=edit_token(file, splits_table) if file else None,
         )

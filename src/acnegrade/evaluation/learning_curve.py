@@ -12,9 +12,11 @@ from tempfile import TemporaryDirectory
 import polars as pl
 
 from acnegrade.cohorts.training_labels import TrainingLabels, hold_back_labels
+from acnegrade.detectors.spec import DetectorJob
 from acnegrade.detectors.stages import detect_lesions, train_detector
 from acnegrade.errors import UserError
 from acnegrade.methods.model import run_model
+from acnegrade.methods.spec import ModelJob
 from acnegrade.progress import Progress, warn
 from acnegrade.runtime import Runtime
 from acnegrade.schema import UNGRADED, LearnFrom
@@ -26,11 +28,13 @@ from acnegrade.store.tables import (
     read_table,
     write_table,
 )
-from acnegrade.workflow.config import CurveJob
 
 
 def train_points(
-    job: CurveJob,
+    model: ModelJob,
+    detector: DetectorJob,
+    sizes: Sequence[int],
+    seed: int,
     runtime: Runtime,
     photos: Sequence[Path],
     labels: Sequence[Path],
@@ -41,9 +45,10 @@ def train_points(
     out: Path,
     weights: Path | None = None,
 ) -> None:
-    """The files are those that the detector trains from, which are all of the model's cohort."""
-    train = partial(train_detector, job.detector, runtime, photos, labels, boxes, duplicates)
-    method, shown = job.model.method, TrainingLabels.read(splits, labels[0], job.model.fold)
+    """Write each point's predictions for the test photos. `sizes` are the numbers of labelled
+    photos to try. The files are those that the detector trains from, all of the model's cohort."""
+    train = partial(train_detector, detector, runtime, photos, labels, boxes, duplicates)
+    method, shown = model.method, TrainingLabels.read(splits, labels[0], model.fold)
 
     def predictions(rows: list[SplitRow], at: Path) -> pl.DataFrame:
         used = {row["photo"] for row in rows}
@@ -53,7 +58,7 @@ def train_points(
         files |= {"density": at / "density"} if method.inputs().density else {}
         train(at / "detector", at / "splits", weights, tokens)
         detect_lesions(
-            job.detector,
+            detector,
             runtime,
             at / "photos",
             at / "detector",
@@ -62,7 +67,7 @@ def train_points(
             files.get("density"),
         )
         fitted = at / "fitted" if method.fitted_file else None
-        run_model(job.model, runtime, labels[0], at / "splits", at / "out", fitted, **files)
+        run_model(model, runtime, labels[0], at / "splits", at / "out", fitted, **files)
         predicted = read_frame(at / "out", "predictions")
         return predicted.filter(~pl.col("photo").is_in(leaked), split="test")
 
@@ -71,36 +76,35 @@ def train_points(
     leaked = read_leaked(splits)
     if all(row["photo"] in leaked for row in graded if row["split"] == "test"):
         raise UserError(
-            f"Every test photo of fold {job.model.fold} is leaked, so no learning curve can be "
+            f"Every test photo of fold {model.fold} is leaked, so no learning curve can be "
             "scored. Set the cohort's `splits: drawn`."
         )
-    points, found = list(_points(job, graded, boxed)), list[pl.DataFrame]()
+    points, found = list(_curve_points(detector, sizes, graded, boxed)), list[pl.DataFrame]()
     progress = Progress("points of the curve", len(points))
     out.parent.mkdir(parents=True, exist_ok=True)
     for name, limits in points:
         with TemporaryDirectory(prefix=".partial-", dir=out.parent) as scratch:
-            rows = hold_back_labels(graded, limits, shown.labels, boxed, job.seed)
+            rows = hold_back_labels(graded, limits, shown.labels, boxed, seed)
             try:
                 found.append(predictions(rows, Path(scratch)).with_columns(model=pl.lit(name)))
             except UserError as error:
                 warn(f"the learning curve has no point for {name}: {error}")
         progress.advance()
     if not found:
-        raise UserError(
-            f"No point of the learning curve could be trained in fold {job.model.fold}."
-        )
+        raise UserError(f"No point of the learning curve could be trained in fold {model.fold}.")
     totals = {"graded": sum(row["split"] != "test" for row in graded), "boxed": len(boxed)}
     write_table(out, "predictions", pl.concat(found), totals=totals)
 
 
-def _points(
-    job: CurveJob, rows: list[SplitRow], boxed: set[str]
+def _curve_points(
+    job: DetectorJob, sizes: Sequence[int], rows: list[SplitRow], boxed: set[str]
 ) -> Iterator[tuple[str, LearnFrom]]:
-    """The graded photos come with no boxes or counts. The boxed ones come beside all grades."""
-    if not job.detector.detector.needs_boxes:
+    """Yield each point's name and limits. The graded photos come with no boxes or counts, and the
+    boxed ones beside all grades."""
+    if not job.detector.needs_boxes:
         graded = sum(row["split"] != "test" for row in rows)
-        for size in [*(size for size in job.photos if size < graded), None]:
+        for size in [*(size for size in sizes if size < graded), None]:
             yield f"graded {size or 'all'}", LearnFrom(photos=size, counts=0, boxes=0)
     if boxed:
-        for size in [*(size for size in job.photos if size < len(boxed)), None]:
+        for size in [*(size for size in sizes if size < len(boxed)), None]:
             yield f"boxed {size or 'all'}", LearnFrom(counts=0, boxes=size)
