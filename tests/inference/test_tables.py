@@ -16,7 +16,7 @@ from acnegrade.errors import UserError
 from acnegrade.inference.grader import Grader
 from acnegrade.inference.visits import ViewKey
 from acnegrade.longitudinal.endpoints import compute_endpoints
-from acnegrade.longitudinal.retest import Retest, estimate_retest
+from acnegrade.longitudinal.retest import RetestError, estimate_retest
 from acnegrade.longitudinal.visit_sheet import Request
 from acnegrade.report import grade_folder as outputs
 
@@ -123,7 +123,7 @@ TWO_VISITS = """image,subject,visit,view,Seen
 def _limit_of_one(monkeypatch):
     """A retest error that is known, and that needs no retakes to be graded."""
     monkeypatch.setattr(
-        outputs, "estimate_retest", lambda *_: Retest({"count": 1}, "10 repeated photos")
+        outputs, "estimate_retest", lambda *_: RetestError({"count": 1}, "10 repeated photos")
     )
 
 
@@ -192,14 +192,14 @@ def test_the_retest_error_is_exceeded_by_one_in_twenty_at_low_and_high_counts():
             for n in rng.poisson(mean, 2)
         ]
 
-    retest = Retest.from_pairs(
+    retest = RetestError.from_pairs(
         [grades(mean) for mean in rng.uniform(5, 80, 5000)], "repeated photos"
     )
     for mean in (8, 70):
         pairs = rng.poisson(mean, (2000, 2))
         beyond = np.mean([abs(a - b) > retest.error("count", a, b) for a, b in pairs])
         assert beyond == pytest.approx(0.05, abs=0.02)
-    assert Retest.from_pairs([grades(9)] * 9, "repeated photos") is None
+    assert RetestError.from_pairs([grades(9)] * 9, "repeated photos") is None
 
 
 @pytest.mark.slow

@@ -39,8 +39,6 @@ from acnegrade.report.grade_folder import GRADES_FILE, REVIEW_FOLDER, grade_into
 from acnegrade.settings import scale_from
 from acnegrade.text import counted
 
-# MERGED cli.grade: `acnegrade grade` and `acnegrade recalibrate`.
-
 SOME_UNGRADED = 3
 
 BundleFolder = Annotated[Path, Argument(help="The folder of a bundle.")]
@@ -145,9 +143,6 @@ def recalibrate(
     print(f"New bundle: {out}\n{NOTICE}")
 
 
-# MERGED cli.adapt: `acnegrade adapt`.
-
-
 def adapt(
     bundle: BundleFolder,
     paths: Annotated[list[Path], Argument(help="Your site's usual photos, or folders of them.")],
@@ -182,11 +177,8 @@ def adapt(
     )
 
 
-# MERGED cli.export: `acnegrade export`.
-
-
 def export(
-    bundle: Annotated[Path, Argument(help="The folder of a bundle.")],
+    bundle: BundleFolder,
     out: Annotated[Path, Option(help="A new folder, for the export.")],
     precision: Annotated[
         Literal["fp32", "int8"] | None,

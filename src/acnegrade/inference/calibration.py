@@ -12,10 +12,10 @@ from acnegrade.odds import ProportionalOdds, log_softmax, logit
 from acnegrade.scale import Scale, first_severe
 from acnegrade.store.records import Record
 
-# MERGED guards.calibration: Temperature scaling.
-
 TEMPERATURES = (0.2, 20)
 RULED_OUT = 1e-12
+FEWEST_OF_A_GRADE = 30  # with fewer, its one or two oddest photos would widen every set
+TILT = 1e-3
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class TemperatureScaling:
         return cls(math.exp(minimize_scalar(nll, bounds=np.log(TEMPERATURES)).x))
 
     def scaled(self, probabilities: Floats) -> Floats:
-        """The most likely grade stays the same."""
+        """Apply the temperature. The most likely grade stays the same."""
         return np.exp(_log_scaled(probabilities, self.temperature))
 
 
@@ -48,23 +48,19 @@ def _log_scaled(probabilities: Floats, temperature: float) -> Floats:
     return log_softmax(np.log(probabilities.clip(min=RULED_OUT)) / temperature)
 
 
-# MERGED guards.conformal: What can be promised for new photos: each grade's coverage, and that the severe are referred.
-# MERGED
-# MERGED It goes by a model's probabilities as they come. A temperature that was fitted on the same photos
-# MERGED would spoil the promises.
-
-FEWEST_OF_A_GRADE = 30  # with fewer, its one or two oddest photos would widen every set
-TILT = 1e-3
-
-
 @dataclass(frozen=True)
 class Conformal:
+    """What can be promised for new photos: each grade's coverage, and that the severe are referred.
+
+    It goes by a model's probabilities as they come. A temperature that was fitted on the same
+    photos would spoil the promises."""
+
     thresholds: list[float]  # at which each grade is plausible
     severe_chances: list[float]  # that the model gave to truly severe photos, in rising order
 
     @classmethod
     def fit(cls, probabilities: Floats, grades: Integers, coverage: float) -> "Conformal":
-        """From photos that the model was not trained on. A grade with too few of them for a
+        """Fit on photos that the model was not trained on. A grade with too few of them for a
         threshold of its own takes that of all photos."""
         size, thresholds = probabilities.shape[1], []
         probabilities = np.array([break_ties(row) for row in probabilities]).reshape(-1, size)
@@ -76,28 +72,28 @@ class Conformal:
         return cls(thresholds, sorted(map(_severe_chance, severe)))
 
     def rank_among_severe(self, probabilities: Floats) -> float:
-        """The share of severe photos that look no worse than this one, which is counted among them.
+        """Return the share of severe photos, this one included, that look no worse than this one.
         Referring all above 1 − s gives a sensitivity of s. It is 0 if none looked so mild."""
         milder = bisect_right(self.severe_chances, _severe_chance(break_ties(probabilities)))
         return (milder + 1) / (len(self.severe_chances) + 1) if milder else 0.0
 
 
 def break_ties(probabilities: Floats) -> Floats:
-    """A count rule finds all other grades equally likely. This puts the nearer ones first."""
+    """Put the nearer grades first, where a count rule finds all others equally likely."""
     away = np.abs(np.arange(len(probabilities)) - probabilities.argmax())
     return np.asarray(probabilities * (1 - TILT * away))
 
 
 def conformal_threshold(probabilities: Floats, grades: Integers, coverage: float) -> float:
-    """The highest at which a new photo's set holds its grade with at least that chance. With too
-    few photos to promise it, that is 0: every grade is plausible."""
+    """Return the highest threshold at which a new photo's set holds its grade with that chance.
+    With too few photos to promise it, that is 0: every grade is plausible."""
     needed = sorted(_reach(row)[grade] for row, grade in zip(probabilities, grades, strict=True))
     misses = _allowed_misses(len(needed), coverage)
     return float(needed[misses - 1]) if misses else 0.0
 
 
 def plausible_grades(probabilities: Floats, thresholds: float | Floats) -> list[int]:
-    """The likeliest grade, those that reach their threshold, and those between."""
+    """Return the conformal set: the likeliest, those at their threshold, and those between."""
     reached = np.flatnonzero(_reach(probabilities) >= thresholds).tolist()
     return list(range(reached[0], reached[-1] + 1))
 
@@ -111,17 +107,16 @@ def _severe_chance(probabilities: Floats) -> float:
 
 
 def _reach(probabilities: Floats) -> Floats:
-    """For each grade, the highest threshold at which it is in the set."""
+    """Return the highest threshold at which each grade is in the set."""
     best = int(probabilities.argmax())
     below = np.maximum.accumulate(probabilities[:best])
     above = np.maximum.accumulate(probabilities[:best:-1])[::-1]
     return np.concatenate([below, [1], above])
 
 
-# MERGED guards.site: The last step that a site fitted for itself, on its own scale.
-
-
 class SiteCalibration(BaseModel, frozen=True):
+    """The last step that a site fitted for itself, on its own scale."""
+
     scale: Scale
     # A proportional-odds model on the severity. Without one, the model's own grades stand.
     weights: list[float] | None = None
@@ -144,6 +139,6 @@ class SiteCalibration(BaseModel, frozen=True):
 
 
 def severity(probabilities: Floats) -> Floats:
-    """The mean log-odds of lying above each step of the scale: (photos, grades) -> (photos, 1)."""
+    """Return the mean log-odds of lying above each step: (photos, grades) -> (photos, 1)."""
     at_most = probabilities.cumsum(axis=1)[:, :-1].clip(1e-9, 1 - 1e-9)
     return np.asarray(-logit(at_most).mean(axis=1, keepdims=True))

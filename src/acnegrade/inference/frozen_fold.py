@@ -45,13 +45,13 @@ from acnegrade.store.arrays import HeldArrays
 from acnegrade.store.cache import Cache
 from acnegrade.store.records import Record
 
-# MERGED bundles.frozen_fold: One fold of a bundle: from photos to their features, and through the method's own `predict`.
-
 _tell_once = lru_cache(warn)
 
 
 class FrozenFold:
-    """Its networks are loaded on first use, so a run with no new photo needs no torch."""
+    """One fold's trained networks and guards.
+
+    The networks are loaded on first use, so a run with no new photo needs no torch."""
 
     def __init__(self, bundle: Bundle, number: int, runtime: Runtime) -> None:
         if lacking := [name for name in bundle.blueprint.precisions if not runtime.has(name)]:
@@ -65,7 +65,7 @@ class FrozenFold:
     def predict(
         self, photos: Sequence[Photo], cache: Cache, given: Mapping[str, Boxes] | None = None
     ) -> list[Prediction]:
-        """`given` are a rater's boxes, by photo, for a privileged model."""
+        """Predict for each photo. `given` are a rater's boxes by photo, for a privileged model."""
         found = [Found(given[p.photo]) for p in photos] if given else self.find(photos, cache)
         features = self.features(photos, cache, found)
         by_photo: dict[str, list[Prediction]] = {photo: [] for photo in features.photos}
@@ -99,7 +99,7 @@ class FrozenFold:
         return [*(name for name in refused if name != "no_skin"), "no_face"] if frame else refused
 
     def observe(self, photos: Sequence[Photo], cache: Cache) -> Signals:
-        """What the shift monitor is fitted on."""
+        """Return the signals that a shift monitor is fitted on."""
         seen = Signals.from_features(self.features(photos, cache, self.find(photos, cache)))
         if not (views := range(1, self._blueprint.worsened_views + 1)):
             return seen
@@ -117,11 +117,11 @@ class FrozenFold:
         return replace(seen, worsened={"tokens": np.stack(by_view, axis=1).astype(float)})
 
     def together(self, views: Sequence[Prediction]) -> Sequence[Prediction]:
-        """The predictions for one visit's views, as the model joins them."""
+        """Join the predictions for one visit's views, as the model does."""
         return views if views[0].score is None else self.model.together(views)
 
     def features(self, photos: Sequence[Photo], cache: Cache, found: Sequence[Found]) -> Features:
-        """The stages' own functions give the very rows that a study's stores hold."""
+        """Compute the method's inputs. The stages' own functions give a study's very rows."""
         inputs, detector = self._blueprint.method.inputs(), self._blueprint.detector
         max_boxes = detector.max_boxes if detector else None
         names, stores = [photo.photo for photo in photos], dict[str, HeldArrays]()
@@ -163,17 +163,17 @@ class FrozenFold:
         return HeldArrays([photo.photo for photo in photos], rows)
 
     def find(self, photos: Sequence[Photo], cache: Cache, one_tile: bool = False) -> list[Found]:
-        """With `one_tile`, a photo is encoded as a single tile, which then fills its grid."""
+        """Detect lesions. With `one_tile`, a photo is one tile, which then fills its grid."""
 
         def tokens(frozen: FrozenEncoder) -> Tokens:
             grids = self._grids(frozen, one_tile)
             across = frozen.size // grids.side
 
-            def of(batch: Sequence[Photo]) -> Iterator[NDArray[np.float16]]:
+            def encode(batch: Sequence[Photo]) -> Iterator[NDArray[np.float16]]:
                 shots = crop_photos(batch, frames, grids.side) if frames else batch
                 return (np.tile(grid, (across, across, 1)) for grid in grids.encode(shots, cache))
 
-            return Tokens(grids.recipe, of)
+            return Tokens(grids.recipe, encode)
 
         if self._blueprint.detector is None:
             return []
@@ -188,7 +188,7 @@ class FrozenFold:
         return GridEncoder(encoder, side, frozen.layers, frozen.skip_skinless)
 
     def frames(self, photos: Sequence[Photo], cache: Cache) -> dict[Photo, Frame]:
-        """Empty for a bundle without a face finder."""
+        """Find each photo's face. The result is empty for a bundle without a face finder."""
         if self.face_finder is None:
             return {}
         return dict(zip(photos, self.face_finder.frames(photos, cache), strict=True))
@@ -219,11 +219,8 @@ class FrozenFold:
         return loaded(method, self._blueprint.scale, self.runtime, fitted)
 
 
-# MERGED bundles.activation: Where in a photo the global branch finds its reasons.
-
-
 def activation_map(photo: Photo, folds: Sequence[FrozenFold]) -> Float32Array | None:
-    """For the log-probability of the grade that the global branch itself prefers."""
+    """Map where in a photo the global head finds its reasons for the grade that it prefers."""
     bundle, runtime = folds[0].bundle, folds[0].runtime
     mask, face = bundle.blueprint.mask, bundle.blueprint.face
     assert mask is not None

@@ -1,7 +1,7 @@
 """The path of a new photo, from its file to its grade, for the commands and for Python alike.
 
-1. `predict` checks its quality, and has each fold of the bundle make a `Prediction`.
-2. `guard` joins those into one calibrated and flagged `GuardedPrediction`.
+1. `predict` reads it and checks its quality. Each fold of the bundle then makes a `Prediction`.
+2. `predict` hands those to `guard`, which joins them into one calibrated `GuardedPrediction`.
 3. `to_grade` routes and words that as a `Grade`.
 """
 

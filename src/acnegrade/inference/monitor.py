@@ -1,4 +1,8 @@
-"""The shift monitor: how far each signal lies from what is usual for a photo of that burden."""
+"""The shift monitor, which is out-of-distribution detection on a photo's embeddings and boxes.
+
+Many lesions change every signal, and are no shift. So each signal is judged against its trend with
+the burden: log(1 + count), or for a model with no detector, the expected grade.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -14,16 +18,17 @@ from acnegrade.dtypes import Floats, Integers
 from acnegrade.methods.features import Features
 from acnegrade.store.records import Record
 
-# MERGED guards.signals: The shift monitor's signals: what the boxes and the embeddings of a photo look like.
-
 BOX_SIGNALS = ("confidence_spread", "box_density", "lesion_scale")
 FEWEST_BOXES = 4
 MOST_AXES = 64
 PHOTOS_PER_AXIS = 8  # so that no axis stands for one person
+FEWEST_PHOTOS = 10
+BOXES_SHARE = 0.3  # of the false alarms that are allowed; the embeddings get the rest
+WORSENED_SHARE = 0.25  # of them, where a model has learnt to bear worsened views
 
 
 def box_signals(boxes: Boxes) -> list[float]:
-    """Of boxes that run from 0 to 1. Each is a logarithm, and NaN for too few boxes."""
+    """Return the log of each signal, or NaN for too few boxes. Corners run from 0 to 1."""
     if len(boxes) < FEWEST_BOXES:
         return [math.nan] * len(BOX_SIGNALS)
     area = boxes.centres.std(axis=0).prod() + 1e-4
@@ -51,25 +56,17 @@ class LowRankGaussian:
         return cls(centre, spread, axes[:kept].copy(), np.append(variances[:kept], rest) + 1e-6)
 
     def distance(self, embeddings: Floats) -> Floats:
-        """The log of the squared Mahalanobis distance: (photos,)."""
+        """Return the log of the squared Mahalanobis distance: (photos,)."""
         scaled = (embeddings - self.centre) / self.spread
         along = (scaled @ self.axes.T) ** 2
         rest = ((scaled**2).sum(axis=1) - along.sum(axis=1)).clip(min=0)
         return np.asarray(np.log1p((np.column_stack([along, rest]) / self.variances).sum(axis=1)))
 
 
-# MERGED guards.monitor: The shift monitor: how far each signal lies from what is usual for a photo of that burden.
-# MERGED
-# MERGED Many lesions change every signal, and are no shift. So each is judged against its trend with the
-# MERGED burden: log(1 + count), or for a model with no detector, the expected grade.
-
-FEWEST_PHOTOS = 10
-BOXES_SHARE = 0.3  # of the false alarms that are allowed; the embeddings get the rest
-WORSENED_SHARE = 0.25  # of them, where a model has learnt to bear worsened views
-
-
 @dataclass(frozen=True)
 class Trend:
+    """A signal's usual value and scatter as lines on the burden, and its limit for a shift."""
+
     usual: list[float]  # slope and intercept, on the burden
     scatter: list[float]  # the same, for the mean absolute deviation
     burdens: list[float]  # the range that it was fitted on
@@ -78,10 +75,10 @@ class Trend:
 
     @classmethod
     def fit(cls, values: Floats, burden: Floats, share: float, both_sides: bool) -> "Trend":
-        """`share` of photos like these will be over the limit."""
-        usual = _line(burden, values)
+        """Fit it so that `share` of photos like these will be over the limit."""
+        usual = _fit_line(burden, values)
         deviations = np.abs(values - np.polyval(usual, burden))
-        scatter, burdens = _line(burden, deviations), [float(burden.min()), float(burden.max())]
+        scatter, burdens = _fit_line(burden, deviations), [float(burden.min()), float(burden.max())]
         if np.polyval(scatter, burdens).min() < deviations.mean() / 3:
             scatter = [0.0, float(deviations.mean())]
         excess = np.sort(cls(usual, scatter, burdens, 1.0, both_sides).excess(values, burden))
@@ -92,7 +89,7 @@ class Trend:
         return cls(usual, scatter, burdens, max(float(limit), 1.0), both_sides)
 
     def excess(self, values: Floats, burden: Floats) -> Floats:
-        """In units of the limit: over 1 is a shift. A missing value is none."""
+        """Return each deviation in units of the limit: over 1 is a shift, and NaN gives 0."""
         within = burden.clip(self.burdens[0], self.burdens[1])
         away = (values - np.polyval(self.usual, within)) / (np.polyval(self.scatter, within) + 1e-6)
         return np.nan_to_num(np.abs(away) if self.both_sides else away) / self.limit
@@ -128,7 +125,7 @@ class Signals:
         return cls(burden, embeddings, boxes, {"tokens": worsened})
 
     def views(self, name: str) -> Floats:
-        """An embedding in each view, the plain one first: (photos, views, width)."""
+        """Return an embedding in each view, the plain one first: (photos, views, width)."""
         plain = self.embeddings[name][:, None]
         return np.hstack([plain, self.worsened[name]]) if name in self.worsened else plain
 
@@ -151,44 +148,46 @@ class ShiftMonitor:
     trends: dict[str, Trend]
 
     @classmethod
-    def fit(cls, seen: Signals, folds: Integers, share: float) -> "ShiftMonitor":
-        """A photo's distance is taken from the cloud of the other `folds`, as a new one's is."""
+    def fit(cls, signals: Signals, folds: Integers, share: float) -> "ShiftMonitor":
+        """Fit it to flag `share` of photos like these. A photo's distance is taken from the
+        Gaussian of the other `folds`, as a new one's is."""
         gaussians, trends = {}, {}
 
         def watch(name: str, values: Floats, burden: Floats, part: float) -> None:
             if (known := np.isfinite(values)).sum() >= FEWEST_PHOTOS:
-                both_sides = name in seen.boxes
+                both_sides = name in signals.boxes
                 trends[name] = Trend.fit(values[known], burden[known], share * part, both_sides)
 
-        for name, values in seen.boxes.items():
-            watch(name, values, seen.burden, BOXES_SHARE / len(BOX_SIGNALS))
-        for name in seen.embeddings if len(set(folds)) > 1 else ():
-            _, views, width = (by_view := seen.views(name)).shape
+        for name, values in signals.boxes.items():
+            watch(name, values, signals.burden, BOXES_SHARE / len(BOX_SIGNALS))
+        for name in signals.embeddings if len(set(folds)) > 1 else ():
+            _, views, width = (by_view := signals.views(name)).shape
             embeddings, their_folds = by_view.reshape(-1, width), folds.repeat(views)
             gaussians[name], distances = LowRankGaussian.fit(embeddings), np.empty(len(embeddings))
             for held in (their_folds == fold for fold in np.unique(folds)):
                 distances[held] = LowRankGaussian.fit(embeddings[~held]).distance(embeddings[held])
             if views == 1:
-                watch(name, distances, seen.burden, (1 - BOXES_SHARE) / len(seen.embeddings))
+                watch(name, distances, signals.burden, (1 - BOXES_SHARE) / len(signals.embeddings))
             else:  # a trend would be strictest with clear skin, whose grade is least in doubt
                 watch(name, distances, np.zeros_like(distances), WORSENED_SHARE)
         return cls(gaussians, trends)
 
-    def excess(self, seen: Signals) -> dict[str, Floats]:
-        signals = {
-            name: cloud.distance(seen.embeddings[name]) for name, cloud in self.gaussians.items()
+    def excess(self, signals: Signals) -> dict[str, Floats]:
+        values = {
+            name: gaussian.distance(signals.embeddings[name])
+            for name, gaussian in self.gaussians.items()
         }
-        signals |= seen.boxes
+        values |= signals.boxes
         return {
-            name: trend.excess(signals[name], seen.burden) for name, trend in self.trends.items()
+            name: trend.excess(values[name], signals.burden) for name, trend in self.trends.items()
         }
 
     def save(self, path: Path) -> Record:
         """Write the gaussians, and return the rest."""
         tensors = {
             f"{name}/{part}": np.ascontiguousarray(values, np.float32)
-            for name, cloud in self.gaussians.items()
-            for part, values in vars(cloud).items()
+            for name, gaussian in self.gaussians.items()
+            for part, values in vars(gaussian).items()
         }
         path.write_bytes(save(tensors))
         return {name: asdict(trend) for name, trend in self.trends.items()}
@@ -203,6 +202,6 @@ class ShiftMonitor:
         return cls(gaussians, {name: Trend(**trend) for name, trend in trends.items()})
 
 
-def _line(x: Floats, y: Floats) -> list[float]:
+def _fit_line(x: Floats, y: Floats) -> list[float]:
     slope = ((x - x.mean()) * y).mean() / (x.var() + 1e-6)
     return [float(slope), float(y.mean() - slope * x.mean())]

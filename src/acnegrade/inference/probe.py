@@ -9,6 +9,7 @@ import io
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from acnegrade.features.window import Window
 from acnegrade.inference.bundle import PROBE_FILE
 from acnegrade.inference.frozen_fold import FrozenFold
 from acnegrade.methods.prediction import average_seeds
+from acnegrade.schema import Drawing
 from acnegrade.store.cache import Cache
 from acnegrade.store.records import read_record, write_record
 
@@ -31,9 +33,8 @@ TOLERANCE_IN_FP32, TOLERANCE = 0.01, 0.15
 
 
 def drawn_probe() -> DecodedPhoto:
-    """A strip across one of the demo's faces."""
+    """Draw a strip across one of the demo's faces."""
     from acnegrade.cohorts.demo_faces import draw_appearance, draw_scene
-    from acnegrade.schema import Drawing
 
     rng = np.random.default_rng(0)
     drawing = Drawing(subjects=1, duplicates=0, size=SIDE, seed=0)
@@ -58,7 +59,7 @@ def write_probes(photo: Photo, folds: Sequence[FrozenFold], bundle: Path) -> Non
 
 
 def check_probes(folds: Sequence[FrozenFold]) -> None:
-    """Once for each fold. Bundles from earlier releases have no probe."""
+    """Check each fold against its probe, once. Bundles from earlier releases have no probe."""
     memory: Cache = {}
     for fold in folds:
         if not fold.checked and (path := fold.bundle.files_of(fold.number).get(PROBE_FILE)):
@@ -85,29 +86,27 @@ def _check(fold: FrozenFold, path: Path, memory: Cache) -> None:
 
 
 def _readings(fold: FrozenFold, photo: Photo, memory: Cache) -> Mapping[str, Floats]:
-    """In the order in which they are computed, so that the first that differs tells the cause."""
-    detector, of_boxes, found = fold.bundle.blueprint.detector, {}, []
-    if detector:
+    """Return the networks' values in order, so that the first that differs tells the cause."""
+    readings, found = dict[str, Any](), []
+    if detector := fold.bundle.blueprint.detector:
         [detection] = fold.find([photo], memory, one_tile=True)
         found = [replace(detection, boxes=BOXES)]
         if detection.density is None:
             strongest = detection.boxes.confidence.max(initial=detector.lowest_confidence)
-            of_boxes = {"strongest box": strongest}
+            readings["strongest box"] = strongest
         else:
-            of_boxes = {
-                "mean token": detection.embedding,
-                "sum of the map": detection.density.sum(),
-            }
+            readings["mean token"] = detection.embedding
+            readings["sum of the map"] = detection.density.sum()
     if finder := fold.face_finder:
         whole = Window.whole(photo.width, photo.height)
-        of_boxes["face finder"] = finder.tokens(photo.image(), whole).mean((0, 1), np.float32)
+        readings["face finder"] = finder.tokens(photo.image(), whole).mean((0, 1), np.float32)
     features = fold.features([photo], memory, found)
     stored = {
         "face embedding": ("faces", "embedding"),
         "global head": ("global_head", "logits"),
         "lesion embedding": ("patches", "embedding"),
     }
-    readings = of_boxes | {
+    readings |= {
         name: features.array(*place)
         for name, place in stored.items()
         if place[0] in features.stores

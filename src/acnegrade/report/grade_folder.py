@@ -12,8 +12,8 @@ from acnegrade.inference.photo_sheet import Entry, read_photo_sheet
 from acnegrade.inference.sources import admit_photos, photo_files
 from acnegrade.inference.visits import build_visits, order_visits
 from acnegrade.jobs import GradingJob, Withdrawn
-from acnegrade.longitudinal.course import Course, amounts_in, build_courses
-from acnegrade.longitudinal.retest import estimate_retest
+from acnegrade.longitudinal.course import Course, build_courses
+from acnegrade.longitudinal.retest import counts_or_score, estimate_retest
 from acnegrade.report.course import COURSE_PAGE, write_course_page
 from acnegrade.report.grade_tables import write_courses, write_grades, write_lesions, write_visits
 from acnegrade.report.review import PAGE_FILE, PICTURE_FILES, write_review
@@ -30,6 +30,7 @@ REVIEW_FILES = (f"{REVIEW_FOLDER}/{PAGE_FILE}", f"{REVIEW_FOLDER}/{PICTURE_FILES
 
 
 def grade_folder(job: GradingJob, runtime: Runtime, bundle: Path, out: Path) -> None:
+    """Run the workflow's stage `grade`."""
     grader = Grader(open_for_grading(bundle, job.encoders), runtime, routing=job.routing)
     grade_into(out, grader, [job.photos], job.table, {}, job.review, job.withdrawn)
 
@@ -46,6 +47,7 @@ def grade_into(
     timing: Timing = UNSTATED,
     date_column: str | None = None,
 ) -> list[Grade]:
+    """Grade the photos, and replace the tables and pages in `out` together."""
     files = photo_files(paths)
     remarks, entries = Remarks(), list[Entry]()
     if table:
@@ -63,21 +65,23 @@ def grade_into(
     with OutputFolder(out) as output, output.replace("grade", names) as staging:
         if entries or withdrawn:
             admit_photos(files, entries, withdrawn, grader.cache)
-        assessed = grader.grade_photos(files, entries)
-        write_grades(staging / GRADES_FILE, assessed, entries, grader.scale.grades)
-        write_lesions(staging / LESIONS_FILE, assessed)
-        visits = build_visits(entries, timelines, assessed, grader.grade_visit)
+        photos = grader.grade_photos(files, entries)
+        write_grades(staging / GRADES_FILE, photos, entries, grader.scale.grades)
+        write_lesions(staging / LESIONS_FILE, photos)
+        visits = build_visits(entries, timelines, photos, grader.grade_visit)
         if courses := build_courses(visits, timelines, grader):
             _write_visits(staging, courses, grader)
         if review:
-            write_review(assessed, grader, staging / REVIEW_FOLDER, courses)
-    return [result.grade for result in assessed]
+            write_review(photos, grader, staging / REVIEW_FOLDER, courses)
+    return [photo.grade for photo in photos]
 
 
 def _write_visits(out: Path, courses: Sequence[Course], grader: Grader) -> None:
-    steps, names = [step for course in courses for step in course.steps], grader.scale.grades
-    is_needed = amounts_in(courses) and any(step.is_judged for step in steps)
-    retest = estimate_retest([step.visit for step in steps], grader) if is_needed else None
-    write_visits(out / "visits.csv", courses, retest, names)
+    points = [point for course in courses for point in course.points]
+    visits, names = [point.visit for point in points], grader.scale.grades
+    measures = list(dict.fromkeys(n for visit in visits for n in counts_or_score(visit.grade)))
+    is_needed = measures and any(point.is_reliable for point in points)
+    retest = estimate_retest(visits, grader) if is_needed else None
+    write_visits(out / "visits.csv", courses, measures, retest, names)
     write_courses(out / "course.csv", courses, names)
-    write_course_page(out / COURSE_PAGE, courses, retest, grader)
+    write_course_page(out / COURSE_PAGE, courses, measures, retest, grader.bundle)

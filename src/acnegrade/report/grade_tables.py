@@ -1,6 +1,6 @@
-"""grades.csv, lesions.csv, visits.csv and course.csv."""
+"""grades.csv, lesions.csv, visits.csv and course.csv, with the user's own columns after ours."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 from pathlib import Path
 from statistics import fmean
@@ -9,23 +9,127 @@ from acnegrade.boxes import added
 from acnegrade.errors import NOTICE
 from acnegrade.inference.grade import Box, Grade, GradedPhoto, to_boxes
 from acnegrade.inference.photo_sheet import Entry
-from acnegrade.longitudinal.course import Course, amounts_in
-from acnegrade.longitudinal.retest import Retest
+from acnegrade.longitudinal.course import Course
+from acnegrade.longitudinal.retest import RetestError
 from acnegrade.longitudinal.visit_sheet import typed_count
 from acnegrade.schema import count_column
 from acnegrade.text import decimal_number, is_given, normalise_name, plain, write_csv
 from acnegrade.versions import FORMATS
 
-# MERGED grading.kept_columns: The further columns of a user's table, as they go into the tables of grades.
-
-Cells = Mapping[str, str]
+LAST_COLUMNS = {"notice": NOTICE, "format_version": FORMATS["grades"]}
 
 
-def with_kept(
-    rows: Sequence[Mapping[str, object]], kept: Sequence[Cells], reserved: Collection[str]
-) -> list[dict[str, object]]:
-    """Each row with the user's cells after ours. A name that we use too gets a prefix."""
-    ours = {normalise_name(name) for name in (*rows[0], *reserved)}
+def write_grades(
+    path: Path, photos: Sequence[GradedPhoto], entries: Sequence[Entry], names: Sequence[str]
+) -> None:
+    listed = {entry.path: entry for entry in entries}
+    about = ["subject", "visit", "view"] if entries else []
+    types = list(added(photo.grade.typed_counts for photo in photos))
+    rows = [
+        {"image": grade.image, **grade_cells(grade, names, types)}
+        | {name: getattr(listed.get(file), name, "") for name in about}
+        | {"score": _rounded(grade.score)}
+        for file, _, grade in photos
+    ]
+    write_rows(path, rows, [listed[p.path].columns if p.path in listed else {} for p in photos])
+
+
+def write_lesions(path: Path, photos: Sequence[GradedPhoto]) -> None:
+    """Write a row for each box. A model that counts nothing gets no file."""
+    rows = (
+        [photo.grade.image, *box, *LAST_COLUMNS.values()]
+        for photo in photos
+        for box in to_boxes(photo.guarded)
+    )
+    if any(photo.grade.count is not None for photo in photos):
+        write_csv(path, ["image", *Box._fields, *LAST_COLUMNS], rows)
+
+
+def write_visits(
+    path: Path,
+    courses: Sequence[Course],
+    measures: Sequence[str],
+    retest: RetestError | None,
+    names: Sequence[str],
+) -> None:
+    points = [(course, point) for course in courses for point in course.points]
+    types, rows = list(added(point.visit.grade.typed_counts for _, point in points)), []
+    for course, point in points:
+        visit, pair = point.visit, point.pair
+        changes = {
+            f"{name}_{measure}": value
+            for measure in measures
+            for name, value in point.change(measure, retest)._asdict().items()
+        }
+        rows.append(
+            {
+                "subject": visit.subject,
+                "visit": visit.visit,
+                "photos": len(visit.entries),
+                "graded": len(visit.views),
+                **grade_cells(visit.grade, names, types),
+                "score": _rounded(visit.grade.score),
+                "date": point.date and str(point.date).removesuffix(" 00:00:00"),
+                "day": point.day,
+                "views": "; ".join(view.name for view in visit.views if view.name),
+                "baseline": course.timeline.baseline,
+                "compared_views": "; ".join(point.compared),
+                "change_grade": _grade_change(*pair, names) if pair else None,
+                "beyond_doubt": _beyond_doubt(*pair) if pair and point.is_reliable else None,
+                **changes,
+                "retest_from": retest.source if retest and point.is_reliable else None,
+                "caveats": point.caveats,
+            }
+        )
+    write_rows(path, rows, _user_cells_by_visit([point.visit.entries for _, point in points]))
+
+
+def write_courses(path: Path, courses: Sequence[Course], names: Sequence[str]) -> None:
+    rows = []
+    for course in courses:
+        visits, in_time = [point.visit for point in course.points], not course.timeline.doubt
+        trusted = [visit for visit in visits if visit.grade.status == "graded" and in_time]
+        grades = [visit.grade for visit in trusted]
+        several = len(trusted) > 1 and not course.timeline.fault
+        rows.append(
+            {
+                "subject": course.subject,
+                "visits": len(visits),
+                "order": "time" if in_time else "as in the table",
+                "course": "; ".join(
+                    f"{visit.visit or 'visit'}: {visit.grade.grade or 'no grade'}"
+                    + " (deferred)" * (visit.grade.status == "deferred")
+                    for visit in visits
+                ),
+                "first": grades[0].grade if grades else None,
+                "last": grades[-1].grade if grades else None,
+                "change": _grade_change(grades[0], grades[-1], names) if several else None,
+                "beyond_doubt": _beyond_doubt(grades[0], grades[-1]) if several else None,
+                "between": f"{trusted[0].visit} and {trusted[-1].visit}" if several else None,
+            }
+        )
+    write_rows(path, rows)
+
+
+def grade_cells(grade: Grade, names: Sequence[str], types: Sequence[str]) -> dict[str, object]:
+    return {
+        "status": grade.status,
+        "grade": grade.grade,
+        **{f"p_{name}": _rounded(grade.probabilities.get(name)) for name in names},
+        "count": grade.count,
+        **{count_column(name): grade.typed_counts.get(name) for name in types},
+        "plausible": "; ".join(grade.plausible),
+        "gate": _rounded(grade.gate),
+        "flags": "; ".join(grade.flags),
+        **{name: getattr(grade, name) for name in ("reason", "route", "message", "wording")},
+    }
+
+
+def write_rows(
+    path: Path, rows: Sequence[Mapping[str, object]], kept: Sequence[Mapping[str, str]] = ()
+) -> None:
+    """Write each row with the user's `kept` cells after ours. A name that we use gets a prefix."""
+    ours = {normalise_name(name) for name in (*rows[0], *LAST_COLUMNS)}
     theirs = dict.fromkeys(name for cells in kept for name in cells)
     taken, names = ours | set(map(normalise_name, theirs)), {}
     for name in theirs:
@@ -36,15 +140,17 @@ def with_kept(
             while normalise_name(new) in taken:
                 new = f"table_{new}"
         names[name] = new
-    return [
-        {**row, **{new: _as_written((cells or {}).get(name, "")) for name, new in names.items()}}
+    full = [
+        {**row, **{new: _as_written((cells or {}).get(old, "")) for old, new in names.items()}}
+        | LAST_COLUMNS
         for row, cells in zip_longest(rows, kept)
     ]
+    write_csv(path, list(full[0]), (list(row.values()) for row in full))
 
 
-def cells_of_visits(visits: Sequence[Sequence[Entry]]) -> list[dict[str, str]]:
-    """One cell for each visit, from those of its rows. Where they differ, counts are added, scores
-    are averaged, and anything else is listed."""
+def _user_cells_by_visit(visits: Sequence[Sequence[Entry]]) -> list[dict[str, str]]:
+    """Join the cells of each visit's rows. Where they differ, counts are added, scores are
+    averaged, and anything else is listed."""
     by_row = [
         list({entry.where: entry.columns for entry in entries}.values()) for entries in visits
     ]
@@ -66,7 +172,7 @@ def cells_of_visits(visits: Sequence[Sequence[Entry]]) -> list[dict[str, str]]:
 
 
 def _measure(name: str) -> str | None:
-    """Which of the model's answers a column of this name would be taken for."""
+    """Say which of the model's answers a column of this name would be taken for."""
     key = normalise_name(name)
     if key in ("grade", "score"):
         return key
@@ -80,76 +186,12 @@ def _as_written(text: str) -> object:
     return text if number is None else int(number) if text[1:].isdecimal() else number
 
 
-# MERGED grading.tables: grades.csv, lesions.csv, visits.csv and course.csv.
-
-LAST_COLUMNS = {"notice": NOTICE, "format_version": FORMATS["grades"]}
-
-
-def write_grades(
-    path: Path, assessed: Sequence[GradedPhoto], entries: Sequence[Entry], names: Sequence[str]
-) -> None:
-    listed = {entry.path: entry for entry in entries}
-    about = ["subject", "visit", "view"] if entries else []
-    types = list(added(result.grade.typed_counts for result in assessed))
-    rows = [
-        {"image": grade.image, **grade_cells(grade, names, types)}
-        | {name: getattr(listed.get(photo), name, "") for name in about}
-        | {"score": _rounded(grade.score)}
-        for photo, _, grade in assessed
-    ]
-    write_rows(path, rows, [listed[a.path].columns if a.path in listed else {} for a in assessed])
+def _grade_change(before: Grade, after: Grade, names: Sequence[str]) -> int:
+    return names.index(after.grade or "") - names.index(before.grade or "")
 
 
-def write_lesions(path: Path, assessed: Sequence[GradedPhoto]) -> None:
-    """A model that counts nothing gets no file."""
-    rows = (
-        [grade.image, *box, *LAST_COLUMNS.values()]
-        for _, guarded, grade in assessed
-        for box in to_boxes(guarded)
-    )
-    if any(result.grade.count is not None for result in assessed):
-        write_csv(path, ["image", *Box._fields, *LAST_COLUMNS], rows)
-
-
-def write_visits(
-    path: Path, courses: Sequence[Course], retest: Retest | None, names: Sequence[str]
-) -> None:
-    amounts = amounts_in(courses)
-    visits = [step.visit for course in courses for step in course.steps]
-    types = list(added(visit.grade.typed_counts for visit in visits))
-    changes = [cells for course in courses for cells in course.cells(names, amounts, retest)]
-    rows = [
-        {"subject": visit.subject, "visit": visit.visit, "photos": len(visit.entries)}
-        | {"graded": len(visit.views), **grade_cells(visit.grade, names, types)}
-        | {"score": _rounded(visit.grade.score), **change}
-        for visit, change in zip(visits, changes, strict=True)
-    ]
-    write_rows(path, rows, cells_of_visits([visit.entries for visit in visits]))
-
-
-def write_courses(path: Path, courses: Sequence[Course], names: Sequence[str]) -> None:
-    write_rows(path, [course.summary(names) for course in courses])
-
-
-def grade_cells(grade: Grade, names: Sequence[str], types: Sequence[str]) -> dict[str, object]:
-    return {
-        "status": grade.status,
-        "grade": grade.grade,
-        **{f"p_{name}": _rounded(grade.probabilities.get(name)) for name in names},
-        "count": grade.count,
-        **{count_column(name): grade.typed_counts.get(name) for name in types},
-        "plausible": "; ".join(grade.plausible),
-        "gate": _rounded(grade.gate),
-        "flags": "; ".join(grade.flags),
-        **{name: getattr(grade, name) for name in ("reason", "route", "message", "wording")},
-    }
-
-
-def write_rows(
-    path: Path, rows: Sequence[Mapping[str, object]], kept: Sequence[Mapping[str, str]] = ()
-) -> None:
-    full = [{**row, **LAST_COLUMNS} for row in with_kept(rows, kept, LAST_COLUMNS)]
-    write_csv(path, list(full[0]), (list(row.values()) for row in full))
+def _beyond_doubt(before: Grade, after: Grade) -> bool:
+    return set(before.plausible).isdisjoint(after.plausible)
 
 
 def _rounded(value: float | None) -> float | None:

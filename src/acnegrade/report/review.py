@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import cycle
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -10,23 +11,24 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
 from acnegrade.boxes import Boxes, Learnt
-from acnegrade.cohorts.photos import MAX_MEGABYTES, DecodedPhoto, Photo, Pixels, decode, resized
+from acnegrade.cohorts.photos import Photo, Pixels, resized
 from acnegrade.features.masks import compute_mask, masked
 from acnegrade.features.quality import skin_of
 from acnegrade.features.window import Window
-from acnegrade.files import PICTURE_MARK, read_bytes
+from acnegrade.files import PICTURE_MARK
 from acnegrade.inference.frozen_fold import FrozenFold, activation_map
 from acnegrade.inference.grade import GradedPhoto
 from acnegrade.inference.grader import Grader
 from acnegrade.inference.guards import GuardedPrediction
+from acnegrade.inference.sources import decode_photo, read_source
 from acnegrade.longitudinal.course import Course
 from acnegrade.progress import Progress
 from acnegrade.report.html import render
-from acnegrade.store.records import Record
 
-# MERGED grading.pictures: The review page's pictures of one photo: its boxes, its mask and its activation map.
-
+PAGE_FILE = "index.html"
+PICTURE_FILES = "[0-9]*-[0-9].jpg"
 SIDE = 640
+LARGE = 1600  # pixels along a photo that stands beside those of other visits
 GREY = 128
 PEAKS_SHOWN = 5
 COLOURS = {  # of boxes, type by type
@@ -37,6 +39,76 @@ COLOURS = {  # of boxes, type by type
     "violet": (190, 0, 255),
     "blue": (30, 60, 255),
 }
+
+
+class Explanation(NamedTuple):
+    """What led the model to its grade, on its own scale."""
+
+    grade: int
+    moved: float | None  # by how many grades the lesions moved the global head's answer
+    contributions: list[tuple[str, float, float]]  # each feature's name, value and logit
+
+
+class ReviewCard(NamedTuple):
+    photo: GradedPhoto
+    pictures: dict[str, str]  # the files, by caption
+    explanation: Explanation | None
+
+
+def write_review(
+    photos: Sequence[GradedPhoto], grader: Grader, folder: Path, courses: Sequence[Course]
+) -> None:
+    folder.mkdir()
+    courses = [course for course in courses if len(course.points) > 1]
+    progress, cards = Progress("review pictures", len(photos)), []
+    visits = (point.visit for course in courses for point in course.points)
+    large = {view.path: "" for visit in visits for view in visit.views.values()}
+    for number, graded in enumerate(sorted(photos, key=_certainty)):
+        pictures: dict[str, str] = {}
+        if not graded.guarded.problem:
+            photo = decode_photo(read_source(graded.path), graded.path, sha256="")
+            for caption, pixels in draw_pictures(photo, graded.guarded, grader.folds).items():
+                pictures[caption] = _save(pixels, folder / f"{number}-{len(pictures)}.jpg")
+            if graded.path in large:
+                file = folder / f"{number}-{len(pictures)}.jpg"
+                large[graded.path] = _save(photo.pixels(LARGE), file)
+        cards.append(ReviewCard(graded, pictures, _explain(graded.guarded)))
+        progress.advance()
+    page = render(
+        Path(__file__).with_name("review.html"),
+        cards=cards,
+        courses=courses,
+        large=large,
+        blueprint=grader.bundle.blueprint,
+    )
+    (folder / PAGE_FILE).write_text(page, encoding="utf-8")
+
+
+def _save(pixels: Pixels, path: Path) -> str:
+    Image.fromarray(pixels).save(path, quality=88, comment=PICTURE_MARK)
+    return path.name
+
+
+def _certainty(photo: GradedPhoto) -> tuple[int, float]:
+    """Photos with no grade leave nothing to review, so they come last."""
+    if photo.guarded.grade is None:
+        return 2, 0
+    return int(photo.grade.status == "graded"), float(photo.guarded.probabilities.max())
+
+
+def _explain(guarded: GuardedPrediction) -> Explanation | None:
+    fused, whole_face = guarded.model_probabilities, guarded.global_probabilities
+    if fused is None:
+        return None
+    if guarded.gate == 0 and whole_face is not None:
+        fused = whole_face
+    grade, contributions = int(fused.argmax()), []
+    by_fold = [fold.contributions for fold in guarded.predictions if fold.contributions]
+    for name in by_fold[0] if by_fold else ():
+        value, *logits = np.mean([parts[name] for parts in by_fold], axis=0).tolist()
+        contributions.append((name, value, logits[grade]))
+    moved = None if whole_face is None else float((fused - whole_face) @ np.arange(len(fused)))
+    return Explanation(grade, moved, sorted(contributions, key=lambda row: -abs(row[2])))
 
 
 def draw_pictures(
@@ -51,9 +123,9 @@ def draw_pictures(
     if inputs.lesions:
         middle = guarded.median_fold
         boxes, zoom = middle.boxes or Boxes.of(), pixels.shape[1] / photo.width
-        pictures = _marked(pixels, boxes.times(zoom, zoom), learnt, list(middle.typed_counts))
+        pictures = _draw_boxes(pixels, boxes.times(zoom, zoom), learnt, list(middle.typed_counts))
     if frame := folds[0].frames([photo], {}).get(photo):
-        pictures["The square that was searched"] = _framed(pixels, frame.window, photo)
+        pictures["The square that was searched"] = _draw_window(pixels, frame.window, photo)
     elif blueprint.mask:
         pictures["What the skin mask keeps"] = masked(
             pixels, compute_mask(photo, blueprint.mask), GREY
@@ -63,15 +135,17 @@ def draw_pictures(
         pictures["Skin found by the quality check; the model uses no mask"] = skin
     if inputs.global_head and (heat := activation_map(photo, folds)) is not None:
         heat = heat / (heat.max() + 1e-12)
-        pictures["Class activation of the global branch"] = _overlaid(pixels, heat)
+        pictures["Class activation of the global branch"] = _draw_map(pixels, heat)
     if (density := guarded.density) is not None:
         caption = "Evidence for the grade" if learnt == "grades" else "Lesion density"
-        pictures[caption] = _overlaid(pixels, density / max(density.max(), 0.2))
+        pictures[caption] = _draw_map(pixels, density / max(density.max(), 0.2))
     return pictures
 
 
-def _marked(pixels: Pixels, boxes: Boxes, learnt: Learnt, types: list[str]) -> dict[str, Pixels]:
-    """A detector that saw no boxes knows no sizes, so its peaks get rings."""
+def _draw_boxes(
+    pixels: Pixels, boxes: Boxes, learnt: Learnt, types: list[str]
+) -> dict[str, Pixels]:
+    """Draw the boxes. A detector that saw none knows no sizes, so its peaks get rings."""
     caption = f"{'Boxes' if learnt == 'boxes' else 'Peaks'}: {len(boxes)}"
     colours = dict(zip(types, cycle(COLOURS), strict=False))
     if types:
@@ -85,8 +159,8 @@ def _marked(pixels: Pixels, boxes: Boxes, learnt: Learnt, types: list[str]) -> d
     return {caption: np.asarray(marked)}
 
 
-def _framed(pixels: Pixels, window: Window, photo: Photo) -> Pixels:
-    """The rest of the photo is dimmed."""
+def _draw_window(pixels: Pixels, window: Window, photo: Photo) -> Pixels:
+    """Dim the photo outside the window."""
     corners = np.rint(
         np.multiply(window.within(photo.width, photo.height), len(pixels) / photo.height)
     )
@@ -96,85 +170,9 @@ def _framed(pixels: Pixels, window: Window, photo: Photo) -> Pixels:
     return shown
 
 
-def _overlaid(pixels: Pixels, heat: NDArray[np.floating]) -> Pixels:
-    """Over the photo in grey, so that the colours are the map's alone."""
+def _draw_map(pixels: Pixels, heat: NDArray[np.floating]) -> Pixels:
+    """Lay a map over the photo in grey, so that the colours are the map's alone."""
     height, width, _ = pixels.shape
     levels = resized(np.rint(255 * heat).astype(np.uint8), width, height)
     colours = cv2.applyColorMap(levels, cv2.COLORMAP_VIRIDIS)[..., ::-1]
     return np.asarray(0.55 * colours + 0.45 * pixels.mean(axis=2, keepdims=True), np.uint8)
-
-
-# MERGED grading.review: The review page: each photo with the evidence behind its grade, the least certain first.
-
-PAGE_FILE = "index.html"
-PICTURE_FILES = "[0-9]*-[0-9].jpg"
-LARGE = 1600  # pixels along a photo that stands beside those of other visits
-
-
-def write_review(
-    assessed: Sequence[GradedPhoto], grader: Grader, folder: Path, courses: Sequence[Course] = ()
-) -> None:
-    folder.mkdir()
-    courses = [course for course in courses if len(course.steps) > 1]
-    ordered = sorted(assessed, key=_certainty)
-    progress, cards = Progress("review pictures", len(ordered)), []
-    visits = (step.visit for course in courses for step in course.steps)
-    large = {photo.path: "" for visit in visits for photo in visit.views.values()}
-    for number, result in enumerate(ordered):
-        pictures = {}
-        if not result.guarded.problem:
-            photo = DecodedPhoto.from_image(
-                decode(read_bytes(result.path, MAX_MEGABYTES), result.path), ""
-            )
-            drawn = draw_pictures(photo, result.guarded, grader.folds)
-            for place, (caption, pixels) in enumerate(drawn.items()):
-                pictures[caption] = f"{number}-{place}.jpg"
-                _save(pixels, folder / pictures[caption])
-            if result.path in large:
-                large[result.path] = f"{number}-{len(drawn)}.jpg"
-                _save(photo.pixels(LARGE), folder / large[result.path])
-        cards.append({**result._asdict(), "pictures": pictures, **_evidence(result.guarded)})
-        progress.advance()
-    page = render(
-        Path(__file__).with_name("review.html"),
-        cards=cards,
-        courses=courses,
-        large=large,
-        blueprint=grader.bundle.blueprint,
-    )
-    (folder / PAGE_FILE).write_text(page, encoding="utf-8")
-
-
-def _save(pixels: Pixels, path: Path) -> None:
-    Image.fromarray(pixels).save(path, quality=88, comment=PICTURE_MARK)
-
-
-def _certainty(result: GradedPhoto) -> tuple[int, float]:
-    """Photos with no grade leave nothing to review, so they come last."""
-    if result.guarded.grade is None:
-        return 2, 0
-    return int(result.grade.status == "graded"), float(result.guarded.probabilities.max())
-
-
-def _evidence(guarded: GuardedPrediction) -> Record:
-    """How far the lesions moved the global answer, and by what, on the model's own scale."""
-    fused, of_face = guarded.model_probabilities, guarded.global_probabilities
-    if fused is None:
-        return {"moved": None, "contributions": None}
-    if guarded.gate == 0 and of_face is not None:
-        fused = of_face
-    grade = int(fused.argmax())
-    named = [
-        prediction.contributions for prediction in guarded.predictions if prediction.contributions
-    ]
-    shares = {
-        name: np.mean(
-            [(parts[name][0], parts[name][1 + grade]) for parts in named], axis=0
-        ).tolist()
-        for name in (named or [{}])[0]
-    }
-    return {
-        "moved": None if of_face is None else float((fused - of_face) @ np.arange(len(fused))),
-        "fused": fused,
-        "contributions": sorted(shares.items(), key=lambda item: -abs(item[1][1])),
-    }
