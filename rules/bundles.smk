@@ -21,7 +21,7 @@ rule pack_bundle:
         settings=lambda w: settings.bundle(w.model),
         files=session.files,
     shell:
-        stage("inference.packing.pack_bundle")
+        stage("report.bundle_cards.write_bundle")
 
 
 rule take_fold:
@@ -43,7 +43,7 @@ rule take_fold:
         settings=lambda w: encode("bundle", fold=int(w.fold)),
         files=session.files,
     shell:
-        stage("inference.packing.take_fold")
+        stage("report.bundle_cards.take_fold")
 
 
 rule try_guards:

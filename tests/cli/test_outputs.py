@@ -12,8 +12,8 @@ from typer.testing import CliRunner
 from acnegrade import Grader, UserError
 from acnegrade.cli.app import app
 from acnegrade.inference.bundle import Bundle
-from acnegrade.inference.packing import take_fold
 from acnegrade.inference.sources import photo_files
+from acnegrade.report.bundle_cards import take_fold
 
 V2 = HERE / "v2"
 GRADE = "grade bundle new --table visits.csv --device cpu --out graded"

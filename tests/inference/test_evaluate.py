@@ -19,7 +19,7 @@ from acnegrade.cohorts.withdrawn import add_withdrawal, photo_mark, subject_mark
 from acnegrade.files import file_sha256
 from acnegrade.inference.bundle import Bundle
 from acnegrade.inference.fingerprints import Fingerprints, compute_thumbnails
-from acnegrade.inference.packing import copy_bundle, read_card
+from acnegrade.inference.packing import copy_bundle
 from acnegrade.runtime import Runtime
 from helpers import HAYASHI
 
@@ -85,8 +85,8 @@ def trained_on(photos):
     files = [Path("photos", name) for name in photos]
     scanned = [Photo("", str(file), file_sha256(file), 0, 0) for file in files]
     thumbnails = compute_thumbnails(scanned, Runtime(Path(), "cpu", 1), {})
-    seen = Fingerprints.of_training({0: thumbnails}).with_thumbnails(thumbnails)
-    copy_bundle(bundle, Path("today"), [0], read_card(bundle), seen)
+    seen = Fingerprints.from_training({0: thumbnails}).with_thumbnails(thumbnails)
+    copy_bundle(bundle, Path("today"), [0], seen)
     return "today"
 
 
@@ -307,7 +307,7 @@ def test_bundles_of_one_name_are_told_apart_and_need_one_scale(evaluate):
     ]
     bundle = Bundle.open(BUNDLES / "recalibrated")
     site = {**bundle.manifest["site"], "scale": {"grades": ["a", "b", "c", "d"]}}
-    copy_bundle(bundle, Path("other"), [0], "", Fingerprints(), site=site)
+    copy_bundle(bundle, Path("other"), [0], Fingerprints(), site=site)
     with pytest.raises(UserError, match="other: grades as a, b, c, d"):
         evaluate("--against", "other")
 

@@ -12,8 +12,10 @@ import pytest
 import torch
 from released.pinned import HERE, V1, read_csv, read_json, run
 from released.test_bundles import assert_same_grades
+from typer.testing import CliRunner
 
 from acnegrade import Grader, UserError, runtime
+from acnegrade.cli.app import app
 from acnegrade.cli.pruning import list_entries, without_photos
 from acnegrade.cohorts.owners import read_owners
 from acnegrade.files import digest, file_sha256
@@ -125,7 +127,7 @@ def test_the_command_exports_and_replaces_nothing(tmp_path):
     )
     assert exported.count == original.count > 0
     with pytest.raises(UserError, match="exists already"):
-        export_bundle(Bundle.open(bundle), out, CPU)
+        CliRunner().invoke(app, ["export", str(bundle), "--out", str(out)], catch_exceptions=False)
     with pytest.raises(UserError, match="is an export already"):
         export_bundle(Bundle.open(out), tmp_path / "again", CPU)
 

@@ -25,10 +25,10 @@ def test_a_copy_is_recognised_by_the_folds_that_learnt_from_it_and_another_face_
     first, second, *others = (Image.fromarray(a_face(seed)) for seed in range(8))
     learnt = thumbnails([first, second], "png")
     by_fold = {fold: [sha256] for fold, sha256 in enumerate(learnt)}
-    seen = Fingerprints.of_training(by_fold).with_thumbnails(learnt)
+    seen = Fingerprints.from_training(by_fold).with_thumbnails(learnt)
     changed = [first, first.resize((224, 224)), first.rotate(90, expand=True)]
     copies = thumbnails([*changed, ImageOps.mirror(first)], "jpg", quality=50)
     assert seen.learnt_from(copies) == set()
     assert seen.copies_among({**copies, **thumbnails(others, "png")}) == copies.keys()
-    assert seen.of_folds([0]).copies_among(copies) == copies.keys()
-    assert seen.of_folds([1]).copies_among(copies) == set()
+    assert seen.for_folds([0]).copies_among(copies) == copies.keys()
+    assert seen.for_folds([1]).copies_among(copies) == set()

@@ -20,7 +20,7 @@ from acnegrade.inference.fingerprints import Fingerprints
 from acnegrade.inference.packing import copy_bundle
 from acnegrade.inference.site_fit import Refit
 from acnegrade.odds import ProportionalOdds, fit_ordinal
-from acnegrade.report.written_card import Part, WrittenCard
+from acnegrade.report.card import CardPart, ModelCard
 from helpers import a_face, save_photo
 
 RELEASED = Path(__file__).parents[1] / "released"
@@ -78,7 +78,7 @@ def test_photos_that_are_mostly_mild_do_not_teach_it_to_say_mild():
 
 def test_an_edited_card_keeps_all_that_is_not_outdated():
     text = "# Ours\n\n## Outcome (TRIPOD+AI 8a)\n\nOld.\n\n## Our notes\r\n\n### Ask \\[Jo\\]\n"
-    card = WrittenCard.from_markdown(text).led_by([Part("Site", "23a", "New.")], dropping=["8a"])
+    card = ModelCard.from_markdown(text).updated([CardPart("Site", "23a", "New.")], dropping=["8a"])
     assert str(card) == (
         "# Ours\n\n## Site (TRIPOD+AI 23a)\n\nNew.\n\n## Our notes\n\n### Ask \\[Jo\\]\n"
     )
@@ -86,9 +86,9 @@ def test_an_edited_card_keeps_all_that_is_not_outdated():
 
 
 def test_fingerprints_answer_only_for_a_given_file_and_differ_between_bundles():
-    one, other = (Fingerprints.of_training({0: ["aa", "bb"], 1: [last]}) for last in ("cc", "dd"))
+    one, other = (Fingerprints.from_training({0: ["aa", "bb"], 1: [last]}) for last in ("cc", "dd"))
     assert one.learnt_from(["aa", "cc", "dd"]) == {"aa", "cc"}
-    assert one.of_folds([1]).learnt_from(["aa", "cc"]) == {"cc"}
+    assert one.for_folds([1]).learnt_from(["aa", "cc"]) == {"cc"}
     assert set(one.trained[0].split()).isdisjoint(other.trained[0].split())
     site = one.adding("adapted", ["ee"]).adding("recalibrated", ["ff"])
     assert site.learnt_from(["aa", "ee", "ff"]) == {"aa", "ff"}
@@ -132,8 +132,8 @@ def test_training_photos_are_left_out_and_a_visit_counts_once(cache, tmp_path, m
         sorted((STUDY / "photos").iterdir()),
         Bundle.open(RELEASED / "v2/bundles/ordinal"),
     )
-    seen = Fingerprints.of_training({0: [file_sha256(photos[0])]})
-    copy_bundle(bundle, Path("today"), [0], "", seen)
+    seen = Fingerprints.from_training({0: [file_sha256(photos[0])]})
+    copy_bundle(bundle, Path("today"), [0], seen)
     grades = [2, 1, 3, 2, 0, 3, 2, 3]  # of each pair's worse photo
     rows = (f"{photos[n].name},{photos[n + 1].name},{grades[n // 2]}" for n in range(0, 16, 2))
     Path("site.csv").write_text("\n".join(["left,right,grade", *rows]))
@@ -151,7 +151,7 @@ def test_the_card_gives_the_new_scale_and_its_confusion_matrix(cache, tmp_path, 
     grades = ["low", "low", "high", "high"]
     bundle = RELEASED / "v2/bundles/ordinal"
     _, result, _ = recalibrate(bundle, grades, cache, "--scale", "low,high")
-    card = WrittenCard.from_markdown(Path("site/model_card.md").read_text())
+    card = ModelCard.from_markdown(Path("site/model_card.md").read_text())
     rows = re.findall(r"\| (low|high) \| (\d+) \| (\d+) \|", str(card))
     matrix = np.array([row[1:] for row in rows], int)
     written = Path("site.csv").read_text()
@@ -160,7 +160,7 @@ def test_the_card_gives_the_new_scale_and_its_confusion_matrix(cache, tmp_path, 
     assert "low, high" in card.says("Outcome")
     assert [part.topic for part in card.parts if "Mild" in part.markdown] == ["Data"]
     hashes = set(map(file_sha256, (STUDY / "photos").iterdir()))
-    assert Fingerprints.from_bundle(Bundle.open(Path("site"))).learnt_from(hashes) == hashes
+    assert Bundle.open(Path("site")).fingerprints.learnt_from(hashes) == hashes
 
 
 @pytest.mark.slow

@@ -12,14 +12,13 @@ from acnegrade.evaluation.bootstrap import Resampling
 from acnegrade.evaluation.guards import score_guards
 from acnegrade.evaluation.statistics import write_statistics
 from acnegrade.jobs import StatisticsJob
-from acnegrade.report.card import model_card
+from acnegrade.report.card import ModelCard
 from acnegrade.report.findings import guard_findings, model_findings
 from acnegrade.report.headline import headline_table
+from acnegrade.report.methods_text import model_card
 from acnegrade.report.results import origin
-from acnegrade.report.written_card import WrittenCard
 from acnegrade.store.records import read_record
 from acnegrade.store.tables import read_frame, read_labels, read_leaked, write_boxes, write_table
-from acnegrade.workflow.described import Described
 from helpers import DEFAULTS, HAYASHI
 
 COUNTS = [3, 12, 30, 60]
@@ -37,12 +36,12 @@ JOB = StatisticsJob(
 
 def read_card(statistics):
     """The card of the shipped `best`, as if it had these statistics, by topic."""
-    described = Described.from_config("best", DEFAULTS).model_copy(update={"name": "m"})
+    model = DEFAULTS.describe("best").model_copy(update={"name": "m"})
     folds = [{"train": 4, "validation": 1, "test": 60}]
     audit = {"folds": folds, "near_duplicates": False, "groups": 9, "leaked": []}
     intake = {"listed": 65, "used": 65, "absent": [], "left_out": []}
-    items = model_card(described, statistics, audit | {"without_subject": 0}, intake)
-    return {topic: text for _, topic, text in items}
+    card = model_card(model, statistics, audit | {"without_subject": 0}, intake)
+    return {part.topic: part.plain for part in card.parts}
 
 
 @pytest.fixture
@@ -193,7 +192,7 @@ def test_a_released_card_loses_what_it_said_of_estimated_tones_and_of_any_column
         "Grades with fewer", f"{lower}, one can be low by chance. Grades with fewer"
     )
     assert all(claim in released for claim in ("Dark (n =", "looks brown or dark", "HIV"))
-    card = WrittenCard.from_markdown(released)
+    card = ModelCard.from_markdown(released)
     assert not re.search(r"\(n =|looks brown|estimated|HIV", str(card))
     assert card.says("Skin tone") == "Accuracy by skin tone is not known."
     assert "Grades with fewer than 10 test photos" in str(card)

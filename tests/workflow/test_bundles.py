@@ -19,7 +19,6 @@ from acnegrade.cli.app import app
 from acnegrade.cohorts.photos import read_photos
 from acnegrade.inference.bundle import Bundle, write_manifest
 from acnegrade.inference.bundle_scores import score_bundles
-from acnegrade.inference.fingerprints import Fingerprints
 from acnegrade.jobs import BundleScoresJob, Transfer
 from acnegrade.runtime import Runtime
 from acnegrade.store.output_folder import OutputFolder
@@ -85,7 +84,7 @@ def test_a_bundle_knows_the_photos_that_it_learnt_from(first):
     hashes = {photo.photo: photo.sha256 for photo in read_photos(cohort / "photos.parquet")}
     splits = pq.read_table(cohort / "splits.parquet").to_pylist()
     learnt = {hashes[row["photo"]] for row in splits if row["split"] != "test"}
-    known = Fingerprints.from_bundle(Bundle.open(first.results / "bundles/lens_grf"))
+    known = Bundle.open(first.results / "bundles/lens_grf").fingerprints
     assert known.learnt_from(hashes.values()) == learnt < set(hashes.values())
 
 

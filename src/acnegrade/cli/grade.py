@@ -120,6 +120,7 @@ def recalibrate(
     Progress.style = "bar"
     from acnegrade.inference import recalibration
     from acnegrade.inference.packing import new_bundle
+    from acnegrade.report.bundle_cards import write_recalibrated_card
     from acnegrade.report.headline import comparison_text
 
     if cache and cache.resolve().is_relative_to(out.resolve()):
@@ -129,9 +130,11 @@ def recalibrate(
     columns = column_names(column)
     withdrawn = find_withdrawn([bundle, table, photos, out], configfile or ())
     with new_bundle(out) as folder:
-        result = recalibration.recalibrate(
+        site, notices = recalibration.recalibrate(
             grader, table, photos, columns, theirs, first_grade, folder, withdrawn
         )
+        write_recalibrated_card(grader.bundle, folder, site)
+    result = {**site.scores, "notices": notices}
     if as_json:
         print(json.dumps({**result, "notice": NOTICE}, indent=1))
         return
@@ -160,6 +163,7 @@ def adapt(
     Progress.style = "bar"
     from acnegrade.inference import adapting
     from acnegrade.inference.packing import new_bundle
+    from acnegrade.report.bundle_cards import write_adapted_card
 
     grader = Grader(open_for_grading(bundle), runtime, fold, cached=False)
     files = photo_files(paths)
@@ -168,11 +172,12 @@ def adapt(
     withdrawn = find_withdrawn(filter(None, [bundle, *paths, table, out]), configfile or ())
     with new_bundle(out) as folder:
         result = adapting.adapt(grader, files, entries, folder, withdrawn)
-    for notice in [*remarks.notices, *result["notices"]]:
+        write_adapted_card(grader.bundle, folder, result.photos)
+    for notice in [*remarks.notices, *result.notices]:
         print(f"Notice: {notice}")
     print(
-        f"The monitor has learnt from {result['photos']} photos, of which the old one flags "
-        f"{result['shifted']}.\nAccuracy at your site is unmeasured until you run "
+        f"The monitor has learnt from {result.photos} photos, of which the old one flags "
+        f"{result.shifted}.\nAccuracy at your site is unmeasured until you run "
         f"`acnegrade evaluate` on graded photos.\nNew bundle: {out}\n{NOTICE}"
     )
 
@@ -192,11 +197,13 @@ def export(
     """Write a bundle whose networks are ONNX. It grades with no torch and no network."""
     runtime = runtime_for(None, "cpu")
     Progress.style = "bar"
-    from acnegrade.inference.exporting import change_of_precision, export_bundle
+    from acnegrade.inference.exporting import export_bundle
+    from acnegrade.inference.packing import new_bundle
+    from acnegrade.report.bundle_cards import write_exported_card
 
     original = open_for_grading(bundle)
-    export_bundle(original, out, runtime, precision)
+    with new_bundle(out) as folder:
+        change = write_exported_card(original, export_bundle(original, folder, runtime, precision))
     megabytes = sum(path.stat().st_size for path in out.rglob("*")) / 1e6
-    precisions = (opened.blueprint.precisions for opened in (original, open_for_grading(out)))
-    outcome = change_of_precision(*precisions) or "It gives the original's answers on its probe."
+    outcome = change or "It gives the original's answers on its probe."
     print(f"Exported to {out} ({megabytes:,.0f} MB). {outcome}")

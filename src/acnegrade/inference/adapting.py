@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,21 +11,24 @@ from acnegrade.cohorts.folds import assign_inner_folds
 from acnegrade.cohorts.photos import MAX_MEGABYTES, DecodedPhoto, decode
 from acnegrade.errors import UserError
 from acnegrade.files import read_bytes, seed_from
-from acnegrade.inference.fingerprints import Fingerprints
 from acnegrade.inference.grader import Grader
 from acnegrade.inference.guards import MONITOR_FOLDS, REFUSALS
 from acnegrade.inference.monitor import ShiftMonitor, Signals
-from acnegrade.inference.packing import copy_bundle, read_card
+from acnegrade.inference.packing import copy_bundle
 from acnegrade.inference.photo_sheet import Entry
 from acnegrade.inference.probe import check_probes
 from acnegrade.inference.sources import admit_photos
 from acnegrade.jobs import Withdrawn
 from acnegrade.progress import Progress
-from acnegrade.report.card import adapted_card
 from acnegrade.store.cache import Cache
-from acnegrade.store.records import Record
 
 FEWEST_SUBJECTS = 20
+
+
+class Adaptation(NamedTuple):
+    photos: int  # that the monitor has learnt from
+    shifted: int  # of them, which the old monitor flags
+    notices: list[str]
 
 
 def adapt(
@@ -33,7 +37,7 @@ def adapt(
     entries: list[Entry],
     out: Path,
     withdrawn: Withdrawn | None = None,
-) -> Record:
+) -> Adaptation:
     """Write the new bundle. The `entries` tell which photos show one subject."""
     bundle, notices = grader.bundle, list[str]()
     hashes = admit_photos(files, entries, withdrawn, grader.cache)
@@ -43,7 +47,7 @@ def adapt(
     groups = {sha256: subjects.get(sha256) or sha256 for sha256 in distinct}
     _require_enough(set(groups.values()), notices)
     seen = dict(_observe(grader, distinct, notices))
-    _require_enough(people := {groups[sha256] for sha256 in seen}, notices)
+    _require_enough({groups[sha256] for sha256 in seen}, notices)
 
     inner = assign_inner_folds(groups, seen, MONITOR_FOLDS, lambda photos: seed_from(photos[0]))
     held_out, share = np.array([inner[sha256] for sha256 in seen]), bundle.manifest["flagged_share"]
@@ -57,19 +61,16 @@ def adapt(
         flagged.append(np.max([np.zeros(len(seen)), *old.excess(observed).values()], axis=0))
     # Limits that a recalibration widened were those of the old monitor.
     site = {**bundle.manifest["site"], "limits": {}} if bundle.site else None
-    card, known = (
-        adapted_card(read_card(bundle), len(seen)),
-        Fingerprints.from_bundle(bundle).adding("adapted", seen),
+    copy_bundle(
+        bundle, out, list(guards), bundle.fingerprints.adding("adapted", seen), guards, site=site
     )
-    copy_bundle(bundle, out, list(guards), card, known, guards, site=site)
-    shifted = int((np.median(flagged, axis=0) > 1).sum())
-    return {"photos": len(seen), "subjects": len(people), "shifted": shifted, "notices": notices}
+    return Adaptation(len(seen), int((np.median(flagged, axis=0) > 1).sum()), notices)
 
 
 def _observe(
     grader: Grader, files: dict[str, Path], notices: list[str]
 ) -> Iterator[tuple[str, list[Signals]]]:
-    """What each fold's monitor sees of each photo that is fit to grade, by the photo's hash."""
+    """Yield the hash of each photo that is fit to grade, and what each fold's monitor sees."""
     check_probes(grader.folds)
     progress = Progress("adapt", len(files))
     for sha256, file in files.items():

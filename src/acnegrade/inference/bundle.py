@@ -1,24 +1,21 @@
 """A bundle on disk: its manifest, the settings of its model, and its encoders."""
 
 import json
-import shutil
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
 
 from pydantic import ValidationError
 
-from acnegrade.cohorts.photos import Photo
 from acnegrade.detectors.spec import AnyDetector
 from acnegrade.errors import UserError, some
 from acnegrade.features.encoder import DESCRIPTION_FILE, StoredEncoder
-from acnegrade.features.tokens import input_size
 from acnegrade.files import digest, file_sha256
 from acnegrade.inference.calibration import SiteCalibration
-from acnegrade.jobs import EncoderWeightsJob, TokensJob, taken_from
+from acnegrade.inference.fingerprints import Fingerprints
+from acnegrade.jobs import EncoderWeightsJob
 from acnegrade.methods.spec import AnyMethod
 from acnegrade.runtime import Runtime
 from acnegrade.scale import Scale
@@ -27,11 +24,15 @@ from acnegrade.settings import EncoderPrecision, Name, Settings
 from acnegrade.store.hub import WEIGHTS_FILE
 from acnegrade.store.migrations import todays_blueprint, todays_name
 from acnegrade.store.records import Record, read_record, stamped, write_record
-from acnegrade.store.tables import read_facts
 from acnegrade.versions import STAGES
-from acnegrade.workflow.described import Described
 
-# MERGED bundles.blueprint: How a frozen model goes from a photo to its answer. It names no folder, cohort or person.
+MANIFEST_FILE = "bundle.json"
+CARD_FILE = "model_card.md"
+ROUTING_FILE = "routing.json"
+GLOBAL_HEADS_FILE = "global.safetensors"
+PROBE_FILE = "probe.json"
+DETECTOR_FOLDER = "detector/"
+EDITABLE = (CARD_FILE, ROUTING_FILE)
 
 
 class FrozenEncoder(Settings):
@@ -49,6 +50,8 @@ class FrozenFinder(FrozenEncoder):
 
 
 class BundleConfig(Settings):
+    """How a frozen model goes from a photo to its answer."""
+
     model: str
     method: AnyMethod
     detector: AnyDetector | None
@@ -61,49 +64,8 @@ class BundleConfig(Settings):
     dense: tuple[FrozenEncoder, ...]
     finder: FrozenFinder | None = None
 
-    @classmethod
-    def from_study(
-        cls, described: Described, photos: list[Photo], frames: Path | None = None
-    ) -> "BundleConfig":
-        """The side at which the cohort's photos were encoded holds for new ones too. `frames` is
-        its table of faces."""
-
-        def frozen(name: str, **changes: object) -> FrozenEncoder:
-            return taken_from(described.encoders[name], FrozenEncoder, name=name, **changes)
-
-        def dense(name: str) -> FrozenEncoder:
-            return frozen(
-                name,
-                size=input_size(
-                    TokensJob.from_encoder(described.encoders[name], described.lesion_size), photos
-                ),
-            )
-
-        def finder(facts: Record) -> FrozenFinder:
-            [name] = {
-                encoder.face_finder
-                for encoder in described.encoders.values()
-                if encoder.face_finder
-            }
-            learnt = {"precision": facts["recipe"][0]["precision"], "weights": facts["weights"]}
-            return taken_from(
-                described.encoders[name], FrozenFinder, name=name, tile=None, **learnt
-            )
-
-        inputs = described.method.inputs()
-        return taken_from(
-            described,
-            cls,
-            model=described.name,
-            face=inputs.faces and frozen(inputs.faces.encoder, tile=None),
-            patch=inputs.patches and frozen(inputs.patches.encoder, tile=None),
-            dense=tuple(
-                map(dense, described.detector.token_encoders if described.detector else ())
-            ),
-            finder=finder(read_facts(frames, "frames")) if frames else None,
-        )
-
-    def stored(self) -> dict[str, Any]:
+    def stored(self) -> Record:
+        """Return it for the manifest, which names no folder, cohort or person."""
         private = {
             "method": {"cohort", "ablates", "rater"},
             "detector": {"cohorts", *(self.detector.training_only if self.detector else ())},
@@ -136,26 +98,6 @@ class BundleConfig(Settings):
     @property
     def privileged(self) -> bool:
         return self.method.inputs().privileged
-
-
-# MERGED bundles.bundle: A bundle on disk: its manifest, and checking it against that.
-
-MANIFEST_FILE = "bundle.json"
-CARD_FILE = "model_card.md"
-ROUTING_FILE = "routing.json"
-GLOBAL_HEADS_FILE = "global.safetensors"
-PROBE_FILE = "probe.json"
-DETECTOR_FOLDER = "detector/"
-EDITABLE = (CARD_FILE, ROUTING_FILE)
-
-
-def write_manifest(folder: Path, values: Record) -> None:
-    """List the folder's files with their hashes, beside the values."""
-    paths = (path for path in sorted(folder.rglob("*")) if path.is_file())
-    files = {path.relative_to(folder).as_posix(): path for path in paths}
-    hashes = {n: file_sha256(p) for n, p in files.items() if n not in (MANIFEST_FILE, *EDITABLE)}
-    manifest = json.loads(json.dumps(stamped("bundle", {**values, "files": hashes})))
-    write_record(folder / MANIFEST_FILE, "bundle", {**manifest, "checksum": digest(manifest)})
 
 
 @dataclass(frozen=True)
@@ -203,20 +145,23 @@ class Bundle:
         return bool(self.manifest["format"] == "export")
 
     def in_precision(self, wanted: str, instead_of: str | None = None) -> "Bundle":
-        """For all its encoders, or some. Its values are cached apart from the original's."""
+        """Change the precision of all encoders, or of some. Its values are cached apart."""
         blueprint = self.blueprint.in_precision(wanted, instead_of)
         manifest = {**self.manifest, "recipe": blueprint.stored()}
         return replace(self, manifest=manifest, blueprint=blueprint)
 
     @cached_property
     def site(self) -> SiteCalibration | None:
-        return (
-            SiteCalibration.model_validate(self.manifest["site"]) if self.manifest["site"] else None
-        )
+        site = self.manifest["site"]
+        return SiteCalibration.model_validate(site) if site else None
+
+    @cached_property
+    def fingerprints(self) -> Fingerprints:
+        return Fingerprints.model_validate(self.manifest.get("fingerprints", {}))
 
     @property
     def scale(self) -> Scale:
-        """The one that it answers on."""
+        """The scale that it answers on."""
         return (self.site or self.blueprint).scale
 
     @property
@@ -236,7 +181,7 @@ class Bundle:
         return {n: h for n, h in self.manifest["files"].items() if n.startswith(prefixes)}
 
     def identity(self, folds: list[int]) -> object:
-        """All that decides these folds' predictions, for the cache."""
+        """Return all that decides these folds' predictions, for the cache."""
         files = self.hashes("encoders/", *(f"folds/{n}/" for n in folds))
         files = {name: sha256 for name, sha256 in files.items() if not name.endswith(PROBE_FILE)}
         kinds = filter(None, [self.blueprint.method, self.blueprint.detector])
@@ -246,7 +191,7 @@ class Bundle:
         return [self.manifest["recipe"], files, *revised]
 
     def files_of(self, fold: int, below: str = "") -> dict[str, Path]:
-        """By their names in the fold's folder, or in a folder below that."""
+        """Return a fold's files by their names in its folder, or in a folder below that."""
         own = f"folds/{fold}/"
         files = {name.removeprefix(own): self.folder / name for name in self.hashes(own)}
         if _is_version_1(self.manifest):
@@ -258,19 +203,17 @@ def _is_version_1(manifest: Record) -> bool:
     return (manifest["format"], manifest["format_version"]) == ("bundle", 1)
 
 
-# MERGED bundles.encoders: A bundle's encoders: from the study, from the bundle itself, or from the Hub.
-
-
-def pack_encoder(source: Path, folder: Path, include: bool) -> None:
-    """Public weights are only named, by their revision and hash, unless they are to be included."""
-    description = read_record(source / DESCRIPTION_FILE, "encoder")
-    description["source"] = description["public"] or "local weights"
-    write_record(folder / DESCRIPTION_FILE, "encoder", description)
-    if include or not description["public"]:
-        shutil.copyfile(source / WEIGHTS_FILE, folder / WEIGHTS_FILE)
+def write_manifest(folder: Path, values: Record) -> None:
+    """List the folder's files with their hashes, beside the values."""
+    paths = (path for path in sorted(folder.rglob("*")) if path.is_file())
+    files = {path.relative_to(folder).as_posix(): path for path in paths}
+    hashes = {n: file_sha256(p) for n, p in files.items() if n not in (MANIFEST_FILE, *EDITABLE)}
+    manifest = json.loads(json.dumps(stamped("bundle", {**values, "files": hashes})))
+    write_record(folder / MANIFEST_FILE, "bundle", {**manifest, "checksum": digest(manifest)})
 
 
 def load_encoder(bundle: Bundle, frozen: FrozenEncoder, runtime: Runtime) -> StoredEncoder:
+    """Load one of a bundle's encoders: from the study, from the bundle itself, or from the Hub."""
     folder = (bundle.fetched or bundle.folder / "encoders") / frozen.name
     side, description = frozen.tile or frozen.size, folder / DESCRIPTION_FILE
     if bundle.fetched or bundle.hashes(f"encoders/{frozen.name}/{WEIGHTS_FILE}"):
@@ -284,7 +227,7 @@ def load_encoder(bundle: Bundle, frozen: FrozenEncoder, runtime: Runtime) -> Sto
 def _shared(
     folder: Path, _description: str, side: int, precision: str, runtime: Runtime
 ) -> StoredEncoder:
-    """Bundles that share an encoder load it once."""
+    """Load an encoder once for all bundles that share it, and again if its description changes."""
     return StoredEncoder(folder, side, precision, runtime)
 
 

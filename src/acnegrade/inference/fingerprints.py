@@ -19,7 +19,6 @@ from pydantic import BaseModel
 from acnegrade.cohorts.photos import Photo
 from acnegrade.dtypes import Floats
 from acnegrade.files import digest
-from acnegrade.inference.bundle import Bundle
 from acnegrade.runtime import Runtime
 from acnegrade.store.cache import Cache, RecordSegments, cached
 from acnegrade.store.records import Record
@@ -58,23 +57,19 @@ class Fingerprints(BaseModel, frozen=True):
     perceptual: dict[str, str] = {}  # by fingerprint, of the photos whose labels it has seen
 
     @classmethod
-    def from_bundle(cls, bundle: Bundle) -> "Fingerprints":
-        return cls.model_validate(bundle.manifest.get("fingerprints", {}))
-
-    @classmethod
-    def of_training(cls, hashes: Mapping[int, Iterable[str]]) -> "Fingerprints":
+    def from_training(cls, hashes: Mapping[int, Iterable[str]]) -> "Fingerprints":
         by_fold = {fold: sorted(files) for fold, files in hashes.items()}
         salted = cls(salt=digest(by_fold))  # as good as random, and the same on every run
         return cls(
-            salt=salted.salt, trained={n: salted._text(files) for n, files in by_fold.items()}
+            salt=salted.salt, trained={n: salted._joined(files) for n, files in by_fold.items()}
         )
 
     def adding(self, use: Use, hashes: Iterable[str]) -> "Fingerprints":
         new = sorted(hashes)
         salted = self.model_copy(update={"salt": self.salt or digest(new)})
-        return salted.model_copy(update={use: salted._text(new, getattr(self, use))})
+        return salted.model_copy(update={use: salted._joined(new, getattr(self, use))})
 
-    def of_folds(self, folds: Iterable[int]) -> "Fingerprints":
+    def for_folds(self, folds: Iterable[int]) -> "Fingerprints":
         trained = self.trained and {fold: self.trained[fold] for fold in folds}
         kept = self.model_copy(update={"trained": trained})
         learnt = kept._learnt
@@ -83,16 +78,18 @@ class Fingerprints(BaseModel, frozen=True):
 
     def with_thumbnails(self, thumbnails: Thumbnails) -> "Fingerprints":
         hashed = zip(thumbnails, self._signs(list(thumbnails.values())), strict=True)
-        new = {self._one(sha256): np.packbits(bits).tobytes().hex() for sha256, bits in hashed}
+        new = {
+            self._fingerprint(sha256): np.packbits(bits).tobytes().hex() for sha256, bits in hashed
+        }
         return self.model_copy(update={"perceptual": dict(sorted((self.perceptual | new).items()))})
 
     def learnt_from(self, hashes: Iterable[str]) -> set[str]:
         """Return the hashes of the files whose labels the bundle has seen."""
         learnt = self._learnt
-        return {sha256 for sha256 in hashes if self._one(sha256) in learnt}
+        return {sha256 for sha256 in hashes if self._fingerprint(sha256) in learnt}
 
     def copies_among(self, thumbnails: Thumbnails) -> set[str]:
-        """Those that show a photo that it learnt from: saved again, resized, turned or mirrored."""
+        """Find the copies of photos that it learnt from: saved again, resized, turned, mirrored."""
         stored = np.frombuffer(bytes.fromhex("".join(self.perceptual.values())), np.uint8)
         known = np.unpackbits(stored).reshape(-1, BITS) * np.float32(2) - 1
         upright, found = np.reshape(list(thumbnails.values()), (-1, SIDE, SIDE)), set()
@@ -104,21 +101,21 @@ class Fingerprints(BaseModel, frozen=True):
 
     def adapted_to(self, hashes: Iterable[str]) -> set[str]:
         adapted = set(self.adapted.split())
-        return {sha256 for sha256 in hashes if self._one(sha256) in adapted}
+        return {sha256 for sha256 in hashes if self._fingerprint(sha256) in adapted}
 
     @property
     def _learnt(self) -> set[str]:
         return set(" ".join([self.recalibrated, *(self.trained or {}).values()]).split())
 
     def _signs(self, thumbnails: Sequence[Floats]) -> NDArray[np.bool_]:
-        """(photos, BITS). Unlike NumPy's generators, SHAKE gives the same axes in every release."""
+        """Hash to (photos, BITS). Unlike NumPy's generators, SHAKE never changes its axes."""
         stream = hashlib.shake_256(self.salt.encode()).digest(SIDE**2 * BITS // 8)
         axes = np.unpackbits(np.frombuffer(stream, np.uint8)).reshape(-1, BITS) - 0.5
         detail = [grey - cv2.GaussianBlur(grey, (0, 0), 1) for grey in thumbnails]
         return np.asarray(np.reshape(detail, (-1, SIDE**2)) @ axes > 0)
 
-    def _text(self, hashes: Iterable[str], earlier: str = "") -> str:
-        return " ".join(sorted({*map(self._one, hashes), *earlier.split()}))
+    def _joined(self, hashes: Iterable[str], earlier: str = "") -> str:
+        return " ".join(sorted({*map(self._fingerprint, hashes), *earlier.split()}))
 
-    def _one(self, sha256: str) -> str:
+    def _fingerprint(self, sha256: str) -> str:
         return digest([self.salt, sha256])[:DIGITS]

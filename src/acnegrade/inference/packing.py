@@ -10,141 +10,73 @@ from pathlib import Path
 from acnegrade import __version__
 from acnegrade.cohorts.photos import Photo, read_photos
 from acnegrade.detectors.origin import Origin
+from acnegrade.features.encoder import DESCRIPTION_FILE
+from acnegrade.features.tokens import input_size
 from acnegrade.inference.bundle import (
-    CARD_FILE,
     DETECTOR_FOLDER,
     EDITABLE,
     ROUTING_FILE,
     Bundle,
     BundleConfig,
-    pack_encoder,
+    FrozenEncoder,
+    FrozenFinder,
     write_manifest,
 )
+from acnegrade.inference.description import OTHER_PHOTOS, BundleJob, ModelDescription
 from acnegrade.inference.fingerprints import Fingerprints, compute_thumbnails
 from acnegrade.inference.frozen_fold import FrozenFold
 from acnegrade.inference.guards import FoldGuards
 from acnegrade.inference.probe import drawn_probe, write_probes
 from acnegrade.inference.routing import SHIPPED_ROUTING, read_routing
+from acnegrade.jobs import TokensJob, taken_from
 from acnegrade.methods.features import Features
 from acnegrade.methods.fold import Fold
-from acnegrade.report.card import card_markdown, model_card
 from acnegrade.runtime import Runtime
 from acnegrade.store.arrays import Arrays
+from acnegrade.store.hub import WEIGHTS_FILE
 from acnegrade.store.output_folder import OutputFolder
 from acnegrade.store.records import read_record, write_record
-from acnegrade.store.tables import read_frame, read_splits
-from acnegrade.text import read_text
-from acnegrade.workflow.described import BundleJob, Described
-from acnegrade.workflow.study import HELPER
+from acnegrade.store.tables import read_facts, read_frame, read_splits
 
 
 def pack_bundle(
-    job: BundleJob,
-    runtime: Runtime,
-    statistics: Path,
-    audit: Path,
-    intake: Path,
-    out: Path,
-    frames: Path | None = None,
-) -> None:
-    described, photos = _as_computed(job), read_photos(next(iter(job.folds.values()))["photos"])
-    facts = {"statistics": statistics, "audit": audit, "intake": intake}
-    records = {kind: read_record(path, kind) for kind, path in facts.items()}
-    card = model_card(described, *records.values())
-    routing = read_routing(SHIPPED_ROUTING, described.scale).model_dump(
-        mode="json", exclude_none=True
+    job: BundleJob, untaught: list[str], frames: Path | None, folder: Path, runtime: Runtime
+) -> ModelDescription:
+    """Freeze a model's folds into the folder, and return the model as it was computed.
+
+    `untaught` are the grades that its training photos lack, and `frames` is their table of faces.
+    """
+    model, photos = _resolve_precisions(job), read_photos(next(iter(job.folds.values()))["photos"])
+    for number, files in job.folds.items():
+        _pack_fold(model, number, files, folder / f"folds/{number}")
+    for name, source in job.encoders.items():
+        _pack_encoder(source, folder / "encoders" / name, job.include_encoders)
+    rules = read_routing(SHIPPED_ROUTING, model.scale).model_dump(mode="json", exclude_none=True)
+    write_record(
+        folder / ROUTING_FILE, "routing", rules | {"sensitivity": model.guards.sensitivity}
     )
-    routing["sensitivity"] = described.guards.sensitivity
-    learnt = {number: _learnt_from(number, files) for number, files in job.folds.items()}
-    hashes = {number: {photo.sha256 for photo in seen} for number, seen in learnt.items()}
-    thumbnails = compute_thumbnails(
-        list(dict.fromkeys(chain(*learnt.values()))), runtime, runtime.cache
-    )
-    fingerprints = Fingerprints.of_training(hashes).with_thumbnails(thumbnails)
-    with OutputFolder(out) as output, output.replace("bundle", editable=EDITABLE) as folder:
-        for number, files in job.folds.items():
-            _pack_fold(described, number, files, folder / f"folds/{number}")
-        for name, source in job.encoders.items():
-            pack_encoder(source, folder / "encoders" / name, job.include_encoders)
-        write_record(folder / ROUTING_FILE, "routing", routing)
-        (folder / CARD_FILE).write_text(card_markdown(described.name, card), encoding="utf-8")
-        values = {
-            "made_by": f"acnegrade {__version__}",
-            "recipe": BundleConfig.from_study(described, photos, frames).stored(),
-            "folds": list(job.folds),
-            # What each fold's boxes are cached under.
-            "detectors": {
-                number: Origin.read(files["detector"]).identity
-                for number, files in job.folds.items()
-                if described.detector
-            },
-            **described.guards.model_dump(),
-            "site": None,
-            "untaught": list(records["statistics"]["untaught"]),
-            "fingerprints": fingerprints.model_dump(mode="json"),
-        }
+    values = {
+        "made_by": f"acnegrade {__version__}",
+        "recipe": _freeze(model, photos, frames).stored(),
+        "folds": list(job.folds),
+        # What each fold's boxes are cached under.
+        "detectors": {
+            number: Origin.read(files["detector"]).identity
+            for number, files in job.folds.items()
+            if model.detector
+        },
+        **model.guards.model_dump(),
+        "site": None,
+        "untaught": untaught,
+        "fingerprints": _fingerprints(job, runtime).model_dump(mode="json"),
+    }
+    write_manifest(folder, values)
+    if not model.method.inputs().privileged:
+        bundle = Bundle.open(folder, next((path.parent for path in job.encoders.values()), None))
+        folds = [FrozenFold(bundle, n, replace(runtime, device="cpu")) for n in job.folds]
+        write_probes(drawn_probe(), folds, folder)
         write_manifest(folder, values)
-        if not described.method.inputs().privileged:
-            _add_probes(folder, job.encoders, replace(runtime, device="cpu"))
-            write_manifest(folder, values)
-
-
-def _as_computed(job: BundleJob) -> Described:
-    """With the precision that each `auto` came to, on the machine that ran the encoder."""
-    encoders = dict(job.described.encoders)
-    for name, (kind, store) in job.stores.items():
-        facts = Arrays(store, kind).facts
-        recipe = facts["recipe"][0] if kind == "tokens" else facts["encoder"]
-        encoders[name] = encoders[name].model_copy(update={"precision": recipe["precision"]})
-    return job.described.model_copy(update={"encoders": encoders})
-
-
-def _add_probes(folder: Path, encoders: Mapping[str, Path], runtime: Runtime) -> None:
-    bundle = Bundle.open(folder, next((folder.parent for folder in encoders.values()), None))
-    folds = [FrozenFold(bundle, number, runtime) for number in bundle.folds()]
-    write_probes(drawn_probe(), folds, folder)
-
-
-def _learnt_from(number: int, files: Mapping[str, Path]) -> list[Photo]:
-    """The photos that a fold trained on, or chose or calibrated something with."""
-    own, splits = read_photos(files["photos"]), read_splits(files["splits"], number)
-    helping = (read_photos(path) for kind, path in files.items() if kind.startswith(HELPER))
-    # A detector leaves out another cohort's copies of this one's photos.
-    ours = {photo.sha256 for photo in own}
-    others = [photo for photo in chain(*helping) if photo.sha256 not in ours]
-    return others + [photo for photo in own if splits.get(photo.photo, "test") != "test"]
-
-
-def _pack_fold(described: Described, number: int, files: Mapping[str, Path], folder: Path) -> None:
-    folder.mkdir(parents=True)
-    for kind in files.keys() & {"fitted", "global_heads"}:
-        _copy(files[kind], folder / files[kind].name)
-    for file in files["detector"].glob("*.safetensors") if described.detector else ():
-        _copy(file, folder / DETECTOR_FOLDER / file.name)
-
-    fold, inputs = Fold.read(files["splits"], files["labels"], number), described.method.inputs()
-    features = Features.read(inputs, list(fold.labels), files)
-    if inputs.privileged:  # the monitor watches a detector's boxes, and not a rater's
-        features = replace(features, lesions=None)
-    held_out = described.detector is None or described.detector.holds_out_all_of(
-        described.method.cohort
-    )
-    predictions = read_frame(files["predictions"], "predictions")
-    FoldGuards.fit(fold, features, predictions, held_out, described.guards).save(folder)
-
-
-def take_fold(fold: int, bundle: Path, out: Path) -> None:
-    whole = Bundle.open(bundle)
-    note = f"**Fold {fold} alone.** The card below is about all folds."
-    card, folds = f"{note}\n\n{read_card(whole)}", whole.folds(fold)
-    with OutputFolder(out) as output, output.replace("bundle", editable=EDITABLE) as folder:
-        copy_bundle(whole, folder, folds, card, Fingerprints.from_bundle(whole))
-
-
-def read_card(bundle: Bundle) -> str:
-    """Its owner may have edited the card in any program, or deleted it."""
-    card = bundle.folder / CARD_FILE
-    return read_text(card) if card.is_file() and card.stat().st_size else ""
+    return model
 
 
 @contextmanager
@@ -160,22 +92,101 @@ def copy_bundle(
     bundle: Bundle,
     folder: Path,
     folds: list[int],
-    card: str,
     fingerprints: Fingerprints,
     guards: Mapping[int, FoldGuards] | None = None,
     **changes: object,
 ) -> None:
-    """With some of its folds, maybe new guards for them, and changes to its manifest."""
-    for name in [*bundle.hashes("encoders/", *(f"folds/{n}/" for n in folds)), ROUTING_FILE]:
+    """Copy some of a bundle's folds, maybe with new guards and with changes to its manifest."""
+    for name in [*bundle.hashes("encoders/", *(f"folds/{n}/" for n in folds)), *EDITABLE]:
         if (bundle.folder / name).is_file():
-            _copy(bundle.folder / name, folder / name)
+            copy_file(bundle.folder / name, folder / name)
     for number, fold_guards in (guards or {}).items():
         fold_guards.save(folder / f"folds/{number}")
-    (folder / CARD_FILE).write_text(card, encoding="utf-8")
-    changes["fingerprints"] = fingerprints.of_folds(folds).model_dump(mode="json")
+    changes["fingerprints"] = fingerprints.for_folds(folds).model_dump(mode="json")
     write_manifest(folder, {**bundle.manifest, "folds": folds, **changes})
 
 
-def _copy(source: Path, to: Path) -> None:
+def copy_file(source: Path, to: Path) -> None:
     to.parent.mkdir(parents=True, exist_ok=True)
     shutil.copyfile(source, to)
+
+
+def _resolve_precisions(job: BundleJob) -> ModelDescription:
+    """Replace each `auto` by the precision that it came to on the machine that ran the encoder."""
+    encoders = dict(job.model.encoders)
+    for name, (kind, store) in job.stores.items():
+        facts = Arrays(store, kind).facts
+        recipe = facts["recipe"][0] if kind == "tokens" else facts["encoder"]
+        encoders[name] = encoders[name].model_copy(update={"precision": recipe["precision"]})
+    return job.model.model_copy(update={"encoders": encoders})
+
+
+def _freeze(model: ModelDescription, photos: list[Photo], frames: Path | None) -> BundleConfig:
+    """Fix the model's settings. The side at which its photos were encoded holds for new ones."""
+
+    def frozen(name: str, **changes: object) -> FrozenEncoder:
+        return taken_from(model.encoders[name], FrozenEncoder, name=name, **changes)
+
+    inputs, dense, finder = model.method.inputs(), [], None
+    for name in model.detector.token_encoders if model.detector else ():
+        tokens = TokensJob.from_encoder(model.encoders[name], model.lesion_size)
+        dense.append(frozen(name, size=input_size(tokens, photos)))
+    if frames:
+        facts = read_facts(frames, "frames")
+        [name] = {encoder.face_finder for encoder in model.encoders.values() if encoder.face_finder}
+        learnt = {"precision": facts["recipe"][0]["precision"], "weights": facts["weights"]}
+        finder = taken_from(model.encoders[name], FrozenFinder, name=name, tile=None, **learnt)
+    return taken_from(
+        model,
+        BundleConfig,
+        model=model.name,
+        face=inputs.faces and frozen(inputs.faces.encoder, tile=None),
+        patch=inputs.patches and frozen(inputs.patches.encoder, tile=None),
+        dense=dense,
+        finder=finder,
+    )
+
+
+def _fingerprints(job: BundleJob, runtime: Runtime) -> Fingerprints:
+    learnt = {number: _learnt_from(number, files) for number, files in job.folds.items()}
+    hashes = {number: {photo.sha256 for photo in seen} for number, seen in learnt.items()}
+    photos = list(dict.fromkeys(chain(*learnt.values())))
+    thumbnails = compute_thumbnails(photos, runtime, runtime.cache)
+    return Fingerprints.from_training(hashes).with_thumbnails(thumbnails)
+
+
+def _learnt_from(number: int, files: Mapping[str, Path]) -> list[Photo]:
+    """List the photos that a fold trained on, or chose or calibrated something with."""
+    own, splits = read_photos(files["photos"]), read_splits(files["splits"], number)
+    helping = (read_photos(path) for kind, path in files.items() if kind.startswith(OTHER_PHOTOS))
+    # A detector leaves out another cohort's copies of this one's photos.
+    ours = {photo.sha256 for photo in own}
+    others = [photo for photo in chain(*helping) if photo.sha256 not in ours]
+    return others + [photo for photo in own if splits.get(photo.photo, "test") != "test"]
+
+
+def _pack_fold(
+    model: ModelDescription, number: int, files: Mapping[str, Path], folder: Path
+) -> None:
+    folder.mkdir(parents=True)
+    for kind in files.keys() & {"fitted", "global_heads"}:
+        copy_file(files[kind], folder / files[kind].name)
+    for file in files["detector"].glob("*.safetensors") if model.detector else ():
+        copy_file(file, folder / DETECTOR_FOLDER / file.name)
+
+    fold, inputs = Fold.read(files["splits"], files["labels"], number), model.method.inputs()
+    features = Features.read(inputs, list(fold.labels), files)
+    if inputs.privileged:  # the monitor watches a detector's boxes, and not a rater's
+        features = replace(features, lesions=None)
+    held_out = model.detector is None or model.detector.holds_out_all_of(model.method.cohort)
+    predictions = read_frame(files["predictions"], "predictions")
+    FoldGuards.fit(fold, features, predictions, held_out, model.guards).save(folder)
+
+
+def _pack_encoder(source: Path, folder: Path, include: bool) -> None:
+    """Write an encoder. Public weights are only named, by revision and hash, unless included."""
+    description = read_record(source / DESCRIPTION_FILE, "encoder")
+    description["source"] = description["public"] or "local weights"
+    write_record(folder / DESCRIPTION_FILE, "encoder", description)
+    if include or not description["public"]:
+        shutil.copyfile(source / WEIGHTS_FILE, folder / WEIGHTS_FILE)

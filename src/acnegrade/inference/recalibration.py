@@ -15,18 +15,16 @@ from acnegrade.dtypes import Integers
 from acnegrade.errors import UserError, raise_all
 from acnegrade.inference.bundle import Bundle
 from acnegrade.inference.calibration import SiteCalibration
-from acnegrade.inference.fingerprints import Fingerprints, Thumbnails, compute_thumbnails
+from acnegrade.inference.fingerprints import Thumbnails, compute_thumbnails
 from acnegrade.inference.grader import Grader
 from acnegrade.inference.guards import GuardedPrediction
-from acnegrade.inference.packing import copy_bundle, read_card
+from acnegrade.inference.packing import copy_bundle
 from acnegrade.inference.photo_sheet import Entry, read_photo_sheet
 from acnegrade.inference.site_fit import fit_site
 from acnegrade.inference.sources import admit_photos, photo_files
 from acnegrade.jobs import Withdrawn
-from acnegrade.report.card import recalibrated_card
 from acnegrade.scale import Scale
 from acnegrade.schema import Columns, OwnNames
-from acnegrade.store.records import Record
 from acnegrade.text import encoding_hint
 
 FEWEST_SUBJECTS = 10
@@ -41,9 +39,11 @@ def recalibrate(
     first_grade: int | None,
     out: Path,
     withdrawn: Withdrawn | None = None,
-) -> Record:
-    """Write the new bundle, and return its cross-validated scores beside the old one's. Without a
-    `stated` scale, the table must show that it is on the bundle's."""
+) -> tuple[SiteCalibration, list[str]]:
+    """Write the new bundle, and return its calibration to the site, with notices.
+
+    Without a `stated` scale, the table must show that it is on the bundle's.
+    """
     bundle, remarks, files = grader.bundle, Remarks(), photo_files([folder])
     entries = read_photo_sheet(table, files, columns, "grade", remarks)
     scale, written = stated or bundle.scale, [entry.grade for entry in entries]
@@ -76,19 +76,17 @@ def recalibrate(
             "dozen are better." + "".join(f"\n  {notice}" for notice in remarks.notices[-10:])
         )
     site = fit_site(bundle, list(verdicts.values()), truth, subjects, scale, table)
-    regrades = site.scores["refitted"] or scale.grades != bundle.scale.grades
     used = {hashes[entry.path]: thumbnails[hashes[entry.path]] for entry in graded}
-    seen = Fingerprints.from_bundle(bundle).adding("recalibrated", used).with_thumbnails(used)
-    card = recalibrated_card(read_card(bundle), scale, site.scores, regrades)
+    seen = bundle.fingerprints.adding("recalibrated", used).with_thumbnails(used)
     folds = [fold.number for fold in grader.folds]
-    copy_bundle(bundle, out, folds, card, seen, site=site.model_dump(mode="json"))
+    copy_bundle(bundle, out, folds, seen, site=site.model_dump(mode="json"))
     remarks.notices += _notices(bundle.scale, site, truth)
     try:
         Grader(Bundle.open(out), grader.runtime)
     except UserError as error:
         cause = str(error).replace(f"{out}{os.sep}", "")
         remarks.notices.append(f"Edit the routing for the new scale before you grade. {cause}")
-    return {**site.scores, "notices": remarks.notices}
+    return site, remarks.notices
 
 
 def _labels(
@@ -116,8 +114,8 @@ def _trained_on(
     grader: Grader, photos: Mapping[Entry, Photo], thumbnails: Thumbnails
 ) -> set[Entry]:
     """An earlier recalibration does not count, since this one replaces it."""
-    seen = Fingerprints.from_bundle(grader.bundle).model_copy(update={"recalibrated": ""})
-    seen = seen.of_folds(fold.number for fold in grader.folds)
+    seen = grader.bundle.fingerprints.model_copy(update={"recalibrated": ""})
+    seen = seen.for_folds(fold.number for fold in grader.folds)
     known = seen.learnt_from(thumbnails) | seen.copies_among(thumbnails)
     subjects = {entry.subject for entry, photo in photos.items() if photo.sha256 in known} - {""}
     return {e for e, photo in photos.items() if photo.sha256 in known or e.subject in subjects}

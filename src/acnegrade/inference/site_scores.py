@@ -81,7 +81,7 @@ def ask_bundles(
     bundles = {}
     for name, grader in graders.items():
         answers, runtime = _grade(site, grader), grader.runtime
-        seen = Fingerprints.from_bundle(grader.bundle).of_folds(f.number for f in grader.folds)
+        seen = grader.bundle.fingerprints.for_folds(f.number for f in grader.folds)
         learnt, adapted = seen.learnt_from(hashes.values()), seen.adapted_to(hashes.values())
         if seen.perceptual:
             readable = [

@@ -9,7 +9,6 @@ from acnegrade.boxes import added
 from acnegrade.cohorts.intake import intake_record
 from acnegrade.errors import NOTICE
 from acnegrade.inference.grader import Grader
-from acnegrade.inference.packing import read_card
 from acnegrade.inference.site_scores import (
     BundleAnswers,
     admit_site,
@@ -19,6 +18,7 @@ from acnegrade.inference.site_scores import (
 )
 from acnegrade.inference.site_table import SiteTable
 from acnegrade.jobs import Withdrawn
+from acnegrade.report.card import ModelCard, read_card
 from acnegrade.report.findings import bundle_findings, cohort_findings
 from acnegrade.report.grade_tables import grade_cells, write_rows
 from acnegrade.report.headline import headline_table
@@ -27,7 +27,6 @@ from acnegrade.report.results import NO_GRADE, CohortResults
 from acnegrade.report.sections.bundles import in_brief
 from acnegrade.report.sections.private import PAGE as PRIVATE_PAGE
 from acnegrade.report.tables import holm_test
-from acnegrade.report.written_card import WrittenCard
 from acnegrade.store.output_folder import OutputFolder
 from acnegrade.store.records import Record, stamped, write_record
 
@@ -113,7 +112,9 @@ def evaluate_into(
             intake=intake_record(site.checked, site.job.scale),
             models={name: bundle.blueprint.method for name, bundle in opened.items()},
             untested={p: NO_GRADE for p in scores.labels if p not in site.files} | left_out,
-            cards={name: WrittenCard.from_markdown(read_card(b)) for name, b in opened.items()},
+            cards={
+                name: ModelCard.from_markdown(read_card(b.folder)) for name, b in opened.items()
+            },
             **scores._asdict(),
         )
         figures = headline_figures(results)

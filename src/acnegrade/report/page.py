@@ -7,11 +7,11 @@ from itertools import starmap
 from pathlib import Path
 
 from acnegrade.blocks import Block, Cautions, Plot, Section, Table, model_label
-from acnegrade.report.card import card_markdown, model_card, paragraph
 from acnegrade.report.findings import NO_TEST
 from acnegrade.report.headline import headline_table
 from acnegrade.report.html import render
 from acnegrade.report.learning_curve import learning_curve
+from acnegrade.report.methods_text import model_card, paragraph
 from acnegrade.report.publishing import export_csv, publish
 from acnegrade.report.results import CohortResults, read_results
 from acnegrade.report.sections import bundles
@@ -28,7 +28,6 @@ from acnegrade.report.sections.subgroups import masks, subgroups
 from acnegrade.report.sections.transfer import transfer
 from acnegrade.store.output_folder import OutputFolder
 from acnegrade.workflow.config import Config
-from acnegrade.workflow.described import Described
 from acnegrade.workflow.paths import RESULTS
 from acnegrade.workflow.study import Study
 
@@ -97,19 +96,18 @@ def _section(title: str, blocks: Iterable[Block], *about: CohortResults) -> Sect
 
 
 def _methods(home: CohortResults, study: Study, folder: Path) -> Iterator[Block]:
-    described, statistics = partial(Described.from_config, config=study.config), home.statistics
+    describe, statistics = study.config.describe, home.statistics
     paragraphs = [paragraph("data", statistics, home.audit, home.intake)]
     paragraphs += [
-        f"{model_label(name, statistics)}. {paragraph('model', described(name))}"
+        f"{model_label(name, statistics)}. {paragraph('model', describe(name))}"
         for name in home.models
     ]
     paragraphs.append(paragraph("evaluation", statistics) if statistics["test"] else NO_TEST)
-    card = model_card(described(home.leader), statistics, home.audit, home.intake)
+    card = model_card(describe(home.leader), statistics, home.audit, home.intake)
     (folder / f"{home.name}_methods.txt").write_text("\n\n".join(paragraphs) + "\n", "utf-8")
-    (folder / f"{home.name}_model_card.md").write_text(card_markdown(home.leader, card), "utf-8")
+    (folder / f"{home.name}_model_card.md").write_text(str(card), "utf-8")
     yield from paragraphs
-    caption = f"The model card of {model_label(home.leader, statistics)}."
-    yield Table("model_card", caption, ["TRIPOD+AI item", "Topic", "Statement"], card)
+    yield card.table(f"The model card of {model_label(home.leader, statistics)}.")
 
 
 def _named(block: Block, prefix: str) -> Block | None:

@@ -14,7 +14,7 @@ from acnegrade.cohorts.groups import identify_persons
 from acnegrade.detectors.spec import Detector
 from acnegrade.evaluation.detection import boxes_to_check
 from acnegrade.methods.spec import Method, Run
-from acnegrade.report.written_card import WrittenCard
+from acnegrade.report.card import ModelCard
 from acnegrade.scale import Scale
 from acnegrade.schema import Cohort
 from acnegrade.store.records import Record, read_record, read_registration
@@ -105,7 +105,7 @@ class CohortResults:
     transfer_guards: Mapping[str, Mapping[str, Record]] = field(default_factory=dict)
     curve: Record | None = None
     # Only bundles that were made elsewhere have these.
-    cards: Mapping[str, WrittenCard] = field(default_factory=dict)
+    cards: Mapping[str, ModelCard] = field(default_factory=dict)
     outcomes: Mapping[str, Record] = field(default_factory=dict)  # refusals, deferrals, training
 
     @property

@@ -23,6 +23,14 @@ from acnegrade.store.records import Record, has_format, read_record
 # divisor gives the very same zoom back.
 LESION_SIZE = 2**16
 
+ESTIMATED_TONE = re.compile(r"Tones\s+are\s+estimated\s+from\s+the\s+photos")
+OLD_SUBGROUP_CLAIMS = re.compile(
+    r" ?(Test \w+ whose skin looks brown or dark: \d+\. Little is known of such skin"
+    r"|Accuracy is lower where .*? Among many subgroups, one can be low by chance"
+    r"|Subgroups with fewer than \d+ subjects: \d+ of \d+)\.",
+    re.DOTALL,
+)
+
 
 def todays_name(name: str) -> str:
     """Return today's name for a file in a fold's folder."""
@@ -151,3 +159,17 @@ def _report_files(folder: Path, name: str) -> Iterator[Path]:
         is_ours = starts_with(svg, rb"(?s)(?!.*<dc:date>).*<dc:title>Matplotlib")
         if is_ours and svg.with_suffix(".pdf").exists():
             yield from (svg, svg.with_suffix(".pdf"))
+
+
+def todays_card(parts: list[tuple[str, str, str]]) -> list[tuple[str, str, str]]:
+    """Drop what a model card said of skin tones that were estimated from the photos, and of
+    subgroups by any column. Each part is its topic, its items in TRIPOD+AI and its Markdown."""
+    if not any(ESTIMATED_TONE.search(text) for _, _, text in parts):
+        return parts
+    renewed = (
+        ("Skin tone", items, "Accuracy by skin tone is not known.")
+        if ESTIMATED_TONE.search(text)
+        else (topic, items, OLD_SUBGROUP_CLAIMS.sub("", text).strip())
+        for topic, items, text in parts
+    )
+    return [(topic, items, text) for topic, items, text in renewed if text]

@@ -8,6 +8,8 @@ from pydantic import Field
 from acnegrade import schema
 from acnegrade.detectors.spec import AnyDetector, Detector
 from acnegrade.errors import UserError
+from acnegrade.inference.description import ModelDescription
+from acnegrade.jobs import taken_from
 from acnegrade.methods.spec import AnyMethod, Method
 from acnegrade.scale import Scale
 from acnegrade.settings import AnyCase, Location, Name, OneOrMore, Settings, nearest
@@ -77,6 +79,27 @@ class Config(Settings):
             name for detector in detectors if detector for name in detector.training_cohorts(cohort)
         }
         return tuple(sorted(names - {cohort}))
+
+    def describe(self, name: str) -> ModelDescription:
+        """Gather all the settings that shape a model."""
+        method = self.models[name]
+        cohort, faces = self.cohorts[method.cohort], method.inputs().faces
+        return ModelDescription(
+            name=name,
+            method=method,
+            detector=self.detector_of(method),
+            encoders={encoder: self.encoders[encoder] for encoder in self.encoders_of(method)},
+            mask=self.masks[faces.mask] if faces else None,
+            scale=self.scale_of(method.cohort),
+            layout=cohort.layout,
+            source=cohort.source,
+            note=cohort.note,
+            synthetic=cohort.synthetic,
+            lesion_size=cohort.lesion_size,
+            views=self.augmentation.views,
+            guards=taken_from(self.bundles, schema.GuardSettings),
+            types=self.types_of(self.detector_of(method), method.cohort),
+        )
 
 
 def curved_model(config: Config) -> Method:

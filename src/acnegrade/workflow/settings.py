@@ -12,13 +12,13 @@ from acnegrade.cohorts.withdrawn import read_withdrawn
 from acnegrade.detectors.spec import DetectorJob, FetchJob
 from acnegrade.errors import UserError
 from acnegrade.files import PHOTO_SUFFIXES, find_files, fingerprint
+from acnegrade.inference.description import BundleJob
 from acnegrade.jobs import TokensJob, taken_from
 from acnegrade.methods.inputs import GlobalJob
 from acnegrade.methods.spec import ModelJob
 from acnegrade.schema import Encoding
 from acnegrade.settings import Settings, local_encoder
 from acnegrade.versions import DESCRIPTIONS, READER, RUNS_WITHIN, STAGES
-from acnegrade.workflow.described import BundleJob, Described
 from acnegrade.workflow.study import ALL_FOLDS, Study
 
 
@@ -238,12 +238,10 @@ class JobSettings:
         )
 
     def bundle(self, name: str) -> str:
-        described = Described.from_config(name, self.config)
-        encoders = {encoder: self._encoders / encoder for encoder in described.encoders}
+        model = self.config.describe(name)
+        encoders = {encoder: self._encoders / encoder for encoder in model.encoders}
         files = {"folds": self.study.bundle_files(name), "stores": self.study.auto_stores(name)}
-        job = taken_from(
-            self.config.bundles, BundleJob, described=described, encoders=encoders, **files
-        )
+        job = taken_from(self.config.bundles, BundleJob, model=model, encoders=encoders, **files)
         return encode("bundle", job)
 
     def bundle_scores(self, home: str, target: str | None = None, stress: bool = False) -> str:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from acnegrade.errors import UserError
+from acnegrade.inference.description import OTHER_PHOTOS
 from acnegrade.methods.inputs import Inputs
 from acnegrade.methods.spec import Method
 from acnegrade.schema import RATER
@@ -17,7 +18,6 @@ from acnegrade.workflow.sources import Source
 # MERGED workflow.study: A study: which results it needs, and the path of each.
 
 ALL_FOLDS = "all"  # stands for the fold in the path of a result that no fold changes
-HELPER = "photos of "  # among a bundle's files, before another cohort that taught its detector
 T = TypeVar("T")
 
 
@@ -191,7 +191,9 @@ class Study:
             if detector:
                 files["detector"] = self.of_detector("detector", cohort, detector, fold)
                 others = sorted(set(self.detectors[detector].training_cohorts(cohort)) - {cohort})
-                files |= {HELPER + other: self.path("photos", cohort=other) for other in others}
+                files |= {
+                    OTHER_PHOTOS + other: self.path("photos", cohort=other) for other in others
+                }
             if detector and self.detectors[detector].maps:
                 files["density"] = self.of_detector("density", cohort, detector, fold)
         return by_fold

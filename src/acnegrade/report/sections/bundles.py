@@ -14,12 +14,12 @@ from acnegrade.blocks import (
     with_span,
     worst_first,
 )
-from acnegrade.report.card import escaped, paragraph
+from acnegrade.report.card import AT_THE_SITE, PRECISION, CardPart, ModelCard, escaped
 from acnegrade.report.findings import baseline_score, cohort_findings
+from acnegrade.report.methods_text import paragraph
 from acnegrade.report.results import CohortResults
 from acnegrade.report.sections.provenance import software
 from acnegrade.report.tables import MAIN
-from acnegrade.report.written_card import AT_THE_SITE, PRECISION, Part, WrittenCard
 from acnegrade.store.records import Record
 from acnegrade.text import counted
 
@@ -116,11 +116,10 @@ def methods(results: CohortResults, folder: Path) -> Iterator[Block]:
     (folder / f"{results.name}_model_card.md").write_text(str(card), "utf-8")
     yield from paragraphs
     caption = f"The model card of {results.leader}. All but its first row came with the bundle."
-    rows = [[part.numbers, part.topic, part.plain] for part in card.parts]
-    yield Table("model_card", caption, ["TRIPOD+AI item", "Topic", "Statement"], rows)
+    yield card.table(caption)
 
 
-def _evaluated(results: CohortResults) -> WrittenCard:
+def _evaluated(results: CohortResults) -> ModelCard:
     test, name = results.statistics["test"], results.leader
     metrics = test["models"][name]["metrics"]
     sentences = [
@@ -132,7 +131,7 @@ def _evaluated(results: CohortResults) -> WrittenCard:
         *worst_first(cohort_findings(results))[:MOST_LIMITS],
     ]
     text = escaped(" ".join(sentences).strip())
-    return results.cards[name].led_by([Part(AT_THE_SITE, "23a", text)])
+    return results.cards[name].updated([CardPart(AT_THE_SITE, "23a", text)])
 
 
 def origins(results: CohortResults) -> Iterator[Block]:
