@@ -94,6 +94,14 @@ def starts_with(path: Path, pattern: bytes, most: int = 2**16) -> bool:
     return False
 
 
+def has_format(path: Path, *kinds: str) -> bool:
+    """Whether there is a record of one of these kinds, in any version."""
+    try:
+        return json.loads(path.read_bytes())["format"] in kinds
+    except (OSError, ValueError, LookupError, TypeError, RecursionError):
+        return False
+
+
 def find_names(folder: Path, suffixes: Collection[str]) -> list[str]:
     """As text, and with no file opened, which for 100,000 files is seconds faster."""
     if not folder.is_dir():

@@ -5,7 +5,7 @@
 # Each method and detector has such a number of its own, in its spec.
 STAGES = {
     "demo": 1,
-    "scan": 1,
+    "scan": 2,
     "labels": 4,
     "owners": 1,
     "registration": 1,
@@ -14,7 +14,7 @@ STAGES = {
     "duplicates": 1,
     "splits": 1,
     "audit": 1,
-    "encoder_weights": 1,
+    "encoder_weights": 2,
     "detector_weights": 1,
     "masks": 1,
     "mask_quality": 1,
@@ -51,14 +51,6 @@ RUNS_WITHIN = {
     "grades": ["owners"],
     "curve": ["density", "readings", "predictions"],
 }
-
-# Raise this, and not `scan`, when the photo reader changes for some files only. Every photo is
-# scanned again, and only those that the reader marks as corrected lose their cached values.
-READER = 3
-
-# Raise this, and not `encoder_weights`, when some encoders are described differently. All are
-# fetched again, and only those whose recipe changes lose their cached values.
-DESCRIPTIONS = 2
 
 FROM_PIXELS = ["scan", "masks", "faces", "lesions", "tokens", "density", "detections", "quality"]
 

@@ -114,7 +114,7 @@ def test_only_the_plain_whole_photo_shares_the_photos_key():
     photo, whole = DecodedPhoto.from_image(Image.new("RGB", (90, 90)), "hash"), Window(0, 0, 90, 90)
     shots = [(whole, 0), (whole, 1), (whole, 2), (Window(0, 0, 60, 60), 0)]
     keys = [Crop.from_window(photo, window, 32, view).key for window, view in shots]
-    assert keys[0] == photo.key
+    assert keys[0] == photo.sha256
     assert len(set(keys)) == 4
     assert all(key.startswith("hash") for key in keys)  # so that a withdrawal finds them
 

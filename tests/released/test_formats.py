@@ -4,13 +4,31 @@ import json
 import shutil
 
 import pytest
-from released.pinned import HERE, RELEASES, V1, cut_to, fingerprint, read_csv, read_json, run
+from released.pinned import (
+    HERE,
+    RELEASES,
+    V0_1_0,
+    V1,
+    cut_to,
+    fingerprint,
+    read_csv,
+    read_json,
+    run,
+)
 
+from acnegrade.cohorts.photos import Photo, read_photos
+from acnegrade.files import file_sha256
 from acnegrade.store.arrays import Arrays
 from acnegrade.store.heads import load_heads
 from acnegrade.store.records import read_record
 from acnegrade.store.tables import read_facts, read_table
 from acnegrade.versions import FORMATS
+
+
+def without_corrected(values):
+    """Release 0.1.0 marked the photos whose cache keys differed, and readers drop that mark."""
+    return {key: value for key, value in values.items() if key != "corrected"}
+
 
 STORES = {
     release / "results" / name: pinned
@@ -22,7 +40,8 @@ RECORDS = {
     path: record
     for release in RELEASES
     for path in sorted(release.rglob("*.json"))
-    if isinstance(record := read_json(path), dict) and "format_version" in record
+    if isinstance(record := json.loads(path.read_bytes(), object_hook=without_corrected), dict)
+    and "format_version" in record
 }
 RESAMPLED = ("low", "high", "p_bootstrap", "p_bootstrap_holm")
 
@@ -57,9 +76,17 @@ def test_every_version_of_every_format_has_a_fixture():
 @stores(".parquet")
 def test_a_table_gives_its_rows(path):
     facts, parts = STORES[path]["facts"], STORES[path]["parts"]
-    rows = read_table(path, facts["format"])
+    rows, parts = read_table(path, facts["format"]), without_corrected(parts)
     assert {name: fingerprint([row[name] for row in rows]) for name in parts} == parts
     assert_holds(read_facts(path, facts["format"]), facts)
+
+
+def test_the_photos_and_crops_of_a_study_open_without_the_mark_of_corrected_ones():
+    cohort = V0_1_0 / "results/cohorts/clinic"
+    photos = {photo.photo: photo for photo in read_photos(cohort / "photos.parquet")}
+    assert photos["deep.png"].sha256 == file_sha256(V0_1_0 / "deep.png")
+    [crop] = read_record(cohort / "intake.json", "intake")["crops"]["second"].values()
+    assert Photo(**crop).width == 184
 
 
 @stores(".zarr")

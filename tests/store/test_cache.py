@@ -8,6 +8,7 @@ import pytest
 
 from acnegrade.store import cache
 from acnegrade.store.cache import ArraySegments, CacheBucket, RecordSegments
+from acnegrade.versions import BUILT_ON
 
 
 def value(number):
@@ -43,6 +44,14 @@ def test_a_new_version_of_the_code_behind_a_value_computes_it_again(tmp_path, mo
     fill(tmp_path, [1])
     monkeypatch.setitem(cache.STAGES, stage, 99)
     assert fill(tmp_path, [1]) == [1]
+
+
+@pytest.mark.parametrize("stage", sorted(BUILT_ON.keys() - {"owners"}))
+def test_no_value_from_an_earlier_photo_reader_is_found(tmp_path, monkeypatch, stage):
+    """All earlier readers had the number 1."""
+    today = cache.recipe_folder(tmp_path, stage, "a")
+    monkeypatch.setitem(cache.STAGES, "scan", 1)
+    assert cache.recipe_folder(tmp_path, stage, "a") != today
 
 
 def test_a_segment_of_empty_values_is_read_back(tmp_path):

@@ -34,6 +34,7 @@ from acnegrade.errors import UserError, some
 from acnegrade.files import atomic_write
 from acnegrade.report.grade_folder import GRADES_FILE
 from acnegrade.store.arrays import Arrays, write_arrays
+from acnegrade.store.migrations import UNLISTED_LOCK
 from acnegrade.store.output_folder import DONE_FILE, HIDDEN, OutputFolder
 from acnegrade.store.records import read_record, write_record
 from acnegrade.store.sheet import read_sheet
@@ -101,7 +102,7 @@ class Withdrawal:
     ) -> "Withdrawal":
         """`graded` are further folders of grades, beside those of the studies."""
         for folder in graded:
-            has_work = any((folder / name).exists() for name in (HIDDEN, "cache", ".lock"))
+            has_work = any((folder / name).exists() for name in (HIDDEN, "cache", UNLISTED_LOCK))
             if not (has_work or OutputFolder(folder).commands()):
                 raise UserError(f"{folder}: holds no grades. Name the --out of `acnegrade grade`.")
         scanned = scanned_cohorts(results)

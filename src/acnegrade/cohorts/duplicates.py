@@ -216,13 +216,13 @@ def find_duplicates(
 
 def _compare_pairs(pairs: Sequence[Sequence[Photo]], cache: Path, threads: int) -> Iterator[Record]:
     def compute(missing: list[Sequence[Photo]]) -> Iterator[Record]:
-        photos = {photo.key: photo for pair in missing for photo in pair}
+        photos = {photo.sha256: photo for pair in missing for photo in pair}
         with _matchable_photos(photos, cache, threads) as matchable:
             yield from prefetch(
                 lambda pair: compare_photos(*map(matchable, pair)), missing, threads
             )
 
-    keys = [first.key + second.key for first, second in pairs]
+    keys = [first.sha256 + second.sha256 for first, second in pairs]
     verdicts = CacheBucket(cache, "duplicates", None, RecordSegments(), unit="pairs")
     verdicts.fill(dict(zip(keys, pairs, strict=True)), compute)
     return verdicts.read(keys)
@@ -244,7 +244,7 @@ def _matchable_photos(
         }
 
         def matchable(photo: Photo) -> MatchablePhoto:
-            start, size = places[photo.key]
+            start, size = places[photo.sha256]
             with reading:
                 scratch.seek(start)
                 return MatchablePhoto.unpacked(np.frombuffer(scratch.read(size), np.uint8))

@@ -99,10 +99,6 @@ def read_orientation(exif: Image.Exif) -> Image.Transpose | None:
     return TURNS.get(orientation)
 
 
-def has_mistyped_turn(exif: Image.Exif) -> bool:
-    return read_orientation(exif) is not None and exif[Base.Orientation] not in TURNS
-
-
 def declares_adobe_rgb(exif: Image.Exif) -> bool:
     """Cameras embed no profile. Most follow the DCF standard, and a few write the number 2."""
     with suppress(Exception):

@@ -14,19 +14,16 @@ from numpy.typing import NDArray
 from PIL import Image, UnidentifiedImageError
 
 from acnegrade.cohorts.photo_colours import (
-    SRGB,
     Colours,
     declared_colours,
     deep_to_srgb,
     is_deep,
-    png_chunk,
     to_srgb,
 )
 from acnegrade.cohorts.photo_formats import (
     JPEG_FORMATS,
     check_first_page,
     ends_early,
-    has_mistyped_turn,
     open_image,
     read_camera,
     read_exif,
@@ -37,7 +34,6 @@ from acnegrade.cohorts.photo_formats import MAX_MEGABYTES as MAX_MEGABYTES
 from acnegrade.errors import UserError, first_line
 from acnegrade.files import RAW, RAW_SUFFIXES, read_bytes
 from acnegrade.store.tables import read_table
-from acnegrade.versions import READER
 
 # MERGED cohorts.decoding.reader: Opening a photo of any format, and then decoding it.
 
@@ -47,13 +43,11 @@ class OpenedPhoto:
 
     camera: str
     turn: Image.Transpose | None  # what its EXIF says makes the stored pixels upright
-    corrected: bool  # an earlier release may have given other pixels, and cached their features
 
     def __init__(self, data: bytes, path: Path) -> None:
         self._data, self._path = data, path
+        refuse_raw(path)
         with self._faults_named():
-            if path.suffix.lower() in RAW_SUFFIXES:  # Pillow would give its thumbnail
-                raise ValueError(RAW)
             self._image = image = _open(data)
             if image.format == "TIFF":
                 check_first_page(data)
@@ -61,15 +55,6 @@ class OpenedPhoto:
             self.turn = read_orientation(self._exif)
             self._colours = declared_colours(image, self._exif, data)
             self.camera = read_camera(self._exif)
-            self.corrected = not self._is_plain() or has_mistyped_turn(self._exif)
-
-    def _is_plain(self) -> bool:
-        """Whether it has 8 bits, and is in sRGB or has a colour profile and nothing else."""
-        image = self._image
-        if image.format is None or is_deep(image, self._data) or png_chunk(self._data, b"cICP"):
-            return False
-        is_profiled = isinstance(self._colours, bytes) and image.mode in ("RGB", "RGBA", "CMYK")
-        return self._colours == SRGB or is_profiled
 
     def decode(self) -> Image.Image:
         """Upright and in sRGB. This uses the opened photo up."""
@@ -102,6 +87,12 @@ class OpenedPhoto:
             unknown = isinstance(error, UnidentifiedImageError)
             cause = "not an image" if unknown else first_line(error)
             raise UserError(f"{self._path}: unreadable photo ({cause}).") from error
+
+
+def refuse_raw(path: Path) -> None:
+    """Refuse a camera raw file by its name, since Pillow would give its thumbnail."""
+    if path.suffix.lower() in RAW_SUFFIXES:
+        raise UserError(f"{path}: unreadable photo ({RAW}).")
 
 
 def upright_srgb(image: Image.Image) -> Image.Image:
@@ -153,11 +144,6 @@ class Photo:
     height: int
     size: int = 0  # of the file, in bytes
     camera: str = ""
-    corrected: bool = False  # an earlier release may have given other pixels
-
-    @property
-    def key(self) -> str:
-        return pixels_key(self.sha256, self.corrected)
 
     def pixels(self, max_side: int | None = None) -> Pixels:
         """Shrunk, if its long side is over `max_side`."""
@@ -184,12 +170,6 @@ class DecodedPhoto(Photo):
 
     def image(self) -> Image.Image:
         return self.decoded
-
-
-def pixels_key(sha256: str, corrected: bool) -> str:
-    """What the cache knows a photo's pixels by. The mark keeps a photo from the values of its
-    wrongly read pixels, while all other photos keep theirs."""
-    return f"{sha256}+reader{READER}" if corrected else sha256
 
 
 def read_photo(path: Path) -> Pixels:

@@ -179,7 +179,7 @@ def register_cohort(
     def measure(missing: list[tuple[Photo, Photo]]) -> Iterator[Record]:
         return (measure_fit(crop.pixels(), photo.pixels(), job.max_side) for crop, photo in missing)
 
-    items = [(photo_key(photo.key, crop.key), (crop, photo)) for crop, photo in pairs]
+    items = [(photo_key(photo.sha256, crop.sha256), (crop, photo)) for crop, photo in pairs]
     measured = cached(runtime.cache, "registration", job.max_side, RecordSegments(), items, measure)
     with atomic_write(out) as folder:
         fits: list[Record] = []

@@ -14,9 +14,8 @@ from acnegrade.runtime import Runtime
 from acnegrade.store.cache import Cache, RecordSegments, cached
 from acnegrade.store.records import Record
 from acnegrade.store.tables import read_facts, write_table
-from acnegrade.versions import READER
 
-FACTS = ("sha256", "width", "height", "size", "camera", "corrected", "problem")
+FACTS = ("sha256", "width", "height", "size", "camera", "problem")
 
 
 @dataclass(frozen=True)
@@ -65,7 +64,7 @@ def scan(folder: Path, cache: Cache, withdrawn: Withdrawn | None = None) -> Scan
     def inspect(new: list[Path]) -> Iterator[Record]:
         return (allowed(path, _inspect(path)) for path in new)
 
-    found = cached(cache, "scan", (FACTS, READER), RecordSegments(), items, inspect)
+    found = cached(cache, "scan", None, RecordSegments(), items, inspect)
     for (photo, path), facts in zip(paths.items(), found, strict=True):
         if problem := allowed(path, facts).pop("problem"):
             result.unreadable[photo] = f"{path}{problem}"
@@ -83,5 +82,5 @@ def _inspect(path: Path) -> Record:
     except UserError as error:
         return {**dict.fromkeys(FACTS), "problem": str(error).removeprefix(str(path))}
     sha256 = hashlib.sha256(data).hexdigest()
-    values = sha256, width, height, len(data), opened.camera, opened.corrected, None
+    values = sha256, width, height, len(data), opened.camera, None
     return dict(zip(FACTS, values, strict=True))

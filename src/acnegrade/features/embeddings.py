@@ -63,7 +63,7 @@ def face_embeddings(
         prepared = encoder.runtime.prefetch(images, by_photo(missing))
         return encoder.embed(chain.from_iterable(prepared))
 
-    keyed = [(photo_key(photo.key, astuple(view)), (photo, view)) for photo, view in items]
+    keyed = [(photo_key(photo.sha256, astuple(view)), (photo, view)) for photo, view in items]
     return cached(cache, "faces", [encoder.recipe, mask_recipe], ArraySegments(), keyed, compute)
 
 
@@ -112,7 +112,7 @@ def lesion_sets(
         return np.pad(np.stack(by_view), [(0, 0), (0, max_lesions - len(by_view[0])), (0, 0)])
 
     items = [
-        (photo_key(photo.key, astuple(view), boxes.corners.tolist()), (photo, view))
+        (photo_key(photo.sha256, astuple(view), boxes.corners.tolist()), (photo, view))
         for photo, boxes in chosen.items()
         for view in views[photo]
     ]
@@ -148,7 +148,7 @@ def write_thumbnails(
         for by_pose in encoder.embed_groups(runtime.prefetch(poses, missing)):
             yield by_pose.astype(np.float32).mean(axis=0).astype(np.float16)
 
-    items = [(photo.key, photo) for photo in cohort]
+    items = [(photo.sha256, photo) for photo in cohort]
     vectors = cached(runtime.cache, "sketches", encoder.recipe, ArraySegments(), items, compute)
     rows = ({"embedding": row} for row in vectors)
     write_arrays(out, "sketches", [photo.photo for photo in cohort], rows)

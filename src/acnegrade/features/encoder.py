@@ -44,11 +44,8 @@ class StoredEncoder:
     @property
     def recipe(self) -> Record:
         """Return all that decides an embedding. Where the weights came from does not."""
-        names = ("sha256", "architecture", "arguments", "mean", "std")
+        names = ("sha256", "architecture", "arguments", "mean", "std", "antialias")
         stored = {name: self._description[name] for name in names}
-        resized = self.size != stored["arguments"].get("img_size")
-        if resized and not self._description.get("antialias", True):
-            stored["antialias"] = False
         return {"size": self.size, "precision": self._precision, **stored}
 
     def load(self) -> "TimmEncoder":

@@ -55,8 +55,8 @@ class Crop(Photo):
     def key(self) -> str:
         """A whole photo shares its tokens with the encoders that look for no face."""
         if not self.view and self.window == Window.whole(self.source.width, self.source.height):
-            return self.source.key
-        return photo_key(self.source.key, [self.window, self.view])
+            return self.source.sha256
+        return photo_key(self.source.sha256, [self.window, self.view])
 
     def image(self) -> Image.Image:
         image = self.source.image()
@@ -110,7 +110,7 @@ class FaceFinder:
             images = self.encoder.runtime.prefetch(lambda photo: photo.image(), missing)
             return (self.frame(image).row for image in images)
 
-        items = [(photo.key, photo) for photo in photos]
+        items = [(photo.sha256, photo) for photo in photos]
         rows = cached(cache, "frames", self.recipe, RecordSegments(), items, compute)
         return map(Frame.from_row, rows)
 

@@ -41,14 +41,16 @@ def find_faces(job: TokensJob, runtime: Runtime, photos: Path, weights: Path, ou
     encoder = StoredEncoder(weights, job.size, job.precision, runtime)
     finder = FaceFinder(encoder, job.layers)
     # Chosen by their hashes, so that a few more photos seldom change the finder.
-    chosen = sorted({photo.key: photo for photo in cohort}.values(), key=lambda photo: photo.key)
+    chosen = sorted(
+        {photo.sha256: photo for photo in cohort}.values(), key=lambda photo: photo.sha256
+    )
     chosen = chosen[:MOST_PHOTOS]
 
     def train(path: Path) -> None:
         path.write_text(json.dumps(fit_weights(finder, chosen)))
 
     folder = recipe_folder(
-        runtime.cache, "frames", [finder.recipe, [photo.key for photo in chosen]]
+        runtime.cache, "frames", [finder.recipe, [photo.sha256 for photo in chosen]]
     )
     trained = cached_model(folder, ".weights", [photo.sha256 for photo in chosen], train)
     finder = replace(finder, weights=json.loads(trained.read_text()))

@@ -44,7 +44,7 @@ def cached_masks(
         "masks",
         settings.model_dump(exclude={"background", "min_coverage"}),
         ArraySegments(),
-        [(photo.key, photo) for photo in photos],
+        [(photo.sha256, photo) for photo in photos],
         lambda missing: runtime.prefetch(lambda photo: compute_mask(photo, settings), missing),
     )
 

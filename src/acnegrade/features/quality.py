@@ -36,7 +36,7 @@ def cached_quality(photos: Sequence[Photo], runtime: Runtime, cache: Cache) -> I
     def compute(missing: list[Photo]) -> Iterator[Record]:
         return runtime.prefetch(lambda photo: measure(photo.pixels(SIDE)), missing)
 
-    items = [(photo.key, photo) for photo in photos]
+    items = [(photo.sha256, photo) for photo in photos]
     return cached(cache, "quality", None, RecordSegments(), items, compute)
 
 

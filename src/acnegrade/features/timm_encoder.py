@@ -35,7 +35,7 @@ class TimmEncoder:
         device = (replace(runtime, device="cpu") if precision == "int8" else runtime).torch_device()
         dtype = runtime.dtype(precision)
         network: Any = build_network(description, read_tensors(weights))
-        if not description.get("antialias", True):
+        if not description["antialias"]:
             _resize_without_antialiasing(network, size)
         elif hasattr(network, "set_input_size"):
             network.set_input_size(img_size=(size, size))

@@ -44,11 +44,9 @@ def embed_tokens(
     framed = read_frames(frames, chosen) if frames else {}
     views = [crop_photos(chosen, framed, side, view) for view in range(job.worsened_views + 1)]
     bucket.fill({crop.key: crop for crops in views for crop in crops}, grids.compute)
-    recipe, beside = grids.recipe, {}
-    if frames or job.worsened_views:
-        finder = frames and read_facts(frames, "frames")["recipe"]
-        recipe = [*recipe, {"face_finder": finder, "worsened_views": job.worsened_views}]
-        beside = _view_arrays(views, framed, bucket)
+    finder = frames and read_facts(frames, "frames")["recipe"]
+    recipe = [*grids.recipe, finder, job.worsened_views]
+    beside = _view_arrays(views, framed, bucket) if frames or job.worsened_views else {}
     keys = [[crop.key for crop in crops] for crops in views]
     write_tokens(out, bucket, [photo.photo for photo in chosen], keys, recipe, beside)
 
@@ -81,11 +79,10 @@ class GridEncoder:
 
     @property
     def recipe(self) -> list[object]:
-        skipping = [{"least_skin": LEAST_SKIN}] if self.skip_skinless else []
-        return [self.encoder.recipe, self.side, self.layers, *skipping]
+        return [self.encoder.recipe, self.side, self.layers, self.skip_skinless and LEAST_SKIN]
 
-    def encode(self, photos: Sequence[Photo], cache: Cache) -> Iterator[NDArray[np.float16]]:
-        items, form = [(photo.key, photo) for photo in photos], ArraySegments()
+    def encode(self, crops: Sequence[Crop], cache: Cache) -> Iterator[NDArray[np.float16]]:
+        items, form = [(crop.key, crop) for crop in crops], ArraySegments()
         return cached(cache, "tokens", self.recipe, form, items, self.compute, READ_AT_ONCE)
 
     def compute(self, photos: Sequence[Photo]) -> Iterator[NDArray[np.float16]]:

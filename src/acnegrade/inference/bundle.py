@@ -22,9 +22,8 @@ from acnegrade.scale import Scale
 from acnegrade.schema import Mask
 from acnegrade.settings import EncoderPrecision, Name, Settings
 from acnegrade.store.hub import WEIGHTS_FILE
-from acnegrade.store.migrations import todays_blueprint, todays_name
+from acnegrade.store.migrations import upgrade_bundle_config, upgrade_fold_files
 from acnegrade.store.records import Record, read_record, stamped, write_record
-from acnegrade.versions import STAGES
 
 MANIFEST_FILE = "bundle.json"
 CARD_FILE = "model_card.md"
@@ -129,9 +128,7 @@ class Bundle:
                     f"{folder / name}: damaged, or from another bundle, as its hash differs from "
                     f"that in {MANIFEST_FILE}. Copy the bundle again."
                 )
-        recipe = manifest["recipe"]
-        if _is_version_1(manifest):
-            recipe = todays_blueprint(recipe, folder / f"folds/{manifest['folds'][0]}")
+        recipe = upgrade_bundle_config(manifest, folder)
         try:
             return cls(folder, manifest, BundleConfig.model_validate(recipe), fetched)
         except ValidationError as error:
@@ -185,22 +182,14 @@ class Bundle:
         files = self.hashes("encoders/", *(f"folds/{n}/" for n in folds))
         files = {name: sha256 for name, sha256 in files.items() if not name.endswith(PROBE_FILE)}
         kinds = filter(None, [self.blueprint.method, self.blueprint.detector])
-        revised = [(spec.kind, spec.version) for spec in kinds if spec.version > 1]
-        if self.blueprint.finder:
-            revised.append(("frames", STAGES["frames"]))
-        return [self.manifest["recipe"], files, *revised]
+        return [self.manifest["recipe"], files, [spec.version for spec in kinds]]
 
     def files_of(self, fold: int, below: str = "") -> dict[str, Path]:
         """Return a fold's files by their names in its folder, or in a folder below that."""
         own = f"folds/{fold}/"
         files = {name.removeprefix(own): self.folder / name for name in self.hashes(own)}
-        if _is_version_1(self.manifest):
-            files = {todays_name(name): path for name, path in files.items()}
+        files = upgrade_fold_files(self.manifest, files)
         return {n.removeprefix(below): path for n, path in files.items() if n.startswith(below)}
-
-
-def _is_version_1(manifest: Record) -> bool:
-    return (manifest["format"], manifest["format_version"]) == ("bundle", 1)
 
 
 def write_manifest(folder: Path, values: Record) -> None:
@@ -219,7 +208,7 @@ def load_encoder(bundle: Bundle, frozen: FrozenEncoder, runtime: Runtime) -> Sto
     if bundle.fetched or bundle.hashes(f"encoders/{frozen.name}/{WEIGHTS_FILE}"):
         return _shared(folder.absolute(), file_sha256(description), side, frozen.precision, runtime)
     wanted = read_record(description, "encoder")
-    weights = wanted["public"], wanted["sha256"], wanted.get("antialias", True)
+    weights = wanted["public"], wanted["sha256"], wanted["antialias"]
     return _downloaded(*weights, side, frozen.precision, runtime)
 
 

@@ -162,7 +162,7 @@ def _stressed(
             refused = [fold.refusals(changed, memory) for fold in folds]
             yield record | {"refusals": json.dumps(refused)}
 
-    items = [(photo_key(p.key, n, level), (p, n)) for p in sample for n, level in levels.items()]
+    items = [(photo_key(p.sha256, n, level), (p, n)) for p in sample for n, level in levels.items()]
     recipe = [grader.bundle.identity([grader.folds[0].number]) for grader in graders]
     records = cached(runtime.cache, "stress", recipe, RecordSegments(), items, compute)
     for (_, (photo, name)), record in zip(items, records, strict=True):

@@ -39,7 +39,7 @@ def compute_thumbnails(photos: Sequence[Photo], runtime: Runtime, cache: Cache) 
     def compute(missing: list[Photo]) -> Iterator[Record]:
         return runtime.prefetch(thumbnail, missing)
 
-    items = [(photo.key, photo) for photo in photos]
+    items = [(photo.sha256, photo) for photo in photos]
     records = cached(cache, "thumbnails", None, RecordSegments(), items, compute)
     return {
         photo.sha256: np.reshape(list(bytes.fromhex(record["grey"])), (SIDE, SIDE)).astype(float)

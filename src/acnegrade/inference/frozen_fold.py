@@ -170,7 +170,7 @@ class FrozenFold:
             across = frozen.size // grids.side
 
             def encode(batch: Sequence[Photo]) -> Iterator[NDArray[np.float16]]:
-                shots = crop_photos(batch, frames, grids.side) if frames else batch
+                shots = crop_photos(batch, frames, grids.side)
                 return (np.tile(grid, (across, across, 1)) for grid in grids.encode(shots, cache))
 
             return Tokens(grids.recipe, encode)

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from acnegrade.cohorts.listing import Remarks
-from acnegrade.cohorts.photos import OpenedPhoto, Photo, pixels_key
+from acnegrade.cohorts.photos import Photo, refuse_raw
 from acnegrade.cohorts.timeline import UNSTATED
 from acnegrade.cohorts.withdrawn import find_withdrawn
 from acnegrade.errors import NOTICE, UserError
@@ -141,13 +141,11 @@ class Grader:
 
     def predict(self, sources: Sequence[Source]) -> Iterator[GuardedPrediction]:
         """Predict for each photo. It is decoded once, and only if the cache lacks its record."""
-        hashes, keys, problems = {}, {}, {}
+        hashes, problems = {}, {}
         for source in sources:
             try:
-                hashes[source] = hashlib.sha256(data := read_source(source)).hexdigest()
-                keys[source] = pixels_key(
-                    hashes[source], OpenedPhoto(data, Path(str(source))).corrected
-                )
+                hashes[source] = hashlib.sha256(read_source(source)).hexdigest()
+                refuse_raw(Path(str(source)))  # the cache knows only the content
             except UserError as error:
                 problems[source] = _cause(error, source)
 
@@ -164,7 +162,7 @@ class Grader:
                     to_record(problem=photo) if isinstance(photo, str) else self._run_folds(*photo)
                 )
 
-        items = [(keys[source], source) for source in sources if source not in problems]
+        items = [(hashes[source], source) for source in sources if source not in problems]
         identity = self.bundle.identity([fold.number for fold in self.folds])
         records = cached(self.cache or {}, "grades", identity, RecordSegments(), items, compute)
         for source in sources:
@@ -172,7 +170,7 @@ class Grader:
                 yield GuardedPrediction(problems[source])
                 continue
             predictions, refusals, problem = from_record(next(records))
-            if problem:  # an earlier release may have failed on a file that is read today
+            if problem:  # its cause may have passed, such as a missing decoder
                 predictions, refusals, problem = from_record(next(compute([source])))
             yield self.guard(predictions) if predictions else GuardedPrediction(problem, refusals)
 

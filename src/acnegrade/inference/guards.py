@@ -162,7 +162,7 @@ class FoldGuards:
         return cls(
             record["photos"],
             {name: TemperatureScaling(**fields) for name, fields in record["calibrations"].items()},
-            {name: Conformal(**fields) for name, fields in record.get("conformal", {}).items()},
+            {name: Conformal(**fields) for name, fields in record["conformal"].items()},
             ShiftMonitor.load(files[MONITOR_FILE], record["trends"]),
         )
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from acnegrade.blocks import Table
 from acnegrade.inference.bundle import CARD_FILE
-from acnegrade.store.migrations import todays_card
+from acnegrade.store.migrations import upgrade_card
 from acnegrade.text import read_text
 
 AT_THE_SITE = "Performance at the site"  # adapting, recalibrating and evaluating each renew it
@@ -43,7 +43,7 @@ class ModelCard:
             (heading["topic"], heading["numbers"] or "", text.strip())
             for heading, text in zip(headings, rest[1::2], strict=True)
         ]
-        return cls(top.strip(), [CardPart(*part) for part in todays_card(parts)])
+        return cls(top.strip(), [CardPart(*part) for part in upgrade_card(parts)])
 
     def says(self, topic: str) -> str:
         """Return the plain text under a topic."""

@@ -428,10 +428,8 @@ def write_tokens(
                 chunk_key_encoding={"name": "default", "separator": "."},
             )
             for row, (key, segment) in enumerate(zip(keys, shelf.segments(keys), strict=True)):
-                chunks = [segment / f"c.{place}.0.0" for place in range(len(keys_in(segment)))]
-                chunk, link = chunks[keys_in(segment).index(key)], draft / f"{name}/c.{row}.0.0.0"
-                # The first release wrote a whole segment as one chunk.
-                if not (chunks[-1].exists() and _linked(link, chunk)):
+                chunk = segment / f"c.{keys_in(segment).index(key)}.0.0"
+                if not _linked(draft / f"{name}/c.{row}.0.0.0", chunk):
                     array[row] = values_in(segment)[key]
 
 

@@ -1,28 +1,45 @@
-"""Turns what earlier releases stored into today's form. No other module knows of old versions."""
+"""Turns what earlier releases stored into today's form, as it is read.
+
+The files themselves are never rewritten. The Snakefile loads this module, so it imports no library.
+"""
 
 import json
 import re
 from collections.abc import Iterator
+from copy import copy
 from pathlib import Path
-
-from safetensors import safe_open
+from typing import TYPE_CHECKING, Any
 
 from acnegrade.files import (
     DRAFT_PICTURE,
     REVIEW_PAGE,
     digest,
     file_sha256,
+    has_format,
     review_pictures,
     starts_with,
 )
-from acnegrade.store.records import Record, has_format, read_record
+from acnegrade.versions import FORMATS
 
-# MERGED bundles.version_1: Bundles of format version 1, in today's terms. Only this file knows their layout.
+if TYPE_CHECKING:
+    import pyarrow as pa
 
-# Version 1 kept a detector's zoom, and not the two sizes whose ratio it is. A power of two as the
-# divisor gives the very same zoom back.
+# By format, the fields that were added later, each with the value that its absence stands for.
+ADDED_FIELDS: dict[str, dict[str, Any]] = {
+    "boxes": {"learnt": "boxes", "types": []},
+    "encoder": {"antialias": True},
+    "grader": {"by_visit": False},
+    "guards": {"conformal": {}},
+    "intake": {"giveaways": [], "model_labelled": [], "photo_size": None, "subjects": None},
+    "labels": {"by_visit": False},
+}
+# A bundle of version 1 kept a detector's zoom, and not the two sizes whose ratio it is. A power of
+# two as the divisor gives the very same zoom back.
 LESION_SIZE = 2**16
-
+RENAMED_FOLD_FILES = {
+    "count_table.json": "counts.json",
+    "detector.safetensors": "detector/model.safetensors",
+}
 ESTIMATED_TONE = re.compile(r"Tones\s+are\s+estimated\s+from\s+the\s+photos")
 OLD_SUBGROUP_CLAIMS = re.compile(
     r" ?(Test \w+ whose skin looks brown or dark: \d+\. Little is known of such skin"
@@ -31,38 +48,9 @@ OLD_SUBGROUP_CLAIMS = re.compile(
     re.DOTALL,
 )
 
-
-def todays_name(name: str) -> str:
-    """Return today's name for a file in a fold's folder."""
-    renamed = {
-        "count_table.json": "counts.json",
-        "detector.safetensors": "detector/model.safetensors",
-    }
-    return renamed.get(name, name.replace("density/", "detector/"))
-
-
-def todays_blueprint(recipe: Record, fold_folder: Path) -> Record:
-    method = {name: recipe[name] for name in ("kind", "confidence", "prior_smoothing", "stack")}
-    method["boxes"] = "rater" if recipe["privileged"] else "detector"
-    if recipe["kind"] == "lens_grf":
-        with safe_open(fold_folder / "fusion.safetensors", "numpy") as file:
-            job = json.loads(file.metadata()["acnegrade"])["job"]
-        method |= {"fusion": job["fusion"], "max_lesions": job["sizes"][2]}
-    detector = lesion_size = None
-    if yolo := recipe["yolo"]:
-        detector = {**yolo, "kind": "yolo"}
-        if yolo["zoom"]:
-            detector["lesion_pixels"], lesion_size = yolo["zoom"] * LESION_SIZE, LESION_SIZE
-    elif recipe["dense"]:
-        density = {"encoders": [encoder["name"] for encoder in recipe["dense"]]}
-        detector = {"kind": "density", "max_boxes": recipe["max_boxes"], "density": density}
-    kept = {n: recipe[n] for n in ("model", "scale", "synthetic", "mask", "face", "patch", "dense")}
-    return {**kept, "method": method, "detector": detector, "lesion_size": lesion_size}
-
-
-# MERGED store.unlisted_outputs: Recognising our files in an output folder that has no manifest, as version 0.1.0 wrote them.
-
-COMMANDS = ("audit", "bundle", "endpoints", "evaluate", "grade")
+# An output folder of release 0.1.0 has no manifest. These tell its files by their first bytes.
+UNLISTED_COMMANDS = ("audit", "bundle", "endpoints", "evaluate", "grade")
+UNLISTED_LOCK = ".lock"
 EDITED = "edited"  # in place of the hash of a file whose first content is lost
 SHIPPED_ROUTING = "8ac0c59f405a4621"  # the digest of the rules, less their sensitivity
 TABLE = rb"[^\n]*,notice,format_version\r?\n"
@@ -84,25 +72,101 @@ ROUND_FILES = (
 )
 
 
-def find(folder: Path, command: str) -> dict[str, str | None]:
-    """Each file's name, with its hash where it is known not to have been edited."""
-    if command == "bundle":
-        return _bundle(folder)
+def upgrade_record(record: dict[str, Any]) -> dict[str, Any]:
+    """Upgrade a JSON file's record, or the metadata of a table, a store or some heads."""
+    kind = record["format"]
+    for field, value in ADDED_FIELDS.get(kind, {}).items():
+        record.setdefault(field, copy(value))
+    if kind == "intake":
+        for crops in record["crops"].values():
+            for crop in crops.values():
+                crop.pop("corrected", None)
+    elif kind == "heads" and "fusion" in record["job"]:  # LENS-GRF's
+        record["job"].setdefault("shortcut", False)
+    elif kind == "heads" and "encoders" in record["job"]:  # a density detector's
+        record["job"].setdefault("learnt", "boxes")
+    return record
+
+
+def upgrade_table(kind: str, table: "pa.Table") -> "pa.Table":
+    if kind == "photos" and "corrected" in table.column_names:
+        return table.drop_columns("corrected")
+    return table
+
+
+def upgrade_bundle_config(manifest: dict[str, Any], bundle: Path) -> dict[str, Any]:
+    """Return a bundle's settings. Its manifest stays as it is, since a checksum covers that."""
+    recipe: dict[str, Any] = manifest["recipe"]
+    if not _is_first_bundle(manifest):
+        return recipe
+    method = {name: recipe[name] for name in ("kind", "confidence", "prior_smoothing", "stack")}
+    method["boxes"] = "rater" if recipe["privileged"] else "detector"
+    if recipe["kind"] == "lens_grf":
+        from safetensors import safe_open
+
+        with safe_open(bundle / f"folds/{manifest['folds'][0]}/fusion.safetensors", "np") as file:
+            job = json.loads(file.metadata()["acnegrade"])["job"]
+        method |= {"fusion": job["fusion"], "max_lesions": job["sizes"][2]}
+    detector = lesion_size = None
+    if yolo := recipe["yolo"]:
+        detector = {**yolo, "kind": "yolo"}
+        if yolo["zoom"]:
+            detector["lesion_pixels"], lesion_size = yolo["zoom"] * LESION_SIZE, LESION_SIZE
+    elif recipe["dense"]:
+        density = {"encoders": [encoder["name"] for encoder in recipe["dense"]]}
+        detector = {"kind": "density", "max_boxes": recipe["max_boxes"], "density": density}
+    kept = {n: recipe[n] for n in ("model", "scale", "synthetic", "mask", "face", "patch", "dense")}
+    return {**kept, "method": method, "detector": detector, "lesion_size": lesion_size}
+
+
+def upgrade_fold_files(manifest: dict[str, Any], files: dict[str, Path]) -> dict[str, Path]:
+    """Return the files of a bundle's fold by today's names."""
+    if not _is_first_bundle(manifest):
+        return files
     return {
-        path.relative_to(folder).as_posix(): file_sha256(path) if _is_disposable(path) else None
-        for path in _files(folder, command)
-        if path.is_file() and not path.is_symlink()
+        RENAMED_FOLD_FILES.get(name, name.replace("density/", "detector/")): path
+        for name, path in files.items()
     }
 
 
-def _is_disposable(path: Path) -> bool:
-    return path.suffix == ".jpg" or path.name.startswith(".")
+def _is_first_bundle(manifest: dict[str, Any]) -> bool:
+    return (manifest["format"], manifest["format_version"]) == ("bundle", 1)
 
 
-def _bundle(folder: Path) -> dict[str, str | None]:
+def upgrade_card(parts: list[tuple[str, str, str]]) -> list[tuple[str, str, str]]:
+    """Drop what a model card said of skin tones that were estimated from the photos, and of
+    subgroups by any column. Each part is its topic, its items in TRIPOD+AI and its Markdown."""
+    if not any(ESTIMATED_TONE.search(text) for _, _, text in parts):
+        return parts
+    renewed = (
+        ("Skin tone", items, "Accuracy by skin tone is not known.")
+        if ESTIMATED_TONE.search(text)
+        else (topic, items, OLD_SUBGROUP_CLAIMS.sub("", text).strip())
+        for topic, items, text in parts
+    )
+    return [(topic, items, text) for topic, items, text in renewed if text]
+
+
+def find_unlisted_outputs(folder: Path, command: str) -> dict[str, str | None]:
+    """Find a command's files in a folder with no manifest. Each name has its hash, where the file
+    is known not to have been edited or nobody would edit it."""
+    if command == "bundle":
+        return _bundle_files(folder)
+    found: dict[str, str | None] = {}
+    for path in _output_files(folder, command):
+        if path.is_file() and not path.is_symlink():
+            is_disposable = path.suffix == ".jpg" or path.name.startswith(".")
+            name = path.relative_to(folder).as_posix()
+            found[name] = file_sha256(path) if is_disposable else None
+    return found
+
+
+def _bundle_files(folder: Path) -> dict[str, str | None]:
     if not has_format(manifest := folder / "bundle.json", "bundle"):
         return {}
-    bundle = read_record(manifest, "bundle")
+    bundle = json.loads(manifest.read_bytes())
+    if bundle.get("format_version") not in range(FORMATS["bundle"] + 1):
+        return {}  # so it is taken for the user's, and left alone
     found: dict[str, str | None] = {manifest.name: file_sha256(manifest)}
     for name, sha256 in bundle["files"].items():
         if re.match(r"(encoders|folds)/(?!.*\.\./)", name):
@@ -110,14 +174,14 @@ def _bundle(folder: Path) -> dict[str, str | None]:
     if (folder / "model_card.md").is_file():
         found["model_card.md"] = None
     if (routing := folder / "routing.json").is_file():
-        rules = read_record(routing, "routing") if has_format(routing, "routing") else {}
+        rules = json.loads(routing.read_bytes()) if has_format(routing, "routing") else {}
         is_shipped = digest(rules | {"sensitivity": None}).startswith(SHIPPED_ROUTING)
         is_unedited = is_shipped and rules.get("sensitivity") == bundle.get("sensitivity")
         found[routing.name] = file_sha256(routing) if is_unedited else EDITED
     return found
 
 
-def _files(folder: Path, command: str) -> Iterator[Path]:
+def _output_files(folder: Path, command: str) -> Iterator[Path]:
     if command == "grade":
         yield from _matching(folder, GRADE_FILES)
         yield from (folder / f".partial-{name}" for name in GRADE_FILES)
@@ -159,17 +223,3 @@ def _report_files(folder: Path, name: str) -> Iterator[Path]:
         is_ours = starts_with(svg, rb"(?s)(?!.*<dc:date>).*<dc:title>Matplotlib")
         if is_ours and svg.with_suffix(".pdf").exists():
             yield from (svg, svg.with_suffix(".pdf"))
-
-
-def todays_card(parts: list[tuple[str, str, str]]) -> list[tuple[str, str, str]]:
-    """Drop what a model card said of skin tones that were estimated from the photos, and of
-    subgroups by any column. Each part is its topic, its items in TRIPOD+AI and its Markdown."""
-    if not any(ESTIMATED_TONE.search(text) for _, _, text in parts):
-        return parts
-    renewed = (
-        ("Skin tone", items, "Accuracy by skin tone is not known.")
-        if ESTIMATED_TONE.search(text)
-        else (topic, items, OLD_SUBGROUP_CLAIMS.sub("", text).strip())
-        for topic, items, text in parts
-    )
-    return [(topic, items, text) for topic, items, text in renewed if text]

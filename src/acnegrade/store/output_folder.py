@@ -17,9 +17,9 @@ from pathlib import Path
 from typing import Self
 
 from acnegrade.errors import UserError, some
-from acnegrade.files import SYSTEM_FILES, atomic_write, file_sha256, remove
-from acnegrade.store.migrations import COMMANDS, EDITED, find
-from acnegrade.store.records import has_format, read_record, write_record
+from acnegrade.files import SYSTEM_FILES, atomic_write, file_sha256, has_format, remove
+from acnegrade.store.migrations import EDITED, UNLISTED_COMMANDS, find_unlisted_outputs
+from acnegrade.store.records import read_record, write_record
 
 HIDDEN = ".acnegrade"
 DONE_FILE = f"{HIDDEN}/done"  # by which Snakemake knows that the folder is up to date
@@ -94,13 +94,13 @@ class OutputFolder:
         """The hash that each of a command's files was written with, by its name."""
         if (manifest := self.hidden / f"{command}.json").exists():
             return _read_manifest(manifest)
-        found = find(self.path, command)
+        found = find_unlisted_outputs(self.path, command)
         return {name: sha256 or file_sha256(self.path / name) for name, sha256 in found.items()}
 
     def commands(self) -> list[str]:
         """List the commands whose results lie here."""
         listed = {path.stem for path in self.hidden.glob("[!.]*.json")}
-        known = listed.union(COMMANDS)
+        known = listed.union(UNLISTED_COMMANDS)
         return [command for command in sorted(known) if self.files(command)]
 
     def edited(self, command: str) -> list[str]:
@@ -177,7 +177,7 @@ class OutputFolder:
 
     def _back_up(self, command: str, new: Mapping[str, str]) -> None:
         """Without a manifest nothing tells whether a file was edited, so a copy of it is kept."""
-        found = find(self.path, command)
+        found = find_unlisted_outputs(self.path, command)
         doubtful = [name for name, sha256 in found.items() if not sha256]
         if names := [n for n in doubtful if not _has_hash(self.path / n, new.get(n, ""))]:
             # A bundle is passed on whole, and an old card can show any column of the table.

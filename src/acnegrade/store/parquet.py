@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 
 from acnegrade.errors import UserError, first_line
 from acnegrade.files import atomic_write
+from acnegrade.store.migrations import upgrade_table
 from acnegrade.store.records import Record, check_stamp, stamped
 from acnegrade.store.tables import BOX_COLUMNS, Quality
 
@@ -26,7 +27,6 @@ SCHEMAS = {
         "height": pa.int32(),
         "size": pa.int64(),
         "camera": pa.string(),
-        "corrected": pa.bool_(),  # older tables lack it
     },
     "labels": {
         "photo": pa.string(),
@@ -82,7 +82,7 @@ SCHEMAS = {
         "plausible": pa.list_(pa.int32()),
         "route": pa.string(),
         "stress": pa.string(),
-        "score": pa.float32(),  # older tables lack it
+        "score": pa.float32(),
         "typed_counts": TYPED_COUNTS,
     },
     "quality": {"photo": pa.string(), **dict.fromkeys(Quality.__annotations__, pa.float32())},
@@ -126,4 +126,4 @@ def facts_in(path: Path, kind: str) -> Record:
 def table_in(path: Path, kind: str, columns: Sequence[str] | None) -> pa.Table:
     facts_in(path, kind)
     with pq.ParquetFile(path) as file:
-        return file.read(columns)
+        return upgrade_table(kind, file.read(columns))

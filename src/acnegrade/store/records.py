@@ -7,6 +7,7 @@ from typing import Any
 
 from acnegrade.errors import UserError, first_line
 from acnegrade.files import atomic_write
+from acnegrade.store.migrations import upgrade_record
 from acnegrade.versions import FORMATS
 
 Record = dict[str, Any]
@@ -19,6 +20,7 @@ def stamped(kind: str, values: Mapping[str, Any]) -> Record:
 
 
 def check_stamp(path: Path, kind: str, record: Mapping[str, Any]) -> Record:
+    """Refuse another kind or a newer version, and return the record in today's form."""
     if record.get("format") != kind or not isinstance(record.get("format_version"), int):
         raise UserError(f"{path}: not an acnegrade `{kind}` file.")
     if record["format_version"] > FORMATS[kind]:
@@ -26,7 +28,7 @@ def check_stamp(path: Path, kind: str, record: Mapping[str, Any]) -> Record:
             f"{path}: format version {record['format_version']} is newer than this acnegrade "
             f"reads ({FORMATS[kind]}). Upgrade acnegrade."
         )
-    return dict(record)
+    return upgrade_record(dict(record))
 
 
 def write_record(path: Path, kind: str, values: Mapping[str, Any]) -> None:
@@ -42,14 +44,6 @@ def read_record(path: Path, kind: str, *other_kinds: str) -> Record:
         return check_stamp(path, stated if stated in other_kinds else kind, record)
     except (ValueError, AttributeError, RecursionError) as error:
         raise UserError(f"{path}: damaged ({first_line(error)}).") from error
-
-
-def has_format(path: Path, *kinds: str) -> bool:
-    """Whether there is a record of one of these kinds, in any version."""
-    try:
-        return json.loads(path.read_bytes())["format"] in kinds
-    except (OSError, ValueError, LookupError, TypeError, RecursionError):
-        return False
 
 
 def read_registration(folder: Path) -> Record:

@@ -174,13 +174,13 @@ def read_boxes(path: Path, source: str | None = None) -> dict[str, Boxes]:
 
 def learnt_for(path: Path) -> Learnt:
     """What the detector behind a table was taught."""
-    learnt: Learnt = read_facts(path, "boxes").get("learnt", "boxes")
+    learnt: Learnt = read_facts(path, "boxes")["learnt"]
     return learnt
 
 
 def types_for(path: Path) -> tuple[str, ...]:
     """The lesion types that the detector behind a table tells apart."""
-    return tuple(read_facts(path, "boxes").get("types", ()))
+    return tuple(read_facts(path, "boxes")["types"])
 
 
 def read_all_boxes(path: Path) -> dict[str, dict[str, Boxes]]:

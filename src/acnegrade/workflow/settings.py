@@ -18,7 +18,7 @@ from acnegrade.methods.inputs import GlobalJob
 from acnegrade.methods.spec import ModelJob
 from acnegrade.schema import Encoding
 from acnegrade.settings import Settings, local_encoder
-from acnegrade.versions import DESCRIPTIONS, READER, RUNS_WITHIN, STAGES
+from acnegrade.versions import RUNS_WITHIN, STAGES
 from acnegrade.workflow.study import ALL_FOLDS, Study
 
 
@@ -57,7 +57,7 @@ class JobSettings:
 
     def scan(self, cohort: str) -> str:
         source = self.study.sources[cohort]
-        folder, also = source.files.folder.absolute(), [source.photos_fingerprint, READER]
+        folder, also = source.files.folder.absolute(), source.photos_fingerprint
         return encode("scan", folder=folder, withdrawn=source.files.withdrawn, also=also)
 
     def labels(self, cohort: str) -> str:
@@ -96,7 +96,7 @@ class JobSettings:
     def encoder_weights(self, name: str) -> str:
         job = taken_from(self.config.encoders[name], jobs.EncoderWeightsJob, name=name)
         stamp = _weights_stamp(local_encoder(job.weights))
-        return encode("encoder_weights", job, [stamp, DESCRIPTIONS])
+        return encode("encoder_weights", job, stamp)
 
     def detector_weights(self, name: str) -> str:
         detector = self.config.detectors[name]

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from PIL import Image, ImageCms, PngImagePlugin
 
-from acnegrade.cohorts.photos import OpenedPhoto, upright_srgb
 from acnegrade.cohorts.photos import read_photo as read
+from acnegrade.cohorts.photos import upright_srgb
 from helpers import adobe_exif, save_photo, tiff_block
 
 SKIN = np.array([190, 110, 90])
@@ -120,7 +120,6 @@ REC_709 = png_numbers(0.3127, 0.329, 0.64, 0.33, 0.30, 0.60, 0.15, 0.06)
 def test_a_png_is_converted_as_its_highest_ranking_chunk_says(tmp_path, chunks, expected):
     path = with_chunks(tmp_path, **chunks)
     np.testing.assert_allclose(read(path)[0, 0], expected, atol=0.6)
-    assert OpenedPhoto(path.read_bytes(), path).corrected
 
 
 @pytest.mark.parametrize(
@@ -132,10 +131,9 @@ def test_a_png_is_converted_as_its_highest_ranking_chunk_says(tmp_path, chunks, 
         {"gAMA": bytes(4), "cHRM": bytes(32)},
     ],
 )
-def test_a_png_that_is_in_srgb_keeps_its_pixels_and_its_key(tmp_path, chunks):
+def test_a_png_that_is_in_srgb_keeps_its_pixels(tmp_path, chunks):
     path = with_chunks(tmp_path, **chunks)
     assert np.array_equal(read(path), FLAT)
-    assert not OpenedPhoto(path.read_bytes(), path).corrected
 
 
 @pytest.mark.parametrize("mode", ["L", "P", "LA"])

@@ -42,12 +42,11 @@ def save_tiff(path, levels, tags):
 @pytest.mark.parametrize("suffix", ["png", "tif"])
 @pytest.mark.parametrize("channels", [1, 3])
 @pytest.mark.parametrize("dimming", [1, 4, 16])
-def test_a_dark_16_bit_photo_stays_dark_under_a_new_key(tmp_path, suffix, channels, dimming):
+def test_a_dark_16_bit_photo_stays_dark(tmp_path, suffix, channels, dimming):
     pixels = DARK[..., :channels] // dimming
     cv2.imwrite(str(tmp_path / f"a.{suffix}"), deepened(pixels, 16)[..., ::-1])
     [photo] = scan(tmp_path, tmp_path / ".cache").photos.values()
     assert (photo.pixels() == pixels).all()
-    assert photo.key not in (photo.sha256, f"{photo.sha256}+correction")
 
 
 @pytest.mark.parametrize("channels", [1, 3])

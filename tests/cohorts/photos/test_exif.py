@@ -45,7 +45,7 @@ def test_a_photo_with_a_mistyped_tag_is_read_upright(tmp_path, suffix):
 def test_a_mistyped_orientation_is_followed(tmp_path, kind, count, value):
     with_exif(tmp_path / "a.jpg", [(274, kind, count, value)])
     [photo] = scan(tmp_path, tmp_path / ".cache").photos.values()
-    assert (photo.width, photo.height, photo.corrected) == (48, 64, kind != LONG)
+    assert (photo.width, photo.height) == (48, 64)
 
 
 @pytest.mark.parametrize("suffix", ["jpg", "webp", "avif", "heic"])

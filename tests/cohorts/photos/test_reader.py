@@ -1,20 +1,16 @@
-import hashlib
 import struct
 import zlib
 from contextlib import suppress
 
 import numpy as np
-import pyarrow.parquet as pq
 import pytest
 from PIL import Image, ImageCms
 
 from acnegrade.cohorts.check import check_cohort
-from acnegrade.cohorts.photos import DecodedPhoto, OpenedPhoto
+from acnegrade.cohorts.photos import OpenedPhoto
 from acnegrade.cohorts.photos import read_photo as read
-from acnegrade.cohorts.scan import Scan, scan
+from acnegrade.cohorts.scan import scan
 from acnegrade.errors import UserError
-from acnegrade.features.quality import cached_quality
-from acnegrade.runtime import Runtime
 from clinic import Clinic, damaged
 from helpers import adobe_exif, noise, save_photo
 
@@ -90,7 +86,7 @@ def test_the_jpeg_of_a_200_megapixel_phone_is_within_the_limit(tmp_path):
     data = save_photo(tmp_path / "a.jpg", noise(0)).read_bytes()
     large = data.replace(struct.pack(">HH", 48, 64), struct.pack(">HH", 12_240, 16_320), 1)
     assert large != data
-    assert not OpenedPhoto(large, tmp_path / "a.jpg").corrected
+    assert OpenedPhoto(large, tmp_path / "a.jpg").turn is None
 
 
 @pytest.mark.filterwarnings("error")
@@ -177,28 +173,3 @@ def test_a_raw_file_is_named_and_its_thumbnail_is_not_read(tmp_path):
         scanned(tmp_path)
     with pytest.raises(UserError, match="a camera raw file"):
         read(path)
-
-
-def test_only_a_corrected_photo_gets_a_new_key_in_the_cache(tmp_path):
-    paths = [
-        save_photo(tmp_path / "photos/a.jpg", noise(0), exif=adobe_exif()),
-        save_photo(tmp_path / "photos/b.heic", noise(0)),
-    ]
-    hashes = [hashlib.sha256(path.read_bytes()).hexdigest() for path in paths]
-    scan(tmp_path / "photos", tmp_path / "cache").write(tmp_path / "table")
-    corrected, plain = Scan.read(tmp_path / "table").photos.values()
-    assert [corrected.sha256, plain.sha256] == hashes
-    assert plain.key == hashes[1]
-    assert hashes[0] in corrected.key != hashes[0]
-    pq.write_table(pq.read_table(tmp_path / "table").drop(["corrected"]), tmp_path / "old")
-    assert Scan.read(tmp_path / "old").photos["b.heic"] == plain
-
-
-def test_a_corrected_photo_does_not_get_the_values_of_its_old_pixels(tmp_path):
-    path = save_photo(tmp_path / "photos/a.jpg", noise(0), exif=adobe_exif())
-    [photo], runtime = scanned(tmp_path), Runtime(tmp_path / "cache", "cpu", 1)
-    [old] = cached_quality(
-        [DecodedPhoto.from_image(Image.open(path), photo.sha256)], runtime, runtime.cache
-    )
-    [new] = cached_quality([photo], runtime, runtime.cache)
-    assert new != old

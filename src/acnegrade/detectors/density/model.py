@@ -50,20 +50,25 @@ class DensityFinder(Finder[DensityDetector]):
     def _trained(self, training: TrainingSet, grids: "TokenGrids") -> Path:
         """One encoder's heads, from the cache if it has them."""
         settings, cohorts = self.spec.density, list(grids.recipes)
-        recipe: list[object] = [
+        recipe = [
             [
-                (cohorts.index(e.cohort), e.photo.key, e.boxes.rows.tolist(), e.inner_fold)
+                (cohorts.index(e.cohort), e.photo.sha256, e.boxes.rows.tolist(), e.inner_fold)
                 for e in training.examples
             ],
+            [
+                (
+                    cohorts.index(r.cohort),
+                    [p.sha256 for p in r.photos],
+                    r.grade,
+                    r.count,
+                    r.inner_fold,
+                )
+                for r in training.rated
+            ],
+            [training.scales[name].model_dump() for name in cohorts if training.rated],
             list(grids.recipes.values()),
             settings.model_dump(exclude={"encoders", "memory_gb"}),
         ]
-        if training.rated:
-            rated = [
-                (cohorts.index(r.cohort), [p.key for p in r.photos], r.grade, r.count, r.inner_fold)
-                for r in training.rated
-            ]
-            recipe += [rated, [training.scales[name].model_dump() for name in cohorts]]
 
         def train(path: Path) -> None:
             from acnegrade.detectors.density.fit import fit_heads
@@ -82,7 +87,7 @@ class DensityFinder(Finder[DensityDetector]):
         lessons = [
             (
                 cohorts.index(t.cohort),
-                t.photo.key,
+                t.photo.sha256,
                 box_rows(t.boxes),
                 t.counts,
                 t.total,
@@ -112,7 +117,7 @@ class DensityFinder(Finder[DensityDetector]):
             return saved_mean_map(weights, inner_fold, self.runtime.torch_device())
 
         self._mean_map, paths = Network("mean_map", weights, build, self.runtime), [*weights]
-        self.learnt = settings_of(weights[0]).get("learnt", "boxes")
+        self.learnt = settings_of(weights[0])["learnt"]
         self._type_heads = []
         for name in filter(files.__contains__, map(type_file, self.spec.token_encoders)):
             heads, self.types = load_type_heads(files[name])
@@ -146,8 +151,10 @@ class DensityFinder(Finder[DensityDetector]):
                 yield record
 
         recipe = [self._identity, [source.recipe for source in tokens], self.spec.max_boxes]
-        keys = {photo: photo_key(photo.key, frame.window) for photo, frame in search.frames.items()}
-        items = [(keys.get(photo, photo.key), photo) for photo in search.photos]
+        keys = {
+            photo: photo_key(photo.sha256, frame.window) for photo, frame in search.frames.items()
+        }
+        items = [(keys.get(photo, photo.sha256), photo) for photo in search.photos]
         records = cached(search.cache, "readings", recipe, RecordSegments(), items, compute)
         for photo, record in zip(search.photos, records, strict=True):
             yield self._found(record, photo, search.frames.get(photo))

@@ -75,14 +75,15 @@ class YoloFinder(Finder[Yolo]):
         assert training.first_weights is not None
         first, start = training.first_weights / CHECKPOINT_FILE, Origin.read(training.first_weights)
         zooms = {cohort: self.spec.zoom(size) for cohort, size in training.lesion_sizes.items()}
-        recipe: list[object] = [
-            sorted((e.photo.key, e.boxes.rows.tolist(), zooms[e.cohort] or 0) for e in examples),
+        recipe = [
+            sorted((e.photo.sha256, e.boxes.rows.tolist(), zooms[e.cohort] or 0) for e in examples),
             self.spec.model_dump(include={"image_size", "training"}),
             start.identity,
+            training.types,
+            sorted(
+                (e.photo.sha256, e.boxes.lesion_type.tolist()) for e in examples if training.types
+            ),
         ]
-        if training.types:
-            classes = sorted((e.photo.key, e.boxes.lesion_type.tolist()) for e in examples)
-            recipe += [training.types, classes]
         shelf = recipe_folder(self.runtime.cache, "detector", recipe).absolute()
         work = shelf / "unfinished"
 
@@ -119,7 +120,7 @@ class YoloFinder(Finder[Yolo]):
             "detections",
             [self._identity, {**self.spec.model_dump(include=limits), "zoom": zoom}],
             RecordSegments(),
-            [(photo.key, photo) for photo in search.photos],
+            [(photo.sha256, photo) for photo in search.photos],
             lambda missing: (
                 {"boxes": box_rows(boxes)}
                 for boxes in detect(missing, self.spec, zoom, self._network, self.runtime)

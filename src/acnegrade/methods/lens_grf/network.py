@@ -213,7 +213,7 @@ def saved_fusion(
     path: Path, seed: int, spec: LensGrf, scale: Scale, device: torch.device
 ) -> TorchNetwork:
     states, saved = load_heads(path)
-    sizes, shortcut = Sizes(*saved["sizes"]), saved.get("shortcut", False)
+    sizes, shortcut = Sizes(*saved["sizes"]), saved["shortcut"]
     network = FusionNetwork(sizes, scale, spec.prior_smoothing, spec.fusion, shortcut).to(device)
     network.load_state_dict(states[seed])
 

@@ -20,4 +20,4 @@ def cautions(runs: Sequence[Run[LensGrf]]) -> Iterator[str]:
 
 
 def _has_shortcut(run: Run[LensGrf]) -> bool:
-    return bool(settings_of(run.fitted).get("shortcut"))
+    return bool(settings_of(run.fitted)["shortcut"])

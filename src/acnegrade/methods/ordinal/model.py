@@ -197,7 +197,7 @@ class OrdinalModel(Model[Ordinal]):
     def load(self, path: Path) -> None:
         record = read_record(path, "grader")
         self.grader = self._unfitted.with_parts(record["fitted"])
-        self.by_visit = record.get("by_visit", False)
+        self.by_visit = record["by_visit"]
 
     def predict(self, features: Features) -> Iterator[Prediction]:
         return _each(features, *self.grader.grade(_soft_counts(features), _type_sums(features)))
