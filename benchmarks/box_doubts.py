@@ -10,7 +10,7 @@ import numpy as np
 
 from acnegrade.boxes import Boxes
 from acnegrade.cohorts.photos import read_photos
-from acnegrade.evaluation.detection import LISTED, ranked
+from acnegrade.evaluation.detection import LISTED, rank_disagreements
 from acnegrade.store.arrays import Arrays
 from acnegrade.store.tables import read_boxes
 
@@ -37,7 +37,7 @@ def main(study: Path, cohort: str, detector: str) -> None:
         for seed in range(DRAWS):
             pairs = np.random.default_rng(seed).choice(list(boxes), (LISTED, 2), replace=False)
             spoilt = {own: fault(boxes[own], boxes[other]) for own, other in pairs}
-            listed = ranked(boxes | spoilt, maps)[:LISTED]
+            listed = rank_disagreements(boxes | spoilt, maps)[:LISTED]
             found.append(sum(row["photo"] in spoilt for row in listed))
         print(f"  {name}: {np.mean(found):.1f} are spoilt ones")
 

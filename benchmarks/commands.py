@@ -10,9 +10,9 @@ import numpy as np
 from ratios import acnegrade, draw_photos, seconds, show
 from sklearn import metrics
 
-from acnegrade.evaluation.bootstrap import Resampling
+from acnegrade.evaluation.intervals import Resampling
 from acnegrade.evaluation.metrics import Answers
-from acnegrade.evaluation.scoring import score
+from acnegrade.evaluation.scoring import score_answers
 
 RNG = np.random.default_rng(0)
 ROWS, RESAMPLES = 300, 5000
@@ -35,7 +35,9 @@ def intervals(timed: int = 100) -> None:
             metrics.cohen_kappa_score(*given, weights="quadratic")
             metrics.log_loss(truth[rows], chances[rows])
 
-    ours = seconds(lambda: score(answers, subjects, Resampling(RESAMPLES, 0))["m"].estimates(), 3)
+    ours = seconds(
+        lambda: score_answers(answers, subjects, Resampling(RESAMPLES, 0))["m"].estimates(), 3
+    )
     show(
         "Intervals, against 5,000 resamples in scikit-learn",
         ours,

@@ -12,18 +12,18 @@ import numpy as np
 from scipy.special import ndtr
 
 from acnegrade.dtypes import Floats, Integers
-from acnegrade.evaluation.bootstrap import Estimate, Resampling
+from acnegrade.evaluation.counts import icc
+from acnegrade.evaluation.intervals import Estimate, Resampling, estimate_mean
 from acnegrade.evaluation.metrics import (
     Answers,
+    compute_metrics,
     confusion_from_sums,
     grade_shares,
-    metrics,
     ratio,
-    tallies,
+    tally_answers,
 )
-from acnegrade.evaluation.raters import icc
 from acnegrade.evaluation.referral import score_referral
-from acnegrade.evaluation.scoring import COMPARED, score
+from acnegrade.evaluation.scoring import COMPARED, Scores
 
 SUBJECTS = (20, 40, 100)  # widths are compared at the last
 POPULATION = 200_000
@@ -78,13 +78,13 @@ def simulate(setting: Setting, subjects: int, seed: int) -> Study:
 
 def estimates(study: Study) -> dict[str, Estimate | None]:
     subjects, resampling = study.owners.astype(str).tolist(), Resampling(RESAMPLES, 0)
-    model, rival = score({"a": study.model, "b": study.rival}, subjects, resampling).values()
+    model, rival = (Scores(answers, subjects, resampling) for answers in (study.model, study.rival))
     referral = score_referral(model)
     return {
         **model.estimates(),
         **{name: referral[name] for name in REFERRAL},
         **{f"{name}, top grade": found[3] for name, found in model.by_grade()["per_grade"].items()},
-        "count bias": resampling.mean(study.counts[:, 1] - study.counts[:, 0], subjects),
+        "count bias": estimate_mean(study.counts[:, 1] - study.counts[:, 0], subjects),
         "icc": icc(study.counts, subjects),
         **{f"difference in {name}": model.minus(rival, name) for name in COMPARED},
     }
@@ -99,8 +99,11 @@ def plain_bootstrap(study: Study, seed: int) -> dict[str, Floats]:
     def mean(values: Floats, among: Floats | bool = True) -> Floats:
         return ratio((weights * among) @ values, (weights * among).sum(axis=1), undefined=np.nan)
 
-    sums = weights @ tallies(study.model)
-    model, rival = metrics(sums, 4), metrics(weights @ tallies(study.rival), 4)
+    sums = weights @ tally_answers(study.model)
+    model, rival = (
+        compute_metrics(sums, 4),
+        compute_metrics(weights @ tally_answers(study.rival), 4),
+    )
     severe, referred = study.model.truth >= 2, study.model.predicted >= 2
     risk, (true, found) = study.model.probabilities[:, 2:].sum(axis=1), study.counts.T
     in_order = (1 + np.sign(risk[severe, None] - risk[~severe])) / 2

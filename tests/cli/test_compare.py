@@ -11,9 +11,9 @@ from typer.testing import CliRunner
 
 from acnegrade.cli.app import app
 from acnegrade.errors import UserError
-from acnegrade.evaluation.bootstrap import Resampling
+from acnegrade.evaluation.intervals import Resampling
 from acnegrade.evaluation.metrics import Answers
-from acnegrade.evaluation.scoring import score
+from acnegrade.evaluation.scoring import score_answers
 
 
 @pytest.fixture
@@ -161,9 +161,11 @@ def test_intervals_cover_about_95_percent_with_correlated_photos():
     for _ in range(400):
         truth = rng.integers(4, size=80).repeat(3)
         right = rng.random(240) < rng.beta(0.3, 0.1, 80).repeat(3)
-        answers = {"m": Answers.of_grades(truth, np.where(right, truth, 3 - truth), 4)}
+        answers = {"m": Answers.from_grades(truth, np.where(right, truth, 3 - truth), 4)}
         for name, units in [("by subject", np.arange(240) // 3), ("by photo", np.arange(240))]:
-            found = score(answers, units, Resampling(300, 0))["m"].estimates(["accuracy", "kappa"])
+            found = score_answers(answers, units, Resampling(300, 0))["m"].estimates(
+                ["accuracy", "kappa"]
+            )
             known = {"accuracy": 0.75, "kappa": 0.5}
             covered[name].append([found[m]["low"] <= known[m] <= found[m]["high"] for m in known])
     assert np.mean(covered["by subject"], axis=0) == pytest.approx(0.95, abs=0.035)

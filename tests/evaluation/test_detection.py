@@ -1,5 +1,5 @@
 from acnegrade.boxes import Boxes
-from acnegrade.evaluation.detection import peaks_on_lesions, pooled_peaks, score_detector
+from acnegrade.evaluation.detection import peaks_on_lesions, pool_peaks, score_detector
 from acnegrade.store.records import read_record
 from acnegrade.store.tables import write_boxes, write_table
 
@@ -39,5 +39,5 @@ def test_a_detector_is_scored_without_the_leaked_photos(tmp_path):
     scores = read_record(files[-1], "detector_scores")
     assert (scores["test_ap50"], scores["with_leaked_ap50"]) == (0, 0.5)
     assert scores["count_errors"] == [{"photos": 1, "summed": -1, "absolute": 1}]
-    peaks = pooled_peaks([files[-1]] * 2)["map"]
+    peaks = pool_peaks([files[-1]] * 2)["map"]
     assert (peaks["hits"], peaks["found"], peaks["lesions"]) == (4, 4, 6)

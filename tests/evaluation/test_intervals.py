@@ -5,21 +5,21 @@ from scipy.special import expit, logit
 from sklearn import metrics as sk
 
 from acnegrade.cohorts.groups import identify_persons
-from acnegrade.evaluation.bootstrap import LOG, Resampling
+from acnegrade.evaluation.intervals import LOG, Resampling, estimate_mean, estimate_share
 from acnegrade.evaluation.metrics import Answers
 from acnegrade.evaluation.referral import auc
-from acnegrade.evaluation.scoring import baseline, compare, score
+from acnegrade.evaluation.scoring import compare_pairs, score_answers, score_baseline
 
 RESAMPLING = Resampling(2000, 0)
 
 
 def scored(truth, predicted, subjects=None, **others):
     answers = {
-        name: Answers.of_grades(np.array(truth), np.array(given), 4)
+        name: Answers.from_grades(np.array(truth), np.array(given), 4)
         for name, given in {"m": predicted, **others}.items()
     }
     subjects = list(map(str, range(len(truth)) if subjects is None else subjects))
-    return score(answers, subjects, RESAMPLING)
+    return score_answers(answers, subjects, RESAMPLING)
 
 
 def ends(estimate):
@@ -50,7 +50,7 @@ def test_a_share_of_related_photos_agrees_with_r():
     """survey::svyciprop(method="beta"), on a design of type JK1 with mse=TRUE."""
     photos, right = [1, 1, 2, 2, 3, 3, 4, 6, 9, 15], [1, 0, 2, 1, 3, 0, 4, 5, 9, 6]
     hits = np.concatenate([np.arange(n) < k for n, k in zip(photos, right, strict=True)])
-    found = RESAMPLING.share(hits, True, np.arange(10).repeat(photos))
+    found = estimate_share(hits, True, np.arange(10).repeat(photos))
     assert ends(found) == pytest.approx((0.25102723, 0.95096287))
 
 
@@ -71,7 +71,7 @@ def test_a_difference_in_accuracy_agrees_with_r(only_first, only_second, photos,
     """exact2x2::mcnemarExactDP."""
     sizes = [only_first, only_second, photos - only_first - only_second]
     scores = scored([0] * photos, np.repeat([0, 1, 0], sizes), rival=np.repeat([1, 0, 0], sizes))
-    [pair] = compare(scores, [("m", "rival")])
+    [pair] = compare_pairs(scores, [("m", "rival")])
     assert ends(pair["differences"]["accuracy"]) == pytest.approx(expected, abs=1e-4)
     assert pair["p"] == pair["p_bootstrap"]
 
@@ -81,7 +81,7 @@ def test_a_difference_leaves_out_0_exactly_where_its_p_is_small():
     for subjects in rng.integers(1, 40, 200):
         owners, truth, first, second = study(rng, subjects, (1,) if subjects % 2 else (1, 2, 9))
         first = np.where(rng.random(len(truth)) < 0.8, truth, first)
-        [pair] = compare(scored(truth, first, owners, rival=second), [("m", "rival")])
+        [pair] = compare_pairs(scored(truth, first, owners, rival=second), [("m", "rival")])
         found = pair["differences"]["accuracy"]
         assert -1 <= found["low"] <= found["value"] <= found["high"] <= 1
         assert (found["low"] > 0 or found["high"] < 0) == (pair["p_bootstrap"] < 0.05)
@@ -92,7 +92,7 @@ def test_a_difference_leaves_out_0_exactly_where_its_p_is_small():
 def test_one_subject_with_many_photos_does_not_make_a_difference():
     owners = [0] * 15 + list(range(1, 100))
     scores = scored([0] * 114, [0] * 114, owners, rival=[1] * 15 + [0] * 99)
-    [pair] = compare(scores, [("m", "rival")])
+    [pair] = compare_pairs(scores, [("m", "rival")])
     assert pair["p"] < 0.001
     assert pair["p_bootstrap"] > 0.5
 
@@ -160,7 +160,7 @@ def test_a_faultless_sample_gets_room_for_faults_or_no_interval():
     assert ends(found["accuracy"]) == pytest.approx((0.025 ** (1 / 12), 1))
     assert found["balanced_accuracy"]["low"] == found["macro_f1"]["low"] < 0.75
     assert ends(found["kappa"]) == ends(found["grade_mae"]) == (None, None)
-    assert RESAMPLING.mean([2] * 7, list("abcdefg")) == {"value": 2, "low": None, "high": None}
+    assert estimate_mean([2] * 7, list("abcdefg")) == {"value": 2, "low": None, "high": None}
 
 
 @pytest.mark.filterwarnings("error")
@@ -196,7 +196,8 @@ def test_the_eces_interval_holds_its_own_value_and_that_of_a_calibrated_model():
         chances = rng.dirichlet(np.ones(4) / 2, 150)
         truth = rng.multinomial(1, chances).argmax(axis=1)
         answers = {"m": Answers(truth, chances, np.full(150, np.nan))}
-        ece = score(answers, list(map(str, range(150))), Resampling(300, 0))["m"].estimates()["ece"]
+        scores = score_answers(answers, list(map(str, range(150))), Resampling(300, 0))
+        ece = scores["m"].estimates()["ece"]
         assert ece["low"] < ece["value"] < ece["high"]
         lows.append(ece["low"])
     assert np.mean(np.array(lows) == 0) >= 0.9
@@ -209,13 +210,13 @@ def test_the_eces_interval_excludes_0_for_an_overconfident_model():
 
 def test_a_mean_of_many_amounts_gets_students_interval():
     amounts = np.random.default_rng(0).normal(5, 2, 400)
-    found = RESAMPLING.mean(amounts, list(map(str, range(400))))
+    found = estimate_mean(amounts, list(map(str, range(400))))
     expected = stats.ttest_1samp(amounts, 0).confidence_interval()
     assert (found["low"], found["high"]) == pytest.approx(tuple(expected), abs=0.001)
 
 
 def test_the_baseline_always_gives_the_commonest_grade():
-    found = baseline(scored([1] * 9 + [0] * 6 + [2] * 5, [1] * 2 + [0] * 18))
+    found = score_baseline(scored([1] * 9 + [0] * 6 + [2] * 5, [1] * 2 + [0] * 18))
     assert (found["grade"], found["metrics"]["accuracy"]["value"]) == (1, 0.45)
     assert found["gains"]["m"]["value"] == pytest.approx(0.40 - 0.45)
 
@@ -236,8 +237,8 @@ def test_a_mean_of_errors_is_jackknifed_on_the_logarithm():
     owners, errors = np.arange(20), np.random.default_rng(0).lognormal(size=20)
     error = jackknife_error(lambda kept: np.log(kept.mean()), owners, errors)
     expected = np.exp(stats.t.interval(0.95, 19, np.log(errors.mean()), error))
-    assert ends(RESAMPLING.mean([*errors, np.nan], range(21), LOG)) == pytest.approx(expected)
-    assert ends(RESAMPLING.mean([0] * 19 + [3], owners, LOG)) == (None, None)
+    assert ends(estimate_mean([*errors, np.nan], range(21), LOG)) == pytest.approx(expected)
+    assert ends(estimate_mean([0] * 19 + [3], owners, LOG)) == (None, None)
 
 
 def test_a_difference_that_one_subject_makes_has_about_two_degrees_of_freedom():

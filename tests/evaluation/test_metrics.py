@@ -4,11 +4,11 @@ from sklearn import metrics as sk
 
 from acnegrade.evaluation.metrics import (
     Answers,
+    compute_metrics,
     confusion_from_sums,
     grade_metrics,
-    metrics,
-    per_grade,
-    tallies,
+    per_grade_scores,
+    tally_answers,
 )
 from acnegrade.evaluation.statistics import seed_spread
 
@@ -45,8 +45,8 @@ def test_metrics_agree_with_scikit_learn(seed):
     truth, probabilities, labels = answers.truth, answers.probabilities, range(answers.grades)
     predicted, confidence = probabilities.argmax(1), probabilities.max(1)
     bins = np.digitize(confidence, np.linspace(0, 1, 11), right=True)
-    sums = tallies(answers).sum(0)
-    assert metrics(sums, answers.grades) == pytest.approx(
+    sums = tally_answers(answers).sum(0)
+    assert compute_metrics(sums, answers.grades) == pytest.approx(
         {
             "accuracy": sk.accuracy_score(truth, predicted),
             "balanced_accuracy": sk.balanced_accuracy_score(truth, predicted),
@@ -64,12 +64,12 @@ def test_metrics_agree_with_scikit_learn(seed):
         }
     )
     expected = sk.precision_recall_fscore_support(truth, predicted, labels=labels, zero_division=0)
-    found = per_grade(confusion_from_sums(sums, answers.grades))
+    found = per_grade_scores(confusion_from_sums(sums, answers.grades))
     np.testing.assert_allclose([found["precision"], found["recall"], found["f1"]], expected[:3])
 
 
 def test_one_grade_throughout_gives_no_nan():
     answers = Answers(np.zeros(3, int), np.eye(4)[[0, 0, 0]], np.zeros(3))
-    values = metrics(tallies(answers).sum(0), 4)
+    values = compute_metrics(tally_answers(answers).sum(0), 4)
     assert np.isfinite(list(values.values())).all()
     assert values["kappa"] == 1

@@ -2,16 +2,16 @@ import numpy as np
 import pytest
 from sklearn import metrics as sk
 
-from acnegrade.evaluation.bootstrap import Resampling
+from acnegrade.evaluation.intervals import Resampling
 from acnegrade.evaluation.metrics import Answers
 from acnegrade.evaluation.referral import auc, net_benefit, score_referral
-from acnegrade.evaluation.scoring import score
+from acnegrade.evaluation.scoring import score_answers
 
 
 def referral(truth, probabilities):
     answers = {"m": Answers(truth, probabilities, np.full(len(truth), np.nan))}
     return score_referral(
-        score(answers, list(map(str, range(len(truth)))), Resampling(200, 0))["m"]
+        score_answers(answers, list(map(str, range(len(truth)))), Resampling(200, 0))["m"]
     )
 
 

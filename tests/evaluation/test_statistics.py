@@ -3,7 +3,8 @@ import pytest
 
 from acnegrade.boxes import Boxes
 from acnegrade.evaluation.detection import average_precision, count_mae, froc
-from acnegrade.evaluation.statistics import by_model, evaluate
+from acnegrade.evaluation.statistics import score_split
+from acnegrade.evaluation.units import Units, by_model
 from acnegrade.jobs import StatisticsJob
 from acnegrade.scale import Scale
 
@@ -25,7 +26,7 @@ def evaluated(predictions, *comparisons):
         resamples=200,
         seed=0,
     )
-    return evaluate(job, by_model(pl.DataFrame(predictions)), LABELS)
+    return score_split(Units.from_labels(job, LABELS), by_model(pl.DataFrame(predictions)))
 
 
 def test_seeds_are_averaged_before_grading_and_also_scored_alone():

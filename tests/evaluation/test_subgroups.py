@@ -7,7 +7,12 @@ import polars as pl
 import pytest
 
 from acnegrade.errors import UserError
-from acnegrade.evaluation.subgroups import characteristics, score_subgroups, shown_columns, untaught
+from acnegrade.evaluation.subgroups import (
+    describe_splits,
+    find_untaught,
+    score_subgroups,
+    shown_columns,
+)
 from acnegrade.evaluation.units import Units
 from acnegrade.jobs import StatisticsJob
 from helpers import HAYASHI
@@ -34,7 +39,7 @@ def cohort(columns, subgroups=None, photos_each=1, grades=(0,)):
         | {"grade": grades[n % len(grades)], "columns": rows[n // photos_each]}
         for n in range(len(rows) * photos_each)
     }
-    return Units.of(job, labels, labels)
+    return Units.from_labels(job, labels)
 
 
 def subgroups_of(everyone, tested=None):
@@ -67,7 +72,7 @@ def test_only_columns_that_are_asked_for_or_plainly_harmless_are_shown(asked, sh
     units = cohort(dict.fromkeys(HARMLESS + OTHERS, "ab" * 10), asked)
     columns = shown_columns(units, units)
     assert list(dict.fromkeys(group["column"] for group in subgroups_of(units))) == shown
-    assert list(characteristics(units, units.photos, [], columns)[0]["levels"]) == ["Grade", *shown]
+    assert list(describe_splits(units, units.photos, [], columns)[0]["levels"]) == ["Grade", *shown]
 
 
 def test_a_column_that_the_table_lacks_is_refused():
@@ -124,17 +129,17 @@ def splits_of(sides):
 def test_each_split_is_described_and_a_grade_that_a_fold_never_saw_is_found():
     units = cohort({"Sex": "FMF"}, photos_each=2, grades=[0, 1, 2, 3, 0, 0])
     sides = [["train"] * 4 + ["test"] * 2, ["train"] * 2 + ["test"] * 2 + ["validation"] * 2]
-    parts = characteristics(units, "2345", splits_of(sides), shown_columns(units, units))
+    parts = describe_splits(units, "2345", splits_of(sides), shown_columns(units, units))
     everything, train = parts[:2]
     assert (everything["photos"], everything["subjects"], train["subjects"]) == (6, 3, 2)
     assert train["count_quartiles"] == [0.75, 1.5, 2.25]
-    assert untaught(parts) == {"Severe": [1], "Very severe": [1]}
+    assert find_untaught(parts) == {"Severe": [1], "Very severe": [1]}
 
 
 def described(cells, sides, leaked=()):
     everyone, splits = cohort({"Site": cells}), splits_of(sides)
     tested = everyone.among({r["photo"] for r in splits if r["split"] == "test"} - set(leaked))
-    parts = characteristics(everyone, tested.photos, splits, shown_columns(everyone, tested))
+    parts = describe_splits(everyone, tested.photos, splits, shown_columns(everyone, tested))
     return everyone, tested, splits, parts
 
 

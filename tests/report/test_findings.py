@@ -8,8 +8,8 @@ import pytest
 
 from acnegrade.blocks import worst_first
 from acnegrade.cohorts.training_labels import check_learnable
-from acnegrade.evaluation.bootstrap import Resampling
 from acnegrade.evaluation.guards import score_guards
+from acnegrade.evaluation.intervals import Resampling
 from acnegrade.evaluation.statistics import write_statistics
 from acnegrade.jobs import StatisticsJob
 from acnegrade.report.card import ModelCard

@@ -59,8 +59,8 @@ def compare(
     as_json: AsJson = False,
 ) -> None:
     """Score any tools' grades against the truth, and test each pair of them."""
-    from acnegrade.evaluation.bootstrap import Resampling
     from acnegrade.evaluation.comparison import compare_sheet, read_grade_sheet
+    from acnegrade.evaluation.intervals import Resampling
     from acnegrade.report.headline import comparison_text
 
     scales = (

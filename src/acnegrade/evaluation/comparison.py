@@ -13,10 +13,10 @@ from acnegrade.cohorts.labelled_table import find_subject_column
 from acnegrade.cohorts.listing import Remarks
 from acnegrade.dtypes import Integers
 from acnegrade.errors import UserError, raise_all, some
-from acnegrade.evaluation.bootstrap import Resampling
+from acnegrade.evaluation.intervals import Resampling
 from acnegrade.evaluation.metrics import Answers
 from acnegrade.evaluation.referral import referral_by_grade
-from acnegrade.evaluation.scoring import COMPARED, baseline, compare, score
+from acnegrade.evaluation.scoring import COMPARED, compare_pairs, score_answers, score_baseline
 from acnegrade.scale import Scale
 from acnegrade.schema import SUBJECT
 from acnegrade.store.records import Record
@@ -212,9 +212,10 @@ def _read(
 def compare_sheet(sheet: GradeSheet, resampling: Resampling) -> Record:
     size, subjects = len(sheet.scale.grades), len(set(sheet.subjects))
     answers = {
-        name: Answers.of_grades(sheet.truth, grades, size) for name, grades in sheet.models.items()
+        name: Answers.from_grades(sheet.truth, grades, size)
+        for name, grades in sheet.models.items()
     }
-    scores = score(answers, sheet.subjects, resampling)
+    scores = score_answers(answers, sheet.subjects, resampling)
     return {
         "rows": len(sheet.truth),
         "subjects": subjects,
@@ -229,7 +230,7 @@ def compare_sheet(sheet: GradeSheet, resampling: Resampling) -> Record:
             }
             for name, scored in scores.items()
         },
-        "baseline": baseline(scores),
-        "comparisons": compare(scores, combinations(scores, 2)),
+        "baseline": score_baseline(scores),
+        "comparisons": compare_pairs(scores, combinations(scores, 2)),
         "notices": sheet.notices,
     }

@@ -1,36 +1,46 @@
-"""A model's counts against the annotated ones, in all and by lesion type."""
+"""A model's counts against the annotated ones, in all and by type, and what its lesions were."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress
+from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from acnegrade.evaluation.bootstrap import LOG, Estimate
-from acnegrade.evaluation.raters import icc, limits_of_agreement, plot_points
-from acnegrade.evaluation.units import Units, means
+from acnegrade.dtypes import Floats
+from acnegrade.evaluation.intervals import (
+    LOG,
+    Estimate,
+    Jackknife,
+    by_subject,
+    estimate_mean,
+    leave_one_out,
+)
+from acnegrade.evaluation.metrics import ratio
+from acnegrade.evaluation.units import Units, photo_means
 from acnegrade.store.records import Record
 from acnegrade.store.tables import Label, read_typed_counts
 
-# MERGED evaluation.count_errors: A model's counts against the annotated ones.
+MOST_POINTS = 2000
 
 
-def count_errors(units: Units, rows: pl.DataFrame) -> Record | None:
-    """A bias is the model's count minus the annotated one. None if no unit has both."""
-    true, found = units.counts, units.summed(means(rows, units.photos, "count"))
-    errors, subjects, resampling = found - true, units.subjects, units.resampling
+def score_counts(units: Units, rows: pl.DataFrame) -> Record | None:
+    """Score the units that have both counts, if any. A bias is the model's minus the rater's."""
+    true, found = units.counts, units.summed(photo_means(rows, units.photos, "count"))
+    errors, subjects = found - true, units.subjects
     if not (known := np.isfinite(errors)).any():
         return None
     both = np.column_stack([true, found])[known]
     by_grade = (known & (units.truth == grade) for grade in range(len(units.job.scale.grades)))
 
     def bias(among: NDArray[np.bool_]) -> Estimate | None:
-        """No model can miss more lesions than there are."""
         if not among.any():
             return None
-        bounds = -float(true[among].mean()), np.inf
-        return resampling.mean(errors[among], list(compress(subjects, among)), bounds=bounds)
+        bounds = -float(true[among].mean()), np.inf  # no model can miss more than there are
+        return estimate_mean(errors[among], list(compress(subjects, among)), bounds=bounds)
 
     return {
         "units": len(both),
@@ -49,11 +59,8 @@ def count_errors(units: Units, rows: pl.DataFrame) -> Record | None:
     }
 
 
-# MERGED evaluation.typed_errors: A model's counts of each lesion type against the annotated ones.
-
-
 def rows_by_type(rows: pl.DataFrame) -> dict[str, pl.DataFrame]:
-    """One model's predictions for each of its types, with that type's count as the `count`."""
+    """Repeat one model's predictions for each of its types, with that type's as the `count`."""
     if "typed_counts" not in rows.columns:
         return {}
     counts = list(map(read_typed_counts, rows.select("typed_counts").iter_rows(named=True)))
@@ -65,21 +72,77 @@ def rows_by_type(rows: pl.DataFrame) -> dict[str, pl.DataFrame]:
     }
 
 
-def typed_errors(units: Units, rows: pl.DataFrame) -> dict[str, Record]:
-    """By type, on the units whose every photo has the rater's count of it."""
+def score_typed_counts(units: Units, rows: pl.DataFrame) -> dict[str, Record]:
+    """Score each type, on the units whose every photo has the rater's count of it."""
     errors = {}
     for name, typed in rows_by_type(rows).items():
-        labels = {photo: _counting(name, units.labels[photo]) for photo in units.photos}
+        labels: dict[str, Label] = {
+            photo: {**label, "count": read_typed_counts(label).get(name)}
+            for photo, label in units.labels.items()
+        }
         of_type = replace(units, labels=labels)
-        if agreement := count_errors(of_type, typed):
-            off = units.summed(means(typed, units.photos, "count")) - of_type.counts
+        if agreement := score_counts(of_type, typed):
+            off = units.summed(photo_means(typed, units.photos, "count")) - of_type.counts
             errors[name] = {
                 **agreement,
                 "true_mean": float(of_type.counts[np.isfinite(off)].mean()),
-                "mae": units.resampling.mean(np.abs(off), units.subjects, LOG),
+                "mae": estimate_mean(np.abs(off), units.subjects, LOG),
             }
     return errors
 
 
-def _counting(lesion_type: str, label: Label) -> Label:
-    return {**label, "count": read_typed_counts(label).get(lesion_type)}
+def diagnose_lesions(cohort: Units, model: str, rows: pl.DataFrame) -> Record | None:
+    """Say what a model's lesion branch saw and did, photo by photo, if it counts."""
+    job, labels, photos = cohort.job, cohort.labels, sorted(set(rows["photo"]))
+    count, size, gate, correction, probabilities = (
+        photo_means(rows, photos, name)
+        for name in ("count", "lesion_size", "gate", "correction", "probabilities")
+    )
+    if not np.isfinite(count).all():
+        return None
+    truth, most = np.array([labels[photo]["grade"] for photo in photos]), job.max_lesions.get(model)
+    by_rule = job.grades_of_counts(count.round())
+    return {
+        "lesion_size": float(np.nanmedian(size)) if np.isfinite(size).any() else None,
+        "boxes_per_view": _mean(count),
+        "over_max_lesions": most and _mean(count > most),
+        "agrees_with_count_rule": by_rule and _mean(probabilities.argmax(axis=1) == by_rule),
+        "correction": _mean(correction),
+        "gate": _mean(gate),
+        "gate_by_grade": [_mean(gate[truth == grade]) for grade in range(len(job.scale.grades))],
+        "gate_points": plot_points(truth, count, gate) if most else [],
+    }
+
+
+def icc(counts: Floats, subjects: Sequence[str]) -> Estimate | None:
+    """Return ICC(2,1) of counts (photos, raters): two-way random effects, absolute agreement."""
+    columns = [np.ones(len(counts)), (counts**2).sum(1), counts.sum(1) ** 2, counts]
+    k, tallies = counts.shape[1], by_subject(np.column_stack(columns), subjects)
+    sums = leave_one_out(tallies)
+    (n, squares, row_squares), totals = sums[:, :3].T, sums[:, 3:]
+    grand = totals.sum(1) ** 2 / (n * k)
+    of_photos, of_raters = row_squares / k - grand, (totals**2).sum(1) / n - grand
+    error = ratio(squares - grand - of_photos - of_raters, (n - 1) * (k - 1))
+    photos, raters = ratio(of_photos, n - 1), of_raters / (k - 1)
+    whole = photos + (k - 1) * error + k * (raters - error) / n
+    values = ratio(photos - error, whole * (n > 1), undefined=np.nan)
+    return Jackknife(values, tallies[:, 0]).student(
+        bounds=(min(-1, values[0]), 1), heavy_tails=True
+    )
+
+
+def limits_of_agreement(first: Floats, second: Floats) -> tuple[float, float]:
+    """Return Bland and Altman's limits: the mean difference ± 1.96 SD."""
+    differences = first - second
+    reach = 1.96 * differences.std(ddof=1) if len(differences) > 1 else 0
+    return float(differences.mean() - reach), float(differences.mean() + reach)
+
+
+def plot_points(*columns: NDArray[Any]) -> list[list[float]]:
+    """Turn columns into rows, evenly thinned to as many as a plot can show."""
+    points = np.column_stack(columns)
+    return list(points[:: math.ceil(len(points) / MOST_POINTS)].tolist())
+
+
+def _mean(values: NDArray[Any]) -> float | None:
+    return float(values.mean()) if len(values) and np.isfinite(values).all() else None

@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 
 from acnegrade.dtypes import Floats, Integers
 from acnegrade.evaluation.counts import rows_by_type
-from acnegrade.evaluation.metrics import Answers
 from acnegrade.evaluation.scoring import COMPARED
-from acnegrade.evaluation.units import Predictions, Units, means
+from acnegrade.evaluation.units import Predictions, Units, photo_means
 from acnegrade.files import seed_from
 from acnegrade.odds import fit_ordinal
 from acnegrade.store.records import Record
@@ -22,7 +21,8 @@ from acnegrade.store.tables import BoxesBySource
 FOLDS = 5
 
 
-def adapt_criterion(everything: Units, boxes: BoxesBySource) -> list[Record]:
+def adapt_to_raters(everything: Units, boxes: BoxesBySource) -> list[Record]:
+    """Adapt the criterion with each rater's boxes."""
     results = []
     for rater, by_photo in boxes.items():
         units = everything.among(by_photo)
@@ -35,12 +35,12 @@ def adapt_criterion(everything: Units, boxes: BoxesBySource) -> list[Record]:
     return results
 
 
-def adapt_automatically(tested: Units, predictions: Predictions) -> list[Record]:
+def adapt_to_models(tested: Units, predictions: Predictions) -> list[Record]:
     """Adapt the criterion with the typed counts of each model that has them."""
     results = []
     for model, rows in predictions.items():
         counts = {
-            n: means(typed, tested.photos, "count") for n, typed in rows_by_type(rows).items()
+            n: photo_means(typed, tested.photos, "count") for n, typed in rows_by_type(rows).items()
         }
         if counts and np.isfinite(list(counts.values())).all() and len(set(tested.subjects)) > 1:
             by_view = np.column_stack(list(counts.values()))
@@ -49,21 +49,21 @@ def adapt_automatically(tested: Units, predictions: Predictions) -> list[Record]
 
 
 def _rules(units: Units, by_view: Floats) -> Record:
-    """The score of each, from counts that are (photos, types)."""
-    size, by_type, answers = len(units.job.scale.grades), units.summed(by_view), {}
+    """Score each rule, from counts that are (photos, types)."""
+    size, by_type, scores = len(units.job.scale.grades), units.summed(by_view), {}
     if locked := units.count_rule(by_view.sum(axis=1)):
-        answers["locked"] = locked
+        scores["locked"] = units.score(locked)
     for rule, counts in [("burden", by_type.sum(axis=1, keepdims=True)), ("types", by_type)]:
-        held_out = cross_validated(np.log1p(counts), units.truth, units.subjects, size)
-        answers[rule] = Answers.of_grades(units.truth, held_out.argmax(axis=1), size)
-    rules = {name: scored.estimates(COMPARED) for name, scored in units.score(answers).items()}
+        held_out = cross_val_probabilities(np.log1p(counts), units.truth, units.subjects, size)
+        scores[rule] = units.score_grades(units.truth, held_out.argmax(axis=1))
+    rules = {name: scored.estimates(COMPARED) for name, scored in scores.items()}
     return {"units": len(units), "rules": rules}
 
 
-def cross_validated(
+def cross_val_probabilities(
     features: Floats, grades: Integers, subjects: Sequence[str], size: int
 ) -> Floats:
-    """Each row's probabilities, from a proportional-odds model that did not see its subject."""
+    """Predict each row by a proportional-odds model that did not see its subject."""
     probabilities = np.empty((len(grades), size))
     for held in held_out_rows(grades, subjects):
         model = fit_ordinal(features[~held], grades[~held], size)
@@ -72,7 +72,7 @@ def cross_validated(
 
 
 def held_out_rows(grades: Integers, subjects: Sequence[str]) -> list[NDArray[np.bool_]]:
-    """Folds of whole subjects, with each grade spread over them."""
+    """Mark the rows of each fold. Subjects stay whole, and each grade is spread over the folds."""
     highest: dict[str, int] = {}
     for subject, grade in zip(subjects, grades.tolist(), strict=True):
         highest[subject] = max(grade, highest.get(subject, 0))

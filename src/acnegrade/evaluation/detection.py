@@ -22,11 +22,13 @@ from acnegrade.store.tables import (
     read_splits,
 )
 
-# MERGED evaluation.detection: A detector's boxes, or the peaks of its map, against the rater's boxes.
-
 CANDIDATE_CONFIDENCES = [step / 200 for step in range(2, 181)]
 FALSE_PER_PHOTO = [2 ** (step / 2) for step in range(-6, 11)]
+MATCHING_IOU = 0.5
 LOOSE_IOU = 0.25  # raters differ much in how wide they draw a lesion
+LISTED = 30  # photos to look at again
+FEWEST = 10  # boxed photos, to tell what is usual
+NEAR = 0.025  # of the photo's side: a box and a lesion of the map that lie this close agree
 
 Pair = tuple[Boxes, Boxes]  # one photo's detected and annotated boxes
 
@@ -79,9 +81,9 @@ def score_detector(
 
 
 def peaks_on_lesions(pairs: Sequence[Pair]) -> Record:
-    """On photos with lesions: how many boxes have their centre in a rater's box, of the most
-    confident one of each photo and of all. A photo with no box misses with its first. A lesion is
-    `found` if it holds a centre that counts for no other."""
+    """Count the boxes that have their centre in a rater's box, of the most confident one of each
+    photo with lesions and of all. A photo with no box misses with its first. A lesion is `found`
+    if it holds a centre that counts for no other."""
     inside = [true.hold(found.ranked().centres) for found, true in pairs if len(true)]
     return {
         "photos": len(inside),
@@ -100,7 +102,7 @@ def _lesions_found(found: Boxes, true: Boxes) -> int:
     return int(holds[linear_sum_assignment(holds, maximize=True)].sum())
 
 
-def pooled_peaks(scores: Sequence[Path]) -> dict[str, Record]:
+def pool_peaks(scores: Sequence[Path]) -> dict[str, Record]:
     """Sum each detector's folds, whose scores lie in a folder of its name. One that met no boxed
     lesion is left out."""
     totals = defaultdict[str, Counter[str]](Counter)
@@ -114,8 +116,8 @@ def count_mae(pairs: Sequence[Pair], confidence: float) -> float:
     return float(np.abs(errors).mean())
 
 
-def average_precision(pairs: Sequence[Pair], min_iou: float = 0.5) -> float | None:
-    """The area under the envelope of precision over recall, or None if there are no lesions."""
+def average_precision(pairs: Sequence[Pair], min_iou: float = MATCHING_IOU) -> float | None:
+    """Return the area under the envelope of precision over recall, or None without lesions."""
     lesions = sum(len(true) for _, true in pairs)
     if not lesions:
         return None
@@ -125,9 +127,9 @@ def average_precision(pairs: Sequence[Pair], min_iou: float = 0.5) -> float | No
     return float(envelope[hits].sum() / lesions)
 
 
-def froc(pairs: Sequence[Pair], min_iou: float = 0.5) -> list[tuple[float, float]]:
-    """The share of lesions found, at each of some numbers of false boxes per photo."""
-    lesions, hits = sum(len(true) for _, true in pairs), _hits(pairs, min_iou)
+def froc(pairs: Sequence[Pair]) -> list[tuple[float, float]]:
+    """Return the share of lesions found, at each of some numbers of false boxes per photo."""
+    lesions, hits = sum(len(true) for _, true in pairs), _hits(pairs, MATCHING_IOU)
     if not lesions:
         return []
     false = (~hits).cumsum() / len(pairs)
@@ -135,7 +137,7 @@ def froc(pairs: Sequence[Pair], min_iou: float = 0.5) -> list[tuple[float, float
 
 
 def _hits(pairs: Sequence[Pair], min_iou: float) -> NDArray[np.bool_]:
-    """Whether each box, from the most confident down, is the first to match some lesion."""
+    """Tell whether each box, from the most confident down, is the first to match some lesion."""
     confidences, hits = [], []
     for found, true in pairs:
         found = found.ranked()
@@ -148,28 +150,22 @@ def _hits(pairs: Sequence[Pair], min_iou: float) -> NDArray[np.bool_]:
     return np.array(hits, bool)[np.argsort(-np.array(confidences), kind="stable")]
 
 
-# MERGED evaluation.box_doubts: The photos whose boxes disagree most with a map from heads that never saw them.
-# MERGED
-# MERGED Either may be wrong, so they are labels to look at again. Nothing is changed or left out.
-
-LISTED = 30
-FEWEST = 10  # boxed photos, to tell what is usual
-NEAR = 0.025  # of the photo's side: a box and a lesion of the map that lie this close agree
-
-
 def boxes_to_check(boxes: Mapping[str, Boxes], photos: Path, maps: Sequence[Path]) -> list[Record]:
-    """`maps` are one detector's, from each fold."""
+    """List the photos whose boxes disagree most with the `maps` of heads that never saw them.
+
+    Either may be wrong, so they are labels to look at again. Nothing is changed or left out.
+    """
     table = read_frame(photos, "photos", ["photo", "width", "height"]).iter_rows()
     shares = {photo: boxes[photo].over(*size) for photo, *size in table if photo in boxes}
     if len(shares) < FEWEST or not maps:
         return []
     summed = sum(Arrays(path, "density").many("density", list(shares)) for path in maps)
-    return ranked(shares, np.asarray(summed) / len(maps))[:LISTED]
+    return rank_disagreements(shares, np.asarray(summed) / len(maps))[:LISTED]
 
 
-def ranked(boxes: Mapping[str, Boxes], maps: Floats) -> list[Record]:
-    """Those that disagree more than is usual for as many lesions, the worst first. Boxes run from
-    0 to 1 here, and `maps` are (photos, cells, cells)."""
+def rank_disagreements(boxes: Mapping[str, Boxes], maps: Floats) -> list[Record]:
+    """List the photos that disagree more than is usual for as many lesions, the worst first. Boxes
+    run from 0 to 1 here, and `maps` are (photos, cells, cells)."""
     drawn, mapped = np.array([len(drawn) for drawn in boxes.values()]), maps.sum(axis=(1, 2))
     unboxed, unmapped = np.array(list(map(_apart, boxes.values(), maps))).T
     lesions, apart = drawn + mapped, unboxed + unmapped
@@ -190,7 +186,7 @@ def ranked(boxes: Mapping[str, Boxes], maps: Floats) -> list[Record]:
 
 
 def _apart(boxes: Boxes, lesions: Floats) -> tuple[float, float]:
-    """The map's lesions with no box near them, and the boxes with none of the map's."""
+    """Count the map's lesions with no box near them, and the boxes with none of the map's."""
     x, y = boxes.centres.T
     drawn = np.histogram2d(y, x, len(lesions), [(0, 1), (0, 1)])[0]
     difference = gaussian_filter(lesions - drawn, NEAR * len(lesions))

@@ -8,10 +8,10 @@ import polars as pl
 from numpy.typing import ArrayLike
 
 from acnegrade.dtypes import Integers
-from acnegrade.evaluation.bootstrap import Resampling
+from acnegrade.evaluation.intervals import Resampling, estimate_mean, estimate_share
 from acnegrade.evaluation.metrics import Answers
 from acnegrade.evaluation.referral import referral_shares
-from acnegrade.evaluation.scoring import compare, score
+from acnegrade.evaluation.scoring import compare_pairs, score_answers
 from acnegrade.scale import first_severe
 from acnegrade.store.records import Record
 from acnegrade.store.tables import Label
@@ -51,7 +51,7 @@ def _scores(
         for name, column in BRANCHES.items()
         if not rows[column].has_nulls()
     }
-    scores, guarded = score(answers, subjects, resampling), answers["guarded"]
+    scores, guarded = score_answers(answers, subjects, resampling), answers["guarded"]
     shares = rows.select(
         covered=pl.col("plausible").list.contains(pl.col("truth")),
         reassured=pl.col("route").eq_missing("skin_care"),
@@ -60,8 +60,8 @@ def _scores(
 
     def mean_shares(among: ArrayLike) -> Record:
         sizes = np.where(among, rows["plausible"].list.len(), np.nan)
-        found = {column.name: resampling.share(column, among, subjects) for column in shares}
-        return {**found, "set_size": resampling.mean(sizes, subjects, bounds=(1, guarded.grades))}
+        found = {column.name: estimate_share(column, among, subjects) for column in shares}
+        return {**found, "set_size": estimate_mean(sizes, subjects, bounds=(1, guarded.grades))}
 
     # Photos that are equally sure share their accuracy, or their order would shape the curve.
     _, ranks = np.unique(-guarded.probabilities.max(axis=1).round(6), return_inverse=True)
@@ -73,13 +73,10 @@ def _scores(
             name: scored.estimates(["accuracy", "ece"]) for name, scored in scores.items()
         },
         "over_global": "global" in scores
-        and compare(scores, [("guarded", "global")])[0]["differences"]["accuracy"],
+        and compare_pairs(scores, [("guarded", "global")])[0]["differences"]["accuracy"],
         **mean_shares(among=True),
         "referral": referral_shares(
-            truth >= first_severe(guarded.grades),
-            ~shares["reassured"].to_numpy(),
-            subjects,
-            resampling,
+            truth >= first_severe(guarded.grades), ~shares["reassured"].to_numpy(), subjects
         ),
         "by_grade": [
             {"photos": int((truth == grade).sum()), **mean_shares(among=truth == grade)}

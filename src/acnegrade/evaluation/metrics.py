@@ -24,11 +24,11 @@ class Answers:
     count_error: Floats  # absolute; NaN where either count is unknown
 
     @classmethod
-    def of_grades(cls, truth: Integers, predicted: Integers, grades: int) -> "Answers":
-        """For a grader who gives no probabilities and no counts."""
+    def from_grades(cls, truth: Integers, predicted: Integers, grades: int) -> "Answers":
+        """Make the answers of a grader who gives no probabilities and no counts."""
         return cls(truth, np.eye(grades)[predicted], np.full(len(truth), np.nan))
 
-    def of(self, rows: NDArray[np.bool_]) -> "Answers":
+    def subset(self, rows: NDArray[np.bool_]) -> "Answers":
         return Answers(self.truth[rows], self.probabilities[rows], self.count_error[rows])
 
     @property
@@ -44,8 +44,8 @@ class Answers:
         return np.asarray(self.predicted == self.truth)
 
 
-def tallies(answers: Answers) -> Floats:
-    """What each photo adds to the sums: (photos, tallies)."""
+def tally_answers(answers: Answers) -> Floats:
+    """Return what each photo adds to the sums: (photos, tallies)."""
     truth, probabilities, grades = answers.truth, answers.probabilities, answers.grades
     confidence = probabilities.max(axis=1)
     return np.column_stack(
@@ -61,13 +61,13 @@ def tallies(answers: Answers) -> Floats:
 
 
 def confidence_bins(answers: Answers) -> NDArray[np.bool_]:
-    """Which photos lie in each bin that is not empty: (photos, bins)."""
+    """Tell which photos lie in each bin that is not empty: (photos, bins)."""
     bins = _bins(answers.probabilities.max(axis=1))
     return np.asarray(bins[:, None] == np.unique(bins))
 
 
 def reliability(answers: Answers) -> list[tuple[float, float, int]]:
-    """The mean confidence, the accuracy and the size of each of those bins."""
+    """Return the mean confidence, the accuracy and the size of each bin that is not empty."""
     confidence, bins = answers.probabilities.max(axis=1), confidence_bins(answers).T
     return [(confidence[b].mean(), answers.right[b].mean(), int(b.sum())) for b in bins]
 
@@ -77,17 +77,17 @@ def _bins(confidence: Floats) -> Integers:
 
 
 def confusion_from_sums(sums: Floats, grades: int) -> Floats:
-    """(..., true grade, predicted grade)"""
+    """Return the confusion matrices: (..., true grade, predicted grade)."""
     return sums[..., : grades**2].reshape(*sums.shape[:-1], grades, grades)
 
 
 def calibration_gaps(sums: Floats, grades: int) -> Floats:
-    """Confidence minus accuracy in each bin, times its share of the photos: (..., bins)."""
+    """Return each bin's confidence minus its accuracy, times its share of photos: (..., bins)."""
     return np.asarray(sums[..., grades**2 : -4] / sums[..., : grades**2].sum(-1, keepdims=True))
 
 
-def metrics(sums: Floats, grades: int) -> dict[str, Floats]:
-    """Every metric, from summed tallies. Only `count_mae` can be NaN: where no count is known."""
+def compute_metrics(sums: Floats, grades: int) -> dict[str, Floats]:
+    """Compute every metric from summed tallies. Only `count_mae` can be NaN, for want of counts."""
     confusion = confusion_from_sums(sums, grades)
     photos = confusion.sum(axis=(-2, -1))
     nll, brier, count_error, counted = np.moveaxis(sums[..., -4:], -1, 0)
@@ -101,17 +101,20 @@ def metrics(sums: Floats, grades: int) -> dict[str, Floats]:
 
 
 def grade_metrics(confusion: Floats) -> dict[str, Floats]:
-    photos = confusion.sum(axis=(-2, -1))
+    """Means over grades leave out those that do not occur, as scikit-learn's do."""
+    photos, scores = confusion.sum(axis=(-2, -1)), per_grade_scores(confusion)
+    true, predicted = confusion.sum(axis=-1), confusion.sum(axis=-2)
     return {
         "accuracy": np.trace(confusion, axis1=-2, axis2=-1) / photos,
-        **grade_means(confusion),
+        "balanced_accuracy": scores["recall"].mean(axis=-1, where=true > 0),
+        "macro_f1": scores["f1"].mean(axis=-1, where=true + predicted > 0),
         "kappa": kappa(confusion),
         "grade_mae": _summed_distance(confusion, power=1) / photos,
     }
 
 
 def kappa(confusion: Floats) -> Floats:
-    """Chance has no disagreement only if all photos share a grade and get it. That counts as 1."""
+    """Return Cohen's kappa with quadratic weights. It is 1 if all share a grade and get it."""
     true, predicted = confusion.sum(axis=-1, keepdims=True), confusion.sum(axis=-2, keepdims=True)
     by_chance = true * predicted / true.sum(axis=-2, keepdims=True)
     return 1 - ratio(_summed_distance(confusion, power=2), _summed_distance(by_chance, power=2))
@@ -122,16 +125,7 @@ def _summed_distance(confusion: Floats, power: int) -> Floats:
     return np.asarray((confusion * np.abs(steps[:, None] - steps) ** power).sum(axis=(-2, -1)))
 
 
-def grade_means(confusion: Floats) -> dict[str, Floats]:
-    """They leave out the grades that do not occur, as scikit-learn's do."""
-    scores, true, predicted = per_grade(confusion), confusion.sum(axis=-1), confusion.sum(axis=-2)
-    return {
-        "balanced_accuracy": scores["recall"].mean(axis=-1, where=true > 0),
-        "macro_f1": scores["f1"].mean(axis=-1, where=true + predicted > 0),
-    }
-
-
-def per_grade(confusion: Floats) -> dict[str, Floats]:
+def per_grade_scores(confusion: Floats) -> dict[str, Floats]:
     """Return each grade's figures, as arrays of shape (..., grades)."""
     return {name: ratio(*share) for name, share in grade_shares(confusion).items()}
 

@@ -6,17 +6,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acnegrade.dtypes import Floats
-from acnegrade.evaluation.bootstrap import (
+from acnegrade.evaluation.intervals import (
     LOGIT,
     Estimate,
     Jackknife,
-    Resampling,
     balancing_weights,
     by_subject,
+    estimate_share,
     leave_one_out,
 )
 from acnegrade.evaluation.metrics import ratio
-from acnegrade.evaluation.scoring import Scored
+from acnegrade.evaluation.scoring import Scores
 from acnegrade.scale import first_severe
 from acnegrade.store.records import Record
 
@@ -25,8 +25,8 @@ THRESHOLDS = np.arange(1, 19) / 20
 Flags = NDArray[np.bool_]
 
 
-def score_referral(scored: Scored) -> Record:
-    """The AUC and the decision curve go by the probability of the severe grades."""
+def score_referral(scored: Scores) -> Record:
+    """Score referral by the grade, and by the probability of the severe grades."""
     answers, first = scored.answers, first_severe(scored.answers.grades)
     severe, risk = answers.truth >= first, answers.probabilities[:, first:].sum(axis=1)
     return {
@@ -36,21 +36,19 @@ def score_referral(scored: Scored) -> Record:
     }
 
 
-def referral_by_grade(scored: Scored) -> Record:
-    """A grader refers where its grade is severe."""
+def referral_by_grade(scored: Scores) -> Record:
+    """Score a grader who refers where its grade is severe."""
     answers, first = scored.answers, first_severe(scored.answers.grades)
     severe, referred = answers.truth >= first, answers.predicted >= first
-    return referral_shares(severe, referred, scored.subjects, scored.resampling)
+    return referral_shares(severe, referred, scored.subjects)
 
 
-def referral_shares(
-    severe: Flags, referred: Flags, subjects: Sequence[str], resampling: Resampling
-) -> Record:
+def referral_shares(severe: Flags, referred: Flags, subjects: Sequence[str]) -> Record:
     wholes = {"sensitivity": severe, "specificity": ~severe, "ppv": referred, "npv": ~referred}
     return {
         "severe": int(severe.sum()),
         "missed": int((severe & ~referred).sum()),
-        **{n: resampling.share(severe == referred, among, subjects) for n, among in wholes.items()},
+        **{n: estimate_share(severe == referred, among, subjects) for n, among in wholes.items()},
     }
 
 
@@ -80,7 +78,7 @@ def _below(values: Floats, others: Floats) -> Floats:
 
 
 def net_benefit(severe: Flags, risk: Floats, thresholds: Floats = THRESHOLDS) -> Floats:
-    """Vickers and Elkin's, of referring at each threshold or above: right referrals per unit, less
-    the needless ones, each weighed by the threshold's odds."""
+    """Return Vickers and Elkin's net benefit of referring at each threshold or above: right
+    referrals per unit, less the needless ones, each weighed by the threshold's odds."""
     worth = np.where(severe[:, None], 1, -thresholds / (1 - thresholds))
     return np.asarray((worth * (risk[:, None] >= thresholds)).mean(axis=0))

@@ -3,13 +3,15 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.optimize import brentq
 from scipy.special import betainc, betaincinv, roots_sh_legendre
 
 from acnegrade.dtypes import Floats
-from acnegrade.evaluation.bootstrap import (
+from acnegrade.evaluation.intervals import (
     FISHER_Z,
     LOG,
     LOG_RATE,
@@ -19,6 +21,7 @@ from acnegrade.evaluation.bootstrap import (
     Resampling,
     balancing_weights,
     by_subject,
+    estimate_mean,
     kish_size,
     leave_one_out,
 )
@@ -26,10 +29,10 @@ from acnegrade.evaluation.metrics import (
     SMALLEST_PROBABILITY,
     Answers,
     calibration_gaps,
+    compute_metrics,
     confusion_from_sums,
     grade_shares,
-    metrics,
-    tallies,
+    tally_answers,
 )
 from acnegrade.store.records import Record
 
@@ -38,7 +41,9 @@ NODES, NODE_WEIGHTS = roots_sh_legendre(128)  # for integrals from 0 to 1
 
 
 @dataclass(frozen=True)
-class Scored:
+class Scores:
+    """One grader's answers, from which metrics and their intervals are computed on demand."""
+
     answers: Answers
     subjects: Sequence[str]
     resampling: Resampling
@@ -47,10 +52,14 @@ class Scored:
         """Return those of the metrics that are defined."""
         return {name: found for name in names or self._values if (found := self._estimate(name))}
 
-    def minus(self, other: "Scored", name: str) -> Estimate | None:
+    def minus(self, other: "Scores", name: str) -> Estimate | None:
         if name == "accuracy":
             return _accuracy_difference(self, other)[0]
         return self._jackknife(name, other).student(heavy_tails=True)
+
+    def subset(self, rows: NDArray[np.bool_]) -> "Scores":
+        subjects = list(compress(self.subjects, rows))
+        return Scores(self.answers.subset(rows), subjects, self.resampling)
 
     def by_grade(self) -> Record:
         """Return the confusion matrix, and each grade's figures, or None for an undefined one."""
@@ -68,19 +77,19 @@ class Scored:
 
     @cached_property
     def _tallies(self) -> Floats:
-        """(subjects, tallies)"""
-        return by_subject(tallies(self.answers), self.subjects)
+        """Sum each subject's tallies: (subjects, tallies)."""
+        return by_subject(tally_answers(self.answers), self.subjects)
 
     @cached_property
     def _values(self) -> dict[str, Floats]:
         """Return each metric on all subjects, and then without each: (1 + subjects,)."""
-        return metrics(leave_one_out(self._tallies), self.answers.grades)
+        return compute_metrics(leave_one_out(self._tallies), self.answers.grades)
 
     @cached_property
     def _sizes(self) -> Floats:
         return np.asarray(confusion_from_sums(self._tallies, self.answers.grades).sum(axis=(1, 2)))
 
-    def _jackknife(self, name: str, other: "Scored | None" = None) -> Jackknife:
+    def _jackknife(self, name: str, other: "Scores | None" = None) -> Jackknife:
         """Return that of a metric, or of its difference from the `other` model's."""
         return Jackknife(self._values[name] - (other._values[name] if other else 0), self._sizes)
 
@@ -102,7 +111,7 @@ class Scored:
             case "brier":
                 return jackknife.student(LOG, bounds=(0, 2))
             case "count_mae":
-                return self.resampling.mean(answers.count_error, self.subjects, LOG)
+                return estimate_mean(answers.count_error, self.subjects, LOG)
             case _:
                 return self._ece(jackknife)
 
@@ -118,18 +127,18 @@ class Scored:
         return ece
 
 
-def score(
+def score_answers(
     answers: Mapping[str, Answers], subjects: Sequence[str], resampling: Resampling
-) -> dict[str, Scored]:
-    return {name: Scored(given, subjects, resampling) for name, given in answers.items()}
+) -> dict[str, Scores]:
+    return {name: Scores(given, subjects, resampling) for name, given in answers.items()}
 
 
-def baseline(scores: Mapping[str, Scored]) -> Record:
-    """The accuracy of always giving these units' commonest grade, and each model's gain on it."""
+def score_baseline(scores: Mapping[str, Scores]) -> Record:
+    """Score always giving these units' commonest grade, and each model's gain on that."""
     some = next(iter(scores.values()))
     truth, grade = some.answers.truth, int(np.bincount(some.answers.truth).argmax())
-    always = Answers.of_grades(truth, np.full(len(truth), grade), some.answers.grades)
-    scored = Scored(always, some.subjects, some.resampling)
+    always = Answers.from_grades(truth, np.full(len(truth), grade), some.answers.grades)
+    scored = Scores(always, some.subjects, some.resampling)
     return {
         "grade": grade,
         "metrics": scored.estimates(["accuracy"]),
@@ -137,8 +146,8 @@ def baseline(scores: Mapping[str, Scored]) -> Record:
     }
 
 
-def compare(scores: Mapping[str, Scored], family: Iterable[Sequence[str]]) -> list[Record]:
-    """Each pair's first minus its second. Holm's correction runs over the family."""
+def compare_pairs(scores: Mapping[str, Scores], family: Iterable[Sequence[str]]) -> list[Record]:
+    """Take each pair's second from its first. Holm's correction runs over the family."""
     pairs = [{"first": a, "second": b, **_difference(scores[a], scores[b])} for a, b in family]
     for name in ("p", "p_bootstrap"):
         for pair, adjusted in zip(pairs, holm([pair[name] for pair in pairs]), strict=True):
@@ -146,7 +155,7 @@ def compare(scores: Mapping[str, Scored], family: Iterable[Sequence[str]]) -> li
     return pairs
 
 
-def _difference(first: Scored, second: Scored) -> Record:
+def _difference(first: Scores, second: Scores) -> Record:
     """`p` takes the units to be independent. `p_bootstrap` allows for their subjects."""
     only_first, only_second = _right_alone(first, second)
     accuracy, p_by_subject = _accuracy_difference(first, second)
@@ -160,12 +169,12 @@ def _difference(first: Scored, second: Scored) -> Record:
     }
 
 
-def _right_alone(first: Scored, second: Scored) -> tuple[int, int]:
+def _right_alone(first: Scores, second: Scores) -> tuple[int, int]:
     ours, theirs = first.answers.right, second.answers.right
     return int((ours & ~theirs).sum()), int((theirs & ~ours).sum())
 
 
-def _accuracy_difference(first: Scored, second: Scored) -> tuple[Estimate, float]:
+def _accuracy_difference(first: Scores, second: Scores) -> tuple[Estimate, float]:
     """Return the difference with its interval, and McNemar's p. Both come from the same counts,
     scaled to the effective size, so the interval leaves out 0 exactly where p is under 0.05."""
     jackknife, units = first._jackknife("accuracy", second), len(first.subjects)
@@ -207,7 +216,7 @@ def mcnemar(only_first: float, only_second: float) -> float:
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """Holm's adjustment over one family, in the order given."""
+    """Adjust one family's p by Holm's method, keeping their order."""
     adjusted = list(p_values)
     highest = 0.0
     for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):

@@ -1,4 +1,8 @@
-"""The subgroups that a report may show: who is in each split, and every metric within each."""
+"""The subgroups that a report may show: who is in each split, and every metric within each.
+
+A report is made to be shared. So it shows only columns that were asked for or are plainly harmless,
+and only levels that several subjects have.
+"""
 
 import re
 from collections import Counter, defaultdict
@@ -9,16 +13,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from acnegrade.errors import UserError, some
-from acnegrade.evaluation.scoring import score
 from acnegrade.evaluation.units import Predictions, Units
 from acnegrade.store.records import Record
 from acnegrade.store.tables import SplitRow
 from acnegrade.text import decimal_number, is_given, natural_order, normalise_name, plain
-
-# MERGED evaluation.subgroups: The columns and levels that a report may show, and every metric within each level.
-# MERGED
-# MERGED A report is made to be shared. So it shows only columns that were asked for or are plainly harmless,
-# MERGED and only levels that several subjects have.
 
 FEWEST_IN_LEVEL = 5  # subjects
 UNKNOWN, OTHER = "(not known)", "(other)"
@@ -38,6 +36,9 @@ CATEGORY = re.compile(
     r"|(study|trial)?(site|centre|center|clinic|hospital)|(study|trial|treatment)?arm"
 )
 OILINESS = re.compile(r"oily|dry|combination")  # which is called a skin type too
+SPLITS = ("train", "validation", "test")
+
+Part = tuple[int | None, str]  # a fold, and one of its splits
 
 
 class Column(NamedTuple):
@@ -47,7 +48,7 @@ class Column(NamedTuple):
     is_skin_tone: bool = False
 
 
-def is_harmless(heading: str) -> bool:
+def _is_harmless(heading: str) -> bool:
     return any(kind.fullmatch(_letters(heading)) for kind in (AGE, SKIN_TONE, CATEGORY))
 
 
@@ -60,7 +61,7 @@ def require_columns(asked: Iterable[str], columns: Iterable[str], setting: str) 
 
 
 def shown_columns(everyone: Units, tested: Units) -> dict[str, Column]:
-    """Those that may be shown of everyone's photos. A tested visit has its first photo's level."""
+    """Choose the columns and levels to show. A tested visit has its first photo's level."""
     persons = {photo: everyone.persons[photo] for photo in everyone.photos}
     scored = {first: persons[first] for first, *_ in tested.members}
     sample = scored if len(set(scored.values())) >= 2 * FEWEST_IN_LEVEL else persons
@@ -81,15 +82,12 @@ def shown_columns(everyone: Units, tested: Units) -> dict[str, Column]:
 def score_subgroups(
     units: Units, predictions: Predictions, columns: Mapping[str, Column]
 ) -> list[Record]:
-    answers = {name: units.answers(rows) for name, rows in predictions.items()}
-    results = []
+    scores, results = units.score_models(predictions), []
     for name, column in columns.items():
         levels = np.array([column.levels[first] for first, *_ in units.members])
         for level in column.order if column.is_subgroup else ():
             if (inside := levels == level).any():
                 subjects = list(compress(units.subjects, inside))
-                within = {model: given.of(inside) for model, given in answers.items()}
-                scores = score(within, subjects, units.resampling)
                 results.append(
                     {
                         "column": name,
@@ -97,25 +95,27 @@ def score_subgroups(
                         "units": len(subjects),
                         "subjects": len(set(subjects)),
                         "commonest": np.bincount(units.truth[inside]).max() / len(subjects),
-                        "models": {model: scored.estimates() for model, scored in scores.items()},
+                        "models": {
+                            model: s.subset(inside).estimates() for model, s in scores.items()
+                        },
                     }
                 )
     return results
 
 
-def subjects_by_level(
+def _subjects_by_level(
     levels: Mapping[str, Hashable], persons: Mapping[str, str]
 ) -> dict[Hashable, set[str]]:
-    """Of the photos in `persons`, which tells whom each one shows."""
+    """Collect each level's subjects, from the photos in `persons`."""
     subjects = defaultdict(set)
     for photo, person in persons.items():
         subjects[levels[photo]].add(person)
     return dict(subjects)
 
 
-def has_rare_level(levels: Mapping[str, Hashable], persons: Mapping[str, str]) -> bool:
+def _has_rare_level(levels: Mapping[str, Hashable], persons: Mapping[str, str]) -> bool:
     return any(
-        len(group) < FEWEST_IN_LEVEL for group in subjects_by_level(levels, persons).values()
+        len(group) < FEWEST_IN_LEVEL for group in _subjects_by_level(levels, persons).values()
     )
 
 
@@ -124,7 +124,7 @@ def _letters(heading: str) -> str:
 
 
 def _chosen_cells(units: Units) -> dict[str, dict[str, str]]:
-    """By column and photo, of the columns that hold anything."""
+    """Return the cells by column and photo, of the chosen columns that hold anything."""
     asked, rows = units.job.subgroups, {}
     for photo in units.photos:
         label = units.labels[photo]
@@ -133,7 +133,7 @@ def _chosen_cells(units: Units) -> dict[str, dict[str, str]]:
         )
     names = list(rows[units.photos[0]])
     if asked is None:
-        names = list(filter(is_harmless, names))
+        names = list(filter(_is_harmless, names))
     else:
         if not units.job.source:  # under transfer, a column of the first cohort may well be absent
             require_columns(asked, names[len(OWN_COLUMNS) :], "config, statistics.subgroups")
@@ -151,7 +151,7 @@ def _levels(name: str, cells: Mapping[str, str], persons: Mapping[str, str]) -> 
     numbers = {photo: values[level] for photo, level in levels.items() if level in values}
     measured = {photo: person for photo, person in persons.items() if photo in numbers}
     is_amount = len(values) >= MOSTLY * len(spellings) and not CATEGORY.fullmatch(_letters(name))
-    if is_amount and measured and (len(values) > MOST_NUMBERS or has_rare_level(levels, measured)):
+    if is_amount and measured and (len(values) > MOST_NUMBERS or _has_rare_level(levels, measured)):
         bands, order = _bands(numbers, measured)
         return Column({photo: bands.get(photo, UNKNOWN) for photo in cells}, [*order, UNKNOWN])
     return Column(levels, [*sorted(spellings.values(), key=natural_order), UNKNOWN])
@@ -160,7 +160,7 @@ def _levels(name: str, cells: Mapping[str, str], persons: Mapping[str, str]) -> 
 def _bands(
     numbers: Mapping[str, float], persons: Mapping[str, str]
 ) -> tuple[dict[str, str], list[str]]:
-    """Each photo's band, and the bands: as many of about equal size as leave none rare."""
+    """Cut into as many equal bands as leave none rare. Return each photo's, and their order."""
     seen = [number for _, number in {(persons[photo], numbers[photo]) for photo in persons}]
     for count in range(MOST_BANDS, 1, -1):
         cuts = np.unique(np.quantile(seen, np.arange(1, count) / count, method="lower"))
@@ -170,7 +170,7 @@ def _bands(
             f"over {cuts[-1]:g}",
         ]
         bands = {photo: order[np.searchsorted(cuts, number)] for photo, number in numbers.items()}
-        if not has_rare_level(bands, persons):
+        if not _has_rare_level(bands, persons):
             break
     return bands, order
 
@@ -178,7 +178,7 @@ def _bands(
 def _pooled(column: Column, persons: Mapping[str, str]) -> Column:
     """Join the levels that are rare among the `persons`. If they are rare even together, another
     level joins them, or the total would give them away."""
-    subjects = subjects_by_level(column.levels, persons)
+    subjects = _subjects_by_level(column.levels, persons)
     present = [level for level in column.order if level in subjects]
     rare = [level for level in present if len(subjects[level]) < FEWEST_IN_LEVEL]
     common, name = [level for level in present if level not in rare], OTHER
@@ -196,19 +196,13 @@ def _is_pool(level: str) -> bool:
     return level.endswith((OTHER, " or other"))
 
 
-# MERGED evaluation.characteristics: Who and what is in each split, and which grades training never saw.
-
-SPLITS = ("train", "validation", "test")
-Part = tuple[int | None, str]  # a fold, and one of its splits
-
-
-def characteristics(
+def describe_splits(
     everyone: Units,
     tested: Collection[str],
     splits: Sequence[SplitRow],
     columns: Mapping[str, Column],
 ) -> list[Record]:
-    """Of everyone, and of each fold's splits. Only the `tested` photos count as a test split."""
+    """Say who is in the cohort and in each fold's splits. Only `tested` photos count as a test."""
     labels, grades = everyone.labels, everyone.job.scale.grades
     persons = {photo: everyone.persons[photo] for photo in everyone.photos}
     parts = _parts(set(persons), set(tested), splits)
@@ -251,7 +245,7 @@ def _parts(photos: set[str], tested: set[str], splits: Sequence[SplitRow]) -> di
 def _safe_parts(
     column: Column, parts: Mapping[Part, set[str]], tested: set[str], persons: Mapping[str, str]
 ) -> Iterator[Part]:
-    """The parts whose levels can be shown together, beside those of the subgroups.
+    """Yield the parts whose levels can be shown together, beside those of the subgroups.
 
     The parts that are shown cut each level into pieces, and any sum or difference of their numbers
     is made of whole pieces. So a part is shown only if it leaves no piece rare.
@@ -261,13 +255,13 @@ def _safe_parts(
         sets = [*shown, photos]
         covered = {photo: persons[photo] for photo in set().union(*sets)}
         pieces = {p: (column.levels[p], *(p in members for members in sets)) for p in covered}
-        if not has_rare_level(pieces, covered):
+        if not _has_rare_level(pieces, covered):
             shown.append(photos)
             yield part
 
 
-def untaught(parts: Sequence[Record]) -> dict[str, list[int]]:
-    """Each grade that some fold has no training photo of, with those folds."""
+def find_untaught(parts: Sequence[Record]) -> dict[str, list[int]]:
+    """Return each grade that some fold has no training photo of, with those folds."""
     folds: dict[str, list[int]] = {}
     for part in parts:
         for grade, photos in part["levels"]["Grade"].items():

@@ -3,18 +3,19 @@
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from acnegrade.cohorts.groups import group_by, identify_persons, visit_key
 from acnegrade.dtypes import Floats, Integers
-from acnegrade.evaluation.bootstrap import Resampling
+from acnegrade.evaluation.intervals import Resampling
 from acnegrade.evaluation.metrics import Answers
-from acnegrade.evaluation.scoring import Scored, score
+from acnegrade.evaluation.scoring import Scores
 from acnegrade.jobs import StatisticsJob
 from acnegrade.scale import worst_view
-from acnegrade.store.tables import Label
+from acnegrade.store.tables import Duplicate, Label, read_duplicates, read_facts, read_labels
 
 SMOOTHING = 0.08  # of a grade that comes from a summed count
 
@@ -23,29 +24,41 @@ Predictions = Mapping[str, pl.DataFrame]  # each model's rows of the predictions
 
 @dataclass(frozen=True)
 class Units:
+    """Photos, or visits, each with its true grade and its subject."""
+
     job: StatisticsJob
     labels: Mapping[str, Label]
     members: list[list[str]]  # each unit's photos
     persons: Mapping[str, str]  # who each photo shows; a person's units are resampled together
 
     @classmethod
-    def of(
-        cls,
-        job: StatisticsJob,
-        labels: Mapping[str, Label],
-        photos: Iterable[str],
-        persons: Mapping[str, str] | None = None,
+    def from_labels(
+        cls, job: StatisticsJob, labels: Mapping[str, Label], duplicates: Iterable[Duplicate] = ()
     ) -> "Units":
-        """Without `persons`, a photo with no known subject is a subject of its own."""
-        by_visit = job.unit == "visit"
-        members = group_by(sorted(set(photos)), lambda p: visit_key(labels[p]) if by_visit else p)
-        return cls(job, labels, members, persons or identify_persons("", labels, []))
+        """Make the units of all photos. `duplicates` tell which with no subject show one face."""
+        return cls(job, labels, [], identify_persons(job.cohort, labels, duplicates)).select(labels)
+
+    @classmethod
+    def read(cls, job: StatisticsJob, labels: Path, duplicates: Path) -> "Units":
+        """Read a cohort's units. With `unit: auto`, they are visits if the grades are of visits."""
+        if job.unit == "auto":
+            by_visit = read_facts(labels, "labels").get("by_visit")
+            job = job.model_copy(update={"unit": "visit" if by_visit else "photo"})
+        return cls.from_labels(job, read_labels(labels), read_duplicates(duplicates))
 
     def __len__(self) -> int:
         return len(self.members)
 
+    def select(self, photos: Iterable[str]) -> "Units":
+        """Make units of these photos, so that a visit may have fewer views than before."""
+        by_visit = self.job.unit == "visit"
+        members = group_by(
+            sorted(set(photos)), lambda p: visit_key(self.labels[p]) if by_visit else p
+        )
+        return replace(self, members=members)
+
     def among(self, *collections: Container[str]) -> "Units":
-        """Those whose every photo is in all of these collections."""
+        """Keep the units whose every photo is in all of these collections."""
         kept = [unit for unit in self.members if all(p in c for p in unit for c in collections)]
         return replace(self, members=kept)
 
@@ -66,10 +79,6 @@ class Units:
         """Return the annotated counts, with NaN where there is none."""
         return self.summed(np.array([self.labels[photo]["count"] for photo in self.photos], float))
 
-    @property
-    def resampling(self) -> Resampling:
-        return Resampling(self.job.resamples, self.job.seed)
-
     @cached_property
     def _starts(self) -> Integers:
         return np.cumsum([0, *map(len, self.members[:-1])])
@@ -80,24 +89,32 @@ class Units:
     def summed(self, values: Floats) -> Floats:
         return np.asarray(np.add.reduceat(values, self._starts))
 
-    def score(self, answers: Mapping[str, Answers]) -> dict[str, Scored]:
-        return score(answers, self.subjects, self.resampling)
+    def score(self, answers: Answers) -> Scores:
+        return Scores(answers, self.subjects, Resampling(self.job.resamples, self.job.seed))
+
+    def score_models(self, predictions: Predictions) -> dict[str, Scores]:
+        return {name: self.score(self.answers(rows)) for name, rows in predictions.items()}
+
+    def score_grades(self, truth: Integers, given: Integers) -> Scores:
+        return self.score(Answers.from_grades(truth, given, len(self.job.scale.grades)))
 
     def answers(self, rows: pl.DataFrame) -> Answers:
         """Gather one model's answers from its rows of the predictions table."""
-        probabilities, counts = (means(rows, self.photos, n) for n in ("probabilities", "count"))
+        probabilities, counts = (
+            photo_means(rows, self.photos, n) for n in ("probabilities", "count")
+        )
         model = rows["model"][0].partition(" ")[0]  # an oracle's name ends in its rater's
         counting = model in self.job.counting and bool(np.isfinite(counts).all())
         return self._combined(probabilities, counts, counting)
 
     def count_rule(self, counts: Floats) -> Answers | None:
-        """The answers that each photo's count implies, or None if no scale has count limits."""
+        """Grade by each photo's count, or return None if no scale has count limits."""
         grades, one_hot = self.job.grades_of_counts(counts), np.eye(len(self.job.scale.grades))
         return self._combined(one_hot[grades], counts, counting=True) if grades else None
 
     def _combined(self, probabilities: Floats, counts: Floats, counting: bool) -> Answers:
-        """From each photo's probabilities and count, which is NaN if there is none. Only a model
-        that goes by `counting` can be combined by summed count, or it would lose its own answer."""
+        """Join the probabilities and counts of each unit's photos. Only a model that goes by
+        `counting` can be combined by summed count, or it would lose its own answer."""
         job, total = self.job, self.summed(counts)
         if job.unit != "visit":
             return Answers(self.truth, probabilities, np.abs(total - self.counts))
@@ -111,16 +128,13 @@ class Units:
         return Answers(self.truth, combined, np.abs(total - self.counts))
 
 
-def with_unit(job: StatisticsJob, by_visit: bool | None) -> StatisticsJob:
-    """Settle `unit: auto`: visits are scored where the grades are those of visits."""
-    if job.unit != "auto":
-        return job
-    return job.model_copy(update={"unit": "visit" if by_visit else "photo"})
+def by_model(rows: pl.DataFrame) -> Predictions:
+    return {model: part for (model,), part in rows.group_by("model", maintain_order=True)}
 
 
-def means(predictions: pl.DataFrame, photos: Sequence[str], column: str) -> Floats:
-    """Each photo's mean over seeds, and over folds where several hold it out. Where a model has
-    its own way to combine its seeds, those rows stand alone."""
+def photo_means(predictions: pl.DataFrame, photos: Sequence[str], column: str) -> Floats:
+    """Average a column over seeds, and over folds where several hold a photo out. Where a model
+    has its own way to combine its seeds, those rows stand alone."""
     places = {photo: place for place, photo in enumerate(photos)}
     rows = predictions.filter(pl.col("photo").is_in(list(photos)))
     if rows["seed"].has_nulls():

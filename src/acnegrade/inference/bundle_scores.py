@@ -17,8 +17,8 @@ from acnegrade.boxes import Boxes
 from acnegrade.cohorts.groups import identify_persons, linked_to, visit_key
 from acnegrade.cohorts.photos import DecodedPhoto, Photo, read_photos
 from acnegrade.errors import UserError
-from acnegrade.evaluation.bootstrap import Resampling
 from acnegrade.evaluation.guards import score_guards
+from acnegrade.evaluation.intervals import Resampling
 from acnegrade.features.augmentation import STRESSES
 from acnegrade.features.quality import cached_quality
 from acnegrade.files import seed_from

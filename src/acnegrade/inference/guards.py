@@ -121,13 +121,13 @@ class FoldGuards:
     ) -> "FoldGuards":
         """Fit on the `features` of the fold's labelled photos. `boxes_held_out` says whether the
         training photos' boxes came from a detector that had not seen them."""
-        from acnegrade.evaluation.units import means  # it needs Polars, and grading does not
+        from acnegrade.evaluation.units import photo_means  # it needs Polars, and grading does not
 
         photos, validation = features.photos, fold.photos("validation")
         # The table has rows for training photos only where the model's outputs are out-of-fold.
         usable = photos if boxes_held_out else validation
         unseen = sorted(set(predictions["photo"]).intersection(usable))
-        answers = {ANSWER: (unseen, means(predictions, unseen, "probabilities"))}
+        answers = {ANSWER: (unseen, photo_means(predictions, unseen, "probabilities"))}
         if head := features.stores.get("global_head"):
             held = features.of(photos if head.facts["cross_fitted"] else validation)
             answers[GLOBAL] = held.photos, held.mean_global_probabilities

@@ -8,10 +8,10 @@ import numpy as np
 
 from acnegrade.dtypes import Floats, Integers
 from acnegrade.errors import UserError
-from acnegrade.evaluation.bootstrap import Resampling
 from acnegrade.evaluation.criterion import held_out_rows
-from acnegrade.evaluation.metrics import Answers, metrics, tallies
-from acnegrade.evaluation.scoring import baseline, compare, score
+from acnegrade.evaluation.intervals import Resampling
+from acnegrade.evaluation.metrics import Answers, compute_metrics, tally_answers
+from acnegrade.evaluation.scoring import compare_pairs, score_answers, score_baseline
 from acnegrade.inference.bundle import Bundle
 from acnegrade.inference.calibration import SiteCalibration, conformal_threshold, severity
 from acnegrade.inference.guards import GuardedPrediction, median_excess
@@ -60,8 +60,8 @@ class Refit:
 
 
 def _step_scores(truth: Integers, probabilities: Floats) -> Floats:
-    answers = Answers.of_grades(truth, probabilities.argmax(axis=1), probabilities.shape[1])
-    found = metrics(tallies(answers).sum(axis=0), answers.grades)
+    answers = Answers.from_grades(truth, probabilities.argmax(axis=1), probabilities.shape[1])
+    found = compute_metrics(tally_answers(answers).sum(axis=0), answers.grades)
     return np.array([found["accuracy"], found["kappa"]])
 
 
@@ -133,12 +133,12 @@ def _limits(bundle: Bundle, excess: Sequence[dict[str, float]]) -> dict[str, flo
 def _scores(answers: dict[str, Floats], truth: Integers, subjects: Sequence[str]) -> Record:
     unknown = np.full(len(truth), np.nan)
     given = {name: Answers(truth, given, unknown) for name, given in answers.items()}
-    scores = score(given, subjects, RESAMPLING)
+    scores = score_answers(given, subjects, RESAMPLING)
     return {
         "rows": len(truth),
         "subjects": len(set(subjects)),
         "models": {name: scored.estimates() for name, scored in scores.items()},
-        "baseline": baseline(scores),
-        "comparisons": compare(scores, [("after", "before")] * ("before" in scores)),
+        "baseline": score_baseline(scores),
+        "comparisons": compare_pairs(scores, [("after", "before")] * ("before" in scores)),
         "confusion": scores["after"].by_grade()["confusion"],
     }

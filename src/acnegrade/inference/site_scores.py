@@ -16,9 +16,10 @@ from acnegrade.cohorts.intake import label_rows
 from acnegrade.cohorts.photos import Photo
 from acnegrade.cohorts.withdrawn import refuse_subject
 from acnegrade.errors import UserError, some
-from acnegrade.evaluation.bootstrap import Resampling
 from acnegrade.evaluation.guards import score_guards
+from acnegrade.evaluation.intervals import Resampling, estimate_share
 from acnegrade.evaluation.statistics import compute_statistics
+from acnegrade.evaluation.units import Units
 from acnegrade.files import digest
 from acnegrade.inference.bundle_scores import prediction_frame, prediction_row
 from acnegrade.inference.fingerprints import Fingerprints, compute_thumbnails
@@ -146,10 +147,8 @@ def score_site(
         "contradictions": contradictions(graded, site.job.scale),
         "shortcut": None,
     }
-    job, persons = (
-        _statistics_job(site, bundles, subgroups),
-        identify_persons(cohort, graded, pairs),
-    )
+    job = _statistics_job(site, bundles, subgroups)
+    units = Units.from_labels(job, graded, pairs)
     rows = prediction_frame(
         _row(bundle.grader, answer.guarded) | {"model": name, "photo": photo}
         for name, bundle in bundles.items()
@@ -157,19 +156,15 @@ def score_site(
         if photo not in left_out
     )
     fair = [photo for photo in site.files if left_out.get(photo) not in (TRAINED_ON, SAME_SUBJECT)]
-    resampling = Resampling(job.resamples, job.seed)
     # A study scores the model's own output. Here it is the bundle's final answer that counts.
     final = rows.with_columns(probabilities="guarded")
     return SiteScores(
         labels,
         identify_persons(cohort, labels, pairs),
         audit,
-        compute_statistics(job, graded, persons, final, {}),
-        score_guards(rows, graded, persons, resampling),
-        {
-            name: _outcomes(site, bundle, fair, persons, resampling)
-            for name, bundle in bundles.items()
-        },
+        compute_statistics(units, final, {}),
+        score_guards(rows, graded, units.persons, Resampling(job.resamples, job.seed)),
+        {name: _outcomes(site, bundle, fair, units.persons) for name, bundle in bundles.items()},
     )
 
 
@@ -222,11 +217,7 @@ def _statistics_job(
 
 
 def _outcomes(
-    site: SiteTable,
-    bundle: BundleAnswers,
-    photos: Sequence[str],
-    persons: Mapping[str, str],
-    resampling: Resampling,
+    site: SiteTable, bundle: BundleAnswers, photos: Sequence[str], persons: Mapping[str, str]
 ) -> Record:
     """Say how often a bundle refused or deferred, and what is known of its training. A photo with
     no grade counts as wrong."""
@@ -261,9 +252,9 @@ def _outcomes(
             for (outcome, reason), photos in reasons.most_common()
         ],
         "severe_without_grade": int((severe & np.isin(status, STATUSES[2:])).sum()),
-        "refused": resampling.share(np.isin(status, STATUSES[2:]), True, subjects),
-        "deferred": resampling.share(status == "deferred", True, subjects),
-        "accuracy_of_all": resampling.share(right, True, subjects),
-        "accuracy_not_deferred": resampling.share(right, status == "graded", subjects),
-        "accuracy_deferred": resampling.share(right, status == "deferred", subjects),
+        "refused": estimate_share(np.isin(status, STATUSES[2:]), True, subjects),
+        "deferred": estimate_share(status == "deferred", True, subjects),
+        "accuracy_of_all": estimate_share(right, True, subjects),
+        "accuracy_not_deferred": estimate_share(right, status == "graded", subjects),
+        "accuracy_deferred": estimate_share(right, status == "deferred", subjects),
     }

@@ -9,7 +9,7 @@ from statsmodels.stats.inter_rater import cohens_kappa
 from statsmodels.stats.proportion import confint_proportions_2indep, proportion_confint
 
 from acnegrade.dtypes import Floats, Integers
-from acnegrade.evaluation.raters import limits_of_agreement
+from acnegrade.evaluation.counts import limits_of_agreement
 from acnegrade.longitudinal.visit_sheet import CLINICIAN, measure_kind
 from acnegrade.store.records import Record
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from acnegrade.blocks import Finding, Severity, in_percent, model_label, number, span, with_span
 from acnegrade.cohorts.audit import audit_findings
-from acnegrade.evaluation.bootstrap import FEWEST_SUBJECTS
+from acnegrade.evaluation.intervals import FEWEST_SUBJECTS
 from acnegrade.evaluation.subgroups import FEWEST_IN_LEVEL
 from acnegrade.report.results import CohortResults
 from acnegrade.scale import first_severe

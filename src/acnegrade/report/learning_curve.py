@@ -7,40 +7,58 @@ from statistics import mean
 import matplotlib
 import polars as pl
 
-from acnegrade.blocks import Block, Plot, Table, cell, heading
-from acnegrade.cohorts.groups import identify_persons
-from acnegrade.evaluation.scoring import baseline
-from acnegrade.evaluation.statistics import by_model
-from acnegrade.evaluation.units import Units, with_unit
+from acnegrade.blocks import Block, Plot, Table, heading
+from acnegrade.evaluation.scoring import score_baseline
+from acnegrade.evaluation.units import Units, by_model
 from acnegrade.files import atomic_write
 from acnegrade.jobs import StatisticsJob
 from acnegrade.report.figures import GREY, STYLE, bands
 from acnegrade.report.publishing import export_plot
 from acnegrade.report.results import CURVE_FILE
+from acnegrade.report.tables import metric_cells
 from acnegrade.store.records import Record, write_record
-from acnegrade.store.tables import read_duplicates, read_facts, read_frame, read_labels
-
-# MERGED report.sections.learning_curve: How many labels are enough: accuracy against graded photos, and against boxed ones.
+from acnegrade.store.tables import read_facts, read_frame
 
 SERIES = {"graded": "Graded photos, with no boxes", "boxed": "Boxed photos, beside all grades"}
 
 
+def score_curve(
+    job: StatisticsJob, labels: Path, duplicates: Path, points: Sequence[Path], out: Path
+) -> None:
+    """Run the stage. `points` has a table for each fold. A point that some fold lacks is left out,
+    so that all are scored on the same photos."""
+    folds = [read_frame(path, "predictions") for path in points]
+    totals = [read_facts(path, "predictions")["totals"] for path in points]
+    shared = set.intersection(*(set(rows["model"]) for rows in folds))
+    rows = pl.concat(folds)
+    units = Units.read(job, labels, duplicates).select(rows["photo"])
+    scores = units.score_models(by_model(rows.filter(pl.col("model").is_in(shared))))
+    scored = []
+    for name, score in scores.items():
+        kind, size = name.split()
+        photos = round(mean(total[kind] for total in totals)) if size == "all" else int(size)
+        scored.append({"labels": kind, "photos": photos, **score.estimates(["accuracy", "kappa"])})
+    curve = {"model": job.models[0], "unit": units.job.unit, "tested": len(units), "points": scored}
+    curve["baseline"] = score_baseline(scores)["metrics"]["accuracy"]["value"]
+    with atomic_write(out) as folder, matplotlib.rc_context(STYLE):
+        write_record(folder / CURVE_FILE, "learning_curve", curve)
+        export_plot(_curve_plot(curve), folder, job.synthetic)
+
+
 def learning_curve(curve: Record) -> Iterator[Block]:
-    yield curve_plot(curve)
+    yield _curve_plot(curve)
     rows = (
         {
             "Labels": SERIES[point["labels"]],
             "Photos": point["photos"],
-            **{
-                heading(metric): cell(point.get(metric), metric) for metric in ("accuracy", "kappa")
-            },
+            **metric_cells(point, ("accuracy", "kappa")),
         }
         for point in curve["points"]
     )
     yield Table.from_rows("learning_curve", "The points of the learning curve.", rows)
 
 
-def curve_plot(curve: Record) -> Plot:
+def _curve_plot(curve: Record) -> Plot:
     series: dict[str, dict[int, Record]] = {}
     for point in curve["points"]:
         series.setdefault(SERIES[point["labels"]], {})[point["photos"]] = point["accuracy"]
@@ -52,34 +70,3 @@ def curve_plot(curve: Record) -> Plot:
     figure = bands(series, "Photos to learn from", heading("accuracy"))
     figure.axes[0].axhline(100 * curve["baseline"], color=GREY, linewidth=1)
     return Plot("learning_curve", f"{caption} The line is for the commonest grade.", figure)
-
-
-# MERGED curves.scores: The stage that scores the points of a learning curve, and draws it.
-
-
-def score_curve(
-    job: StatisticsJob, labels: Path, duplicates: Path, points: Sequence[Path], out: Path
-) -> None:
-    """`points` has a table for each fold. A point that some fold lacks is left out, so that all
-    are scored on the same photos."""
-    folds = [read_frame(path, "predictions") for path in points]
-    totals = [read_facts(path, "predictions")["totals"] for path in points]
-    shared = set.intersection(*(set(rows["model"]) for rows in folds))
-    predictions = by_model(pl.concat(folds).filter(pl.col("model").is_in(shared)))
-    job, label_of = (
-        with_unit(job, read_facts(labels, "labels").get("by_visit")),
-        read_labels(labels),
-    )
-    persons = identify_persons(job.cohort, label_of, read_duplicates(duplicates))
-    units = Units.of(job, label_of, pl.concat(folds)["photo"], persons)
-    scores = units.score({name: units.answers(rows) for name, rows in predictions.items()})
-    scored = []
-    for name, score in scores.items():
-        kind, size = name.split()
-        photos = round(mean(total[kind] for total in totals)) if size == "all" else int(size)
-        scored.append({"labels": kind, "photos": photos, **score.estimates(["accuracy", "kappa"])})
-    curve = {"model": job.models[0], "unit": job.unit, "tested": len(units), "points": scored}
-    curve["baseline"] = baseline(scores)["metrics"]["accuracy"]["value"]
-    with atomic_write(out) as folder, matplotlib.rc_context(STYLE):
-        write_record(folder / CURVE_FILE, "learning_curve", curve)
-        export_plot(curve_plot(curve), folder, job.synthetic)

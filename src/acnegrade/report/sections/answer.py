@@ -12,7 +12,7 @@ from acnegrade.blocks import (
     with_span,
     worst_first,
 )
-from acnegrade.evaluation.bootstrap import FEWEST_SUBJECTS
+from acnegrade.evaluation.intervals import FEWEST_SUBJECTS
 from acnegrade.report.findings import (
     NO_TEST,
     baseline_score,

@@ -5,7 +5,7 @@ turns it into an effective number of photos, for a binomial method. Other figure
 interval on a scale that suits their range. docs/method.md gives the formulas and their sources.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypedDict
 
@@ -71,7 +71,7 @@ class Jackknife:
 
     @property
     def standard_error(self) -> float:
-        """NaN where it cannot be estimated, which includes a figure that no subject changes."""
+        """It is NaN where it cannot be estimated, as for a figure that no subject changes."""
         error = float(np.sqrt(self._squares().sum() * (self.subjects - 1) / self.subjects))
         return error if ROUNDING < error < np.inf else np.nan
 
@@ -139,40 +139,40 @@ class Jackknife:
 
 @dataclass(frozen=True)
 class Resampling:
+    """The bootstrap's settings. Only the low end of the ECE rests on it."""
+
     resamples: int
     seed: int
-
-    def share(self, hits: ArrayLike, among: ArrayLike, subjects: Sequence[str]) -> Estimate | None:
-        """Return the share of the units in `among` that are also in `hits`."""
-        wholes = np.broadcast_to(among, len(subjects)).astype(float)
-        tallies = by_subject(np.column_stack([np.asarray(hits) * wholes, wholes]), subjects)
-        return Jackknife.from_ratio(*tallies.T).korn_graubard()
-
-    def mean(
-        self,
-        values: ArrayLike,
-        subjects: Sequence[str],
-        link: Link = IDENTITY,
-        bounds: Bounds = UNBOUNDED,
-    ) -> Estimate | None:
-        """Return the mean of the values that are not NaN. `LOG` suits sizes of errors."""
-        amounts = np.asarray(values, float)
-        known = np.isfinite(amounts)
-        tallies = by_subject(np.column_stack([np.where(known, amounts, 0), known]), subjects)
-        return Jackknife.from_ratio(*tallies.T).student(link, bounds)
 
     def bootstrap(self, tallies: Floats) -> Floats:
         """Sum the tallies of subjects drawn with replacement: (subjects, tallies) -> (resamples,
         tallies)."""
-        return np.concatenate([times @ tallies for times in self._times_drawn(len(tallies))])
-
-    def _times_drawn(self, subjects: int) -> Iterator[Floats]:
-        rng, step = np.random.default_rng(self.seed), max(1, DRAWS_AT_ONCE // subjects)
+        rng, subjects, sums = np.random.default_rng(self.seed), len(tallies), []
+        step = max(1, DRAWS_AT_ONCE // subjects)
         for start in range(0, self.resamples, step):
             rows = min(step, self.resamples - start)
             drawn = rng.integers(subjects, size=(rows, subjects))
             drawn += subjects * np.arange(rows)[:, None]
-            yield np.bincount(drawn.ravel(), minlength=drawn.size).reshape(rows, -1).astype(float)
+            times = np.bincount(drawn.ravel(), minlength=drawn.size).reshape(rows, -1)
+            sums.append(times.astype(float) @ tallies)
+        return np.concatenate(sums)
+
+
+def estimate_share(hits: ArrayLike, among: ArrayLike, subjects: Sequence[str]) -> Estimate | None:
+    """Return the share of the units in `among` that are also in `hits`."""
+    wholes = np.broadcast_to(among, len(subjects)).astype(float)
+    tallies = by_subject(np.column_stack([np.asarray(hits) * wholes, wholes]), subjects)
+    return Jackknife.from_ratio(*tallies.T).korn_graubard()
+
+
+def estimate_mean(
+    values: ArrayLike, subjects: Sequence[str], link: Link = IDENTITY, bounds: Bounds = UNBOUNDED
+) -> Estimate | None:
+    """Return the mean of the values that are not NaN. `LOG` suits sizes of errors."""
+    amounts = np.asarray(values, float)
+    known = np.isfinite(amounts)
+    tallies = by_subject(np.column_stack([np.where(known, amounts, 0), known]), subjects)
+    return Jackknife.from_ratio(*tallies.T).student(link, bounds)
 
 
 def by_subject(tallies: Floats, subjects: Sequence[str]) -> Floats:
