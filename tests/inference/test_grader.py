@@ -5,6 +5,8 @@ import dataclasses
 import io
 import json
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -24,6 +26,14 @@ BUNDLE, PHOTO = RELEASE / "bundles/ordinal", RELEASE / "new/2.jpg"
 @pytest.fixture(scope="module")
 def grader():
     return Grader.load(BUNDLE, device="cpu")
+
+
+def test_importing_the_grader_loads_nothing_of_studies_or_pages():
+    script = "import sys; from acnegrade import Grader; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    above = {f"acnegrade.{name}" for name in ("evaluation", "longitudinal", "workflow", "report")}
+    assert "acnegrade.inference" in loaded
+    assert {*above, "torch", "jinja2"}.isdisjoint(loaded)
 
 
 def test_a_photo_in_memory_gets_the_grade_of_its_file(grader, tmp_path):

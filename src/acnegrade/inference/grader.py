@@ -247,7 +247,7 @@ class Grader:
         ]
         return with_worst_grade([self.guard(view) for view in zip(*joined_by_fold, strict=True)])
 
-    def grade_visit(self, views: Sequence[GradedPhoto], doubts: Sequence[str] = ()) -> Grade:
+    def grade_visit(self, views: Sequence[GradedPhoto], doubts: Sequence[str]) -> Grade:
         """Grade a visit from views that each have a grade. `doubts` are its own further flags."""
         guarded = sum_views(self.join_views([view.guarded for view in views]), doubts)
         referred = any(view.grade.route == "clinician" for view in views)

@@ -21,6 +21,8 @@ from acnegrade.text import counted
 
 MOST_NOTICES = 10
 
+GradeVisit = Callable[[Sequence[GradedPhoto], Sequence[str]], Grade]  # as `Grader.grade_visit`
+
 
 class ViewKey(NamedTuple):
     """Which of a visit's photos is meant, so that it can be matched across visits."""
@@ -87,7 +89,7 @@ def build_visits(
     entries: Sequence[Entry],
     timelines: Mapping[str, Timeline],
     photos: Sequence[GradedPhoto],
-    grade_visit: Callable[[Sequence[GradedPhoto], Sequence[str]], Grade],
+    grade_visit: GradeVisit,
 ) -> list[Visit]:
     """Grade the visits, subject by subject and in the order of each timeline."""
     by_path = {photo.path: photo for photo in photos}
@@ -105,7 +107,7 @@ def _build_visit(
     entries: Sequence[Entry],
     usual: Sequence[ViewKey],
     photos: Mapping[Path, GradedPhoto],
-    grade_visit: Callable[[Sequence[GradedPhoto], Sequence[str]], Grade],
+    grade_visit: GradeVisit,
 ) -> Visit:
     graded = [entry for entry in entries if photos[entry.path].grade.grade is not None]
     views = {view: photos[entry.path] for view, entry in _by_view(graded).items()}

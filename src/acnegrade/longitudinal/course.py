@@ -8,8 +8,7 @@ from typing import NamedTuple
 from acnegrade.cohorts.groups import group_by
 from acnegrade.cohorts.timeline import Timeline
 from acnegrade.inference.grade import Grade
-from acnegrade.inference.grader import Grader
-from acnegrade.inference.visits import ViewKey, Visit
+from acnegrade.inference.visits import GradeVisit, ViewKey, Visit
 from acnegrade.longitudinal.retest import RetestError, counts_or_score
 
 
@@ -66,19 +65,19 @@ class Course:
 
 
 def build_courses(
-    visits: Sequence[Visit], timelines: Mapping[str, Timeline], grader: Grader
+    visits: Sequence[Visit], timelines: Mapping[str, Timeline], grade_visit: GradeVisit
 ) -> list[Course]:
     courses = []
     for theirs in group_by(visits, lambda visit: visit.subject):
         timeline = timelines[theirs[0].subject]
         baseline = next((visit for visit in theirs if visit.visit == timeline.baseline), None)
-        points = [_against_baseline(visit, baseline, timeline, grader) for visit in theirs]
+        points = [_against_baseline(visit, baseline, timeline, grade_visit) for visit in theirs]
         courses.append(Course(theirs[0].subject, timeline, points))
     return courses
 
 
 def _against_baseline(
-    visit: Visit, baseline: Visit | None, timeline: Timeline, grader: Grader
+    visit: Visit, baseline: Visit | None, timeline: Timeline, grade_visit: GradeVisit
 ) -> TimePoint:
     date, start = timeline.dates.get(visit.visit), timeline.dates.get(timeline.baseline or "")
     day = (date.date() - start.date()).days if date and start else None
@@ -98,7 +97,7 @@ def _against_baseline(
     if not names:
         return point("No named view is in both this visit and the baseline, so no change is given.")
     before, after = (
-        grader.grade_visit([end.views[view] for view in common if view.name])
+        grade_visit([end.views[view] for view in common if view.name], ())
         for end in (baseline, visit)
     )
     caveat = f"The change is for {', '.join(names)} alone."

@@ -1,7 +1,7 @@
 """How far the model's counts differ between two photos of skin that has not changed."""
 
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import cycle, islice
 
@@ -12,7 +12,6 @@ from PIL import Image
 from acnegrade.cohorts.photos import Pixels, read_photo
 from acnegrade.files import file_sha256
 from acnegrade.inference.grade import Grade, GradedPhoto
-from acnegrade.inference.grader import Grader
 from acnegrade.inference.sources import InMemory
 from acnegrade.inference.visits import ViewKey, Visit
 from acnegrade.schema import count_column
@@ -23,6 +22,8 @@ SIMULATED = "simulated retakes"
 OFFSET = 3 / 8  # Anscombe's, under a root, which keeps its spread even near zero
 # A retake's greatest turn in degrees, and its greatest shares of zoom, shift, exposure and cast.
 TURN, ZOOM, SHIFT, EXPOSURE, CAST = 5, 0.05, 0.03, 0.1, 0.03
+
+GradePhotos = Callable[[Sequence[InMemory]], Sequence[GradedPhoto]]  # as `Grader.grade_photos`
 
 
 def counts_or_score(grade: Grade) -> dict[str, float]:
@@ -67,7 +68,7 @@ class RetestError:
         return self.source.endswith(SIMULATED)
 
 
-def estimate_retest(visits: Sequence[Visit], grader: Grader) -> RetestError | None:
+def estimate_retest(visits: Sequence[Visit], grade_photos: GradePhotos) -> RetestError | None:
     """Estimate it from views that were photographed twice or, failing that, from made-up ones."""
     repeats = [
         (visit.views[ViewKey(view.name, 0)].grade, again.grade)
@@ -79,10 +80,12 @@ def estimate_retest(visits: Sequence[Visit], grader: Grader) -> RetestError | No
         return retest
     photos = [photo for visit in visits for photo in visit.views.values()]
     relied_on = [photo for photo in photos if photo.grade.status == "graded"] or photos
-    return RetestError.from_pairs(_grade_retakes(relied_on, grader), SIMULATED)
+    return RetestError.from_pairs(_grade_retakes(relied_on, grade_photos), SIMULATED)
 
 
-def _grade_retakes(photos: Sequence[GradedPhoto], grader: Grader) -> list[tuple[Grade, Grade]]:
+def _grade_retakes(
+    photos: Sequence[GradedPhoto], grade_photos: GradePhotos
+) -> list[tuple[Grade, Grade]]:
     """A photo's hash picks it and seeds its retakes, so a later run finds most in the cache."""
     by_hash = sorted({file_sha256(photo.path): photo for photo in photos}.items())
     chosen = list(islice(cycle(by_hash), RETAKES))
@@ -92,7 +95,7 @@ def _grade_retakes(photos: Sequence[GradedPhoto], grader: Grader) -> list[tuple[
         pixels = _simulate_retake(read_photo(photo.path), rng)
         Image.fromarray(pixels).save(jpeg := io.BytesIO(), "JPEG", quality=95)
         retakes.append(InMemory(f"retake {number}", jpeg.getvalue()))
-    again = grader.grade_photos(retakes)
+    again = grade_photos(retakes)
     return [(photo.grade, repeat.grade) for (_, photo), repeat in zip(chosen, again, strict=True)]
 
 

@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from acnegrade.inference.bundle import Bundle
 from acnegrade.inference.visits import Visit
 from acnegrade.longitudinal.course import Course
 from acnegrade.longitudinal.retest import RetestError, counts_or_score
 from acnegrade.longitudinal.visit_sheet import OTHER_VIEWS
 from acnegrade.report.html import render
+
+if TYPE_CHECKING:
+    from acnegrade.inference.bundle import Bundle
 
 COURSE_PAGE = "course.html"
 
@@ -29,7 +31,7 @@ def write_course_page(
     courses: Sequence[Course],
     measures: Sequence[str],
     retest: RetestError | None,
-    bundle: Bundle,
+    bundle: "Bundle",
 ) -> None:
     plotted = measures[0] if measures else "grade"
     page = render(

@@ -69,7 +69,7 @@ def grade_into(
         write_grades(staging / GRADES_FILE, photos, entries, grader.scale.grades)
         write_lesions(staging / LESIONS_FILE, photos)
         visits = build_visits(entries, timelines, photos, grader.grade_visit)
-        if courses := build_courses(visits, timelines, grader):
+        if courses := build_courses(visits, timelines, grader.grade_visit):
             _write_visits(staging, courses, grader)
         if review:
             write_review(photos, grader, staging / REVIEW_FOLDER, courses)
@@ -81,7 +81,7 @@ def _write_visits(out: Path, courses: Sequence[Course], grader: Grader) -> None:
     visits, names = [point.visit for point in points], grader.scale.grades
     measures = list(dict.fromkeys(n for visit in visits for n in counts_or_score(visit.grade)))
     is_needed = measures and any(point.is_reliable for point in points)
-    retest = estimate_retest(visits, grader) if is_needed else None
+    retest = estimate_retest(visits, grader.grade_photos) if is_needed else None
     write_visits(out / "visits.csv", courses, measures, retest, names)
     write_courses(out / "course.csv", courses, names)
     write_course_page(out / COURSE_PAGE, courses, measures, retest, grader.bundle)
