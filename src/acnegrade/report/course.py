@@ -35,7 +35,7 @@ def write_course_page(
 ) -> None:
     plotted = measures[0] if measures else "grade"
     page = render(
-        Path(__file__).with_name(COURSE_PAGE),
+        COURSE_PAGE,
         courses=[(c, _plot(c, plotted, bundle.scale.grades, retest)) for c in courses],
         measures=measures,
         counts_or_score=counts_or_score,

@@ -1,11 +1,11 @@
 """Results as text, for the terminal."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from acnegrade.blocks import Finding, heading, model_label, number, with_span, worst_first
 from acnegrade.report.findings import baseline_name, score_findings, validity_findings
 from acnegrade.report.tables import paired_tests
+from acnegrade.store.records import Record
 from acnegrade.text import counted
 
 WITH_INTERVAL = ("accuracy", "kappa")
@@ -18,7 +18,8 @@ Fay and Lumbard (2021) for accuracy, and t with Pan and Wall's (2002) degrees of
 p: McNemar's exact test at the effective sample size (Rao and Scott, 1992)."""
 
 
-def headline_table(title: str, statistics: dict[str, Any]) -> str:
+def headline_table(title: str, statistics: Record) -> str:
+    """Tabulate a cohort's test scores, with the warnings that must stand beside them."""
     origin, unit = "SYNTHETIC " * statistics["synthetic"], statistics["unit"]
     test, everything = statistics["test"], statistics["with_leaked"]
     text = f"{title}: no test {unit}s\n"
@@ -33,40 +34,17 @@ def headline_table(title: str, statistics: dict[str, Any]) -> str:
     return text + _warnings(validity_findings(statistics, models))
 
 
-def _scores(scores: dict[str, Any], statistics: dict[str, Any]) -> str:
-    models = {
-        **scores["models"],
-        baseline_name(scores, statistics["scale"]["grades"]): scores["baseline"],
-    }
-    rows = [
-        [
-            model_label(name, statistics),
-            *(with_span(model["metrics"].get(metric), metric) for metric in WITH_INTERVAL),
-            *(number(model["metrics"].get(metric, {}).get("value"), metric) for metric in PLAIN),
-        ]
-        for name, model in models.items()
-        if name not in statistics["ablations"]
-    ]
-    return aligned([["Model", *map(heading, WITH_INTERVAL + PLAIN)], *rows])
-
-
-def _warnings(findings: Iterable[Finding]) -> str:
-    lines = [[f"Warning: {text}"] for text in worst_first(findings)]
-    return "\n" + aligned(lines) if lines else ""
-
-
-def comparison_text(result: dict[str, Any]) -> str:
+def comparison_text(result: Record) -> str:
+    """Tabulate several graders' scores on the same photos, and their paired differences."""
     text = (
         f"{result['rows']} photos of {counted(result['subjects'], 'subject')}, with 95% intervals\n"
     )
-    scores = {
-        **result["models"],
-        baseline_name(result, result["grades"]): result["baseline"]["metrics"],
-    }
+    baseline = baseline_name(result, result["grades"])
+    scores = result["models"] | {baseline: result["baseline"]["metrics"]}
     models = [
         [name, *(with_span(scored.get(m), m) for m in COMPARED)] for name, scored in scores.items()
     ]
-    text += aligned([["Model", *map(heading, COMPARED)], *models])
+    text += align_columns([["Model", *map(heading, COMPARED)], *models])
     tests = paired_tests(result["subjects"] < result["rows"])
     pairs = [
         [
@@ -79,12 +57,32 @@ def comparison_text(result: dict[str, Any]) -> str:
     ]
     if pairs:
         header = ["Difference", "Accuracy, points", "Kappa", "Right alone", *tests.values()]
-        text += "\n" + aligned([header, *pairs])
+        text += "\n" + align_columns([header, *pairs])
     text += _warnings(score_findings(result, result["grades"], {n: n for n in result["models"]}))
     return "\n".join([text, METHODS, *result["notices"]])
 
 
-def aligned(rows: Sequence[Sequence[str]]) -> str:
+def align_columns(rows: Sequence[Sequence[str]]) -> str:
     rows = [["".join(c if c.isprintable() else " " for c in text) for text in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "".join("  ".join(map(str.ljust, row, widths)).rstrip() + "\n" for row in rows)
+
+
+def _scores(scores: Record, statistics: Record) -> str:
+    baseline = baseline_name(scores, statistics["scale"]["grades"])
+    models = scores["models"] | {baseline: scores["baseline"]}
+    rows = [
+        [
+            model_label(name, statistics),
+            *(with_span(model["metrics"].get(metric), metric) for metric in WITH_INTERVAL),
+            *(number(model["metrics"].get(metric, {}).get("value"), metric) for metric in PLAIN),
+        ]
+        for name, model in models.items()
+        if name not in statistics["ablations"]
+    ]
+    return align_columns([["Model", *map(heading, WITH_INTERVAL + PLAIN)], *rows])
+
+
+def _warnings(findings: Iterable[Finding]) -> str:
+    lines = [[f"Warning: {text}"] for text in worst_first(findings)]
+    return "\n" + align_columns(lines) if lines else ""

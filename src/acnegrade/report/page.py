@@ -152,5 +152,5 @@ def write_private(title: str, cohorts: Mapping[str, CohortResults], beside: Path
     for section in sections:
         for table in (block for block in section.blocks if isinstance(block, Table)):
             export_csv(table, folder / f"private_{table.name}.csv", section.synthetic)
-    page = render(Path(__file__).with_name("private.html"), study=title, sections=sections)
+    page = render("private.html", study=title, sections=sections)
     (beside / PAGE).write_text(page, encoding="utf-8")

@@ -75,7 +75,7 @@ def write_review(
         cards.append(ReviewCard(graded, pictures, _explain(graded.guarded)))
         progress.advance()
     page = render(
-        Path(__file__).with_name("review.html"),
+        "review.html",
         cards=cards,
         courses=courses,
         large=large,
