@@ -18,7 +18,7 @@ DRAWS = 5
 FAULTS = {
     "no boxes at all": lambda own, other: Boxes.of(),
     "half of them missing": lambda own, other: own[np.argsort(own.centres[:, 1])[::2]],
-    "mirrored": lambda own, other: own.at(
+    "mirrored": lambda own, other: own.with_corners(
         [1, 0, 1, 0] + own.corners[:, [2, 1, 0, 3]] * [-1, 1, -1, 1]
     ),
     "another photo's": lambda own, other: other,

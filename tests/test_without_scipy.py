@@ -5,7 +5,7 @@ import pytest
 from scipy import ndimage, optimize, special
 
 from acnegrade import odds
-from acnegrade.boxes import Boxes, apportioned, with_types
+from acnegrade.boxes import Boxes, apportion, assign_types
 from acnegrade.detectors.density.maps import by_splines, linearly
 from acnegrade.longitudinal.retest import t_limit
 
@@ -46,7 +46,7 @@ def test_types_are_dealt_to_boxes_as_the_best_assignment_deals_them(count, size)
     rng, types = np.random.default_rng([count, size]), list("abcdef"[:size])
     for _ in range(10):
         chances, weights = rng.dirichlet(np.ones(size), count), rng.dirichlet(np.full(size, 0.5))
-        places = np.repeat(np.arange(size), apportioned(count, weights))
+        places = np.repeat(np.arange(size), apportion(count, weights))
         best = places[optimize.linear_sum_assignment(-np.log(chances[:, places] + 1e-9))[1]]
-        typed = with_types(Boxes.of(np.ones((count, 5))), chances, types, weights)
+        typed = assign_types(Boxes.of(np.ones((count, 5))), chances, types, weights)
         assert typed.lesion_type.tolist() == [types[kind] for kind in best]

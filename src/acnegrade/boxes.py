@@ -1,4 +1,7 @@
-"""One photo's boxes, from a detector or a rater alike, and their counts by lesion type."""
+"""One photo's boxes, from a detector or a rater alike, and their counts by lesion type.
+
+A model counts all lesions first and then divides that count, so its typed counts add up to it.
+"""
 
 from collections import Counter
 from collections.abc import Container, Iterable, Mapping, Sequence
@@ -11,8 +14,6 @@ from numpy.typing import ArrayLike, NDArray
 
 from acnegrade.dtypes import Float32Array, Floats, Integers
 
-# MERGED boxes: One photo's boxes, from a detector or a rater alike.
-
 # The most that a detector was taught. Without boxes, its own only mark peaks and have no true size.
 # With grades alone, their number is no count of lesions either.
 Learnt = Literal["boxes", "counts", "grades"]
@@ -20,9 +21,7 @@ Learnt = Literal["boxes", "counts", "grades"]
 
 @dataclass(frozen=True, eq=False)
 class Boxes:
-    corners: (
-        Float32Array  # (boxes, 4): x0, y0, x1, y1, in pixels of the upright photo unless stated
-    )
+    corners: Float32Array  # (boxes, 4): x0, y0, x1, y1; in the upright photo's pixels by default
     confidence: Float32Array  # (boxes,); a rater's is 1
     lesion_type: NDArray[np.object_]  # (boxes,): a name, or None where the source tells none
 
@@ -58,23 +57,22 @@ class Boxes:
 
     @property
     def typical_side(self) -> float | None:
-        """The median side of a square of each box's area."""
+        """Return the median side of a square of each box's area."""
         return float(np.median(np.sqrt(self.areas))) if len(self) else None
 
-    def at(self, corners: ArrayLike) -> "Boxes":
-        """The same lesions, with other corners."""
+    def with_corners(self, corners: ArrayLike) -> "Boxes":
         return replace(self, corners=np.asarray(corners, np.float32))
 
     def times(self, x: float, y: float) -> "Boxes":
-        """Stretched: from shares of a photo to its pixels, say."""
-        return self.at(self.corners * np.array([x, y, x, y], np.float32))
+        """Multiply the coordinates, to go from shares of a photo to its pixels, say."""
+        return self.with_corners(self.corners * np.array([x, y, x, y], np.float32))
 
     def over(self, x: float, y: float) -> "Boxes":
-        """The opposite of `times`."""
-        return self.at(self.corners / np.array([x, y, x, y], np.float32))
+        """Divide the coordinates, to go from a photo's pixels to shares of it, say."""
+        return self.with_corners(self.corners / np.array([x, y, x, y], np.float32))
 
     def ranked(self, confidence: float = 0) -> "Boxes":
-        """Those at or above a confidence, most confident first.
+        """Return those at or above a confidence, most confident first.
 
         Ties go to the larger box and then by position, so the order in a file never matters.
         """
@@ -82,32 +80,29 @@ class Boxes:
         x0, y0, x1, y1 = kept.corners.T
         return kept[np.lexsort((y1, x1, y0, x0, -kept.areas, -kept.confidence))]
 
-    def are_of(self, types: Container[str]) -> NDArray[np.bool_]:
-        """Whether each has one of these types: (boxes,)"""
+    def have_type(self, types: Container[str]) -> NDArray[np.bool_]:
+        """Tell whether each has one of these types: (boxes,)"""
         return np.array([name in types for name in self.lesion_type], bool)
 
-    def hold(self, points: Float32Array) -> NDArray[np.bool_]:
-        """Whether each point lies in any of them: (points, 2) -> (points,)"""
+    def contain(self, points: Float32Array) -> NDArray[np.bool_]:
+        """Tell whether each point lies in any of them: (points, 2) -> (points,)"""
         within = (self.corners[:, :2] <= points[:, None]) & (points[:, None] <= self.corners[:, 2:])
         return np.asarray(np.any(within.all(axis=2), axis=1))
 
     def iou(self, other: "Boxes") -> Float32Array:
-        """Intersection over union of every pair: (these, other)."""
+        """Return the intersection over union of every pair: (these, other)."""
         near = np.maximum(self.corners[:, None, :2], other.corners[None, :, :2])
         far = np.minimum(self.corners[:, None, 2:], other.corners[None, :, 2:])
         shared = (far - near).clip(min=0).prod(axis=2)
         return np.asarray(shared / (self.areas[:, None] + other.areas - shared), np.float32)
 
 
-# MERGED lesion_types: Lesions by type. A model counts them all first, so its typed counts add up to its count.
-
-
-def tally(boxes: Boxes, types: Iterable[str]) -> dict[str, int]:
+def count_by_type(boxes: Boxes, types: Iterable[str]) -> dict[str, int]:
     return {name: int((boxes.lesion_type == name).sum()) for name in types}
 
 
-def apportioned(count: int, weights: ArrayLike) -> Integers:
-    """Whole numbers that add up to `count`, by the largest remainders. No weight means equal."""
+def apportion(count: int, weights: ArrayLike) -> Integers:
+    """Divide a count into whole numbers by the largest remainders; equally if all weights are 0."""
     parts = np.asarray(weights, float) + 1e-12
     exact = count * parts / parts.sum()
     whole: Integers = np.floor(exact).astype(np.int64)
@@ -116,34 +111,33 @@ def apportioned(count: int, weights: ArrayLike) -> Integers:
 
 
 def split_count(count: int | None, weights: Mapping[str, float]) -> dict[str, int]:
-    """A count, shared out among the types. It is empty without a count, or without types."""
+    """Share a count out among the types. The result is empty without a count, or without types."""
     if count is None or not weights:
         return {}
-    return dict(zip(weights, apportioned(count, list(weights.values())).tolist(), strict=True))
+    return dict(zip(weights, apportion(count, list(weights.values())).tolist(), strict=True))
 
 
-def added(typed_counts: Iterable[Mapping[str, int]]) -> dict[str, int]:
-    """Type by type."""
+def sum_by_type(typed_counts: Iterable[Mapping[str, int]]) -> dict[str, int]:
     total = Counter[str]()
     for counts in typed_counts:
         total.update(counts)
     return dict(total)
 
 
-def with_types(
+def assign_types(
     boxes: Boxes, chances: Floats, types: Sequence[str], weights: ArrayLike | None = None
 ) -> Boxes:
-    """Each box gets its likeliest type, by `chances` (boxes, types). With `weights`, the types
+    """Give each box its likeliest type, by `chances` (boxes, types). With `weights`, the types
     get the likeliest boxes in those proportions, so that a rare type is not outvoted every time."""
     chosen = chances.argmax(axis=1)
     if weights is not None:
-        chosen = _cheapest(-np.log(chances + 1e-9), apportioned(len(boxes), weights))
+        chosen = _cheapest(-np.log(chances + 1e-9), apportion(len(boxes), weights))
     return replace(boxes, lesion_type=np.array([*types], object)[chosen])
 
 
 def _cheapest(costs: Floats, quotas: Integers) -> Integers:
-    """The types that fill the quotas at the least cost, by successive shortest paths. Each step
-    hands one box too many on to a type with too few, maybe by way of other types."""
+    """Choose the types that fill the quotas at the least cost, by successive shortest paths. Each
+    step hands one box too many on to a type with too few, maybe by way of other types."""
     chosen, types = costs.argmin(axis=1), range(len(quotas))
     while (excess := np.bincount(chosen, minlength=len(quotas)) - quotas).any():
         extra = costs - costs[np.arange(len(costs)), chosen, None]

@@ -6,7 +6,7 @@ import numpy as np
 
 from acnegrade.dtypes import Floats, Integers
 
-# MERGED odds: Between probabilities and logits. SciPy has these, but grading does without it.
+PENALTY = 0.01  # only enough to keep values finite where grades are absent or fully apart
 
 
 def expit(logits: Floats) -> Floats:
@@ -19,7 +19,7 @@ def logit(probabilities: Floats) -> Floats:
 
 
 def softmax(logits: Floats) -> Floats:
-    """Over the last axis."""
+    """Normalise over the last axis."""
     odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
     return np.asarray(odds / odds.sum(axis=-1, keepdims=True))
 
@@ -29,13 +29,10 @@ def log_softmax(logits: Floats) -> Floats:
     return np.asarray(below - np.log(np.exp(below).sum(axis=-1, keepdims=True)))
 
 
-# MERGED proportional_odds: A proportional-odds model: one severity score, cut into grades by rising thresholds.
-
-PENALTY = 0.01  # only enough to keep values finite where grades are absent or fully apart
-
-
 @dataclass(frozen=True)
 class ProportionalOdds:
+    """One severity score, cut into grades by rising thresholds."""
+
     weights: Floats  # (features,)
     thresholds: Floats  # (grades − 1,), on the score
 
@@ -46,10 +43,9 @@ class ProportionalOdds:
 
 
 def fit_ordinal(
-    features: Floats, grades: Integers, size: int, worth: Floats | float = 1
+    features: Floats, grades: Integers, size: int, sample_weight: Floats | float = 1
 ) -> ProportionalOdds:
-    """By maximum likelihood, for a scale of `size` grades. No feature can lower the grade.
-    `worth` is the number of photos that each row counts for."""
+    """Fit by maximum likelihood, for a scale of `size` grades. No feature can lower the grade."""
     from scipy.optimize import minimize
 
     mean, spread, width = features.mean(axis=0), features.std(axis=0) + 1e-6, features.shape[1]
@@ -62,11 +58,13 @@ def fit_ordinal(
         score = scaled @ values[:width]
         upper, lower = expit(cuts[grades + 1] - score), expit(cuts[grades] - score)
         chance = (upper - lower).clip(min=1e-12)
-        rise, fall = worth * upper * (1 - upper) / chance, worth * lower * (1 - lower) / chance
+        rise, fall = (sample_weight * edge * (1 - edge) / chance for edge in (upper, lower))
         by_cut = np.bincount(grades, fall, size)[1:] - np.bincount(grades, rise, size)[:-1]
         by_step = np.cumsum(by_cut[::-1])[::-1] * [1, *gaps]
         gradient = np.concatenate([scaled.T @ (rise - fall), by_step]) + PENALTY * values
-        return float(PENALTY * values @ values / 2 - (worth * np.log(chance)).sum()), gradient
+        return float(
+            PENALTY * values @ values / 2 - (sample_weight * np.log(chance)).sum()
+        ), gradient
 
     bounds = [(0, None)] * width + [(None, None)] + [(-10, 6)] * (size - 2)
     best = minimize(loss, np.zeros(width + size - 1), jac=True, method="L-BFGS-B", bounds=bounds).x

@@ -19,7 +19,10 @@ def test_spoilt_boxes_come_first_and_not_the_faces_that_are_merely_crowded(tmp_p
     write_arrays(tmp_path / "maps", "density", list(boxes), maps)
     sizes = ({"photo": photo, "width": 200, "height": 100} for photo in boxes)
     write_table(tmp_path / "photos", "photos", sizes)
-    boxes["0"], boxes["1"] = boxes["0"].at(boxes["0"].corners + np.tile([110, 0], 2)), Boxes.of()
+    boxes["0"], boxes["1"] = (
+        boxes["0"].with_corners(boxes["0"].corners + np.tile([110, 0], 2)),
+        Boxes.of(),
+    )
     moved, emptied, *_ = boxes_to_check(boxes, tmp_path / "photos", [tmp_path / "maps"] * 2)
     assert (moved["photo"], emptied["photo"]) == ("0", "1")
     assert [moved["unboxed"], moved["unmapped"]] == pytest.approx([8, 8], abs=0.01)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from pathlib import Path, PureWindowsPath
 
-from acnegrade.boxes import Boxes, tally
+from acnegrade.boxes import Boxes, count_by_type
 from acnegrade.cohorts.annotations.classes import ClassLeak, find_class_leak
 from acnegrade.cohorts.annotations.raters import RaterBoxes, read_raters
 from acnegrade.cohorts.contradictions import contradictions
@@ -100,7 +100,11 @@ def _with_typed_counts(row: Listing, boxes: Boxes | None, types: Groups) -> List
     """Where none are written, they come from boxes that all have a type, and are all there are."""
     if row.typed_counts or boxes is None or row.count != len(boxes):
         return row
-    return replace(row, typed_counts=tally(boxes, types)) if boxes.are_of(types).all() else row
+    return (
+        replace(row, typed_counts=count_by_type(boxes, types))
+        if boxes.have_type(types).all()
+        else row
+    )
 
 
 def _notices(listings: Mapping[str, Listing], job: LabelsJob) -> Iterator[str]:

@@ -222,4 +222,4 @@ def warp_boxes(boxes: Boxes, matrix: Matrix, width: int, height: int) -> Boxes:
     # Boxes count from a pixel's edge, and the homography from its middle.
     points = (warp_points(corners - 0.5, matrix) + 0.5).clip(0, (width, height))
     near, far = points.min(axis=1), points.max(axis=1)
-    return boxes.at(np.hstack([near, far]))[(far > near).all(axis=1)]
+    return boxes.with_corners(np.hstack([near, far]))[(far > near).all(axis=1)]

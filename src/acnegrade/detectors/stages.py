@@ -108,7 +108,7 @@ def _rated(
 def _typed(
     job: DetectorJob, cohort: str, photo: Photo, drawn: Boxes, label: Label, fold: int
 ) -> Iterator[Typed]:
-    boxes, counts = drawn[drawn.are_of(job.types)], read_typed_counts(label)
+    boxes, counts = drawn[drawn.have_type(job.types)], read_typed_counts(label)
     if label["count"] == 0 or len(boxes) == len(drawn) > 0:
         counts = {}
     if (counts := {name: counts[name] for name in job.types if name in counts}) or boxes:

@@ -84,7 +84,7 @@ def peaks_on_lesions(pairs: Sequence[Pair]) -> Record:
     """Count the boxes that have their centre in a rater's box, of the most confident one of each
     photo with lesions and of all. A photo with no box misses with its first. A lesion is `found`
     if it holds a centre that counts for no other."""
-    inside = [true.hold(found.ranked().centres) for found, true in pairs if len(true)]
+    inside = [true.contain(found.ranked().centres) for found, true in pairs if len(true)]
     return {
         "photos": len(inside),
         "top_hits": sum(int(hits[:1].sum()) for hits in inside),

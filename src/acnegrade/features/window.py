@@ -36,7 +36,8 @@ class Window(NamedTuple):
 
     def shares(self, boxes: Boxes) -> Boxes:
         """Return the boxes whose centres it shows, with corners from 0 to 1 of it."""
-        moved = boxes.at(boxes.corners - np.tile(self[:2], 2)).over(self.width, self.height)
+        moved = boxes.with_corners(boxes.corners - np.tile(self[:2], 2))
+        moved = moved.over(self.width, self.height)
         return moved[(np.abs(moved.centres - 0.5) <= 0.5).all(axis=1)]
 
     def placed(self, shares: Boxes, width: int, height: int) -> Boxes:
@@ -44,8 +45,8 @@ class Window(NamedTuple):
         boxes = shares.times(self.width, self.height)
         if self == self.whole(width, height):
             return boxes
-        corners = boxes.corners + np.tile(self[:2], 2)
-        return boxes.at(corners.clip([0, 0, 1, 1], [width - 1, height - 1, width, height]))
+        limits = [0, 0, 1, 1], [width - 1, height - 1, width, height]
+        return boxes.with_corners((boxes.corners + np.tile(self[:2], 2)).clip(*limits))
 
     def placed_map(self, cells: Float32Array, width: int, height: int) -> Float32Array:
         """Turn a map of the window into one of the photo, with as many cells and the same sum."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from PIL import Image, ImageOps
 
-from acnegrade.boxes import added, split_count
+from acnegrade.boxes import split_count, sum_by_type
 from acnegrade.cohorts.photo_formats import cropped
 from acnegrade.dtypes import Floats
 from acnegrade.features.quality import SIDE, is_in_colour, measure, measure_sharpness
@@ -208,7 +208,7 @@ def apply_guards(
         plausible=plausible,
         rank_among_severe=rank,
         count=count,
-        typed_counts=split_count(count, added(fold.typed_counts for fold in predictions)),
+        typed_counts=split_count(count, sum_by_type(fold.typed_counts for fold in predictions)),
         score=mean("score") if count is None else None,
         gate=gate,
         shifted=shifted,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from acnegrade.boxes import added
+from acnegrade.boxes import sum_by_type
 from acnegrade.cohorts.groups import group_by
 from acnegrade.cohorts.timeline import Timeline, Timing, VisitRow, build_calendar
 from acnegrade.errors import rows_named
@@ -172,7 +172,7 @@ def sum_views(views: Sequence[GuardedPrediction], doubts: Sequence[str]) -> Guar
         probabilities=views[0].probabilities,
         plausible=views[0].plausible,
         count=sum(counts) if counts else None,
-        typed_counts=added(view.typed_counts for view in views),
+        typed_counts=sum_by_type(view.typed_counts for view in views),
         score=float(np.mean(scores)) if scores else None,
         flags=[*sorted({flag for view in views for flag in view.flags}), *doubts],
         shifted=[name for view in views for name in view.shifted],

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from acnegrade.boxes import Boxes, Learnt, split_count, tally
+from acnegrade.boxes import Boxes, Learnt, count_by_type, split_count
 from acnegrade.cohorts.groups import group_by
 from acnegrade.methods.features import Features
 from acnegrade.store.tables import typed_cell
@@ -115,7 +115,7 @@ def add_counts_and_flags(
         }
         count = found if prediction.count is None else prediction.count
         count = None if features.learnt == "grades" else count
-        of_boxes = {} if boxes is None else tally(boxes, features.types)
+        of_boxes = {} if boxes is None else count_by_type(boxes, features.types)
         yield replace(
             prediction,
             count=count,

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from acnegrade.blocks import number, with_span, worst_first
-from acnegrade.boxes import added
+from acnegrade.boxes import sum_by_type
 from acnegrade.cohorts.intake import intake_record
 from acnegrade.errors import NOTICE
 from acnegrade.inference.grader import Grader
@@ -132,7 +132,7 @@ def _write_predictions(
 ) -> None:
     names, rows, kept = site.job.scale.grades, [], []
     answers = (answer for bundle in bundles.values() for answer in bundle.answers.values())
-    types = list(added(answer.grade.typed_counts for answer in answers))
+    types = list(sum_by_type(answer.grade.typed_counts for answer in answers))
     for name, bundle in bundles.items():
         seen = set(bundle.trained_on)
         unseen = "unknown" if bundle.fingerprints.trained is None else "no"

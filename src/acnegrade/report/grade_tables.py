@@ -5,7 +5,7 @@ from itertools import zip_longest
 from pathlib import Path
 from statistics import fmean
 
-from acnegrade.boxes import added
+from acnegrade.boxes import sum_by_type
 from acnegrade.errors import NOTICE
 from acnegrade.inference.grade import Box, Grade, GradedPhoto, to_boxes
 from acnegrade.inference.photo_sheet import Entry
@@ -24,7 +24,7 @@ def write_grades(
 ) -> None:
     listed = {entry.path: entry for entry in entries}
     about = ["subject", "visit", "view"] if entries else []
-    types = list(added(photo.grade.typed_counts for photo in photos))
+    types = list(sum_by_type(photo.grade.typed_counts for photo in photos))
     rows = [
         {"image": grade.image, **grade_cells(grade, names, types)}
         | {name: getattr(listed.get(file), name, "") for name in about}
@@ -53,7 +53,7 @@ def write_visits(
     names: Sequence[str],
 ) -> None:
     points = [(course, point) for course in courses for point in course.points]
-    types, rows = list(added(point.visit.grade.typed_counts for _, point in points)), []
+    types, rows = list(sum_by_type(point.visit.grade.typed_counts for _, point in points)), []
     for course, point in points:
         visit, pair = point.visit, point.pair
         changes = {

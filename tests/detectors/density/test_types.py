@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from acnegrade.boxes import Boxes, tally
+from acnegrade.boxes import Boxes, count_by_type
 from acnegrade.detectors.spec import DetectorJob
 from acnegrade.detectors.stages import detect_lesions, train_detector
 from acnegrade.methods.model import run_model
@@ -45,7 +45,7 @@ class Cohort:
                 boxes.append([20 * x, 10 * y, 20 * x + 20, 10 * y + 10, 1])
             rows.append({"tokens": tokens})
             self.boxes[name] = Boxes.of(boxes, types)
-        self.counts = {name: tally(boxes, TYPES) for name, boxes in self.boxes.items()}
+        self.counts = {name: count_by_type(boxes, TYPES) for name, boxes in self.boxes.items()}
         self.grades = {n: int(np.digitize(self.counts[n]["red"], [1.5, 4.5])) for n in NAMES}
         write_arrays(at / "tokens", "tokens", NAMES, rows, recipe=0)
         photos = ({"photo": n, "sha256": n, "width": 240, "height": 120} for n in NAMES)

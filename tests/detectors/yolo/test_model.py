@@ -115,7 +115,9 @@ def test_it_learns_lesion_types_though_a_photo_has_boxes_without_them(bench):
     found = bench.detect(384)
     assert types_for(bench.at / "found") == bench.types
     for name in bench.types:
-        pairs = [[its[p][its[p].are_of([name])] for its in (found, true)] for p in bench.held_out]
+        pairs = [
+            [its[p][its[p].have_type([name])] for its in (found, true)] for p in bench.held_out
+        ]
         assert average_precision(pairs) > 0.4
 
 

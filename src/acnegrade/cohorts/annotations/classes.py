@@ -12,7 +12,7 @@ from unicodedata import normalize
 
 import numpy as np
 
-from acnegrade.boxes import Boxes, tally
+from acnegrade.boxes import Boxes, count_by_type
 from acnegrade.dtypes import Floats, Integers
 from acnegrade.errors import some
 from acnegrade.schema import RATER, CohortFiles
@@ -158,7 +158,7 @@ def find_class_leak(boxes: Mapping[str, Boxes], grades: Mapping[str, int]) -> Cl
     classes = sorted({name for boxes in graded.values() for name in boxes.lesion_type if name})
     if len(classes) < 2:
         return None
-    counts = np.array([list(tally(boxes, classes).values()) for boxes in graded.values()])
+    counts = np.array([list(count_by_type(boxes, classes).values()) for boxes in graded.values()])
     truth = np.array([grades[photo] for photo in graded])[counts.any(axis=1)]
     counts = counts[counts.any(axis=1)]
     shares = counts / counts.sum(axis=1, keepdims=True)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from acnegrade.boxes import Boxes, with_types
+from acnegrade.boxes import Boxes, assign_types
 from acnegrade.dtypes import Float32Array, Floats
 from acnegrade.odds import softmax
 from acnegrade.store.heads import load_heads
@@ -138,4 +138,4 @@ def typed_map(
 def typed_boxes(boxes: Boxes, by_type: Floats, types: Sequence[str]) -> Boxes:
     """The types are as frequent among the boxes as in the map. Boxes run from 0 to 1 here."""
     under = np.tensordot(spread_boxes(boxes, len(by_type)), by_type, 2) + 1e-12
-    return with_types(boxes, under / under.sum(1, keepdims=True), types, by_type.sum((0, 1)))
+    return assign_types(boxes, under / under.sum(1, keepdims=True), types, by_type.sum((0, 1)))

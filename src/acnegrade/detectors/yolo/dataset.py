@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from acnegrade.boxes import Boxes, tally, with_types
+from acnegrade.boxes import Boxes, assign_types, count_by_type
 from acnegrade.cohorts.photos import Photo, Pixels, with_long_side
 from acnegrade.detectors.model import Example
 from acnegrade.detectors.yolo.spec import Yolo
@@ -109,7 +109,9 @@ def tiles(pixels: Pixels, boxes: Boxes, side: int) -> Iterator[tuple[Pixels, Box
     short = [(0, max(0, side - length)) for length in pixels.shape[:2]]
     pixels = np.pad(pixels, [*short, (0, 0)], constant_values=PADDING)
     for top, left in product(*(tile_starts(length, side) for length in pixels.shape[:2])):
-        inside = boxes.at((boxes.corners - np.array([left, top] * 2, np.float32)).clip(0, side))
+        inside = boxes.with_corners(
+            (boxes.corners - np.array([left, top] * 2, np.float32)).clip(0, side)
+        )
         centred = ((boxes.centres - (left, top)) // side == 0).all(axis=1)
         visible = inside.areas >= MIN_VISIBLE * boxes.areas
         yield pixels[top : top + side, left : left + side], inside[centred | visible]
@@ -130,13 +132,13 @@ def with_guessed_types(
 ) -> Boxes:
     """A box with no type takes that of the detections on it, as far as the photo's typed `counts`
     allow. The rater's own types stay."""
-    unknown = ~drawn.are_of(types)
+    unknown = ~drawn.have_type(types)
     classes = found.lesion_type[:, None] == np.array(types, object)
     votes = (drawn[unknown].iou(found) + 1e-6) * found.confidence @ classes + 1e-12
     left = None
     if counts.keys() >= set(types):
-        left = [max(counts[name] - typed, 0) for name, typed in tally(drawn, types).items()]
-    guessed = with_types(drawn[unknown], votes / votes.sum(1, keepdims=True), types, left)
+        left = [max(counts[name] - typed, 0) for name, typed in count_by_type(drawn, types).items()]
+    guessed = assign_types(drawn[unknown], votes / votes.sum(1, keepdims=True), types, left)
     names = drawn.lesion_type.copy()
     names[unknown] = guessed.lesion_type
     return replace(drawn, lesion_type=names)

@@ -98,7 +98,7 @@ def detect(
     for photo, (pixels, factors) in zip(photos, scaled, strict=True):
         rows = in_tiles(look, pixels, spec.image_size)[: spec.max_boxes]
         boxes = Boxes.of(rows[:, :5], (model.names[int(n)] for n in rows[:, 5])).over(*factors)
-        boxes = boxes.at(boxes.corners.clip(0, [photo.width, photo.height] * 2))
+        boxes = boxes.with_corners(boxes.corners.clip(0, [photo.width, photo.height] * 2))
         yield boxes[boxes.sizes.min(axis=1) > 0]
 
 

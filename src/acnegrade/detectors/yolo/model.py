@@ -50,10 +50,10 @@ class YoloFinder(Finder[Yolo]):
     def _all_typed(self, examples: Sequence[Example], training: TrainingSet) -> Sequence[Example]:
         """Where some boxes have no type, a first training on the others gives them one."""
         types = training.types
-        if not types or all(example.boxes.are_of(types).all() for example in examples):
+        if not types or all(example.boxes.have_type(types).all() for example in examples):
             return examples
         known = (
-            example._replace(boxes=example.boxes[example.boxes.are_of(types)])
+            example._replace(boxes=example.boxes[example.boxes.have_type(types)])
             for example in examples
         )
         checkpoint = self._trained([example for example in known if example.boxes], training)
@@ -61,7 +61,7 @@ class YoloFinder(Finder[Yolo]):
         counts = {(example.cohort, example.photo): example.counts for example in training.typed}
 
         def typed(example: Example) -> Example:
-            if example.boxes.are_of(types).all():
+            if example.boxes.have_type(types).all():
                 return example
             zoom = self.spec.zoom(training.lesion_sizes[example.cohort])
             [found] = detect([example.photo], self.spec, zoom, network, self.runtime)
