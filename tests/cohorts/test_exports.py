@@ -4,10 +4,10 @@ import openpyxl
 import pytest
 
 from acnegrade.cohorts.folds import FoldAssignment
-from acnegrade.cohorts.listing import Remarks
+from acnegrade.cohorts.labelled_table import RowFilter
+from acnegrade.cohorts.photo_table import read_listed_photos
 from acnegrade.cohorts.splits import read_splits_file
-from acnegrade.errors import UserError
-from acnegrade.inference.photo_sheet import read_photo_sheet
+from acnegrade.errors import Remarks, UserError
 from clinic import Clinic
 
 REDCAP = """\
@@ -41,7 +41,9 @@ def of(checked, field):
 
 def entries(clinic, needed="subject", **columns):
     files = sorted((clinic.folder / "photos").iterdir())
-    return read_photo_sheet(clinic.folder / "labels.csv", files, columns, needed, Remarks())
+    return read_listed_photos(
+        clinic.folder / "labels.csv", files, columns, needed, RowFilter(None), Remarks()
+    )
 
 
 @pytest.mark.parametrize("empty", ["#NULL!", ".", ".a", "#REF!"])

@@ -3,14 +3,14 @@ from datetime import datetime
 import pytest
 
 from acnegrade.cohorts.timeline import Timing, VisitRow, build_calendar
-from acnegrade.errors import Place, UserError
-from acnegrade.store.sheet_columns import date_readings, strptime_format
+from acnegrade.errors import Place, Remarks, UserError
+from acnegrade.store.dates import date_readings, strptime_format
 
 
 def timelines(rows, **timing):
     """Each row is `subject|visit|date`. Returns the notices too."""
     seen = [VisitRow(Place("t.csv", n), *row.split("|")) for n, row in enumerate(rows, start=2)]
-    return build_calendar(seen, Timing(**timing), notices := []).timelines, notices
+    return build_calendar(seen, Timing(**timing), remarks := Remarks()).timelines, remarks.notices
 
 
 @pytest.mark.parametrize(

@@ -9,13 +9,13 @@ from sklearn.metrics import cohen_kappa_score
 from typer.testing import CliRunner
 
 from acnegrade.cli.app import app
+from acnegrade.cohorts.labelled_table import Condition
 from acnegrade.cohorts.timeline import Timing
 from acnegrade.errors import UserError
 from acnegrade.longitudinal.endpoints import compute_endpoints
 from acnegrade.longitudinal.estimates import fit_group_means
 from acnegrade.longitudinal.visit_sheet import Request
 from acnegrade.settings import scale_from
-from acnegrade.store.sheet import Condition
 
 IGA = scale_from("iga")
 # Leprosy bacilli before and after two antibiotics and a control: Snedecor and Cochran (1967,

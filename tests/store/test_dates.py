@@ -2,7 +2,7 @@ from datetime import datetime
 
 import pytest
 
-from acnegrade.store.sheet_columns import date_readings
+from acnegrade.store.dates import date_readings
 
 THIS_YEAR = datetime.now().year
 

@@ -144,7 +144,7 @@ def test_a_formula_with_no_stored_value_is_refused_where_it_is_needed(tmp_path, 
     edit(path, "</f>.*?</c>", f"</f>{stored}</c>")
     sheet = read_sheet(path, WANTED)
     assert (sheet.rows[0]["image"], sheet.rows[0].get("subject")) == ("a", "")
-    assert "row 2: `subject` has uncalculated formulas" in sheet.notices[0]
+    assert "row 2: `subject` has uncalculated formulas" in sheet.remarks[0].text
     with pytest.raises(UserError, match="row 2: `subject` is a formula with no stored value"):
         sheet.rows[0]["subject"]
 

@@ -26,7 +26,8 @@ from acnegrade.cli.options import (
     runtime_for,
     timing,
 )
-from acnegrade.cohorts.grades import advice
+from acnegrade.cohorts.grades import scale_advice, shipped_scales
+from acnegrade.cohorts.labelled_table import RowFilter
 from acnegrade.cohorts.withdrawn import find_withdrawn
 from acnegrade.errors import NOTICE, UserError
 from acnegrade.inference.grader import Grader, open_for_grading
@@ -34,8 +35,7 @@ from acnegrade.inference.site_table import SiteTable, file_name, site_cohort
 from acnegrade.longitudinal.visit_sheet import KEYS, Request, measure_kind
 from acnegrade.progress import Progress
 from acnegrade.runtime import Runtime
-from acnegrade.scale import Scale
-from acnegrade.settings import scale_from, with_shipped
+from acnegrade.settings import scale_from
 from acnegrade.store.output_folder import OutputFolder
 from acnegrade.store.records import stamped
 from acnegrade.text import normalise_name
@@ -63,9 +63,7 @@ def compare(
     from acnegrade.evaluation.intervals import Resampling
     from acnegrade.report.headline import comparison_text
 
-    scales = (
-        [scale_from(scale)] if scale else [Scale(**s) for s in with_shipped()["scales"].values()]
-    )
+    scales = [scale_from(scale)] if scale else list(shipped_scales().values())
     sheet = read_grade_sheet(file, truth, subject, model or (), scales, first_grade)
     result = compare_sheet(sheet, Resampling(resamples, seed))
     figures = json.dumps(stamped("comparison", result), indent=1, allow_nan=False)
@@ -120,7 +118,7 @@ def evaluate(
     graders = _graders([bundle, *(against or ())], runtime, fold)
     own = next(iter(graders.values())).scale
     if scale and scale_from(scale).grades != own.grades:
-        raise UserError(f"{table}: is on another scale. {advice(own, shlex.quote(scale))}")
+        raise UserError(f"{table}: is on another scale. {scale_advice(own, shlex.quote(scale))}")
     cohort = site_cohort(
         table,
         photos or table.parent,
@@ -131,13 +129,14 @@ def evaluate(
         source=source or None,
         note=note or None,
     )
-    site = SiteTable.read(cohort, own, conditions(where), runtime.cache, bool(scale))
+    places = [bundle, *(against or ()), table, cohort.folder, out]
+    withdrawn = find_withdrawn(places, configfile or ())
+    wanted = RowFilter(withdrawn, conditions(where))
+    site = SiteTable.read(cohort, own, wanted, runtime.cache, bool(scale))
     for notice in [*site.checked.remarks.notices, *site.checked.remarks.left_out]:
         print(f"Notice: {notice}", file=sys.stderr)
     further = next(iter(site.checked.listings.values())).columns
     require_columns(subgroup or (), further, f"{table}, --subgroup")
-    places = [bundle, *(against or ()), table, cohort.folder, out]
-    withdrawn = find_withdrawn(places, configfile or ())
     figures, text = evaluate_into(
         out, site, graders, withdrawn, tuple(subgroup) if subgroup else None
     )

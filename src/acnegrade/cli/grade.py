@@ -25,13 +25,13 @@ from acnegrade.cli.options import (
     timing,
     without_date,
 )
-from acnegrade.cohorts.listing import Remarks
+from acnegrade.cohorts.labelled_table import RowFilter
+from acnegrade.cohorts.photo_table import read_listed_photos
 from acnegrade.cohorts.withdrawn import find_withdrawn
-from acnegrade.errors import NOTICE
+from acnegrade.errors import NOTICE, Remarks
 from acnegrade.files import passed_over, passed_over_notices
 from acnegrade.inference.grader import Grader, open_for_grading
 from acnegrade.inference.language_model import LanguageModel
-from acnegrade.inference.photo_sheet import read_photo_sheet
 from acnegrade.inference.sources import photo_files
 from acnegrade.progress import Progress
 from acnegrade.report.course import COURSE_PAGE
@@ -168,8 +168,9 @@ def adapt(
     grader = Grader(open_for_grading(bundle), runtime, fold, cached=False)
     files = photo_files(paths)
     remarks, columns = Remarks(), column_names(column)
-    entries = read_photo_sheet(table, files, columns, "subject", remarks) if table else []
     withdrawn = find_withdrawn(filter(None, [bundle, *paths, table, out]), configfile or ())
+    wanted = RowFilter(withdrawn)
+    entries = read_listed_photos(table, files, columns, "subject", wanted, remarks) if table else []
     with new_bundle(out) as folder:
         result = adapting.adapt(grader, files, entries, folder, withdrawn)
         write_adapted_card(grader.bundle, folder, result.photos)

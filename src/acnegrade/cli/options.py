@@ -7,10 +7,10 @@ from typing import Annotated
 from typer import BadParameter, Option
 
 from acnegrade import runtime, schema
+from acnegrade.cohorts.labelled_table import Condition
 from acnegrade.cohorts.timeline import Timing
 from acnegrade.progress import Progress
 from acnegrade.store.output_folder import refuse_inside_bundle
-from acnegrade.store.sheet import Condition
 from acnegrade.text import plain
 
 Cache = Annotated[

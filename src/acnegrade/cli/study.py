@@ -87,14 +87,15 @@ def check_study(
         checked = check_cohort(job, scan(job.folder, cache or {}, job.withdrawn), cache or {})
         remarks, out = checked.remarks, sys.stderr if show else sys.stdout
         if not checked.listed and not remarks.problems:
-            remarks.problems.append(
+            remarks.add(
+                "problem",
                 f"{job.table or job.folder}: no photo is listed. Give the cohort a table with a "
-                "row for each photo, or a folder for each grade."
+                "row for each photo, or a folder for each grade.",
             )
         if show and not remarks.problems and source is sources[0]:
             sys.stdout.buffer.write(csv_text(*labels_table(checked.listings, job.scale)).encode())
         if len({row.grade for row in checked.listings.values()} - {None}) == 1:
-            remarks.notices.append("all photos have one grade, so no model can learn from them.")
+            remarks.add("notice", "all photos have one grade, so no model can learn from them.")
         lines = {
             "Notice": [*remarks.notices, *(giveaway.finding for giveaway in checked.giveaways)],
             "Left out": remarks.left_out,

@@ -10,23 +10,22 @@ from acnegrade.boxes import Boxes, count_by_type
 from acnegrade.cohorts.annotations.classes import ClassLeak, find_class_leak
 from acnegrade.cohorts.annotations.raters import RaterBoxes, read_raters
 from acnegrade.cohorts.contradictions import contradictions
+from acnegrade.cohorts.ids import id_skeleton
+from acnegrade.cohorts.labelled_table import Condition
 from acnegrade.cohorts.layouts import (
+    Listing,
     read_acne04_listings,
     read_folder_listings,
     read_table_listings,
 )
-from acnegrade.cohorts.listing import Listing, Remarks
 from acnegrade.cohorts.names import PhotoNames
 from acnegrade.cohorts.scan import Scan
 from acnegrade.cohorts.visit_grades import grades_are_of_visits, with_visits_grades
-from acnegrade.cohorts.withdrawn import refuse_subject
-from acnegrade.errors import Place, UserError, some
+from acnegrade.errors import Place, Remarks, UserError, some
 from acnegrade.files import BOX_SUFFIXES, CLASS_FILES, passed_over, passed_over_notices
 from acnegrade.jobs import LabelsJob
 from acnegrade.schema import Groups
 from acnegrade.store.cache import Cache
-from acnegrade.store.sheet import Condition
-from acnegrade.store.sheet_columns import likeness
 from acnegrade.text import counted, encoding_hint, normalise_name
 
 # MERGED cohorts.typed_labels: From the raters' box classes to the cohort's lesion types, and each photo's typed counts.
@@ -57,7 +56,7 @@ def with_lesion_types(
     _group_classes(raters, job.count_types, remarks)
     boxes = raters.get(job.reference_boxes or "", RaterBoxes()).by_photo
     typed = {p: _with_typed_counts(r, boxes.get(p), job.count_types) for p, r in listings.items()}
-    remarks.notices += _notices(typed, job)
+    remarks.add("notice", *_notices(typed, job))
     return typed
 
 
@@ -85,14 +84,16 @@ def _group_classes(raters: Mapping[str, RaterBoxes], types: Groups, remarks: Rem
         if meant := get_close_matches(
             normalise_name(name), sorted(type_of.keys() - written), 1, 0.85
         ):
-            remarks.problems.append(
+            remarks.add(
+                "problem",
                 f"No box has the class `{meant[0]}`, which `count_types` lists, but some have "
-                f"`{name}`. List that too, under its type."
+                f"`{name}`. List that too, under its type.",
             )
     if strays:
-        remarks.notices.append(
+        remarks.add(
+            "notice",
             "Boxes of these classes are in none of the `count_types`, so they count as lesions "
-            f"of an unknown type: {some(strays, most=20)}."
+            f"of an unknown type: {some(strays, most=20)}.",
         )
 
 
@@ -122,8 +123,6 @@ def _notices(listings: Mapping[str, Listing], job: LabelsJob) -> Iterator[str]:
 
 # MERGED cohorts.check: Reads all of a cohort's own files, and gathers every problem on the way.
 
-UNLISTED = "not listed, and not used:"
-
 
 @dataclass
 class Checked:
@@ -139,6 +138,11 @@ class Checked:
     giveaways: list[ClassLeak] = field(default_factory=list)
     by_visit: bool = False  # a grade is that of a visit's views together
 
+    def note_unlisted(self, folder: Path) -> None:
+        if photos := self.unlisted:
+            notice = f"{folder}: {len(photos)} not listed, and not used: {some(photos)}."
+            self.remarks.add("notice", notice, topic="unlisted_photos")
+
 
 def check_cohort(
     job: LabelsJob, photos: Scan, cache: Cache, conditions: Sequence[Condition] = ()
@@ -148,10 +152,8 @@ def check_cohort(
     remarks = checked.remarks
     try:
         listings, has_grades = _listings(job, photos, remarks, conditions)
-        for row in listings:
-            refuse_subject(job.withdrawn, row.subject or "", job.cohort, row.where)
     except UserError as error:
-        remarks.problems.append(str(error))
+        remarks.add("problem", str(error))
         unlabelled = {photo: Listing(photo, Place(photo)) for photo in photos.photos}
         read_raters(job, photos, unlabelled, cache, remarks)
         return checked
@@ -190,13 +192,13 @@ def _match(listings: list[Listing], photos: Scan, job: LabelsJob, checked: Check
         try:
             photo = names.find(listing.name, listing.where)
         except UserError as error:
-            remarks.problems.append(str(error))
+            remarks.add("problem", str(error))
             continue
         if photo is None:
             absent.append(listing)
         elif seen.setdefault(photo, listing) is not listing:
-            remarks.problems.append(
-                f"{listing.where}: {photo} is already listed at {seen[photo].where}."
+            remarks.add(
+                "problem", f"{listing.where}: {photo} is already listed at {seen[photo].where}."
             )
         elif photo in photos.unreadable:
             row = f" It is listed at {listing.where}." if job.table else ""
@@ -207,25 +209,24 @@ def _match(listings: list[Listing], photos: Scan, job: LabelsJob, checked: Check
     checked.absent = [listing.name for listing in absent]
     hint = encoding_hint(*checked.absent)
     if absent and not seen:
-        remarks.problems.append(
-            f"{job.table}: none of its photos is in {job.folder}: {some(checked.absent)}.{hint}"
+        remarks.add(
+            "problem",
+            f"{job.table}: none of its photos is in {job.folder}: {some(checked.absent)}.{hint}",
         )
     elif not job.allow_missing_photos:
         for problem in _not_found(absent, photos.photos.keys() - seen.keys(), job.folder):
             remarks.refuse(problem, "allow_missing_photos", skip=False)
     elif hint:
-        remarks.notices.append(f"{job.table}: left out as absent: {some(checked.absent)}.{hint}")
+        remarks.add("notice", f"{job.table}: left out as absent: {some(checked.absent)}.{hint}")
     checked.unlisted = [photo for photo in photos.names if photo not in seen]
 
 
 def _note_unused(photos: Scan, job: LabelsJob, checked: Checked) -> None:
     remarks = checked.remarks
-    if checked.unlisted:
-        remarks.notices.append(
-            f"{job.folder}: {len(checked.unlisted)} {UNLISTED} {some(checked.unlisted)}."
-        )
-    remarks.notices += [photos.unreadable[p] for p in checked.unlisted if p in photos.unreadable]
-    remarks.notices += passed_over_notices(_not_read(job))
+    checked.note_unlisted(job.folder)
+    unreadable = (photos.unreadable[p] for p in checked.unlisted if p in photos.unreadable)
+    remarks.add("notice", *unreadable)
+    remarks.add("notice", *passed_over_notices(_not_read(job)), topic="other_files")
 
 
 def _not_read(job: LabelsJob) -> dict[Path, str]:
@@ -246,10 +247,10 @@ def _not_found(absent: list[Listing], unlisted: set[str], folder: Path) -> Itera
     """A message for each absent photo, with its likely cause."""
     by_stem: dict[tuple[str, ...], list[str]] = {}
     for photo in unlisted:
-        by_stem.setdefault(likeness(PureWindowsPath(photo).stem), []).append(photo)
+        by_stem.setdefault(id_skeleton(PureWindowsPath(photo).stem), []).append(photo)
     for listing in absent:
         cause = encoding_hint(listing.name)
-        if others := by_stem.get(likeness(PureWindowsPath(listing.name).stem)):
+        if others := by_stem.get(id_skeleton(PureWindowsPath(listing.name).stem)):
             cause = f" Is it {some(others, most=3)}?"
         elif os.path.isfile(folder / listing.name):  # noqa: PTH113 (takes any name)
             cause = (
@@ -271,16 +272,17 @@ def _complete(job: LabelsJob, has_grades: bool, checked: Checked) -> None:
         for photo, row in checked.listings.items()
     }
     checked.by_visit = grades_are_of_visits(listings, job, remarks)
-    remarks.notices += contradictions(listings, boxes, job.scale, checked.by_visit)
+    remarks.add("notice", *contradictions(listings, boxes, job.scale, checked.by_visit))
     if not has_grades:
         if not job.scale.count_limits or all(row.count is None for row in listings.values()):
-            remarks.notices.append(
+            remarks.add(
+                "notice",
                 f"{job.table}: has no column `grade`, so no model can be trained on it. If yours "
-                "has another name, say so: `columns: {grade: NAME}` (--column grade=NAME)."
+                "has another name, say so: `columns: {grade: NAME}` (--column grade=NAME).",
             )
             checked.listings = listings
             return
-        remarks.notices.append(f"{job.table}: has no grades, so they follow from the counts.")
+        remarks.add("notice", f"{job.table}: has no grades, so they follow from the counts.")
         for photo, row in listings.items():
             if row.count is not None:
                 listings[photo] = replace(row, grade=job.scale.grade_of(row.count))
@@ -296,7 +298,8 @@ def _complete(job: LabelsJob, has_grades: bool, checked: Checked) -> None:
             ungraded.append(photo)
         checked.listings[photo] = row
     if ungraded:
-        remarks.notices.append(
+        remarks.add(
+            "notice",
             f"{job.table}: these photos have a count or boxes but no grade, so they teach the "
-            f"detectors and are never tested: {some(ungraded)}."
+            f"detectors and are never tested: {some(ungraded)}.",
         )

@@ -7,7 +7,7 @@ from acnegrade.boxes import Boxes
 from acnegrade.cohorts.annotations.classes import counted_as, is_acne
 from acnegrade.cohorts.annotations.drafts import NO_LESIONS
 from acnegrade.cohorts.annotations.marks import Annotation
-from acnegrade.cohorts.listing import Listing
+from acnegrade.cohorts.layouts import Listing
 from acnegrade.errors import some
 from acnegrade.jobs import LabelsJob
 from acnegrade.scale import Scale

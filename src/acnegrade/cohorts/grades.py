@@ -5,8 +5,7 @@ import shlex
 from collections.abc import Iterable
 from pathlib import Path
 
-from acnegrade.cohorts.listing import Remarks
-from acnegrade.errors import UserError
+from acnegrade.errors import Remarks, UserError
 from acnegrade.scale import Scale
 from acnegrade.settings import with_shipped
 from acnegrade.text import encoding_hint, is_given, normalise_name, whole_number
@@ -47,19 +46,20 @@ class GradeReader:
             start = _only_start(written, len(own))
         self._numbers = [] if start is None else list(range(start, start + len(own)))
         if written and start is None:
-            remarks.problems.append(
+            remarks.add(
+                "problem",
                 f"{path}: its grades are numbers, and {scale.grades[0]} could be 0 or 1. Set the "
-                "cohort's `first_grade` (--first-grade) to the number that means it."
+                "cohort's `first_grade` (--first-grade) to the number that means it.",
             )
         elif written and first is None:
             key = ", ".join(map("{} is {}".format, self._numbers, scale.grades))
-            remarks.notices.append(f"{path}: read its numbered grades so that {key}.")
+            remarks.add("notice", f"{path}: read its numbered grades so that {key}.")
 
     def is_given(self, text: str) -> bool:
         return is_given(text) or normalise_name(text) in self._named
 
     def read(self, text: str) -> int | None:
-        """The grade, from 0. None if there is none, or if the numbering is in doubt."""
+        """Return the grade, from 0, or None if there is none or the numbering is in doubt."""
         if normalise_name(text) in self._named or not is_given(text):
             return self._named.get(normalise_name(text))
         number = parse_grade_number(text)
@@ -79,7 +79,7 @@ class GradeReader:
         return None
 
     def _stated_start(self, texts: Iterable[str]) -> int | None:
-        """The first grade's number, by most of the cells that give both a number and a name."""
+        """Return the first grade's number, by most of the cells with a number and a name."""
         pairs = filter(None, map(number_and_name, texts))
         starts = [number - self._named[name] for number, name in pairs if name in self._named]
         return max((0, 1), key=starts.count) if {0, 1} & set(starts) else None
@@ -96,19 +96,35 @@ class GradeReader:
         return grade
 
 
+def shipped_scales() -> dict[str, Scale]:
+    return {name: Scale(**values) for name, values in with_shipped()["scales"].items()}
+
+
+def grade_names(scales: Iterable[Scale]) -> set[str]:
+    """Return the normalised names of all the scales' grades."""
+    return {normalise_name(name) for scale in scales for name in scale.grades}
+
+
+def grade_name(text: str) -> str:
+    """Return a cell's normalised text, less the number of `2 - Mild`."""
+    return pair[1] if (pair := number_and_name(text)) else normalise_name(text)
+
+
 def require_scale(scale: Scale, texts: Iterable[str], column: str, table: Path) -> None:
     """Stop unless the table itself shows that its grades are on a bundle's scale."""
     given = {normalise_name(text) for text in texts if is_given(text)}
-    if given <= set(map(normalise_name, scale.grades)):
+    if given <= grade_names([scale]):
         return
-    shipped = {name: Scale(**values) for name, values in with_shipped()["scales"].items()}
+    shipped = shipped_scales()
     words = set(re.findall("[a-z]+", " ".join([normalise_name(column), *given])))
     for name, other in shipped.items():
         # Pillsbury's `Grade 2` would pass for the second grade of any scale.
-        if name in words or given <= set(map(normalise_name, other.grades)):
+        if name in words or given <= grade_names([other]):
             if other.grades == scale.grades:
                 return
-            raise UserError(f"{table}: its grades are on the scale {name}. {advice(scale, name)}")
+            raise UserError(
+                f"{table}: its grades are on the scale {name}. {scale_advice(scale, name)}"
+            )
     numbers = set(map(parse_grade_number, given))
     if numbers == {None} or any(map(number_and_name, given)):
         return
@@ -120,11 +136,12 @@ def require_scale(scale: Scale, texts: Iterable[str], column: str, table: Path) 
         own = next(names, shlex.quote(",".join(scale.grades)))
         raise UserError(
             f"{table}: its grades are numbers, which do not tell their scale. If they are on the "
-            f"bundle's, add --scale {own}. {advice(scale)}"
+            f"bundle's, add --scale {own}. {scale_advice(scale)}"
         )
 
 
-def advice(scale: Scale, other: str = "'LOWEST,...,HIGHEST'") -> str:
+def scale_advice(scale: Scale, other: str = "'LOWEST,...,HIGHEST'") -> str:
+    """Say what to do with a table whose grades are not on the bundle's scale."""
     return (
         f"The bundle grades as {', '.join(scale.grades)}. For another scale, first fit the bundle "
         "to some of your patients, with `acnegrade recalibrate BUNDLE TABLE --photos FOLDER "
@@ -134,7 +151,7 @@ def advice(scale: Scale, other: str = "'LOWEST,...,HIGHEST'") -> str:
 
 
 def _only_start(written: list[str], size: int) -> int | None:
-    """The first grade's number, where only one fits."""
+    """Return the first grade's number, where only one fits."""
     numbers = set(map(parse_grade_number, written))
     from_one = size in numbers or (0 not in numbers and any(_bare(t) in ROMAN for t in written))
     return None if (0 in numbers) == from_one else int(from_one)
@@ -146,7 +163,7 @@ def parse_grade_number(text: str) -> int | None:
 
 
 def number_and_name(text: str) -> tuple[int, str] | None:
-    """The parts of `2 - Mild` or `Mild (2)`, as forms and value labels have them."""
+    """Split `2 - Mild` or `Mild (2)`, as forms and value labels have them."""
     if parse_grade_number(text) is not None:
         return None
     for form in NUMBER_AND_NAME:

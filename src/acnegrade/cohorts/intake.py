@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from acnegrade.cohorts.check import Checked, check_cohort
-from acnegrade.cohorts.listing import Listing
+from acnegrade.cohorts.layouts import Listing
 from acnegrade.cohorts.owners import note_owners
 from acnegrade.cohorts.scan import Scan
 from acnegrade.errors import UserError, raise_all

@@ -1,31 +1,173 @@
-"""The rows of a table that lists photos or visits, and whose they are."""
+"""The one reader of users' labelled tables, whether a row is a photo, a visit or a prediction.
 
-import re
-from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+`open_table` finds the header and the subject's column. A command then looks at the columns to say
+which rows are its data, and `LabelledTable.read_rows` does all the rest.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple, Self
 
-from acnegrade.cohorts.listing import Remarks
-from acnegrade.cohorts.names import PhotoNames
-from acnegrade.errors import UserError, some
-from acnegrade.schema import SUBJECT, Columns
-from acnegrade.store.grids import check_size
-from acnegrade.store.sheet import Row, Sheet, passed_over, with_record_values, without_totals
-from acnegrade.store.sheet_columns import doubts_about, read_ids
-from acnegrade.text import identifier, is_given, normalise_name
+from acnegrade.cohorts.grades import grade_names, shipped_scales
+from acnegrade.cohorts.ids import id_doubts, read_ids
+from acnegrade.cohorts.withdrawn import refuse_subject
+from acnegrade.errors import Remark, Remarks, UserError, some
+from acnegrade.jobs import Withdrawn
+from acnegrade.scale import Scale
+from acnegrade.schema import SUBJECT
+from acnegrade.store.sheet import Row, Sheet, read_sheet
+from acnegrade.text import identifier, is_given, normalise_name, plain
 
-# MERGED cohorts.subject_column: Finds the column that says who is shown, in a table whose user has not named it.
+TOTALS = ("total", "totals", "grand total", "sum", "mean", "average", "median")
+# Under their names in REDCap's exports of raw data and of labels.
+REDCAP_COLUMNS = ("redcap repeat instance", "redcap event name", "repeat instance", "event name")
 
 
-def find_subject_column(
-    sheet: Sheet, taken: Iterable[str], grades: Iterable[str], remedy: str
-) -> str | None:
-    """Return `subject`, or else a column such as `Patient ID`, from those that are not `taken`."""
-    taken, grades = set(map(normalise_name, taken)), set(map(normalise_name, grades))
+class Condition(NamedTuple):
+    """One `--where`, such as `site=Leeds`."""
+
+    column: str
+    value: str
+    wanted: bool = True  # false: rows with this value are left out
+
+
+class RowFilter(NamedTuple):
+    """Which rows are used, and whose rows must not be among them."""
+
+    withdrawn: Withdrawn | None
+    conditions: Sequence[Condition] = ()
+    cohort: str | None = None  # in a study, an id holds only within its cohort
+
+
+class RowRules(NamedTuple):
+    """How one kind of table tells its data from the rows that stand among them."""
+
+    values: Collection[str]  # the columns that a row never takes from REDCap's other forms
+    is_data: Callable[[Row], bool]  # surely, even if it is called `Total`
+    is_blank: Callable[[Row], bool]
+    blank_reason: str
+    no_data: str  # the error, if no row is left
+    total_column: str = ""  # holds a total's label, if the row's first cell does not
+    has_description: Callable[[list[Row]], bool] = lambda _: False  # of the columns, in row one
+
+
+class LabelledRow(NamedTuple):
+    row: Row
+    subject: str | None
+    visit: str | None
+    is_chosen: bool  # by the conditions
+
+
+@dataclass(frozen=True)
+class LabelledTable:
+    sheet: Sheet
+    columns: dict[str, Sequence[str]]  # the table's names for each of ours, present or not
+    option: str  # how a user names a column, with {key} for our name
+
+    def column(self, key: str) -> str:
+        """Return the table's name for one of our columns, or nothing if it is not asked for."""
+        return self.columns.get(key, [""])[0]
+
+    def with_column(self, key: str, name: str) -> Self:
+        return replace(self, columns={**self.columns, key: (name,)})
+
+    def has(self, key: str) -> bool:
+        return self.column(key) in self.sheet
+
+    def require(self, key: str) -> None:
+        self.sheet.require(self.column(key), f" Say which it is: {self.option.format(key=key)}.")
+
+    def other_columns(self, but: Iterable[str] = ()) -> list[str]:
+        """Return the names that are neither one of our columns nor among `but`."""
+        taken = {normalise_name(name) for names in (*self.columns.values(), but) for name in names}
+        return [name for key, name in self.sheet.columns.items() if key not in taken]
+
+    def read_rows(
+        self, rules: RowRules, wanted: RowFilter, remarks: Remarks, keep_unchosen: bool = False
+    ) -> list[LabelledRow]:
+        """Return the rows of data with their ids, and stop at a subject who withdrew.
+
+        Rows that the conditions do not choose are dropped unread, unless `keep_unchosen`.
+        """
+        sheet = self.sheet
+        remarks.found += sheet.remarks
+        rows = _with_record_values(sheet, _data_rows(sheet, rules, remarks), but=rules.values)
+        for row in rows:
+            if row.overflows:
+                problem = "has more cells than the header. Quote its text."
+                remarks.add("problem", problem, at=row.where)
+        chosen = {row.where for row in _chosen_rows(sheet, rows, wanted.conditions, remarks)}
+        rows = [row for row in rows if keep_unchosen or row.where in chosen]
+        subjects, visits = (read_ids(rows, self.column(key)) for key in ("subject", "visit"))
+        if self.has("subject") and not any(subjects):
+            remarks.add("notice", f"{sheet.path}: the column `{self.column('subject')}` is empty.")
+        remarks.add("notice", *(f"{sheet.path}: {doubt}" for doubt in id_doubts(subjects)))
+        for row, subject in zip(rows, subjects, strict=True):
+            if subject and row.where in chosen:
+                refuse_subject(wanted.withdrawn, subject, wanted.cohort, row.where)
+        return [
+            LabelledRow(row, subject, visit, row.where in chosen)
+            for row, subject, visit in zip(rows, subjects, visits, strict=True)
+        ]
+
+
+def open_table(
+    path: Path,
+    usual: Iterable[str],
+    declared: Mapping[str, Sequence[str]],
+    option: str,
+    scales: Iterable[Scale] | None = None,
+    worksheet: str | None = None,
+) -> LabelledTable:
+    """Open a table that may have the `usual` columns, and must have those that its user `declared`.
+
+    With no subject's column among them, one such as `Patient ID` is taken for it, unless it holds
+    grades of the `scales`, which by default are the shipped ones.
+    """
+    columns = {**{key: (key,) for key in usual}, **declared}
+    sheet = read_sheet(path, [name for names in columns.values() for name in names], worksheet)
+    for key, names in declared.items():
+        for name in names:
+            sheet.require(name, f" It is given as the column for `{key}`. Mend that name.")
+    table = LabelledTable(sheet, columns, option)
+    if table.has("subject"):
+        return table
+    subject = _find_subject_column(table, grade_names(scales or shipped_scales().values()))
+    return table.with_column("subject", subject) if subject else table
+
+
+def without_totals(rows: list[Row], column: str, is_data: Callable[[Row], bool]) -> list[Row]:
+    """Drop the last rows if they sum the table up. `column` may hold their label."""
+    end = len(rows)
+    for row in reversed(rows[1:]):
+        label = row.get(column) or next(filter(None, row.cells.values()), "")
+        if plain(label).rstrip(":") not in TOTALS or is_data(row):
+            break
+        end -= 1
+    return rows[:end]
+
+
+def skip_rows(
+    rows: list[Row], is_skipped: Callable[[Row], bool], reason: str, remarks: Remarks
+) -> list[Row]:
+    """Return the other rows, and add a notice that names the skipped ones."""
+    skipped = tuple(row.where for row in rows if is_skipped(row))
+    if not skipped:
+        return rows
+    named = f"row{'s' if skipped[1:] else ''} {some([str(place.row) for place in skipped])}"
+    text = f"{skipped[0].source}: passed over {named}, {reason}."
+    remarks.found.append(Remark("notice", text, skipped))
+    places = set(skipped)
+    return [row for row in rows if row.where not in places]
+
+
+def _find_subject_column(table: LabelledTable, grades: set[str]) -> str | None:
+    sheet = table.sheet
     cells = {
         name: [normalise_name(row.get(name)) for row in sheet.rows]
-        for key, name in sheet.columns.items()
-        if SUBJECT.fullmatch(key) and key not in taken
+        for name in table.other_columns()
+        if SUBJECT.fullmatch(normalise_name(name))
     }
     # A `patient` column of named grades is what the patients thought of their own acne.
     found = [name for name in cells if any(map(is_given, set(cells[name]) - grades))]
@@ -35,140 +177,72 @@ def find_subject_column(
     if len(groupings) > 1:
         raise UserError(
             f"{sheet.path}: the columns {some(found)} disagree about which photos show one person. "
-            f"Name the right one with {remedy}."
+            f"Name the right one with {table.option.format(key='subject')}."
         )
-    if repeated := [
-        name for name in sheet.repeated if normalise_name(name) in map(normalise_name, found)
-    ]:
-        raise UserError(f"{sheet.path}: has two columns named `{repeated[0]}`. Rename one.")
+    sheet.require_once(found)
     return found[0] if found else None
 
 
-def with_subject_column(
-    columns: Columns, sheet: Sheet, grades: Iterable[str], raters: Collection[str] = ()
-) -> Columns:
-    """Return the columns, with the subject's added if the table has it under another name."""
-    if "subject" in columns.declared or "subject" in sheet:
-        return columns
-    remedy = "`columns: {subject: NAME}` (--column subject=NAME)"
-    found = find_subject_column(sheet, [*columns.names, *raters], grades, remedy)
-    return (
-        replace(columns, declared={**columns.declared, "subject": (found,)}) if found else columns
-    )
-
-
-# MERGED cohorts.photo_rows: The photos that a table lists, and whose they are: for a cohort, for grading, for a site.
-
-DESCRIPTION = re.compile(r"[^\d.]*\b(file(name)?|image|photo(graph)?|picture|name|text)\b[^\d.]*")
-
-
-@dataclass(frozen=True)
-class PhotoRow:
-    row: Row
-    photos: list[tuple[str, str | None]]  # each name as written, and its view; none is a fault
-    subject: str | None
-    visit: str | None
-
-
-def read_photo_rows(
-    sheet: Sheet, columns: Columns, labels: Collection[str], names: PhotoNames, remarks: Remarks
-) -> list[PhotoRow]:
-    """`labels` are the columns of grades and counts: a row that has one needs a photo too."""
+def _data_rows(sheet: Sheet, rules: RowRules, remarks: Remarks) -> list[Row]:
     if not sheet.rows:
         raise UserError(f"{sheet.path}: has no rows under its header.")
-    remarks.notices += sheet.notices
-    rows = _data_rows(sheet, columns.images, labels, names, remarks.notices)
-    remarks.problems += [
-        f"{row.where}: has more cells than the header. Quote its text."
-        for row in rows
-        if row.overflows
-    ]
-    subjects, visits = read_ids(rows, columns["subject"]), read_ids(rows, columns["visit"])
-    if columns["subject"] in sheet and not any(subjects):
-        remarks.notices.append(f"{sheet.path}: the column `{columns['subject']}` is empty.")
-    remarks.notices += [f"{sheet.path}: {doubt}" for doubt in doubts_about(subjects)]
-    if len(columns.images) > 1:
-        return _by_visit(sheet, columns, rows, subjects, visits, names, remarks)
-    [image], views = columns.images, read_ids(rows, columns["view"])
-    return [
-        PhotoRow(row, [(_name(row, image, names), view)] if row[image] else [], subject, visit)
-        for row, subject, visit, view in zip(rows, subjects, visits, views, strict=True)
-    ]
+    rows = without_totals(sheet.rows, rules.total_column, rules.is_data)
+    for row in reversed(sheet.rows[len(rows) :]):
+        remarks.add("notice", "taken for a summary, and passed over.", at=row.where)
+    if rules.has_description(rows):
+        reason = "which seems to describe the columns"
+        rows = skip_rows(rows, lambda row: row is sheet.rows[0], reason, remarks)
+    if not (rows := skip_rows(rows, rules.is_blank, rules.blank_reason, remarks)):
+        raise UserError(f"{sheet.path}: {rules.no_data}.")
+    return rows
 
 
-def _data_rows(
-    sheet: Sheet,
-    images: Sequence[str],
-    labels: Collection[str],
-    names: PhotoNames,
-    notices: list[str],
+def _with_record_values(sheet: Sheet, rows: list[Row], but: Collection[str]) -> list[Row]:
+    """Give the rows of a REDCap export what only their record's other forms hold, such as its sex.
+
+    Each repeated form and each event has its own row. A field with several values stays empty.
+    """
+    if not any(name in sheet for name in REDCAP_COLUMNS):
+        return rows
+    record = next(iter(sheet.columns))  # REDCap's first field is always the record's id
+    own = {key for row in rows for key, text in row.cells.items() if text}
+    own.update(map(normalise_name, but))
+    values: dict[str, dict[str, str]] = {}
+    for row in sheet.rows:
+        shared = values.setdefault(row.get(record), {})
+        for key, text in row.cells.items():
+            if text and key not in own and shared.setdefault(key, text) != text:
+                shared[key] = ""
+    values[""] = {}
+    return [replace(row, cells=row.cells | values[row.get(record)]) for row in rows]
+
+
+def _chosen_rows(
+    sheet: Sheet, rows: list[Row], conditions: Sequence[Condition], remarks: Remarks
 ) -> list[Row]:
-    def has_photo(row: Row) -> bool:
-        return any(row.get(image) and _is_there(row[image], names) for image in images)
+    """Keep the rows that have a wanted value in each column, and none of the unwanted ones."""
+    if not conditions:
+        return rows
 
-    def is_empty(row: Row) -> bool:
-        return not (any(is_given(row[name]) for name in (*images, *labels)) or has_photo(row))
+    def even(text: str) -> str:
+        return plain(identifier(text))
 
-    rows = without_totals(sheet.rows, images[0], has_photo, notices)
-    if _describes(rows, images[0], labels) and not has_photo(rows[0]):
-        notices += passed_over(rows[:1], "which seems to describe the columns")
-        rows = rows[1:]
-    notices += passed_over(list(filter(is_empty, rows)), "with no photo")
-    rows = [row for row in rows if not is_empty(row)]
-    if not rows:
-        raise UserError(f"{sheet.path}: no row names a photo under {some(images)}.")
-    return with_record_values(sheet, rows, but=[*images, *labels])
-
-
-def _describes(rows: list[Row], image: str, labels: Collection[str]) -> bool:
-    """Whether the first row has words such as `File name`, and no grade that other rows have."""
-    if not DESCRIPTION.fullmatch(normalise_name(rows[0][image])):
-        return False
-    return not any(row[name] == rows[0][name] != "" for row in rows[1:] for name in labels)
-
-
-def _by_visit(
-    sheet: Sheet,
-    columns: Columns,
-    rows: list[Row],
-    subjects: list[str | None],
-    visits: list[str | None],
-    names: PhotoNames,
-    remarks: Remarks,
-) -> list[PhotoRow]:
-    """A row is one visit of one person, even where it does not say which."""
-    photos = len(rows) * len(columns.images)
-    check_size(sheet.path, photos=photos, cells=photos * len(sheet.columns))
-    remarks.notices += [
-        f"{sheet.path}: `{name}` is not used, since a row has several photos. To give each "
-        "its own, give each a row."
-        for name in (columns["count"], columns["view"])
-        if name in sheet
-    ]
-    views, times = (
-        [sheet.columns[normalise_name(name)] for name in columns.images],
-        Counter(subjects),
-    )
-    return [
-        PhotoRow(
-            row,
-            [(_name(row, view, names), view) for view in views if is_given(row[view])],
-            subject or f"row {row.number}",
-            visit or (f"row {row.number}" if subject and times[subject] > 1 else None),
-        )
-        for row, subject, visit in zip(rows, subjects, visits, strict=True)
-    ]
-
-
-def _name(row: Row, column: str, names: PhotoNames) -> str:
-    """As its cell shows it, unless only the value behind a number format names a photo."""
-    value, shown = row[column], identifier(row[column])
-    is_behind = value != shown and not _is_there(shown, names) and _is_there(value, names)
-    return value if is_behind else shown
-
-
-def _is_there(name: str, names: PhotoNames) -> bool:
-    try:
-        return names.find(name, "") is not None
-    except UserError:  # it fits several, which is told when it is matched
-        return True
+    wanted: dict[str, set[str]] = {}
+    kept = rows
+    for column, value, is_wanted in conditions:
+        sheet.require(column, " --where names it.")
+        found = {even(row[column]): row[column] for row in rows}
+        if even(value) not in found:
+            raise UserError(
+                f"{sheet.path}: no row has `{value}` under `{column}`, which --where names. "
+                f"It holds {some(sorted(filter(None, found.values())), most=12) or 'nothing'}."
+            )
+        if is_wanted:
+            wanted.setdefault(normalise_name(column), set()).add(even(value))
+        else:
+            kept = [row for row in kept if even(row[column]) != even(value)]
+    kept = [row for row in kept if all(even(row[name]) in wanted[name] for name in wanted)]
+    if not kept:
+        raise UserError(f"{sheet.path}: no row meets all the conditions of --where.")
+    remarks.add("notice", f"{sheet.path}: --where keeps {len(kept)} of its {len(rows)} rows.")
+    return kept

@@ -1,26 +1,130 @@
 """A cohort's labels in each layout: one table, a folder for each grade, or ACNE04's split files."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path, PurePosixPath
 from statistics import median_high
 
 from acnegrade.cohorts.grades import GradeReader
-from acnegrade.cohorts.labelled_table import read_photo_rows, with_subject_column
-from acnegrade.cohorts.listing import Listing, Remarks
+from acnegrade.cohorts.labelled_table import Condition, LabelledTable, RowFilter
 from acnegrade.cohorts.names import PhotoNames
-from acnegrade.errors import Place, UserError, some
+from acnegrade.cohorts.photo_table import empty_image_cells, open_photo_table, read_photo_rows
+from acnegrade.errors import Place, Remarks, UserError, some
 from acnegrade.jobs import LabelsJob
 from acnegrade.scale import Scale
-from acnegrade.schema import MEDIAN, SPLIT_NAMES, Columns, Groups, count_column
-from acnegrade.store.sheet import Condition, Row, Sheet, chosen_rows, read_sheet
-from acnegrade.text import is_given, normalise_name, plain, read_text, whole_number
+from acnegrade.schema import MEDIAN, SPLIT_NAMES, Groups, count_column
+from acnegrade.store.sheet import Row
+from acnegrade.text import is_given, plain, read_text, whole_number
 
-# MERGED cohorts.typed_columns: Counts by lesion type, from a cohort's table.
+ACNE04_SPLITS = {"trainval": "train", "test": "test"}
 
 
-def typed_columns(sheet: Sheet, types: Groups, by_visit: bool, remarks: Remarks) -> Groups:
-    """The columns that add up to each type's count: its own, or else those of its classes."""
+@dataclass(frozen=True)
+class Listing:
+    """What a cohort's own files say about one photo, whatever their layout."""
+
+    name: str  # as written
+    where: Place
+    grade: int | None = None  # the reference
+    count: int | None = None
+    subject: str | None = None
+    visit: str | None = None
+    view: str | None = None
+    splits: dict[int, str] = field(default_factory=dict)  # by fold; empty where none is given
+    rater_grades: dict[str, int] = field(default_factory=dict)
+    columns: dict[str, str] = field(default_factory=dict)  # all further ones, for subgroups
+    faulty: bool = False  # a problem with its row has been told
+    typed_counts: dict[str, int] = field(default_factory=dict)  # of the types that were counted
+
+
+def read_table_listings(
+    job: LabelsJob, photos: list[str], remarks: Remarks, conditions: Sequence[Condition] = ()
+) -> tuple[list[Listing], bool]:
+    """Return the photos of a cohort's table, and whether it has grades in any column."""
+    raters = {name: rater.grade for name, rater in job.raters.items() if rater.grade}
+    table = _open_cohort_table(job, raters, remarks)
+    reference, count_name = table.column("grade"), table.column("count")
+    graded = [name for name in (reference, *raters.values()) if name in table.sheet]
+    wanted = RowFilter(job.withdrawn, conditions, job.cohort)
+    rows = read_photo_rows(table, [*graded, count_name], PhotoNames(photos), wanted, remarks)
+    texts = (entry.row[name] for entry in rows if entry.photos for name in graded)
+    reader = GradeReader(job.scale, job.first_grade, texts, table.sheet.path, remarks)
+    typed = _typed_columns(table, job.count_types, remarks)
+    further = _further_columns(table, chain(*typed.values()), remarks)
+    has_splits = table.has("split") and job.splits != "drawn"
+    listings = []
+    for row, subject, visit, is_chosen, views in rows:
+        if not is_chosen:
+            continue
+        if not views:
+            problem = empty_image_cells(table)
+            remarks.refuse(problem, "allow_missing_photos", job.allow_missing_photos, row.where)
+            continue
+        count = row[count_name] if len(table.columns["image"]) == 1 else ""
+        split = SPLIT_NAMES.get(plain(row[table.column("split")])) if has_splits else None
+        typed_counts, faults = _typed_counts(row, typed)
+        if is_given(count) and whole_number(count) is None:
+            faults.append(f"the count `{count}` is not a whole number.")
+        if has_splits and split is None:
+            written = row[table.column("split")]
+            faults.append(f"the split `{written}` is not train, validation or test.")
+        remarks.add("problem", *faults, at=row.where)
+        grades = _read_grades(row, graded, reader, remarks)
+        by_rater = {rater: grades[name] for rater, name in raters.items() if name in grades}
+        unread = any(name not in grades and reader.is_given(row[name]) for name in graded)
+        grade = _reference(job.reference, grades.get(reference), raters, by_rater)
+        if grade is None and len(set(by_rater.values())) > 1 and not unread:
+            remarks.add("notice", "the raters differ, and the reference is empty.", at=row.where)
+        listings += [
+            Listing(
+                name=name,
+                where=row.where,
+                grade=grade,
+                count=whole_number(count),
+                subject=subject,
+                visit=visit,
+                view=view,
+                splits={0: split} if split else {},
+                rater_grades=by_rater,
+                columns={column: str(row.get(column)) for column in further},
+                faulty=bool(faults) or unread or row.overflows,
+                typed_counts=typed_counts,
+            )
+            for name, view in views
+        ]
+    return listings, bool(graded)
+
+
+def _open_cohort_table(
+    job: LabelsJob, raters: Mapping[str, str], remarks: Remarks
+) -> LabelledTable:
+    assert job.table is not None
+    own = dict(job.columns)
+    if job.reference is not None and plain(job.reference) not in map(plain, [MEDIAN, *raters]):
+        own["grade"] = job.reference
+    further = {"raters": list(raters.values())}
+    table = open_photo_table(job.table, own, further, [job.scale], job.sheet)
+    sheet = table.sheet
+    if job.splits == "given":
+        sheet.require(table.column("split"), " The config says `splits: given`.")
+    if raters and job.reference is None and not table.has("grade"):
+        raise UserError(
+            f"{sheet.path}: has raters' grades, but no column `grade`. Set the cohort's "
+            f"`reference` to a rater, to `{MEDIAN}` or to the adjudicated column."
+        )
+    if sheet.other_worksheets:
+        remarks.add(
+            "notice",
+            f"{sheet.path}: read {sheet.title}, and did not read the sheets "
+            f"{some(sheet.other_worksheets)}. The cohort's `sheet` (--sheet) picks one.",
+        )
+    return table
+
+
+def _typed_columns(table: LabelledTable, types: Groups, remarks: Remarks) -> Groups:
+    """Find the columns that add up to each type's count: its own, or else those of its classes."""
+    sheet = table.sheet
 
     def present(names: Sequence[str]) -> tuple[str, ...]:
         spellings = ([column for column in (count_column(n), n) if column in sheet] for n in names)
@@ -30,21 +134,20 @@ def typed_columns(sheet: Sheet, types: Groups, by_visit: bool, remarks: Remarks)
         name: columns for name in types if (columns := present([name]) or present(types[name]))
     }
     sums = "; ".join(f"{name} from `{'` + `'.join(columns)}`" for name, columns in found.items())
-    if found and by_visit:
-        remarks.notices.append(
+    if found and len(table.columns["image"]) > 1:
+        remarks.add(
+            "notice",
             f"{sheet.path}: typed counts ({sums}) are not used, since a row has several photos. "
-            "To give each its own, give each a row."
+            "To give each its own, give each a row.",
         )
         return {}
     if found:
-        remarks.notices.append(f"{sheet.path}: typed counts: {sums}.")
+        remarks.add("notice", f"{sheet.path}: typed counts: {sums}.")
     return found
 
 
-def typed_counts_in(
-    row: Row, columns: Mapping[str, Sequence[str]]
-) -> tuple[dict[str, int], list[str]]:
-    """The counts of the types whose cells are all filled in, and the row's faults."""
+def _typed_counts(row: Row, columns: Groups) -> tuple[dict[str, int], list[str]]:
+    """Return the counts of the types whose cells are all filled in, and the row's faults."""
     counts, faults = {}, []
     for name, summed in columns.items():
         numbers = [n for column in summed if (n := whole_number(row[column])) is not None]
@@ -61,135 +164,33 @@ def typed_counts_in(
     return counts, faults
 
 
-# MERGED cohorts.table_layout: A cohort described by one table.
-
-
-def read_table_listings(
-    job: LabelsJob, photos: list[str], remarks: Remarks, conditions: Sequence[Condition] = ()
-) -> tuple[list[Listing], bool]:
-    """The photos, and whether the table has grades in any column."""
-    assert job.table is not None
-    columns = Columns.from_names(job.columns)
-    raters = {name: rater.grade for name, rater in job.raters.items() if rater.grade}
-    if job.reference is not None and plain(job.reference) not in map(plain, [MEDIAN, *raters]):
-        columns = Columns.from_names({**job.columns, "grade": job.reference})
-    sheet = read_sheet(job.table, [*columns.names, *raters.values()], job.sheet)
-    _check_header(sheet, job, columns, raters.values(), remarks)
-    columns = with_subject_column(columns, sheet, job.scale.grades, raters.values())
-    known = [*columns.names, *raters.values()]
-
-    graded = [name for name in (columns["grade"], *raters.values()) if name in sheet]
-    rows = read_photo_rows(sheet, columns, [*graded, columns["count"]], PhotoNames(photos), remarks)
-    texts = (entry.row[name] for entry in rows if entry.photos for name in graded)
-    grades = GradeReader(job.scale, job.first_grade, texts, job.table, remarks)
-    chosen = chosen_rows(sheet, [entry.row for entry in rows], conditions, remarks.notices)
-    numbers = {row.number for row in chosen}
-    typed = typed_columns(sheet, job.count_types, len(columns.images) > 1, remarks)
-    further = _further_columns(sheet, [*known, *chain(*typed.values())], remarks)
-    has_splits = columns["split"] in sheet and job.splits != "drawn"
-    listings = []
-    for entry in rows:
-        if (row := entry.row).number not in numbers:
-            continue
-        if not entry.photos:
-            problem = f"{row.where}: `{'`, `'.join(columns.images)}` is empty."
-            remarks.refuse(problem, "allow_missing_photos", job.allow_missing_photos)
-            continue
-        count = row[columns["count"]] if len(columns.images) == 1 else ""
-        split = row[columns["split"]] if has_splits else None
-        found, faults = _grades(row, graded, grades)
-        typed_counts, typed_faults = typed_counts_in(row, typed)
-        faults = [*_faults(count, split), *faults, *typed_faults]
-        remarks.problems += [f"{row.where}: {fault}" for fault in faults]
-        by_rater = {
-            r: grade for r, name in raters.items() if (grade := found.get(name)) is not None
-        }
-        unread = any(found.get(name) is None and grades.is_given(row[name]) for name in graded)
-        grade = _reference(job.reference, found.get(columns["grade"]), raters, by_rater)
-        if grade is None and len(set(by_rater.values())) > 1 and not unread:
-            remarks.notices.append(f"{row.where}: the raters differ, and the reference is empty.")
-        part = SPLIT_NAMES.get(plain(split or ""))
-        listings += [
-            Listing(
-                name=name,
-                where=row.where,
-                grade=grade,
-                count=whole_number(count),
-                subject=entry.subject,
-                visit=entry.visit,
-                view=view,
-                splits={0: part} if part else {},
-                rater_grades=by_rater,
-                columns={column: str(row.get(column)) for column in further},
-                faulty=bool(faults) or unread or row.overflows,
-                typed_counts=typed_counts,
-            )
-            for name, view in entry.photos
-        ]
-    return listings, bool(graded)
-
-
-def _further_columns(sheet: Sheet, known: list[str], remarks: Remarks) -> list[str]:
-    taken = set(map(normalise_name, known))
-    further = [name for key, name in sheet.columns.items() if key not in taken]
+def _further_columns(table: LabelledTable, typed: Iterable[str], remarks: Remarks) -> list[str]:
+    path, further = table.sheet.path, table.other_columns(but=typed)
     if further:
-        remarks.notices.append(f"{sheet.path}: further columns: {some(further, most=20)}.")
-    if repeated := sorted(set(sheet.repeated)):
-        remarks.notices.append(
-            f"{sheet.path}: of several columns named {some(repeated)}, the last is read."
-        )
+        remarks.add("notice", f"{path}: further columns: {some(further, most=20)}.")
+    if repeated := some(sorted(set(table.sheet.repeated))):
+        remarks.add("notice", f"{path}: of several columns named {repeated}, the last is read.")
     return further
 
 
-def _check_header(
-    sheet: Sheet, job: LabelsJob, columns: Columns, raters: Iterable[str], remarks: Remarks
-) -> None:
-    for key, names in columns.declared.items():
-        for name in names:
-            sheet.require(name, f" It is given as the column for `{key}`. Mend that name.")
-    for name in raters:
-        sheet.require(name, " The config names it.")
-    remedy = " Say which names the photos: `columns: {image: NAME}` (--column image=NAME)."
-    sheet.require(columns["image"], remedy)
-    if job.splits == "given":
-        sheet.require(columns["split"], " The config says `splits: given`.")
-    has_raters = any(rater.grade for rater in job.raters.values())
-    if has_raters and job.reference is None and columns["grade"] not in sheet:
-        raise UserError(
-            f"{sheet.path}: has raters' grades, but no column `grade`. Set the cohort's "
-            f"`reference` to a rater, to `{MEDIAN}` or to the adjudicated column."
-        )
-    if sheet.passed_over:
-        remarks.notices.append(
-            f"{sheet.path}: read {sheet.title}, and did not read the sheets "
-            f"{some(sheet.passed_over)}. "
-            "The cohort's `sheet` (--sheet) picks one."
-        )
-
-
-def _faults(count: str, split: str | None) -> Iterator[str]:
-    if is_given(count) and whole_number(count) is None:
-        yield f"the count `{count}` is not a whole number."
-    if split is not None and plain(split) not in SPLIT_NAMES:
-        yield f"the split `{split}` is not train, validation or test."
-
-
-def _grades(
-    row: Row, graded: list[str], reader: GradeReader
-) -> tuple[dict[str, int | None], list[str]]:
-    """The grades by column, and the faults of those that cannot be read."""
-    found, faults = {}, []
-    for name in graded:
+def _read_grades(
+    row: Row, columns: list[str], reader: GradeReader, remarks: Remarks
+) -> dict[str, int]:
+    """Return the row's grades by column, as far as it has any that can be read."""
+    grades = {}
+    for name in columns:
         try:
-            found[name] = reader.read(row[name])
+            if (grade := reader.read(row[name])) is not None:
+                grades[name] = grade
         except ValueError as error:
-            faults.append(str(error))
-    return found, faults
+            remarks.add("problem", str(error), at=row.where, topic="unknown_grade")
+    return grades
 
 
 def _reference(
     declared: str | None, in_column: int | None, raters: Iterable[str], given: Mapping[str, int]
 ) -> int | None:
+    """Return the grade that counts as true: a rater's, their median, or that of its column."""
     for rater in raters:
         if plain(rater) == plain(declared or ""):
             return given.get(rater)
@@ -200,12 +201,12 @@ def _reference(
     return max(given.values()) if in_column is None and agreed else in_column
 
 
-# MERGED cohorts.folder_layout: A cohort with no table: each photo lies in a folder named after its grade.
-
-
 def read_folder_listings(job: LabelsJob, photos: Iterable[str], remarks: Remarks) -> list[Listing]:
-    """The grades' folders are the top ones, or lie in folders named train, validation and test."""
-    places = {photo: _place(photo) for photo in photos}
+    """Read a cohort with no table, whose photos lie in a folder for each grade.
+
+    Those folders are the top ones, or lie in folders named train, validation and test.
+    """
+    places = {photo: _split_and_folder(photo) for photo in photos}
     folders = sorted({folder for _, folder in places.values() if folder})
     if not folders:
         raise UserError(f"{job.folder}: has no folder for each grade, and the cohort no `table`.")
@@ -219,8 +220,9 @@ def read_folder_listings(job: LabelsJob, photos: Iterable[str], remarks: Remarks
             remarks.refuse(problem, "skip_bad_photos", job.skip_bad_photos)
     outside = [photo for photo, (split, folder) in places.items() if folder in grades and not split]
     if outside and job.splits != "drawn" and any(split for split, _ in places.values()):
-        remarks.problems.append(
-            f"{job.folder}: has folders for the splits, but none of them holds {some(outside)}."
+        remarks.add(
+            "problem",
+            f"{job.folder}: has folders for the splits, but none of them holds {some(outside)}.",
         )
     return [
         Listing(
@@ -235,27 +237,21 @@ def read_folder_listings(job: LabelsJob, photos: Iterable[str], remarks: Remarks
     ]
 
 
-def _place(photo: str) -> tuple[str | None, str]:
-    """Its split, and its grade's folder."""
+def _split_and_folder(photo: str) -> tuple[str | None, str]:
     first, second, *_ = (*PurePosixPath(photo).parent.parts, "", "")
     split = SPLIT_NAMES.get(plain(first))
     return split, second if split else first
 
 
-# MERGED cohorts.acne04_layout: The ACNE04 release's split files, whose lines are `name grade count`.
-
-PARTS = {"trainval": "train", "test": "test"}
-
-
 def read_acne04_listings(folder: Path, folds: Sequence[int], scale: Scale) -> list[Listing]:
-    """Labels come from fold 0's files whichever folds are used, if any.
+    """Read the ACNE04 release's split files, whose lines are `name grade count`.
 
-    The folds disagree on some counts, and only fold 0's match the boxes. A photo's name does not
-    tell its grade.
+    Labels come from fold 0's files whichever folds are used: the folds disagree on some counts, and
+    only fold 0's match the boxes. A photo's name does not tell its grade.
     """
     listings: dict[str, Listing] = {}
     for fold in sorted({0, *folds}):
-        for part, split in PARTS.items():
+        for part, split in ACNE04_SPLITS.items():
             for line in _read_split_file(folder / f"NNEW_{part}_{fold}.txt", scale):
                 listing = listings.setdefault(line.name, line)
                 if fold in listing.splits:

@@ -25,17 +25,22 @@ class PhotoNames:
         self._photos = set(photos)
         self._index = _Index((photo, photo) for photo in self._photos)
 
-    def find(self, name: str, where: Place | str, any_suffix: bool = False) -> str | None:
+    def find(self, name: str, where: Place | str = "", any_suffix: bool = False) -> str | None:
+        """Return the photo with this name, if any. Several are an error, led by `where`."""
         if name in self._photos:
             return name
-        best = self._index.matches(name, any_suffix)
-        best = best or self._exported.matches(_evened(name), any_suffix)
+        best = self._matches(name, any_suffix)
         if len(best) > 1:
-            raise UserError(f"{where}: `{name}` could be {some(best)}. Give its folder and suffix.")
+            problem = f"`{name}` could be {some(best)}. Give its folder and suffix."
+            raise UserError(f"{where}: {problem}" if where else problem)
         return best[0] if best else None
 
+    def has(self, name: str) -> bool:
+        """Tell whether the name fits a photo, or several."""
+        return name in self._photos or bool(self._matches(name, any_suffix=False))
+
     def guess(self, name: str) -> str | None:
-        """The one photo that a tool may have given this name."""
+        """Return the one photo that a tool may have given this name."""
         for form in _earlier_forms(unquote(SERVER_PARTS.sub("", name.replace("\\", "/")))):
             *folders, file = form.split("/")
             # A folder that holds photos is the user's own, and p2/left.jpg is not p1/left.jpg.
@@ -45,6 +50,10 @@ class PhotoNames:
                 if best := best or self._uploaded.matches(_evened(path), any_suffix):
                     return best[0] if len(best) == 1 else None
         return None
+
+    def _matches(self, name: str, any_suffix: bool) -> list[str]:
+        found = self._index.matches(name, any_suffix)
+        return found or self._exported.matches(_evened(name), any_suffix)
 
     @cached_property
     def _exported(self) -> "_Index":
@@ -78,11 +87,11 @@ class _Index:
         folders, stem, suffix = _parts(name)
         keys = [(stem, folders[-1]), (stem, "")] if folders else [(stem,)]
         matches = {
-            photo: its_folders
+            photo: known_folders
             for key in keys
-            for photo, its_folders, its_suffix in self._entries.get(key, [])
-            if (any_suffix or suffix in ("", its_suffix))
-            and all(a == b for a, b in zip(folders[::-1], its_folders[::-1], strict=False))
+            for photo, known_folders, known_suffix in self._entries.get(key, [])
+            if (any_suffix or suffix in ("", known_suffix))
+            and all(a == b for a, b in zip(folders[::-1], known_folders[::-1], strict=False))
         }
         return [photo for photo in matches if matches[photo] == folders] or list(matches)
 
@@ -95,7 +104,7 @@ def _parts(name: str) -> tuple[tuple[str, ...], str, str]:
 
 
 def _earlier_forms(name: str) -> list[str]:
-    """The name, and then the name with more and more of what tools add to one taken off."""
+    """List the name, and then the name with more and more of what tools add to it taken off."""
     forms = [plain(name)]
     forms.append(ROBOFLOW_SUFFIX.sub(lambda found: f".{found[1]}" if found[1] else "", forms[0]))
     for _ in range(2):
@@ -104,6 +113,6 @@ def _earlier_forms(name: str) -> list[str]:
 
 
 def _evened(name: str) -> str:
-    """With one hyphen for each run of spaces and punctuation in its stem."""
+    """Put one hyphen for each run of spaces and punctuation in the name's stem."""
     folders, stem, suffix = _parts(name)
     return "/".join([*folders, re.sub(r"[\W_]+", "-", stem).strip("-") + suffix])

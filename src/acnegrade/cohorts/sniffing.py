@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from acnegrade.cohorts.grades import number_and_name
+from acnegrade.cohorts.grades import grade_name, grade_names
 from acnegrade.cohorts.names import PhotoNames
 from acnegrade.errors import UserError, some
 from acnegrade.scale import Scale
@@ -28,9 +28,9 @@ def sniff_columns(
 ) -> dict[Column, tuple[str, ...]]:
     """Return the table's name for each of our columns that it has. A doubt is an error."""
     found = dict(Columns.from_names(given).declared)
-    grades = {normalise_name(grade) for scale in scales.values() for grade in scale.grades}
+    grades = grade_names(scales.values())
     cells = {name: _cells(sheet, name) for name in sheet.columns.values()}
-    named_grades = [name for name in cells if _most(_name(c) in grades for c in cells[name])]
+    named_grades = [name for name in cells if _most(grade_name(c) in grades for c in cells[name])]
     if "image" not in found:
         found["image"] = _photo_columns(sheet, cells, PhotoNames(photos))
     for key, heading in HEADINGS.items():
@@ -53,11 +53,8 @@ def sniff_scale(grades: Iterable[str], heading: str, scales: Mapping[str, Scale]
     words = re.findall("[a-z]+", normalise_name(heading))
     if len(named := [name for name in scales if name in words]) == 1:
         return named[0]
-    written = set(map(_name, grades))
-    fits = {
-        name: len(written & set(map(normalise_name, scale.grades)))
-        for name, scale in scales.items()
-    }
+    written = set(map(grade_name, grades))
+    fits = {name: len(written & grade_names([scale])) for name, scale in scales.items()}
     best = [name for name in fits if fits[name] == max(fits.values())]
     return best[0] if len(best) == 1 else None
 
@@ -107,16 +104,12 @@ def _one(sheet: Sheet, key: Column, names: list[str]) -> tuple[str]:
 
 def _photo(text: str, photos: PhotoNames) -> str | None:
     with suppress(UserError):  # It fits several, which the check tells with its row.
-        return photos.find(text, "")
+        return photos.find(text)
     return text
 
 
 def _cells(sheet: Sheet, column: str) -> list[str]:
     return [text for row in sheet.rows if is_given(text := row.get(column))]
-
-
-def _name(grade: str) -> str:
-    return pair[1] if (pair := number_and_name(grade)) else normalise_name(grade)
 
 
 def _most(answers: Iterable[bool]) -> bool:

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from acnegrade.cohorts.listing import Listing, Remarks
-from acnegrade.errors import some
+from acnegrade.cohorts.layouts import Listing
+from acnegrade.errors import Remarks, some
 from acnegrade.jobs import LabelsJob
 
 FEWEST_TO_TELL = 10  # visits whose views all agree, before that is taken for a habit
@@ -24,9 +24,10 @@ def grades_are_of_visits(listings: Mapping[str, Listing], job: LabelsJob, remark
         for row in views
     ):
         return False
-    remarks.notices.append(
+    remarks.add(
+        "notice",
         f"{job.table}: the photos of a visit never differ in grade, so each grade is taken for its "
-        "whole visit's."
+        "whole visit's.",
     )
     return True
 
@@ -52,13 +53,14 @@ def with_visits_grades(
     completed, source, visits = dict(listings), job.table or job.folder, _visits(listings)
     grades = {key: {row.grade for row in views.values()} - {None} for key, views in visits.items()}
     if not visits:
-        remarks.problems.append(f"{source}: `grade_is_of: visit` needs a column `subject`.")
+        remarks.add("problem", f"{source}: `grade_is_of: visit` needs a column `subject`.")
     for key, views in visits.items():
         if len(grades[key]) > 1:
-            remarks.problems.append(
+            remarks.add(
+                "problem",
                 f"{next(iter(views.values())).where}: {some(list(views))} are one visit of "
                 f"{key[0]}, but differ in grade. Give them one grade, or tell the visits apart "
-                "in the column `visit`."
+                "in the column `visit`.",
             )
         elif grades[key]:
             [grade] = grades[key]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from acnegrade.cohorts.folds import assign_inner_folds
+from acnegrade.cohorts.photo_table import ListedPhoto
 from acnegrade.cohorts.photos import MAX_MEGABYTES, DecodedPhoto, decode
 from acnegrade.errors import UserError
 from acnegrade.files import read_bytes, seed_from
@@ -15,7 +16,6 @@ from acnegrade.inference.grader import Grader
 from acnegrade.inference.guards import MONITOR_FOLDS, REFUSALS
 from acnegrade.inference.monitor import ShiftMonitor, Signals
 from acnegrade.inference.packing import copy_bundle
-from acnegrade.inference.photo_sheet import Entry
 from acnegrade.inference.probe import check_probes
 from acnegrade.inference.sources import admit_photos
 from acnegrade.jobs import Withdrawn
@@ -34,7 +34,7 @@ class Adaptation(NamedTuple):
 def adapt(
     grader: Grader,
     files: list[Path],
-    entries: list[Entry],
+    entries: list[ListedPhoto],
     out: Path,
     withdrawn: Withdrawn | None = None,
 ) -> Adaptation:

@@ -15,17 +15,17 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from acnegrade.cohorts.listing import Remarks
+from acnegrade.cohorts.labelled_table import RowFilter
+from acnegrade.cohorts.photo_table import ListedPhoto, read_listed_photos
 from acnegrade.cohorts.photos import Photo, refuse_raw
 from acnegrade.cohorts.timeline import UNSTATED
 from acnegrade.cohorts.withdrawn import find_withdrawn
-from acnegrade.errors import NOTICE, UserError
+from acnegrade.errors import NOTICE, Remarks, UserError
 from acnegrade.features.quality import cached_quality
 from acnegrade.inference.bundle import ROUTING_FILE, Bundle
 from acnegrade.inference.frozen_fold import FrozenFold
 from acnegrade.inference.grade import Grade, GradedPhoto, to_boxes
 from acnegrade.inference.guards import GuardedPrediction, apply_guards
-from acnegrade.inference.photo_sheet import Entry, read_photo_sheet
 from acnegrade.inference.probe import check_probes
 from acnegrade.inference.routing import SHIPPED_ROUTING, read_routing
 from acnegrade.inference.sources import (
@@ -125,7 +125,7 @@ class Grader:
         return (self._grade_without_table([source])[0] for source in iter_sources(photos))
 
     def grade_photos(
-        self, sources: Sequence[Source], entries: Sequence[Entry] = ()
+        self, sources: Sequence[Source], entries: Sequence[ListedPhoto] = ()
     ) -> list[GradedPhoto]:
         """Take each photo through the three steps. Those that only a table's `entries` list
         follow, as unreadable."""
@@ -266,12 +266,15 @@ class Grader:
             raise UserError(f"{table}: a table names files, so it cannot go with photos in memory.")
         if unknown := columns.keys() - set(COLUMNS):
             raise UserError(f"`columns` has the key `{min(unknown)}`. Use {', '.join(COLUMNS)}.")
-        remarks = Remarks()
-        entries = read_photo_sheet(Path(table), files, columns, "subject", remarks)
-        entries, timelines = order_visits(entries, UNSTATED, [])  # no change is reported here
+        remarks, withdrawn = Remarks(), self._find_withdrawn([Path(table), *files])
+        wanted = RowFilter(withdrawn)
+        entries = read_listed_photos(Path(table), files, columns, "subject", wanted, remarks)
+        entries, timelines = order_visits(
+            entries, UNSTATED, Remarks()
+        )  # no change is reported here
         for notice in remarks.notices:
             warnings.warn(notice, stacklevel=3)
-        admit_photos(files, entries, self._find_withdrawn([Path(table), *files]), self.cache)
+        admit_photos(files, entries, withdrawn, self.cache)
         photos = self.grade_photos(files, entries)
         visits = build_visits(entries, timelines, photos, self.grade_visit)
         visit_grades = {entry.path: visit.grade for visit in visits for entry in visit.entries}

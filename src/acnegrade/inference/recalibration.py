@@ -8,18 +8,18 @@ import numpy as np
 
 from acnegrade.cohorts.grades import GradeReader, require_scale
 from acnegrade.cohorts.groups import group_by
-from acnegrade.cohorts.listing import Remarks
+from acnegrade.cohorts.labelled_table import RowFilter
+from acnegrade.cohorts.photo_table import ListedPhoto, read_listed_photos
 from acnegrade.cohorts.photos import Photo
 from acnegrade.cohorts.visit_grades import views_always_agree
 from acnegrade.dtypes import Integers
-from acnegrade.errors import UserError, raise_all
+from acnegrade.errors import Remarks, UserError, raise_all
 from acnegrade.inference.bundle import Bundle
 from acnegrade.inference.calibration import SiteCalibration
 from acnegrade.inference.fingerprints import Thumbnails, compute_thumbnails
 from acnegrade.inference.grader import Grader
 from acnegrade.inference.guards import GuardedPrediction
 from acnegrade.inference.packing import copy_bundle
-from acnegrade.inference.photo_sheet import Entry, read_photo_sheet
 from acnegrade.inference.site_fit import fit_site
 from acnegrade.inference.sources import admit_photos, photo_files
 from acnegrade.jobs import Withdrawn
@@ -45,7 +45,7 @@ def recalibrate(
     Without a `stated` scale, the table must show that it is on the bundle's.
     """
     bundle, remarks, files = grader.bundle, Remarks(), photo_files([folder])
-    entries = read_photo_sheet(table, files, columns, "grade", remarks)
+    entries = read_listed_photos(table, files, columns, "grade", RowFilter(withdrawn), remarks)
     scale, written = stated or bundle.scale, [entry.grade for entry in entries]
     if stated is None and first_grade is None:
         require_scale(scale, written, Columns.from_names(columns)["grade"], table)
@@ -58,13 +58,14 @@ def recalibrate(
         if grade.grade:
             graded[entry] = verdict
         else:
-            remarks.notices.append(f"{entry.where}: left out, as {grade.reason}.")
+            remarks.add("notice", f"left out, as {grade.reason}.", at=entry.where)
     photos = {entry: Photo("", str(entry.path), hashes[entry.path], 0, 0) for entry in graded}
     thumbnails = compute_thumbnails(list(photos.values()), grader.runtime, grader.cache or {})
     if trained_on := _trained_on(grader, photos, thumbnails):
         graded = {entry: verdict for entry, verdict in graded.items() if entry not in trained_on}
-        remarks.notices.append(
-            f"Left out, as the bundle was trained on them or their subjects: {len(trained_on)}."
+        remarks.add(
+            "notice",
+            f"Left out, as the bundle was trained on them or their subjects: {len(trained_on)}.",
         )
     verdicts = _by_unit(graded, labels, len(Columns.from_names(columns).images) > 1, grader)
     subjects = [entry.subject or hashes[entry.path] for entry in verdicts]
@@ -80,30 +81,30 @@ def recalibrate(
     seen = bundle.fingerprints.adding("recalibrated", used).with_thumbnails(used)
     folds = [fold.number for fold in grader.folds]
     copy_bundle(bundle, out, folds, seen, site=site.model_dump(mode="json"))
-    remarks.notices += _notices(bundle.scale, site, truth)
+    remarks.add("notice", *_notices(bundle.scale, site, truth))
     try:
         Grader(Bundle.open(out), grader.runtime)
     except UserError as error:
         cause = str(error).replace(f"{out}{os.sep}", "")
-        remarks.notices.append(f"Edit the routing for the new scale before you grade. {cause}")
-    return site, remarks.notices
+        remarks.add("notice", f"Edit the routing for the new scale before you grade. {cause}")
+    return site, list(remarks.notices)
 
 
 def _labels(
-    entries: list[Entry], files: set[Path], grades: GradeReader, remarks: Remarks
-) -> dict[Entry, int]:
+    entries: list[ListedPhoto], files: set[Path], grades: GradeReader, remarks: Remarks
+) -> dict[ListedPhoto, int]:
     labels = {}
     for entry in entries:
         try:
             grade = grades.read(entry.grade)
         except ValueError as error:
-            remarks.problems.append(f"{entry.where}: {error} For another scale, give --scale.")
+            remarks.add("problem", f"{error} For another scale, give --scale.", at=entry.where)
             continue
         if entry.path not in files:
             hint = encoding_hint(str(entry.path))
-            remarks.problems.append(f"{entry.where}: there is no photo {entry.path}.{hint}")
+            remarks.add("problem", f"there is no photo {entry.path}.{hint}", at=entry.where)
         elif grade is None:
-            remarks.notices.append(f"{entry.where}: left out, as it has no grade.")
+            remarks.add("notice", "left out, as it has no grade.", at=entry.where)
         else:
             labels[entry] = grade
     raise_all(remarks.problems)
@@ -111,8 +112,8 @@ def _labels(
 
 
 def _trained_on(
-    grader: Grader, photos: Mapping[Entry, Photo], thumbnails: Thumbnails
-) -> set[Entry]:
+    grader: Grader, photos: Mapping[ListedPhoto, Photo], thumbnails: Thumbnails
+) -> set[ListedPhoto]:
     """An earlier recalibration does not count, since this one replaces it."""
     seen = grader.bundle.fingerprints.model_copy(update={"recalibrated": ""})
     seen = seen.for_folds(fold.number for fold in grader.folds)
@@ -122,11 +123,11 @@ def _trained_on(
 
 
 def _by_unit(
-    photos: dict[Entry, GuardedPrediction],
-    labels: Mapping[Entry, int],
+    photos: dict[ListedPhoto, GuardedPrediction],
+    labels: Mapping[ListedPhoto, int],
     by_visit: bool,
     grader: Grader,
-) -> dict[Entry, GuardedPrediction]:
+) -> dict[ListedPhoto, GuardedPrediction]:
     """Where the grades are those of visits, a visit's first photo stands for it."""
     visits = group_by(photos, lambda entry: (entry.subject or entry.path, entry.visit))
     if not (by_visit or views_always_agree([labels[e] for e in views] for views in visits)):

@@ -13,8 +13,8 @@ from acnegrade.cohorts.audit import contradictions, find_leaks
 from acnegrade.cohorts.duplicates import find_duplicates
 from acnegrade.cohorts.groups import connected_groups, find_links, group_by, identify_persons
 from acnegrade.cohorts.intake import label_rows
+from acnegrade.cohorts.photo_table import ListedPhoto
 from acnegrade.cohorts.photos import Photo
-from acnegrade.cohorts.withdrawn import refuse_subject
 from acnegrade.errors import UserError, some
 from acnegrade.evaluation.guards import score_guards
 from acnegrade.evaluation.intervals import Resampling, estimate_share
@@ -26,7 +26,6 @@ from acnegrade.inference.fingerprints import Fingerprints, compute_thumbnails
 from acnegrade.inference.grade import GradedPhoto
 from acnegrade.inference.grader import Grader
 from acnegrade.inference.guards import GuardedPrediction
-from acnegrade.inference.photo_sheet import Entry
 from acnegrade.inference.site_table import SiteTable
 from acnegrade.inference.sources import admit_photos
 from acnegrade.jobs import StatisticsJob, Withdrawn
@@ -63,12 +62,10 @@ class SiteScores(NamedTuple):
 
 
 def admit_site(site: SiteTable, withdrawn: Withdrawn | None, cache: Path) -> dict[str, str]:
-    """Stop at a subject who withdrew, and return the hash of each photo that can be opened."""
-    for where, subject in site.subjects.items():
-        refuse_subject(withdrawn, subject, None, where)
+    """Stop at a withdrawn subject's photo, and return the hash of each that can be opened."""
     rows = site.checked.listings
     entries = [
-        Entry(file, rows[photo].where, rows[photo].subject or "", "", "", "")
+        ListedPhoto(file, rows[photo].where, rows[photo].subject or "", "", "", "")
         for photo, file in site.files.items()
     ]
     found = admit_photos(list(site.files.values()), entries, withdrawn, cache)

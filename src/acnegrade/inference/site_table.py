@@ -2,38 +2,36 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from acnegrade.cohorts.check import UNLISTED, Checked, check_cohort
-from acnegrade.cohorts.grades import GradeReader, advice, require_scale
-from acnegrade.cohorts.labelled_table import with_subject_column
-from acnegrade.cohorts.listing import Remarks
+from acnegrade.cohorts.check import Checked, check_cohort
+from acnegrade.cohorts.grades import require_scale, scale_advice
+from acnegrade.cohorts.labelled_table import LabelledTable, RowFilter
+from acnegrade.cohorts.names import PhotoNames
+from acnegrade.cohorts.photo_table import open_photo_table, read_photo_rows
 from acnegrade.cohorts.photos import Photo
 from acnegrade.cohorts.scan import Scan
-from acnegrade.errors import Place, UserError, raise_all, some
+from acnegrade.errors import Place, Remarks, UserError, raise_all, some
 from acnegrade.files import PHOTO_SUFFIXES, find_files
 from acnegrade.jobs import LabelsJob, taken_from
 from acnegrade.scale import Scale
-from acnegrade.schema import Cohort, Columns
+from acnegrade.schema import Cohort
 from acnegrade.settings import with_shipped
-from acnegrade.store.sheet import Condition, Sheet, chosen_rows, read_sheet
-from acnegrade.store.sheet_columns import read_ids
-from acnegrade.text import is_given
 
 # The report counts and names what is left out. All photos are for testing, whatever their split.
 AS_A_TEST = {"allow_missing_photos": True, "skip_bad_photos": True, "splits": "drawn"}
 
 
 def site_cohort(table: Path, folder: Path, **settings: object) -> Cohort:
-    """With the shipped defaults for every setting that is not given."""
+    """Describe a site as a cohort, with the shipped default for each setting that is not given."""
     given = {"table": table, "folder": folder, "scale": "bundle", **AS_A_TEST, **settings}
     return Cohort.model_validate(with_shipped()["defaults"]["cohort"] | given)
 
 
 def file_name(text: str) -> str:
-    """The report's files are named after the table and the bundles."""
+    """Make a table's or a bundle's name safe for the report's files, which are named after them."""
     return re.sub(r"[^\w.-]+", "_", text).strip("._-")[:60] or "unnamed"
 
 
@@ -43,62 +41,45 @@ class SiteTable:
     job: LabelsJob
     checked: Checked
     files: dict[str, Path]  # of the photos that have a grade, by their names
-    subjects: dict[Place, str]  # by row, whether or not it has a photo and a grade
 
     @classmethod
     def read(
         cls,
         cohort: Cohort,
         scale: Scale,
-        conditions: Sequence[Condition],
+        wanted: RowFilter,
         cache: Path,
         scale_is_stated: bool = False,
     ) -> "SiteTable":
-        table = cohort.table
-        assert table is not None
-        columns, name = Columns.from_names(cohort.columns), file_name(table.stem)
+        """Read the table on a bundle's `scale`, and stop at its problems."""
+        path = cohort.table
+        assert path is not None
+        name = file_name(path.stem)
         job = taken_from(cohort, LabelsJob, cohort=name, scale=scale, folds=(), withdrawn=None)
-        sheet = read_sheet(table, columns.names, cohort.sheet)
-        columns = with_subject_column(columns, sheet, scale.grades)
-        rows = chosen_rows(sheet, sheet.rows, conditions, [])
-        written = [text for row in rows if is_given(text := row[columns["grade"]])]
+        table = open_photo_table(path, cohort.columns, scales=[scale], worksheet=cohort.sheet)
+        files, column = _photo_files(cohort.folder, table), table.column("grade")
+        # This first reading only looks at the scale and for withdrawals. The check remarks on all.
+        labels = [column, table.column("count")]
+        rows = read_photo_rows(table, labels, PhotoNames(files), wanted, Remarks())
+        written = {entry.row.where: entry.row[column] for entry in rows if entry.is_chosen}
         if cohort.first_grade is None and not scale_is_stated:
-            require_scale(scale, written, columns["grade"], table)
+            require_scale(scale, written.values(), column, path)
 
-        files = _files(cohort.folder, sheet, columns)
         # Grading decodes each photo, and names those that it cannot. Doing so here would double it.
         unopened = Scan({n: Photo(n, str(file), "", 0, 0) for n, file in files.items()}, {})
-        checked = check_cohort(job, unopened, cache, conditions)
-        if problems := checked.remarks.problems:
-            strange = _strange(written, job)
-            raise_all([*problems[:5], strange] if strange else problems)
+        checked = check_cohort(job, unopened, cache, wanted.conditions)
+        _raise_problems(checked.remarks, written, scale)
         graded = {n: files[n] for n, row in checked.listings.items() if row.grade is not None}
         if not graded:
-            raise UserError(_without_grades(sheet, columns))
-        notices = checked.remarks.notices
-        if not any(row.subject for row in checked.listings.values()):
-            notices.append(
-                f"{table}: names no subjects, so each photo counts as another patient. If anyone "
-                "appears twice, the intervals are too narrow. Give --column subject=NAME."
-            )
-        # A table's folder holds all sorts of other files, which have no place in the report.
-        folders = {Path(name).parent for name in graded}
-        checked.unlisted = [name for name in checked.unlisted if Path(name).parent in folders]
-        notices[:] = [notice for notice in notices if UNLISTED not in notice]
-        if unlisted := checked.unlisted:
-            notices.append(f"{cohort.folder}: {len(unlisted)} {UNLISTED} {some(unlisted)}.")
-        if checked.absent:
-            notices.append(f"{table}: left out, as not in {cohort.folder}: {some(checked.absent)}.")
-        else:
-            notices[:] = [notice for notice in notices if not notice.startswith("Passed over")]
-        ids = zip(rows, read_ids(rows, columns["subject"]), strict=True)
-        return cls(cohort, job, checked, graded, {row.where: id_ for row, id_ in ids if id_})
+            raise UserError(_without_grades(table))
+        _adjust_notices(checked, job, {Path(name).parent for name in graded})
+        return cls(cohort, job, checked, graded)
 
 
-def _files(folder: Path, sheet: Sheet, columns: Columns) -> dict[str, Path]:
-    """The photos below the folder, and those elsewhere to which the table gives the way."""
+def _photo_files(folder: Path, table: LabelledTable) -> dict[str, Path]:
+    """Find the photos below the folder, and those elsewhere to which the table gives the way."""
     files = {f.relative_to(folder).as_posix(): f for f in find_files(folder, PHOTO_SUFFIXES)}
-    for name in (row[column] for row in sheet.rows for column in columns.images):
+    for name in (row[column] for row in table.sheet.rows for column in table.columns["image"]):
         way = Path(name.replace("\\", "/"))
         if (way.is_absolute() or ".." in way.parts) and os.path.isfile(folder / way):  # noqa: PTH113
             files[name] = folder / way
@@ -107,21 +88,39 @@ def _files(folder: Path, sheet: Sheet, columns: Columns) -> dict[str, Path]:
     return {name: file for name, file in files.items() if name.isprintable()}
 
 
-def _strange(written: Sequence[str], job: LabelsJob) -> str:
-    """What to do about the grades that are not on the bundle's scale, if there are any."""
-    reader, strange = GradeReader(job.scale, job.first_grade, written, Path(), Remarks()), []
-    for text in dict.fromkeys(written):
-        try:
-            reader.read(text)
-        except ValueError:
-            strange.append(f"`{text}`")
-    return f"Mend {some(strange)}, if that is a slip. {advice(job.scale)}" if strange else ""
+def _raise_problems(remarks: Remarks, written: Mapping[Place, str], scale: Scale) -> None:
+    """Where grades are not on the bundle's scale, say what to do instead of listing them all."""
+    rows = (row for found in remarks.found if found.topic == "unknown_grade" for row in found.rows)
+    if unknown := list(dict.fromkeys(f"`{written[row]}`" for row in rows)):
+        remedy = f"Mend {some(unknown)}, if that is a slip. {scale_advice(scale)}"
+        raise_all([*remarks.problems[:5], remedy])
+    raise_all(remarks.problems)
 
 
-def _without_grades(sheet: Sheet, columns: Columns) -> str:
-    found = "is empty for every photo" if columns["grade"] in sheet else "is missing"
+def _adjust_notices(checked: Checked, job: LabelsJob, graded_folders: set[Path]) -> None:
+    """A table's folder holds all sorts of other files, which have no place in the report."""
+    remarks = checked.remarks
+    if not any(row.subject for row in checked.listings.values()):
+        remarks.add(
+            "notice",
+            f"{job.table}: names no subjects, so each photo counts as another patient. If anyone "
+            "appears twice, the intervals are too narrow. Give --column subject=NAME.",
+        )
+    remarks.drop("unlisted_photos")
+    checked.unlisted = [name for name in checked.unlisted if Path(name).parent in graded_folders]
+    checked.note_unlisted(job.folder)
+    if checked.absent:
+        absent = some(checked.absent)
+        remarks.add("notice", f"{job.table}: left out, as not in {job.folder}: {absent}.")
+    else:
+        remarks.drop("other_files")
+
+
+def _without_grades(table: LabelledTable) -> str:
+    sheet, column = table.sheet, table.column("grade")
+    found = "is empty for every photo" if column in sheet else "is missing"
     return (
-        f"{sheet.path}: has no grades to evaluate against, as the column `{columns['grade']}` "
+        f"{sheet.path}: has no grades to evaluate against, as the column `{column}` "
         f"{found}. If one of {some(list(sheet.columns.values()), most=20)} holds them, name it: "
         "--column grade=NAME. Without grades, `acnegrade grade` grades the photos, and "
         "`acnegrade adapt` teaches the bundle your camera, but neither measures accuracy."

@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from acnegrade.cohorts.owners import note_owners
+from acnegrade.cohorts.photo_table import ListedPhoto
 from acnegrade.cohorts.photos import MAX_MEGABYTES, DecodedPhoto, decode, upright_srgb
-from acnegrade.cohorts.withdrawn import refuse_photo, refuse_subject
+from acnegrade.cohorts.withdrawn import refuse_photo
 from acnegrade.errors import UserError
 from acnegrade.files import (
     PHOTO_SUFFIXES,
@@ -25,7 +26,6 @@ from acnegrade.files import (
     read_bytes,
     without_our_pictures,
 )
-from acnegrade.inference.photo_sheet import Entry
 from acnegrade.jobs import Withdrawn
 
 CLOSED = "its file was closed before it was read. Grade it inside the `with` block."
@@ -141,12 +141,10 @@ def refuse_withdrawn(sources: Iterable[Source], withdrawn: Withdrawn | None) -> 
 
 
 def admit_photos(
-    files: list[Path], entries: list[Entry], withdrawn: Withdrawn | None, cache: Path | None
+    files: list[Path], entries: list[ListedPhoto], withdrawn: Withdrawn | None, cache: Path | None
 ) -> dict[Path, str]:
-    """Stop at a subject who withdrew, and note whose the other photos are. Return their hashes."""
+    """Stop at a withdrawn subject's photo, and note whose the others are. Return their hashes."""
     subjects, hashes = {entry.path: entry.subject for entry in entries}, {}
-    for entry in entries:
-        refuse_subject(withdrawn, entry.subject, None, entry.where)
     for file in filter(Path.is_file, files):
         with suppress(OSError):  # it gets a row that says why it cannot be read
             refuse_photo(withdrawn, sha256 := file_sha256(file), file)

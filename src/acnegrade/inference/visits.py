@@ -10,13 +10,13 @@ import numpy as np
 
 from acnegrade.boxes import sum_by_type
 from acnegrade.cohorts.groups import group_by
+from acnegrade.cohorts.photo_table import ListedPhoto
 from acnegrade.cohorts.timeline import Timeline, Timing, VisitRow, build_calendar
-from acnegrade.errors import rows_named
+from acnegrade.errors import Remarks, rows_named
 from acnegrade.inference.grade import Grade, GradedPhoto
 from acnegrade.inference.guards import GuardedPrediction
-from acnegrade.inference.photo_sheet import Entry
 from acnegrade.scale import worst_view
-from acnegrade.store.sheet_columns import without_time
+from acnegrade.store.dates import without_time
 from acnegrade.text import counted
 
 MOST_NOTICES = 10
@@ -35,15 +35,15 @@ class ViewKey(NamedTuple):
 class Visit:
     subject: str
     visit: str
-    entries: Sequence[Entry]
+    entries: Sequence[ListedPhoto]
     views: Mapping[ViewKey, GradedPhoto]  # those that got a grade
     grade: Grade
     caveats: Sequence[str]
 
 
 def order_visits(
-    entries: Sequence[Entry], timing: Timing, notices: list[str]
-) -> tuple[list[Entry], dict[str, Timeline]]:
+    entries: Sequence[ListedPhoto], timing: Timing, remarks: Remarks
+) -> tuple[list[ListedPhoto], dict[str, Timeline]]:
     """Return the entries with their visits named, and each subject's timeline.
 
     Where no visit is named, each date is one. Its views need not share their time of day."""
@@ -57,19 +57,21 @@ def order_visits(
         if e.subject
     ]
     if anonymous := [entry.where for entry in entries if not entry.subject]:
-        notices.append(f"{rows_named(anonymous)}: has no subject, and so is in no visit.")
-    timelines = build_calendar(seen, timing, notices).timelines if seen else {}
+        remarks.add("notice", "has no subject, and so is in no visit.", at=anonymous)
+    timelines = build_calendar(seen, timing, remarks).timelines if seen else {}
     problems = [
         text for timeline in timelines.values() if (text := timeline.doubt or timeline.fault)
     ]
     problems += _repeated_baselines(entries, timelines)
-    notices += problems[:MOST_NOTICES]
+    remarks.add("notice", *problems[:MOST_NOTICES])
     if rest := problems[MOST_NOTICES:]:
-        notices.append(f"course.html has such notices for {len(rest)} more subjects.")
+        remarks.add("notice", f"course.html has such notices for {len(rest)} more subjects.")
     return list(entries), timelines
 
 
-def _repeated_baselines(entries: Sequence[Entry], timelines: Mapping[str, Timeline]) -> list[str]:
+def _repeated_baselines(
+    entries: Sequence[ListedPhoto], timelines: Mapping[str, Timeline]
+) -> list[str]:
     """With no dates, two baselines look like second takes of the views at that visit alone."""
     problems = []
     with_views = (entry for entry in entries if entry.subject and entry.view)
@@ -86,7 +88,7 @@ def _repeated_baselines(entries: Sequence[Entry], timelines: Mapping[str, Timeli
 
 
 def build_visits(
-    entries: Sequence[Entry],
+    entries: Sequence[ListedPhoto],
     timelines: Mapping[str, Timeline],
     photos: Sequence[GradedPhoto],
     grade_visit: GradeVisit,
@@ -104,7 +106,7 @@ def build_visits(
 
 
 def _build_visit(
-    entries: Sequence[Entry],
+    entries: Sequence[ListedPhoto],
     usual: Sequence[ViewKey],
     photos: Mapping[Path, GradedPhoto],
     grade_visit: GradeVisit,
@@ -123,7 +125,7 @@ def _build_visit(
     return Visit(entries[0].subject, entries[0].visit, entries, views, grade, caveats)
 
 
-def _by_view(entries: Sequence[Entry]) -> dict[ViewKey, Entry]:
+def _by_view(entries: Sequence[ListedPhoto]) -> dict[ViewKey, ListedPhoto]:
     takes, views = Counter[str](), {}
     for entry in entries:
         views[ViewKey(entry.view, takes[entry.view])] = entry
@@ -131,7 +133,9 @@ def _by_view(entries: Sequence[Entry]) -> dict[ViewKey, Entry]:
     return views
 
 
-def _usual_views(visits: Mapping[str, Sequence[Entry]], baseline: str | None) -> list[ViewKey]:
+def _usual_views(
+    visits: Mapping[str, Sequence[ListedPhoto]], baseline: str | None
+) -> list[ViewKey]:
     """Return those of the baseline or of half the visits. A second take is usual if all have it."""
     times = Counter(view for entries in visits.values() for view in _by_view(entries))
     first = _by_view(visits[baseline]) if baseline is not None else ()

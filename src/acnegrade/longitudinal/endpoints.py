@@ -1,7 +1,7 @@
 """From a study's table to its endpoints."""
 
 from acnegrade.cohorts.timeline import build_calendar
-from acnegrade.errors import NOTICE, UserError, some
+from acnegrade.errors import NOTICE, Remarks, UserError, some
 from acnegrade.longitudinal.on_off import everyone_alternates, on_off_endpoints
 from acnegrade.longitudinal.parallel import build_trial, parallel_endpoints, primary_visit
 from acnegrade.longitudinal.visit_sheet import Request, VisitSheet, read_visit_sheet
@@ -12,12 +12,11 @@ CONTROLS = ("control", "placebo", "vehicle", "untreated", "none", "off", "false"
 
 
 def compute_endpoints(request: Request) -> Record:
-    notices: list[str] = []
-    sheet = read_visit_sheet(request, notices)
-    calendar, arms = (
-        build_calendar(sheet.rows, request.timing, notices),
-        _arms(sheet, request, notices),
-    )
+    remarks = Remarks()
+    sheet = read_visit_sheet(request, remarks)
+    calendar = build_calendar(sheet.rows, request.timing, remarks)
+    notices = list(remarks.notices)
+    arms = _arms(sheet, request, notices)
     if request.on_off or everyone_alternates(sheet, calendar):
         found = on_off_endpoints(sheet, calendar, arms, notices)
     else:

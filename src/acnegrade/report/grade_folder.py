@@ -4,11 +4,12 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from acnegrade.cohorts.listing import Remarks
+from acnegrade.cohorts.labelled_table import Condition, RowFilter
+from acnegrade.cohorts.photo_table import ListedPhoto, read_listed_photos
 from acnegrade.cohorts.timeline import UNSTATED, Timing
+from acnegrade.errors import Remarks
 from acnegrade.inference.grade import Grade
 from acnegrade.inference.grader import Grader, open_for_grading
-from acnegrade.inference.photo_sheet import Entry, read_photo_sheet
 from acnegrade.inference.sources import admit_photos, photo_files
 from acnegrade.inference.visits import build_visits, order_visits
 from acnegrade.jobs import GradingJob, Withdrawn
@@ -20,7 +21,6 @@ from acnegrade.report.review import PAGE_FILE, PICTURE_FILES, write_review
 from acnegrade.runtime import Runtime
 from acnegrade.schema import OwnNames
 from acnegrade.store.output_folder import OutputFolder
-from acnegrade.store.sheet import Condition
 
 GRADES_FILE = "grades.csv"
 LESIONS_FILE = "lesions.csv"
@@ -49,12 +49,11 @@ def grade_into(
 ) -> list[Grade]:
     """Grade the photos, and replace the tables and pages in `out` together."""
     files = photo_files(paths)
-    remarks, entries = Remarks(), list[Entry]()
+    remarks, entries = Remarks(), list[ListedPhoto]()
     if table:
-        entries = read_photo_sheet(
-            table, files, columns, "subject", remarks, conditions, date_column
-        )
-    entries, timelines = order_visits(entries, timing, remarks.notices)
+        wanted = RowFilter(withdrawn, conditions)
+        entries = read_listed_photos(table, files, columns, "subject", wanted, remarks, date_column)
+    entries, timelines = order_visits(entries, timing, remarks)
     if conditions:
         chosen = {entry.path for entry in entries}
         files = [file for file in files if file in chosen]

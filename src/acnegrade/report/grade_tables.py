@@ -6,9 +6,9 @@ from pathlib import Path
 from statistics import fmean
 
 from acnegrade.boxes import sum_by_type
+from acnegrade.cohorts.photo_table import ListedPhoto
 from acnegrade.errors import NOTICE
 from acnegrade.inference.grade import Box, Grade, GradedPhoto, to_boxes
-from acnegrade.inference.photo_sheet import Entry
 from acnegrade.longitudinal.course import Course
 from acnegrade.longitudinal.retest import RetestError
 from acnegrade.longitudinal.visit_sheet import typed_count
@@ -20,7 +20,7 @@ LAST_COLUMNS = {"notice": NOTICE, "format_version": FORMATS["grades"]}
 
 
 def write_grades(
-    path: Path, photos: Sequence[GradedPhoto], entries: Sequence[Entry], names: Sequence[str]
+    path: Path, photos: Sequence[GradedPhoto], entries: Sequence[ListedPhoto], names: Sequence[str]
 ) -> None:
     listed = {entry.path: entry for entry in entries}
     about = ["subject", "visit", "view"] if entries else []
@@ -148,7 +148,7 @@ def write_rows(
     write_csv(path, list(full[0]), (list(row.values()) for row in full))
 
 
-def _user_cells_by_visit(visits: Sequence[Sequence[Entry]]) -> list[dict[str, str]]:
+def _user_cells_by_visit(visits: Sequence[Sequence[ListedPhoto]]) -> list[dict[str, str]]:
     """Join the cells of each visit's rows. Where they differ, counts are added, scores are
     averaged, and anything else is listed."""
     by_row = [

@@ -11,9 +11,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from acnegrade.cohorts.annotations.marks import Annotation, area
-from acnegrade.cohorts.listing import Remarks
 from acnegrade.cohorts.photos import Photo
-from acnegrade.errors import UserError, some
+from acnegrade.errors import Remarks, UserError, some
 from acnegrade.files import digest
 from acnegrade.schema import CohortFiles
 from acnegrade.text import plain

@@ -21,10 +21,9 @@ from acnegrade.cohorts.annotations.marks import (
     contains_point,
     from_centre,
 )
-from acnegrade.cohorts.listing import Remarks
 from acnegrade.cohorts.names import PhotoNames
 from acnegrade.cohorts.photos import MAX_MEGABYTES, OpenedPhoto, Photo
-from acnegrade.errors import UserError, some
+from acnegrade.errors import RemarkKind, Remarks, UserError, some
 from acnegrade.files import read_bytes
 from acnegrade.schema import CohortFiles
 from acnegrade.text import encoding_hint, plain
@@ -61,20 +60,20 @@ def match_to_images(
 ) -> dict[str, Annotation]:
     claims, strays = _claim_images(annotations, names, remarks)
     for image, (first, *others) in claims.items():
-        remarks.problems += [
-            f"{other.where}: {image} already has its boxes in {first.where}. Export each photo "
-            "once, by one rater and without augmented copies or tiles. Of two formats in a folder, "
-            "the cohort's `box_suffix` picks one."
-            for other in others
-        ]
-    remarks.problems += dict.fromkeys(
-        first.failure for first, *_ in claims.values() if first.failure
-    )
-    told = remarks.notices if claims else remarks.problems
-    told += dict.fromkeys(stray.failure for stray in strays if stray.failure)
+        for other in others:
+            remarks.add(
+                "problem",
+                f"{other.where}: {image} already has its boxes in {first.where}. Export each photo "
+                "once, by one rater and without augmented copies or tiles. Of two formats in a "
+                "folder, the cohort's `box_suffix` picks one.",
+            )
+    failures = (first.failure for first, *_ in claims.values() if first.failure)
+    remarks.add("problem", *dict.fromkeys(failures))
+    kind: RemarkKind = "notice" if claims else "problem"
+    remarks.add(kind, *dict.fromkeys(stray.failure for stray in strays if stray.failure))
     if unknown := [stray.names[0] for stray in strays if not stray.failure]:
-        hint = encoding_hint(*unknown)
-        told.append(f"{source}: names that match no image: {some(unknown)}. {NAMES_TRIED}{hint}")
+        hint = NAMES_TRIED + encoding_hint(*unknown)
+        remarks.add(kind, f"{source}: names that match no image: {some(unknown)}. {hint}")
     return {image: first for image, (first, *_) in claims.items() if not first.failure}
 
 
@@ -89,7 +88,7 @@ def _claim_images(
         try:
             image = _exact_match(annotation, names)
         except UserError as error:
-            remarks.problems.append(str(error))
+            remarks.add("problem", str(error))
             continue
         if image is None:
             unmatched.append(annotation)
@@ -279,9 +278,10 @@ def to_lesion_boxes(
             refuse(f"{annotation.where}: {sizes}: the tool showed the photo on its side.")
             return None
         if not reading.rescale_boxes:
-            remarks.problems.append(
+            remarks.add(
+                "problem",
                 f"{annotation.where}: {sizes}. If that was a resized copy, set the cohort's "
-                "`rescale_boxes: true`."
+                "`rescale_boxes: true`.",
             )
             return None
     across, down = (

@@ -24,11 +24,11 @@ from acnegrade.cohorts.annotations.text_formats import (
 )
 from acnegrade.cohorts.annotations.xml_formats import read_archive, read_xml
 from acnegrade.cohorts.contradictions import unfinished
-from acnegrade.cohorts.listing import Listing, Remarks
+from acnegrade.cohorts.layouts import Listing
 from acnegrade.cohorts.names import PhotoNames
 from acnegrade.cohorts.photos import Photo
 from acnegrade.cohorts.scan import Scan, scan
-from acnegrade.errors import UserError, some
+from acnegrade.errors import Remarks, UserError, some
 from acnegrade.files import BOX_SUFFIXES, CLASS_FILES, PHOTO_SUFFIXES, class_file, find_files
 from acnegrade.jobs import LabelsJob
 from acnegrade.schema import Rater
@@ -89,7 +89,7 @@ def read_box_folder(
                         lists[path.parent] = classes(path.parent)
         except UserError as error:
             if kind in (".json", ".zip"):  # it may be about any photo
-                remarks.problems.append(str(error))
+                remarks.add("problem", str(error))
                 continue
             annotations = [Annotation([name], str(path), failure=str(error))]
         if annotations is None:
@@ -98,9 +98,9 @@ def read_box_folder(
         for annotation in annotations or []:
             annotation.folder = annotation.folder or PurePosixPath(file).parent.name
             found.append(annotation)
-    remarks.problems += _unnamed_classes(lists)
+    remarks.add("problem", *_unnamed_classes(lists))
     for reason, files in unread.items():
-        remarks.notices.append(f"{folder}: not read as boxes, since {reason}: {some(files)}.")
+        remarks.add("notice", f"{folder}: not read as boxes, since {reason}: {some(files)}.")
     return found
 
 
@@ -149,18 +149,19 @@ def read_raters(
                 crops = scan(rater.crops, cache) if rater.crops else None
                 raters[name] = _read_rater(rater, crops, job, photos, used, remarks)
         except UserError as error:
-            remarks.problems.append(str(error))
+            remarks.add("problem", str(error))
     entries = {name: boxes.entries for name, boxes in raters.items()}
     for name, photo, cause in list(unfinished(entries, used, job)):
         where = raters[name].leave_out(photo).where
-        remarks.left_out.append(f"{where}: {photo} {cause}, so it counts as not annotated.")
+        remarks.add("left_out", f"{where}: {photo} {cause}, so it counts as not annotated.")
     for name, boxes in raters.items():
-        remarks.notices += (
-            f"{_source_names(job.raters[name])}: {text}" for text in _notices(boxes, photos)
+        remarks.add(
+            "notice",
+            *(f"{_source_names(job.raters[name])}: {text}" for text in _notices(boxes, photos)),
         )
     written = {kind for boxes in raters.values() for kind in boxes.written_types}
-    remarks.problems += misspelt_classes(written, job)
-    remarks.notices += class_notices(written, job)
+    remarks.add("problem", *misspelt_classes(written, job))
+    remarks.add("notice", *class_notices(written, job))
     return raters
 
 
@@ -187,10 +188,10 @@ def _read_rater(
         returned.passed_over[image] = MODEL_LABELLED
         del found[image]
     boxes = _place_on_photos(found, crops, job, photos, used, remarks)
-    remarks.problems += _unknown_classes(boxes.entries.values(), job)
+    remarks.add("problem", *_unknown_classes(boxes.entries.values(), job))
     returned.settle(boxes.by_photo)
     boxes.model_labelled = returned.passed_over_for(MODEL_LABELLED)
-    remarks.notices += (f"{where}: {text}" for text in returned.notices)
+    remarks.add("notice", *(f"{where}: {text}" for text in returned.notices))
     return boxes
 
 
@@ -231,9 +232,10 @@ def _unmentioned(
         notes = {f"{UNMENTIONED} having no lesions"}
         return {image: Annotation([image], source, notes=notes) for image in missing}
     if missing:
-        remarks.notices.append(
+        remarks.add(
+            "notice",
             f"{source}: {UNMENTIONED} not annotated: {some(missing)}. If they have no lesions, as "
-            "Ultralytics would assume, set the cohort's `no_boxes_means: no_lesions`."
+            "Ultralytics would assume, set the cohort's `no_boxes_means: no_lesions`.",
         )
     return {}
 

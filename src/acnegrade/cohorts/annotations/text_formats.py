@@ -18,8 +18,7 @@ from acnegrade.cohorts.annotations.marks import (
     from_centre,
     from_corner,
 )
-from acnegrade.cohorts.listing import Remarks
-from acnegrade.errors import UserError, first_line
+from acnegrade.errors import Remarks, UserError, first_line
 from acnegrade.files import CLASS_FILES
 from acnegrade.settings import refuse_repeated_keys
 from acnegrade.store.sheet import Row, read_sheet
@@ -65,7 +64,7 @@ def read_box_sheet(path: Path, remarks: Remarks) -> list[Annotation]:
     forms = (*CORNERS, *CORNER_AND_SIZE)
     known = {*IMAGE, *LESION_TYPE, *(name for form in forms for name in form)}
     sheet = read_sheet(path, known)
-    remarks.notices += sheet.notices
+    remarks.found += sheet.remarks
     image, kind, folder = (
         next((name for name in names if name in sheet), "")
         for names in (IMAGE, LESION_TYPE, FOLDER)
@@ -88,7 +87,7 @@ def read_box_sheet(path: Path, remarks: Remarks) -> list[Annotation]:
         name = identifier(row[image])
         if not name or row.overflows:
             cause = "has more cells than the header" if name else f"`{image}` is empty"
-            remarks.problems.append(f"{row.where}: {cause}.")
+            remarks.add("problem", f"{cause}.", at=row.where)
             continue
         # Rows of one name that differ in these are not one set of boxes, and must not add up.
         apart = {column: row[column] for column in (*FOLDER, *PART, *RATER_KEYS) if row[column]}
