@@ -12,7 +12,7 @@ import polars as pl
 from sklearn.metrics import accuracy_score, cohen_kappa_score
 
 from acnegrade.inference.calibration import severity
-from acnegrade.inference.site_fit import Refit
+from acnegrade.inference.recalibration import refit_last_step
 from acnegrade.odds import fit_ordinal
 from acnegrade.store.tables import read_frame
 
@@ -33,7 +33,7 @@ def changes(truth: np.ndarray, own: np.ndarray, mostly_mild: bool) -> list[np.nd
         order = np.append(first, RNG.permutation(np.setdiff1d(order, first)))
     site, others = order[:PHOTOS], order[PHOTOS:]
     plain = fit_ordinal(scale[site], truth[site], 4).probabilities(scale[others])
-    refit = Refit.of(scale[site], truth[site], list(map(str, site)), own[site])
+    refit = refit_last_step(scale[site], truth[site], list(map(str, site)), own[site])
     ours = refit.step.probabilities(scale[others]) if refit.gains else own[others]
     return [
         scores(truth[others], its) - scores(truth[others], own[others]) for its in (plain, ours)

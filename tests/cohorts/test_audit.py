@@ -2,7 +2,7 @@ import numpy as np
 
 from acnegrade.boxes import Boxes
 from acnegrade.cohorts.audit import (
-    contradictions,
+    find_grade_mismatches,
     find_leaks,
     metadata_shortcut,
     shared_with_others,
@@ -58,7 +58,7 @@ def test_grades_in_two_cohorts_conflict_only_on_one_scale():
 
 
 def test_a_grade_that_its_count_contradicts_is_found():
-    assert contradictions(LABELS, HAYASHI) == [
+    assert find_grade_mismatches(LABELS, HAYASHI) == [
         {"photo": "e", "grade": 1, "count": 21, "implied": 2}
     ]
 

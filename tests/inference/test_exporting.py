@@ -165,7 +165,7 @@ def test_an_export_in_int8_grades_nearly_alike_in_the_small_install(tmp_path):
     export = tmp_path / "export"
     options = ["--out", export, "--precision", "int8"]
     run("acnegrade", "export", "bundles/lens_grf", *options, folder=V2)
-    assert "int8" in Bundle.open(export).blueprint.precisions
+    assert "int8" in Bundle.open(export).config.precisions
     assert "run in int8, but the model was trained" in (export / "model_card.md").read_text()
     graphs = (onnx.load(path).graph for path in export.glob("encoders/*/*.onnx"))
     assert any(node.op_type == "MatMulInteger" for graph in graphs for node in graph.node)

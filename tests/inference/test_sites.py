@@ -18,7 +18,7 @@ from acnegrade.inference.bundle import Bundle
 from acnegrade.inference.calibration import severity
 from acnegrade.inference.fingerprints import Fingerprints
 from acnegrade.inference.packing import copy_bundle
-from acnegrade.inference.site_fit import Refit
+from acnegrade.inference.recalibration import refit_last_step
 from acnegrade.odds import ProportionalOdds, fit_ordinal
 from acnegrade.report.card import CardPart, ModelCard
 from helpers import a_face, save_photo
@@ -45,7 +45,7 @@ def test_a_row_that_is_worth_three_photos_counts_as_three_rows():
 
 def refitted(severities, truth):
     own = MODEL.probabilities(severities[:, None])
-    return own, Refit.of(severity(own), truth, list(map(str, range(len(truth)))), own)
+    return own, refit_last_step(severity(own), truth, list(map(str, range(len(truth)))), own)
 
 
 def test_a_stricter_site_moves_the_thresholds():

@@ -61,7 +61,7 @@ def test_grades_of_visits_lead_to_a_report_and_a_bundle_that_never_speak_of_coun
 
     bundle, out = fresh.results / "bundles/best", fresh.folder / "graded"
     [recipe, *_] = Arrays(next(fresh.results.rglob("dense.zarr")), "tokens").facts["recipe"]
-    assert Bundle.open(bundle).blueprint.precisions == {recipe["precision"]} != {"auto"}
+    assert Bundle.open(bundle).config.precisions == {recipe["precision"]} != {"auto"}
     views = [row for row in rows if row["image"] in tested][:2]
     photos = [str(fresh.data / "photos" / row["image"]) for row in views]
     table = fresh.folder / "visit.csv"

@@ -95,7 +95,7 @@ def grade(
         print(f"Each subject's course: {out / COURSE_PAGE}")
     if review:
         print(f"Review page: {out / REVIEW_FOLDER / 'index.html'}")
-    if grader.bundle.blueprint.synthetic:
+    if grader.bundle.config.synthetic:
         print("This model learnt from SYNTHETIC photos.")
     print(NOTICE)
     raise Exit(SOME_UNGRADED if ungraded else 0)

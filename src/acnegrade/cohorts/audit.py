@@ -62,7 +62,7 @@ def audit_cohort(
         "other_cohorts": shared_with_others(job.cohort, by_cohort, job.scales, pairs),
         "near_duplicates": job.near_duplicates,
         "groups": len(groups),
-        "contradictions": contradictions(label_of, job.scales[job.cohort]),
+        "contradictions": find_grade_mismatches(label_of, job.scales[job.cohort]),
         "shortcut": metadata_shortcut(
             used, [label_of[p.photo]["grade"] for p in used], [group_of[p.photo] for p in used]
         ),
@@ -122,7 +122,7 @@ def shared_with_others(
     return shared
 
 
-def contradictions(labels: Mapping[str, Label], scale: Scale) -> list[Record]:
+def find_grade_mismatches(labels: Mapping[str, Label], scale: Scale) -> list[Record]:
     """List the photos whose count means another grade than the one that they have."""
     return [
         {"photo": photo, "grade": row["grade"], "count": row["count"], "implied": implied}

@@ -9,7 +9,7 @@ import numpy as np
 
 from acnegrade.cohorts.folds import assign_inner_folds
 from acnegrade.cohorts.photo_table import ListedPhoto
-from acnegrade.cohorts.photos import MAX_MEGABYTES, DecodedPhoto, decode
+from acnegrade.cohorts.photos import MAX_MEGABYTES
 from acnegrade.errors import UserError
 from acnegrade.files import read_bytes, seed_from
 from acnegrade.inference.grader import Grader
@@ -17,7 +17,7 @@ from acnegrade.inference.guards import MONITOR_FOLDS, REFUSALS
 from acnegrade.inference.monitor import ShiftMonitor, Signals
 from acnegrade.inference.packing import copy_bundle
 from acnegrade.inference.probe import check_probes
-from acnegrade.inference.sources import admit_photos
+from acnegrade.inference.sources import admit_photos, decode_photo
 from acnegrade.jobs import Withdrawn
 from acnegrade.progress import Progress
 from acnegrade.store.cache import Cache
@@ -61,9 +61,8 @@ def adapt(
         flagged.append(np.max([np.zeros(len(seen)), *old.excess(observed).values()], axis=0))
     # Limits that a recalibration widened were those of the old monitor.
     site = {**bundle.manifest["site"], "limits": {}} if bundle.site else None
-    copy_bundle(
-        bundle, out, list(guards), bundle.fingerprints.adding("adapted", seen), guards, site=site
-    )
+    fingerprints = bundle.fingerprints.adding("adapted", seen)
+    copy_bundle(bundle, out, list(guards), fingerprints, guards, site=site)
     return Adaptation(len(seen), int((np.median(flagged, axis=0) > 1).sum()), notices)
 
 
@@ -76,7 +75,7 @@ def _observe(
     for sha256, file in files.items():
         memory: Cache = {}  # the folds share what the encoders computed
         try:
-            photo = DecodedPhoto.from_image(decode(read_bytes(file, MAX_MEGABYTES), file), sha256)
+            photo = decode_photo(read_bytes(file, MAX_MEGABYTES), file, sha256)
         except UserError as error:
             notices.append(f"{error} It is left out.")
         else:

@@ -103,7 +103,7 @@ class BundleConfig(Settings):
 class Bundle:
     folder: Path
     manifest: Record
-    blueprint: BundleConfig
+    config: BundleConfig
     fetched: Path | None = None  # where a study keeps the encoders that it has already
 
     @classmethod
@@ -143,9 +143,9 @@ class Bundle:
 
     def in_precision(self, wanted: str, instead_of: str | None = None) -> "Bundle":
         """Change the precision of all encoders, or of some. Its values are cached apart."""
-        blueprint = self.blueprint.in_precision(wanted, instead_of)
-        manifest = {**self.manifest, "recipe": blueprint.stored()}
-        return replace(self, manifest=manifest, blueprint=blueprint)
+        config = self.config.in_precision(wanted, instead_of)
+        manifest = {**self.manifest, "recipe": config.stored()}
+        return replace(self, manifest=manifest, config=config)
 
     @cached_property
     def site(self) -> SiteCalibration | None:
@@ -159,12 +159,12 @@ class Bundle:
     @property
     def scale(self) -> Scale:
         """The scale that it answers on."""
-        return (self.site or self.blueprint).scale
+        return (self.site or self.config).scale
 
     @property
     def falls_back(self) -> bool:
         """Whether a shift makes it give the global answer. A site's last step does not fit that."""
-        return self.blueprint.method.falls_back and not (self.site and self.site.weights)
+        return self.config.method.falls_back and not (self.site and self.site.weights)
 
     def folds(self, only: int | None = None) -> list[int]:
         folds: list[int] = self.manifest["folds"]
@@ -181,10 +181,10 @@ class Bundle:
         """Return all that decides these folds' predictions, for the cache."""
         files = self.hashes("encoders/", *(f"folds/{n}/" for n in folds))
         files = {name: sha256 for name, sha256 in files.items() if not name.endswith(PROBE_FILE)}
-        kinds = filter(None, [self.blueprint.method, self.blueprint.detector])
+        kinds = filter(None, [self.config.method, self.config.detector])
         return [self.manifest["recipe"], files, [spec.version for spec in kinds]]
 
-    def files_of(self, fold: int, below: str = "") -> dict[str, Path]:
+    def fold_files(self, fold: int, below: str = "") -> dict[str, Path]:
         """Return a fold's files by their names in its folder, or in a folder below that."""
         own = f"folds/{fold}/"
         files = {name.removeprefix(own): self.folder / name for name in self.hashes(own)}

@@ -92,7 +92,7 @@ def prediction_row(
     grader: Grader, prediction: Prediction, guarded: GuardedPrediction, refusals: Sequence[str] = ()
 ) -> Record:
     """Make a row of the predictions table, with the model's own output and the bundle's answer."""
-    config = grader.bundle.blueprint
+    config = grader.bundle.config
     flags = list(dict.fromkeys([*refusals, *guarded.flags]))  # `no_face` is in both
     return replace(prediction, flags=flags).row(config.synthetic, config.privileged) | {
         "model": config.model,
@@ -125,9 +125,9 @@ def _as_they_are(
     for grader in graders:
         [fold] = grader.folds
         refused = {p: fold.refusals(p, runtime.cache, quality) for p, quality in measured.items()}
-        model = grader.bundle.blueprint.model
+        model = grader.bundle.config.model
         sources: Mapping[str, Mapping[str, Boxes] | None] = {model: None}
-        if grader.bundle.blueprint.privileged:
+        if grader.bundle.config.privileged:
             sources = {
                 f"{model} [{rater}]": drawn for rater, drawn in read_all_boxes(boxes).items()
             }

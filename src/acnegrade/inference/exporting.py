@@ -34,7 +34,7 @@ def export_bundle(
     places = _copy_files(bundle, folder, runtime)
     with recorded() as calls:
         write_probes(probe, folds, folder)
-        if bundle.blueprint.method.inputs().global_head:
+        if bundle.config.method.inputs().global_head:
             activation_map(probe, folds)
     _write_networks(calls, places)
     made = stamped("export", {"exported_by": f"acnegrade {__version__}"})
@@ -50,11 +50,11 @@ def _copy_files(bundle: Bundle, folder: Path, runtime: Runtime) -> dict[Path, se
     names += [name for name in bundle.hashes("encoders/") if name.endswith(DESCRIPTION_FILE)]
     places = {bundle.folder / name: {folder / name} for name in names}
     for number in bundle.folds():
-        files = bundle.files_of(number).items()
+        files = bundle.fold_files(number).items()
         places |= {path: {folder / f"folds/{number}" / name} for name, path in files}
     for source, [place] in places.items():
         copy_file(source, place)
-    for frozen in bundle.blueprint.encoders:
+    for frozen in bundle.config.encoders:
         weights = load_encoder(bundle, frozen, runtime).weights
         places.setdefault(weights, set()).add(folder / "encoders" / frozen.name / WEIGHTS_FILE)
     return places

@@ -54,12 +54,12 @@ class FrozenFold:
     The networks are loaded on first use, so a run with no new photo needs no torch."""
 
     def __init__(self, bundle: Bundle, number: int, runtime: Runtime) -> None:
-        if lacking := [name for name in bundle.blueprint.precisions if not runtime.has(name)]:
+        if lacking := [name for name in bundle.config.precisions if not runtime.has(name)]:
             _tell_once(f"this machine lacks {lacking[0]}, so {bundle.folder} is run in fp32.")
             bundle = bundle.in_precision("fp32", instead_of=lacking[0])
         self.bundle, self.number, self.runtime = bundle, number, runtime
         self.checked = False  # against its probe
-        self._blueprint, self._files = bundle.blueprint, bundle.files_of(number)
+        self._config, self._files = bundle.config, bundle.fold_files(number)
         self.guards = FoldGuards.load(self._files)
 
     def predict(
@@ -90,7 +90,7 @@ class FrozenFold:
         """Return the flags that refuse a photo. Where a face is found, only its square is judged.
 
         `quality` is the whole photo's, if it has been measured already."""
-        sharpness = LEAST_SHARPNESS_AUGMENTED if self._blueprint.worsened_views else LEAST_SHARPNESS
+        sharpness = LEAST_SHARPNESS_AUGMENTED if self._config.worsened_views else LEAST_SHARPNESS
         frame = self.frames([photo], cache).get(photo)
         if frame and frame.faces:
             return face_refusals(photo.image(), frame.window, sharpness)
@@ -101,7 +101,7 @@ class FrozenFold:
     def observe(self, photos: Sequence[Photo], cache: Cache) -> Signals:
         """Return the signals that a shift monitor is fitted on."""
         seen = Signals.from_features(self.features(photos, cache, self.find(photos, cache)))
-        if not (views := range(1, self._blueprint.worsened_views + 1)):
+        if not (views := range(1, self._config.worsened_views + 1)):
             return seen
         frames = self.frames(photos, cache)
 
@@ -112,7 +112,7 @@ class FrozenFold:
             return [mean_token(grid, bool(frames)) for grid in grids]
 
         by_view = [
-            np.hstack([means(encoder, view) for encoder in self._blueprint.dense]) for view in views
+            np.hstack([means(encoder, view) for encoder in self._config.dense]) for view in views
         ]
         return replace(seen, worsened={"tokens": np.stack(by_view, axis=1).astype(float)})
 
@@ -122,7 +122,7 @@ class FrozenFold:
 
     def features(self, photos: Sequence[Photo], cache: Cache, found: Sequence[Found]) -> Features:
         """Compute the method's inputs. The stages' own functions give a study's very rows."""
-        inputs, detector = self._blueprint.method.inputs(), self._blueprint.detector
+        inputs, detector = self._config.method.inputs(), self._config.detector
         max_boxes = detector.max_boxes if detector else None
         names, stores = [photo.photo for photo in photos], dict[str, HeldArrays]()
         features = Features(names, {p.photo: (p.width, p.height) for p in photos}, stores)
@@ -138,8 +138,8 @@ class FrozenFold:
         lesions = {
             n: f.boxes.ranked(inputs.lesions.confidence) for n, f in zip(names, found, strict=True)
         }
-        if inputs.patches and self._blueprint.patch:
-            encoder = load_encoder(self.bundle, self._blueprint.patch, self.runtime)
+        if inputs.patches and self._config.patch:
+            encoder = load_encoder(self.bundle, self._config.patch, self.runtime)
             boxes, views = {p: lesions[p.photo] for p in photos}, {p: [View()] for p in photos}
             rows = lesion_sets(boxes, views, inputs.patches.most, encoder, cache)
             stores["patches"] = HeldArrays(names, rows)
@@ -147,7 +147,7 @@ class FrozenFold:
         return replace(features, lesions=lesions, max_boxes=max_boxes, learnt=learnt, types=types)
 
     def _faces(self, photos: Sequence[Photo], cache: Cache) -> HeldArrays:
-        mask, face, runtime = self._blueprint.mask, self._blueprint.face, self.runtime
+        mask, face, runtime = self._config.mask, self._config.face, self.runtime
         assert mask is not None
         assert face is not None
         encoder, plain = load_encoder(self.bundle, face, runtime), [(p, View()) for p in photos]
@@ -175,11 +175,11 @@ class FrozenFold:
 
             return Tokens(grids.recipe, encode)
 
-        if self._blueprint.detector is None:
+        if self._config.detector is None:
             return []
-        grids = {frozen.name: tokens(frozen) for frozen in self._blueprint.dense}
+        grids = {frozen.name: tokens(frozen) for frozen in self._config.dense}
         frames = {} if one_tile else self.frames(photos, cache)
-        search = Search(photos, self._blueprint.lesion_size, grids, cache, frames)
+        search = Search(photos, self._config.lesion_size, grids, cache, frames)
         return list(self._finder.find(search))
 
     def _grids(self, frozen: FrozenEncoder, one_tile: bool = False) -> GridEncoder:
@@ -195,17 +195,17 @@ class FrozenFold:
 
     @cached_property
     def face_finder(self) -> FaceFinder | None:
-        if (frozen := self._blueprint.finder) is None:
+        if (frozen := self._config.finder) is None:
             return None
         encoder = load_encoder(self.bundle, frozen, self.runtime)
         return FaceFinder(encoder, frozen.layers, frozen.weights)
 
     @cached_property
     def _finder(self) -> Finder[Any]:
-        assert self._blueprint.detector is not None
-        finder = create_finder(self._blueprint.detector, self.runtime)
+        assert self._config.detector is not None
+        finder = create_finder(self._config.detector, self.runtime)
         identity = self.bundle.manifest["detectors"].get(str(self.number), "")
-        finder.load(self.bundle.files_of(self.number, DETECTOR_FOLDER), identity, SEEN_BY_ALL)
+        finder.load(self.bundle.fold_files(self.number, DETECTOR_FOLDER), identity, SEEN_BY_ALL)
         return finder
 
     @cached_property
@@ -214,15 +214,15 @@ class FrozenFold:
 
     @cached_property
     def model(self) -> Model[Any]:
-        method = self._blueprint.method
+        method = self._config.method
         fitted = self._files[method.fitted_file] if method.fitted_file else None
-        return loaded(method, self._blueprint.scale, self.runtime, fitted)
+        return loaded(method, self._config.scale, self.runtime, fitted)
 
 
 def activation_map(photo: Photo, folds: Sequence[FrozenFold]) -> Float32Array | None:
     """Map where in a photo the global head finds its reasons for the grade that it prefers."""
     bundle, runtime = folds[0].bundle, folds[0].runtime
-    mask, face = bundle.blueprint.mask, bundle.blueprint.face
+    mask, face = bundle.config.mask, bundle.config.face
     assert mask is not None
     assert face is not None
     heads = [fold.global_heads for fold in folds]

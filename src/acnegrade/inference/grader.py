@@ -233,7 +233,7 @@ class Grader:
         return replace(
             grade,
             image=image.encode(errors="replace").decode(),
-            flags=(*flags, "synthetic") if self.bundle.blueprint.synthetic else grade.flags,
+            flags=(*flags, "synthetic") if self.bundle.config.synthetic else grade.flags,
             route=route,
             message=f"{message} {NOTICE}",
             wording="language_model" if advice else "fixed",
@@ -295,7 +295,7 @@ class Grader:
 
 def open_for_grading(folder: Path, fetched: Path | None = None) -> Bundle:
     """Open a bundle, and refuse one that cannot grade a photo by itself."""
-    if (bundle := Bundle.open(folder, fetched)).blueprint.privileged:
+    if (bundle := Bundle.open(folder, fetched)).config.privileged:
         raise UserError(f"{folder}: needs a rater's boxes, so it cannot grade new photos.")
     return bundle
 

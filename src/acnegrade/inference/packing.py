@@ -52,9 +52,8 @@ def pack_bundle(
     for name, source in job.encoders.items():
         _pack_encoder(source, folder / "encoders" / name, job.include_encoders)
     rules = read_routing(SHIPPED_ROUTING, model.scale).model_dump(mode="json", exclude_none=True)
-    write_record(
-        folder / ROUTING_FILE, "routing", rules | {"sensitivity": model.guards.sensitivity}
-    )
+    rules["sensitivity"] = model.guards.sensitivity
+    write_record(folder / ROUTING_FILE, "routing", rules)
     values = {
         "made_by": f"acnegrade {__version__}",
         "recipe": _freeze(model, photos, frames).stored(),

@@ -52,7 +52,7 @@ def write_probes(photo: Photo, folds: Sequence[FrozenFold], bundle: Path) -> Non
         }
         values = {
             "png": base64.b64encode(png.getvalue()).decode(),
-            "in_fp32": fold.bundle.blueprint.precisions <= {"fp32"},
+            "in_fp32": fold.bundle.config.precisions <= {"fp32"},
             "readings": readings,
         }
         write_record(bundle / f"folds/{fold.number}" / PROBE_FILE, "probe", values)
@@ -62,7 +62,7 @@ def check_probes(folds: Sequence[FrozenFold]) -> None:
     """Check each fold against its probe, once. Bundles from earlier releases have no probe."""
     memory: Cache = {}
     for fold in folds:
-        if not fold.checked and (path := fold.bundle.files_of(fold.number).get(PROBE_FILE)):
+        if not fold.checked and (path := fold.bundle.fold_files(fold.number).get(PROBE_FILE)):
             _check(fold, path, memory)
         fold.checked = True
 
@@ -70,7 +70,7 @@ def check_probes(folds: Sequence[FrozenFold]) -> None:
 def _check(fold: FrozenFold, path: Path, memory: Cache) -> None:
     probe, bundle = read_record(path, "probe"), fold.bundle
     photo = DecodedPhoto.from_image(decode(base64.b64decode(probe["png"]), path), "probe")
-    exact = probe["in_fp32"] and bundle.blueprint.precisions <= {"fp32"}
+    exact = probe["in_fp32"] and bundle.config.precisions <= {"fp32"}
     allowed, readings = TOLERANCE_IN_FP32 if exact else TOLERANCE, _readings(fold, photo, memory)
     for name, stored in probe["readings"].items():
         then, now = np.array(stored), readings.get(name, np.empty(0))
@@ -88,7 +88,7 @@ def _check(fold: FrozenFold, path: Path, memory: Cache) -> None:
 def _readings(fold: FrozenFold, photo: Photo, memory: Cache) -> Mapping[str, Floats]:
     """Return the networks' values in order, so that the first that differs tells the cause."""
     readings, found = dict[str, Any](), []
-    if detector := fold.bundle.blueprint.detector:
+    if detector := fold.bundle.config.detector:
         [detection] = fold.find([photo], memory, one_tile=True)
         found = [replace(detection, boxes=BOXES)]
         if detection.density is None:

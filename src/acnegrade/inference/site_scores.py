@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from acnegrade.cohorts.audit import contradictions, find_leaks
+from acnegrade.cohorts.audit import find_grade_mismatches, find_leaks
 from acnegrade.cohorts.duplicates import find_duplicates
 from acnegrade.cohorts.groups import connected_groups, find_links, group_by, identify_persons
 from acnegrade.cohorts.intake import label_rows
@@ -141,7 +141,7 @@ def score_site(
         "other_cohorts": [],
         "near_duplicates": False,
         "groups": len(connected_groups(graded, find_links(cohort, graded, pairs))),
-        "contradictions": contradictions(graded, site.job.scale),
+        "contradictions": find_grade_mismatches(graded, site.job.scale),
         "shortcut": None,
     }
     job = _statistics_job(site, bundles, subgroups)
@@ -182,7 +182,7 @@ def _grade(site: SiteTable, grader: Grader) -> dict[str, GradedPhoto]:
 def _row(grader: Grader, guarded: GuardedPrediction) -> Record:
     """Make one row for all of a bundle's folds."""
     raw = np.mean([prediction.probabilities for prediction in guarded.predictions], axis=0)
-    if grader.scale != grader.bundle.blueprint.scale:
+    if grader.scale != grader.bundle.config.scale:
         raw = guarded.probabilities
     mean = replace(
         guarded.predictions[0], probabilities=raw, count=guarded.count, gate=guarded.gate
@@ -193,7 +193,7 @@ def _row(grader: Grader, guarded: GuardedPrediction) -> Record:
 def _statistics_job(
     site: SiteTable, bundles: Mapping[str, BundleAnswers], subgroups: tuple[str, ...] | None
 ) -> StatisticsJob:
-    inputs = {name: b.grader.bundle.blueprint.method.inputs() for name, b in bundles.items()}
+    inputs = {name: b.grader.bundle.config.method.inputs() for name, b in bundles.items()}
     pairs, shipped = tuple(combinations(bundles, 2)), with_shipped()["statistics"]
     return StatisticsJob(
         cohort=site.job.cohort,
@@ -230,12 +230,12 @@ def _outcomes(
         for grade in (answer.grade for answer in answers)
         if grade.reason
     )
-    detector = grader.bundle.blueprint.detector
+    detector = grader.bundle.config.detector
     return {
         "checksum": digest(grader.bundle.manifest),
         "made_by": grader.bundle.manifest["made_by"],
         "folds": [fold.number for fold in grader.folds],
-        "synthetic": grader.bundle.blueprint.synthetic,
+        "synthetic": grader.bundle.config.synthetic,
         "untaught": grader.bundle.manifest.get("untaught", []),
         "foreign_detector": bool(detector and not detector.train),
         "knows_its_photos": seen.trained is not None,

@@ -95,7 +95,7 @@ def write_recalibrated_card(original: Bundle, folder: Path, site: SiteCalibratio
 
 def write_exported_card(original: Bundle, export: Bundle) -> str:
     """Say in an export's card that its precision differs, if it does, and return those words."""
-    before, after = (" and ".join(sorted(b.blueprint.precisions)) for b in (original, export))
+    before, after = (" and ".join(sorted(b.config.precisions)) for b in (original, export))
     if before == after:
         return ""
     text = (

@@ -40,7 +40,7 @@ def write_course_page(
         measures=measures,
         counts_or_score=counts_or_score,
         retest=retest,
-        blueprint=bundle.blueprint,
+        config=bundle.config,
     )
     path.write_text(page, encoding="utf-8")
 

@@ -110,7 +110,7 @@ def evaluate_into(
             coverage=next(iter(opened.values())).manifest["coverage"],
             by_visit=site.checked.by_visit,
             intake=intake_record(site.checked, site.job.scale),
-            models={name: bundle.blueprint.method for name, bundle in opened.items()},
+            models={name: bundle.config.method for name, bundle in opened.items()},
             untested={p: NO_GRADE for p in scores.labels if p not in site.files} | left_out,
             cards={
                 name: ModelCard.from_markdown(read_card(b.folder)) for name, b in opened.items()

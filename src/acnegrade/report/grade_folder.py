@@ -60,7 +60,7 @@ def grade_into(
     for notice in remarks.notices:
         logging.getLogger(__name__).warning("Notice: %s", notice)
     names = [GRADES_FILE, *(VISIT_FILES if table else ()), *(REVIEW_FILES if review else ())]
-    names += [LESIONS_FILE] if grader.bundle.blueprint.detector else []
+    names += [LESIONS_FILE] if grader.bundle.config.detector else []
     with OutputFolder(out) as output, output.replace("grade", names) as staging:
         if entries or withdrawn:
             admit_photos(files, entries, withdrawn, grader.cache)

@@ -79,7 +79,7 @@ def write_review(
         cards=cards,
         courses=courses,
         large=large,
-        blueprint=grader.bundle.blueprint,
+        config=grader.bundle.config,
     )
     (folder / PAGE_FILE).write_text(page, encoding="utf-8")
 
@@ -115,8 +115,8 @@ def draw_pictures(
     photo: Photo, guarded: GuardedPrediction, folds: Sequence[FrozenFold]
 ) -> dict[str, Pixels]:
     """Draw a photo's pictures, keyed by their captions."""
-    pixels, blueprint = photo.pixels(SIDE), folds[0].bundle.blueprint
-    inputs, pictures = blueprint.method.inputs(), {"The photo": pixels}
+    pixels, config = photo.pixels(SIDE), folds[0].bundle.config
+    inputs, pictures = config.method.inputs(), {"The photo": pixels}
     if not guarded.predictions:
         return pictures
     learnt = guarded.predictions[0].learnt
@@ -126,9 +126,9 @@ def draw_pictures(
         pictures = _draw_boxes(pixels, boxes.times(zoom, zoom), learnt, list(middle.typed_counts))
     if frame := folds[0].frames([photo], {}).get(photo):
         pictures["The square that was searched"] = _draw_window(pixels, frame.window, photo)
-    elif blueprint.mask:
+    elif config.mask:
         pictures["What the skin mask keeps"] = masked(
-            pixels, compute_mask(photo, blueprint.mask), GREY
+            pixels, compute_mask(photo, config.mask), GREY
         )
     else:
         skin = masked(pixels, skin_of(photo).astype(np.uint8) * np.uint8(255), GREY)
