@@ -1,7 +1,6 @@
 import sys
 from pathlib import Path
 
-from snakemake.settings.types import DeploymentMethod
 from snakemake.utils import min_version
 
 min_version("9.27")
@@ -9,12 +8,8 @@ HERE = Path(workflow.basedir)
 sys.path.insert(0, str(HERE / "src"))
 
 from acnegrade.methods.spec import Method
-from acnegrade.workflow.session import Needs
-from acnegrade.workflow.session import Session, stage
+from acnegrade.workflow.session import Session, one_of, stage
 from acnegrade.workflow.settings import encode
-from acnegrade.workflow.study import one_of
-from acnegrade.workflow.study import targets, with_upstream
-from acnegrade.workflow.terminal import BriefProgress, RunSummary
 
 
 configfile: HERE / "config.yaml"
@@ -23,16 +18,11 @@ configfile: HERE / "config.yaml"
 report: "rules/captions/workflow.rst"
 
 
-use_conda = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
-given = workflow.config_settings
-session = Session(config, given.config, given.configfiles, use_conda)
-study, settings, path = session.study, session.settings, session.study.path
-needs = Needs(workflow, session.has_gpu)
-logger.addFilter(summary := RunSummary(study, workflow))
-BriefProgress.attach(logger, workflow)
+session = Session(workflow, logger)
+study, settings, needs = session.study, session.settings, session.resources
+path = study.path
 shell.prefix("{session.shell_prefix}")
 ENVIRONMENT = str(HERE / "envs" / session.environment)
-TARGETS = targets(study)
 
 
 include: "rules/targets.smk"
@@ -52,7 +42,7 @@ rule report:
     """Everything, ending in the HTML report."""
     default_target: True
     input:
-        lambda _: with_upstream([path("report"), path("headline")], workflow.rules),
+        lambda _: session.target("report"),
         # Snakemake's own report prints a flagged job's params, and write_report's hold paths.
         report(path("report"), "rules/captions/report.rst", category="Report"),
         # No rule's output, as Snakemake would delete it with the user's files in it.
@@ -65,12 +55,12 @@ rule report:
 
 
 onstart:
-    session.refuse_edits(workflow.dag.needrun_jobs())
+    session.refuse_edits()
 
 
 onsuccess:
-    summary.after_success()
+    session.summary.after_success()
 
 
 onerror:
-    summary.after_failure()
+    session.summary.after_failure()

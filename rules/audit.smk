@@ -66,7 +66,6 @@ rule audit_cohort:
     priority: 1
     conda:
         ENVIRONMENT
-    threads: 1
     resources:
         **needs(2000, minutes=10),
     params:
@@ -90,7 +89,6 @@ rule check_masks:
         study.benchmark("mask_quality/{cohort}/{mask}")
     conda:
         ENVIRONMENT
-    threads: 1
     resources:
         **needs(1000, minutes=60),
     params:
@@ -112,7 +110,6 @@ rule measure_photos:
         study.benchmark("quality/{cohort}")
     conda:
         ENVIRONMENT
-    threads: 1
     resources:
         **needs(2000, minutes=240),
     params:

@@ -14,7 +14,6 @@ rule pack_bundle:
         study.benchmark("bundle/{model}")
     conda:
         ENVIRONMENT
-    threads: 1
     resources:
         **needs(4000, minutes=30),
     params:
@@ -36,7 +35,6 @@ rule take_fold:
         study.benchmark("fold_bundle/{model}/{fold}")
     conda:
         ENVIRONMENT
-    threads: 1
     resources:
         **needs(2000, minutes=10),
     params:

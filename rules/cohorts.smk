@@ -8,7 +8,6 @@ rule draw_demo:
         study.benchmark("demo/{cohort}")
     conda:
         ENVIRONMENT
-    threads: 1
     resources:
         **needs(1000, minutes=30),
     params:
@@ -31,7 +30,6 @@ rule scan_photos:
     priority: 2
     conda:
         ENVIRONMENT
-    threads: 1
     resources:
         **needs(2000, minutes=240),
     params:
@@ -58,7 +56,6 @@ rule read_labels:
     priority: 2
     conda:
         ENVIRONMENT
-    threads: 1
     resources:
         **needs(2000, minutes=30),
     params:
@@ -81,7 +78,6 @@ rule check_learnable:
     priority: 2
     conda:
         ENVIRONMENT
-    threads: 1
     resources:
         **needs(1000, minutes=10),
     params:
@@ -108,7 +104,6 @@ rule register_crops:
     priority: 1
     conda:
         ENVIRONMENT
-    threads: 1
     resources:
         **needs(2000, minutes=240),
     params:
@@ -137,7 +132,6 @@ rule split_cohort:
     priority: 1
     conda:
         ENVIRONMENT
-    threads: 1
     resources:
         **needs(2000, minutes=10),
     params:

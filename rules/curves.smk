@@ -10,7 +10,6 @@ rule train_curve_points:
         study.benchmark("curve_points/{cohort}/{fold}")
     conda:
         ENVIRONMENT
-    threads: 1
     resources:
         **needs(8000, minutes=720, gpu=True),
     params:
@@ -34,7 +33,6 @@ rule score_curve:
         study.benchmark("learning_curve/{cohort}")
     conda:
         ENVIRONMENT
-    threads: 1
     resources:
         **needs(2000, minutes=10),
     params:

@@ -34,7 +34,7 @@ rule detect_lesions:
     benchmark:
         study.benchmark("detections/{cohort}/{detector}/{fold}")
     wildcard_constraints:
-        detector=one_of(name for name, its in study.detectors.items() if not its.maps),
+        detector=one_of(name for name, spec in study.detectors.items() if not spec.maps),
     conda:
         ENVIRONMENT
     threads: lambda w: study.detectors[w.detector].threads
@@ -61,7 +61,7 @@ rule map_lesions:
     benchmark:
         study.benchmark("maps/{cohort}/{detector}/{fold}")
     wildcard_constraints:
-        detector=one_of(name for name, its in study.detectors.items() if its.maps),
+        detector=one_of(name for name, spec in study.detectors.items() if spec.maps),
     conda:
         ENVIRONMENT
     threads: lambda w: study.detectors[w.detector].threads
@@ -71,4 +71,4 @@ rule map_lesions:
         settings=lambda w: settings.detector("density", w.cohort, w.detector, w.fold),
         files=session.files,
     shell:
-        stage("detectors.stages.detect_lesions", "--device cpu")
+        stage("detectors.stages.detect_lesions --device cpu")

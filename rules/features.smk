@@ -11,7 +11,6 @@ rule make_masks:
         study.benchmark("masks/{cohort}/{mask}")
     conda:
         ENVIRONMENT
-    threads: 1
     resources:
         **needs(2000, minutes=240),
     params:

@@ -13,7 +13,6 @@ rule score_detector:
         study.benchmark("detector_scores/{cohort}/{detector}/{fold}")
     conda:
         ENVIRONMENT
-    threads: 1
     resources:
         **needs(2000, minutes=10),
     params:
@@ -45,7 +44,6 @@ rule compare_models:
         study.benchmark("statistics/{cohort}")
     conda:
         ENVIRONMENT
-    threads: 1
     resources:
         **needs(4000, minutes=30),
     params:
@@ -76,7 +74,7 @@ use rule compare_models as score_transfer with:
 rule write_report:
     """One HTML page, its tables and figures as files, the private lists and the headline table."""
     input:
-        after=TARGETS["report"],
+        after=study.reported_files(),
     output:
         out=path("report"),
         headline=path("headline"),
@@ -86,7 +84,6 @@ rule write_report:
         study.benchmark("report")
     conda:
         ENVIRONMENT
-    threads: 1
     resources:
         **needs(2000, minutes=10),
     params:

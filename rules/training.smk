@@ -13,7 +13,6 @@ rule train_global_head:
         study.benchmark("global_head/{model}/{fold}")
     conda:
         ENVIRONMENT
-    threads: 1
     resources:
         **needs(2000, minutes=60, gpu=True),
     params:
@@ -39,10 +38,9 @@ for kind, method in Method.kinds().items():
         benchmark:
             study.benchmark(f"{kind}/{{model}}/{{fold}}")
         wildcard_constraints:
-            model=one_of(name for name, its in study.models.items() if its.kind == kind),
+            model=one_of(name for name, spec in study.models.items() if spec.kind == kind),
         conda:
             ENVIRONMENT
-        threads: 1
         resources:
             **needs(2000, minutes=120, gpu=method.gpu),
         params:

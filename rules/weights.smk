@@ -10,7 +10,6 @@ rule fetch_encoder:
     localrule: True
     conda:
         ENVIRONMENT
-    threads: 1
     resources:
         **needs(4000, minutes=60),
     params:
@@ -32,7 +31,6 @@ rule fetch_detector:
     localrule: True
     conda:
         ENVIRONMENT
-    threads: 1
     resources:
         **needs(2000, minutes=60),
     params:

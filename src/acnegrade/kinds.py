@@ -22,12 +22,12 @@ class Kind(Settings):
 
     @classmethod
     def kinds(cls) -> dict[str, type[Self]]:
-        """Those in the folders beside this class's module, by name."""
+        """Return the kinds in the folders beside this class's module, by name."""
         return _registry(cls)
 
     @classmethod
     def of_any_kind(cls, values: Any) -> Any:
-        """The settings of the kind that the values name, without those that it does not read."""
+        """Parse values as the kind that they name, and drop those that it does not read."""
         if not isinstance(values, Mapping):
             return values
         kinds = cls.kinds()
@@ -42,11 +42,11 @@ class Kind(Settings):
 
     @classmethod
     def module(cls, name: str) -> ModuleType:
-        """Another file of the kind's folder. It may need torch, so it is imported on demand."""
+        """Import another file of the kind's folder. That waits until now, as it may need torch."""
         return import_module(f"{cls.__module__.rpartition('.')[0]}.{name}")
 
     def unread(self) -> dict[str, str]:
-        """Its own settings that others of them make idle, by dotted path, each with the reason."""
+        """Map the dotted path of each setting that other settings make idle to the reason."""
         return {}
 
 

@@ -15,9 +15,9 @@ def warn(message: str) -> None:
 
 
 class Progress:
-    style: Literal["lines", "bar"] | None = (
-        None  # commands set it; a program that calls us gets none
-    )
+    """Counts a task's items, and shows how far it is."""
+
+    style: Literal["lines", "bar"] | None = None  # commands set it; a calling program gets none
     stream: TextIO | None = None  # of the lines, for a command whose own output goes to stdout
 
     def __init__(self, task: str, total: int, unit: str = "photo") -> None:

@@ -36,16 +36,25 @@ from acnegrade.settings import (
 )
 from acnegrade.text import normalise_name
 
-# MERGED config.columns: What a user's table calls each of our columns.
-
+RATER = "rater"
+UNGRADED = "ungraded"  # the split of a photo with only a count or boxes, which teaches detectors
+MEDIAN = "median"
+SPLIT_NAMES = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["validation", "valid", "val", "dev"], "validation"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
 Column = Literal["image", "grade", "count", "subject", "visit", "view", "split"]
 COLUMNS: tuple[Column, ...] = get_args(Column)
 OwnNames = Mapping[Column, str | tuple[str, ...]]
+Groups = dict[str, tuple[str, ...]]  # each lesion type, with the classes of box that it gathers
 SUBJECT = re.compile(r"(subject|patient|participant|person) ?(id|no\.?|number|code)?|u?subjid|mrn")
 
 
 @dataclass(frozen=True)
 class Columns:
+    """What a user's table calls each of our columns."""
+
     declared: dict[Column, tuple[str, ...]]
 
     @classmethod
@@ -76,18 +85,13 @@ class Columns:
         return [name for key in COLUMNS for name in self.declared.get(key, (key,))]
 
 
-# MERGED config.count_types: The lesion types that a cohort is counted by, each with the classes that it gathers.
-
-Groups = dict[str, tuple[str, ...]]
-
-
 def count_column(lesion_type: str) -> str:
-    """Its name in the tables that are written, and in those that are read."""
+    """Return the name of a lesion type's count, in the tables that are written or read."""
     return f"count_{lesion_type}"
 
 
 def _as_groups(given: object) -> object:
-    """In a plain list, each class is a type. One class needs no brackets."""
+    """Give each lesion type its classes. In a plain list, each class is a type of its own."""
     if isinstance(given, list | tuple) and all(isinstance(name, str | int) for name in given):
         return dict.fromkeys(given, ())
     if isinstance(given, dict):
@@ -114,18 +118,6 @@ def _distinct(groups: Groups) -> Groups:
 CountTypes = Annotated[
     dict[Text, tuple[Text, ...]], BeforeValidator(_as_groups), AfterValidator(_distinct)
 ]
-
-
-# MERGED config.schema: The type and range of the settings that belong to no kind. config.yaml says what they mean.
-
-RATER = "rater"
-UNGRADED = "ungraded"  # the split of a photo with only a count or boxes, which teaches detectors
-MEDIAN = "median"
-SPLIT_NAMES = {
-    **dict.fromkeys(["train", "training"], "train"),
-    **dict.fromkeys(["validation", "valid", "val", "dev"], "validation"),
-    **dict.fromkeys(["test", "testing"], "test"),
-}
 
 
 class Drawing(Settings):

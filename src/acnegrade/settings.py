@@ -15,8 +15,9 @@ from acnegrade.files import PIPELINE, PROJECT_FILE
 from acnegrade.scale import Scale
 from acnegrade.text import plain, read_text
 
-# MERGED config.fields: The base of all settings, and the types of value that many of them share.
-
+WEIGHT_SUFFIXES = (".bin", ".pt", ".pth", ".safetensors")
+ANY = "*"  # stands for the names that users give to their entries
+Keys = dict[str, Any]  # the valid keys, each with the keys below it, or None for a plain value
 T = TypeVar("T")
 
 
@@ -44,7 +45,7 @@ def _rising(pair: tuple[float, float]) -> tuple[float, float]:
 
 
 def _path(given: object) -> object:
-    """A path with either slash. YAML reads a folder named 2024 as a number."""
+    """Take a path with either slash. YAML reads a folder named 2024 as a number."""
     text = str(given).strip() if isinstance(given, str | int) else given
     return text.replace("\\", "/") if isinstance(text, str) and not os.path.lexists(text) else text
 
@@ -70,12 +71,6 @@ EncoderPrecision = Annotated[Literal["fp32", "bf16", "int8", "auto"], AnyCase]
 InnerFolds = Annotated[int, Field(ge=1, le=20)]
 
 
-# MERGED config.keys: The keys of a file of settings as they were written: evened out in case, or refused.
-
-ANY = "*"  # stands for the names that users give to their entries
-Keys = dict[str, Any]  # the valid keys, each with the keys below it, or None for a plain value
-
-
 def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     """Merge as Snakemake merges config files: mappings by key, all else by replacement."""
     merged = dict(base)
@@ -95,11 +90,12 @@ def leaves(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, A
 
 
 def known_name(name: object, valid: Iterable[str]) -> str:
-    """The valid name that differs from this one in letter case or stray spaces at most."""
+    """Return the valid name that differs from this one in letter case or stray spaces at most."""
     return next((known for known in valid if plain(known) == plain(str(name))), str(name).strip())
 
 
 def nearest(name: object, valid: Iterable[str]) -> str:
+    """End a message about an unknown name with that name, and the valid ones that it may mean."""
     choices = sorted(valid)
     close = get_close_matches(str(name).lower(), choices, n=1, cutoff=0.5)
     advice = f"Did you mean `{close[0]}`?" if close else f"Choose from {', '.join(choices)}."
@@ -107,6 +103,7 @@ def nearest(name: object, valid: Iterable[str]) -> str:
 
 
 def schema_keys(kind: Any) -> Keys | None:
+    """Return the keys that a type of settings has, or None for a plain value."""
     if get_origin(kind) is dict and (inner := schema_keys(get_args(kind)[1])):
         return {ANY: inner}
     if isinstance(kind, type) and issubclass(kind, BaseModel):
@@ -115,7 +112,8 @@ def schema_keys(kind: Any) -> Keys | None:
 
 
 def with_known_keys(values: Any, keys: Keys | None, place: list[str], problems: list[str]) -> Any:
-    """`place` is the file's name, and then the keys that lead to these values."""
+    """Return the values with their keys spelt as in `keys`, and add the unknown to `problems`.
+    `place` is the file's name, and then the keys that lead to these values."""
     if keys is None:
         return values
     where, named = f"{place[0]}, {'.'.join(place[1:])}".removesuffix(", "), ANY in keys
@@ -137,11 +135,8 @@ def with_known_keys(values: Any, keys: Keys | None, place: list[str], problems: 
     return known
 
 
-# MERGED config.files: Files of settings, for the workflow and for the commands that run without Snakemake.
-
-
 def with_shipped(files: Iterable[Path] = ()) -> dict[str, Any]:
-    """The shipped settings, with those of some files merged in."""
+    """Return the shipped settings, with those of some files merged in."""
     merged = read_settings(PIPELINE / "config.yaml")
     for path in files:
         merged = merge(merged, read_settings(path))
@@ -149,15 +144,19 @@ def with_shipped(files: Iterable[Path] = ()) -> dict[str, Any]:
 
 
 def of_project(files: Iterable[Path] | None) -> dict[str, Any]:
-    """As `acnegrade run` merges them: the project's own file here comes first."""
+    """Return the settings as `acnegrade run` merges them: the study's own file here comes first."""
     return with_shipped([*filter(Path.exists, [Path(PROJECT_FILE)]), *(files or ())])
 
 
+def shipped_scales() -> dict[str, Scale]:
+    return {name: Scale(**values) for name, values in with_shipped()["scales"].items()}
+
+
 def scale_from(text: str) -> Scale:
-    """A shipped scale's name, or the grades' names, rising, with commas between."""
-    scales = with_shipped()["scales"]
+    """Read a shipped scale's name, or the grades' names, rising, with commas between."""
+    scales = shipped_scales()
     if (name := known_name(text, scales)) in scales:
-        return Scale(**scales[name])
+        return scales[name]
     grades = tuple(grade.strip() for grade in text.split(","))
     if not all(grades) or len({grade.casefold() for grade in grades}) != max(2, len(grades)):
         raise UserError(
@@ -182,7 +181,8 @@ def read_settings(path: Path) -> dict[str, Any]:
 
 
 def refuse_repeated_keys(path: Path, text: str) -> None:
-    """YAML and JSON let the last one win. Other faults are left to whoever loads the file."""
+    """Raise for a key that is given twice, where YAML and JSON would let the last one win. Other
+    faults are left to whoever loads the file."""
     try:
         nodes = [yaml.compose(text.expandtabs(), yaml.SafeLoader)]  # JSON may have tabs
     except yaml.YAMLError:
@@ -211,13 +211,8 @@ def _repeats(mapping: yaml.MappingNode) -> Iterator[str]:
                 yield f"{lines}: the key `{key.value}` is given twice. Join the two, or drop one."
 
 
-# MERGED config.weights: How an encoder's `weights` tell a place on disk from a name to download.
-
-WEIGHT_SUFFIXES = (".bin", ".pt", ".pth", ".safetensors")
-
-
 def local_encoder(weights: str) -> Path | None:
-    """The file or folder that an encoder's `weights` mean, or None for a Hub name."""
+    """Return the file or folder that an encoder's `weights` mean, or None for a Hub name."""
     path = Path(weights).expanduser()
     hub_shaped = re.fullmatch(r"\w[\w.-]*/[\w.-]+(@[\w./-]+)?", weights)
     if hub_shaped and not path.exists() and path.suffix not in WEIGHT_SUFFIXES:

@@ -6,8 +6,8 @@ import zipfile
 import pytest
 
 from acnegrade.cli.run import snakemake_command
+from acnegrade.cli.study import start_project
 from acnegrade.errors import UserError
-from acnegrade.workflow.launch import start_project
 from helpers import ROOT
 
 

@@ -3,7 +3,7 @@
 import traceback
 
 from acnegrade.errors import PREFIX
-from acnegrade.workflow.terminal import exception_in
+from acnegrade.workflow.session import last_exception
 
 
 def message_of(project, *arguments, **options):
@@ -19,7 +19,7 @@ def test_of_an_unforeseen_error_the_cause_is_repeated_and_not_its_last_line():
     try:
         raise ValueError("the cause\nSee the manual.")
     except ValueError:
-        assert exception_in(f"epoch 1\n{traceback.format_exc()}") == "ValueError: the cause"
+        assert last_exception(f"epoch 1\n{traceback.format_exc()}") == "ValueError: the cause"
 
 
 def test_a_missing_folder(fresh):

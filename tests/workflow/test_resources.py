@@ -6,14 +6,14 @@ import sys
 import pytest
 from snakemake.settings.types import ResourceSettings
 
-from acnegrade.workflow.session import Needs
+from acnegrade.workflow.session import JobResources
 from helpers import ROOT
 
 SNAKEFILE = f"""
 import sys
 sys.path.insert(0, {str(ROOT / "src")!r})
-from acnegrade.workflow.session import Needs
-needs = Needs(workflow, has_gpu=True)
+from acnegrade.workflow.session import JobResources
+needs = JobResources(workflow, has_gpu=True)
 
 rule all:
     input: "a", "b"
@@ -42,6 +42,6 @@ def test_a_cluster_is_not_held_to_one_gpu_job():
         resource_settings = ResourceSettings()
         register_resource = global_resources.__setitem__
 
-    asked = Needs(Cluster, has_gpu=True)(10, minutes=1, gpu=True)
+    asked = JobResources(Cluster, has_gpu=True)(10, minutes=1, gpu=True)
     assert "gpu" not in Cluster.global_resources
     assert (asked["gpu"], asked["gpu_turn"](None)) == (1, 0)

@@ -24,6 +24,7 @@ from acnegrade.cohorts.registration import draw_fit, judge_fit, measure_fit
 from acnegrade.cohorts.scan import scan
 from acnegrade.cohorts.withdrawn import find_withdrawn
 from acnegrade.errors import UserError
+from acnegrade.features.embeddings import write_thumbnails
 from acnegrade.files import digest, passed_over, passed_over_notices
 from acnegrade.runtime import Runtime
 from acnegrade.settings import of_project, with_shipped
@@ -33,8 +34,6 @@ from acnegrade.text import counted, write_csv
 from acnegrade.workflow.config import Config
 from acnegrade.workflow.load import load_config
 from acnegrade.workflow.study import Study
-
-# MERGED cli.audit: `acnegrade audit`.
 
 UNREADABLE_FILE = "unreadable.csv"
 
@@ -88,11 +87,9 @@ def _duplicates(
     runtime: Runtime,
     scratch: Path,
 ) -> list[Duplicate]:
-
     thumbnails = {}
     if photos and config.audit.near_duplicates and not exact_only:
-        from acnegrade.features.embeddings import write_thumbnails
-        from acnegrade.features.pretrained import fetch_encoder
+        from acnegrade.features.pretrained import fetch_encoder  # it loads torch
 
         encoder = config.encoders[config.audit.encoder]
         fetch_encoder(jobs.taken_from(encoder, jobs.EncoderWeightsJob), scratch / "weights")
@@ -105,12 +102,9 @@ def _duplicates(
 
 
 def _outermost(folders: list[Path]) -> list[Path]:
-    """A folder that is named twice, or lies in another, would have every photo copy itself."""
+    """Drop a folder that is named twice or lies in another, whose photos would copy themselves."""
     places = {folder.resolve(): folder for folder in folders}
     return [folder for place, folder in places.items() if not places.keys() & set(place.parents)]
-
-
-# MERGED cli.register: `acnegrade register`.
 
 
 def register(
@@ -144,12 +138,6 @@ def register(
     raise Exit(3 if strict and not fit["accepted"] else 0)
 
 
-# MERGED cli.draft: `acnegrade draft`.
-
-ROUGH = "The model has seen no boxes, so its own have one size"
-GUESSED = ", and their number is only a guess"
-
-
 def draft(
     photos: Annotated[int, Argument(min=1, help="How many photos to pick.")],
     model: Annotated[
@@ -159,15 +147,14 @@ def draft(
 ) -> None:
     """Pick photos to box, and export them with a model's boxes for Label Studio and CVAT."""
     made = write_round(Study(load_config(of_project(configfile))), model, photos)
-    picked, boxes = (
-        counted(len(made.drafts), "photo"),
-        sum(len(draft.boxes) for draft in made.drafts),
-    )
+    picked = counted(len(made.drafts), "photo")
+    boxes = sum(len(draft.boxes) for draft in made.drafts)
     print(f"Wrote {made.folder}: {picked}, with {boxes} model-labelled boxes by {made.model}.")
     if len(made.drafts) < photos:
         print("No more training photos are left to box.")
     if made.learnt != "boxes":
-        print(f"{ROUGH}{GUESSED * (made.learnt == 'grades')}.")
+        guessed = ", and their number is only a guess" if made.learnt == "grades" else ""
+        print(f"The model has seen no boxes, so its own have one size{guessed}.")
     print(
         "Correct them in Label Studio or CVAT. Then save the tool's export beside your own files, "
         "add it to the cohort's `boxes`, and run again."

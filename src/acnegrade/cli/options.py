@@ -22,7 +22,7 @@ Columns = Annotated[
     list[str] | None,
     Option(help="Your name for a column, as in subject='Patient ID'. Repeat image for views."),
 ]
-Device = Annotated[runtime.Device, Option(envvar="ACNEGRADE_DEVICE", help="Where to compute.")]
+Device = Annotated[runtime.DeviceName, Option(envvar="ACNEGRADE_DEVICE", help="Where to compute.")]
 FirstGrade = Annotated[
     int | None, Option(min=0, max=1, help="The number that means the lowest grade.")
 ]
@@ -42,7 +42,7 @@ DateFormat = Annotated[str | None, Option(help="How the dates are written, as in
 Baseline = Annotated[str | None, Option(help="The name of the visit that changes start from.")]
 
 
-def runtime_for(cache: Path | None, device: runtime.Device = "auto") -> runtime.Runtime:
+def runtime_for(cache: Path | None, device: runtime.DeviceName = "auto") -> runtime.Runtime:
     """Prepare this process to compute. Without a cache, a command keeps its values in memory or in
     its output folder."""
     if cache:
@@ -84,7 +84,7 @@ def timing(visits: str | None, date_format: str | None, baseline: str | None) ->
 
 
 def without_date(pairs: list[str]) -> tuple[list[str], str | None]:
-    """The other values of --column, and the name that `date=NAME` gives."""
+    """Return the other values of --column, and the name that `date=NAME` gives."""
     dates = [pair for pair in pairs if pair.partition("=")[0].strip().lower() == "date"]
     if len(dates) > 1:
         raise BadParameter("`date` is given twice.", param_hint="--column")

@@ -20,7 +20,7 @@ from typer import Argument, Context, Option
 
 from acnegrade.files import PIPELINE, PROJECT_FILE
 from acnegrade.progress import BRIEF, Progress
-from acnegrade.runtime import Device, Runtime, keep_freed_memory, limit_threads
+from acnegrade.runtime import DeviceName, Runtime, keep_freed_memory, limit_threads
 from acnegrade.store.output_folder import refuse_inside_bundle
 
 
@@ -45,7 +45,8 @@ def run(
 
 
 def snakemake_command(arguments: list[str]) -> list[str]:
-    """The project's file comes before any other config, and all cores are used unless told."""
+    """Return Snakemake's command line. The study's file comes before any other config, and all
+    cores are used unless told."""
     parts = (word.split("=", 1) if word.startswith("--") else [word] for word in arguments)
     words = list(chain.from_iterable(parts))
     folders = (Path(after) for word, after in pairwise(words) if word in ("--directory", "-d"))
@@ -67,7 +68,7 @@ def stage(
     settings: Annotated[str, Option(help="The rule's settings, as JSON.")],
     files: Annotated[str, Option(help="Its inputs and outputs by name, as JSON.")],
     cache: Annotated[Path | None, Option(envvar="ACNEGRADE_CACHE")] = None,
-    device: Annotated[Device, Option(envvar="ACNEGRADE_DEVICE")] = "auto",
+    device: Annotated[DeviceName, Option(envvar="ACNEGRADE_DEVICE")] = "auto",
     threads: Annotated[int, Option(min=1)] = 1,
     shard: Annotated[tuple[int, int], Option(help="Its number from 0, and how many.")] = (0, 1),
 ) -> None:

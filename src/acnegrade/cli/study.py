@@ -2,13 +2,16 @@
 
 import re
 import shlex
+import shutil
 import sys
 import textwrap
 from collections import Counter
+from collections.abc import Mapping
 from contextlib import chdir
 from pathlib import Path
 from typing import Annotated, Any
 
+import yaml
 from typer import Argument, BadParameter, Exit, Option
 
 from acnegrade import schema
@@ -25,23 +28,91 @@ from acnegrade.cohorts.check import Checked, check_cohort
 from acnegrade.cohorts.intake import labels_table
 from acnegrade.cohorts.scan import scan
 from acnegrade.cohorts.sniffing import grades_written, sniff_columns, sniff_scale
+from acnegrade.detectors.spec import Detector
 from acnegrade.errors import UserError, some
-from acnegrade.files import PICTURE_SUFFIXES, PROJECT_FILE, find_names, no_photos
+from acnegrade.files import PICTURE_SUFFIXES, PIPELINE, PROJECT_FILE, find_names, no_photos
 from acnegrade.jobs import LabelsJob
+from acnegrade.methods.spec import Method
 from acnegrade.progress import Progress
-from acnegrade.scale import Scale
-from acnegrade.settings import known_name, merge, nearest, of_project, scale_from, with_shipped
+from acnegrade.settings import (
+    known_name,
+    merge,
+    nearest,
+    of_project,
+    scale_from,
+    shipped_scales,
+    with_shipped,
+)
 from acnegrade.store.output_folder import refuse_inside_bundle
 from acnegrade.store.sheet import read_sheet
 from acnegrade.text import counted, csv_text
-from acnegrade.workflow.launch import start_project
 from acnegrade.workflow.load import load_config
-from acnegrade.workflow.sources import Source
 from acnegrade.workflow.study import Study
 
-# MERGED cli.check: `acnegrade check`.
+COHORT = "checked"  # the name of a cohort that is given by options
+HEADING = "# Your settings. defaults.yaml lists them all, and configs/ has examples.\n"
+STARTER = """\
+# As it stands, `acnegrade run` runs the synthetic demo.
+device: auto
 
-COHORT = "checked"
+# cohorts:
+#   clinic:
+#     folder: clinic/photos
+#     table: clinic/grades.csv
+"""
+
+BoxFiles = Annotated[Path | None, Option(help="A folder or file of boxes.")]
+Worksheet = Annotated[str | None, Option(help="The worksheet of an xlsx file.")]
+
+
+def init(
+    folder: Annotated[Path, Argument(help="It is made if it is not there.")],
+    table: Annotated[
+        Path | None, Option(help="Your grades. Without it: a folder of photos for each grade.")
+    ] = None,
+    photos: Annotated[Path | None, Option(help="Your photos. Without them: the demo.")] = None,
+    boxes: BoxFiles = None,
+    scale: ScaleName = None,
+    first_grade: FirstGrade = None,
+    column: Columns = None,
+    sheet: Worksheet = None,
+) -> None:
+    """Start a study: write its settings from your files, and check them."""
+    refuse_inside_bundle(folder)
+    run_it = f"`acnegrade run {shlex.quote(str(folder))}`"
+    if photos is None:
+        if table or boxes or scale or column or sheet or first_grade is not None:
+            raise BadParameter("name the folder of photos.", param_hint="--photos")
+        start_project(folder)
+        print(f"Wrote {folder / PROJECT_FILE}. {run_it} runs the demo.")
+        return
+    if folder.resolve().is_relative_to(photos.resolve()):
+        raise UserError(f"{folder}: lies among the photos. Name a place outside {photos}.")
+    runtime_for(None)
+    paths = {"folder": photos, "table": table, "boxes": boxes}
+    cohort: dict[str, Any] = {
+        key: _path_in_settings(folder, path) for key, path in paths.items() if path
+    }
+    cohort |= {"sheet": sheet} if sheet else {}
+    cohort |= {"first_grade": first_grade} if first_grade is not None else {}
+    written = start_project(
+        folder, _sniff_settings(_cohort_name(folder), cohort, photos, table, scale, column)
+    )
+    print(f"Wrote {folder / PROJECT_FILE}:\n\n{textwrap.indent(written, '  ')}")
+    with chdir(folder):
+        settings = of_project([])
+        [(job, checked)] = _check_cohorts(settings, Path(settings["cache"]))
+    if checked.remarks.problems:
+        print(f"Mend them, or {folder / PROJECT_FILE}. Then run `acnegrade check` in that folder.")
+        raise Exit(1)
+    grades = Counter(row.grade for row in checked.listings.values())
+    tally = (f"{grades[n]} {name}" for n, name in enumerate(job.scale.grades))
+    print(f"Photos by grade: {', '.join(tally)}.")
+    if checked.listed_subjects:
+        print(f"They show {counted(checked.listed_subjects, 'subject')}.")
+    else:
+        print("No column says which patient a photo shows. If one does, add it as `subject`.")
+    print(f"If that is right, {run_it} trains and tests the models.")
 
 
 def check(
@@ -51,12 +122,10 @@ def check(
     ] = None,
     photos: Annotated[Path | None, Option(help="The folder of photos.")] = None,
     scale: Annotated[str | None, Option(help="hayashi (the default), pillsbury or iga.")] = None,
-    first_grade: Annotated[
-        int | None, Option(min=0, max=1, help="The number that means the lowest grade.")
-    ] = None,
+    first_grade: FirstGrade = None,
     column: Columns = None,
-    sheet: Annotated[str | None, Option(help="The worksheet of an xlsx file.")] = None,
-    boxes: Annotated[Path | None, Option(help="A folder or file of boxes.")] = None,
+    sheet: Worksheet = None,
+    boxes: BoxFiles = None,
     configfile: ConfigFiles = None,
     show: Annotated[bool, Option("--print", help="Write the table as understood, as CSV.")] = False,
     cache: Cache = None,
@@ -66,21 +135,28 @@ def check(
     Progress.stream = sys.stderr
     given = {"table": table, "scale": scale, "first_grade": first_grade, "boxes": boxes}
     given["sheet"] = sheet
-    of_study = bool(configfile) or (photos is None and Path(PROJECT_FILE).exists())
-    if photos is None and (not of_study or column or any(v is not None for v in given.values())):
+    in_study = bool(configfile) or (photos is None and Path(PROJECT_FILE).exists())
+    if photos is None and (not in_study or column or any(v is not None for v in given.values())):
         raise BadParameter("name the folder of photos.", param_hint="--photos")
-    settings = of_project(configfile) if of_study else with_shipped()
+    settings = of_project(configfile) if in_study else with_shipped()
     if photos is not None:
         settings = _with_one_cohort(settings, {**given, "folder": photos}, column or [])
-    results = check_study(settings, cache, show, only_given=photos is not None)
+    results = _check_cohorts(settings, cache, show, only_given=photos is not None)
     raise Exit(any(checked.remarks.problems for _, checked in results))
 
 
-def check_study(
+def _check_cohorts(
     settings: dict[str, Any], cache: Path | None, show: bool = False, only_given: bool = False
 ) -> list[tuple[LabelsJob, Checked]]:
     """Check each of the user's cohorts, and print what is found."""
-    sources, results = _sources(settings, only_given), []
+    sources = [
+        source
+        for name, source in Study(load_config(settings)).sources.items()
+        if not source.cohort.synthetic and (name == COHORT or not only_given)
+    ]
+    if not sources:
+        raise UserError("The config names no cohort of your own.")
+    results = []
     for source in sources:
         source.check()
         job = source.files
@@ -130,68 +206,31 @@ def _with_one_cohort(
     return merge(settings, {**changes, "data": ".", "run": ["global"], "study": COHORT})
 
 
-def _sources(settings: dict[str, Any], only_given: bool) -> list[Source]:
-    sources = Study(load_config(settings)).sources
-    real = [
-        s
-        for name, s in sources.items()
-        if not s.cohort.synthetic and (name == COHORT or not only_given)
-    ]
-    if not real:
-        raise UserError("The config names no cohort of your own.")
-    return real
+def start_project(folder: Path, settings: Mapping[str, Any] | None = None) -> str:
+    """Write a study's files, and return its settings as they were written."""
+    text = yaml.safe_dump(settings, sort_keys=False, allow_unicode=True) if settings else STARTER
+    names = (PROJECT_FILE, "defaults.yaml", "configs", "profiles")
+    if taken := [name for name in names if (folder / name).exists()]:
+        raise UserError(f"{folder / taken[0]}: exists already. Name another folder.")
+    for name in ("configs", "profiles"):
+        shutil.copytree(PIPELINE / name, folder / name)
+    (folder / "defaults.yaml").write_text(_defaults_text(), "utf-8")
+    (folder / PROJECT_FILE).write_text(HEADING + text, "utf-8")
+    return text
 
 
-# MERGED cli.project: `acnegrade init` and `acnegrade run`.
+def _defaults_text() -> str:
+    """Return config.yaml, and below it what each kind of model or detector reads."""
+    kinds = {
+        name: kind.model_validate({}).model_dump(mode="json", exclude={"cohort", "ablates"})
+        for name, kind in {**Method.kinds(), **Detector.kinds()}.items()
+    }
+    shipped = (PIPELINE / "config.yaml").read_text("utf-8")
+    own = textwrap.indent(yaml.safe_dump({"what each kind reads": kinds}, sort_keys=False), "# ")
+    return f"# A copy to read. Changes go in study.yaml.\n\n{shipped}\n{own}"
 
 
-def init(
-    folder: Annotated[Path, Argument(help="It is made if it is not there.")],
-    table: Annotated[
-        Path | None, Option(help="Your grades. Without it: a folder of photos for each grade.")
-    ] = None,
-    photos: Annotated[Path | None, Option(help="Your photos. Without them: the demo.")] = None,
-    boxes: Annotated[Path | None, Option(help="A folder or file of boxes.")] = None,
-    scale: ScaleName = None,
-    first_grade: FirstGrade = None,
-    column: Columns = None,
-    sheet: Annotated[str | None, Option(help="The worksheet of an xlsx file.")] = None,
-) -> None:
-    """Start a study: write its settings from your files, and check them."""
-    refuse_inside_bundle(folder)
-    run_it = f"`acnegrade run {shlex.quote(str(folder))}`"
-    if photos is None:
-        if table or boxes or scale or column or sheet or first_grade is not None:
-            raise BadParameter("name the folder of photos.", param_hint="--photos")
-        start_project(folder)
-        print(f"Wrote {folder / PROJECT_FILE}. {run_it} runs the demo.")
-        return
-    if folder.resolve().is_relative_to(photos.resolve()):
-        raise UserError(f"{folder}: lies among the photos. Name a place outside {photos}.")
-    runtime_for(None)
-    paths = {"folder": photos, "table": table, "boxes": boxes}
-    cohort: dict[str, Any] = {key: _seen_from(folder, path) for key, path in paths.items() if path}
-    cohort |= {"sheet": sheet} if sheet else {}
-    cohort |= {"first_grade": first_grade} if first_grade is not None else {}
-    written = start_project(folder, _settings(_name(folder), cohort, photos, table, scale, column))
-    print(f"Wrote {folder / PROJECT_FILE}:\n\n{textwrap.indent(written, '  ')}")
-    with chdir(folder):
-        settings = of_project([])
-        [(job, checked)] = check_study(settings, Path(settings["cache"]))
-    if checked.remarks.problems:
-        print(f"Mend them, or {folder / PROJECT_FILE}. Then run `acnegrade check` in that folder.")
-        raise Exit(1)
-    grades = Counter(row.grade for row in checked.listings.values())
-    tally = (f"{grades[n]} {name}" for n, name in enumerate(job.scale.grades))
-    print(f"Photos by grade: {', '.join(tally)}.")
-    if checked.listed_subjects:
-        print(f"They show {counted(checked.listed_subjects, 'subject')}.")
-    else:
-        print("No column says which patient a photo shows. If one does, add it as `subject`.")
-    print(f"If that is right, {run_it} trains and tests the models.")
-
-
-def _settings(
+def _sniff_settings(
     name: str,
     cohort: dict[str, Any],
     folder: Path,
@@ -200,7 +239,7 @@ def _settings(
     pairs: list[str] | None,
 ) -> dict[str, Any]:
     """Return the study's settings, with the columns and the scale that the user did not name."""
-    scales = {key: Scale(**values) for key, values in with_shipped()["scales"].items()}
+    scales = shipped_scales()
     files = find_names(folder, PICTURE_SUFFIXES)
     if not (photos := [Path(file).relative_to(folder).as_posix() for file in files]):
         raise no_photos(folder)
@@ -230,14 +269,14 @@ def _settings(
     return {"cohorts": {name: cohort}} | (own if cohort["scale"] == "own" else {})
 
 
-def _name(folder: Path) -> str:
+def _cohort_name(folder: Path) -> str:
     """Return the cohort's name, which also names the folder of its results."""
     name = "-".join(re.findall("[a-z0-9_]+", folder.resolve().name.lower())).strip("_")
     return "cohort" if name in ("", "cache", "demo", "demo_external") else name
 
 
-def _seen_from(folder: Path, path: Path) -> str:
-    """Files inside the study's folder move with it. Others stay where they are."""
+def _path_in_settings(folder: Path, path: Path) -> str:
+    """Make a path relative if it lies in the study's folder, so that it moves with that."""
     if not path.exists():
         raise UserError(f"{path}: no such file or folder.")
     home, place = folder.resolve(), path.resolve()

@@ -12,10 +12,11 @@ from acnegrade.schema import RATER
 from acnegrade.settings import known_name, leaves, nearest, with_shipped
 from acnegrade.workflow.config import Config
 
-# MERGED workflow.links: Settings that are each valid, but do not fit together.
+FOR_GRIDS = ("layers", "tile", "lesion_pixels", "skip_skinless")
 
 
 def broken_links(config: Config) -> Iterator[str]:
+    """Yield a message for each setting that does not fit the entries that it names."""
     if RATER in config.detectors:
         yield f"config, detectors: the name `{RATER}` is kept for a rater's boxes."
     for name, detector in config.detectors.items():
@@ -36,8 +37,8 @@ def broken_links(config: Config) -> Iterator[str]:
             f"config, cohorts.{real[0]}: no model uses it, so only the demo would run. "
             f"Add `defaults: {{model: {{cohort: {real[0]}}}}}`."
         )
-    yield from _faults_of_pairs("comparisons", config.statistics.comparisons or (), running)
-    yield from _faults_of_pairs("primary", filter(None, [config.statistics.primary]), running)
+    yield from _pair_faults("comparisons", config.statistics.comparisons or (), running)
+    yield from _pair_faults("primary", filter(None, [config.statistics.primary]), running)
     for key, names in [("ablate", config.ablate), ("bundles.models", config.bundles.models or ())]:
         yield from (
             f"config, {key}: `run` has no model {nearest(n, running)}"
@@ -55,10 +56,10 @@ def broken_links(config: Config) -> Iterator[str]:
             )
     if not faults:
         for cohort in dict.fromkeys(model.cohort for model in running.values()):
-            yield from _faults_of_transfer(cohort, config)
+            yield from _transfer_faults(cohort, config)
 
 
-def _faults_of_transfer(source: str, config: Config) -> Iterator[str]:
+def _transfer_faults(source: str, config: Config) -> Iterator[str]:
     ours = config.scale_of(source)
     for name in (source, *config.cohorts[source].transfer_to):
         cohort, where = config.cohorts[name], f"config, cohorts.{name}"
@@ -81,7 +82,7 @@ def _faults_of_transfer(source: str, config: Config) -> Iterator[str]:
                 yield f"config, cohorts.{name}.mapping: {error}"
 
 
-def _faults_of_pairs(
+def _pair_faults(
     key: str, pairs: Iterable[tuple[str, str]], running: Mapping[str, Method]
 ) -> Iterator[str]:
     seen = set()
@@ -117,14 +118,14 @@ def model_faults(model: Method, config: Config) -> Iterator[Fault]:
         yield from missing
         return
     yield from model.faults(config.scale_of(model.cohort))
-    yield from _faults_of_framing(inputs, detector.token_encoders if detector else (), config)
+    yield from _framing_faults(inputs, detector.token_encoders if detector else (), config)
     if inputs.density and not (detector and detector.maps):
         yield Fault("it needs `boxes` from a detector that maps lesions, as `density` does.")
     if inputs.lesions:
-        yield from _faults_of_lesions(inputs.lesions, model.cohort, config)
+        yield from _lesion_faults(inputs.lesions, model.cohort, config)
 
 
-def _faults_of_framing(inputs: Inputs, grids: tuple[str, ...], config: Config) -> Iterator[Fault]:
+def _framing_faults(inputs: Inputs, grids: tuple[str, ...], config: Config) -> Iterator[Fault]:
     keys, dense = "`face_finder` and `worsened_views`", [config.encoders[name] for name in grids]
     if len({(encoder.face_finder, encoder.worsened_views) for encoder in dense}) > 1:
         yield Fault(f"its encoders {some(grids)} must all have the same {keys}.")
@@ -136,7 +137,7 @@ def _faults_of_framing(inputs: Inputs, grids: tuple[str, ...], config: Config) -
             yield Fault(f"its encoder `{name}` gives no grid of tokens, which {keys} need.")
 
 
-def _faults_of_lesions(lesions: Lesions, cohort: str, config: Config) -> Iterator[Fault]:
+def _lesion_faults(lesions: Lesions, cohort: str, config: Config) -> Iterator[Fault]:
     detector, raters = config.detectors.get(lesions.source), config.cohorts[cohort].box_raters
     for name in detector.training_cohorts(cohort) if detector else [cohort]:
         if not config.cohorts[name].box_raters and (detector is None or detector.needs_boxes):
@@ -153,15 +154,12 @@ def _faults_of_lesions(lesions: Lesions, cohort: str, config: Config) -> Iterato
         yield Fault(f"`confidence` is under the detector's floor, {detector.lowest_confidence}.")
 
 
-# MERGED workflow.unread: Settings that were written on a model or a detector, but have no effect on it.
-# MERGED
-# MERGED An ablation that is made with one would report a false "no effect", so they are refused.
-
-FOR_GRIDS = ("layers", "tile", "lesion_pixels", "skip_skinless")
-
-
 def unread_settings(written: Mapping[str, Any], config: Config) -> Iterator[str]:
-    """`written` is the config before its entries took anything from `like` or `defaults`."""
+    """Yield a message for each setting of an entry that has no effect on it. An ablation that is
+    made with one would report a false "no effect".
+
+    `written` is the config before its entries took anything from `like` or `defaults`.
+    """
     entries: list[tuple[str, Kind, Any]] = [
         (f"{section}.{name}", getattr(config, section)[name], entry)
         for section in ("models", "detectors")
@@ -176,7 +174,7 @@ def unread_settings(written: Mapping[str, Any], config: Config) -> Iterator[str]
     told = []
     for place, spec, entry in entries:
         for key, value in leaves(entry or {}):
-            reason = _reason(key, spec)
+            reason = _why_unread(key, spec)
             if reason and (f"{place}.{key}", value) not in shipped:
                 told.append(spec)
                 heirs = " and ".join(_heirs_that_read(key, place, written, config))
@@ -192,16 +190,16 @@ def changes_nothing(ablation: Method, config: Config) -> bool:
     """Tell whether an ablation equals its model in every setting that is read."""
     if (model := config.models.get(ablation.ablates or "")) is None or model is ablation:
         return False
-    return _read(ablation) == _read(model)
+    return _read_settings(ablation) == _read_settings(model)
 
 
-def _read(spec: Kind) -> dict[str, Any]:
+def _read_settings(spec: Kind) -> dict[str, Any]:
     settings = leaves(spec.model_dump(exclude={"ablates"}))
-    return {key: value for key, value in settings if not _reason(key, spec)}
+    return {key: value for key, value in settings if not _why_unread(key, spec)}
 
 
 def _unread_by_encoders(written: Mapping[str, Any], config: Config) -> Iterator[str]:
-    """The settings for grids of tokens, on an encoder that gives one vector for each image."""
+    """Name the settings for grids of tokens on an encoder that gives one vector for each image."""
     inputs = [model.inputs() for model in config.running.values()]
     pooling = {part.encoder for model in inputs for part in (model.faces, model.patches) if part}
     gridded = {name for detector in config.detectors.values() for name in detector.token_encoders}
@@ -211,7 +209,7 @@ def _unread_by_encoders(written: Mapping[str, Any], config: Config) -> Iterator[
             yield f"config, encoders.{name}.{key}: has no effect, as it gives no grid of tokens."
 
 
-def _reason(key: str, spec: Kind) -> str | None:
+def _why_unread(key: str, spec: Kind) -> str | None:
     section = key.partition(".")[0]
     if section == "like" or section in type(spec).model_fields:
         return spec.unread().get(key) or spec.unread().get(section)
@@ -221,19 +219,19 @@ def _reason(key: str, spec: Kind) -> str | None:
 def _heirs_that_read(
     key: str, place: str, written: Mapping[str, Any], config: Config
 ) -> Iterator[str]:
-    """The entries that take the setting through `like`, and would change if it were deleted."""
+    """Yield the entries that take the setting through `like`, and would change without it."""
     section, _, parent = place.partition(".")
     for name, entry in written[section].items():
         own = dict(leaves(entry or {}))
         if "like" in own and known_name(own["like"], written[section]) == parent and key not in own:
-            if _reason(key, getattr(config, section)[name]):
+            if _why_unread(key, getattr(config, section)[name]):
                 yield from _heirs_that_read(key, f"{section}.{name}", written, config)
             else:
                 yield f"`{section}.{name}`"
 
 
 def _advice(key: str, place: str, spec: Kind, config: Config) -> str:
-    """The setting of a like name that is read, here or by the model's detector."""
+    """Suggest a setting of a like name that is read, here or by the model's detector."""
     if key.partition(".")[0] in type(spec).model_fields:
         return ""
     readers = {place: spec}
@@ -241,7 +239,7 @@ def _advice(key: str, place: str, spec: Kind, config: Config) -> str:
         readers[f"detectors.{spec.inputs().detector}"] = detector
     by_name: dict[str, str] = {}
     for where, reader in readers.items():
-        for path in _read(reader):
+        for path in _read_settings(reader):
             by_name.setdefault(path.rpartition(".")[2], f"{where}.{path}")
     if close := get_close_matches(key.rpartition(".")[2], by_name, n=1, cutoff=0.78):
         return f"Did you mean `{by_name[close[0]]}`?"

@@ -7,12 +7,11 @@ from pydantic import Field
 
 from acnegrade import schema
 from acnegrade.detectors.spec import AnyDetector, Detector
-from acnegrade.errors import UserError
 from acnegrade.inference.description import ModelDescription
 from acnegrade.jobs import taken_from
 from acnegrade.methods.spec import AnyMethod, Method
 from acnegrade.scale import Scale
-from acnegrade.settings import AnyCase, Location, Name, OneOrMore, Settings, nearest
+from acnegrade.settings import AnyCase, Location, Name, OneOrMore, Settings
 
 
 class Config(Settings):
@@ -61,11 +60,11 @@ class Config(Settings):
         return {self.encoders[name].face_finder for name in encoders if name in self.encoders}
 
     def types_of(self, detector: Detector | None, cohort: str) -> tuple[str, ...]:
-        """The lesion types that a detector is to learn for a cohort."""
+        """Return the lesion types that a detector is to learn for a cohort."""
         return tuple(self.cohorts[cohort].count_types) if detector and detector.learns_types else ()
 
     def learns_boxes(self, model: Method) -> bool:
-        """Whether the model's detector gets any boxes to learn from."""
+        """Tell whether the model's detector gets any boxes to learn from."""
         detector = self.detector_of(model)
         cohorts = (
             (self.cohorts[n] for n in detector.training_cohorts(model.cohort)) if detector else ()
@@ -73,7 +72,7 @@ class Config(Settings):
         return any(entry.box_raters and entry.learn_from.boxes != 0 for entry in cohorts)
 
     def helpers(self, cohort: str) -> tuple[str, ...]:
-        """The other cohorts that the detectors of a cohort's models learn from."""
+        """Return the other cohorts that the detectors of a cohort's models learn from."""
         detectors = (self.detector_of(m) for m in self.running.values() if m.cohort == cohort)
         names = {
             name for detector in detectors if detector for name in detector.training_cohorts(cohort)
@@ -100,15 +99,3 @@ class Config(Settings):
             guards=taken_from(self.bundles, schema.GuardSettings),
             types=self.types_of(self.detector_of(method), method.cohort),
         )
-
-
-def curved_model(config: Config) -> Method:
-    name, where = config.learning_curve.model, "config, learning_curve.model"
-    if (model := config.running.get(name)) is None:
-        raise UserError(f"{where}: `run` has no model {nearest(name, config.running)}")
-    inputs, detector = model.inputs(), config.detector_of(model)
-    if inputs.faces or inputs.patches or not detector:
-        raise UserError(f"{where}: `{name}` must grade from a detector alone, as `best` does.")
-    if detector.training_cohorts(model.cohort) != (model.cohort,):
-        raise UserError(f"{where}: the detector of `{name}` must learn from its cohort alone.")
-    return model

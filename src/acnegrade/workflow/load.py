@@ -62,7 +62,7 @@ def load_config(written: Mapping[str, Any]) -> Config:
 
 
 def _keys() -> Keys:
-    """A model or a detector may be given the keys of any kind, since it may be `like` one."""
+    """Return the valid keys. A model or a detector has every kind's, as it may be `like` one."""
     keys = schema_keys(Config) or {}
     registries: dict[str, Mapping[str, Any]] = {
         "models": Method.kinds(),
@@ -90,7 +90,7 @@ def _inherit(section: str, entries: Mapping[str, Any], chain: list[str]) -> dict
 
 
 def _add_ablations(config: dict[str, Any], ablations: Mapping[str, Mapping[str, Any]]) -> None:
-    """A change that `ablate` or `run` asks for becomes the model MODEL.CHANGE. Null is none."""
+    """Add the model MODEL.CHANGE for each change that `ablate` or `run` asks for, unless null."""
     models = config["models"]
 
     def listed(key: str, valid: list[str]) -> list[str]:
@@ -105,6 +105,8 @@ def _add_ablations(config: dict[str, Any], ablations: Mapping[str, Mapping[str, 
 
 
 def _even_out_names(config: dict[str, Any]) -> None:
+    """Spell the name of an entry as the entry does, wherever a setting refers to it."""
+
     def evened(value: Any, valid: list[str]) -> Any:
         if isinstance(value, list):
             return [evened(item, valid) for item in value]
@@ -122,7 +124,8 @@ def _even_out_names(config: dict[str, Any]) -> None:
 
 
 def _fill_in(config: dict[str, Any]) -> bool:
-    """A user's one cohort is all that a study needs. Returns whether `run` was left open."""
+    """Set what the config leaves null, so that a user's one cohort is all that a study needs.
+    Return whether `run` was left open."""
     cohorts, models = config["cohorts"], config["models"]
     own = [name for name, entry in cohorts.items() if str(entry["layout"]).lower() != DEMO]
     helpers = [entry["cohorts"] for entry in config["detectors"].values()]
@@ -153,22 +156,22 @@ def _fill_in(config: dict[str, Any]) -> bool:
 
 
 def _usual_run(config: Config) -> tuple[str, ...]:
-    """Of the usual models, those that the cohort has the boxes and the scale for."""
+    """Return those of the usual models that the cohort has the boxes and the scale for."""
     real = any(not cohort.synthetic for cohort in config.cohorts.values())
     usual = config.usual_run.own if real else config.usual_run.demo
 
-    def is_fed(name: str) -> bool:
+    def can_run(name: str) -> bool:
         if (model := config.models.get(name)) is None:
             return True
         if faults := list(model_faults(model, config)):
             return not any(fault.lacking for fault in faults)
         return not model.needs_counts or config.learns_boxes(model)
 
-    return tuple(filter(is_fed, usual)) or usual
+    return tuple(filter(can_run, usual)) or usual
 
 
 def _describe(error: ValidationError, raw: Mapping[str, Any]) -> list[str]:
-    """One line for each bad value. A bad default is named once, not in each entry that takes it."""
+    """Word each bad value. A bad default is named once, not in each entry that takes it."""
     lines: dict[str, None] = {}
     for problem in error.errors():
         path, value = [str(part) for part in problem["loc"]], problem["input"]

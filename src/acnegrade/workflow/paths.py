@@ -83,8 +83,8 @@ RESULTS = {
 
 
 def existing(study: Path, kind: str) -> Iterator[tuple[Path, str | None]]:
-    """The results of a kind that a study's folder holds, whatever config made them. With each
-    comes the cohort whose photos it is about, where its path tells that."""
+    """Yield the results of a kind that a study's folder holds, whatever config made them, each with
+    the cohort whose photos it is about, where its path tells that."""
     pattern = RESULTS[kind].path
     for path in sorted(study.glob(pattern.format_map(defaultdict(lambda: "[!.]*")))):
         names = dict(zip(pattern.split("/"), path.relative_to(study).parts, strict=True))

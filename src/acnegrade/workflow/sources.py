@@ -10,7 +10,7 @@ from acnegrade.cohorts.withdrawn import read_withdrawn
 from acnegrade.errors import UserError
 from acnegrade.files import BOX_SUFFIXES, PICTURE_SUFFIXES, class_file, find_names, fingerprint
 from acnegrade.jobs import LabelsJob, SplitsJob, taken_from
-from acnegrade.schema import RATER, SPLIT_NAMES, Cohort, CohortFiles, Columns, Rater
+from acnegrade.schema import RATER, SPLIT_NAMES, Cohort, Columns, Rater
 from acnegrade.store.sheet import read_sheet
 from acnegrade.text import plain
 from acnegrade.workflow.config import Config
@@ -20,6 +20,8 @@ ACNE04_FOLDS = 5
 
 @dataclass(frozen=True)
 class Source:
+    """A cohort's photos, table and boxes on disk."""
+
     name: str
     config: Config
     drawn: Path  # where the demo generator writes, if this is a demo
@@ -48,17 +50,19 @@ class Source:
         for name, rater in cohort.raters.items():
             paths = {"boxes": below(rater.boxes), "crops": rater.crops and base / rater.crops}
             raters[name] = rater.model_copy(update=paths)
-        values = {
-            **cohort.model_dump(include=set(CohortFiles.model_fields)),
-            "folder": folder,
-            "table": table,
-            "raters": raters,
-            "cohort": self.name,
-            "withdrawn": read_withdrawn(self.config.splits),
-            "reference_boxes": next((name for name in cohort.box_raters if name in raters), None),
-        }
         folds = (cohort.folds or range(ACNE04_FOLDS)) if cohort.layout == "acne04" else ()
-        return LabelsJob(scale=self.config.scales[cohort.scale], folds=tuple(folds), **values)
+        return taken_from(
+            cohort,
+            LabelsJob,
+            cohort=self.name,
+            folder=folder,
+            table=table,
+            raters=raters,
+            reference_boxes=next((name for name in cohort.box_raters if name in raters), None),
+            scale=self.config.scales[cohort.scale],
+            folds=tuple(folds),
+            withdrawn=read_withdrawn(self.config.splits),
+        )
 
     def check(self) -> None:
         if self.cohort.synthetic:

@@ -1,27 +1,28 @@
 """A study: which results it needs, the path of each, and the last files of each named target."""
 
-import re
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from acnegrade.errors import UserError
 from acnegrade.inference.description import OTHER_PHOTOS
 from acnegrade.methods.inputs import Inputs
 from acnegrade.methods.spec import Method
 from acnegrade.schema import RATER
+from acnegrade.settings import nearest
 from acnegrade.store.output_folder import DONE_FILE
-from acnegrade.workflow.config import Config, curved_model
+from acnegrade.workflow.config import Config
 from acnegrade.workflow.paths import RESULTS
 from acnegrade.workflow.sources import Source
 
-# MERGED workflow.study: A study: which results it needs, and the path of each.
-
 ALL_FOLDS = "all"  # stands for the fold in the path of a result that no fold changes
+REPORTED = ("weights", "audit", "masks", "statistics", "guards", "transfer")  # targets
 T = TypeVar("T")
 
 
 class Study:
+    """The models that a config runs, and the detectors and cohorts that they need."""
+
     def __init__(self, config: Config) -> None:
         self.config, self.models = config, config.running
         self.folder = config.results / config.study
@@ -36,13 +37,13 @@ class Study:
         self.sources = {n: Source(n, config, Path(self.path("drawn", cohort=n))) for n in cohorts}
 
     def path(self, kind: str, **names: object) -> str:
-        """The path of a result or, with no names, its pattern."""
+        """Return the path of a result or, with no names, its pattern."""
         pattern = RESULTS[kind].path
         return str(self.folder / (pattern.format(**names) if names else pattern))
 
     def done(self, kind: str, **names: object) -> str:
-        """A rule's output in place of a folder that may hold a user's files, since Snakemake
-        deletes a job's outputs before it starts."""
+        """Return the file that is a rule's output in place of a folder that may hold a user's
+        files, since Snakemake deletes a job's outputs before it starts."""
         return f"{self.path(kind, **names)}/{DONE_FILE}"
 
     def log(self, name: str) -> str:
@@ -55,7 +56,7 @@ class Study:
         return f"{self.path('shards')}/{{shard}}/{RESULTS[kind].path}"
 
     def shards(self, kind: str, wildcards: Mapping[str, str]) -> list[str]:
-        """The outputs of the jobs that fill the cache ahead of the one that writes the result."""
+        """Return the outputs of the jobs that fill the cache for the one that writes a result."""
         names = dict(wildcards.items())
         if self.config.shards == 1 or "shard" in names:
             return []
@@ -91,12 +92,12 @@ class Study:
         return [self.path("tokens", cohort=c, encoder=name) for name in encoders for c in cohorts]
 
     def frames(self, cohort: str, encoders: Iterable[str]) -> str | list[str]:
-        """The table of faces that these encoders go by, if they have one."""
+        """Return the table of faces that these encoders go by, if they have one."""
         finder = next(iter(self.config.face_finders(encoders)), None)
         return self.path("frames", cohort=cohort, encoder=finder) if finder else []
 
     def held_out_maps(self, cohort: str) -> list[str]:
-        """Each fold's, of the first detector that maps each photo without having seen it."""
+        """Return each fold's maps by the first detector that has not seen the photos it maps."""
         runs = [
             run
             for run in self.detector_runs(cohort)
@@ -107,7 +108,7 @@ class Study:
         return _unique(self.of_detector("density", *run) for run in runs if run[1] == runs[0][1])
 
     def training_files(self, cohort: str, name: str) -> dict[str, str | list[str]]:
-        """What a detector is trained from."""
+        """Return the files that a detector is trained from."""
         cohorts = self.detectors[name].training_cohorts(cohort)
         files: dict[str, str | list[str]] = {
             "photos": self.of_cohorts("photos", cohorts),
@@ -125,7 +126,7 @@ class Study:
     # Models
 
     def model_files(self, name: str, fold: object) -> dict[str, str]:
-        """What a model is fitted from: its cohort's tables, and the features that it asks for."""
+        """Return the files that a model is fitted from: its cohort's tables, and its features."""
         cohort, inputs = self.models[name].cohort, self.inputs[name]
         files = {kind: self.path(kind, cohort=cohort) for kind in ("photos", "labels", "splits")}
         if inputs.faces:
@@ -140,14 +141,14 @@ class Study:
             files["density"] = self.of_detector("density", cohort, inputs.detector, fold)
         if inputs.lesions and inputs.patches:
             owner = self._owner(name, lambda needed: (needed.lesions, needed.patches))
-            its_fold = self.detector_fold(cohort, inputs.lesions.source, fold)
-            files["patches"] = self.path("lesions", cohort=cohort, model=owner, fold=its_fold)
+            boxes_fold = self.detector_fold(cohort, inputs.lesions.source, fold)
+            files["patches"] = self.path("lesions", cohort=cohort, model=owner, fold=boxes_fold)
         return files
 
     def fitted(
         self, kind: type[Method], name: str = "{model}", fold: object = "{fold}"
     ) -> dict[str, str]:
-        """The file that a method saves, if it has one."""
+        """Return the file that a method saves, by the name of its argument, if it has one."""
         predictions = Path(self.path("predictions", model=name, fold=fold))
         return {"fitted": str(predictions.with_name(kind.fitted_file))} if kind.fitted_file else {}
 
@@ -164,7 +165,7 @@ class Study:
     # Bundles
 
     def bundled(self, cohort: str | None = None, privileged: bool = False) -> list[str]:
-        """The models that are frozen, of one cohort or of all."""
+        """List the models that get a bundle, of one cohort or of all."""
         names = self.config.bundles.models
         if names is None:
             names = tuple(name for name, model in self.models.items() if not model.ablates)
@@ -175,12 +176,12 @@ class Study:
         return self.config.cohorts[cohort].transfer_to if self.bundled(cohort) else ()
 
     def bundles(self, cohort: str, target: str | None = None) -> list[str]:
-        """Oracles join a transfer to a cohort that has boxes."""
+        """Return a cohort's bundles. Oracles join a transfer to a cohort that has boxes."""
         oracles = bool(target and self.config.cohorts[target].box_raters)
         return [self.done("bundle", model=name) for name in self.bundled(cohort, oracles)]
 
     def bundle_files(self, name: str) -> dict[int, dict[str, str]]:
-        """By fold: the trained parts that a bundle keeps, and what its guards are fitted on."""
+        """Return each fold's trained parts, and the files that its guards are fitted on."""
         method, inputs, by_fold = type(self.models[name]), self.inputs[name], {}
         cohort, detector = self.models[name].cohort, inputs.detector
         for fold in self.sources[cohort].folds:
@@ -199,8 +200,8 @@ class Study:
         return by_fold
 
     def auto_stores(self, name: str) -> dict[str, tuple[str, str]]:
-        """For each encoder whose precision is `auto`, the kind and the path of a store of its
-        features. That tells which precision the machine chose."""
+        """Return the kind and the path of a store of features for each encoder whose precision is
+        `auto`. That tells which precision the machine chose."""
         cohort, inputs, stores = self.models[name].cohort, self.inputs[name], {}
         files = self.model_files(name, self.sources[cohort].folds[0])
         if inputs.faces:
@@ -227,7 +228,17 @@ class Study:
 
     @property
     def curved(self) -> Method:
-        return curved_model(self.config)
+        """The model that the curve is drawn for. Most studies never ask for one, so its settings
+        are checked here."""
+        name, where = self.config.learning_curve.model, "config, learning_curve.model"
+        if (model := self.models.get(name)) is None:
+            raise UserError(f"{where}: `run` has no model {nearest(name, self.models)}")
+        inputs, detector = model.inputs(), self.config.detector_of(model)
+        if inputs.faces or inputs.patches or not detector:
+            raise UserError(f"{where}: `{name}` must grade from a detector alone, as `best` does.")
+        if detector.training_cohorts(model.cohort) != (model.cohort,):
+            raise UserError(f"{where}: the detector of `{name}` must learn from its cohort alone.")
+        return model
 
     def curve_points(self) -> list[str]:
         cohort, wanted = self.curved.cohort, self.config.learning_curve.folds
@@ -246,7 +257,7 @@ class Study:
     def detector_runs(self, cohort: str | None = None) -> list[tuple[str, str, int]]:
         """List each cohort, detector and fold."""
         runs = ((self.models[n].cohort, self.inputs[n].detector, f) for n, f in self.runs(cohort))
-        return _unique((its_cohort, name, fold) for its_cohort, name, fold in runs if name)
+        return _unique((home, name, fold) for home, name, fold in runs if name)
 
     def mask_runs(self) -> list[tuple[str, str]]:
         """List each cohort and mask."""
@@ -261,72 +272,58 @@ class Study:
     def pretrained_detectors(self) -> list[str]:
         return [name for name, detector in self.detectors.items() if detector.first_weights]
 
+    # Targets
 
-def one_of(names: Iterable[str]) -> str:
-    """A wildcard constraint."""
-    return "|".join(map(re.escape, names)) or "(?!)"
+    def target_files(self, target: str) -> list[str]:
+        """Return the last files of a named target. The rules alone say what leads to them."""
+        path, runs, detectors, bundled = (
+            self.path,
+            self.runs(),
+            self.detector_runs(),
+            self.bundled(),
+        )
+        if target == "learning_curve":
+            self.curve_points()  # so that its folds are checked
+            return [path("learning_curve", cohort=self.curved.cohort)]
+        with_bundles = [cohort for cohort in self.graded if self.bundled(cohort)]
+        files = {
+            "weights": [path("encoder_weights", encoder=name) for name in self.encoders()]
+            + [path("detector_weights", detector=name) for name in self.pretrained_detectors()],
+            "audit": self.of_cohorts("audit") + self.of_cohorts("quality", self.graded),
+            "masks": [path("mask_quality", cohort=c, mask=mask) for c, mask in self.mask_runs()],
+            "detections": [self.of_detector("detections", *run) for run in detectors],
+            "features": [
+                file
+                for run in runs
+                for name, file in self.model_files(*run).items()
+                if name in ("faces", "patches", "density")
+            ],
+            "train": [path("predictions", model=name, fold=fold) for name, fold in runs],
+            "statistics": self.of_cohorts("statistics", self.graded)
+            + [path("detector_scores", cohort=c, detector=d, fold=f) for c, d, f in detectors],
+            "bundles": [self.done("bundle", model=name) for name in bundled],
+            "fold_bundles": [
+                self.done("fold_bundle", model=n, fold=f) for n, f in runs if n in bundled
+            ],
+            "guards": self.of_cohorts("guard_scores", with_bundles),
+            "transfer": [
+                path("transfer_statistics", cohort=cohort, target=other)
+                for cohort in self.graded
+                for other in self.transfer_targets(cohort)
+            ],
+            "stress": self.of_cohorts("stress_scores", with_bundles),
+            "grade": [self.done("grades", model=name) for name in bundled],
+            "report": [path("report"), path("headline")],
+        }
+        return _unique(files[target])
+
+    def reported_files(self) -> list[str]:
+        """Return the results that the report is written from."""
+        optional = [
+            name for name in ("stress", "learning_curve") if getattr(self.config, name).report
+        ]
+        return _unique(file for name in (*REPORTED, *optional) for file in self.target_files(name))
 
 
 def _unique(items: Iterable[T]) -> list[T]:
     return list(dict.fromkeys(items))
-
-
-# MERGED workflow.targets: The last files of each named target. The rules alone say what leads to them.
-
-REPORTED = ("weights", "audit", "masks", "statistics", "guards", "transfer")
-
-
-def targets(study: Study) -> dict[str, list[str]]:
-    path, runs = study.path, study.runs()
-    detectors, bundled = study.detector_runs(), study.bundled()
-    with_bundles = [cohort for cohort in study.graded if study.bundled(cohort)]
-    files = {
-        "weights": [path("encoder_weights", encoder=name) for name in study.encoders()]
-        + [path("detector_weights", detector=name) for name in study.pretrained_detectors()],
-        "audit": study.of_cohorts("audit") + study.of_cohorts("quality", study.graded),
-        "masks": [path("mask_quality", cohort=c, mask=mask) for c, mask in study.mask_runs()],
-        "detections": [study.of_detector("detections", *run) for run in detectors],
-        "features": [
-            file
-            for run in runs
-            for name, file in study.model_files(*run).items()
-            if name in ("faces", "patches", "density")
-        ],
-        "train": [path("predictions", model=name, fold=fold) for name, fold in runs],
-        "statistics": study.of_cohorts("statistics", study.graded)
-        + [path("detector_scores", cohort=c, detector=d, fold=f) for c, d, f in detectors],
-        "bundles": [study.done("bundle", model=name) for name in bundled],
-        "fold_bundles": [
-            study.done("fold_bundle", model=n, fold=f) for n, f in runs if n in bundled
-        ],
-        "guards": study.of_cohorts("guard_scores", with_bundles),
-        "transfer": [
-            path("transfer_statistics", cohort=cohort, target=target)
-            for cohort in study.graded
-            for target in study.transfer_targets(cohort)
-        ],
-        "stress": study.of_cohorts("stress_scores", with_bundles),
-        "grade": [study.done("grades", model=name) for name in bundled],
-    }
-    reported = (*REPORTED, "stress") if study.config.stress.report else REPORTED
-    files["report"] = [file for name in reported for file in files[name]]
-    if study.config.learning_curve.report:
-        files["report"].append(path("learning_curve", cohort=study.curved.cohort))
-    return {name: list(dict.fromkeys(paths)) for name, paths in files.items()}
-
-
-def with_upstream(files: Iterable[str], rules: Iterable[Any]) -> list[str]:
-    """These files, and all that Snakemake's rules make on the way to them.
-
-    Snakemake does not miss a file in the middle while those after it exist. When a job fails after
-    a change, it deletes the job's output and forgets the change. So a target that named only its
-    last files would then keep them, made with the old settings.
-    """
-    rules, waiting, found = list(rules), list(files), dict[str, None]()
-    while waiting:
-        if (file := str(waiting.pop())) not in found:
-            rule = next(rule for rule in rules if rule.is_producer(file))
-            if "shard" not in rule.wildcard_names:  # a shard's output is deleted after use
-                found[file] = None
-                waiting += rule.expand_input(rule.get_wildcards(file))[0]
-    return list(found)
