@@ -12,7 +12,7 @@ import numpy as np
 from ratios import acnegrade, seconds
 
 from acnegrade.longitudinal.endpoints import compute_endpoints
-from acnegrade.longitudinal.visit_sheet import Request
+from acnegrade.longitudinal.visit_sheet import EndpointRequest
 from acnegrade.text import write_csv
 
 RNG = np.random.default_rng(0)
@@ -51,7 +51,7 @@ def null_draws(at: Path, visits: Path, draws: int = 1000) -> None:
     for _ in range(draws):
         dealt = zip(arms, RNG.permutation(list(arms.values())), strict=True)
         write_csv(at / "arms.csv", ["subject", "arm"], dealt)
-        result = compute_endpoints(Request(at / "blind.csv", arms=at / "arms.csv"))
+        result = compute_endpoints(EndpointRequest(at / "blind.csv", arms=at / "arms.csv"))
         quiet += result["change"][-1]["p"] >= 0.05
     print(f"No effect on the count at the last visit in {quiet} of {draws} null draws")
 

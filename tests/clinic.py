@@ -1,6 +1,6 @@
 """A user's folder, checked as the workflow would check it."""
 
-from acnegrade.cohorts.check import check_cohort
+from acnegrade.cohorts.intake import check_cohort
 from acnegrade.cohorts.scan import scan
 from acnegrade.workflow.study import Study
 from helpers import config_with, noise, save_photo

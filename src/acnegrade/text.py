@@ -5,47 +5,13 @@ import io
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
-from datetime import datetime, time
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from charset_normalizer import from_bytes
 
 from acnegrade.errors import UserError
 from acnegrade.files import atomic_write, read_bytes
-
-# MERGED sheets.cells: A cell's value as text, without what spreadsheets put around it.
-
-Grid = Iterator[list[str]]
-
-UNCALCULATED = "\0formula"  # stands for a formula with no stored value; no file's text has a NUL
-INVISIBLE = "\u200b\u200e\u200f\u202a\u202c\u202d\u2060\ufeff"
-
-
-class Formatted(str):
-    """A value that its cell shows with more around it. An id is what is shown, such as P007,
-    whereas the count that is shown as `12 lesions` is its value."""
-
-    shown: str
-
-
-def cell_text(value: object) -> str:
-    if isinstance(value, bytes):
-        value = value.decode(errors="replace")
-    if isinstance(value, str):
-        text = value.strip().strip(INVISIBLE).strip()
-        # ="0870" and '0870 keep a spreadsheet from seeing a number, and '=1 from seeing a formula.
-        if text.startswith(("=", "'")):
-            return re.sub(r"""^="([^"]*)"$|^'(?=[=+@-]|\d+$)""", r"\1", text)
-        return text
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    if isinstance(value, datetime) and value.time() == time():
-        return value.date().isoformat()
-    return "" if value is None else str(value)
-
-
-# MERGED sheets.text: Text files, words and numbers, as editors and spreadsheets save them.
 
 MAX_MEGABYTES = 500
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
@@ -58,8 +24,15 @@ NOT_GIVEN = re.compile(
 FAILURE = re.compile(r"#[¡¿]?[^\W\d][\w/]*[!?]|#getting_data|#{3,}|err:\d{3}", re.IGNORECASE)
 
 
+class Formatted(str):
+    """A value that its cell shows with more around it. An id is what is shown, such as P007,
+    whereas the count that is shown as `12 lesions` is its value."""
+
+    shown: str
+
+
 def read_text(path: Path, max_megabytes: int = MAX_MEGABYTES) -> str:
-    """A file's text, in the first of `ENCODINGS` that can decode all of it."""
+    """Return a file's text, in the first of `ENCODINGS` that can decode all of it."""
     data = read_bytes(path, max_megabytes)
     # A table has too few words to tell code pages apart, and the library's judgement of them
     # misreads even valid UTF-8. An empty sample leaves it nothing to judge.
@@ -72,7 +45,7 @@ def read_text(path: Path, max_megabytes: int = MAX_MEGABYTES) -> str:
 
 
 def encoding_hint(*unmatched: str) -> str:
-    """The end of a message about names that match nothing: another code page garbles them."""
+    """Return a hint for names that match nothing, if another code page may have garbled them."""
     hint = " If these letters look wrong, save the file as UTF-8."
     return "" if all(map(str.isascii, unmatched)) else hint
 
@@ -82,7 +55,7 @@ def counted(count: int, unit: str) -> str:
 
 
 def plain(text: str) -> str:
-    """Text with its case, spacing and Unicode form evened out."""
+    """Even out a text's case, spacing and Unicode form."""
     return " ".join(unicodedata.normalize("NFC", text).casefold().split())
 
 
@@ -92,17 +65,20 @@ def normalise_name(name: str) -> str:
 
 
 def is_given(text: str) -> bool:
+    """Tell whether a cell holds a value, and not a mark for a missing one."""
     return not (NOT_GIVEN.fullmatch(plain(text)) or FAILURE.fullmatch(text))
 
 
 def is_failure(text: str) -> bool:
-    """Whether a cell is empty by mishap, and not because its value is unknown."""
+    """Tell whether a cell is empty by mishap, and not because its value is unknown."""
     return bool(FAILURE.fullmatch(text)) and not NOT_GIVEN.fullmatch(plain(text))
 
 
 def identifier(text: str) -> str:
-    """An id as its cell shows it, less the `.0` that a column of numbers with gaps gives it.
-    R writes 100000 as 1e+05, whereas Excel's 1E+05 has lost digits, and stays as it is."""
+    """Return an id as its cell shows it, less the `.0` that a column with gaps gives to numbers.
+
+    R writes 100000 as 1e+05, whereas Excel's 1E+05 has lost digits, and stays as it is.
+    """
     shown = text.shown if isinstance(text, Formatted) else text
     match = re.fullmatch(r"\d(?:[.,](\d+))?([eE])\+(0\d|1[0-4])", shown)
     if match and (match[2] == "e" or len(match[1] or "") >= int(match[3])):
@@ -111,7 +87,7 @@ def identifier(text: str) -> str:
 
 
 def whole_number(text: str) -> int | None:
-    """The number in `2`, `2.0`, `2,00`, `2E+00` or SPSS's `.00`. Not in `2,000`, perhaps 2000."""
+    """Read `2`, `2.0`, `2,00`, `2E+00` or SPSS's `.00`, but not `2,000`, which may be 2000."""
     match = re.fullmatch(r"\+?(?:\d+(?:[.,](\d+))?|[.,]\d+)([eE][+-]?\d+)?", text)
     if not match or (len(match[1] or "") == 3 and not match[2]):
         return None
@@ -127,13 +103,13 @@ def decimal_number(text: str) -> float | None:
 
 
 def natural_order(text: str) -> list[tuple[float, str]]:
-    """A sort key by which week 9 comes before week 10."""
+    """Return a sort key by which week 9 comes before week 10."""
     parts = re.split(r"([0-9]+)", plain(text))
     return [(float(part), "") if place % 2 else (0, part) for place, part in enumerate(parts)]
 
 
 def number(value: object, name: str) -> float:
-    """A finite number, from a number or from text with a decimal point or comma."""
+    """Read a finite number, from a number or from text with a decimal point or comma."""
     try:
         result = float(unicodedata.normalize("NFKC", str(value)).replace(",", "."))
     except ValueError:
@@ -141,9 +117,6 @@ def number(value: object, name: str) -> float:
     if not math.isfinite(result):
         raise ValueError(f"{name} should be a number, but is `{str(value)[:40]}`")
     return result
-
-
-# MERGED store.exports: CSV files for people to open.
 
 
 def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

@@ -17,7 +17,7 @@ from acnegrade.inference.grader import Grader
 from acnegrade.inference.visits import ViewKey
 from acnegrade.longitudinal.endpoints import compute_endpoints
 from acnegrade.longitudinal.retest import RetestError, estimate_retest
-from acnegrade.longitudinal.visit_sheet import Request
+from acnegrade.longitudinal.visit_sheet import EndpointRequest
 from acnegrade.report import grade_folder as outputs
 
 RELEASE = Path(__file__).parents[1] / "released/v2"
@@ -211,11 +211,11 @@ def test_retakes_are_graded_once_and_endpoints_run_on_what_was_written(grade):
     assert grade(table)("visits")[1] == after
     assert set(Path("cache").glob("*/grades/*/*")) == cached
 
-    result = compute_endpoints(Request(Path("out/visits.csv")))
+    result = compute_endpoints(EndpointRequest(Path("out/visits.csv")))
     counts = [(r["arm"], r["change"]["mean"]) for r in result["change"] if r["measure"] == "count"]
     assert counts == [("vehicle", 19 - 40), ("gel", 2 - 53)]
     with pytest.raises(UserError, match="has a row for each photo"):
-        compute_endpoints(Request(Path("out/grades.csv")))
+        compute_endpoints(EndpointRequest(Path("out/grades.csv")))
 
 
 def test_views_that_were_photographed_twice_give_the_retest_error():
@@ -240,7 +240,7 @@ def test_each_types_count_has_a_course_and_endpoints(grade, monkeypatch):
     _, after = grade("image,subject,visit\n2,a,1\n3,a,2")("visits")
     assert after["change_count_non-inflammatory"] == "-26"
     assert "<th>Non-inflammatory</th>" in Path("out/course.html").read_text()
-    _, by_type, _ = compute_endpoints(Request(Path("out/visits.csv")))["change"]
+    _, by_type, _ = compute_endpoints(EndpointRequest(Path("out/visits.csv")))["change"]
     assert (by_type["measure"], by_type["change"]["mean"]) == ("count_non_inflammatory", -26)
 
 

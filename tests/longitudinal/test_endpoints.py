@@ -14,7 +14,7 @@ from acnegrade.cohorts.timeline import Timing
 from acnegrade.errors import UserError
 from acnegrade.longitudinal.endpoints import compute_endpoints
 from acnegrade.longitudinal.estimates import fit_group_means
-from acnegrade.longitudinal.visit_sheet import Request
+from acnegrade.longitudinal.visit_sheet import EndpointRequest
 from acnegrade.settings import scale_from
 
 IGA = scale_from("iga")
@@ -48,7 +48,7 @@ def _in_a_folder(tmp_path, monkeypatch):
 def analysed(table, **options):
     lines = table if isinstance(table, str) else "\n".join(",".join(map(str, r)) for r in table)
     Path("t.csv").write_text(lines)
-    return compute_endpoints(Request(Path("t.csv"), **{"scale": IGA, **options}))
+    return compute_endpoints(EndpointRequest(Path("t.csv"), **{"scale": IGA, **options}))
 
 
 def row_of(rows, **wanted):

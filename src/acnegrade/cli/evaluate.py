@@ -32,7 +32,7 @@ from acnegrade.cohorts.withdrawn import find_withdrawn
 from acnegrade.errors import NOTICE, UserError
 from acnegrade.inference.grader import Grader, open_for_grading
 from acnegrade.inference.site_table import SiteTable, file_name, site_cohort
-from acnegrade.longitudinal.visit_sheet import KEYS, Request, measure_kind
+from acnegrade.longitudinal.visit_sheet import KEYS, EndpointRequest, measure_kind
 from acnegrade.progress import Progress
 from acnegrade.runtime import Runtime
 from acnegrade.settings import scale_from
@@ -204,7 +204,7 @@ def endpoints(
     from acnegrade.longitudinal.endpoints import compute_endpoints
     from acnegrade.report.endpoints import NAMES, PAGE_FILE, endpoints_text, write_endpoints
 
-    request = Request(
+    request = EndpointRequest(
         table=table / "visits.csv" if table.is_dir() else table,
         columns=_own_names(column or []),
         conditions=conditions(where),

@@ -24,8 +24,7 @@ from acnegrade.cli.options import (
     column_names,
     runtime_for,
 )
-from acnegrade.cohorts.check import Checked, check_cohort
-from acnegrade.cohorts.intake import labels_table
+from acnegrade.cohorts.intake import CheckedCohort, check_cohort, labels_table
 from acnegrade.cohorts.scan import scan
 from acnegrade.cohorts.sniffing import grades_written, sniff_columns, sniff_scale
 from acnegrade.detectors.spec import Detector
@@ -147,7 +146,7 @@ def check(
 
 def _check_cohorts(
     settings: dict[str, Any], cache: Path | None, show: bool = False, only_given: bool = False
-) -> list[tuple[LabelsJob, Checked]]:
+) -> list[tuple[LabelsJob, CheckedCohort]]:
     """Check each of the user's cohorts, and print what is found."""
     sources = [
         source

@@ -38,6 +38,17 @@ class Listing:
     typed_counts: dict[str, int] = field(default_factory=dict)  # of the types that were counted
 
 
+def group_by_visit(
+    listings: Mapping[str, Listing],
+) -> dict[tuple[str, str | None], dict[str, Listing]]:
+    """Group the photos that have a subject by that subject and their visit."""
+    visits: dict[tuple[str, str | None], dict[str, Listing]] = {}
+    for photo, row in listings.items():
+        if row.subject:
+            visits.setdefault((row.subject, row.visit), {})[photo] = row
+    return visits
+
+
 def read_table_listings(
     job: LabelsJob, photos: list[str], remarks: Remarks, conditions: Sequence[Condition] = ()
 ) -> tuple[list[Listing], bool]:

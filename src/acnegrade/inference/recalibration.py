@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from acnegrade.cohorts.completion import views_always_agree
 from acnegrade.cohorts.grades import GradeReader, require_scale
 from acnegrade.cohorts.groups import group_by
 from acnegrade.cohorts.labelled_table import RowFilter
 from acnegrade.cohorts.photo_table import ListedPhoto, read_listed_photos
 from acnegrade.cohorts.photos import Photo
-from acnegrade.cohorts.visit_grades import views_always_agree
 from acnegrade.dtypes import Floats, Integers
 from acnegrade.errors import Remarks, UserError, raise_all
 from acnegrade.evaluation.criterion import held_out_rows

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from acnegrade.cohorts.check import Checked, check_cohort
 from acnegrade.cohorts.grades import require_scale, scale_advice
+from acnegrade.cohorts.intake import CheckedCohort, check_cohort
 from acnegrade.cohorts.labelled_table import LabelledTable, RowFilter
 from acnegrade.cohorts.names import PhotoNames
 from acnegrade.cohorts.photo_table import open_photo_table, read_photo_rows
@@ -39,7 +39,7 @@ def file_name(text: str) -> str:
 class SiteTable:
     cohort: Cohort
     job: LabelsJob
-    checked: Checked
+    checked: CheckedCohort
     files: dict[str, Path]  # of the photos that have a grade, by their names
 
     @classmethod
@@ -97,7 +97,7 @@ def _raise_problems(remarks: Remarks, written: Mapping[Place, str], scale: Scale
     raise_all(remarks.problems)
 
 
-def _adjust_notices(checked: Checked, job: LabelsJob, graded_folders: set[Path]) -> None:
+def _adjust_notices(checked: CheckedCohort, job: LabelsJob, graded_folders: set[Path]) -> None:
     """A table's folder holds all sorts of other files, which have no place in the report."""
     remarks = checked.remarks
     if not any(row.subject for row in checked.listings.values()):

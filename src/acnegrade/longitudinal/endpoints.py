@@ -4,14 +4,14 @@ from acnegrade.cohorts.timeline import build_calendar
 from acnegrade.errors import NOTICE, Remarks, UserError, some
 from acnegrade.longitudinal.on_off import everyone_alternates, on_off_endpoints
 from acnegrade.longitudinal.parallel import build_trial, parallel_endpoints, primary_visit
-from acnegrade.longitudinal.visit_sheet import Request, VisitSheet, read_visit_sheet
+from acnegrade.longitudinal.visit_sheet import EndpointRequest, VisitSheet, read_visit_sheet
 from acnegrade.store.records import Record
 from acnegrade.text import identifier, natural_order, plain
 
 CONTROLS = ("control", "placebo", "vehicle", "untreated", "none", "off", "false", "no")
 
 
-def compute_endpoints(request: Request) -> Record:
+def compute_endpoints(request: EndpointRequest) -> Record:
     remarks = Remarks()
     sheet = read_visit_sheet(request, remarks)
     calendar = build_calendar(sheet.rows, request.timing, remarks)
@@ -35,7 +35,7 @@ def compute_endpoints(request: Request) -> Record:
     }
 
 
-def _arms(sheet: VisitSheet, request: Request, notices: list[str]) -> list[str]:
+def _arms(sheet: VisitSheet, request: EndpointRequest, notices: list[str]) -> list[str]:
     """The control comes first."""
     arms = sorted({allocation.arm for allocation in sheet.arms}, key=natural_order)
     if not (arms or request.control or request.on_off):

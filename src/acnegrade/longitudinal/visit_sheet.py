@@ -45,7 +45,7 @@ OTHER_VIEWS = {"missing_view", "extra_view"}  # flags of a visit whose counts ar
 
 
 @dataclass(frozen=True)
-class Request:
+class EndpointRequest:
     """What the user has said about a table and its study."""
 
     table: Path
@@ -94,7 +94,7 @@ class VisitSheet:
         return "" if spared.get(self.doubts[row]) else self.doubts[row]
 
 
-def read_visit_sheet(request: Request, remarks: Remarks) -> VisitSheet:
+def read_visit_sheet(request: EndpointRequest, remarks: Remarks) -> VisitSheet:
     """Read visits.csv or any other table of visits, and stop at its problems."""
     table = _open_visit_table(request)
     sheet, date, arm = table.sheet, table.column("date"), request.column("arm")
@@ -139,7 +139,7 @@ def read_visit_sheet(request: Request, remarks: Remarks) -> VisitSheet:
 
 
 def measure_kind(name: str) -> str | None:
-    """Return which of `KINDS` a column such as `count_papule` holds, or None if it is no measure."""
+    """Return which of `KINDS` a column such as `count_papule` holds, if it is a measure."""
     match = MEASURE.fullmatch(normalise_name(name))
     return match[1] if match else None
 
@@ -150,7 +150,7 @@ def typed_count(name: str) -> str | None:
     return f"{match[1] or ''}count {match[2]}".replace(" ", "_") if match else None
 
 
-def _open_visit_table(request: Request) -> LabelledTable:
+def _open_visit_table(request: EndpointRequest) -> LabelledTable:
     """With a table of arms, this one needs none. With no column of visits, each date is one."""
     declared = {k: names for k, names in request.columns.items() if k != "arm" or not request.arms}
     usual = ["subject", "visit", "date", request.column("arm"), *KINDS]
@@ -246,7 +246,7 @@ def _read_measures(
     sheet: Sheet,
     rows: Sequence[Row],
     own: Mapping[str, Sequence[str]],
-    request: Request,
+    request: EndpointRequest,
     remarks: Remarks,
 ) -> tuple[dict[str, Floats], Scale | None]:
     """Return each measure's value in each row, or NaN. Grades count from 0, and come last."""

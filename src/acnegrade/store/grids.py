@@ -7,6 +7,7 @@ import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime, time
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -14,10 +15,9 @@ from xml.etree.ElementTree import iterparse
 
 from acnegrade.errors import UserError, first_line
 from acnegrade.files import read_bytes
-from acnegrade.text import MAX_MEGABYTES, UNCALCULATED, Formatted, Grid, cell_text, read_text
+from acnegrade.text import MAX_MEGABYTES, Formatted, read_text
 
-# MERGED sheets.limits: How large a table may be. At these limits, it is read and checked in less than 3.8 GB.
-
+# At these limits, a table is read and checked in less than 3.8 GB.
 TEXT_MEGABYTES = 100  # unpacked
 LIMITS = {
     "rows": 500_000,
@@ -26,6 +26,29 @@ LIMITS = {
     "cells": 10_000_000,
     "characters": 100_000_000,
 }
+UNCALCULATED = "\0formula"  # stands for a formula with no stored value; no file's text has a NUL
+INVISIBLE = "\u200b\u200e\u200f\u202a\u202c\u202d\u2060\ufeff"
+# In a number format: quoted or escaped text, padding, a part in brackets, the value, or a character.
+FORMAT_TOKEN = re.compile(r'"[^"]*"|[\\_*].|\[[^\]]*\]|General|.', re.IGNORECASE)
+DIGITS = ("0", "#", "?")
+
+Grid = Iterator[list[str]]
+Merges = dict[int, dict[int, int]]  # first row -> first column -> last row
+
+
+def read_grids(path: Path, header_only: bool) -> list[tuple[str | None, Grid]]:
+    """Return each grid, with its worksheet's name if it has one. Rows are read as they are taken."""
+    suffix = path.suffix.lower()
+    if suffix in (".xls", ".xlsb", ".ods", ".numbers", ".sav", ".dta", ".sas7bdat"):
+        raise UserError(f"{path}: this kind of spreadsheet is not read. Save it as xlsx or CSV.")
+    if suffix not in (".xlsx", ".xlsm", ".parquet"):
+        text = read_text(path, TEXT_MEGABYTES)
+        return [(None, _delimited(text, delimiter, path)) for delimiter in ",;\t|"]
+    data = io.BytesIO(read_bytes(path, MAX_MEGABYTES))
+    if suffix == ".parquet":
+        return [(None, _guarded(_parquet(data, path), path))]
+    with _parsing(path):
+        return [(name, _guarded(grid, path)) for name, grid in _worksheets(data, path, header_only)]
 
 
 def check_size(path: Path, **sizes: int) -> None:
@@ -37,7 +60,7 @@ def check_size(path: Path, **sizes: int) -> None:
             )
 
 
-def check_unpacked(path: Path, size: int) -> None:
+def _check_unpacked(path: Path, size: int) -> None:
     if size > TEXT_MEGABYTES * 1e6:
         raise UserError(
             f"{path}: unpacks to more than the limit of {TEXT_MEGABYTES} MB. Save the columns that "
@@ -45,10 +68,25 @@ def check_unpacked(path: Path, size: int) -> None:
         )
 
 
-# MERGED sheets.delimited: The rows of a CSV file. A stray quotation mark would swallow some of them, and is refused.
+def _cell_text(value: object) -> str:
+    """Return a cell's value as text, without what spreadsheets put around it."""
+    if isinstance(value, bytes):
+        value = value.decode(errors="replace")
+    if isinstance(value, str):
+        text = value.strip().strip(INVISIBLE).strip()
+        # ="0870" and '0870 keep a spreadsheet from seeing a number, and '=1 from seeing a formula.
+        if text.startswith(("=", "'")):
+            return re.sub(r"""^="([^"]*)"$|^'(?=[=+@-]|\d+$)""", r"\1", text)
+        return text
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    if isinstance(value, datetime) and value.time() == time():
+        return value.date().isoformat()
+    return "" if value is None else str(value)
 
 
-def delimited(text: str, delimiter: str, path: Path) -> Grid:
+def _delimited(text: str, delimiter: str, path: Path) -> Grid:
+    """Yield a CSV file's rows. A stray quotation mark would swallow some, and is refused."""
     taken: list[str] = []  # the lines of the row that is being read
 
     def lines() -> Iterator[str]:
@@ -75,7 +113,7 @@ def delimited(text: str, delimiter: str, path: Path) -> Grid:
             if len(row) > width:
                 width, spaced = len(row), taken[0].count(f"{delimiter} ") >= len(row) - 1
             taken.clear()
-            yield [cell_text(cell) for cell in row] if any(row) else []
+            yield [_cell_text(cell) for cell in row] if any(row) else []
     except csv.Error as error:
         raise UserError(
             f"{path}, row {number + 1}: not CSV ({error}). Is a quotation mark never closed?"
@@ -83,23 +121,21 @@ def delimited(text: str, delimiter: str, path: Path) -> Grid:
 
 
 def _are_rows(lines: list[str], delimiter: str, width: int, spaced: bool) -> bool:
-    """Whether the first line and a later one are each a whole row. The commas of a note that runs
-    over lines have a space after them, and do not count unless those of the table have one too."""
+    """Tell whether the first line and a later one are each a whole row.
+
+    The commas of a note have a space after them, and count only if the table's have one too.
+    """
     between = re.escape(delimiter) + ("" if spaced else r"(?! \w)")
     first, *later = (len(re.split(between, line)) >= width > 1 for line in lines)
     return first and any(later)
 
 
-# MERGED sheets.number_formats: What Excel shows for an id that is kept in a number format: 7 in `"P"000` is P007.
+def _in_format(value: object, number_format: str) -> str:
+    """Return what Excel shows for an id in a number format: 7 in `"P"000` is P007.
 
-# Quoted or escaped text, padding, a colour or locale or condition, the value, or one character.
-TOKEN = re.compile(r'"[^"]*"|[\\_*].|\[[^\]]*\]|General|.', re.IGNORECASE)
-DIGITS = ("0", "#", "?")
-
-
-def in_format(value: object, number_format: str) -> str:
-    """Formats that only style a quantity, such as `#,##0.00`, leave it as it is."""
-    text = cell_text(value)
+    Formats that only style a quantity, such as `#,##0.00`, leave it as it is.
+    """
+    text = _cell_text(value)
     if not text or number_format == "General":
         return text
     sections = _sections(number_format)
@@ -121,9 +157,9 @@ def in_format(value: object, number_format: str) -> str:
 
 @cache
 def _sections(number_format: str) -> list[list[str]]:
-    """The tokens for positive numbers, negative ones, zero and text, as far as it has them."""
+    """Split a format into its tokens for positive numbers, negative ones, zero and text."""
     sections: list[list[str]] = [[]]
-    for token in TOKEN.findall(number_format):
+    for token in FORMAT_TOKEN.findall(number_format):
         if token == ";":
             sections.append([])
         elif token[0] not in "[_*":
@@ -145,18 +181,13 @@ def _filled(tokens: list[str], text: str) -> str:
     return "".join(shown).strip()
 
 
-# MERGED sheets.workbook: The rows of each worksheet of an xlsx file, as its owner sees them.
-
-Merges = dict[int, dict[int, int]]  # first row -> first column -> last row
-
-
-def worksheets(data: io.BytesIO, path: Path, header_only: bool) -> list[tuple[str, Grid]]:
-    """The visible ones come first."""
+def _worksheets(data: io.BytesIO, path: Path, header_only: bool) -> list[tuple[str, Grid]]:
+    """Return each worksheet's rows as its owner sees them, the visible worksheets first."""
     import openpyxl
 
     archive = zipfile.ZipFile(data)
     parts = [part for part in archive.infolist() if part.filename.endswith((".xml", ".rels"))]
-    check_unpacked(path, sum(part.file_size for part in parts))
+    _check_unpacked(path, sum(part.file_size for part in parts))
     about = b"".join(archive.read(part) for part in parts if part.filename.endswith("workbook.xml"))
     to_calculate = bool(re.search(rb'fullCalcOnLoad="(1|true)"', about))
     # Any other way of loading makes an object of every cell of a range, be it empty or merged.
@@ -174,7 +205,7 @@ def _rows(sheet: Any, to_calculate: bool, header_only: bool) -> Grid:
         texts = {
             column: UNCALCULATED
             if (number, column) in formulas
-            else in_format(cell.value, cell.number_format or "General")
+            else _in_format(cell.value, cell.number_format or "General")
             for column, cell in enumerate(row, start=1)
             if cell.value is not None or (number, column) in formulas
         }
@@ -189,8 +220,7 @@ def _rows(sheet: Any, to_calculate: bool, header_only: bool) -> Grid:
 
 
 def _merges_and_formulas(sheet: Any, to_calculate: bool) -> tuple[Merges, set[tuple[int, int]]]:
-    """What openpyxl's read-only way does not tell: the merged ranges, and the row and column of
-    each formula that has no stored value."""
+    """Find the merged ranges and the formulas with no value, which read-only openpyxl hides."""
     from openpyxl.utils.cell import coordinate_to_tuple
     from openpyxl.xml.constants import SHEET_MAIN_NS
 
@@ -212,24 +242,6 @@ def _merges_and_formulas(sheet: Any, to_calculate: bool) -> tuple[Merges, set[tu
     # XlsxWriter stores 0 for every formula, and asks for them to be calculated on loading.
     no_value = {"", "0"} if to_calculate and set(stored.values()) <= {"", "0"} else {""}
     return merges, {place for place, value in stored.items() if value in no_value}
-
-
-# MERGED sheets.grids: The ways in which a file may be a grid of text cells: each delimiter, or each worksheet.
-
-
-def read_grids(path: Path, header_only: bool) -> list[tuple[str | None, Grid]]:
-    """Each grid, with its worksheet's name where it has one. Rows are read when they are taken."""
-    suffix = path.suffix.lower()
-    if suffix in (".xls", ".xlsb", ".ods", ".numbers", ".sav", ".dta", ".sas7bdat"):
-        raise UserError(f"{path}: this kind of spreadsheet is not read. Save it as xlsx or CSV.")
-    if suffix not in (".xlsx", ".xlsm", ".parquet"):
-        text = read_text(path, TEXT_MEGABYTES)
-        return [(None, delimited(text, delimiter, path)) for delimiter in ",;\t|"]
-    data = io.BytesIO(read_bytes(path, MAX_MEGABYTES))
-    if suffix == ".parquet":
-        return [(None, _guarded(_parquet(data, path), path))]
-    with _parsing(path):
-        return [(name, _guarded(grid, path)) for name, grid in worksheets(data, path, header_only)]
 
 
 @contextmanager
@@ -256,9 +268,9 @@ def _parquet(data: io.BytesIO, path: Path) -> Grid:
         rows, columns = about.num_rows, about.num_columns
         check_size(path, rows=rows, columns=columns, cells=rows * columns)
         groups = map(about.row_group, range(about.num_row_groups))
-        check_unpacked(path, sum(group.total_byte_size for group in groups))
-        yield [cell_text(name) for name in file.schema_arrow.names]
+        _check_unpacked(path, sum(group.total_byte_size for group in groups))
+        yield [_cell_text(name) for name in file.schema_arrow.names]
         # A long text is stored once, however many rows hold it, so few are unpacked at a time.
         for batch in file.iter_batches(batch_size=256, use_threads=False):
             for row in zip(*(column.to_pylist() for column in batch.columns), strict=True):
-                yield [cell_text(value) for value in row]
+                yield [_cell_text(value) for value in row]

@@ -8,10 +8,8 @@ from itertools import chain, islice, zip_longest
 from pathlib import Path
 
 from acnegrade.errors import Place, Remark, Remarks, UserError, some
-from acnegrade.store.grids import LIMITS, check_size, read_grids
+from acnegrade.store.grids import LIMITS, UNCALCULATED, Grid, check_size, read_grids
 from acnegrade.text import (
-    UNCALCULATED,
-    Grid,
     encoding_hint,
     is_failure,
     normalise_name,

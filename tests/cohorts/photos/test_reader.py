@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageCms
 
-from acnegrade.cohorts.check import check_cohort
+from acnegrade.cohorts.intake import check_cohort
 from acnegrade.cohorts.photos import OpenedPhoto
 from acnegrade.cohorts.photos import read_photo as read
 from acnegrade.cohorts.scan import scan

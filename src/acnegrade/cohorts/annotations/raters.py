@@ -22,8 +22,8 @@ from acnegrade.cohorts.annotations.text_formats import (
     read_yolo,
     read_yolo_classes,
 )
+from acnegrade.cohorts.annotations.unfinished import find_unfinished
 from acnegrade.cohorts.annotations.xml_formats import read_archive, read_xml
-from acnegrade.cohorts.contradictions import unfinished
 from acnegrade.cohorts.layouts import Listing
 from acnegrade.cohorts.names import PhotoNames
 from acnegrade.cohorts.photos import Photo
@@ -151,7 +151,7 @@ def read_raters(
         except UserError as error:
             remarks.add("problem", str(error))
     entries = {name: boxes.entries for name, boxes in raters.items()}
-    for name, photo, cause in list(unfinished(entries, used, job)):
+    for name, photo, cause in list(find_unfinished(entries, used, job)):
         where = raters[name].leave_out(photo).where
         remarks.add("left_out", f"{where}: {photo} {cause}, so it counts as not annotated.")
     for name, boxes in raters.items():

@@ -1,20 +1,16 @@
-"""Counts and boxes that do not go with the rest of what is known about a photo."""
+"""Finds the photos that a rater's file lists, but whose boxes cannot be all their lesions."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from acnegrade.boxes import Boxes
 from acnegrade.cohorts.annotations.classes import counted_as, is_acne
 from acnegrade.cohorts.annotations.drafts import NO_LESIONS
 from acnegrade.cohorts.annotations.marks import Annotation
-from acnegrade.cohorts.layouts import Listing
-from acnegrade.errors import some
+from acnegrade.cohorts.layouts import Listing, group_by_visit
 from acnegrade.jobs import LabelsJob
 from acnegrade.scale import Scale
 from acnegrade.text import plain
 
-OTHER_COUNT = "Photos whose written count, which is used, is not their number of boxes: {}."
-OTHER_GRADE = "Photos whose count means another grade than the one that they have and keep: {}."
 DOUBTFUL = (
     "has no lesion boxed, in an export that seems to list unfinished photos in that way (if it is "
     "clear, write 0 as its count)"
@@ -22,24 +18,7 @@ DOUBTFUL = (
 FEW = 5  # lesions that one rater may see where another sees none
 
 
-def contradictions(
-    listings: Mapping[str, Listing], boxes: Mapping[str, Boxes], scale: Scale, by_visit: bool
-) -> Iterator[str]:
-    """A notice for each kind. Raters do disagree with themselves, so none of them is a problem."""
-    found: dict[str, list[str]] = {OTHER_COUNT: [], OTHER_GRADE: []}
-    for photo, row in listings.items():
-        drawn = len(boxes[photo]) if photo in boxes else None
-        grade = None if by_visit else row.grade  # one view need not show what its visit did
-        if drawn is not None and drawn != row.count:
-            found[OTHER_COUNT].append(f"{photo} ({row.count}, with {drawn} drawn)")
-        if grade is None or row.count is None or not scale.count_limits:
-            continue
-        if scale.grade_of(row.count) != grade:
-            found[OTHER_GRADE].append(f"{photo} ({scale.grades[grade]}, count {row.count})")
-    return (text.format(some(photos, most=20)) for text, photos in found.items() if photos)
-
-
-def unfinished(
+def find_unfinished(
     entries: Mapping[str, Mapping[str, Annotation]], listings: Mapping[str, Listing], job: LabelsJob
 ) -> Iterator[tuple[str, str, str]]:
     """Yield the rater, the photo and the cause for each entry that cannot hold all its lesions.
@@ -92,9 +71,7 @@ def _graded_together(
     listings: Mapping[str, Listing], by_visit: bool
 ) -> dict[str, dict[str, Listing]]:
     """Map each photo to the rows that its grade is about: its own, or those of its visit."""
-    visits: dict[tuple[str | None, str | None], dict[str, Listing]] = {}
-    for photo, row in listings.items():
-        visits.setdefault((row.subject, row.visit), {})[photo] = row
+    visits = group_by_visit(listings)
     return {
         photo: visits[row.subject, row.visit]
         if row.subject and (by_visit or row.grade is None)  # its visit's may stand on another row
