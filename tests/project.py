@@ -161,7 +161,7 @@ class Project:
         cache = self.folder / "results/cache"
         return {
             (path, path.stat().st_mtime_ns)
-            for suffix in ("zarr", "parquet", "pt", "safetensors")
+            for suffix in ("zarr", "jsonl", "pt", "safetensors")
             for path in cache.glob(f"*/*/*/[!.]*.{suffix}")
             if path.parts[-3] != "owners"  # a note of whose the photos are, which computes nothing
         }
@@ -173,8 +173,8 @@ def _photos(segments):
     for path, _ in segments:
         if path.suffix == ".zarr":
             keys = json.loads((path / "zarr.json").read_text())["attributes"]["keys"]
-        elif path.suffix == ".parquet":
-            keys = pq.read_table(path)["key"].to_pylist()
+        elif path.suffix == ".jsonl":
+            keys = [json.loads(line)["key"] for line in path.read_text().splitlines()]
         else:
             keys = [path.parent.name]
         stages.setdefault(path.parts[-3], set()).update(key[:64] for key in keys)

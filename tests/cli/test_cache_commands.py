@@ -11,7 +11,8 @@ from released.pinned import V1
 from typer.testing import CliRunner
 
 from acnegrade.cli.app import app
-from acnegrade.cohorts.owners import note_owners, read_owners
+from acnegrade.cli.pruning import read_owners
+from acnegrade.cohorts.owners import note_owners
 from acnegrade.cohorts.withdrawn import photo_mark, read_withdrawn
 from acnegrade.errors import UserError
 from acnegrade.files import file_sha256

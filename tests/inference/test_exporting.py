@@ -16,8 +16,7 @@ from typer.testing import CliRunner
 
 from acnegrade import Grader, UserError, runtime
 from acnegrade.cli.app import app
-from acnegrade.cli.pruning import list_entries, without_photos
-from acnegrade.cohorts.owners import read_owners
+from acnegrade.cli.pruning import list_entries, read_owners, without_photos
 from acnegrade.files import digest, file_sha256
 from acnegrade.inference.bundle import Bundle, write_manifest
 from acnegrade.inference.exporting import export_bundle

@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -155,6 +156,20 @@ def test_records_with_empty_lists_are_read_back(tmp_path):
         assert list(reopened.read(list(records))) == list(records.values())
 
 
+def test_bytes_and_numpys_numbers_are_read_back_exactly(tmp_path):
+    record = {"map": bytes(range(256)), "none": b"", "share": np.float32(0.1), "n": np.int64(3)}
+    CacheBucket(tmp_path, "readings", None, RecordSegments()).fill({"a": record}, iter)
+    assert list(CacheBucket(tmp_path, "readings", None, RecordSegments()).read("a")) == [record]
+
+
+@pytest.mark.parametrize("damage", [b"", b"\xff\n", b'{"key": "1", "n": 7}\n', b'{"key": "1'])
+def test_damaged_records_are_computed_again(tmp_path, damage):
+    ask(tmp_path / "first", [1, 2])
+    [segment] = shutil.copytree(tmp_path / "first", tmp_path / "copy").rglob("*.jsonl")
+    segment.write_bytes(damage)
+    ask(tmp_path / "copy", [1, 2])
+
+
 @pytest.fixture
 def opened(monkeypatch):
     """The segments that are opened, for their keys or for their values."""
@@ -189,7 +204,7 @@ def test_a_stream_of_known_photos_reads_their_segment_once(tmp_path, opened):
 def test_a_running_program_sees_what_others_add_to_the_cache_and_take_from_it(tmp_path):
     ask(tmp_path / "other", [2])
     ask(tmp_path / "own", [1])
-    [added], [taken] = ((tmp_path / name).rglob("*.parquet") for name in ("other", "own"))
+    [added], [taken] = ((tmp_path / name).rglob("*.jsonl") for name in ("other", "own"))
     added.rename(taken.with_name(added.name))
     ask(tmp_path / "own", [2, 1], compute=None)
     taken.unlink()

@@ -28,7 +28,7 @@ from acnegrade.runtime import limit_threads
 COMMANDS = {
     "init": ("study", "Start a study from your files."),
     "run": ("run", "Run a study."),
-    "doctor": ("upkeep", "Check conda, the config, the device, weights and disk."),
+    "doctor": ("doctor", "Check conda, the config, the device, weights and disk."),
     "check": ("study", "List all problems of a cohort's files."),
     "audit": ("cohort", "Find copies of photos, in and across folders."),
     "register": ("cohort", "Find a crop's place on its photo."),

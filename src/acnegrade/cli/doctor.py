@@ -1,4 +1,4 @@
-"""What could stop a run on this machine, and what to do about it."""
+"""`acnegrade doctor`: what could stop a run on this machine, and what to do about it."""
 
 import os
 import re
@@ -8,10 +8,13 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from typer import Exit
+
+from acnegrade.cli.options import ConfigFiles
 from acnegrade.errors import UserError
 from acnegrade.files import PHOTO_SUFFIXES, find_files
 from acnegrade.runtime import Runtime, gpu_fault
-from acnegrade.settings import Settings, leaves, local_encoder
+from acnegrade.settings import Settings, leaves, local_encoder, of_project
 from acnegrade.workflow.load import load_config
 from acnegrade.workflow.settings import JobSettings
 from acnegrade.workflow.study import Study
@@ -21,13 +24,21 @@ FIXED_GB = 2  # weights and their copies
 MB_PER_PHOTO = {False: 0.5, True: 7.5}  # by whether grids of tokens are kept
 
 
-class Finding(NamedTuple):
+class Check(NamedTuple):
     level: str  # ok, note or problem
     topic: str
     text: str
 
 
-def examine(settings: Mapping[str, Any]) -> Iterator[Finding]:
+def doctor(configfile: ConfigFiles = None) -> None:
+    """Check conda, the config, the device, weights and disk. The exit status is 1 for a problem."""
+    checks = list(_checks(of_project(configfile)))
+    for level, topic, text in checks:
+        print(f"{level:<8}{topic}: {text}")
+    raise Exit(any(check.level == "problem" for check in checks))
+
+
+def _checks(settings: Mapping[str, Any]) -> Iterator[Check]:
     yield _conda()
     try:
         study = Study(load_config(settings))
@@ -35,28 +46,26 @@ def examine(settings: Mapping[str, Any]) -> Iterator[Finding]:
     except UserError as error:
         cause = re.sub(r"^config[:,] ", "", str(error))
         advice = "Mend that, and the device, weights and disk are checked too."
-        yield Finding("problem", "config", f"{cause} {advice}")
+        yield Check("problem", "config", f"{cause} {advice}")
         return
-    yield Finding(
-        "ok", "config", f"the study {study.config.study}, with {len(study.models)} models."
-    )
+    yield Check("ok", "config", f"the study {study.config.study}, with {len(study.models)} models.")
     yield from (check(study) for check in (_device, _weights, _disk))
 
 
-def _conda() -> Finding:
+def _conda() -> Check:
     advice = (
         "--use-conda needs conda 24.7.1 or later, such as Miniforge's. Without it, jobs use this "
         "Python."
     )
     if (conda := shutil.which("conda")) is None:
-        return Finding("note", "conda", f"not found. {advice}")
+        return Check("note", "conda", f"not found. {advice}")
     said = subprocess.run([conda, "--version"], capture_output=True, text=True).stdout.strip()
     if tuple(map(int, re.findall(r"\d+", said)[:3])) < OLDEST_CONDA:
-        return Finding("note", "conda", f"`{said}` is too old. {advice}")
-    return Finding("ok", "conda", f"{said}.")
+        return Check("note", "conda", f"`{said}` is too old. {advice}")
+    return Check("ok", "conda", f"{said}.")
 
 
-def _device(study: Study) -> Finding:
+def _device(study: Study) -> Check:
     config = study.config
     runtime = Runtime(config.cache, config.device, 1)
     used: list[Settings] = [*study.models.values(), *study.detectors.values()]
@@ -69,27 +78,27 @@ def _device(study: Study) -> Finding:
     }
     if config.device == "auto" and (fault := gpu_fault()):
         advice = "To do without the GPU, set `device: cpu`."
-        return Finding("problem", "device", f"{fault} {advice}")
+        return Check("problem", "device", f"{fault} {advice}")
     try:
         device = runtime.torch_device()
         for precision in precisions:
             runtime.dtype(precision)
     except UserError as error:
-        return Finding("problem", "device", f"{error} On a cluster, check this on a compute node.")
-    return Finding("ok", "device", f"{device.type}.")
+        return Check("problem", "device", f"{error} On a cluster, check this on a compute node.")
+    return Check("ok", "device", f"{device.type}.")
 
 
-def _weights(study: Study) -> Finding:
+def _weights(study: Study) -> Check:
     public = (n for n in study.encoders() if not local_encoder(study.config.encoders[n].weights))
     folders = {name: study.path("encoder_weights", encoder=name) for name in public}
     folders |= {n: study.path("detector_weights", detector=n) for n in study.pretrained_detectors()}
     if missing := [name for name, folder in folders.items() if not Path(folder).is_dir()]:
         advice = "With the network on, run the target `weights`."
-        return Finding("note", "weights", f"not fetched yet: {', '.join(missing)}. {advice}")
-    return Finding("ok", "weights", "all are here, so a run needs no network.")
+        return Check("note", "weights", f"not fetched yet: {', '.join(missing)}. {advice}")
+    return Check("ok", "weights", "all are here, so a run needs no network.")
 
 
-def _disk(study: Study) -> Finding:
+def _disk(study: Study) -> Check:
     real = (source.files.folder for source in study.sources.values() if not source.cohort.synthetic)
     photos = sum(len(find_files(folder, PHOTO_SUFFIXES)) for folder in real)
     keeps_tokens = any(detector.token_encoders for detector in study.detectors.values())
@@ -99,10 +108,10 @@ def _disk(study: Study) -> Finding:
         nearest = next(filter(Path.exists, (folder.absolute(), *folder.absolute().parents)))
         if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
             advice = f"Set `{key}` to another folder."
-            return Finding("problem", "disk", f"{nearest} cannot be written to. {advice}")
+            return Check("problem", "disk", f"{nearest} cannot be written to. {advice}")
         free.append(shutil.disk_usage(nearest).free / 1e9)
     text = f"{min(free):.0f} GB are free, and the whole study needs about {needed:.0f} GB."
     if min(free) < needed:
         advice = "Move `results` and `cache`, or see `acnegrade cache prune`."
-        return Finding("problem", "disk", f"{text} {advice}")
-    return Finding("ok", "disk", text)
+        return Check("problem", "disk", f"{text} {advice}")
+    return Check("ok", "disk", text)

@@ -21,14 +21,14 @@ from acnegrade.cli.pruning import (
     deletion,
     dropping,
     list_entries,
+    read_owners,
     require,
     scanned_cohorts,
     without_photos,
 )
-from acnegrade.cohorts import owners
 from acnegrade.cohorts.annotations.drafts import drafted_hashes, short_hash
 from acnegrade.cohorts.names import PhotoNames
-from acnegrade.cohorts.owners import Owner, read_owners
+from acnegrade.cohorts.owners import OWNERS_STAGE, Owner
 from acnegrade.cohorts.withdrawn import FILE, add_withdrawal, photo_mark, subject_mark
 from acnegrade.errors import UserError, some
 from acnegrade.files import atomic_write
@@ -212,7 +212,7 @@ def _crop_hashes(folder: Path, photos: set[str]) -> list[str]:
 # MERGED
 # MERGED workflow/paths.py declares what each stage's results can hold of a subject.
 
-INDEXES = re.compile(rf"/(photos.parquet|labels.parquet|intake.json)$|/{owners.STAGE}/")
+INDEXES = re.compile(rf"/(photos.parquet|labels.parquet|intake.json)$|/{OWNERS_STAGE}/")
 OF_THE_REPORT = ("report", "report_files", "private")
 
 

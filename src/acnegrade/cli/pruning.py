@@ -8,12 +8,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from acnegrade.cohorts import owners
+from acnegrade.cohorts.owners import OWNERS_STAGE, Owner
 from acnegrade.errors import UserError
 from acnegrade.files import remove
 from acnegrade.store.cache import (
+    PHOTO_LIST_SUFFIX,
     SEGMENT_BYTES,
-    TRAINED_ON,
     ArraySegments,
     RecordSegments,
     Segments,
@@ -21,22 +21,50 @@ from acnegrade.store.cache import (
     is_intact,
     write_with_checksum,
 )
+from acnegrade.store.records import Record
 from acnegrade.store.tables import read_frame
 from acnegrade.text import counted
 from acnegrade.versions import BUILT_ON, FORMATS
 from acnegrade.workflow.paths import RESULTS, Holds, existing
 
-# MERGED upkeep.inventory: What a cache holds, and the one way to rewrite a shelf of it.
+ABANDONED_SECONDS = 24 * 3600  # a draft younger than this may belong to a running job
+SMALL_SEGMENT = SEGMENT_BYTES // 8
+SHA256 = re.compile("[0-9a-f]{64}")
+
+
+class Step(NamedTuple):
+    """One line of a plan, and the function that carries it out."""
+
+    text: str
+    do: Callable[[], object]
+
+
+class ParquetSegments(RecordSegments):
+    """Records as release 0.1.0 kept them. No run reads these, and a rewrite makes them JSON."""
+
+    def keys(self, path: Path) -> list[str]:
+        return [row["key"] for row in self._rows(path, ["key"])]
+
+    def read(self, path: Path) -> dict[str, Record]:
+        return {row.pop("key"): row for row in self._rows(path)}
+
+    def _rows(self, path: Path, columns: list[str] | None = None) -> list[Record]:
+        import pyarrow.parquet as pq  # the grading-only install lacks it
+
+        with pq.ParquetFile(path) as file:
+            return list(file.read(columns).to_pylist())
+
 
 FORMS: dict[str, Segments[Any]] = {
-    suffix: form for form in (ArraySegments(), RecordSegments()) for suffix in form.suffixes
+    ".zarr": ArraySegments(),
+    ".jsonl": RecordSegments(),
+    ".parquet": ParquetSegments(),
 }
-ABANDONED_SECONDS = 24 * 3600  # a draft younger than this may belong to a running job
 
 
 @dataclass(frozen=True)
 class Entry:
-    """One recipe's folder."""
+    """One recipe's folder in the cache."""
 
     folder: Path
 
@@ -46,7 +74,7 @@ class Entry:
 
     @property
     def files(self) -> list[Path]:
-        return checksummed_files(self.folder, "")
+        return checksummed_files(self.folder)
 
     @property
     def segments(self) -> list[Path]:
@@ -54,7 +82,7 @@ class Entry:
 
     @property
     def idle_days(self) -> float:
-        """A job touches the folder when it opens it."""
+        """Return the days since a job last opened the folder, which touches it."""
         return (time.time() - self.folder.stat().st_mtime) / 86400
 
     def damaged(self) -> list[Path]:
@@ -74,12 +102,12 @@ class Entry:
         def publish() -> None:
             if pending:
                 write_with_checksum(
-                    self.folder, form.suffixes[0], lambda path: form.write(path, pending)
+                    self.folder, form.suffix, lambda path: form.write(path, pending)
                 )
                 pending.clear()
 
         for segment in filter(is_intact, segments):
-            for key, value in form.read(segment).items():
+            for key, value in FORMS[segment.suffix].read(segment).items():
                 if not drop(key, value):
                     pending.setdefault(key, value)
             if sum(map(form.size, pending.values())) >= SEGMENT_BYTES:
@@ -97,30 +125,22 @@ def list_entries(cache: Path) -> list[Entry]:
     ]
 
 
-def disk_usage(path: Path) -> int:
-    return sum(file.stat().st_size for file in _files(path))
+def read_owners(cache: Path) -> list[Owner]:
+    """Read whose each photo was, from the segments of every release."""
+    records: dict[str, Record] = {}
+    for folder in cache.glob(f"v{FORMATS['cache']}/{OWNERS_STAGE}/*/"):
+        for segment in filter(is_intact, Entry(folder).segments):
+            records |= FORMS[segment.suffix].read(segment)
+    return [Owner(**record) for record in records.values()]
 
 
-def usage(cache: Path) -> dict[str, list[int]]:
-    """Count each stage's recipes, files and bytes."""
-    totals: dict[str, list[int]] = {}
-    for entry in list_entries(cache):
-        more = 1, len(list(_files(entry.folder))), disk_usage(entry.folder)
-        totals[entry.stage] = [
-            a + b for a, b in zip(totals.get(entry.stage, [0] * 3), more, strict=True)
-        ]
-    return totals
-
-
-def _files(path: Path) -> Iterator[Path]:
-    return (file for file in [path, *path.rglob("*")] if file.is_file())
-
-
-# MERGED upkeep.studies: Which photos the studies' results are about. Where that cannot be told, upkeep stops.
+def file_sizes(path: Path) -> list[int]:
+    """List the size of a file, or of each file below a folder."""
+    return [file.stat().st_size for file in [path, *path.rglob("*")] if file.is_file()]
 
 
 def scanned_cohorts(results: Path) -> dict[Path, dict[str, str]]:
-    """The hash of each photo, by a cohort's folder in a study."""
+    """Read the hash of each photo, by a cohort's folder in a study."""
     scanned = {}
     for study in sorted(results.glob("*/")):
         kinds = (kind for kind, result in RESULTS.items() if result.holds is Holds.ROWS)
@@ -134,7 +154,8 @@ def scanned_cohorts(results: Path) -> dict[Path, dict[str, str]]:
 
 
 def require(folder: Path, names: Iterable[str]) -> None:
-    """Snakemake deletes a failed job's outputs, and keeps what was made from them earlier."""
+    """Stop if a file is missing that tells whose the photos are. Snakemake deletes a failed job's
+    outputs, and keeps what was made from them earlier."""
     for file in (folder / name for name in names):
         if not file.exists():
             raise UserError(
@@ -145,32 +166,22 @@ def require(folder: Path, names: Iterable[str]) -> None:
             )
 
 
-# MERGED upkeep.pruning: Pruning a cache. As with forgetting, the plan is made first, to be shown before it is done.
-
-SMALL_SEGMENT = SEGMENT_BYTES // 8
-SHA256 = re.compile("[0-9a-f]{64}")
-
-
-class Step(NamedTuple):
-    text: str
-    do: Callable[[], object]
-
-
 def deletion(path: Path, why: str) -> Step:
-    return Step(f"delete {path} ({why}; {disk_usage(path) / 1e6:.1f} MB)", partial(remove, path))
+    megabytes = sum(file_sizes(path)) / 1e6
+    return Step(f"delete {path} ({why}; {megabytes:.1f} MB)", partial(remove, path))
 
 
 def pruning(
     cache: Path, unused_days: float | None, stages: Collection[str], kept: set[str] | None
 ) -> Iterator[Step]:
-    """With `kept`, only the values of the photos with those hashes stay."""
+    """Plan what to delete and join. With `kept`, only the photos with those hashes stay."""
     for entry in list_entries(cache):
         if entry.stage in stages:
             yield deletion(entry.folder, "its stage was named")
         elif (
             unused_days is not None
             and entry.idle_days > unused_days
-            and entry.stage != owners.STAGE
+            and entry.stage != OWNERS_STAGE
         ):
             yield deletion(entry.folder, f"unused for {entry.idle_days:.0f} days")
         elif kept is not None and (steps := list(without_photos(entry, lambda h: h not in kept))):
@@ -179,9 +190,8 @@ def pruning(
             damaged = entry.damaged()
             yield from (deletion(path, "damaged") for path in damaged)
             yield from (deletion(path, "left by a killed job") for path in entry.leftovers())
-            small = [
-                p for p in entry.segments if p not in damaged and disk_usage(p) < SMALL_SEGMENT
-            ]
+            intact = (path for path in entry.segments if path not in damaged)
+            small = [path for path in intact if sum(file_sizes(path)) < SMALL_SEGMENT]
             if len(small) > 1:
                 text = f"join {len(small)} small segments in {entry.folder}"
                 yield Step(text, partial(entry.rewrite, small))
@@ -192,14 +202,16 @@ def dropping(count: int, unit: str, path: Path) -> str:
 
 
 def without_photos(entry: Entry, unwanted: Callable[[str], bool]) -> Iterator[Step]:
-    """Rid one recipe's folder of all that comes from the photos with some hashes."""
+    """Plan to rid one recipe's folder of all that comes from the photos with some hashes."""
 
     def is_dropped(key: str, value: Any) -> bool:
         """A key holds its photos' hashes, but for the scan's, whose value does."""
         text = value["sha256"] or "" if entry.stage == "scan" else key
         return any(map(unwanted, SHA256.findall(text)))
 
-    lists = (path.read_text(errors="replace") for path in entry.files if path.suffix == TRAINED_ON)
+    lists = (
+        path.read_text(errors="replace") for path in entry.files if path.suffix == PHOTO_LIST_SUFFIX
+    )
     if any(unwanted(sha256) for text in lists for sha256 in SHA256.findall(text)):
         yield deletion(entry.folder, "trained on those photos")
     for segment in entry.segments:

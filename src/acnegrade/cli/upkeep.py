@@ -1,13 +1,14 @@
-"""`acnegrade cache` and `acnegrade doctor`."""
+"""The commands of `acnegrade cache`: info, verify, prune and forget."""
 
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, BadParameter, Exit, Option, confirm
 
-from acnegrade.cli.doctor import examine
 from acnegrade.cli.options import ConfigFiles
-from acnegrade.cli.pruning import Step, list_entries, pruning, scanned_cohorts, usage
+from acnegrade.cli.pruning import Step, file_sizes, list_entries, pruning, scanned_cohorts
 from acnegrade.settings import of_project
 from acnegrade.versions import BUILT_ON
 from acnegrade.workflow.config import Config
@@ -17,21 +18,14 @@ Folder = Annotated[Path | None, Option(envvar="ACNEGRADE_CACHE", help="Without i
 Yes = Annotated[bool, Option("--yes", help="Do not ask first.")]
 
 
-def doctor(configfile: ConfigFiles = None) -> None:
-    """Check conda, the config, the device, weights and disk. The exit status is 1 for a problem."""
-    findings = list(examine(of_project(configfile)))
-    for level, topic, text in findings:
-        print(f"{level:<8}{topic}: {text}")
-    raise Exit(any(finding.level == "problem" for finding in findings))
-
-
 def info(cache: Folder = None, configfile: ConfigFiles = None) -> None:
     """Show what each stage keeps."""
-    stages = usage(cache or _config(configfile).cache)
-    stages["all"] = [sum(figures[column] for figures in stages.values()) for column in range(3)]
+    entries = list_entries(cache or _config(configfile).cache)
+    stages = {stage: list(own) for stage, own in groupby(entries, attrgetter("stage"))}
     print(f"{'Stage':<14}{'Recipes':>8}{'Files':>8}{'MB':>12}")
-    for stage, (recipes, files, size) in stages.items():
-        print(f"{stage:<14}{recipes:>8}{files:>8}{size / 1e6:>12.1f}")
+    for stage, own in [*stages.items(), ("all", entries)]:
+        sizes = [size for entry in own for size in file_sizes(entry.folder)]
+        print(f"{stage:<14}{len(own):>8}{len(sizes):>8}{sum(sizes) / 1e6:>12.1f}")
 
 
 def verify(cache: Folder = None, configfile: ConfigFiles = None) -> None:
@@ -40,10 +34,9 @@ def verify(cache: Folder = None, configfile: ConfigFiles = None) -> None:
     damaged = [path for entry in entries for path in entry.damaged()]
     for path in damaged:
         print(f"Damaged: {path}")
-    advice = " A run computes these again when it needs them; `prune` deletes them now." * bool(
-        damaged
-    )
-    print(f"{sum(len(entry.files) for entry in entries)} checked, {len(damaged)} damaged.{advice}")
+    counts = f"{sum(len(entry.files) for entry in entries)} checked, {len(damaged)} damaged."
+    advice = "A run computes these again when it needs them; `prune` deletes them now."
+    print(f"{counts} {advice}" if damaged else counts)
     raise Exit(bool(damaged))
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from acnegrade.cohorts.withdrawn import subject_mark
 from acnegrade.store.cache import CacheBucket, RecordSegments, photo_key
 
-STAGE = "owners"
+OWNERS_STAGE = "owners"
 
 
 class Owner(NamedTuple):
@@ -24,16 +24,11 @@ class Owner(NamedTuple):
 def note_owners(
     cache: Path | None, cohort: str | None, photos: Iterable[tuple[str, str, str | None]]
 ) -> None:
-    """Each of `photos` is a hash, a name and its subject, if that is known."""
+    """Note whose some photos are. Each is a hash, a name and its subject, if that is known."""
     if cache is None:
         return
     owners = (
         Owner(h, name, cohort, subject_mark(subject)) for h, name, subject in photos if subject
     )
     items = {photo_key(*owner): owner._asdict() for owner in owners}
-    CacheBucket(cache, STAGE, None, RecordSegments()).fill(items, iter)
-
-
-def read_owners(cache: Path) -> list[Owner]:
-    shelf = CacheBucket(cache, STAGE, None, RecordSegments())
-    return [Owner(**record) for record in shelf.read(shelf.stored_keys)]
+    CacheBucket(cache, OWNERS_STAGE, None, RecordSegments()).fill(items, iter)

@@ -30,9 +30,9 @@ from acnegrade.methods.prediction import Prediction, join_by_visit
 from acnegrade.runtime import Runtime
 from acnegrade.schema import Stress, Stresses
 from acnegrade.store.cache import Cache, RecordSegments, cached, photo_key
-from acnegrade.store.parquet import as_stored
 from acnegrade.store.records import Record, write_record
 from acnegrade.store.tables import (
+    as_stored,
     read_all_boxes,
     read_duplicates,
     read_labels,

@@ -31,9 +31,8 @@ from acnegrade.inference.sources import admit_photos
 from acnegrade.jobs import StatisticsJob, Withdrawn
 from acnegrade.scale import first_severe
 from acnegrade.settings import with_shipped
-from acnegrade.store.parquet import as_stored
 from acnegrade.store.records import Record
-from acnegrade.store.tables import Label
+from acnegrade.store.tables import Label, as_stored
 
 # Why a graded photo is not scored. The first that applies is given.
 TRAINED_ON = "a bundle was trained on it"

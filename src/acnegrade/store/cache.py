@@ -1,5 +1,14 @@
-"""The content-addressed cache behind the rules."""
+"""The content-addressed cache behind the rules.
 
+Snakemake decides which stages run, and this decides which photos they compute. A bucket holds the
+values of one recipe, in immutable segments that each have one writer and appear by an atomic
+rename. So a killed job keeps what it finished, and jobs that share a bucket need no lock. Each file
+has its checksum in its name, so damage of any kind shows.
+
+Zarr is imported on use, since the grading-only install lacks it.
+"""
+
+import base64
 import hashlib
 import json
 import logging
@@ -10,7 +19,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from functools import cache, lru_cache
-from importlib.util import find_spec
+from itertools import filterfalse
 from pathlib import Path
 from threading import RLock
 from typing import Any, Generic, Protocol, TypeVar
@@ -25,69 +34,24 @@ from acnegrade.store.arrays import COMPRESSION
 from acnegrade.store.records import Record, stamped
 from acnegrade.versions import BUILT_ON, FORMATS, STAGES
 
-# MERGED store.sealed: Files of the cache. Each has its checksum in its name, so damage of any kind shows.
+SEGMENT_BYTES = 2**26
+SEGMENT_SECONDS = 120  # the most work that a killed job loses
+READ_BLOCK = 256
+GRID_AXES = 3
+CHECKSUMMED = "[0-9a-f]*-*"  # the pattern of the files' names
+PHOTO_LIST_SUFFIX = ".json"  # of the list of photos that a cached model was trained on
 
-SEALED = "[0-9a-f]*-*"  # the pattern of their names
+V = TypeVar("V")
+Item = TypeVar("Item")
+Cache = Path | dict[tuple[str, str], Any]  # a folder, or memory for values that are used at once
+
 log = logging.getLogger(__name__)
 
 
-def write_with_checksum(folder: Path, suffix: str, write: Callable[[Path], object]) -> Path:
-    """Add what `write` makes to a folder, whole or not at all."""
-    folder.mkdir(parents=True, exist_ok=True)
-    draft = folder / f".partial-{uuid.uuid4().hex}{suffix}"
-    try:
-        write(draft)
-        # The time comes first so that, of two values for one key, every reader takes the older.
-        return draft.rename(folder / f"{time.time_ns():x}-{_checksum(draft)}{suffix}")
-    except OSError as error:
-        error.filename = str(folder)  # a failed write does not say where
-        raise
-    finally:
-        remove(draft)
-
-
-def checksummed_files(folder: Path, suffix: str) -> list[Path]:
-    """The oldest first."""
-    return sorted(folder.glob(SEALED + suffix))
-
-
-def is_intact(path: Path) -> bool:
-    try:
-        return path.stem.endswith(f"-{_checksum(path)}")
-    except FileNotFoundError:
-        return False
-
-
-def discard(path: Path) -> None:
-    log.warning("%s: damaged or gone. What it held is computed again.", path)
-    remove(path)
-
-
-def first_intact(folder: Path, suffix: str) -> Path | None:
-    for path in checksummed_files(folder, suffix):
-        if is_intact(path):
-            return path
-        discard(path)
-    return None
-
-
-def _checksum(path: Path) -> str:
-    files = sorted(path.iterdir()) if path.is_dir() else [path]
-    hashes = (file_sha256(file) for file in files if path == file or file.name[0] != ".")
-    return hashlib.sha256("".join(hashes).encode()).hexdigest()[:16]
-
-
-# MERGED store.segments: The two forms of a cache segment: arrays in Zarr, records in Parquet.
-# MERGED
-# MERGED The grading-only install has neither library, and keeps its records as lines of JSON.
-
-V = TypeVar("V")
-GRID_AXES = 3
-PARQUET, JSON_LINES = ".parquet", ".jsonl"
-
-
 class Segments(Protocol[V]):
-    suffixes: tuple[str, ...]  # of the files that it reads; it writes the first
+    """How one kind of value is kept in a segment's file."""
+
+    suffix: str
 
     def size(self, value: V) -> int: ...
 
@@ -96,108 +60,6 @@ class Segments(Protocol[V]):
     def keys(self, path: Path) -> list[str]: ...
 
     def read(self, path: Path) -> dict[str, V]: ...
-
-
-class ArraySegments:
-    """Arrays that may differ in their first axis, joined along it. They make one chunk, but for
-    grids of tokens, which get a chunk each so that a study's store can share their files."""
-
-    suffixes: tuple[str, ...] = (".zarr",)
-
-    def size(self, value: NDArray[Any]) -> int:
-        return value.nbytes
-
-    def write(self, path: Path, values: Mapping[str, NDArray[Any]]) -> None:
-        import zarr
-
-        joined = np.concatenate(list(values.values()))
-        rows = len(joined) // len(values) if joined.ndim == GRID_AXES else len(joined)
-        array = zarr.create_array(
-            path,
-            shape=joined.shape,
-            chunks=(max(1, rows), *joined.shape[1:]),
-            dtype=joined.dtype,
-            compressors=COMPRESSION,
-            chunk_key_encoding={"name": "default", "separator": "."},
-            attributes={"keys": list(values), "lengths": [len(v) for v in values.values()]},
-            config={"write_empty_chunks": True},
-        )
-        array[:] = joined
-
-    def keys(self, path: Path) -> list[str]:
-        return list(self._opened(path).attrs["keys"])
-
-    def read(self, path: Path) -> dict[str, NDArray[Any]]:
-        array = self._opened(path)
-        parts = np.split(array[:], np.cumsum(array.attrs["lengths"])[:-1])
-        return dict(zip(array.attrs["keys"], parts, strict=True))
-
-    def _opened(self, path: Path) -> Any:
-        import zarr
-
-        return zarr.open_array(path, mode="r")
-
-
-class RecordSegments:
-    """JSON-like records, one row each."""
-
-    suffixes: tuple[str, ...] = (PARQUET, JSON_LINES) if find_spec("pyarrow") else (JSON_LINES,)
-
-    def size(self, value: Record) -> int:
-        return len(repr(value))
-
-    def write(self, path: Path, values: Mapping[str, Record]) -> None:
-        rows = [{"key": key, **value} for key, value in values.items()]
-        if path.suffix == JSON_LINES:
-            path.write_text("".join(f"{json.dumps(row)}\n" for row in rows), encoding="ascii")
-            return
-        import pyarrow as pa
-        import pyarrow.parquet as pq
-
-        pq.write_table(pa.Table.from_pylist(rows), path, compression="zstd")
-
-    def keys(self, path: Path) -> list[str]:
-        return [row["key"] for row in self._rows(path, ["key"])]
-
-    def read(self, path: Path) -> dict[str, Record]:
-        return {row.pop("key"): row for row in self._rows(path)}
-
-    def _rows(self, path: Path, columns: list[str] | None = None) -> list[Record]:
-        if path.suffix == JSON_LINES:
-            return list(map(json.loads, path.read_bytes().splitlines()))
-        import pyarrow.parquet as pq
-
-        with pq.ParquetFile(path) as file:
-            return list(file.read(columns).to_pylist())
-
-
-# MERGED store.cache: The content-addressed cache behind the rules.
-# MERGED
-# MERGED Snakemake decides which stages run; this decides which photos they compute. A shelf holds the values
-# MERGED of one recipe, in immutable segments that each have one writer and appear by an atomic rename. So a
-# MERGED killed job keeps what it finished, and jobs that share a shelf need no lock.
-
-SEGMENT_BYTES = 2**26
-SEGMENT_SECONDS = 120  # the most work that a killed job loses
-READ_BLOCK = 256
-TRAINED_ON = ".json"  # the suffix of a trained model's list of photos
-
-Item = TypeVar("Item")
-Cache = Path | dict[tuple[str, str], Any]  # a folder, or memory for values that are used at once
-
-
-def recipe_folder(cache: Path, stage: str, recipe: object) -> Path:
-    """Where the results of a recipe go. It must hold all that changes them, and nothing else."""
-    versions = [STAGES[name] for name in (stage, *BUILT_ON[stage])]
-    folder = cache / f"v{FORMATS['cache']}" / stage / digest([versions, recipe])[:24]
-    with suppress(OSError):  # it is new, or another user's
-        os.utime(folder)  # pruning goes by this
-    return folder
-
-
-def photo_key(sha256: str, *details: object) -> str:
-    """The key of a value that depends on a photo and on details of its own, such as a view."""
-    return f"{sha256}-{digest(details)[:24]}"
 
 
 def cached(
@@ -209,12 +71,12 @@ def cached(
     compute: Callable[[list[Item]], Iterable[V]],
     at_once: int | None = None,
 ) -> Iterator[V]:
-    """The value of each key and item, in order. Only those that the cache lacks are computed."""
+    """Return the value of each key and item, in order. Only the missing ones are computed."""
     keys = [key for key, _ in items]
     if isinstance(cache, Path):
-        shelf = CacheBucket(cache, stage, recipe, form)
-        shelf.fill(dict(items), compute)
-        return shelf.read(keys, at_once)
+        bucket = CacheBucket(cache, stage, recipe, form)
+        bucket.fill(dict(items), compute)
+        return bucket.read(keys, at_once)
     held = cache.setdefault((stage, digest(recipe)), {})
     if missing := {key: item for key, item in items if key not in held}:
         held.update(zip(missing, compute(list(missing.values())), strict=True))
@@ -224,10 +86,13 @@ def cached(
 def cached_model(
     folder: Path, suffix: str, photos: Sequence[str], train: Callable[[Path], object]
 ) -> Path:
-    """The file of a model that was trained on the photos with these hashes."""
-    found = first_intact(folder, suffix)
-    if not first_intact(folder, TRAINED_ON):
-        write_with_checksum(folder, TRAINED_ON, lambda path: path.write_text(json.dumps(photos)))
+    """Return the file of a model that learns from the photos with these hashes. `train` writes it
+    if the folder has none."""
+    found = _first_intact(folder, suffix)
+    if not _first_intact(folder, PHOTO_LIST_SUFFIX):
+        write_with_checksum(
+            folder, PHOTO_LIST_SUFFIX, lambda path: path.write_text(json.dumps(photos))
+        )
     path = found or write_with_checksum(folder, suffix, train)
     log.info(
         "%s: computed %d of %d photos", folder.parent.name, len(photos) * (not found), len(photos)
@@ -235,48 +100,23 @@ def cached_model(
     return path
 
 
-class SegmentIndex:
-    """Which of a folder's segments holds each key. Segments never change, so a program that asks
-    for one photo after another opens each of them once."""
-
-    def __init__(self) -> None:
-        self._segment_of: dict[str, Path] = {}
-        self.last_read: tuple[object, dict[str, Any]] = None, {}
-        self._seen: set[str] = set()
-        self._lock = RLock()
-
-    def update(self, folder: Path, form: Segments[Any]) -> dict[str, Path]:
-        with self._lock:
-            names = set(os.listdir(folder) if folder.is_dir() else ())  # noqa: PTH208
-            if not self._seen <= names:
-                self._segment_of, self._seen = {}, set()
-            for segment in sorted(folder / name for name in names - self._seen):
-                if segment.match(SEALED) and segment.suffix in form.suffixes:
-                    self._open(segment, form)
-            return self._segment_of
-
-    def add(self, segment: Path, keys: Iterable[str]) -> None:
-        """Of two values for one key, every reader takes the older."""
-        with self._lock:
-            self._seen.add(segment.name)
-            for key in keys:
-                self._segment_of[key] = min(segment, self._segment_of.get(key, segment))
-
-    def _open(self, segment: Path, form: Segments[Any]) -> None:
-        try:
-            self.add(segment, form.keys(segment))
-        except Exception:  # a damaged file can fail in any way while it is parsed
-            if is_intact(segment):
-                raise
-            discard(segment)
+def recipe_folder(cache: Path, stage: str, recipe: object) -> Path:
+    """Return the folder for a recipe, which must hold all that changes a value and nothing else."""
+    versions = [STAGES[name] for name in (stage, *BUILT_ON[stage])]
+    folder = cache / f"v{FORMATS['cache']}" / stage / digest([versions, recipe])[:24]
+    with suppress(OSError):  # it is new, or another user's
+        os.utime(folder)  # pruning goes by this
+    return folder
 
 
-@lru_cache(maxsize=8)
-def _index(folder: Path, suffixes: tuple[str, ...]) -> SegmentIndex:
-    return SegmentIndex()
+def photo_key(sha256: str, *details: object) -> str:
+    """Return the key of a value that depends on a photo and on details, such as a view."""
+    return f"{sha256}-{digest(details)[:24]}"
 
 
 class CacheBucket(Generic[V]):
+    """The values of one recipe, by key. `unit` is what the log counts."""
+
     def __init__(
         self, cache: Path, stage: str, recipe: object, form: Segments[V], unit: str = "photos"
     ) -> None:
@@ -285,18 +125,8 @@ class CacheBucket(Generic[V]):
         self._form = form
         self._folder = recipe_folder(cache, stage, recipe)
         self._refill: Callable[[], object] = lambda: None
-        self._index = _index(self._folder, form.suffixes)
-        self._take_stock()
-
-    def _sealed(self) -> list[Path]:
-        return [
-            path
-            for path in checksummed_files(self._folder, "")
-            if path.suffix in self._form.suffixes
-        ]
-
-    def _take_stock(self) -> None:
-        self._segment_of = self._index.update(self._folder, self._form)
+        self._index = _shared_index(self._folder)
+        self._segment_of = self._index.update(self._folder, form)
 
     def fill(self, items: Mapping[str, Item], compute: Callable[[list[Item]], Iterable[V]]) -> None:
         """Store a value for each key that has none.
@@ -310,19 +140,19 @@ class CacheBucket(Generic[V]):
             values = compute([items[key] for key in missing])
             self._store(zip(missing, values, strict=True), Progress(self._stage, len(missing)))
         log.info(
-            "%s: computed %d of %d %s", self._stage, _photos(missing), _photos(items), self._unit
+            "%s: computed %d of %d %s",
+            self._stage,
+            _count_photos(missing),
+            _count_photos(items),
+            self._unit,
         )
 
-    @property
-    def stored_keys(self) -> list[str]:
-        return list(self._segment_of)
-
     def in_stored_order(self, keys: Iterable[str]) -> list[str]:
-        """The order in which these are read fastest."""
+        """Sort keys into the order in which they are read fastest."""
         return sorted(keys, key=lambda key: (self._segment_of[key].name, key))
 
     def read(self, keys: Sequence[str], at_once: int | None = None) -> Iterator[V]:
-        """The stored values, in order. New values come this way too, so cold and warm agree."""
+        """Yield the values in order. New ones come this way too, so cold and warm runs agree."""
         held: Path | None = None
         values: dict[str, V] = {}
         at_once = at_once or READ_BLOCK
@@ -346,7 +176,7 @@ class CacheBucket(Generic[V]):
         return segment, values
 
     def segments(self, keys: Iterable[str]) -> Iterator[Path]:
-        """The one that holds each key. Each is checked once."""
+        """Yield the segment that holds each key. Each is checked once."""
         checked = set()
         for key in keys:
             if self._segment_of[key] not in checked:
@@ -357,10 +187,9 @@ class CacheBucket(Generic[V]):
         if is_intact(segment := self._segment_of[key]):
             return segment
         # Two jobs may have stored one key, and what harmed one segment may have harmed the other.
-        for sealed in {segment, *self._sealed()}:
-            if not is_intact(sealed):
-                discard(sealed)
-        self._take_stock()
+        for path in {segment, *checksummed_files(self._folder, self._form.suffix)}:
+            _discard_if_damaged(path)
+        self._segment_of = self._index.update(self._folder, self._form)
         self._refill()
         if not is_intact(segment := self._segment_of[key]):
             raise UserError(f"{segment}: changed as soon as it was written. Check the disk.")
@@ -384,33 +213,192 @@ class CacheBucket(Generic[V]):
 
     def _publish(self, values: Mapping[str, V]) -> None:
         segment = write_with_checksum(
-            self._folder, self._form.suffixes[0], lambda p: self._form.write(p, values)
+            self._folder, self._form.suffix, lambda p: self._form.write(p, values)
         )
         self._index.add(segment, values)
         self._segment_of.update(dict.fromkeys(values, segment))  # the index may have started anew
 
 
-def _photos(keys: Iterable[str]) -> int:
+class SegmentIndex:
+    """Which of a folder's segments holds each key. Segments never change, so a program that asks
+    for one photo after another opens each of them once."""
+
+    def __init__(self) -> None:
+        self._segment_of: dict[str, Path] = {}
+        self.last_read: tuple[object, dict[str, Any]] = None, {}
+        self._seen: set[str] = set()
+        self._lock = RLock()
+
+    def update(self, folder: Path, form: Segments[Any]) -> dict[str, Path]:
+        with self._lock:
+            names = set(os.listdir(folder) if folder.is_dir() else ())  # noqa: PTH208
+            if not self._seen <= names:
+                self._segment_of, self._seen = {}, set()
+            for segment in sorted(folder / name for name in names - self._seen):
+                if segment.match(CHECKSUMMED) and segment.suffix == form.suffix:
+                    self._open(segment, form)
+            return self._segment_of
+
+    def add(self, segment: Path, keys: Iterable[str]) -> None:
+        """Of two values for one key, every reader takes the older."""
+        with self._lock:
+            self._seen.add(segment.name)
+            for key in keys:
+                self._segment_of[key] = min(segment, self._segment_of.get(key, segment))
+
+    def _open(self, segment: Path, form: Segments[Any]) -> None:
+        try:
+            self.add(segment, form.keys(segment))
+        except Exception:  # a damaged file can fail in any way while it is parsed
+            if not _discard_if_damaged(segment):
+                raise
+
+
+@lru_cache(maxsize=8)
+def _shared_index(folder: Path) -> SegmentIndex:
+    return SegmentIndex()
+
+
+def _count_photos(keys: Iterable[str]) -> int:
     return len({key.partition("-")[0] for key in keys})
 
 
-# MERGED store.linked: A study's store of token grids, whose chunks are hard links to the cache's files.
-# MERGED
-# MERGED The grids then take their space once, and either place can be deleted without harm to the other.
+class ArraySegments:
+    """Arrays that may differ in their first axis, joined along it. They make one chunk, but for
+    grids of tokens, which get a chunk each so that a study's store can share their files."""
+
+    suffix = ".zarr"
+
+    def size(self, value: NDArray[Any]) -> int:
+        return value.nbytes
+
+    def write(self, path: Path, values: Mapping[str, NDArray[Any]]) -> None:
+        import zarr
+
+        joined = np.concatenate(list(values.values()))
+        rows = len(joined) // len(values) if joined.ndim == GRID_AXES else len(joined)
+        array = zarr.create_array(
+            path,
+            shape=joined.shape,
+            chunks=(max(1, rows), *joined.shape[1:]),
+            dtype=joined.dtype,
+            compressors=COMPRESSION,
+            chunk_key_encoding={"name": "default", "separator": "."},
+            attributes={"keys": list(values), "lengths": [len(v) for v in values.values()]},
+            config={"write_empty_chunks": True},
+        )
+        array[:] = joined
+
+    def keys(self, path: Path) -> list[str]:
+        return list(self._open(path).attrs["keys"])
+
+    def read(self, path: Path) -> dict[str, NDArray[Any]]:
+        array = self._open(path)
+        parts = np.split(array[:], np.cumsum(array.attrs["lengths"])[:-1])
+        return dict(zip(array.attrs["keys"], parts, strict=True))
+
+    def _open(self, path: Path) -> Any:
+        import zarr
+
+        return zarr.open_array(path, mode="r")
+
+
+class RecordSegments:
+    """Records as lines of JSON, which the grading-only install can read too. A field may also be
+    bytes."""
+
+    suffix = ".jsonl"
+
+    def size(self, value: Record) -> int:
+        return len(repr(value))
+
+    def write(self, path: Path, values: Mapping[str, Record]) -> None:
+        with path.open("w", encoding="ascii") as file:
+            for key, value in values.items():
+                print(json.dumps({"key": key, **value}, default=_to_json), file=file)
+
+    def keys(self, path: Path) -> list[str]:
+        """Parse only the start of each line, which is far faster."""
+        decode, start = json.JSONDecoder().raw_decode, len('{"key": ')
+        with path.open(encoding="ascii") as lines:
+            return [decode(line, start)[0] for line in lines]
+
+    def read(self, path: Path) -> dict[str, Record]:
+        with path.open(encoding="ascii") as lines:
+            rows = map(json.JSONDecoder(object_hook=_from_json).decode, lines)
+            return {row.pop("key"): row for row in rows}
+
+
+def _to_json(value: bytes | np.generic) -> object:
+    return (
+        {"base64": base64.b64encode(value).decode()} if isinstance(value, bytes) else value.item()
+    )
+
+
+def _from_json(value: Record) -> object:
+    return base64.b64decode(value["base64"]) if "base64" in value else value
+
+
+def write_with_checksum(folder: Path, suffix: str, write: Callable[[Path], object]) -> Path:
+    """Add what `write` makes to a folder, whole or not at all."""
+    folder.mkdir(parents=True, exist_ok=True)
+    draft = folder / f".partial-{uuid.uuid4().hex}{suffix}"
+    try:
+        write(draft)
+        # The time comes first so that, of two values for one key, every reader takes the older.
+        return draft.rename(folder / f"{time.time_ns():x}-{_checksum(draft)}{suffix}")
+    except OSError as error:
+        error.filename = str(folder)  # a failed write does not say where
+        raise
+    finally:
+        remove(draft)
+
+
+def checksummed_files(folder: Path, suffix: str = "") -> list[Path]:
+    """List a folder's finished files, the oldest first."""
+    return sorted(folder.glob(CHECKSUMMED + suffix))
+
+
+def is_intact(path: Path) -> bool:
+    try:
+        return path.stem.endswith(f"-{_checksum(path)}")
+    except FileNotFoundError:
+        return False
+
+
+def _discard_if_damaged(path: Path) -> bool:
+    if is_damaged := not is_intact(path):
+        log.warning("%s: damaged or gone. What it held is computed again.", path)
+        remove(path)
+    return is_damaged
+
+
+def _first_intact(folder: Path, suffix: str) -> Path | None:
+    return next(filterfalse(_discard_if_damaged, checksummed_files(folder, suffix)), None)
+
+
+def _checksum(path: Path) -> str:
+    files = sorted(path.iterdir()) if path.is_dir() else [path]
+    hashes = (file_sha256(file) for file in files if path == file or file.name[0] != ".")
+    return hashlib.sha256("".join(hashes).encode()).hexdigest()[:16]
 
 
 def write_tokens(
     path: Path,
-    shelf: CacheBucket[NDArray[Any]],
+    bucket: CacheBucket[NDArray[Any]],
     photos: Sequence[str],
     views: Sequence[Sequence[str]],
     recipe: object,
     beside: Mapping[str, NDArray[Any]],
 ) -> None:
-    """Each view has each photo's key on the shelf. `beside` are small arrays, by photo."""
-    import zarr  # grading does without it
+    """Write a study's store of token grids, whose chunks are hard links to the cache's files.
 
-    [first] = shelf.read(views[0][:1])
+    The grids then take their space once, and either place can be deleted without harm to the other.
+    Each of `views` has each photo's key in the bucket. `beside` are small arrays, by photo.
+    """
+    import zarr
+
+    [first] = bucket.read(views[0][:1])
     form = ArraySegments()
     keys_in, values_in = cache(form.keys), lru_cache(1)(form.read)
     with atomic_write(path) as draft:
@@ -427,19 +415,14 @@ def write_tokens(
                 compressors=COMPRESSION,
                 chunk_key_encoding={"name": "default", "separator": "."},
             )
-            for row, (key, segment) in enumerate(zip(keys, shelf.segments(keys), strict=True)):
+            for row, (key, segment) in enumerate(zip(keys, bucket.segments(keys), strict=True)):
                 chunk = segment / f"c.{keys_in(segment).index(key)}.0.0"
-                if not _linked(draft / f"{name}/c.{row}.0.0.0", chunk):
+                try:
+                    (draft / f"{name}/c.{row}.0.0.0").hardlink_to(chunk)
+                except OSError:  # another file system, or another user's file
                     array[row] = values_in(segment)[key]
 
 
 def view_array(view: int) -> str:
+    """Return the name of a view's array in a store of tokens."""
     return f"worsened_{view}" if view else "tokens"
-
-
-def _linked(link: Path, target: Path) -> bool:
-    try:
-        link.hardlink_to(target)
-    except OSError:  # another file system, or another user's file
-        return False
-    return True
