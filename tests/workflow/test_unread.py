@@ -6,7 +6,9 @@ import pytest
 import yaml
 
 from acnegrade.errors import UserError
-from helpers import ROOT, config_with
+from acnegrade.settings import merge
+from acnegrade.workflow.load import load_config
+from helpers import ROOT, SHIPPED, config_with
 
 
 def refusals(text):
@@ -68,6 +70,32 @@ def test_it_names_the_key_and_what_to_do(written, key, advice):
 )
 def test_keys_that_are_only_inherited_raise_nothing(written):
     assert config_with(**yaml.safe_load(written)).run
+
+
+@pytest.mark.parametrize(
+    ("run", "warnings"),
+    [
+        (["lens_grf"], []),
+        (
+            ["global"],
+            ["model of this run reads fusion.epochs", "detector of this run reads image_size"],
+        ),
+        (
+            ["best"],
+            [
+                "model of this run reads seeds, fusion.epochs",
+                "detector of this run reads image_size",
+            ],
+        ),
+    ],
+)
+def test_a_default_that_nothing_in_the_run_reads_gives_a_warning(run, warnings, capsys):
+    defaults = {"model": {"Seeds": [4], "fusion": {"epochs": 1}}, "detector": {"image_size": 320}}
+    load_config(merge(SHIPPED, {"run": run, "defaults": defaults}), warns=True)
+    assert (
+        re.findall(r"Warning: config, defaults\.\w+: no (.*)\.", capsys.readouterr().err)
+        == warnings
+    )
 
 
 def test_an_ablation_that_would_change_nothing_is_not_run():

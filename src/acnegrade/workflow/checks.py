@@ -1,6 +1,6 @@
 """Settings that are each valid, but do not fit together or have no effect."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any
 
@@ -184,6 +184,25 @@ def unread_settings(written: Mapping[str, Any], config: Config) -> Iterator[str]
         if model not in told and changes_nothing(model, config):
             yield f"config, run: `{name}` has the very settings of `{model.ablates}`. Leave it out."
     yield from _unread_by_encoders(written["encoders"], config)
+
+
+def unread_defaults(written: Mapping[str, Any], config: Config) -> Iterator[str]:
+    """Name the user's `defaults` that no model or detector of the run reads. That is only worth a
+    warning: one config may serve several runs, each with some of its models."""
+    models = list(config.running.values())
+    readers: dict[str, Sequence[Kind]] = {
+        "model": models,
+        "detector": list(filter(None, map(config.detector_of, models))),
+    }
+    shipped = with_shipped()["defaults"]
+    for entry, specs in readers.items():
+        if unread := [
+            key
+            for key, value in leaves(written["defaults"][entry])
+            if (key, value) not in leaves(shipped[entry])
+            and all(_why_unread(key, spec) for spec in specs)
+        ]:
+            yield f"config, defaults.{entry}: no {entry} of this run reads {some(unread)}."
 
 
 def changes_nothing(ablation: Method, config: Config) -> bool:

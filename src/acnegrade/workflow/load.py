@@ -9,9 +9,16 @@ from pydantic import ValidationError
 from acnegrade.detectors.spec import Detector
 from acnegrade.errors import UserError, raise_all, some
 from acnegrade.methods.spec import Method
+from acnegrade.progress import warn
 from acnegrade.schema import RATER
 from acnegrade.settings import ANY, Keys, known_name, merge, nearest, schema_keys, with_known_keys
-from acnegrade.workflow.checks import broken_links, changes_nothing, model_faults, unread_settings
+from acnegrade.workflow.checks import (
+    broken_links,
+    changes_nothing,
+    model_faults,
+    unread_defaults,
+    unread_settings,
+)
 from acnegrade.workflow.config import Config
 
 DEMO = "demo"
@@ -32,7 +39,9 @@ LINKS = {
 }
 
 
-def load_config(written: Mapping[str, Any]) -> Config:
+def load_config(written: Mapping[str, Any], warns: bool = False) -> Config:
+    """Check the settings, and resolve `like`, `defaults` and ablations. With `warns`, which is for
+    the start of a run, also tell of the defaults that have no effect on it."""
     # Keys are checked before entries inherit, so that a slip is told once, where it was written.
     problems: list[str] = []
     raw = with_known_keys(written, _keys(), ["config"], problems)
@@ -58,6 +67,8 @@ def load_config(written: Mapping[str, Any]) -> Config:
     run = dict.fromkeys([*(_usual_run(config) if left_open else config.run), *ablations])
     config = config.model_copy(update={"run": tuple(run)})
     raise_all([*dict.fromkeys(unread_settings(raw, config)), *broken_links(config)])
+    for message in unread_defaults(raw, config) if warns else ():
+        warn(message)
     return config
 
 

@@ -48,7 +48,7 @@ class Session:
     def __init__(self, workflow: Any, logger: logging.Logger) -> None:
         self._workflow = workflow
         with _exit_on_user_error():
-            config = load_config(_given_settings(workflow))
+            config = load_config(_given_settings(workflow), warns=workflow.is_main_process)
             self.study = Study(config)
             self.settings = JobSettings(self.study)
             self.settings.check()
