@@ -1,5 +1,5 @@
 from acnegrade.blocks import Plot, Section, Table
-from acnegrade.report.sections.provenance import AUTHORS, checklist
+from acnegrade.report.sections.checklist import AUTHORS, checklist_blocks
 
 SECTIONS = [
     Section(
@@ -10,7 +10,7 @@ SECTIONS = [
 
 
 def items(trained):
-    _, *tables = checklist(SECTIONS, ["c"], trained)
+    _, *tables = checklist_blocks(SECTIONS, ["c"], trained)
     return [{row[0]: row[2:] for row in table.rows} for table in tables]
 
 

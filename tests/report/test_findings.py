@@ -16,7 +16,7 @@ from acnegrade.report.card import ModelCard
 from acnegrade.report.findings import guard_findings, model_findings
 from acnegrade.report.headline import headline_table
 from acnegrade.report.methods_text import model_card
-from acnegrade.report.results import origin
+from acnegrade.report.results import describe_origin
 from acnegrade.store.records import read_record
 from acnegrade.store.tables import read_frame, read_labels, read_leaked, write_boxes, write_table
 from helpers import DEFAULTS, HAYASHI
@@ -201,9 +201,13 @@ def test_a_released_card_loses_what_it_said_of_estimated_tones_and_of_any_column
 
 def test_only_an_altered_copy_of_acne04_is_called_one():
     whole = {"listed": 1457, "absent": [], "photo_size": None}
-    text = origin("acne04", "acne04", None, whole)
+    text = describe_origin("acne04", "acne04", None, whole)
     assert "ICCV 2019" in text
     assert "benchmark" not in text
-    text = origin("acne04", "acne04", None, whole | {"absent": ["a"], "photo_size": [640, 640]})
+    text = describe_origin(
+        "acne04", "acne04", None, whole | {"absent": ["a"], "photo_size": [640, 640]}
+    )
     assert "lacks 1 of the 1457 listed photos and has every photo at 640×640" in text
-    assert origin("leeds", "own", "One clinic.", whole).endswith("leeds. Source: One clinic.")
+    assert describe_origin("leeds", "own", "One clinic.", whole).endswith(
+        "leeds. Source: One clinic."
+    )

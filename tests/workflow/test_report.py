@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from acnegrade.report.sections import provenance as checklist
+from acnegrade.report.sections import checklist
 
 BROWSER = (
     shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")

@@ -40,8 +40,6 @@ from acnegrade.store.output_folder import OutputFolder
 from acnegrade.store.records import stamped
 from acnegrade.text import normalise_name
 
-# MERGED cli.compare: `acnegrade compare`.
-
 
 def compare(
     file: Annotated[Path, Argument(help="CSV, TSV, xlsx or Parquet, with a row for each photo.")],
@@ -68,9 +66,6 @@ def compare(
     result = compare_sheet(sheet, Resampling(resamples, seed))
     figures = json.dumps(stamped("comparison", result), indent=1, allow_nan=False)
     print(figures if as_json else comparison_text(result))
-
-
-# MERGED cli.evaluate: `acnegrade evaluate`.
 
 
 def evaluate(
@@ -147,11 +142,9 @@ def evaluate(
 
 
 def _graders(folders: list[Path], runtime: Runtime, fold: int | None) -> dict[str, Grader]:
-    """By their folders' names. Where those are alike, with the first folder that differs."""
-    graders, places = (
-        [Grader(open_for_grading(f), runtime, fold) for f in folders],
-        [f.resolve() for f in folders],
-    )
+    """Open bundles under their folders' names. Where those are alike, add a folder that differs."""
+    graders = [Grader(open_for_grading(folder), runtime, fold) for folder in folders]
+    places = [folder.resolve() for folder in folders]
     names = [file_name(place.name) for place in places]
     if len(set(names)) < len(names):
         shared = len(Path(os.path.commonpath(places)).parts)
@@ -168,9 +161,6 @@ def _graders(folders: list[Path], runtime: Runtime, fold: int | None) -> dict[st
                 "other's scale with `acnegrade recalibrate --scale`."
             )
     return dict(zip(names, graders, strict=True))
-
-
-# MERGED cli.endpoints: `acnegrade endpoints`.
 
 
 def endpoints(

@@ -60,10 +60,8 @@ def score_bundles(
     visits, rows = {photo: visit_key(label) for photo, label in used.items()}, list[Record]()
     leaked = set() if job.source else read_leaked(splits)
     for fold in opened[0].folds():
-        sides, graders = (
-            read_splits(splits, fold),
-            [Grader(bundle, runtime, fold) for bundle in opened],
-        )
+        sides = read_splits(splits, fold)
+        graders = [Grader(bundle, runtime, fold) for bundle in opened]
         if job.source:
             trained_on = {photo for photo, split in sides.items() if split != "test"}
             seen = {job.source.cohort: trained_on, **dict.fromkeys(job.source.helpers)}
@@ -73,9 +71,9 @@ def score_bundles(
             unseen = [photo for photo in cohort if sides.get(photo.photo) == "test"]
         if job.stress:
             scored = [photo for photo in unseen if photo.photo not in leaked]
-            rows += _stressed(job, job.stress, scored, graders, runtime)
+            rows += _stressed_rows(job, job.stress, scored, graders, runtime)
         else:
-            rows += _as_they_are(job, unseen, visits, graders, boxes, runtime)
+            rows += _plain_rows(job, unseen, visits, graders, boxes, runtime)
     if not rows:
         raise UserError(
             f"Every photo of the cohort `{job.cohort}` shows a face that the models were trained "
@@ -113,7 +111,7 @@ def prediction_frame(rows: Iterable[Record]) -> pl.DataFrame:
     return pl.DataFrame(as_stored("predictions", list(rows)))
 
 
-def _as_they_are(
+def _plain_rows(
     job: BundleScoresJob,
     photos: list[Photo],
     visits: Mapping[str, object],
@@ -140,7 +138,7 @@ def _as_they_are(
                     yield _row(job, grader, prediction, refused[photo]) | {"model": name}
 
 
-def _stressed(
+def _stressed_rows(
     job: BundleScoresJob,
     stress: Stress,
     photos: list[Photo],
@@ -158,21 +156,16 @@ def _stressed(
             memory: Cache = {}
             folds = [grader.folds[0] for grader in graders]
             predictions = [fold.predict([changed], memory)[0] for fold in folds]
-            record = to_record(predictions)
             refused = [fold.refusals(changed, memory) for fold in folds]
-            yield record | {"refusals": json.dumps(refused)}
+            yield to_record(predictions) | {"refusals": json.dumps(refused)}
 
     items = [(photo_key(p.sha256, n, level), (p, n)) for p in sample for n, level in levels.items()]
     recipe = [grader.bundle.identity([grader.folds[0].number]) for grader in graders]
     records = cached(runtime.cache, "stress", recipe, RecordSegments(), items, compute)
     for (_, (photo, name)), record in zip(items, records, strict=True):
-        by_model = (
-            graders,
-            from_record(record)[0],
-            json.loads(record["refusals"]),
-        )
-        for found in zip(*by_model, strict=True):
-            yield _row(job, *found) | {"photo": photo.photo, "stress": name}
+        predictions, refusals = from_record(record)[0], json.loads(record["refusals"])
+        for grader, prediction, refused in zip(graders, predictions, refusals, strict=True):
+            yield _row(job, grader, prediction, refused) | {"photo": photo.photo, "stress": name}
 
 
 def _row(

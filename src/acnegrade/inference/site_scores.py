@@ -37,7 +37,7 @@ from acnegrade.store.tables import Label, as_stored
 # Why a graded photo is not scored. The first that applies is given.
 TRAINED_ON = "a bundle was trained on it"
 SAME_SUBJECT = "a bundle was trained on its subject"
-NO_GRADE = {"unreadable": "it cannot be read", "retake": "it was refused as a poor photo"}
+UNGRADED = {"unreadable": "it cannot be read", "retake": "it was refused as a poor photo"}
 STATUSES = ("graded", "deferred", "retake", "unreadable")
 
 
@@ -50,85 +50,28 @@ class BundleAnswers(NamedTuple):
 
 
 class SiteScores(NamedTuple):
-    """All is as a study's stages would store it. The mappings to records go by bundle."""
+    """The records are as a study's stages would store them."""
 
+    bundles: dict[str, BundleAnswers]
+    left_out: dict[str, str]  # the graded photos that are not scored, each with the reason
     labels: dict[str, Label]  # also of the photos with no grade
     persons: dict[str, str]
     audit: Record
     statistics: Record
-    guards: dict[str, Record]
+    guards: dict[str, Record]  # by bundle, as are the outcomes
     outcomes: dict[str, Record]
-
-
-def admit_site(site: SiteTable, withdrawn: Withdrawn | None, cache: Path) -> dict[str, str]:
-    """Stop at a withdrawn subject's photo, and return the hash of each that can be opened."""
-    rows = site.checked.listings
-    entries = [
-        ListedPhoto(file, rows[photo].where, rows[photo].subject or "", "", "", "")
-        for photo, file in site.files.items()
-    ]
-    found = admit_photos(list(site.files.values()), entries, withdrawn, cache)
-    return {photo: found[file] for photo, file in site.files.items() if file in found}
-
-
-def ask_bundles(
-    site: SiteTable, graders: Mapping[str, Grader], hashes: Mapping[str, str]
-) -> dict[str, BundleAnswers]:
-    """Grade the photos, and find those that each bundle knows. `hashes` are by photo."""
-    bundles = {}
-    for name, grader in graders.items():
-        answers, runtime = _grade(site, grader), grader.runtime
-        seen = grader.bundle.fingerprints.for_folds(f.number for f in grader.folds)
-        learnt, adapted = seen.learnt_from(hashes.values()), seen.adapted_to(hashes.values())
-        if seen.perceptual:
-            readable = [
-                Photo(photo, str(site.files[photo]), sha256, 0, 0)
-                for photo, sha256 in hashes.items()
-                if not answers[photo].guarded.problem
-            ]
-            learnt |= seen.copies_among(compute_thumbnails(readable, runtime, runtime.cache))
-        trained_on = [photo for photo, sha256 in hashes.items() if sha256 in learnt]
-        adapted_to = [photo for photo, sha256 in hashes.items() if sha256 in adapted]
-        bundles[name] = BundleAnswers(grader, answers, seen, trained_on, adapted_to)
-    return bundles
-
-
-def find_left_out(site: SiteTable, bundles: Mapping[str, BundleAnswers]) -> dict[str, str]:
-    """Give each photo that cannot be scored its reason. All bundles are scored on the others."""
-    rows = site.checked.listings
-    seen = {photo for bundle in bundles.values() for photo in bundle.trained_on}
-    subjects = {rows[photo].subject for photo in seen} - {None}
-    leaked = {
-        photo: TRAINED_ON if photo in seen else SAME_SUBJECT
-        for photo in site.files
-        if photo in seen or rows[photo].subject in subjects
-    }
-    ungraded = [
-        (photo, answer.grade)
-        for bundle in bundles.values()
-        for photo, answer in bundle.answers.items()
-        if answer.grade.grade is None
-    ]
-    left_out = {photo: NO_GRADE[grade.status] for photo, grade in ungraded} | leaked
-    if len(left_out) < len(site.files):
-        return left_out
-    if leaked:
-        raise UserError(
-            f"{site.job.table}: a bundle learnt from every photo that can be scored, or from "
-            "another photo of its subject. Evaluate it on other patients."
-        )
-    reasons = [f"{photo} ({grade.reason})" for photo, grade in ungraded]
-    raise UserError(f"{site.job.table}: none of its photos got a grade: {some(reasons)}.")
 
 
 def score_site(
     site: SiteTable,
-    bundles: Mapping[str, BundleAnswers],
-    hashes: Mapping[str, str],
-    left_out: Mapping[str, str],
+    graders: Mapping[str, Grader],
+    withdrawn: Withdrawn | None,
     subgroups: tuple[str, ...] | None,
 ) -> SiteScores:
-    """Compute what a study computes, from the audit to the guards' scores."""
+    """Grade the photos, and compute what a study computes, from the audit to the guards' scores."""
+    hashes = _admit(site, withdrawn, next(iter(graders.values())).runtime.cache)
+    bundles = {name: _ask_bundle(site, grader, hashes) for name, grader in graders.items()}
+    left_out = _find_left_out(site, bundles)
     cohort, stored = site.job.cohort, as_stored("labels", label_rows(site.checked)).to_pylist()
     labels = {label["photo"]: label for label in stored}
     graded = {photo: label for photo, label in labels.items() if photo in site.files}
@@ -155,6 +98,8 @@ def score_site(
     # A study scores the model's own output. Here it is the bundle's final answer that counts.
     final = rows.with_columns(probabilities="guarded")
     return SiteScores(
+        bundles,
+        left_out,
         labels,
         identify_persons(cohort, labels, pairs),
         audit,
@@ -164,8 +109,64 @@ def score_site(
     )
 
 
+def _admit(site: SiteTable, withdrawn: Withdrawn | None, cache: Path) -> dict[str, str]:
+    """Stop at a withdrawn subject's photo, and return the hash of each that can be opened."""
+    rows = site.checked.listings
+    entries = [
+        ListedPhoto(file, rows[photo].where, rows[photo].subject or "", "", "", "")
+        for photo, file in site.files.items()
+    ]
+    found = admit_photos(list(site.files.values()), entries, withdrawn, cache)
+    return {photo: found[file] for photo, file in site.files.items() if file in found}
+
+
+def _ask_bundle(site: SiteTable, grader: Grader, hashes: Mapping[str, str]) -> BundleAnswers:
+    """Grade the photos, and find those that the bundle knows. `hashes` are by photo."""
+    answers, runtime = _grade(site, grader), grader.runtime
+    seen = grader.bundle.fingerprints.for_folds(f.number for f in grader.folds)
+    learnt, adapted = seen.learnt_from(hashes.values()), seen.adapted_to(hashes.values())
+    if seen.perceptual:
+        readable = [
+            Photo(photo, str(site.files[photo]), sha256, 0, 0)
+            for photo, sha256 in hashes.items()
+            if not answers[photo].guarded.problem
+        ]
+        learnt |= seen.copies_among(compute_thumbnails(readable, runtime, runtime.cache))
+    trained_on = [photo for photo, sha256 in hashes.items() if sha256 in learnt]
+    adapted_to = [photo for photo, sha256 in hashes.items() if sha256 in adapted]
+    return BundleAnswers(grader, answers, seen, trained_on, adapted_to)
+
+
+def _find_left_out(site: SiteTable, bundles: Mapping[str, BundleAnswers]) -> dict[str, str]:
+    """Give each photo that cannot be scored its reason. All bundles are scored on the others."""
+    rows = site.checked.listings
+    seen = {photo for bundle in bundles.values() for photo in bundle.trained_on}
+    subjects = {rows[photo].subject for photo in seen} - {None}
+    leaked = {
+        photo: TRAINED_ON if photo in seen else SAME_SUBJECT
+        for photo in site.files
+        if photo in seen or rows[photo].subject in subjects
+    }
+    ungraded = [
+        (photo, answer.grade)
+        for bundle in bundles.values()
+        for photo, answer in bundle.answers.items()
+        if answer.grade.grade is None
+    ]
+    left_out = {photo: UNGRADED[grade.status] for photo, grade in ungraded} | leaked
+    if len(left_out) < len(site.files):
+        return left_out
+    if leaked:
+        raise UserError(
+            f"{site.job.table}: a bundle learnt from every photo that can be scored, or from "
+            "another photo of its subject. Evaluate it on other patients."
+        )
+    reasons = [f"{photo} ({grade.reason})" for photo, grade in ungraded]
+    raise UserError(f"{site.job.table}: none of its photos got a grade: {some(reasons)}.")
+
+
 def _grade(site: SiteTable, grader: Grader) -> dict[str, GradedPhoto]:
-    """Where a grade is that of a visit, so is the answer that is held against it."""
+    """Grade each photo. Where the true grade is that of a visit, so is the answer."""
     answers = dict(zip(site.files, grader.grade_photos(list(site.files.values())), strict=True))
     if not site.checked.by_visit:
         return answers

@@ -9,13 +9,7 @@ from acnegrade.boxes import sum_by_type
 from acnegrade.cohorts.intake import intake_record
 from acnegrade.errors import NOTICE
 from acnegrade.inference.grader import Grader
-from acnegrade.inference.site_scores import (
-    BundleAnswers,
-    admit_site,
-    ask_bundles,
-    find_left_out,
-    score_site,
-)
+from acnegrade.inference.site_scores import SiteScores, score_site
 from acnegrade.inference.site_table import SiteTable
 from acnegrade.jobs import Withdrawn
 from acnegrade.report.card import ModelCard, read_card
@@ -24,16 +18,64 @@ from acnegrade.report.grade_tables import grade_cells, write_rows
 from acnegrade.report.headline import headline_table
 from acnegrade.report.page import write_page, write_private
 from acnegrade.report.results import NO_GRADE, CohortResults
-from acnegrade.report.sections.bundles import in_brief
-from acnegrade.report.sections.private import PAGE as PRIVATE_PAGE
+from acnegrade.report.sections.guards import describe_outcomes
+from acnegrade.report.sections.private import PRIVATE_PAGE
 from acnegrade.report.tables import holm_test
 from acnegrade.store.output_folder import OutputFolder
 from acnegrade.store.records import Record, stamped, write_record
 
-# MERGED validation.summary: An evaluation's headline: as text for the terminal, and as figures for evaluation.json.
+REPORT_FILE = "report.html"
+REPORT_FOLDER = "report"
+PREDICTIONS_FILE = "predictions.csv"
+STATISTICS_FILE = "statistics.json"
+FIGURES_FILE = "evaluation.json"
 
 
-def summary(results: CohortResults) -> str:
+def evaluate_into(
+    out: Path,
+    site: SiteTable,
+    graders: Mapping[str, Grader],
+    withdrawn: Withdrawn | None,
+    subgroups: tuple[str, ...] | None,
+) -> tuple[Record, str]:
+    """Evaluate bundles into a folder. Return the headline figures, and the same as text."""
+    names = REPORT_FILE, PREDICTIONS_FILE, STATISTICS_FILE, FIGURES_FILE, PRIVATE_PAGE
+    with OutputFolder(out) as output, output.replace("evaluate", names) as staging:
+        scores = score_site(site, graders, withdrawn, subgroups)
+        results = _as_results(site, scores)
+        figures = _headline_figures(results)
+        write_record(staging / FIGURES_FILE, "evaluation", figures)
+        write_record(staging / STATISTICS_FILE, "statistics", results.statistics)
+        _write_predictions(staging / PREDICTIONS_FILE, site, scores)
+        title = f"{results.leader} on {results.name}"
+        write_page(title, {results.name: results}, staging / REPORT_FILE, staging / REPORT_FOLDER)
+        write_private(title, {results.name: results}, staging)
+        return stamped("evaluation", figures), _summary(results)
+
+
+def _as_results(site: SiteTable, scores: SiteScores) -> CohortResults:
+    bundles = {name: asked.grader.bundle for name, asked in scores.bundles.items()}
+    ungraded = {photo: NO_GRADE for photo in scores.labels if photo not in site.files}
+    return CohortResults(
+        name=site.job.cohort,
+        cohort=site.cohort,
+        scale=site.job.scale,
+        coverage=next(iter(bundles.values())).manifest["coverage"],
+        labels=scores.labels,
+        persons=scores.persons,
+        by_visit=site.checked.by_visit,
+        intake=intake_record(site.checked, site.job.scale),
+        audit=scores.audit,
+        models={name: bundle.config.method for name, bundle in bundles.items()},
+        statistics=scores.statistics,
+        untested=ungraded | scores.left_out,
+        guards=scores.guards,
+        cards={name: ModelCard.from_markdown(read_card(b.folder)) for name, b in bundles.items()},
+        outcomes=scores.outcomes,
+    )
+
+
+def _summary(results: CohortResults) -> str:
     test, intake = results.statistics["test"], results.intake
     p, title = holm_test(test)
     lines = [headline_table(results.name, results.statistics)]
@@ -45,15 +87,15 @@ def summary(results: CohortResults) -> str:
     ]
     if lost := intake["listed"] - len(results.left_out) - test["photos"]:
         lines.append(f"Listed photos that are absent, or have no grade in the table: {lost}.")
-    lines += [f"{name}: {in_brief(results, name)}" for name in results.models]
+    lines += [f"{name}: {describe_outcomes(results, name)}" for name in results.models]
     lines += [f"Warning: {text}" for text in worst_first(bundle_findings(results))]
     return "\n".join(lines)
 
 
-def headline_figures(results: CohortResults) -> Record:
-    """They are made to be shared, so photos are counted and not named."""
+def _headline_figures(results: CohortResults) -> Record:
+    """Gather evaluation.json. It is made to be shared, so photos are counted and not named."""
 
-    def of_bundle(scores: Record, outcomes: Record) -> Record:
+    def bundle_figures(scores: Record, outcomes: Record) -> Record:
         estimates = {
             name: {end: estimate[end] for end in ("value", "low", "high")}
             for name, estimate in scores["metrics"].items()
@@ -70,7 +112,7 @@ def headline_figures(results: CohortResults) -> Record:
         "unit": results.statistics["unit"],
         **{name: test[name] for name in ("photos", "units", "subjects", "baseline")},
         "models": {
-            name: of_bundle(scores, results.outcomes[name])
+            name: bundle_figures(scores, results.outcomes[name])
             for name, scores in test["models"].items()
         },
         "comparisons": test["comparisons"],
@@ -79,58 +121,8 @@ def headline_figures(results: CohortResults) -> Record:
     }
 
 
-# MERGED validation.outputs: Evaluating bundles into a folder: the report, each photo's prediction, and the figures.
-
-REPORT_FILE = "report.html"
-REPORT_FOLDER = "report"
-PREDICTIONS_FILE = "predictions.csv"
-STATISTICS_FILE = "statistics.json"
-FIGURES_FILE = "evaluation.json"
-
-
-def evaluate_into(
-    out: Path,
-    site: SiteTable,
-    graders: Mapping[str, Grader],
-    withdrawn: Withdrawn | None,
-    subgroups: tuple[str, ...] | None,
-) -> tuple[Record, str]:
-    """Returns the headline figures, and the same as text."""
-    names = REPORT_FILE, PREDICTIONS_FILE, STATISTICS_FILE, FIGURES_FILE, PRIVATE_PAGE
-    with OutputFolder(out) as output, output.replace("evaluate", names) as staging:
-        hashes = admit_site(site, withdrawn, next(iter(graders.values())).runtime.cache)
-        bundles = ask_bundles(site, graders, hashes)
-        left_out = find_left_out(site, bundles)
-        scores = score_site(site, bundles, hashes, left_out, subgroups)
-        opened = {name: grader.bundle for name, grader in graders.items()}
-        results = CohortResults(
-            name=site.job.cohort,
-            cohorts={site.job.cohort: site.cohort},
-            scale=site.job.scale,
-            coverage=next(iter(opened.values())).manifest["coverage"],
-            by_visit=site.checked.by_visit,
-            intake=intake_record(site.checked, site.job.scale),
-            models={name: bundle.config.method for name, bundle in opened.items()},
-            untested={p: NO_GRADE for p in scores.labels if p not in site.files} | left_out,
-            cards={
-                name: ModelCard.from_markdown(read_card(b.folder)) for name, b in opened.items()
-            },
-            **scores._asdict(),
-        )
-        figures = headline_figures(results)
-        write_record(staging / FIGURES_FILE, "evaluation", figures)
-        write_record(staging / STATISTICS_FILE, "statistics", results.statistics)
-        _write_predictions(staging / PREDICTIONS_FILE, site, bundles, left_out)
-        title = f"{results.leader} on {results.name}"
-        write_page(title, {results.name: results}, staging / REPORT_FILE, staging / REPORT_FOLDER)
-        write_private(title, {results.name: results}, staging)
-        return stamped("evaluation", figures), summary(results)
-
-
-def _write_predictions(
-    path: Path, site: SiteTable, bundles: Mapping[str, BundleAnswers], left_out: Mapping[str, str]
-) -> None:
-    names, rows, kept = site.job.scale.grades, [], []
+def _write_predictions(path: Path, site: SiteTable, scores: SiteScores) -> None:
+    names, bundles, rows, kept = site.job.scale.grades, scores.bundles, [], []
     answers = (answer for bundle in bundles.values() for answer in bundle.answers.values())
     types = list(sum_by_type(answer.grade.typed_counts for answer in answers))
     for name, bundle in bundles.items():
@@ -146,7 +138,7 @@ def _write_predictions(
                     "true_grade": names[row.grade or 0],
                     "true_count": row.count,
                     "trained_on": "yes" if photo in seen else unseen,
-                    "left_out": left_out.get(photo),
+                    "left_out": scores.left_out.get(photo),
                     **grade_cells(answer.grade, names, types),
                     "score": answer.grade.score,
                 }

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import cycle
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -35,36 +35,26 @@ STYLE: dict[Any, Any] = {
 Points = Sequence[Sequence[float]]
 
 
-class Line(NamedTuple):
-    label: str
-    estimate: Record  # of a share
-
-
-def forest(lines: Sequence[Line], label: str, reference: float | None = None) -> Figure:
-    """Shares in percent, with their intervals. A privileged one is hollow."""
-    figure, axes = _blank((6.4, 0.9 + 0.26 * len(lines)), label, "")
-    for row, line in enumerate(lines):
-        low, value, high = (100 * line.estimate[name] for name in ("low", "value", "high"))
-        privileged = line.label.endswith(PRIVILEGED)
+def forest_plot(shares: Sequence[tuple[str, Record]], x: str, reference: float) -> Figure:
+    """Draw labelled shares in percent, with their intervals. A privileged one is hollow."""
+    figure, axes = _blank((6.4, 0.9 + 0.26 * len(shares)), x, "")
+    for row, (label, share) in enumerate(shares):
+        low, value, high = (100 * share[name] for name in ("low", "value", "high"))
+        privileged = label.endswith(PRIVILEGED)
         colour = COLOURS[privileged]
         axes.plot([low, high], [row, row], color=colour, linewidth=2)
         axes.plot(value, row, "o", color=colour, markerfacecolor="white" if privileged else colour)
-    if reference is not None:
-        axes.axvline(reference, color=GREY, linewidth=1)
-    axes.set_yticks(range(len(lines)), [line.label for line in lines])
-    axes.set_ylim(len(lines) - 0.5, -0.5)
+    axes.axvline(reference, color=GREY, linewidth=1)
+    axes.set_yticks(range(len(shares)), [label for label, _ in shares])
+    axes.set_ylim(len(shares) - 0.5, -0.5)
     axes.grid(axis="y", visible=False)
     return figure
 
 
-def curves(
-    series: Mapping[str, Points],
-    x: str,
-    y: str,
-    log_x: bool = False,
-    marks: int = 1,
+def line_plot(
+    series: Mapping[str, Points], x: str, y: str, log_x: bool = False, marks: int = 1
 ) -> Figure:
-    """`marks` is the step between the points that get a marker."""
+    """Draw a line for each series. `marks` is the step between the points that get a marker."""
     figure, axes = _blank((SMALL[0], SMALL[1] + 0.2 * len(series)), x, y)
     drawn = []
     for points, colour, marker in zip(
@@ -80,22 +70,22 @@ def curves(
     return figure
 
 
-def bands(series: Mapping[str, Mapping[int, Record]], x: str, y: str) -> Figure:
-    """Shares in percent with their intervals, against sizes that double."""
+def band_plot(series: Mapping[str, Mapping[int, Record]], x: str, y: str) -> Figure:
+    """Draw shares in percent with their intervals, against sizes that double."""
     lines = {
         name: [(n, 100 * shares[n]["value"]) for n in shares] for name, shares in series.items()
     }
-    figure = curves(lines, x, y, log_x=True)
+    figure = line_plot(lines, x, y, log_x=True)
     for shares, colour in zip(series.values(), cycle(COLOURS), strict=False):
         low, high = ([100 * share[end] for share in shares.values()] for end in ("low", "high"))
         figure.axes[0].fill_between(list(shares), low, high, color=colour, alpha=0.15, linewidth=0)
     return figure
 
 
-def decision_curve(series: Mapping[str, Points], prevalence: float) -> Figure:
-    """Net benefit against the threshold, beside referring everybody and nobody."""
+def decision_curve_plot(series: Mapping[str, Points], prevalence: float) -> Figure:
+    """Draw net benefit against the threshold, beside referring everybody and nobody."""
     in_percent = {name: (100 * np.array(values)).tolist() for name, values in series.items()}
-    figure = curves(in_percent, "Risk from which to refer, %", "Net benefit per 100", marks=2)
+    figure = line_plot(in_percent, "Risk from which to refer, %", "Net benefit per 100", marks=2)
     axes, thresholds = figure.axes[0], np.linspace(0, 0.95, 96)
     everybody = prevalence - (1 - prevalence) * thresholds / (1 - thresholds)
     axes.plot(100 * thresholds, 100 * everybody, "--", color=GREY, linewidth=1, label="refer all")
@@ -105,8 +95,8 @@ def decision_curve(series: Mapping[str, Points], prevalence: float) -> Figure:
     return figure
 
 
-def reliability(bins: Sequence[tuple[float, int, Record]], title: str) -> Figure:
-    """Each bin is its confidence, its size and its accuracy."""
+def reliability_plot(bins: Sequence[tuple[float, int, Record]], title: str) -> Figure:
+    """Draw accuracy against confidence. Each bin is its confidence, its size and its accuracy."""
     figure, axes = _blank(SMALL, "Confidence", "Accuracy")
     axes.plot([0, 1], [0, 1], color=GREY, linewidth=1, linestyle="--")
     for place, (confidence, size, accuracy) in enumerate(bins):
@@ -117,15 +107,15 @@ def reliability(bins: Sequence[tuple[float, int, Record]], title: str) -> Figure
     return figure
 
 
-def against_truth(points: Points, title: str) -> Figure:
-    figure = scatter(points, title, "True count", "Predicted count")
+def parity_plot(points: Points, title: str) -> Figure:
+    figure = scatter_plot(points, title, "True count", "Predicted count")
     ends = np.array([-0.04, 1.04]) * max(np.max(points), 1)
     figure.axes[0].plot(ends, ends, color=GREY, linewidth=1, linestyle="--")
     figure.axes[0].set(xlim=ends, ylim=ends)
     return figure
 
 
-def scatter(
+def scatter_plot(
     points: Points,
     title: str,
     x: str,
@@ -144,7 +134,7 @@ def scatter(
     return figure
 
 
-def boxes(groups: Mapping[str, Sequence[float]], title: str, x: str, y: str) -> Figure:
+def box_plot(groups: Mapping[str, Sequence[float]], title: str, x: str, y: str) -> Figure:
     """Draw box plots of values from 0 to 1."""
     figure, axes = _blank(SMALL, x, y)
     looks: dict[str, Any] = {"medianprops": {"color": COLOURS[1]}, "flierprops": {"markersize": 3}}

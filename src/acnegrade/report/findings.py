@@ -215,9 +215,9 @@ def peak_shares(peaks: Record) -> tuple[float, float]:
 def _data_findings(results: CohortResults) -> Iterator[Finding]:
     if results.synthetic:
         yield Finding(Severity.INVALID, "The photos are synthetic.", 1)
-    for name in (results.name, *results.transfers):
-        if note := results.cohorts[name].note:
-            yield Finding(Severity.BIAS, f"About {name}: {note}", 1)
+    for about in (results, *results.transfers):
+        if note := about.cohort.note:
+            yield Finding(Severity.BIAS, f"About {about.name}: {note}", 1)
     if limits := results.cohort.learn_from.model_dump(exclude_none=True):
         listed = ", ".join(f"{name}: {most}" for name, most in limits.items())
         text = f"Labels were held back from training, by the limits {listed}."
@@ -234,10 +234,11 @@ def _leader_findings(results: CohortResults) -> Iterator[Finding]:
     yield from model_findings(results.statistics, leader)
     if guarded := results.guards.get(leader):
         yield from guard_findings(guarded["none"], results.grades, results.coverage)
-    for target, theirs in results.transfers.items():
+    for target in results.transfers:
+        theirs = target.statistics
         if leader in theirs["test"]["models"]:
             for finding in (*validity_findings(theirs, [leader]), *_grade_findings(theirs, leader)):
-                yield finding._replace(text=f"In {target}: {finding.text}")
+                yield finding._replace(text=f"In {target.name}: {finding.text}")
     if results.audit["folds"] and not results.transfers:
         text = "No other cohort was tested. Expect less with other patients, cameras and raters."
         yield Finding(Severity.BIAS, text)

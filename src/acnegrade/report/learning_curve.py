@@ -12,7 +12,7 @@ from acnegrade.evaluation.scoring import score_baseline
 from acnegrade.evaluation.units import Units, by_model
 from acnegrade.files import atomic_write
 from acnegrade.jobs import StatisticsJob
-from acnegrade.report.figures import GREY, STYLE, bands
+from acnegrade.report.figures import GREY, STYLE, band_plot
 from acnegrade.report.publishing import export_plot
 from acnegrade.report.results import CURVE_FILE
 from acnegrade.report.tables import metric_cells
@@ -45,7 +45,7 @@ def score_curve(
         export_plot(_curve_plot(curve), folder, job.synthetic)
 
 
-def learning_curve(curve: Record) -> Iterator[Block]:
+def curve_blocks(curve: Record) -> Iterator[Block]:
     yield _curve_plot(curve)
     rows = (
         {
@@ -67,6 +67,6 @@ def _curve_plot(curve: Record) -> Plot:
         f"{curve['tested']} test {curve['unit']}s each time. The 95% intervals cover the chance in "
         "who was tested, and not in which photos were drawn for training."
     )
-    figure = bands(series, "Photos to learn from", heading("accuracy"))
+    figure = band_plot(series, "Photos to learn from", heading("accuracy"))
     figure.axes[0].axhline(100 * curve["baseline"], color=GREY, linewidth=1)
     return Plot("learning_curve", f"{caption} The line is for the commonest grade.", figure)

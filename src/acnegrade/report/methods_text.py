@@ -14,7 +14,7 @@ from acnegrade.methods.global_head.spec import Global
 from acnegrade.methods.inputs import LoopSettings
 from acnegrade.report import findings
 from acnegrade.report.card import CardPart, ModelCard, escaped
-from acnegrade.report.results import origin
+from acnegrade.report.results import describe_origin
 from acnegrade.settings import Settings, local_encoder
 from acnegrade.store.records import Record
 
@@ -43,7 +43,7 @@ def model_card(
         statistics=statistics,
         audit=audit,
         intake=intake,
-        origin=origin(model.method.cohort, model.layout, model.source, intake),
+        origin=describe_origin(model.method.cohort, model.layout, model.source, intake),
         findings=findings,
         worst_first=worst_first,
         heading=heading,

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -37,26 +37,6 @@ SOURCES = {
 }
 
 
-def origin(name: str, layout: str, source: str | None, intake: Record) -> str:
-    given = "; ".join(text.rstrip(". ") for text in (SOURCES.get(layout), source) if text)
-    said = f"Source: {given}." if given else "Its source is not stated."
-    caveats = _of_acne04(intake) if layout == "acne04" else ()
-    return " ".join([f"The data are the cohort {name}.", said, *caveats])
-
-
-def _of_acne04(intake: Record) -> Iterator[str]:
-    changes = []
-    if absent := len(intake["absent"]):
-        changes.append(f"lacks {absent} of the {intake['listed']} listed photos")
-    if size := intake.get("photo_size"):
-        changes.append(
-            f"has every photo at {size[0]}×{size[1]} pixels (most originals are 3112×3456)"
-        )
-    if changes:
-        yield f"This copy {' and '.join(changes)}, so its figures are not the published benchmark."
-    yield "ACNE04 has no subject ids, and many people appear in it more than once."
-
-
 @dataclass(frozen=True)
 class DetectorResults:
     spec: Detector
@@ -80,7 +60,7 @@ class CohortResults:
     """A part with a default may be absent, and the report then leaves out what rests on it."""
 
     name: str
-    cohorts: Mapping[str, Cohort]  # the settings of this one, and of those that it transfers to
+    cohort: Cohort
     scale: Scale
     coverage: float  # that the bundles' sets of plausible grades aim at
     labels: Mapping[str, Label]  # also of the photos with no grade
@@ -101,16 +81,11 @@ class CohortResults:
     detectors: Mapping[str, DetectorResults] = field(default_factory=dict)
     boxes_to_check: Sequence[Record] = ()
     stressed: Mapping[str, Record] = field(default_factory=dict)  # as `guards`
-    transfers: Mapping[str, Record] = field(default_factory=dict)  # statistics, by other cohort
-    transfer_guards: Mapping[str, Mapping[str, Record]] = field(default_factory=dict)
+    transfers: Sequence["CohortResults"] = ()  # other cohorts, with these models' scores on them
     curve: Record | None = None
     # Only bundles that were made elsewhere have these.
     cards: Mapping[str, ModelCard] = field(default_factory=dict)
     outcomes: Mapping[str, Record] = field(default_factory=dict)  # refusals, deferrals, training
-
-    @property
-    def cohort(self) -> Cohort:
-        return self.cohorts[self.name]
 
     @property
     def synthetic(self) -> bool:
@@ -126,14 +101,18 @@ class CohortResults:
         return self.scale.grades
 
     @property
+    def origin(self) -> str:
+        return describe_origin(self.name, self.cohort.layout, self.cohort.source, self.intake)
+
+    @property
     def left_out(self) -> dict[str, str]:
         """The photos that have a grade and are not scored, each with the reason."""
         return {photo: reason for photo, reason in self.untested.items() if reason != NO_GRADE}
 
     @cached_property
     def ranking(self) -> list[str]:
-        """Automatic models first, by their accuracy on validation. Where there is none, or other
-        folds test its photos, nothing may choose, and the given order stands."""
+        """The models, automatic ones first, by their accuracy on validation. Where there is none,
+        or other folds test its photos, nothing may choose, and the given order stands."""
         validation = self.statistics["validation"]
 
         def rank(name: str) -> tuple[bool, float]:
@@ -169,30 +148,14 @@ class CohortResults:
 
 def read_results(study: Study, name: str) -> CohortResults:
     """Read what a study's stages wrote about one of its cohorts."""
-    config = study.config
-
-    def path(kind: str, **names: object) -> Path:
-        return Path(study.path(kind, cohort=name, **names))
+    config, path = study.config, partial(_path, study, name)
 
     def guards(kind: str, **names: object) -> Record:
         if not study.bundled(name):
             return {}
         return dict(read_record(path(kind, **names), "guard_scores")["models"])
 
-    labels = read_labels(path("labels"), ungraded=True)
-    audited = CohortResults(
-        name=name,
-        cohorts=config.cohorts,
-        scale=config.scale_of(name),
-        coverage=config.bundles.coverage,
-        labels=labels,
-        persons=identify_persons(name, labels, read_duplicates(path("duplicates"))),
-        by_visit=bool(read_facts(path("labels"), "labels").get("by_visit")),
-        intake=read_record(path("intake"), "intake"),
-        audit=read_record(path("audit"), "audit"),
-        study=study,
-        registration=read_registration(path("registration")),
-    )
+    audited = _read_audited(study, name)
     if name not in study.graded:
         return audited
 
@@ -205,8 +168,15 @@ def read_results(study: Study, name: str) -> CohortResults:
     for _, detector, fold in study.detector_runs(name):
         scores = path("detector_scores", detector=detector, fold=fold)
         folds.setdefault(detector, {})[fold] = read_record(scores, "detector_scores")
-    maps, targets = list(map(Path, study.held_out_maps(name))), study.transfer_targets(name)
-    curve = None
+    transfers = [
+        replace(
+            _read_audited(study, target),
+            statistics=read_record(path("transfer_statistics", target=target), "statistics"),
+            guards=guards("transfer_guards", target=target),
+        )
+        for target in study.transfer_targets(name)
+    ]
+    maps, curve = list(map(Path, study.held_out_maps(name))), None
     if config.learning_curve.report and study.curved.cohort == name:
         curve = read_record(path("learning_curve") / CURVE_FILE, "learning_curve")
     return replace(
@@ -224,13 +194,31 @@ def read_results(study: Study, name: str) -> CohortResults:
         detectors={d: DetectorResults(config.detectors[d], scores) for d, scores in folds.items()},
         boxes_to_check=boxes_to_check(read_boxes(path("rater_boxes")), path("photos"), maps),
         stressed=guards("stress_scores") if config.stress.report else {},
-        transfers={
-            target: read_record(path("transfer_statistics", target=target), "statistics")
-            for target in targets
-        },
-        transfer_guards={target: guards("transfer_guards", target=target) for target in targets},
+        transfers=transfers,
         curve=curve,
     )
+
+
+def _read_audited(study: Study, name: str) -> CohortResults:
+    config, path = study.config, partial(_path, study, name)
+    labels = read_labels(path("labels"), ungraded=True)
+    return CohortResults(
+        name=name,
+        cohort=config.cohorts[name],
+        scale=config.scale_of(name),
+        coverage=config.bundles.coverage,
+        labels=labels,
+        persons=identify_persons(name, labels, read_duplicates(path("duplicates"))),
+        by_visit=bool(read_facts(path("labels"), "labels").get("by_visit")),
+        intake=read_record(path("intake"), "intake"),
+        audit=read_record(path("audit"), "audit"),
+        study=study,
+        registration=read_registration(path("registration")),
+    )
+
+
+def _path(study: Study, cohort: str, kind: str, **names: object) -> Path:
+    return Path(study.path(kind, cohort=cohort, **names))
 
 
 def _untested(results: CohortResults, splits: pl.DataFrame) -> dict[str, str]:
@@ -247,3 +235,24 @@ def _untested(results: CohortResults, splits: pl.DataFrame) -> dict[str, str]:
         return f"it is leaked{searched}" if photo in leaked else "it is in no test split"
 
     return {photo: reason(photo) for photo in results.labels if photo not in tested}
+
+
+def describe_origin(name: str, layout: str, source: str | None, intake: Record) -> str:
+    """Say which data these are, where they are from, and what is known to be wrong with them."""
+    given = "; ".join(text.rstrip(". ") for text in (SOURCES.get(layout), source) if text)
+    said = f"Source: {given}." if given else "Its source is not stated."
+    caveats = _acne04_caveats(intake) if layout == "acne04" else ()
+    return " ".join([f"The data are the cohort {name}.", said, *caveats])
+
+
+def _acne04_caveats(intake: Record) -> Iterator[str]:
+    changes = []
+    if absent := len(intake["absent"]):
+        changes.append(f"lacks {absent} of the {intake['listed']} listed photos")
+    if size := intake.get("photo_size"):
+        changes.append(
+            f"has every photo at {size[0]}×{size[1]} pixels (most originals are 3112×3456)"
+        )
+    if changes:
+        yield f"This copy {' and '.join(changes)}, so its figures are not the published benchmark."
+    yield "ACNE04 has no subject ids, and many people appear in it more than once."

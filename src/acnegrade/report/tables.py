@@ -11,19 +11,23 @@ PROBABILISTIC = ("nll", "brier", "ece")
 
 
 def main_models(scores: Record, statistics: Record) -> dict[str, Record]:
-    """Without ablations, and by their labels."""
+    """Return the scores of the models that are no ablations, by their labels."""
     names = (name for name in scores["models"] if name not in statistics["ablations"])
     return {model_label(name, statistics): scores["models"][name] for name in names}
 
 
 def with_baseline(scores: Record, statistics: Record) -> dict[str, Record]:
-    """The main models, and always giving the commonest grade."""
+    """Return the main models' scores, and that of always giving the commonest grade."""
     label = baseline_name(scores, statistics["scale"]["grades"])
     return {**main_models(scores, statistics), label: scores["baseline"]}
 
 
 def metric_cells(estimates: Record, metrics: Sequence[str]) -> dict[str, Cell]:
     return {heading(metric): cell(estimates.get(metric), metric) for metric in metrics}
+
+
+def unit_heading(statistics: Record) -> str:
+    return f"{statistics['unit'].title()}s"
 
 
 def paired_tests(by_subject: bool) -> dict[str, str]:
@@ -66,25 +70,6 @@ def pairs_table(
         for pair in scores["comparisons"]
     )
     return Table.from_rows(name, caption, rows, most_open)
-
-
-def gains_table(scores: Record, statistics: Record) -> Table:
-    def verdict(gain: Record) -> str:
-        return "yes" if gain["low"] > 0 else "not clearly" if gain["value"] > 0 else "no"
-
-    rows = (
-        {
-            "Model": model_label(name, statistics),
-            "Gain, points": cell(gain, "accuracy"),
-            "Better": verdict(gain),
-        }
-        for name, gain in scores["baseline"]["gains"].items()
-        if name not in statistics["ablations"]
-    )
-    caption = (
-        f"Each model's accuracy against {baseline_name(scores, statistics['scale']['grades'])}."
-    )
-    return Table.from_rows("gains", caption, rows)
 
 
 def confusion_table(

@@ -21,20 +21,33 @@ from acnegrade.report.findings import (
     describe_leaks,
     severe_grades,
 )
-from acnegrade.report.results import CohortResults, origin
-from acnegrade.report.sections.bundles import in_brief
+from acnegrade.report.results import CohortResults
+from acnegrade.report.sections.guards import describe_outcomes
 from acnegrade.report.tables import holm_test
 from acnegrade.store.records import Record
 
 MOST_SHOWN = 5  # of the limits; the others start folded
 
 
-def answer(results: CohortResults) -> Iterator[Block]:
+def answer_blocks(results: CohortResults) -> Iterator[Block]:
     yield from _at_home(results) if results.statistics["test"] else [NO_TEST]
     yield from _elsewhere(results)
-    yield origin(results.name, results.cohort.layout, results.cohort.source, results.intake)
+    yield results.origin
     findings = worst_first(cohort_findings(results))
     yield Cautions("What limits these results, worst first", findings, MOST_SHOWN)
+
+
+def describe_leader(results: CohortResults) -> str:
+    """Say why the report is about this model where none was declared, and how its rival does."""
+    leader, validation = results.leader, results.statistics["validation"]
+    pairs = {
+        frozenset((p["first"], p["second"])): p for p in results.statistics["test"]["comparisons"]
+    }
+    against = (pairs.get(frozenset((leader, rival))) for rival in results.ranking)
+    is_chosen = validation and not validation["tested_in_other_folds"]
+    how = "did best on validation" if is_chosen else "comes first in `run`"
+    compared = next((_comparison(results, pair) for pair in against if pair), "")
+    return f"With no primary comparison, the report is about {leader}, which {how}. {compared}"
 
 
 def _at_home(results: CohortResults) -> Iterator[str]:
@@ -57,7 +70,7 @@ def _at_home(results: CohortResults) -> Iterator[str]:
     beside = describe_counting(statistics, leader, density_map), describe_leaks(statistics, leader)
     yield from filter(None, beside)
     if results.outcomes:
-        yield in_brief(results, leader)
+        yield describe_outcomes(results, leader)
         yield from (_comparison(results, p) for p in test["comparisons"] if p["first"] == leader)
     elif statistics["primary"]:
         primary = _comparison(results, test["comparisons"][0])
@@ -65,15 +78,15 @@ def _at_home(results: CohortResults) -> Iterator[str]:
 
 
 def _elsewhere(results: CohortResults) -> Iterator[str]:
-    for target, theirs in results.transfers.items():
+    for target in results.transfers:
+        theirs = target.statistics
         if model := theirs["test"]["models"].get(results.leader):
             kind = "synthetic " * theirs["synthetic"] + theirs["unit"]
-            grades = theirs["scale"]["grades"]
-            scale = ", on another scale" * (tuple(grades) != results.grades)
+            scale = ", on another scale" * (target.grades != results.grades)
             yield (
-                f"Frozen, on {theirs['test']['units']} {kind}s of {target}{scale}, "
+                f"Frozen, on {theirs['test']['units']} {kind}s of {target.name}{scale}, "
                 f"{results.leader} scores {in_percent(model['metrics']['accuracy'])}, where "
-                f"{baseline_score(theirs['test'], grades)}."
+                f"{baseline_score(theirs['test'], target.grades)}."
             )
 
 
@@ -85,19 +98,6 @@ def _referral(scores: Record, results: CohortResults) -> Iterator[str]:
             f"a clinician. Its sensitivity is {in_percent(scores['sensitivity'])}, and "
             f"its specificity {in_percent(scores['specificity'])}."
         )
-
-
-def leaders_standing(results: CohortResults) -> str:
-    """Why the report is about this model where none was declared, and how its next rival does."""
-    leader, validation = results.leader, results.statistics["validation"]
-    pairs = {
-        frozenset((p["first"], p["second"])): p for p in results.statistics["test"]["comparisons"]
-    }
-    against = (pairs.get(frozenset((leader, rival))) for rival in results.ranking)
-    is_chosen = validation and not validation["tested_in_other_folds"]
-    how = "did best on validation" if is_chosen else "comes first in `run`"
-    compared = next((_comparison(results, pair) for pair in against if pair), "")
-    return f"With no primary comparison, the report is about {leader}, which {how}. {compared}"
 
 
 def _comparison(results: CohortResults, pair: Record) -> str:

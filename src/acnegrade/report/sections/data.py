@@ -6,29 +6,60 @@ from collections.abc import Iterator, Sequence
 from acnegrade.blocks import Block, Cautions, Cell, Heading, Row, Table, cell
 from acnegrade.cohorts.audit import audit_findings
 from acnegrade.evaluation.subgroups import FEWEST_IN_LEVEL
-from acnegrade.report.results import CohortResults, origin
-from acnegrade.report.sections.private import PAGE, private_lists
+from acnegrade.report.results import CohortResults
+from acnegrade.report.sections.private import PRIVATE_PAGE, private_lists
 from acnegrade.store.records import Record
-
-# MERGED report.sections.characteristics: Who and what is in each split.
 
 TITLES = {"all": "All", "train": "Training", "validation": "Validation", "test": "Test"}
 
 
-def characteristics(statistics: Record) -> Iterator[Block]:
-    """The folds after the first start folded."""
+def data_blocks(results: CohortResults) -> Iterator[Block]:
+    if not results.models:
+        found = audit_findings(results.intake, results.audit, results.registration)
+        yield Cautions("Findings", [finding.text for finding in found])
+    yield results.origin
+    yield _flow_table(results)
+    if results.models:
+        yield from characteristics_blocks(results.statistics)
+    splits = ("fold", "train", "validation", "test")
+    sizes = ({split.title(): fold[split] for split in splits} for fold in results.audit["folds"])
+    yield Table.from_rows("folds", "Photos in each split.", sizes)
+    for name, rater in results.intake["raters"].items():
+        yield f"{rater['photos']} photos have boxes by {name}, with {rater['lesions']:,} lesions."
+    yield Heading("Duplicates and leaks")
+    yield from _audit(results)
+    if fits := results.registration["fits"]:
+        placed = sum(fit["accepted"] for fit in fits)
+        yield Heading("Registration")
+        yield (
+            f"{placed} of the raters' {len(fits)} crops were placed on their "
+            "photos. The common cohort, of the subjects whose every view was placed for every "
+            f"rater, has {len(results.registration['common'])} photos."
+        )
+    yield Heading("Lists of photos")
+    yield f"They name photos and subjects, so they are not here, but in {PRIVATE_PAGE}."
+    rows = ({"List": table.caption, "Entries": len(table.rows)} for table in private_lists(results))
+    yield Table.from_rows("lists", "What is listed there.", rows)
+
+
+def characteristics_blocks(statistics: Record) -> Iterator[Block]:
+    """Tabulate who and what is in each split. The folds after the first start folded."""
     everything, *parts = statistics["characteristics"]
     folds = list(dict.fromkeys(part["fold"] for part in parts))
     if not folds:
-        yield _table("characteristics", "The tested photos", [everything], folded=False)
+        yield _characteristics_table(
+            "characteristics", "The tested photos", [everything], folded=False
+        )
     for fold in folds:
         columns, later = [everything, *(p for p in parts if p["fold"] == fold)], fold != folds[0]
         title = "The photos of each split" + f" in fold {fold}" * (len(folds) > 1)
         title += ", with no leaked photo in the test" * bool(statistics["with_leaked"])
-        yield _table("characteristics" + f"_{fold}" * later, title, columns, folded=later)
+        yield _characteristics_table(
+            "characteristics" + f"_{fold}" * later, title, columns, folded=later
+        )
 
 
-def _table(name: str, title: str, parts: Sequence[Record], folded: bool) -> Table:
+def _characteristics_table(name: str, title: str, parts: Sequence[Record], folded: bool) -> Table:
     rows: list[Row] = [
         [key.title(), "", *(p[key] for p in parts)] for key in ("photos", "subjects")
     ]
@@ -65,14 +96,11 @@ def _quartiles(part: Record) -> Cell:
     return Cell(text, values=(text,))
 
 
-# MERGED report.sections.flow: The flow of photos and subjects, from the table to the test, with each exclusion.
-
-
-def flow(results: CohortResults) -> Table:
-    steps = list(_intake(results))
+def _flow_table(results: CohortResults) -> Table:
+    steps = list(_intake_steps(results))
     steps.append(["Used", len(results.labels), len(set(results.persons.values()))])
     if results.models:
-        steps += _testing(results)
+        steps += _testing_steps(results)
     caption = (
         "The flow of photos and subjects. A subject is left out with their last photo. Photos of "
         "one face with no subject id are one subject."
@@ -80,8 +108,8 @@ def flow(results: CohortResults) -> Table:
     return Table("flow", caption, ["Step", "Photos", "Subjects"], steps)
 
 
-def _intake(results: CohortResults) -> Iterator[Row]:
-    """Before the audit, only a table that names every subject can count them."""
+def _intake_steps(results: CohortResults) -> Iterator[Row]:
+    """Count the steps before the audit, with their subjects only if the table names them all."""
     intake, labels, absent = results.intake, results.labels, len(results.intake["absent"])
     listed = lost = faulty = None
     if intake.get("subjects") and all(label["subject"] for label in labels.values()):
@@ -96,7 +124,7 @@ def _intake(results: CohortResults) -> Iterator[Row]:
     yield from ([step, photos, cell(None) if n is None else n] for step, photos, n in steps)
 
 
-def _testing(results: CohortResults) -> Iterator[Row]:
+def _testing_steps(results: CohortResults) -> Iterator[Row]:
     untested, persons = results.untested, results.persons
     left = Counter(persons.values())
     for reason in dict.fromkeys(untested.values()):
@@ -105,43 +133,6 @@ def _testing(results: CohortResults) -> Iterator[Row]:
         left -= theirs
     test = results.statistics["test"] or {"photos": 0, "subjects": 0}
     yield ["Tested", test["photos"], test["subjects"]]
-
-
-# MERGED report.sections.data: Where the data are from, what they hold, the audit and registration, in numbers alone.
-
-
-def data(results: CohortResults) -> Iterator[Block]:
-    if not results.models:
-        found = audit_findings(results.intake, results.audit, results.registration)
-        yield Cautions("Findings", [finding.text for finding in found])
-    yield origin(results.name, results.cohort.layout, results.cohort.source, results.intake)
-    yield flow(results)
-    if results.models:
-        yield from characteristics(results.statistics)
-    yield from _sizes(results)
-    yield Heading("Duplicates and leaks")
-    yield from _audit(results)
-    if fits := results.registration["fits"]:
-        placed = sum(fit["accepted"] for fit in fits)
-        yield Heading("Registration")
-        yield (
-            f"{placed} of the raters' {len(fits)} crops were placed on their "
-            "photos. The common cohort, of the subjects whose every view was placed for every "
-            f"rater, has {len(results.registration['common'])} photos."
-        )
-    yield Heading("Lists of photos")
-    yield f"They name photos and subjects, so they are not here, but in {PAGE}."
-    rows = ({"List": table.caption, "Entries": len(table.rows)} for table in private_lists(results))
-    yield Table.from_rows("lists", "What is listed there.", rows)
-
-
-def _sizes(results: CohortResults) -> Iterator[Block]:
-    intake, audit = results.intake, results.audit
-    splits = ("fold", "train", "validation", "test")
-    sizes = ({split.title(): fold[split] for split in splits} for fold in audit["folds"])
-    yield Table.from_rows("folds", "Photos in each split.", sizes)
-    for name, rater in intake["raters"].items():
-        yield f"{rater['photos']} photos have boxes by {name}, with {rater['lesions']:,} lesions."
 
 
 def _audit(results: CohortResults) -> Iterator[Block]:

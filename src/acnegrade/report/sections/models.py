@@ -5,15 +5,20 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from acnegrade.blocks import Block, Heading, NamedRow, Plot, Table, cell, model_label
-from acnegrade.report.figures import boxes, curves, scatter
+from acnegrade.report.figures import box_plot, line_plot, scatter_plot
 from acnegrade.report.findings import peak_shares
 from acnegrade.report.results import CohortResults
 from acnegrade.store.records import Record
 
-# MERGED report.sections.decisions: How the models decide: the gate of those that have one, and what each method says of itself.
+PRECISIONS = {
+    "validation_ap50": "AP50, validation",
+    "test_ap50": "AP50, test",
+    "with_leaked_ap50": "AP50, with the leaked",
+    "test_ap25": "AP25, test",
+}
 
 
-def decisions(results: CohortResults) -> Iterator[Block]:
+def decision_blocks(results: CohortResults) -> Iterator[Block]:
     if plots := list(gate_plots("gate", results.statistics, results.grades)):
         yield Heading("The gate")
         yield (
@@ -24,33 +29,8 @@ def decisions(results: CohortResults) -> Iterator[Block]:
     yield from results.from_methods("blocks")
 
 
-def gate_plots(prefix: str, statistics: Record, grades: Sequence[str]) -> Iterator[list[Plot]]:
-    for name, found in statistics["diagnostics"].items():
-        if found and (points := found["gate_points"]):
-            label = model_label(name, statistics)
-            by_grade = {g: [p[2] for p in points if p[0] == k] for k, g in enumerate(grades)}
-            spread = boxes(by_grade, label, "True grade", "Gate")
-            against = scatter(
-                [p[1:] for p in points], label, "Boxes", "Gate", y_range=(-0.03, 1.03)
-            )
-            yield [
-                Plot(f"{prefix}_by_grade_{name}", "The gate by true grade.", spread),
-                Plot(f"{prefix}_by_count_{name}", "The gate against the count.", against),
-            ]
-
-
-# MERGED report.sections.detectors: The detectors against the rater's boxes.
-
-PRECISIONS = {
-    "validation_ap50": "AP50, validation",
-    "test_ap50": "AP50, test",
-    "with_leaked_ap50": "AP50, with the leaked",
-    "test_ap25": "AP25, test",
-}
-
-
-def detectors(results: CohortResults) -> Iterator[Block]:
-    """A map draws no outlines, so it is judged by its peaks and its counts alone."""
+def detector_blocks(results: CohortResults) -> Iterator[Block]:
+    """Score the detectors. A map draws no outlines, so only its peaks and its counts are judged."""
     caption = (
         "How often the centre of a detector's box, or a peak of its map, lies in a rater's box, "
         "and how many of those boxes hold one. Of the test photos with lesions, in all folds."
@@ -83,7 +63,7 @@ def detectors(results: CohortResults) -> Iterator[Block]:
         if (found := [scores["froc"] for scores in folds.values() if scores["froc"]])
     }
     if frocs:
-        figure = curves(
+        figure = line_plot(
             frocs, "False boxes per photo", "Share of lesions found", log_x=True, marks=2
         )
         figure.axes[0].set_ylim(0, 1.03)
@@ -109,6 +89,21 @@ def detectors(results: CohortResults) -> Iterator[Block]:
     yield Table.from_rows(
         "count_errors", "Boxes found minus boxes drawn, on the test photos.", errors
     )
+
+
+def gate_plots(prefix: str, statistics: Record, grades: Sequence[str]) -> Iterator[list[Plot]]:
+    for name, found in statistics["diagnostics"].items():
+        if found and (points := found["gate_points"]):
+            label = model_label(name, statistics)
+            by_grade = {g: [p[2] for p in points if p[0] == k] for k, g in enumerate(grades)}
+            spread = box_plot(by_grade, label, "True grade", "Gate")
+            against = scatter_plot(
+                [p[1:] for p in points], label, "Boxes", "Gate", y_range=(-0.03, 1.03)
+            )
+            yield [
+                Plot(f"{prefix}_by_grade_{name}", "The gate by true grade.", spread),
+                Plot(f"{prefix}_by_count_{name}", "The gate against the count.", against),
+            ]
 
 
 def _peaks(results: CohortResults) -> Iterator[NamedRow]:

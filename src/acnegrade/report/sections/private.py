@@ -9,8 +9,8 @@ from acnegrade.report.results import CohortResults
 from acnegrade.store.records import Record
 from acnegrade.workflow.paths import RESULTS
 
-FOLDER = RESULTS["private"].path
-PAGE = f"{FOLDER}/private.html"
+PRIVATE_FOLDER = RESULTS["private"].path
+PRIVATE_PAGE = f"{PRIVATE_FOLDER}/private.html"
 INTAKE = {
     "absent": "Listed, but absent",
     "left_out": "Faulty, and left out",
@@ -36,16 +36,16 @@ def private_lists(results: CohortResults) -> list[Table]:
             _listed(name, title, ({title: line} for line in results.intake[name]))
             for name, title in INTAKE.items()
         ),
-        *_of_audit(results.audit, results.grades),
+        *_audit_lists(results.audit, results.grades),
         _refused_crops(results.registration["fits"]),
         _boxes_to_check(results.boxes_to_check),
     ]
     if results.outcomes:
-        tables += _of_bundles(results)
+        tables += _bundle_lists(results)
     return [table for table in tables if table.rows]
 
 
-def _of_audit(audit: Record, grades: Sequence[str]) -> Iterator[Table]:
+def _audit_lists(audit: Record, grades: Sequence[str]) -> Iterator[Table]:
     for kind, name in GROUPS.items():
         groups = (
             {
@@ -100,7 +100,7 @@ def _boxes_to_check(doubts: Sequence[Record]) -> Table:
     return _listed("boxes_to_check", title, rows)
 
 
-def _of_bundles(results: CohortResults) -> Iterator[Table]:
+def _bundle_lists(results: CohortResults) -> Iterator[Table]:
     rows = ({"Photo": photo, "Because": why} for photo, why in sorted(results.left_out.items()))
     yield _listed("not_scored", "Photos that are not scored", rows)
     titles = {"trained_on": "Training photos", "adapted_to": "Photos that a bundle was adapted to"}

@@ -1,29 +1,77 @@
-"""Run times, versions, weights and settings, and the items of TRIPOD+AI and CLAIM."""
+"""How the results came about: methods, model card, run times, versions, weights and settings."""
 
 import json
 import os
 import platform
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator
 from importlib.metadata import packages_distributions, version
 from pathlib import Path
 from typing import Any
 
 import polars as pl
-import yaml
 
 from acnegrade import __version__
-from acnegrade.blocks import Block, Section, Table, Verbatim, cell
+from acnegrade.blocks import (
+    Block,
+    Table,
+    Verbatim,
+    cell,
+    heading,
+    model_label,
+    with_span,
+    worst_first,
+)
 from acnegrade.detectors.origin import Origin
+from acnegrade.report.card import AT_THE_SITE, PRECISION, CardPart, ModelCard, escaped
+from acnegrade.report.findings import NO_TEST, baseline_score, cohort_findings
+from acnegrade.report.methods_text import model_card, paragraph
+from acnegrade.report.results import CohortResults
+from acnegrade.report.sections.guards import describe_outcomes
+from acnegrade.report.tables import MAIN
 from acnegrade.store.records import read_record
 from acnegrade.workflow.study import Study
 
-# MERGED report.sections.provenance: Run times, versions, weights and settings.
-
 LIBRARIES = "torch timm ultralytics cv2 PIL numpy scipy sklearn zarr pyarrow polars"
+MOST_LIMITS = 5  # in the card
 LOCAL = "(a local file or folder)"
 
 
-def run_times(study: Study) -> Iterator[Block]:
+def methods_blocks(results: CohortResults, folder: Path) -> Iterator[Block]:
+    """Yield the methods text and the leading model's card, and write both into `folder`."""
+    statistics, study = results.statistics, results.study
+    caption = f"The model card of {model_label(results.leader, statistics)}."
+    if study:
+        paragraphs = list(_study_methods(results, study))
+        leader = study.config.describe(results.leader)
+        card = model_card(leader, statistics, results.audit, results.intake)
+    else:
+        paragraphs, card = list(_bundle_methods(results)), _evaluated_card(results)
+        caption += " All but its first row came with the bundle."
+    (folder / f"{results.name}_methods.txt").write_text("\n\n".join(paragraphs) + "\n", "utf-8")
+    (folder / f"{results.name}_model_card.md").write_text(str(card), "utf-8")
+    yield from paragraphs
+    yield card.table(caption)
+
+
+def provenance_blocks(results: CohortResults) -> Iterator[Block]:
+    yield _software()
+    if results.study:
+        yield from _study_provenance(results.study)
+    rows = (
+        {
+            "Model": name,
+            "Made by": outcome["made_by"],
+            "Folds": ", ".join(map(str, outcome["folds"])),
+            "Checksum": outcome["checksum"],
+        }
+        for name, outcome in results.outcomes.items()
+    )
+    caption = "The bundles, with the checksum in each one's bundle.json."
+    yield Table.from_rows("bundles", caption, rows)
+
+
+def run_time_blocks(study: Study) -> Iterator[Block]:
     folder = Path(study.path("benchmarks"))
     if not (files := sorted(folder.rglob("*.tsv"))):
         return
@@ -46,7 +94,44 @@ def run_times(study: Study) -> Iterator[Block]:
     yield Table.from_rows("run_times", caption, rows, most_open=0)
 
 
-def software() -> str:
+def _study_methods(results: CohortResults, study: Study) -> Iterator[str]:
+    statistics = results.statistics
+    yield paragraph("data", statistics, results.audit, results.intake)
+    for name in results.models:
+        yield f"{model_label(name, statistics)}. {paragraph('model', study.config.describe(name))}"
+    yield paragraph("evaluation", statistics) if statistics["test"] else NO_TEST
+
+
+def _bundle_methods(results: CohortResults) -> Iterator[str]:
+    reasons = Counter(results.left_out.values())
+    yield (
+        f"Of {results.intake['listed']} listed photos, {results.statistics['test']['photos']} were "
+        f"scored, against grades of {', '.join(results.grades)}. "
+        + "".join(f"Left out as {why}: {photos}. " for why, photos in reasons.items())
+        + "The models were frozen beforehand, and this evaluation fitted nothing."
+    )
+    for name, card in results.cards.items():
+        model = " ".join(filter(None, [f"{name}.", card.says("Model"), card.says(PRECISION)]))
+        yield f"{model} Its training data: {card.says('Data') or 'not stated.'}"
+    yield paragraph("evaluation", results.statistics, True)
+
+
+def _evaluated_card(results: CohortResults) -> ModelCard:
+    test, name = results.statistics["test"], results.leader
+    metrics = test["models"][name]["metrics"]
+    sentences = [
+        f"Evaluated on {test['units']} {results.statistics['unit']}s of {test['subjects']} "
+        f"subjects of {results.name}, with 95% intervals.",
+        *(f"{heading(m)}: {with_span(metrics[m], m)}." for m in MAIN if m in metrics),
+        f"For comparison, {baseline_score(test, results.grades)}.",
+        describe_outcomes(results, name),
+        *worst_first(cohort_findings(results))[:MOST_LIMITS],
+    ]
+    text = escaped(" ".join(sentences).strip())
+    return results.cards[name].updated([CardPart(AT_THE_SITE, "23a", text)])
+
+
+def _software() -> str:
     installed = packages_distributions()
     names = (installed[module][0] for module in LIBRARIES.split() if module in installed)
     libraries = ", ".join(f"{name} {version(name)}" for name in names)
@@ -54,8 +139,7 @@ def software() -> str:
     return f"Made by acnegrade {__version__} on Python {python}, with {libraries}."
 
 
-def provenance(study: Study) -> Iterator[Block]:
-    yield software()
+def _study_provenance(study: Study) -> Iterator[Block]:
     rows = []
     for name in study.encoders():
         folder = study.path("encoder_weights", encoder=name)
@@ -89,55 +173,6 @@ def _without_paths(value: Any) -> Any:
 
 
 def _is_path(text: str) -> bool:
-    """Weights are text, which is either a path or a name to download."""
+    """Tell a path from the name of weights to download, since both are text."""
     is_found = os.path.exists(os.path.expanduser(text))  # noqa: PTH110, PTH111 (Path's can raise)
     return os.path.isabs(text) or (is_found and Path(text).name != text)  # noqa: PTH117
-
-
-# MERGED report.sections.checklist: The items of TRIPOD+AI and CLAIM, each with its place in this report.
-
-AUTHORS = "The authors' to write."
-
-
-def checklist(
-    sections: Sequence[Section], cohorts: Sequence[str], trained: bool
-) -> Iterator[Block]:
-    """`cohorts` are those that have models. They were `trained` here, or came as bundles."""
-    titles = {section.title: f"section-{n}" for n, section in enumerate(sections, start=1)}
-    numbered = _numbered(sections)
-    links = titles | {label: label.lower().replace(" ", "-") for label in numbered.values()}
-
-    def places(key: str) -> list[str]:
-        if key[0].isupper():
-            return [title for title in titles if title.startswith(key)]
-        names = {f"{cohort}_{key}" for cohort in cohorts}
-        return [label for (_, name), label in numbered.items() if name in names]
-
-    yield (
-        "The wording is short, and this project's own, so go by the guidelines themselves when "
-        "you submit. Only you can say what the last column asks for."
-    )
-    text = Path(__file__).with_name("checklist.yaml").read_text(encoding="utf-8")
-    for name, guideline in yaml.safe_load(text).items():
-        rows = []
-        for number, item in guideline["items"].items():
-            keys = item.get("in", ()) if trained else item.get("bundles", item.get("in", ()))
-            where = [place for key in keys for place in places(key)]
-            left = item.get("add", "") if where else AUTHORS
-            rows.append([str(number), item["asks"], "; ".join(where), left])
-        header = ["Item", "What it asks for", "Where it is", "What is left"]
-        yield Table(name, guideline["title"], header, rows, links=links)
-
-
-def _numbered(sections: Sequence[Section]) -> dict[tuple[str, str], str]:
-    """What the page calls each table and figure."""
-    blocks = [block for section in sections for block in section.blocks]
-    names = {
-        "Table": [block.name for block in blocks if isinstance(block, Table)],
-        "Figure": [plot.name for block in blocks if isinstance(block, list) for plot in block],
-    }
-    return {
-        (kind, name): f"{kind} {number}"
-        for kind, listed in names.items()
-        for number, name in enumerate(listed, start=1)
-    }

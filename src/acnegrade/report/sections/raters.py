@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from acnegrade.blocks import Block, Heading, NamedRow, Plot, Table, cell, model_label
-from acnegrade.report.figures import scatter
-from acnegrade.report.tables import MAIN, metric_cells
+from acnegrade.blocks import PRIVILEGED, Block, Heading, NamedRow, Plot, Table, cell, model_label
+from acnegrade.evaluation.scoring import COMPARED
+from acnegrade.report.figures import scatter_plot
+from acnegrade.report.tables import metric_cells, unit_heading
 from acnegrade.store.records import Record
 
 RULES = {
@@ -14,15 +15,15 @@ RULES = {
 }
 
 
-def raters(statistics: Record) -> Iterator[Block]:
-    study, unit = statistics["raters"], f"{statistics['unit'].title()}s"
+def rater_blocks(statistics: Record) -> Iterator[Block]:
+    study, unit = statistics["raters"], unit_heading(statistics)
     caption = "Rater against rater, on all that both graded."
-    yield _agreement("rater_grades", caption, study["grade_pairs"], unit)
+    yield _agreement_table("rater_grades", caption, study["grade_pairs"], unit)
     rows = (
         {"Model": row["model"], "Rater": row["rater"], unit: row["units"]}
-        | _both(row["of_model"], "Model, %", "Model's kappa")
-        | _both(row["of_rater"], "Rater, %", "Rater's kappa")
-        | _both(row["differences"], "Model minus rater, points", "In kappa")
+        | _accuracy_and_kappa(row["of_model"], "Model, %", "Model's kappa")
+        | _accuracy_and_kappa(row["of_rater"], "Rater, %", "Rater's kappa")
+        | _accuracy_and_kappa(row["differences"], "Model minus rater, points", "In kappa")
         for row in sorted(study["beside"], key=lambda row: statistics["models"].index(row["model"]))
     )
     caption = (
@@ -37,7 +38,7 @@ def raters(statistics: Record) -> Iterator[Block]:
     if oracles := study["oracles"]:
         yield Heading("Grading from each rater's boxes")
         scores = (
-            {"Model": model_label(name, oracles), **metric_cells(scores, MAIN[:5])}
+            {"Model": model_label(name, oracles), **metric_cells(scores, COMPARED)}
             for name, scores in oracles["models"].items()
         )
         caption = (
@@ -46,32 +47,40 @@ def raters(statistics: Record) -> Iterator[Block]:
         )
         yield Table.from_rows("oracles", caption, scores)
         caption = "Oracle against oracle (privileged)."
-        yield _agreement("oracle_agreement", caption, oracles["pairs"], unit)
-    criterion, automatic = statistics["criterion"], statistics.get("automatic_criterion", [])
-    if criterion or automatic:
+        yield _agreement_table("oracle_agreement", caption, oracles["pairs"], unit)
+    if statistics["criterion"] or statistics["automatic_criterion"]:
         yield Heading("Criterion adaptation")
-        rules = (
-            {"Rater": row["rater"], unit: row["units"], "Rule": f"{RULES[rule]} (privileged)"}
-            | metric_cells(scores, MAIN[:5])
-            for row in criterion
-            for rule, scores in row["rules"].items()
-        )
         caption = (
             "Rules on a rater's boxes. The refitted ones learn from this cohort's grades, and "
             "are cross-validated by subject."
         )
-        yield Table.from_rows("criterion", caption, rules)
-        rules = (
-            {"Model": row["model"], unit: row["units"], "Rule": RULES[rule]}
-            | metric_cells(scores, MAIN[:5])
-            for row in automatic
-            for rule, scores in row["rules"].items()
-        )
+        yield _criterion_table("criterion", caption, statistics, "rater", f" {PRIVILEGED}")
         caption = (
             "The same rules on a model's own typed counts. They need this cohort's grades, but "
             "none of its boxes."
         )
-        yield Table.from_rows("automatic_criterion", caption, rules)
+        yield _criterion_table("automatic_criterion", caption, statistics, "model")
+
+
+def bland_altman_plot(name: str, title: str, pair: Record) -> Plot:
+    low, high = pair["limits"]
+    points = [((a + b) / 2, a - b) for a, b in pair["points"]]
+    levels = {"−1.96 SD": low, "mean": pair["bias"]["value"], "+1.96 SD": high}
+    figure = scatter_plot(points, title, "Mean of the two counts", "Difference", levels)
+    caption = "Bland–Altman plot, with the mean and the limits of agreement."
+    return Plot(f"bland_altman_{name}", caption, figure)
+
+
+def _criterion_table(
+    name: str, caption: str, statistics: Record, who: str, mark: str = ""
+) -> Table:
+    rows = (
+        {who.title(): row[who], unit_heading(statistics): row["units"], "Rule": RULES[rule] + mark}
+        | metric_cells(scores, COMPARED)
+        for row in statistics[name]
+        for rule, scores in row["rules"].items()
+    )
+    return Table.from_rows(name, caption, rows)
 
 
 def _counts(counts: Record) -> Iterator[Block]:
@@ -97,30 +106,21 @@ def _counts(counts: Record) -> Iterator[Block]:
     caption = "Agreement of counts. The ICC is for absolute agreement."
     yield Table.from_rows("count_agreement", caption, rows)
     yield [
-        bland_altman(str(number), f"{pair['first']} minus {pair['second']}", pair)
+        bland_altman_plot(str(number), f"{pair['first']} minus {pair['second']}", pair)
         for number, pair in enumerate(counts["pairs"], start=1)
     ]
     caption = "The grades that the raters' counts imply, against each other."
-    yield _agreement("count_rule_agreement", caption, counts["rule_pairs"], "Photos")
+    yield _agreement_table("count_rule_agreement", caption, counts["rule_pairs"], "Photos")
 
 
-def bland_altman(name: str, title: str, pair: Record) -> Plot:
-    low, high = pair["limits"]
-    points = [((a + b) / 2, a - b) for a, b in pair["points"]]
-    levels = {"−1.96 SD": low, "mean": pair["bias"]["value"], "+1.96 SD": high}
-    figure = scatter(points, title, "Mean of the two counts", "Difference", levels)
-    caption = "Bland–Altman plot, with the mean and the limits of agreement."
-    return Plot(f"bland_altman_{name}", caption, figure)
-
-
-def _agreement(name: str, caption: str, pairs: Sequence[Record], unit: str) -> Table:
+def _agreement_table(name: str, caption: str, pairs: Sequence[Record], unit: str) -> Table:
     rows = (
         {"First": pair["first"], "Second": pair["second"], unit: pair["units"]}
-        | _both(pair, "Agreement, %", "Kappa")
+        | _accuracy_and_kappa(pair, "Agreement, %", "Kappa")
         for pair in pairs
     )
     return Table.from_rows(name, caption, rows, most_open=10)
 
 
-def _both(scores: Record, accuracy: str, kappa: str) -> dict[str, object]:
+def _accuracy_and_kappa(scores: Record, accuracy: str, kappa: str) -> dict[str, object]:
     return {accuracy: cell(scores["accuracy"], "accuracy"), kappa: cell(scores["kappa"], "kappa")}

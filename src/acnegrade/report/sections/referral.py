@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from acnegrade.blocks import Block, NamedRow, Plot, Table, cell, model_label
-from acnegrade.report.figures import decision_curve
+from acnegrade.report.figures import decision_curve_plot
 from acnegrade.report.findings import severe_grades
 from acnegrade.report.tables import main_models
 from acnegrade.store.records import Record
@@ -16,7 +16,7 @@ SHARES = {
 }
 
 
-def referral(
+def referral_blocks(
     statistics: Record, guards: Mapping[str, Record], plotted: Sequence[str]
 ) -> Iterator[Block]:
     test, unit = statistics["test"], statistics["unit"]
@@ -54,7 +54,7 @@ def referral(
             "Decision curve. At a threshold of 20%, one right referral is worth four needless "
             "ones. A model helps where its curve lies above both grey lines."
         )
-        yield Plot("decision_curve", caption, decision_curve(series, cases / test["units"]))
+        yield Plot("decision_curve", caption, decision_curve_plot(series, cases / test["units"]))
 
 
 def _shares(scores: Record) -> NamedRow:

@@ -15,30 +15,63 @@ from acnegrade.blocks import (
     model_label,
     number,
 )
-from acnegrade.report.figures import Line, against_truth, forest, reliability
+from acnegrade.report.figures import forest_plot, parity_plot, reliability_plot
 from acnegrade.report.findings import baseline_name
 from acnegrade.report.results import CohortResults
-from acnegrade.report.sections.answer import leaders_standing
-from acnegrade.report.sections.raters import bland_altman
+from acnegrade.report.sections.answer import describe_leader
+from acnegrade.report.sections.raters import bland_altman_plot
 from acnegrade.report.tables import (
     MAIN,
     PROBABILISTIC,
     confusion_table,
-    gains_table,
     holm_test,
     main_models,
     metric_cells,
     pairs_table,
     scores_table,
+    unit_heading,
     with_baseline,
 )
 from acnegrade.store.records import Record
 
-# MERGED report.sections.agreement: How far a model's counts and its confidence can be taken at their word.
+ABLATION_METRICS = ("accuracy", "macro_f1", "kappa", "nll")
 
 
-def counts(statistics: Record, plotted: Sequence[str]) -> Iterator[Block]:
-    models, unit = main_models(statistics["test"], statistics), f"{statistics['unit'].title()}s"
+def score_blocks(results: CohortResults) -> Iterator[Block]:
+    statistics = results.statistics
+    if statistics["test"]:
+        yield from _overall(results)
+    if statistics["with_leaked"]:
+        yield from _with_leaked(results)
+    if statistics["test"]:
+        yield from _in_detail(results)
+    if statistics["validation"]:
+        yield from _choices(results)
+
+
+def accuracy_blocks(statistics: Record, caption: str) -> Iterator[Block]:
+    """Yield the table of results, the plot of accuracies, and each model's gain on the baseline."""
+    test = statistics["test"]
+    yield scores_table("results", caption, with_baseline(test, statistics))
+    models, guess = main_models(test, statistics), test["baseline"]["metrics"]["accuracy"]["value"]
+    lines = [(label, model["metrics"]["accuracy"]) for label, model in models.items()]
+    figure = forest_plot(lines, f"Accuracy on test {statistics['unit']}s, %", 100 * guess)
+    baseline = baseline_name(test, statistics["scale"]["grades"])
+    yield Plot("results", f"Accuracy, with 95% intervals. The line is for {baseline}.", figure)
+    rows = (
+        {
+            "Model": model_label(name, statistics),
+            "Gain, points": cell(gain, "accuracy"),
+            "Better": "yes" if gain["low"] > 0 else "not clearly" if gain["value"] > 0 else "no",
+        }
+        for name, gain in test["baseline"]["gains"].items()
+        if name not in statistics["ablations"]
+    )
+    yield Table.from_rows("gains", f"Each model's accuracy against {baseline}.", rows)
+
+
+def count_blocks(statistics: Record, plotted: Sequence[str]) -> Iterator[Block]:
+    models, unit = main_models(statistics["test"], statistics), unit_heading(statistics)
     errors = {
         label: model["count_errors"] for label, model in models.items() if model["count_errors"]
     }
@@ -47,7 +80,7 @@ def counts(statistics: Record, plotted: Sequence[str]) -> Iterator[Block]:
     yield Heading("Counts")
     caption = "Predicted against true counts."
     yield [
-        Plot(f"counts_{name}", caption, against_truth(errors[label]["points"], label))
+        Plot(f"counts_{name}", caption, parity_plot(errors[label]["points"], label))
         for name in plotted
         if (label := model_label(name, statistics)) in errors
     ]
@@ -71,7 +104,7 @@ def counts(statistics: Record, plotted: Sequence[str]) -> Iterator[Block]:
     yield Table.from_rows("count_bias", caption, rows)
 
 
-def calibration(statistics: Record, plotted: Sequence[str]) -> Iterator[Block]:
+def calibration_blocks(statistics: Record, plotted: Sequence[str]) -> Iterator[Block]:
     test, unit = statistics["test"], statistics["unit"]
     models = main_models(test, statistics)
     yield Heading("Calibration")
@@ -86,7 +119,7 @@ def calibration(statistics: Record, plotted: Sequence[str]) -> Iterator[Block]:
         Plot(
             f"calibration_{name}" if place else "calibration",
             caption,
-            reliability(_bins(test["models"][name]), model_label(name, statistics)),
+            reliability_plot(_bins(test["models"][name]), model_label(name, statistics)),
         )
         for place, name in enumerate(plotted)
     ]
@@ -103,24 +136,72 @@ def calibration(statistics: Record, plotted: Sequence[str]) -> Iterator[Block]:
     yield Table.from_rows("reliability", "Accuracy in each bin of confidence.", rows, most_open=0)
 
 
+def ablation_blocks(results: CohortResults) -> Iterator[Block]:
+    statistics, test = results.statistics, results.statistics["test"]
+    p, title = holm_test(test)
+    for parent in dict.fromkeys(pair["second"] for pair in test["ablations"]):
+        pairs = {pair["first"]: pair for pair in test["ablations"] if pair["second"] == parent}
+        label, seeds = model_label(parent, statistics), len(test["models"][parent]["seeds"])
+        rows = (
+            {
+                "Model": model_label(name, statistics),
+                **metric_cells(test["models"][name]["metrics"], ABLATION_METRICS),
+                "Change, points": cell(pair and pair["differences"]["accuracy"], "accuracy"),
+                title: cell(pair and pair[p], "p"),
+            }
+            for name, pair in {parent: None, **pairs}.items()
+        )
+        caption = f"Ablations of {label}. Seeds: {seeds}. Holm's correction runs over this table."
+        yield Heading(label)
+        yield Table.from_rows(f"ablations_{parent}", caption, rows)
+        lines = [
+            (model_label(n, statistics), pair["differences"]["accuracy"])
+            for n, pair in pairs.items()
+        ]
+        caption = f"Each ablation minus {label}, with 95% intervals."
+        yield Plot(
+            f"ablations_{parent}", caption, forest_plot(lines, "Change in accuracy, points", 0)
+        )
+
+
+def lesion_type_blocks(statistics: Record) -> Iterator[Block]:
+    """Score the counts of each type. Models that share a detector and its counts are shown once."""
+    unit, by_model = f"{statistics['unit']}s", statistics["lesion_types"]
+    alike = {
+        ", ".join(model for model in by_model if by_model[model] == errors): errors
+        for errors in by_model.values()
+    }
+    scored = [(models, name, errors[name]) for models, errors in alike.items() for name in errors]
+    if scored and statistics["synthetic"]:
+        yield "These types are drawn. They show that the method works, and not how well on skin."
+    rows = (
+        {
+            "Model": model,
+            "Type": name,
+            unit.title(): errors["units"],
+            "Rater's mean": cell(errors["true_mean"]),
+            "Count MAE": cell(errors["mae"]),
+            "Model minus rater": cell(errors["bias"]),
+            "Limits of agreement": " to ".join(cell(limit).text for limit in errors["limits"]),
+            "ICC(2,1)": cell(errors["icc"], "score"),
+        }
+        for model, name, errors in scored
+    )
+    caption = f"On the test {unit} whose lesions have types. The ICC is for absolute agreement."
+    yield Table.from_rows("lesion_types", caption, rows)
+    yield [
+        bland_altman_plot(
+            f"type_{number}",
+            f"{name}: {model.partition(',')[0]} minus rater",
+            {**errors, "points": [(found, true) for true, found in errors["points"]]},
+        )
+        for number, (model, name, errors) in enumerate(scored, start=1)
+    ]
+
+
 def _bins(scores: Record) -> list[tuple[float, int, Record]]:
     bins = zip(scores["reliability"], scores["accuracy_by_bin"], strict=True)
     return [(confidence, size, accuracy) for (confidence, _, size), accuracy in bins]
-
-
-# MERGED report.sections.scores: The models' results on the test photos.
-
-
-def scores(results: CohortResults) -> Iterator[Block]:
-    statistics = results.statistics
-    if statistics["test"]:
-        yield from _overall(results)
-    if statistics["with_leaked"]:
-        yield from _with_leaked(results)
-    if statistics["test"]:
-        yield from _in_detail(results)
-    if statistics["validation"]:
-        yield from _choices(results)
 
 
 def _overall(results: CohortResults) -> Iterator[Block]:
@@ -131,11 +212,9 @@ def _overall(results: CohortResults) -> Iterator[Block]:
         f"interval, which treats each of the {test['subjects']} subjects as one observation. Kappa "
         "has quadratic weights."
     )
-    yield scores_table("results", caption, with_baseline(test, statistics))
-    yield accuracy_plot(statistics)
-    yield gains_table(test, statistics)
+    yield from accuracy_blocks(statistics, caption)
     if not statistics["primary"] and len(results.models) > 1:
-        yield leaders_standing(results)
+        yield describe_leader(results)
     yield pairs_table("comparisons", test, statistics)
 
 
@@ -160,19 +239,10 @@ def _in_detail(results: CohortResults) -> Iterator[Block]:
     models = main_models(statistics["test"], statistics)
     yield Heading("By grade")
     yield confusion_table("confusion", models, results.grades)
-    yield from counts(statistics, results.plotted)
+    yield from count_blocks(statistics, results.plotted)
     sure = [name for name in results.plotted if results.models[name].graded_confidence]
-    yield from calibration(statistics, sure)
+    yield from calibration_blocks(statistics, sure)
     yield from _seeds(models)
-
-
-def accuracy_plot(statistics: Record) -> Plot:
-    test = statistics["test"]
-    models, guess = main_models(test, statistics), test["baseline"]["metrics"]["accuracy"]["value"]
-    lines = [Line(label, model["metrics"]["accuracy"]) for label, model in models.items()]
-    figure = forest(lines, f"Accuracy on test {statistics['unit']}s, %", 100 * guess)
-    baseline = baseline_name(test, statistics["scale"]["grades"])
-    return Plot("results", f"Accuracy, with 95% intervals. The line is for {baseline}.", figure)
 
 
 def _seeds(models: dict[str, Record]) -> Iterator[Block]:
@@ -213,72 +283,3 @@ def _choices(results: CohortResults) -> Iterator[Block]:
         f"them, so they flatter it. {advice}"
     )
     yield scores_table("validation", caption, with_baseline(validation, results.statistics))
-
-
-# MERGED report.sections.ablations: Each ablation against the model that it changes.
-
-SHOWN = ("accuracy", "macro_f1", "kappa", "nll")
-
-
-def ablations(results: CohortResults) -> Iterator[Block]:
-    statistics, test = results.statistics, results.statistics["test"]
-    p, title = holm_test(test)
-    for parent in dict.fromkeys(pair["second"] for pair in test["ablations"]):
-        pairs = {pair["first"]: pair for pair in test["ablations"] if pair["second"] == parent}
-        label, seeds = model_label(parent, statistics), len(test["models"][parent]["seeds"])
-        rows = (
-            {
-                "Model": model_label(name, statistics),
-                **metric_cells(test["models"][name]["metrics"], SHOWN),
-                "Change, points": cell(pair and pair["differences"]["accuracy"], "accuracy"),
-                title: cell(pair and pair[p], "p"),
-            }
-            for name, pair in {parent: None, **pairs}.items()
-        )
-        caption = f"Ablations of {label}. Seeds: {seeds}. Holm's correction runs over this table."
-        yield Heading(label)
-        yield Table.from_rows(f"ablations_{parent}", caption, rows)
-        lines = [
-            Line(model_label(n, statistics), pair["differences"]["accuracy"])
-            for n, pair in pairs.items()
-        ]
-        caption = f"Each ablation minus {label}, with 95% intervals."
-        yield Plot(f"ablations_{parent}", caption, forest(lines, "Change in accuracy, points", 0))
-
-
-# MERGED report.sections.lesion_types: The counts of each lesion type, against the rater's.
-
-
-def lesion_types(statistics: Record) -> Iterator[Block]:
-    """Models that share a detector often give the same counts, and are then shown once."""
-    unit, by_model = f"{statistics['unit']}s", statistics.get("lesion_types", {})
-    alike = {
-        ", ".join(model for model in by_model if by_model[model] == errors): errors
-        for errors in by_model.values()
-    }
-    scored = [(models, name, errors[name]) for models, errors in alike.items() for name in errors]
-    if scored and statistics["synthetic"]:
-        yield "These types are drawn. They show that the method works, and not how well on skin."
-    rows = (
-        {
-            "Model": model,
-            "Type": name,
-            unit.title(): errors["units"],
-            "Rater's mean": cell(errors["true_mean"]),
-            "Count MAE": cell(errors["mae"]),
-            "Model minus rater": cell(errors["bias"]),
-            "Limits of agreement": " to ".join(cell(limit).text for limit in errors["limits"]),
-            "ICC(2,1)": cell(errors["icc"], "score"),
-        }
-        for model, name, errors in scored
-    )
-    caption = f"On the test {unit} whose lesions have types. The ICC is for absolute agreement."
-    yield Table.from_rows("lesion_types", caption, rows)
-    yield [
-        bland_altman(
-            f"type_{number}",
-            f"{name}: {model.partition(',')[0]} minus rater",
-            {**errors, "points": [(found, true) for true, found in errors["points"]]},
-        )
-        for number, (model, name, errors) in enumerate(scored, start=1)
-    ]

@@ -6,19 +6,19 @@ import polars as pl
 
 from acnegrade.blocks import Block, Heading, Plot, Table, cell, model_label
 from acnegrade.evaluation.subgroups import FEWEST_IN_LEVEL
-from acnegrade.report.figures import Line, forest
+from acnegrade.report.figures import forest_plot
 from acnegrade.report.findings import unknown_skin_tone
 from acnegrade.report.results import CohortResults
-from acnegrade.report.tables import MAIN, PROBABILISTIC, metric_cells
+from acnegrade.report.tables import MAIN, PROBABILISTIC, metric_cells, unit_heading
 from acnegrade.store.records import Record
 
 MOST_LINES = 40
 KEPT = (pl.sum("lesions_kept") / pl.sum("lesions")).fill_nan(None)
 
 
-def subgroups(statistics: Record, leader: str) -> Iterator[Block]:
-    """The `leader` gets a plot."""
-    groups, unit = statistics["subgroups"], f"{statistics['unit'].title()}s"
+def subgroup_blocks(statistics: Record, leader: str) -> Iterator[Block]:
+    """Tabulate every model by subgroup, and plot the `leader`."""
+    groups, unit = statistics["subgroups"], unit_heading(statistics)
     if text := unknown_skin_tone(statistics):
         yield text
     if ungrouped := statistics["ungrouped"]:
@@ -34,7 +34,7 @@ def subgroups(statistics: Record, leader: str) -> Iterator[Block]:
     )
     if leader in groups[0]["models"]:
         lines = [
-            Line(
+            (
                 f"{g['column']}: {g['level']} (n = {g['units']})"[-60:],
                 g["models"][leader]["accuracy"],
             )
@@ -45,7 +45,7 @@ def subgroups(statistics: Record, leader: str) -> Iterator[Block]:
             f"{model_label(leader, statistics)} by subgroup, with 95% intervals. The line is its "
             "overall accuracy."
         )
-        yield Plot("subgroups", caption, forest(lines, "Accuracy, %", overall))
+        yield Plot("subgroups", caption, forest_plot(lines, "Accuracy, %", overall))
     rows = (
         {"Model": model_label(name, statistics), "Column": group["column"], "Level": group["level"]}
         | {unit: group["units"], "Subjects": group["subjects"]}
@@ -59,7 +59,7 @@ def subgroups(statistics: Record, leader: str) -> Iterator[Block]:
     )
 
 
-def masks(results: CohortResults) -> Iterator[Block]:
+def mask_blocks(results: CohortResults) -> Iterator[Block]:
     rows = [
         {
             "Mask": name,

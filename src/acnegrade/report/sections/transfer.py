@@ -2,20 +2,13 @@
 
 from collections.abc import Iterator
 
-from acnegrade.blocks import Block, Heading, Table, cell
+from acnegrade.blocks import Block, Cell, Heading, Table, cell
 from acnegrade.report.results import CohortResults
-from acnegrade.report.sections.data import characteristics
+from acnegrade.report.sections.data import characteristics_blocks
 from acnegrade.report.sections.models import gate_plots
-from acnegrade.report.sections.referral import referral
-from acnegrade.report.sections.scores import accuracy_plot, calibration, counts
-from acnegrade.report.tables import (
-    confusion_table,
-    gains_table,
-    main_models,
-    pairs_table,
-    scores_table,
-    with_baseline,
-)
+from acnegrade.report.sections.referral import referral_blocks
+from acnegrade.report.sections.scores import accuracy_blocks, calibration_blocks, count_blocks
+from acnegrade.report.tables import confusion_table, main_models, pairs_table
 
 COMBINED = {
     "mean": "mean probability",
@@ -32,8 +25,9 @@ DIAGNOSTICS = {
 }
 
 
-def transfer(home: CohortResults, target: CohortResults) -> Iterator[Block]:
-    statistics = home.transfers[target.name]
+def transfer_blocks(home: CohortResults, target: CohortResults) -> Iterator[Block]:
+    """Yield the results of `home`'s models on one of its `transfers`."""
+    statistics = target.statistics
     test, source, unit = statistics["test"], statistics["source"], statistics["unit"]
     models = main_models(test, statistics)
     text = (
@@ -55,35 +49,30 @@ def transfer(home: CohortResults, target: CohortResults) -> Iterator[Block]:
             "with that of the scale."
         )
     yield text
-    yield from characteristics(statistics)
-    caption = f"{test['units']} {unit}s, with 95% intervals."
-    yield scores_table("results", caption, with_baseline(test, statistics))
-    yield accuracy_plot(statistics)
-    yield gains_table(test, statistics)
+    yield from characteristics_blocks(statistics)
+    yield from accuracy_blocks(statistics, f"{test['units']} {unit}s, with 95% intervals.")
     yield pairs_table("comparisons", test, statistics, most_open=3)
     yield confusion_table("confusion", models, target.grades, folded=True)
     yield Heading("Referral")
     plotted = [name for name in home.plotted if name in test["models"]][:1]
-    yield from referral(statistics, home.transfer_guards[target.name], plotted)
-    yield from counts(statistics, plotted)
-    yield from calibration(statistics, [n for n in plotted if home.models[n].graded_confidence])
+    yield from referral_blocks(statistics, target.guards, plotted)
+    yield from count_blocks(statistics, plotted)
+    yield from calibration_blocks(
+        statistics, [n for n in plotted if home.models[n].graded_confidence]
+    )
     yield Heading("Diagnostics")
-    places = [
-        (home.name, home.statistics, home.guards),
-        (target.name, statistics, home.transfer_guards[target.name]),
-    ]
     rows = (
-        {"Model": name, "Cohort": cohort}
-        | {
-            t: cell((scores["diagnostics"].get(name) or {}).get(k), kind)
-            for k, (t, kind) in DIAGNOSTICS.items()
-        }
-        | {"Flagged, %": cell(guards[name]["none"]["flagged"]["value"], "percent")}
+        {"Model": name, "Cohort": place.name, **_diagnostics(place, name)}
         for name in test["models"]
-        for cohort, scores, guards in places
-        if name in guards
+        for place in (home, target)
+        if name in place.guards
     )
-    yield Table.from_rows(
-        "diagnostics", "What the models saw at home and here, photo by photo.", rows
-    )
+    caption = "What the models saw at home and here, photo by photo."
+    yield Table.from_rows("diagnostics", caption, rows)
     yield from gate_plots("gate", statistics, target.grades)
+
+
+def _diagnostics(results: CohortResults, model: str) -> dict[str, Cell]:
+    found, guards = results.statistics["diagnostics"].get(model) or {}, results.guards[model]
+    cells = {title: cell(found.get(key), kind) for key, (title, kind) in DIAGNOSTICS.items()}
+    return cells | {"Flagged, %": cell(guards["none"]["flagged"]["value"], "percent")}
