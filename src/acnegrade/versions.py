@@ -77,7 +77,7 @@ BUILT_ON = {
     "stress": ["grades", *FROM_PIXELS, "frames", "readings"],
 }
 
-# Raise a format's number when its layout changes, and keep reading the older ones.
+# Raise a format's number when its layout changes, and read the older ones in store/migrations.py.
 FORMATS = {
     "cache": 1,
     "photos": 1,

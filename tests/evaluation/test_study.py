@@ -17,7 +17,7 @@ from acnegrade.evaluation.criterion import adapt_to_models, adapt_to_raters, cro
 from acnegrade.evaluation.raters import study_raters
 from acnegrade.evaluation.units import Units
 from acnegrade.jobs import StatisticsJob, Transfer
-from acnegrade.store.tables import typed_cell
+from acnegrade.store.tables import typed_counts_cell
 from helpers import DEFAULTS, HAYASHI
 
 
@@ -123,7 +123,7 @@ def test_lesion_types_explain_grades_that_the_count_does_not():
 def test_a_models_typed_counts_adapt_the_criterion_with_no_boxes():
     grades = {str(n): n % 4 for n in range(40)}
     labels = {photo: label(grade) for photo, grade in grades.items()}
-    typed = [typed_cell({"nodule": 3 * g, "comedone": 12 - 3 * g}) for g in grades.values()]
+    typed = [typed_counts_cell({"nodule": 3 * g, "comedone": 12 - 3 * g}) for g in grades.values()]
     units = Units.from_labels(job(scale=DEFAULTS.scales["pillsbury"]), labels)
     models = {"m": rows(grades, typed_counts=typed), "untyped": rows(grades)}
     [adapted] = adapt_to_models(units, models)
@@ -133,8 +133,8 @@ def test_a_models_typed_counts_adapt_the_criterion_with_no_boxes():
 
 def test_each_type_is_scored_on_the_photos_that_have_the_raters_count_of_it():
     true = {"a": {"x": 1, "y": 5}, "b": {"x": 3}, "c": {"x": 8}, "d": {}}
-    labels = {photo: label(0, typed_counts=typed_cell(its)) for photo, its in true.items()}
-    found = [typed_cell({"x": x, "y": 4, "z": 1}) for x in (2, 2, 11, 50)]
+    labels = {photo: label(0, typed_counts=typed_counts_cell(its)) for photo, its in true.items()}
+    found = [typed_counts_cell({"x": x, "y": 4, "z": 1}) for x in (2, 2, 11, 50)]
     predicted = rows(dict.fromkeys(labels, 0), typed_counts=found)
     errors = score_typed_counts(Units.from_labels(job(), labels), predicted)
     assert {name: its["units"] for name, its in errors.items()} == {"x": 3, "y": 1}

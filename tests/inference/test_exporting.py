@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 
 from acnegrade import Grader, UserError, runtime
 from acnegrade.cli.app import app
-from acnegrade.cli.pruning import list_entries, read_owners, without_photos
+from acnegrade.cli.pruning import list_recipe_folders, plan_removal, read_owners
 from acnegrade.files import digest, file_sha256
 from acnegrade.inference.bundle import Bundle, write_manifest
 from acnegrade.inference.exporting import export_bundle
@@ -89,8 +89,8 @@ def test_the_small_install_grades_reviews_and_keeps_a_cache_that_can_forget(name
 
     assert len(traces()) == 2  # its grade, and whose it is
     others = {owner.sha256 for owner in read_owners(cache)} - {photo}
-    for entry in list_entries(cache):
-        for step in list(without_photos(entry, photo.__eq__)):
+    for entry in list_recipe_folders(cache):
+        for step in list(plan_removal(entry, photo.__eq__)):
             step[1]()
     assert not traces()
     assert {owner.sha256 for owner in read_owners(cache)} == others != set()

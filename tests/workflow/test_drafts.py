@@ -5,7 +5,7 @@ import json
 from typer.testing import CliRunner
 
 from acnegrade.cli.app import app
-from acnegrade.store.tables import learnt_for, read_boxes, read_labels
+from acnegrade.store.tables import read_boxes, read_labels, read_learnt
 from rater import label_studio_export, tasks_of
 
 
@@ -15,7 +15,7 @@ def test_the_next_run_learns_from_submitted_drafts_and_from_no_others(fresh, mon
     fresh.configure(run=["best"], cohorts={"clinic": {"boxes": None}})
     fresh.run("detections")
     found = fresh.results / "boxes/clinic/density/0.parquet"
-    assert learnt_for(found) == "grades"
+    assert read_learnt(found) == "grades"
 
     assert CliRunner().invoke(app, ["draft", "12"], catch_exceptions=False).exit_code == 0
     folder = fresh.results / "drafts/clinic/round-1"
@@ -28,7 +28,7 @@ def test_the_next_run_learns_from_submitted_drafts_and_from_no_others(fresh, mon
     fresh.configure(cohorts={"clinic": {"boxes": ["round-1.json"]}})
 
     assert "tokens" not in fresh.run().jobs
-    assert learnt_for(found) == "boxes"
+    assert read_learnt(found) == "boxes"
     boxes = read_boxes(fresh.results / "boxes/clinic/raters.parquet")
     labels = read_labels(fresh.results / "cohorts/clinic/labels.parquet")
     assert {len(boxes[photo]) for photo in corrected} == {2}

@@ -13,6 +13,7 @@ from typer import Argument, Exit, Option
 from acnegrade import jobs
 from acnegrade.cli.drafts import write_round
 from acnegrade.cli.options import Cache, ConfigFiles, runtime_for
+from acnegrade.cohorts.discovery import passed_over, passed_over_notices
 from acnegrade.cohorts.duplicates import (
     DUPLICATES_FILE,
     GROUPS_FILE,
@@ -25,7 +26,7 @@ from acnegrade.cohorts.scan import scan
 from acnegrade.cohorts.withdrawn import find_withdrawn
 from acnegrade.errors import UserError
 from acnegrade.features.embeddings import write_thumbnails
-from acnegrade.files import digest, passed_over, passed_over_notices
+from acnegrade.files import digest
 from acnegrade.runtime import Runtime
 from acnegrade.settings import of_project, with_shipped
 from acnegrade.store.output_folder import OutputFolder

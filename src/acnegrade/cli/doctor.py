@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 from typer import Exit
 
 from acnegrade.cli.options import ConfigFiles
+from acnegrade.cohorts.discovery import PHOTO_SUFFIXES, find_files
 from acnegrade.errors import UserError
-from acnegrade.files import PHOTO_SUFFIXES, find_files
 from acnegrade.runtime import Runtime, gpu_fault
 from acnegrade.settings import Settings, leaves, local_encoder, of_project
 from acnegrade.workflow.load import load_config

@@ -16,7 +16,7 @@ from acnegrade.cohorts.photos import Photo, read_photos
 from acnegrade.errors import UserError
 from acnegrade.settings import known_name, nearest
 from acnegrade.store.output_folder import OutputFolder
-from acnegrade.store.tables import learnt_for, read_boxes, read_labels, read_split_rows
+from acnegrade.store.tables import read_boxes, read_labels, read_learnt, read_split_rows
 from acnegrade.text import write_csv
 from acnegrade.workflow.study import Study
 
@@ -49,7 +49,7 @@ def write_round(study: Study, model: str | None, most: int) -> DraftRound:
         drafts.sort(key=lambda draft: draft.file)  # an order that tells a rater nothing
         with output.replace(name) as staging:
             _write_files(staging / name, drafts, study, model)
-    return DraftRound(rounds / name, drafts, model, learnt_for(found))
+    return DraftRound(rounds / name, drafts, model, read_learnt(found))
 
 
 def _write_files(folder: Path, drafts: list[Draft], study: Study, model: str) -> None:

@@ -37,7 +37,7 @@ from acnegrade.progress import Progress
 from acnegrade.runtime import Runtime
 from acnegrade.settings import scale_from
 from acnegrade.store.output_folder import OutputFolder
-from acnegrade.store.records import stamped
+from acnegrade.store.records import with_format
 from acnegrade.text import normalise_name
 
 
@@ -64,7 +64,7 @@ def compare(
     scales = [scale_from(scale)] if scale else list(shipped_scales().values())
     sheet = read_grade_sheet(file, truth, subject, model or (), scales, first_grade)
     result = compare_sheet(sheet, Resampling(resamples, seed))
-    figures = json.dumps(stamped("comparison", result), indent=1, allow_nan=False)
+    figures = json.dumps(with_format("comparison", result), indent=1, allow_nan=False)
     print(figures if as_json else comparison_text(result))
 
 
@@ -212,7 +212,7 @@ def endpoints(
     with OutputFolder(out) as output, output.replace("endpoints", NAMES) as staging:
         write_endpoints(result := compute_endpoints(request), staging)
     if as_json:
-        print(json.dumps(stamped("endpoints", result), indent=1, allow_nan=False))
+        print(json.dumps(with_format("endpoints", result), indent=1, allow_nan=False))
     else:
         print(f"{endpoints_text(result)}\nTables and plots: {out / PAGE_FILE}")
 

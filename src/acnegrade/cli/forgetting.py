@@ -1,4 +1,7 @@
-"""A subject who withdrew: where their photos are, and the steps that remove them."""
+"""A subject who withdrew: where their photos are, and the steps that remove them.
+
+workflow/paths.py declares what each stage's results can hold of a subject.
+"""
 
 import csv
 import io
@@ -18,13 +21,13 @@ import zarr
 
 from acnegrade.cli.pruning import (
     Step,
-    deletion,
-    dropping,
-    list_entries,
+    delete_step,
+    drop_step,
+    list_recipe_folders,
+    plan_removal,
     read_owners,
-    require,
+    require_files,
     scanned_cohorts,
-    without_photos,
 )
 from acnegrade.cohorts.annotations.drafts import drafted_hashes, short_hash
 from acnegrade.cohorts.names import PhotoNames
@@ -42,45 +45,15 @@ from acnegrade.store.tables import read_frame
 from acnegrade.text import identifier, plain, read_text
 from acnegrade.workflow.paths import RESULTS, Holds, existing
 
-# MERGED upkeep.trained: The models that learnt from some photos.
-
-
-def trained_on(photos: Mapping[Path, set[str]]) -> tuple[list[Path], list[Path]]:
-    """The models that did, and those of which it cannot be told. `photos` are by cohort folder."""
-    learnt: set[Path] = set()
-    untold: set[Path] = set()
-    for folder, theirs in photos.items():
-        study, splits = folder.parents[1], folder / "splits.parquet"
-        if not splits.exists():  # it was lost, or another cohort's detector may have used the boxes
-            untold.update(_models(study, "*", ["*"]))
-            continue
-        # A photo counts if its fold trained on it, or chose or calibrated something with it.
-        seen = pl.col("photo").is_in(theirs) & (pl.col("split") != "test")
-        if folds := read_frame(splits, "splits").filter(seen)["fold"].unique().to_list():
-            learnt.update(_models(study, folder.name, folds))
-        drawn = splits.stat().st_mtime
-        untold.update(model for model in _models(study, folder.name, ["*"]) if _made(model) < drawn)
-    return sorted(learnt), sorted(untold - learnt)
-
-
-def _models(study: Path, cohort: str, folds: list[int] | list[str]) -> Iterator[Path]:
-    kinds = "runs", f"detectors/{cohort}", "fold_bundles"
-    for place in [*(f"{kind}/*/{fold}" for kind in kinds for fold in folds), "bundles/*"]:
-        yield from study.glob(f"{place}/")
-
-
-def _made(model: Path) -> float:
-    """By its oldest file, since forgetting a subject rewrites some of them."""
-    if (done := model / DONE_FILE).exists():  # a bundle keeps older files that are the user's
-        return done.stat().st_mtime
-    return min(path.stat().st_mtime for path in [model, *model.rglob("*")])
-
-
-# MERGED upkeep.withdrawal: A subject who withdrew: their photos in each study and in each folder of grades.
+# The files that tell whose a photo is.
+INDEXES = re.compile(rf"/(photos.parquet|labels.parquet|intake.json)$|/{OWNERS_STAGE}/")
+REPORT_RESULTS = ("report", "report_files", "private")
 
 
 @dataclass(frozen=True)
 class Withdrawal:
+    """A subject's photos, in each study and in each folder of grades."""
+
     subject: str
     cohort: str | None  # None if they were only graded
     hashes: set[str]  # of all photos that were ever theirs, and of raters' crops of them
@@ -100,7 +73,7 @@ class Withdrawal:
         cohort: str | None,
         graded: Sequence[Path],
     ) -> "Withdrawal":
-        """`graded` are further folders of grades, beside those of the studies."""
+        """Search for a subject. `graded` are folders of grades, beside those of the studies."""
         for folder in graded:
             has_work = any((folder / name).exists() for name in (HIDDEN, "cache", UNLISTED_LOCK))
             if not (has_work or OutputFolder(folder).commands()):
@@ -154,7 +127,7 @@ class Withdrawal:
 def _owned_by(
     subject: str, cohort: str | None, owners: list[Owner], results: Path
 ) -> tuple[set[Owner], str | None]:
-    """Their photos, and the one cohort that has them."""
+    """Return a subject's photos, and the one cohort that has them."""
     mark = subject_mark(subject)
     own = {o for o in owners if o.subject == mark and (not cohort or o.cohort in (None, cohort))}
     cohorts = sorted({owner.cohort for owner in own if owner.cohort})
@@ -169,9 +142,9 @@ def _owned_by(
 
 
 def _listed_in(folder: Path, hashes: dict[str, str]) -> Iterator[Owner]:
-    """A cohort's photos that have a subject, whether or not they were used."""
+    """Yield a cohort's photos that have a subject, whether or not they were used."""
     if (folder / "splits.parquet").exists():  # so it had labels
-        require(folder, ["labels.parquet", "intake.json"])
+        require_files(folder, ["labels.parquet", "intake.json"])
     subjects: dict[str, str | None] = {}
     if (intake := folder / "intake.json").exists():
         subjects |= read_record(intake, "intake")["left_out_subjects"]
@@ -183,9 +156,9 @@ def _listed_in(folder: Path, hashes: dict[str, str]) -> Iterator[Owner]:
 
 
 def _graded_in(folder: Path, noted: list[Owner]) -> Iterator[Owner]:
-    """With the hashes that were noted at grading, for another file may have the name by now.
-
-    The hash is empty if none was noted, and the subject if no table named one.
+    """Yield a folder's graded photos, with the hashes that were noted at grading, for another file
+    may have the name by now. The hash is empty if none was noted, and the subject if no table named
+    one.
     """
     output = OutputFolder(folder)
     has_table = GRADES_FILE in output.files("grade") and (folder / GRADES_FILE).exists()
@@ -208,18 +181,45 @@ def _crop_hashes(folder: Path, photos: set[str]) -> list[str]:
     return [crops[photo]["sha256"] for crops in by_rater for photo in photos & crops.keys()]
 
 
-# MERGED upkeep.forgetting: The steps that remove a subject from the cache, the results and the splits file.
-# MERGED
-# MERGED workflow/paths.py declares what each stage's results can hold of a subject.
+def models_trained_on(photos: Mapping[Path, set[str]]) -> tuple[list[Path], list[Path]]:
+    """Find the models that learnt from some photos, and those of which it cannot be told. `photos`
+    are by cohort folder."""
+    learnt: set[Path] = set()
+    untold: set[Path] = set()
+    for folder, theirs in photos.items():
+        study, splits = folder.parents[1], folder / "splits.parquet"
+        if not splits.exists():  # it was lost, or another cohort's detector may have used the boxes
+            untold.update(_models(study, "*", ["*"]))
+            continue
+        # A photo counts if its fold trained on it, or chose or calibrated something with it.
+        seen = pl.col("photo").is_in(theirs) & (pl.col("split") != "test")
+        if folds := read_frame(splits, "splits").filter(seen)["fold"].unique().to_list():
+            learnt.update(_models(study, folder.name, folds))
+        drawn = splits.stat().st_mtime
+        untold.update(
+            model for model in _models(study, folder.name, ["*"]) if _training_time(model) < drawn
+        )
+    return sorted(learnt), sorted(untold - learnt)
 
-INDEXES = re.compile(rf"/(photos.parquet|labels.parquet|intake.json)$|/{OWNERS_STAGE}/")
-OF_THE_REPORT = ("report", "report_files", "private")
+
+def _models(study: Path, cohort: str, folds: list[int] | list[str]) -> Iterator[Path]:
+    kinds = "runs", f"detectors/{cohort}", "fold_bundles"
+    for place in [*(f"{kind}/*/{fold}" for kind in kinds for fold in folds), "bundles/*"]:
+        yield from study.glob(f"{place}/")
 
 
-def forgetting(
+def _training_time(model: Path) -> float:
+    """Date a model by its oldest file, since forgetting a subject rewrites some of them."""
+    if (done := model / DONE_FILE).exists():  # a bundle keeps older files that are the user's
+        return done.stat().st_mtime
+    return min(path.stat().st_mtime for path in [model, *model.rglob("*")])
+
+
+def plan_forgetting(
     withdrawal: Withdrawal, caches: list[Path], results: Path, splits: Path
 ) -> list[Step]:
-    """What tells whose a photo is goes last, so that after a stop the subject is found again."""
+    """Plan to remove a subject from the cache, the results and the splits. What tells whose a photo
+    is goes last, so that after a stop the subject is found again."""
     noting = partial(add_withdrawal, splits, withdrawal.marks)
     steps = [Step(f"note the withdrawal in {splits / FILE}, so that no run takes them in", noting)]
     caches = [cache for cache in caches if any(cache.glob("v[0-9]*/"))]
@@ -227,7 +227,7 @@ def forgetting(
     left |= {*results.rglob(".partial-*"), *splits.glob(".partial-*.csv")}
     for folder in [*withdrawal.graded, *results.glob("*/")]:
         left.update(OutputFolder(folder).leftovers())
-    steps += (deletion(path, "a leftover, which may hold them") for path in sorted(left))
+    steps += (delete_step(path, "a leftover, which may hold them") for path in sorted(left))
     for cache in caches:
         steps += _in_cache(cache, withdrawal)
     for folder, has_their_grades in withdrawal.graded.items():
@@ -236,7 +236,7 @@ def forgetting(
         steps += _in_output(output, sorted(commands), withdrawal)
         if has_their_grades and folder in results.glob("*/grades/*"):
             logs = folder.parents[1].glob(f"logs/grades/{folder.name}.log")
-            steps += (deletion(log, "it may name them") for log in logs)
+            steps += (delete_step(log, "it may name them") for log in logs)
     studies: dict[Path, dict[str, set[str]]] = {}
     for folder, photos in withdrawal.photos.items():
         studies.setdefault(folder.parents[1], {})[folder.name] = photos
@@ -249,11 +249,11 @@ def forgetting(
 
 
 def _in_cache(cache: Path, withdrawal: Withdrawal) -> Iterator[Step]:
-    for entry in list_entries(cache):
-        if entry.stage == "grades":  # a photo that was graded with no table may be anybody's
-            yield from without_photos(entry, lambda sha256: sha256 not in withdrawal.others)
+    for recipe in list_recipe_folders(cache):
+        if recipe.stage == "grades":  # a photo that was graded with no table may be anybody's
+            yield from plan_removal(recipe, lambda sha256: sha256 not in withdrawal.others)
         else:
-            yield from without_photos(entry, withdrawal.hashes.__contains__)
+            yield from plan_removal(recipe, withdrawal.hashes.__contains__)
 
 
 def _in_output(output: OutputFolder, commands: list[str], withdrawal: Withdrawal) -> Iterator[Step]:
@@ -286,8 +286,8 @@ def _in_study(
     for kind, result in RESULTS.items():
         for path, cohort in existing(study, kind):
             photos = everyone if cohort is None else by_cohort.get(cohort, set())
-            if result.holds is Holds.MENTIONS and kind not in OF_THE_REPORT:
-                yield deletion(path, "it may name them, and the next run writes it again")
+            if result.holds is Holds.MENTIONS and kind not in REPORT_RESULTS:
+                yield delete_step(path, "it may name them, and the next run writes it again")
             elif result.holds is Holds.COPIES and drafted_hashes(path) & parts:
                 yield from _in_output(OutputFolder(path.parent), [path.name], withdrawal)
             elif result.holds is Holds.ENTRIES and photos:
@@ -324,7 +324,7 @@ def _in_table(path: Path, photos: set[str], by_cohort: Mapping[str, set[str]]) -
             pq.write_table(kept, draft, compression="zstd")
 
     if len(kept) < len(table):
-        yield Step(dropping(len(table) - len(kept), "row", path), rewrite)
+        yield drop_step(len(table) - len(kept), "row", path, rewrite)
 
 
 def _in_record(path: Path, photos: set[str], known: set[str], subject: str) -> Iterator[Step]:
@@ -355,7 +355,7 @@ def _in_record(path: Path, photos: set[str], known: set[str], subject: str) -> I
 
 
 def _as_words(names: Iterable[str]) -> str:
-    """A pattern that finds them in a sentence or at the end of a path, and not in a longer word."""
+    """Return a pattern that finds names in a sentence or a path, and not in a longer word."""
     return rf"(?<![\w.-])(?:{'|'.join(map(re.escape, names))})(?![\w-]|\.\w)"
 
 
@@ -365,10 +365,10 @@ def _in_arrays(path: Path, photos: set[str]) -> Iterator[Step]:
     facts = {name: value for name, value in store.facts.items() if name != "photos"}
     rows = ({name: store.one(name, photo) for name in names} for photo in kept)
     if not kept:
-        yield deletion(path, "it holds only them")
+        yield delete_step(path, "it holds only them")
     elif len(kept) < len(store.rows):
         rewrite = partial(write_arrays, path, facts["format"], kept, rows, **facts)
-        yield Step(dropping(len(store.rows) - len(kept), "row", path), rewrite)
+        yield drop_step(len(store.rows) - len(kept), "row", path, rewrite)
 
 
 def _in_splits_file(file: Path, photos: Collection[str], known: set[str]) -> Iterator[Step]:
@@ -402,4 +402,4 @@ def _in_csv(file: Path, is_theirs: Callable[[Mapping[str, str]], bool]) -> Itera
             draft.write_text(kept, "utf-8" if kept.isascii() else "utf-8-sig", newline="")
 
     if rows:
-        yield Step(dropping(rows, "row", file), rewrite)
+        yield drop_step(rows, "row", file, rewrite)

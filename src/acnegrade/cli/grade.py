@@ -25,11 +25,11 @@ from acnegrade.cli.options import (
     timing,
     without_date,
 )
+from acnegrade.cohorts.discovery import passed_over, passed_over_notices
 from acnegrade.cohorts.labelled_table import RowFilter
 from acnegrade.cohorts.photo_table import read_listed_photos
 from acnegrade.cohorts.withdrawn import find_withdrawn
 from acnegrade.errors import NOTICE, Remarks
-from acnegrade.files import passed_over, passed_over_notices
 from acnegrade.inference.grader import Grader, open_for_grading
 from acnegrade.inference.language_model import LanguageModel
 from acnegrade.inference.sources import photo_files

@@ -63,7 +63,7 @@ FORMS: dict[str, Segments[Any]] = {
 
 
 @dataclass(frozen=True)
-class Entry:
+class RecipeFolder:
     """One recipe's folder in the cache."""
 
     folder: Path
@@ -117,11 +117,13 @@ class Entry:
             remove(segment)
 
 
-def list_entries(cache: Path) -> list[Entry]:
+def list_recipe_folders(cache: Path) -> list[RecipeFolder]:
     if not (root := cache / f"v{FORMATS['cache']}").is_dir():
         raise UserError(f"{cache}: holds no cache. Name one with --cache or --configfile.")
     return [
-        Entry(folder) for stage in sorted(BUILT_ON) for folder in sorted(root.glob(f"{stage}/*/"))
+        RecipeFolder(folder)
+        for stage in sorted(BUILT_ON)
+        for folder in sorted(root.glob(f"{stage}/*/"))
     ]
 
 
@@ -129,7 +131,7 @@ def read_owners(cache: Path) -> list[Owner]:
     """Read whose each photo was, from the segments of every release."""
     records: dict[str, Record] = {}
     for folder in cache.glob(f"v{FORMATS['cache']}/{OWNERS_STAGE}/*/"):
-        for segment in filter(is_intact, Entry(folder).segments):
+        for segment in filter(is_intact, RecipeFolder(folder).segments):
             records |= FORMS[segment.suffix].read(segment)
     return [Owner(**record) for record in records.values()]
 
@@ -147,13 +149,13 @@ def scanned_cohorts(results: Path) -> dict[Path, dict[str, str]]:
         cohorts = {cohort for kind in kinds for _, cohort in existing(study, kind)}
         # A result that names no cohort is about at least one.
         for cohort in sorted(cohort or "COHORT" for cohort in cohorts - {None} or cohorts):
-            require(folder := study / "cohorts" / cohort, ["photos.parquet"])
+            require_files(folder := study / "cohorts" / cohort, ["photos.parquet"])
             rows = read_frame(folder / "photos.parquet", "photos", ["photo", "sha256"]).rows()
             scanned[folder] = dict(rows)
     return scanned
 
 
-def require(folder: Path, names: Iterable[str]) -> None:
+def require_files(folder: Path, names: Iterable[str]) -> None:
     """Stop if a file is missing that tells whose the photos are. Snakemake deletes a failed job's
     outputs, and keeps what was made from them earlier."""
     for file in (folder / name for name in names):
@@ -166,60 +168,62 @@ def require(folder: Path, names: Iterable[str]) -> None:
             )
 
 
-def deletion(path: Path, why: str) -> Step:
+def delete_step(path: Path, why: str) -> Step:
     megabytes = sum(file_sizes(path)) / 1e6
     return Step(f"delete {path} ({why}; {megabytes:.1f} MB)", partial(remove, path))
 
 
-def pruning(
+def plan_pruning(
     cache: Path, unused_days: float | None, stages: Collection[str], kept: set[str] | None
 ) -> Iterator[Step]:
     """Plan what to delete and join. With `kept`, only the photos with those hashes stay."""
-    for entry in list_entries(cache):
-        if entry.stage in stages:
-            yield deletion(entry.folder, "its stage was named")
+    for recipe in list_recipe_folders(cache):
+        if recipe.stage in stages:
+            yield delete_step(recipe.folder, "its stage was named")
         elif (
             unused_days is not None
-            and entry.idle_days > unused_days
-            and entry.stage != OWNERS_STAGE
+            and recipe.idle_days > unused_days
+            and recipe.stage != OWNERS_STAGE
         ):
-            yield deletion(entry.folder, f"unused for {entry.idle_days:.0f} days")
-        elif kept is not None and (steps := list(without_photos(entry, lambda h: h not in kept))):
+            yield delete_step(recipe.folder, f"unused for {recipe.idle_days:.0f} days")
+        elif kept is not None and (steps := list(plan_removal(recipe, lambda h: h not in kept))):
             yield from steps
         else:
-            damaged = entry.damaged()
-            yield from (deletion(path, "damaged") for path in damaged)
-            yield from (deletion(path, "left by a killed job") for path in entry.leftovers())
-            intact = (path for path in entry.segments if path not in damaged)
+            damaged = recipe.damaged()
+            yield from (delete_step(path, "damaged") for path in damaged)
+            yield from (delete_step(path, "left by a killed job") for path in recipe.leftovers())
+            intact = (path for path in recipe.segments if path not in damaged)
             small = [path for path in intact if sum(file_sizes(path)) < SMALL_SEGMENT]
             if len(small) > 1:
-                text = f"join {len(small)} small segments in {entry.folder}"
-                yield Step(text, partial(entry.rewrite, small))
+                text = f"join {len(small)} small segments in {recipe.folder}"
+                yield Step(text, partial(recipe.rewrite, small))
 
 
-def dropping(count: int, unit: str, path: Path) -> str:
-    return f"drop {counted(count, unit)} from {path}"
+def drop_step(count: int, unit: str, path: Path, rewrite: Callable[[], object]) -> Step:
+    return Step(f"drop {counted(count, unit)} from {path}", rewrite)
 
 
-def without_photos(entry: Entry, unwanted: Callable[[str], bool]) -> Iterator[Step]:
+def plan_removal(recipe: RecipeFolder, unwanted: Callable[[str], bool]) -> Iterator[Step]:
     """Plan to rid one recipe's folder of all that comes from the photos with some hashes."""
 
     def is_dropped(key: str, value: Any) -> bool:
         """A key holds its photos' hashes, but for the scan's, whose value does."""
-        text = value["sha256"] or "" if entry.stage == "scan" else key
+        text = value["sha256"] or "" if recipe.stage == "scan" else key
         return any(map(unwanted, SHA256.findall(text)))
 
     lists = (
-        path.read_text(errors="replace") for path in entry.files if path.suffix == PHOTO_LIST_SUFFIX
+        path.read_text(errors="replace")
+        for path in recipe.files
+        if path.suffix == PHOTO_LIST_SUFFIX
     )
     if any(unwanted(sha256) for text in lists for sha256 in SHA256.findall(text)):
-        yield deletion(entry.folder, "trained on those photos")
-    for segment in entry.segments:
+        yield delete_step(recipe.folder, "trained on those photos")
+    for segment in recipe.segments:
         form = FORMS[segment.suffix]
         if not is_intact(segment):
-            yield deletion(segment, "damaged, and may hold those photos")
+            yield delete_step(segment, "damaged, and may hold those photos")
             continue
-        values = form.read(segment) if entry.stage == "scan" else dict.fromkeys(form.keys(segment))
+        values = form.read(segment) if recipe.stage == "scan" else dict.fromkeys(form.keys(segment))
         if count := sum(is_dropped(key, value) for key, value in values.items()):
-            rewrite = partial(entry.rewrite, [segment], is_dropped)
-            yield Step(dropping(count, "value", segment), rewrite)
+            rewrite = partial(recipe.rewrite, [segment], is_dropped)
+            yield drop_step(count, "value", segment, rewrite)

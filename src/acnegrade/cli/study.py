@@ -24,12 +24,13 @@ from acnegrade.cli.options import (
     column_names,
     runtime_for,
 )
+from acnegrade.cohorts.discovery import PICTURE_SUFFIXES, find_names, no_photos_error
 from acnegrade.cohorts.intake import CheckedCohort, check_cohort, labels_table
 from acnegrade.cohorts.scan import scan
 from acnegrade.cohorts.sniffing import grades_written, sniff_columns, sniff_scale
 from acnegrade.detectors.spec import Detector
 from acnegrade.errors import UserError, some
-from acnegrade.files import PICTURE_SUFFIXES, PIPELINE, PROJECT_FILE, find_names, no_photos
+from acnegrade.files import PIPELINE, PROJECT_FILE
 from acnegrade.jobs import LabelsJob
 from acnegrade.methods.spec import Method
 from acnegrade.progress import Progress
@@ -241,7 +242,7 @@ def _sniff_settings(
     scales = shipped_scales()
     files = find_names(folder, PICTURE_SUFFIXES)
     if not (photos := [Path(file).relative_to(folder).as_posix() for file in files]):
-        raise no_photos(folder)
+        raise no_photos_error(folder)
     sheet, columns = None, column_names(pairs)
     if table:
         sheet = read_sheet(table, schema.Columns.from_names(columns).names, cohort.get("sheet"))

@@ -8,7 +8,13 @@ from typing import Annotated
 from typer import Argument, BadParameter, Exit, Option, confirm
 
 from acnegrade.cli.options import ConfigFiles
-from acnegrade.cli.pruning import Step, file_sizes, list_entries, pruning, scanned_cohorts
+from acnegrade.cli.pruning import (
+    Step,
+    file_sizes,
+    list_recipe_folders,
+    plan_pruning,
+    scanned_cohorts,
+)
 from acnegrade.settings import of_project
 from acnegrade.versions import BUILT_ON
 from acnegrade.workflow.config import Config
@@ -20,21 +26,21 @@ Yes = Annotated[bool, Option("--yes", help="Do not ask first.")]
 
 def info(cache: Folder = None, configfile: ConfigFiles = None) -> None:
     """Show what each stage keeps."""
-    entries = list_entries(cache or _config(configfile).cache)
-    stages = {stage: list(own) for stage, own in groupby(entries, attrgetter("stage"))}
+    recipes = list_recipe_folders(cache or _config(configfile).cache)
+    stages = {stage: list(own) for stage, own in groupby(recipes, attrgetter("stage"))}
     print(f"{'Stage':<14}{'Recipes':>8}{'Files':>8}{'MB':>12}")
-    for stage, own in [*stages.items(), ("all", entries)]:
-        sizes = [size for entry in own for size in file_sizes(entry.folder)]
+    for stage, own in [*stages.items(), ("all", recipes)]:
+        sizes = [size for recipe in own for size in file_sizes(recipe.folder)]
         print(f"{stage:<14}{len(own):>8}{len(sizes):>8}{sum(sizes) / 1e6:>12.1f}")
 
 
 def verify(cache: Folder = None, configfile: ConfigFiles = None) -> None:
     """Check every checksum. The exit status is 1 if anything is damaged."""
-    entries = list_entries(cache or _config(configfile).cache)
-    damaged = [path for entry in entries for path in entry.damaged()]
+    recipes = list_recipe_folders(cache or _config(configfile).cache)
+    damaged = [path for recipe in recipes for path in recipe.damaged()]
     for path in damaged:
         print(f"Damaged: {path}")
-    counts = f"{sum(len(entry.files) for entry in entries)} checked, {len(damaged)} damaged."
+    counts = f"{sum(len(recipe.files) for recipe in recipes)} checked, {len(damaged)} damaged."
     advice = "A run computes these again when it needs them; `prune` deletes them now."
     print(f"{counts} {advice}" if damaged else counts)
     raise Exit(bool(damaged))
@@ -60,7 +66,7 @@ def prune(
         scanned = scanned_cohorts(_config(configfile).results)
         kept = {sha256 for hashes in scanned.values() for sha256 in hashes.values()}
     folder = cache or _config(configfile).cache
-    _carry_out(list(pruning(folder, unused_days, stage or (), kept)), yes)
+    _carry_out(list(plan_pruning(folder, unused_days, stage or (), kept)), yes)
 
 
 def forget(
@@ -74,7 +80,7 @@ def forget(
     configfile: ConfigFiles = None,
 ) -> None:
     """Remove a subject from the cache and from every study's results. It shows its plan first."""
-    from acnegrade.cli.forgetting import Withdrawal, forgetting, trained_on
+    from acnegrade.cli.forgetting import Withdrawal, models_trained_on, plan_forgetting
 
     config = _config(configfile)
     caches = [cache or config.cache, *(folder / "cache" for folder in graded or ())]
@@ -82,8 +88,8 @@ def forget(
     print(f"Their photos: {', '.join(sorted(withdrawal.listed))}")
     if copies := sorted(set().union(*withdrawal.photos.values()) - withdrawal.listed):
         print(f"Identical copies that are not listed as theirs: {', '.join(copies)}")
-    _print_models(*trained_on(withdrawal.photos))
-    _carry_out(forgetting(withdrawal, caches, config.results, config.splits), yes)
+    _print_models(*models_trained_on(withdrawal.photos))
+    _carry_out(plan_forgetting(withdrawal, caches, config.results, config.splits), yes)
     print(
         "Your own photos, boxes and table are untouched. Take all their photos out of them, "
         "then run again."

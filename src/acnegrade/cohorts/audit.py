@@ -166,7 +166,7 @@ def audit_findings(intake: Record, audit: Record, registration: Record) -> Itera
     if absent := len(intake["absent"]):
         text = f"Listed photos that are absent, and left out: {absent} of {intake['listed']}."
         yield Finding(Severity.NOTE, text)
-    drafted = len(intake.get("model_labelled", ()))
+    drafted = len(intake["model_labelled"])
     unregistered = sum(not fit["accepted"] for fit in registration["fits"])
     counts = {
         "Faulty photos, and faulty or unfinished boxes, that were left out": len(
@@ -192,7 +192,7 @@ def audit_findings(intake: Record, audit: Record, registration: Record) -> Itera
 
 
 def _biases(intake: Record, audit: Record) -> Iterator[str]:
-    yield from (ClassLeak(**fields).finding for fields in intake.get("giveaways", ()))
+    yield from (ClassLeak(**fields).finding for fields in intake["giveaways"])
     if (shortcut := audit["shortcut"]) and shortcut["p"] < SHORTCUT_P:
         yield (
             f"File size, image size and camera alone give {shortcut['accuracy']:.0%} of grades, "

@@ -11,7 +11,7 @@ from pydicom import Dataset, dcmread
 from pydicom.pixels.processing import apply_color_lut, apply_modality_lut
 from pydicom.pixels.utils import pixel_array
 
-from acnegrade.cohorts.photo_colours import narrowed
+from acnegrade.cohorts.photo_colours import to_uint8
 from acnegrade.cohorts.photo_formats import check_size
 
 
@@ -41,12 +41,12 @@ def _displayed(levels: NDArray[Any], dataset: Dataset) -> NDArray[np.uint8]:
     kind = dataset.PhotometricInterpretation
     if kind == "PALETTE COLOR":
         *_, bits = dataset.RedPaletteColorLookupTableDescriptor
-        return narrowed(apply_color_lut(levels, dataset), 2**bits - 1)
+        return to_uint8(apply_color_lut(levels, dataset), 2**bits - 1)
     if levels.ndim == 2 and dataset.get("WindowWidth"):
         centre, width = (np.ravel(dataset.get(f"Window{part}"))[0] for part in ("Center", "Width"))
         window = centre - width / 2, centre + width / 2 - 1
         shown = np.interp(apply_modality_lut(levels, dataset), window, (0.5, 255.5))
         pixels = shown.astype(np.uint8)
     else:
-        pixels = narrowed(levels, 2**dataset.BitsStored - 1)
+        pixels = to_uint8(levels, 2**dataset.BitsStored - 1)
     return np.asarray(255 - pixels if kind == "MONOCHROME1" else pixels)

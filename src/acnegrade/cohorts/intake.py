@@ -10,6 +10,7 @@ from acnegrade.boxes import Boxes
 from acnegrade.cohorts.annotations.classes import ClassLeak, find_class_leak
 from acnegrade.cohorts.annotations.raters import RaterBoxes, read_raters
 from acnegrade.cohorts.completion import complete_labels, with_typed_counts
+from acnegrade.cohorts.discovery import BOX_SUFFIXES, CLASS_FILES, passed_over, passed_over_notices
 from acnegrade.cohorts.ids import id_skeleton
 from acnegrade.cohorts.labelled_table import Condition
 from acnegrade.cohorts.layouts import (
@@ -22,14 +23,13 @@ from acnegrade.cohorts.names import PhotoNames
 from acnegrade.cohorts.owners import note_owners
 from acnegrade.cohorts.scan import Scan
 from acnegrade.errors import Place, Remarks, UserError, raise_all, some
-from acnegrade.files import BOX_SUFFIXES, CLASS_FILES, passed_over, passed_over_notices
 from acnegrade.jobs import LabelsJob
 from acnegrade.runtime import Runtime
 from acnegrade.scale import Scale
 from acnegrade.schema import Groups, count_column
 from acnegrade.store.cache import Cache
 from acnegrade.store.records import Record, write_record
-from acnegrade.store.tables import BoxesBySource, typed_cell, write_boxes, write_table
+from acnegrade.store.tables import BoxesBySource, typed_counts_cell, write_boxes, write_table
 from acnegrade.text import encoding_hint, normalise_name, write_csv
 
 Table = tuple[list[str], list[list[object]]]  # a header and its rows
@@ -127,7 +127,7 @@ def label_rows(checked: CheckedCohort) -> list[Record]:
         {
             **asdict(listing),
             "photo": photo,
-            "typed_counts": typed_cell(listing.typed_counts),
+            "typed_counts": typed_counts_cell(listing.typed_counts),
             "splits": [{"fold": fold, "split": split} for fold, split in listing.splits.items()],
         }
         for photo, listing in _sorted(checked).items()

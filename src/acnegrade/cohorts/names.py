@@ -7,8 +7,8 @@ from itertools import product
 from pathlib import PurePosixPath
 from urllib.parse import unquote
 
+from acnegrade.cohorts.discovery import PHOTO_SUFFIXES
 from acnegrade.errors import Place, UserError, some
-from acnegrade.files import PHOTO_SUFFIXES
 from acnegrade.text import plain
 
 # Label Studio adds one on upload and one on export. A date or a padded id is no such prefix.

@@ -1,4 +1,7 @@
-"""A photo's colours become 8-bit sRGB, from the profile and depth that its file declares."""
+"""A photo's colours become 8-bit sRGB, from the profile and depth that its file declares.
+
+With more than 8 bits, the level of white is what the file declares too, however dark the photo is.
+"""
 
 import io
 import re
@@ -15,8 +18,6 @@ from PIL.ExifTags import Base
 from acnegrade.cohorts.photo_formats import DEEP_COLOUR, check_size, cropped, declares_adobe_rgb
 from acnegrade.dtypes import Floats
 
-# MERGED cohorts.decoding.colour: Colours become sRGB, from an embedded profile or from a colour space that is only named.
-
 Curve = Callable[[Floats], Floats]  # from stored levels to light, where white is 1
 Primaries = tuple[float, ...]  # x and y of red, green, blue and white
 
@@ -28,16 +29,21 @@ LUMINANCE = np.array([0.2126, 0.7152, 0.0722], np.float32)  # of sRGB's primarie
 HLG_GAMMA = 1.2  # on a display of 1,000 cd/m²
 NCLX = re.compile(rb"colrnclx(\0.\0.)", re.DOTALL)  # Pillow does not pass on an AVIF's
 PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+WHITE = 2**16 - 1
+SAMPLE_FORMAT, S_MAX_SAMPLE_VALUE = 339, 341  # TIFF's tags
+SIGNED, WHITE_IS_ZERO, RAW_PLANES = 2, 0, (2, 1)  # values of TIFF's tags
 STRIP_ROWS = 64  # converted at a time, so that a large photo is not held as floats
 
 
-class Space(NamedTuple):
+class ColourSpace(NamedTuple):
+    """A colour space that a file names or describes, in place of an ICC profile."""
+
     primaries: Primaries
     curve: Curve
     system_gamma: float = 1  # the power that luminance is raised to, which keeps the hue
 
 
-Colours = Space | bytes  # or an ICC profile
+Colours = ColourSpace | bytes  # or an ICC profile
 
 
 def _srgb(level: Floats) -> Floats:
@@ -79,15 +85,17 @@ CURVES: dict[int, Curve] = {
     17: lambda level: level**2.6 * 52.37 / 48,
     18: _hlg,
 }
-SRGB = Space(PRIMARIES[1], _srgb)
-ADOBE_RGB = Space((0.64, 0.33, 0.21, 0.71, 0.15, 0.06, *D65), lambda level: level ** (563 / 256))
-ROMM_RGB = Space(
+SRGB = ColourSpace(PRIMARIES[1], _srgb)
+ADOBE_RGB = ColourSpace(
+    (0.64, 0.33, 0.21, 0.71, 0.15, 0.06, *D65), lambda level: level ** (563 / 256)
+)
+ROMM_RGB = ColourSpace(
     (0.7347, 0.2653, 0.1596, 0.8404, 0.0366, 0.0001, *D50),
     lambda level: np.where(level < 1 / 32, level / 16, level**1.8),
 )
-DICOM: dict[object, Space] = {  # by the terms of its attribute Color Space
+DICOM: dict[object, ColourSpace] = {  # by the terms of its attribute Color Space
     "ADOBERGB": ADOBE_RGB,
-    "DISPLAYP3": Space(PRIMARIES[12], _srgb),
+    "DISPLAYP3": ColourSpace(PRIMARIES[12], _srgb),
     "ROMMRGB": ROMM_RGB,
 }
 # The nearest sRGB level for each of 2**16 amounts of light.
@@ -108,7 +116,7 @@ def declared_colours(image: Image.Image, exif: Image.Exif, data: bytes) -> Colou
     return ADOBE_RGB if declares_adobe_rgb(exif) else DICOM.get(image.info.get("color_space"), SRGB)
 
 
-def png_chunk(data: bytes, name: bytes) -> bytes:
+def _png_chunk(data: bytes, name: bytes) -> bytes:
     """Return a chunk that Pillow passes over, or nothing if it does not come before the pixels."""
     start = len(PNG_SIGNATURE) if data.startswith(PNG_SIGNATURE) else len(data)
     while (found := data[start + 4 : start + 8]) not in (b"IDAT", b""):
@@ -119,26 +127,26 @@ def png_chunk(data: bytes, name: bytes) -> bytes:
     return b""
 
 
-def _coded_space(image: Image.Image, data: bytes) -> Space | None:
+def _coded_space(image: Image.Image, data: bytes) -> ColourSpace | None:
     """Return the space that HEIF's or AVIF's nclx box, or PNG's cICP chunk, names by numbers."""
     primaries, curve, is_full_range = 0, 0, 1  # a decoder of YCbCr sees to the range itself
     if nclx := image.info.get("nclx_profile"):
         primaries, curve = nclx["color_primaries"], nclx["transfer_characteristics"]
     elif image.format == "AVIF" and (box := NCLX.search(data, 0, 2**16)):
         primaries, curve = box[1][1::2]
-    elif len(chunk := png_chunk(data, b"cICP")) == 4:
+    elif len(chunk := _png_chunk(data, b"cICP")) == 4:
         primaries, curve, _, is_full_range = chunk
     if primaries not in PRIMARIES and curve not in CURVES:
         return None
     light = CURVES.get(curve, _srgb)
-    return Space(
+    return ColourSpace(
         PRIMARIES.get(primaries, SRGB.primaries),
         light if is_full_range else lambda level: light(((level * 255 - 16) / 219).clip(0, 1)),
         HLG_GAMMA if light is _hlg else 1,
     )
 
 
-def _measured_space(image: Image.Image, exif: Image.Exif) -> Space:
+def _measured_space(image: Image.Image, exif: Image.Exif) -> ColourSpace:
     """Return the space of PNG's gAMA and cHRM chunks, or of a TIFF's chromaticities."""
     primaries, gamma = SRGB.primaries, image.info.get("gamma")
     with suppress(LookupError, TypeError, ValueError):  # they are absent, or make no sense
@@ -152,11 +160,11 @@ def _measured_space(image: Image.Image, exif: Image.Exif) -> Space:
             primaries = tuple(map(float, stated))
     # A gamma of 1/2.2 is how programs that know no better say sRGB.
     if not gamma or (primaries == SRGB.primaries and abs(gamma - 1 / 2.2) < 0.01):
-        return Space(primaries, _srgb)
-    return Space(primaries, lambda level: level ** (1 / gamma))
+        return ColourSpace(primaries, _srgb)
+    return ColourSpace(primaries, lambda level: level ** (1 / gamma))
 
 
-def linear_space(profile: bytes) -> Space | None:
+def _linear_space(profile: bytes) -> ColourSpace | None:
     """Return the space of a profile whose levels are amounts of light, as raw converters write."""
     with suppress(OSError, TypeError, ImageCms.PyCMSError):
         greys = Image.frombytes("L", (3, 1), bytes([16, 64, 128]))
@@ -165,17 +173,17 @@ def linear_space(profile: bytes) -> Space | None:
             read = ImageCms.ImageCmsProfile(io.BytesIO(profile)).profile
             colorants = read.red_colorant, read.green_colorant, read.blue_colorant
             stated = [value for colorant in colorants if colorant for value in colorant[1][:2]]
-            return Space((*stated, *D50) if stated else SRGB.primaries, CURVES[8])
+            return ColourSpace((*stated, *D50) if stated else SRGB.primaries, CURVES[8])
     return None
 
 
 def to_srgb(image: Image.Image, colours: Colours) -> Image.Image:
-    """An RGB image is changed in place, which saves a copy of the largest photos."""
+    """Convert an 8-bit image to sRGB. An RGB one is changed in place, which saves a large copy."""
     is_grey = Image.getmodebase(image.mode) == "L"
     if image.has_transparency_data:
         image = image if image.mode == "RGBA" else image.convert("RGBA")
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
-    if not isinstance(colours, Space):
+    if not isinstance(colours, ColourSpace):
         with suppress(OSError, TypeError, ImageCms.PyCMSError):  # viewers too ignore a broken one
             profiles = ImageCms.ImageCmsProfile(io.BytesIO(colours)), ImageCms.createProfile("sRGB")
             mode = "L" if is_grey and colours[16:20] == b"GRAY" else "RGB"
@@ -185,15 +193,15 @@ def to_srgb(image: Image.Image, colours: Colours) -> Image.Image:
             )
             image = converted or image
     image = image if image.mode == "RGB" else image.convert("RGB")
-    if isinstance(colours, Space) and colours != SRGB:
-        convert = converter(colours, 255)
+    if isinstance(colours, ColourSpace) and colours != SRGB:
+        convert = _srgb_converter(colours, 255)
         for top in range(0, image.height, STRIP_ROWS):
             strip = np.asarray(cropped(image, (0, top, image.width, top + STRIP_ROWS)))
             image.paste(Image.fromarray(convert(strip)), (0, top))
     return image
 
 
-def converter(space: Space, white: int) -> Callable[[NDArray[Any]], NDArray[np.uint8]]:
+def _srgb_converter(space: ColourSpace, white: int) -> Callable[[NDArray[Any]], NDArray[np.uint8]]:
     """Return a function from (rows, columns, 3) levels, which run up to `white`, to sRGB."""
     light = space.curve(np.arange(white + 1) / white).astype(np.float32)
     mixing = np.linalg.solve(_to_cones(SRGB.primaries), _to_cones(space.primaries))
@@ -208,31 +216,26 @@ def converter(space: Space, white: int) -> Callable[[NDArray[Any]], NDArray[np.u
 
 
 def _to_cones(primaries: Primaries) -> Floats:
-    """From light in these primaries to the responses of an eye that is used to their white."""
+    """Return the matrix from light in some primaries to the cones of an eye used to its white."""
     x, y = np.reshape(primaries, (4, 2)).T
     cones = BRADFORD @ np.array([x, y, 1 - x - y])
     relative = cones[:, :3] / cones[:, 3:]
     return np.asarray(relative * np.linalg.solve(relative, np.ones(3)))
 
 
-# MERGED cohorts.decoding.depth: Photos of more than 8 bits. The level of white is what the file declares, however dark it is.
-
-WHITE = 2**16 - 1
-SAMPLE_FORMAT, S_MAX_SAMPLE_VALUE = 339, 341  # TIFF's tags
-SIGNED, WHITE_IS_ZERO, RAW_PLANES = 2, 0, (2, 1)  # values of TIFF's tags
-
-
 def is_deep(image: Image.Image, data: bytes) -> bool:
+    """Tell whether a photo has more than 8 bits in a channel."""
     return _is_grey(image) or _stored_bits(image, data) > 8
 
 
 def deep_to_srgb(image: Image.Image, colours: Colours, data: bytes) -> Image.Image:
-    """Pillow keeps only the high byte of a colour. That is enough, unless some of the bits are
-    unused or the curve stretches the shadows."""
+    """Convert an image of more than 8 bits to sRGB. Pillow keeps only the high byte of a colour.
+    That is enough, unless some of the bits are unused or the curve stretches the
+    shadows."""
     tags: dict[int, Any] = dict(image.getexif()) if image.format == "TIFF" else {}
-    space = colours if isinstance(colours, Space) else linear_space(colours) or SRGB
+    space = colours if isinstance(colours, ColourSpace) else _linear_space(colours) or SRGB
     stated = _highest(tags.get(Base.MaxSampleValue) or tags.get(S_MAX_SAMPLE_VALUE))
-    bits = max(png_chunk(data, b"sBIT")[: 1 if _is_grey(image) else 3], default=16)
+    bits = max(_png_chunk(data, b"sBIT")[: 1 if _is_grey(image) else 3], default=16)
     is_whole = not 0 < stated < WHITE and bits == 16 and space == SRGB
     # Pillow makes noise of such planes, which `_both_bytes` notices.
     in_planes = (tags.get(Base.PlanarConfiguration), tags.get(Base.Compression)) == RAW_PLANES
@@ -250,16 +253,16 @@ def deep_to_srgb(image: Image.Image, colours: Colours, data: bytes) -> Image.Ima
     if tags.get(Base.PhotometricInterpretation) == WHITE_IS_ZERO:
         levels = white - levels.clip(0, white)
     if space == SRGB or white > WHITE:
-        pixels = narrowed(levels, white)
+        pixels = to_uint8(levels, white)
         return to_srgb(Image.fromarray(pixels[..., 0] if _is_grey(image) else pixels), colours)
-    convert, channels = converter(space, white), [0, 0, 0] if _is_grey(image) else [0, 1, 2]
+    convert, channels = _srgb_converter(space, white), [0, 0, 0] if _is_grey(image) else [0, 1, 2]
     result = Image.fromarray(np.concatenate([convert(row[None, :, channels]) for row in levels]))
     if image.mode == "RGBA":
-        result.putalpha(Image.fromarray(narrowed(levels[..., 3], white)))
+        result.putalpha(Image.fromarray(to_uint8(levels[..., 3], white)))
     return to_srgb(result, SRGB)
 
 
-def narrowed(levels: NDArray[Any], white: int) -> NDArray[np.uint8]:
+def to_uint8(levels: NDArray[Any], white: int) -> NDArray[np.uint8]:
     step = (white + 1) / 256 if white > 255 else white / 255
     return np.stack([(row / step).clip(0, 255).astype(np.uint8) for row in levels])
 
@@ -272,7 +275,7 @@ def _is_grey(image: Image.Image) -> bool:
 def _stored_bits(image: Image.Image, data: bytes) -> int:
     if image.format == "TIFF":
         return int(_highest(image.getexif().get(Base.BitsPerSample, 1)))
-    return png_chunk(data, b"IHDR")[8] if image.format == "PNG" else 16 if _is_grey(image) else 8
+    return _png_chunk(data, b"IHDR")[8] if image.format == "PNG" else 16 if _is_grey(image) else 8
 
 
 def _highest(tag: Any) -> float:
@@ -310,7 +313,7 @@ def _from_floats(levels: NDArray[Any], white: float) -> NDArray[np.uint16]:
 
 
 def _both_bytes(image: Image.Image, data: bytes) -> NDArray[Any]:
-    """OpenCV gives them. It misreads some layouts, so its high bytes must be Pillow's."""
+    """Read all 16 bits with OpenCV. It misreads some layouts, so Pillow's high bytes check it."""
     check_size(image.width, image.height, DEEP_COLOUR)
     counts, channels = image.histogram()[:256], [2, 1, 0, 3][: len(image.mode)]
     image.close()
@@ -321,4 +324,4 @@ def _both_bytes(image: Image.Image, data: bytes) -> NDArray[Any]:
 
 
 def _high_bytes(levels: NDArray[Any]) -> list[int]:
-    return Image.fromarray(narrowed(levels, WHITE)).histogram()
+    return Image.fromarray(to_uint8(levels, WHITE)).histogram()

@@ -1,9 +1,15 @@
-"""What the photo reader must know of files: their size limits, EXIF, JPEG's end and TIFF's pages."""
+"""What the photo reader must know of files: size limits, EXIF, JPEG's end and TIFF's pages.
+
+Cameras and editors mistype EXIF tags, and none may cost us the photo. Pillow's own size limit is
+lower than ours and belongs to the program that imports us, so photos are opened and cropped here in
+ways that neither consult nor change it.
+"""
 
 import io
 import re
 import struct
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageSequence
@@ -13,18 +19,39 @@ from PIL.TiffImagePlugin import TiffImageFile
 from pillow_heif.as_plugin import HeifImageFile
 
 from acnegrade.errors import UserError
+from acnegrade.files import read_bytes
 
-# MERGED cohorts.decoding.limits: The largest photos that are read. Up to these, reading one takes less than 3 GB of memory.
-# MERGED
-# MERGED Pillow has a lower limit, which belongs to the program that imports us. So photos are opened and
-# MERGED cropped here in ways that neither consult nor change it.
-
+# Up to these limits, reading a photo takes less than 3 GB of memory.
 MAX_MEGABYTES = 700
 DEEP_COLOUR = "16-bit colour that needs all its bits"
 MAX_MEGAPIXELS = {"JPEG": 205, "DICOM": 50, DEEP_COLOUR: 65}
 OTHER_MEGAPIXELS = 110
 JPEG_FORMATS = ("JPEG", "MPO")  # the second is a JPEG with further pictures, such as a preview
 PILLOW_FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "AVIF", "BMP")
+
+TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+UNCALIBRATED = 0xFFFF
+
+# A JPEG that was cut short is told from a whole one, with or without an end marker.
+SCAN, END = b"\xff\xda", b"\xff\xd9"
+MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]|\Z")  # restart markers belong to a scan
+# A decoder that has all it needs skips this. Any other makes pixels of it, and where there is
+# no filler, of zeros.
+FILLER = b"".join(bytes([*range(254, 0, -1), 0xFF, restart]) for restart in range(0xD0, 0xD8))
+BLANK = {127, 128}  # the grey that a decoder gives to blocks for which it has no data
+ARITHMETIC = re.compile(rb"\xff[\xc9\xca]\x00[\x0b\x11\x14]\x08")  # such data may end early
+
+
+def read_photo_bytes(path: Path) -> bytes:
+    return read_bytes(path, MAX_MEGABYTES)
 
 
 def check_size(width: int, height: int, kind: str) -> None:
@@ -67,20 +94,6 @@ def cropped(image: Image.Image, corners: tuple[int, int, int, int]) -> Image.Ima
     return part
 
 
-# MERGED cohorts.decoding.exif: What a photo's EXIF says. Cameras and editors mistype tags, and none may cost us the photo.
-
-TURNS = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
-UNCALIBRATED = 0xFFFF
-
-
 def read_exif(image: Image.Image) -> Image.Exif:
     if image.format == "PNG":
         image.load()  # its EXIF may follow the pixels, and a fault in those must be told
@@ -90,8 +103,8 @@ def read_exif(image: Image.Image) -> Image.Exif:
 
 
 def read_orientation(exif: Image.Exif) -> Image.Transpose | None:
-    """What makes the photo upright. `ImageOps.exif_transpose` would write all tags out again, and
-    fail on a mistyped one."""
+    """Return the turn that makes the photo upright. `ImageOps.exif_transpose` would write all tags
+    out again, and fail on a mistyped one."""
     orientation = exif.get(Base.Orientation, 1)
     if isinstance(orientation, str | bytes):
         digit = _text(orientation)
@@ -118,17 +131,6 @@ def _text(value: object) -> str:
     return (value.decode("latin-1") if isinstance(value, bytes) else str(value)).strip("\0 ")
 
 
-# MERGED cohorts.decoding.jpeg: Telling a whole JPEG from one that was cut short, with or without an end marker.
-
-SCAN, END = b"\xff\xda", b"\xff\xd9"
-MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]|\Z")  # restart markers belong to a scan
-# A decoder that has all it needs skips this. Any other makes pixels of it, and where there is
-# no filler, of zeros.
-FILLER = b"".join(bytes([*range(254, 0, -1), 0xFF, restart]) for restart in range(0xD0, 0xD8))
-BLANK = {127, 128}  # the grey that a decoder gives to blocks for which it has no data
-ARITHMETIC = re.compile(rb"\xff[\xc9\xca]\x00[\x0b\x11\x14]\x08")  # such data may end early
-
-
 def with_end_marker(data: bytes) -> bytes | None:
     """Return the JPEG with an end marker, or None if any of its pixels are missing."""
     whole = _through_last_scan(data)
@@ -138,7 +140,7 @@ def with_end_marker(data: bytes) -> bytes | None:
 
 
 def ends_early(image: Image.Image, data: bytes) -> bool:
-    """Whether the end marker came before the last pixels. Pillow decodes that without a word."""
+    """Tell whether a JPEG ends before its last pixels, which Pillow decodes without a word."""
     if not set(np.ravel(image.getpixel((-1, -1)) or 0)) <= BLANK:
         return False
     data = data.replace(b"Exif\0\0", b"skip\0\0", 1)  # a mistyped tag would keep it from opening
@@ -155,7 +157,7 @@ def _first_scan(data: bytes) -> int:
 
 
 def _through_last_scan(data: bytes) -> bytes | None:
-    """Without what a phone appends. None if a scan is missing, as in half a progressive file."""
+    """Cut off what a phone appends, or give None if a scan is missing, as in half a download."""
     missing = 64 * len(JpegImageFile(io.BytesIO(data)).getbands())  # the coefficients of a block
     place = _first_scan(data)
     # A download that broke off leaves zeros, which would pass for pixels.
@@ -178,10 +180,8 @@ def _histogram(data: bytes, small: bool = False) -> list[int]:
     return image.histogram()
 
 
-# MERGED cohorts.decoding.tiff: A TIFF may have several pages, and only its first is read.
-
-
 def check_first_page(data: bytes) -> None:
+    """Refuse a TIFF whose first page, the only one that is read, is not its largest."""
     areas = []
     with suppress(Exception):  # a later page can fail in any way, and need not be readable
         for page in ImageSequence.Iterator(TiffImageFile(io.BytesIO(data))):

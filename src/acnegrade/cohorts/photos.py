@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, UnidentifiedImageError
 
+from acnegrade.cohorts.discovery import RAW, RAW_SUFFIXES
 from acnegrade.cohorts.photo_colours import (
     Colours,
     declared_colours,
@@ -28,14 +29,73 @@ from acnegrade.cohorts.photo_formats import (
     read_camera,
     read_exif,
     read_orientation,
+    read_photo_bytes,
     with_end_marker,
 )
-from acnegrade.cohorts.photo_formats import MAX_MEGABYTES as MAX_MEGABYTES
 from acnegrade.errors import UserError, first_line
-from acnegrade.files import RAW, RAW_SUFFIXES, read_bytes
 from acnegrade.store.tables import read_table
 
-# MERGED cohorts.decoding.reader: Opening a photo of any format, and then decoding it.
+Pixels = NDArray[np.uint8]  # (height, width, 3), sRGB, upright
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Photo:
+    """A row of the photos table. Its pixels are read on demand."""
+
+    photo: str  # its id: the path below the cohort's folder
+    path: str
+    sha256: str
+    width: int
+    height: int
+    size: int = 0  # of the file, in bytes
+    camera: str = ""
+
+    def pixels(self, max_side: int | None = None) -> Pixels:
+        """Return the photo as an array, shrunk if its long side is over `max_side`."""
+        image = self.image()
+        return np.asarray(image if max_side is None else _shrunk(image, max_side))
+
+    def image(self) -> Image.Image:
+        data = read_photo_bytes(Path(self.path))
+        # Otherwise the new pixels' features would be cached under the old photo's hash.
+        if hashlib.sha256(data).hexdigest() != self.sha256:
+            raise UserError(f"{self.path}: changed since the cohort was scanned. Run again.")
+        return decode(data, Path(self.path))
+
+
+@dataclass(frozen=True)
+class DecodedPhoto(Photo):
+    """A photo that is held in memory, so that every stage can have it for one decoding."""
+
+    decoded: Image.Image = field(kw_only=True, compare=False)
+
+    @classmethod
+    def from_image(cls, image: Image.Image, sha256: str) -> "DecodedPhoto":
+        return cls("", "the photo", sha256, image.width, image.height, decoded=image)
+
+    def image(self) -> Image.Image:
+        return self.decoded
+
+
+def read_photo(path: Path) -> Pixels:
+    return np.asarray(decode(read_photo_bytes(path), path))
+
+
+def read_photos(table: Path) -> list[Photo]:
+    """Read the photos table, which opens no photo."""
+    return [Photo(**row) for row in read_table(table, "photos")]
+
+
+def by_photo(items: Iterable[tuple[Photo, T]]) -> Iterator[tuple[Photo, list[T]]]:
+    """Gather the details of a photo that comes several times running, so it is decoded once."""
+    for photo, run in groupby(items, lambda item: item[0]):
+        yield photo, [detail for _, detail in run]
+
+
+def decode(data: bytes, path: Path) -> Image.Image:
+    """Decode a file's content, upright and in sRGB. `path` names it in errors."""
+    return OpenedPhoto(data, path).decode()
 
 
 class OpenedPhoto:
@@ -57,7 +117,7 @@ class OpenedPhoto:
             self.camera = read_camera(self._exif)
 
     def decode(self) -> Image.Image:
-        """Upright and in sRGB. This uses the opened photo up."""
+        """Return the image, upright and in sRGB. This uses the opened photo up."""
         with self._faults_named():
             self._load()
             return _upright_srgb(vars(self).pop("_image"), self._colours, self._exif, self._data)
@@ -129,67 +189,6 @@ def _open(data: bytes) -> Image.Image:
     return image
 
 
-# MERGED cohorts.photos: The one photo reader. Every stage gets its pixels from here.
-
-Pixels = NDArray[np.uint8]  # (height, width, 3), sRGB, upright
-T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class Photo:
-    photo: str  # its id: the path below the cohort's folder
-    path: str
-    sha256: str
-    width: int
-    height: int
-    size: int = 0  # of the file, in bytes
-    camera: str = ""
-
-    def pixels(self, max_side: int | None = None) -> Pixels:
-        """Shrunk, if its long side is over `max_side`."""
-        image = self.image()
-        return np.asarray(image if max_side is None else _shrunk(image, max_side))
-
-    def image(self) -> Image.Image:
-        data = read_bytes(Path(self.path), MAX_MEGABYTES)
-        # Otherwise the new pixels' features would be cached under the old photo's hash.
-        if hashlib.sha256(data).hexdigest() != self.sha256:
-            raise UserError(f"{self.path}: changed since the cohort was scanned. Run again.")
-        return decode(data, Path(self.path))
-
-
-@dataclass(frozen=True)
-class DecodedPhoto(Photo):
-    """One that is held in memory, so that every stage can have it for one decoding."""
-
-    decoded: Image.Image = field(kw_only=True, compare=False)
-
-    @classmethod
-    def from_image(cls, image: Image.Image, sha256: str) -> "DecodedPhoto":
-        return cls("", "the photo", sha256, image.width, image.height, decoded=image)
-
-    def image(self) -> Image.Image:
-        return self.decoded
-
-
-def read_photo(path: Path) -> Pixels:
-    return np.asarray(decode(read_bytes(path, MAX_MEGABYTES), path))
-
-
-def read_photos(table: Path) -> list[Photo]:
-    return [Photo(**row) for row in read_table(table, "photos")]
-
-
-def by_photo(items: Iterable[tuple[Photo, T]]) -> Iterator[tuple[Photo, list[T]]]:
-    """Gather the details of a photo that comes several times running, so it is decoded once."""
-    for photo, run in groupby(items, lambda item: item[0]):
-        yield photo, [detail for _, detail in run]
-
-
-def decode(data: bytes, path: Path) -> Image.Image:
-    return OpenedPhoto(data, path).decode()
-
-
 def _shrunk(image: Image.Image, max_side: int) -> Image.Image:
     scale = max_side / max(image.size)
     if scale >= 1:
@@ -200,7 +199,7 @@ def _shrunk(image: Image.Image, max_side: int) -> Image.Image:
 
 
 def resized(pixels: NDArray[np.uint8], width: int, height: int) -> NDArray[np.uint8]:
-    """Bilinear, and antialiased when it shrinks."""
+    """Resize bilinearly, with antialiasing where it shrinks."""
     return np.asarray(Image.fromarray(pixels).resize((width, height), Image.Resampling.BILINEAR))
 
 

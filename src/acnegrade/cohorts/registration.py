@@ -11,6 +11,7 @@ from PIL import Image, ImageDraw
 from PIL.PngImagePlugin import PngInfo
 
 from acnegrade.boxes import Boxes
+from acnegrade.cohorts.discovery import PICTURE_MARK
 from acnegrade.cohorts.homography import (
     LocalTransform,
     Matrix,
@@ -24,7 +25,7 @@ from acnegrade.cohorts.homography import (
     warp_points,
 )
 from acnegrade.cohorts.photos import Photo, Pixels, read_photos, with_long_side
-from acnegrade.files import PICTURE_MARK, atomic_write
+from acnegrade.files import atomic_write
 from acnegrade.runtime import Runtime
 from acnegrade.schema import Registration
 from acnegrade.store.cache import RecordSegments, cached, photo_key

@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from acnegrade.cohorts.photos import MAX_MEGABYTES, OpenedPhoto, Photo, read_photos
+from acnegrade.cohorts.discovery import PHOTO_SUFFIXES, find_files, no_photos_error
+from acnegrade.cohorts.photo_formats import read_photo_bytes
+from acnegrade.cohorts.photos import OpenedPhoto, Photo, read_photos
 from acnegrade.cohorts.withdrawn import refuse_photo
 from acnegrade.errors import UserError
-from acnegrade.files import PHOTO_SUFFIXES, digest, find_files, no_photos, read_bytes, stamp
+from acnegrade.files import digest, stat_signature
 from acnegrade.jobs import Withdrawn
 from acnegrade.runtime import Runtime
 from acnegrade.store.cache import Cache, RecordSegments, cached
@@ -45,7 +47,7 @@ def scan(folder: Path, cache: Cache, withdrawn: Withdrawn | None = None) -> Scan
         path.relative_to(folder).as_posix(): path for path in find_files(folder, PHOTO_SUFFIXES)
     }
     if not paths:
-        raise no_photos(folder)
+        raise no_photos_error(folder)
     result = Scan({}, {})
     for photo, path in list(paths.items()):
         printable = photo.encode(errors="replace").decode()
@@ -54,7 +56,9 @@ def scan(folder: Path, cache: Cache, withdrawn: Withdrawn | None = None) -> Scan
             result.unreadable[printable] = f"{folder / printable}: {cause}."
             del paths[photo]
     # A file is read again only when it may have changed. Renaming its folder changes none of this.
-    keys = [digest([photo, path.stat().st_ino, stamp(path)]) for photo, path in paths.items()]
+    keys = [
+        digest([photo, path.stat().st_ino, stat_signature(path)]) for photo, path in paths.items()
+    ]
     items = list(zip(keys, paths.values(), strict=True))
 
     def allowed(path: Path, facts: Record) -> Record:
@@ -76,7 +80,7 @@ def scan(folder: Path, cache: Cache, withdrawn: Withdrawn | None = None) -> Scan
 def _inspect(path: Path) -> Record:
     """Decode a photo in full, so that a bad one is named now and not hours into a run."""
     try:
-        data = read_bytes(path, MAX_MEGABYTES)
+        data = read_photo_bytes(path)
         opened = OpenedPhoto(data, path)
         width, height = opened.decode().size
     except UserError as error:

@@ -37,7 +37,7 @@ class TrainingLabels(NamedTuple):
 
 def grading_units(labels: Path) -> dict[str, object]:
     """For each photo, a key that it shares with the photos that its grade is about too."""
-    by_visit, known = read_facts(labels, "labels").get("by_visit"), read_labels(labels, True)
+    by_visit, known = read_facts(labels, "labels")["by_visit"], read_labels(labels, True)
     return {photo: visit_key(label) if by_visit else photo for photo, label in known.items()}
 
 

@@ -14,11 +14,11 @@ from acnegrade.dtypes import Floats
 from acnegrade.store.arrays import Arrays
 from acnegrade.store.records import Record, read_record, write_record
 from acnegrade.store.tables import (
-    learnt_for,
     read_boxes,
     read_frame,
     read_labels,
     read_leaked,
+    read_learnt,
     read_splits,
 )
 
@@ -67,7 +67,7 @@ def score_detector(
         "count_errors": [count_errors(grade) for grade in range(grades)],
         "best_confidence": None,
         "best_count_mae": None,
-        "learnt": (learnt := learnt_for(detections)),
+        "learnt": (learnt := read_learnt(detections)),
         "peaks": peaks_on_lesions(test),
     }
     if learnt != "boxes":  # its boxes have no true size

@@ -42,7 +42,7 @@ class Units:
     def read(cls, job: StatisticsJob, labels: Path, duplicates: Path) -> "Units":
         """Read a cohort's units. With `unit: auto`, they are visits if the grades are of visits."""
         if job.unit == "auto":
-            by_visit = read_facts(labels, "labels").get("by_visit")
+            by_visit = read_facts(labels, "labels")["by_visit"]
             job = job.model_copy(update={"unit": "visit" if by_visit else "photo"})
         return cls.from_labels(job, read_labels(labels), read_duplicates(duplicates))
 

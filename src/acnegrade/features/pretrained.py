@@ -17,7 +17,7 @@ from acnegrade.features.timm_encoder import build_network, patch_side
 from acnegrade.files import atomic_write, file_sha256
 from acnegrade.jobs import EncoderWeightsJob
 from acnegrade.networks.in_torch import read_tensors
-from acnegrade.store.hub import WEIGHTS_FILE, model_file, pinned
+from acnegrade.store.hub import WEIGHTS_FILE, model_file, pinned_name
 from acnegrade.store.records import Record, write_record
 
 TRANSFORMERS_TYPES = ("vit", "dinov2", "dinov2_with_registers")
@@ -48,7 +48,7 @@ def fetch_encoder(job: EncoderWeightsJob, out: Path) -> None:
             f"The weights `{job.weights}` are incomplete: {error} is missing."
         ) from error
     description = {"source": job.weights, "sha256": file_sha256(weights_file), **model}
-    description["public"] = pinned(job.weights, weights_file)
+    description["public"] = pinned_name(job.weights, weights_file)
     network = build_network(description, tensors)
     _refuse_cropping(job, patch_side(network))
     description["width"] = getattr(network, "head_hidden_size", network.num_features)

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from acnegrade.cohorts.folds import assign_inner_folds
+from acnegrade.cohorts.photo_formats import read_photo_bytes
 from acnegrade.cohorts.photo_table import ListedPhoto
-from acnegrade.cohorts.photos import MAX_MEGABYTES
 from acnegrade.errors import UserError
-from acnegrade.files import read_bytes, seed_from
+from acnegrade.files import seed_from
 from acnegrade.inference.grader import Grader
 from acnegrade.inference.guards import MONITOR_FOLDS, REFUSALS
 from acnegrade.inference.monitor import ShiftMonitor, Signals
@@ -75,7 +75,7 @@ def _observe(
     for sha256, file in files.items():
         memory: Cache = {}  # the folds share what the encoders computed
         try:
-            photo = decode_photo(read_bytes(file, MAX_MEGABYTES), file, sha256)
+            photo = decode_photo(read_photo_bytes(file), file, sha256)
         except UserError as error:
             notices.append(f"{error} It is left out.")
         else:

@@ -23,7 +23,7 @@ from acnegrade.schema import Mask
 from acnegrade.settings import EncoderPrecision, Name, Settings
 from acnegrade.store.hub import WEIGHTS_FILE
 from acnegrade.store.migrations import upgrade_bundle_config, upgrade_fold_files
-from acnegrade.store.records import Record, read_record, stamped, write_record
+from acnegrade.store.records import Record, read_record, with_format, write_record
 
 MANIFEST_FILE = "bundle.json"
 CARD_FILE = "model_card.md"
@@ -197,7 +197,7 @@ def write_manifest(folder: Path, values: Record) -> None:
     paths = (path for path in sorted(folder.rglob("*")) if path.is_file())
     files = {path.relative_to(folder).as_posix(): path for path in paths}
     hashes = {n: file_sha256(p) for n, p in files.items() if n not in (MANIFEST_FILE, *EDITABLE)}
-    manifest = json.loads(json.dumps(stamped("bundle", {**values, "files": hashes})))
+    manifest = json.loads(json.dumps(with_format("bundle", {**values, "files": hashes})))
     write_record(folder / MANIFEST_FILE, "bundle", {**manifest, "checksum": digest(manifest)})
 
 

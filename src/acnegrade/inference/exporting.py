@@ -18,7 +18,7 @@ from acnegrade.networks.tracing import empty_weights, write_graph
 from acnegrade.progress import Progress
 from acnegrade.runtime import Runtime
 from acnegrade.store.hub import WEIGHTS_FILE
-from acnegrade.store.records import stamped
+from acnegrade.store.records import with_format
 
 
 def export_bundle(
@@ -37,7 +37,7 @@ def export_bundle(
         if bundle.config.method.inputs().global_head:
             activation_map(probe, folds)
     _write_networks(calls, places)
-    made = stamped("export", {"exported_by": f"acnegrade {__version__}"})
+    made = with_format("export", {"exported_by": f"acnegrade {__version__}"})
     write_manifest(folder, bundle.manifest | made)
     export = Bundle.open(folder)
     check_probes([FrozenFold(export, number, runtime) for number in numbers])

@@ -41,7 +41,7 @@ from acnegrade.methods.model import Model, loaded
 from acnegrade.methods.prediction import Prediction, add_counts_and_flags, average_seeds
 from acnegrade.progress import warn
 from acnegrade.runtime import Runtime
-from acnegrade.store.arrays import HeldArrays
+from acnegrade.store.arrays import InMemoryArrays
 from acnegrade.store.cache import Cache
 from acnegrade.store.records import Record
 
@@ -124,17 +124,19 @@ class FrozenFold:
         """Compute the method's inputs. The stages' own functions give a study's very rows."""
         inputs, detector = self._config.method.inputs(), self._config.detector
         max_boxes = detector.max_boxes if detector else None
-        names, stores = [photo.photo for photo in photos], dict[str, HeldArrays]()
+        names, stores = [photo.photo for photo in photos], dict[str, InMemoryArrays]()
         features = Features(names, {p.photo: (p.width, p.height) for p in photos}, stores)
         if inputs.faces:
             stores["faces"] = self._faces(photos, cache)
         if inputs.global_head:
             rows = self.global_heads.rows(features.faces)
-            stores["global_head"] = HeldArrays(names, rows, seeds=self.global_heads.seeds)
+            stores["global_head"] = InMemoryArrays(names, rows, seeds=self.global_heads.seeds)
         if inputs.lesions is None:
             return features
         if detector and detector.maps:
-            stores["density"] = HeldArrays(names, (detection.density_row() for detection in found))
+            stores["density"] = InMemoryArrays(
+                names, (detection.density_row() for detection in found)
+            )
         lesions = {
             n: f.boxes.ranked(inputs.lesions.confidence) for n, f in zip(names, found, strict=True)
         }
@@ -142,11 +144,11 @@ class FrozenFold:
             encoder = load_encoder(self.bundle, self._config.patch, self.runtime)
             boxes, views = {p: lesions[p.photo] for p in photos}, {p: [View()] for p in photos}
             rows = lesion_sets(boxes, views, inputs.patches.most, encoder, cache)
-            stores["patches"] = HeldArrays(names, rows)
+            stores["patches"] = InMemoryArrays(names, rows)
         learnt, types = (self._finder.learnt, self._finder.types) if detector else ("boxes", ())
         return replace(features, lesions=lesions, max_boxes=max_boxes, learnt=learnt, types=types)
 
-    def _faces(self, photos: Sequence[Photo], cache: Cache) -> HeldArrays:
+    def _faces(self, photos: Sequence[Photo], cache: Cache) -> InMemoryArrays:
         mask, face, runtime = self._config.mask, self._config.face, self.runtime
         assert mask is not None
         assert face is not None
@@ -160,7 +162,7 @@ class FrozenFold:
                 faces, cached_masks(photos, mask, runtime, cache), strict=True
             )
         )
-        return HeldArrays([photo.photo for photo in photos], rows)
+        return InMemoryArrays([photo.photo for photo in photos], rows)
 
     def find(self, photos: Sequence[Photo], cache: Cache, one_tile: bool = False) -> list[Found]:
         """Detect lesions. With `one_tile`, a photo is one tile, which then fills its grid."""

@@ -22,7 +22,7 @@ from acnegrade.settings import (
     schema_keys,
     with_known_keys,
 )
-from acnegrade.store.records import check_stamp
+from acnegrade.store.records import check_format
 
 SHIPPED_ROUTING = Path(__file__).with_name("routing.yaml")
 
@@ -107,7 +107,7 @@ def read_routing(path: Path, scale: Scale, base: Routing | None = None) -> Routi
     `base` stay, so that adding a rule drops none."""
     written, problems = read_settings(path), list[str]()
     if "format" in written:
-        check_stamp(path, "routing", written)
+        check_format(path, "routing", written)
         del written["format"], written["format_version"]
     written = with_known_keys(written, schema_keys(Routing), [str(path)], problems)
     if isinstance(rules := written.get("guards"), list):

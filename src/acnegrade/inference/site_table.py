@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from acnegrade.cohorts.discovery import PHOTO_SUFFIXES, find_files
 from acnegrade.cohorts.grades import require_scale, scale_advice
 from acnegrade.cohorts.intake import CheckedCohort, check_cohort
 from acnegrade.cohorts.labelled_table import LabelledTable, RowFilter
@@ -14,7 +15,6 @@ from acnegrade.cohorts.photo_table import open_photo_table, read_photo_rows
 from acnegrade.cohorts.photos import Photo
 from acnegrade.cohorts.scan import Scan
 from acnegrade.errors import Place, Remarks, UserError, raise_all, some
-from acnegrade.files import PHOTO_SUFFIXES, find_files
 from acnegrade.jobs import LabelsJob, taken_from
 from acnegrade.scale import Scale
 from acnegrade.schema import Cohort

@@ -13,19 +13,19 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from acnegrade.cohorts.owners import note_owners
-from acnegrade.cohorts.photo_table import ListedPhoto
-from acnegrade.cohorts.photos import MAX_MEGABYTES, DecodedPhoto, decode, upright_srgb
-from acnegrade.cohorts.withdrawn import refuse_photo
-from acnegrade.errors import UserError
-from acnegrade.files import (
+from acnegrade.cohorts.discovery import (
     PHOTO_SUFFIXES,
-    file_sha256,
     find_files,
-    no_photos,
-    read_bytes,
+    no_photos_error,
     without_our_pictures,
 )
+from acnegrade.cohorts.owners import note_owners
+from acnegrade.cohorts.photo_formats import read_photo_bytes
+from acnegrade.cohorts.photo_table import ListedPhoto
+from acnegrade.cohorts.photos import DecodedPhoto, decode, upright_srgb
+from acnegrade.cohorts.withdrawn import refuse_photo
+from acnegrade.errors import UserError
+from acnegrade.files import file_sha256
 from acnegrade.jobs import Withdrawn
 
 CLOSED = "its file was closed before it was read. Grade it inside the `with` block."
@@ -101,7 +101,7 @@ def photo_files(paths: Iterable[Path]) -> list[Path]:
     for path in paths:
         if path.is_dir():
             if not (below := find_files(path, PHOTO_SUFFIXES)):
-                raise no_photos(path)
+                raise no_photos_error(path)
         elif not (below := without_our_pictures([path])):
             raise UserError(
                 f"{path}: is a picture that acnegrade made, and not a patient's photo. Leave it "
@@ -123,7 +123,7 @@ def read_source(source: Source) -> bytes:
         return source.read_bytes()
     if source.exists() and not source.is_file():
         raise UserError(f"{source}: is not a file.")
-    return read_bytes(source, MAX_MEGABYTES)
+    return read_photo_bytes(source)
 
 
 def decode_photo(data: bytes, source: Source, sha256: str) -> DecodedPhoto:

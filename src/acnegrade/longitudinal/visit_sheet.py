@@ -26,7 +26,7 @@ from acnegrade.dtypes import Floats
 from acnegrade.errors import Place, Remarks, UserError, raise_all, some
 from acnegrade.jobs import Withdrawn
 from acnegrade.scale import Scale
-from acnegrade.store.records import check_stamp
+from acnegrade.store.records import check_format
 from acnegrade.store.sheet import Row, Sheet, read_sheet
 from acnegrade.text import decimal_number, identifier, is_given, normalise_name, plain, whole_number
 
@@ -103,7 +103,7 @@ def read_visit_sheet(request: EndpointRequest, remarks: Remarks) -> VisitSheet:
     rows = [entry.row for entry in labelled]
     if is_ours := "format_version" in sheet:
         version = whole_number(rows[0]["format_version"])
-        check_stamp(sheet.path, "grades", {"format": "grades", "format_version": version})
+        check_format(sheet.path, "grades", {"format": "grades", "format_version": version})
         if "image" in sheet:
             raise UserError(
                 f"{sheet.path}: has a row for each photo. Give the visits.csv beside it."

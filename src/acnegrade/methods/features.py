@@ -12,8 +12,14 @@ from acnegrade.boxes import Boxes, Learnt
 from acnegrade.dtypes import Floats
 from acnegrade.features.window import Frame
 from acnegrade.methods.inputs import Inputs
-from acnegrade.store.arrays import Arrays, HeldArrays
-from acnegrade.store.tables import learnt_for, read_boxes, read_facts, read_frame, types_for
+from acnegrade.store.arrays import Arrays, InMemoryArrays
+from acnegrade.store.tables import (
+    read_boxes,
+    read_facts,
+    read_frame,
+    read_learnt,
+    read_lesion_types,
+)
 
 # Each store's format, by the name of the input that it holds.
 STORES = {"faces": "faces", "global_head": "anchors", "patches": "lesions", "density": "density"}
@@ -25,7 +31,7 @@ class Features:
 
     photos: list[str]
     sizes: Mapping[str, tuple[int, int]]  # each photo's width and height
-    stores: Mapping[str, Arrays | HeldArrays]
+    stores: Mapping[str, Arrays | InMemoryArrays]
     lesions: Mapping[str, Boxes] | None = None  # by photo, the most confident first
     max_boxes: int | None = None  # the detector's limit
     learnt: Learnt = "boxes"
@@ -42,7 +48,13 @@ class Features:
         kept = {photo: found.ranked(inputs.lesions.confidence) for photo, found in boxes.items()}
         cap = read_facts(files["boxes"], "boxes")["cap"]
         return cls(
-            photos, sizes, stores, kept, cap, learnt_for(files["boxes"]), types_for(files["boxes"])
+            photos,
+            sizes,
+            stores,
+            kept,
+            cap,
+            read_learnt(files["boxes"]),
+            read_lesion_types(files["boxes"]),
         )
 
     def of(self, photos: Iterable[str]) -> "Features":

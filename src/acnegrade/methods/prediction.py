@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from acnegrade.boxes import Boxes, Learnt, count_by_type, split_count
 from acnegrade.cohorts.groups import group_by
 from acnegrade.methods.features import Features
-from acnegrade.store.tables import typed_cell
+from acnegrade.store.tables import typed_counts_cell
 
 # The fields that go unchanged into the predictions table, and into the cache.
 TABLE_FIELDS = ("photo", "seed", "count", "score", "gate", "correction")
@@ -48,7 +48,7 @@ class Prediction:
         return {
             **{name: getattr(self, name) for name in TABLE_FIELDS},
             "probabilities": self.probabilities.tolist(),
-            "typed_counts": typed_cell(self.typed_counts),
+            "typed_counts": typed_counts_cell(self.typed_counts),
             "grade": int(self.probabilities.argmax()),
             "lesion_size": self.boxes.typical_side
             if self.boxes and self.learnt == "boxes"

@@ -22,7 +22,7 @@ from acnegrade.report.sections.guards import describe_outcomes
 from acnegrade.report.sections.private import PRIVATE_PAGE
 from acnegrade.report.tables import holm_test
 from acnegrade.store.output_folder import OutputFolder
-from acnegrade.store.records import Record, stamped, write_record
+from acnegrade.store.records import Record, with_format, write_record
 
 REPORT_FILE = "report.html"
 REPORT_FOLDER = "report"
@@ -50,7 +50,7 @@ def evaluate_into(
         title = f"{results.leader} on {results.name}"
         write_page(title, {results.name: results}, staging / REPORT_FILE, staging / REPORT_FOLDER)
         write_private(title, {results.name: results}, staging)
-        return stamped("evaluation", figures), _summary(results)
+        return with_format("evaluation", figures), _summary(results)
 
 
 def _as_results(site: SiteTable, scores: SiteScores) -> CohortResults:

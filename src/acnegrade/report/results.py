@@ -209,7 +209,7 @@ def _read_audited(study: Study, name: str) -> CohortResults:
         coverage=config.bundles.coverage,
         labels=labels,
         persons=identify_persons(name, labels, read_duplicates(path("duplicates"))),
-        by_visit=bool(read_facts(path("labels"), "labels").get("by_visit")),
+        by_visit=bool(read_facts(path("labels"), "labels")["by_visit"]),
         intake=read_record(path("intake"), "intake"),
         audit=read_record(path("audit"), "audit"),
         study=study,
@@ -249,7 +249,7 @@ def _acne04_caveats(intake: Record) -> Iterator[str]:
     changes = []
     if absent := len(intake["absent"]):
         changes.append(f"lacks {absent} of the {intake['listed']} listed photos")
-    if size := intake.get("photo_size"):
+    if size := intake["photo_size"]:
         changes.append(
             f"has every photo at {size[0]}×{size[1]} pixels (most originals are 3112×3456)"
         )

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
 from acnegrade.boxes import Boxes, Learnt
+from acnegrade.cohorts.discovery import PICTURE_MARK
 from acnegrade.cohorts.photos import Photo, Pixels, resized
 from acnegrade.features.masks import compute_mask, masked
 from acnegrade.features.quality import skin_of
 from acnegrade.features.window import Window
-from acnegrade.files import PICTURE_MARK
 from acnegrade.inference.frozen_fold import FrozenFold, activation_map
 from acnegrade.inference.grade import GradedPhoto
 from acnegrade.inference.grader import Grader

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from acnegrade.files import atomic_write
-from acnegrade.store.records import check_stamp, stamped
+from acnegrade.store.records import check_format, with_format
 
 COMPRESSION: dict[str, Any] = {"name": "zstd", "configuration": {"level": 3, "checksum": True}}
 CHUNK_BYTES = 2**18
@@ -37,7 +37,7 @@ def write_arrays(
     chunk = min(max(1, CHUNK_BYTES // row_bytes), len(photos))
     shard = chunk * math.ceil(min(max(1, SHARD_BYTES // row_bytes), len(photos)) / chunk)
     with atomic_write(path) as draft:
-        attributes = stamped(kind, {"photos": list(photos), **facts})
+        attributes = with_format(kind, {"photos": list(photos), **facts})
         group = zarr.create_group(draft, attributes=attributes)
 
         def create(name: str, shape: tuple[int, ...], dtype: DTypeLike) -> Any:
@@ -59,7 +59,7 @@ def write_arrays(
             block = []
 
 
-class HeldArrays:
+class InMemoryArrays:
     """Rows that stay in memory, and are asked for as those of a store are."""
 
     def __init__(
@@ -81,7 +81,7 @@ class Arrays:
         import zarr
 
         self._group = group = zarr.open_group(path, mode="r")
-        self.facts = check_stamp(path, kind, group.attrs.asdict())
+        self.facts = check_format(path, kind, group.attrs.asdict())
         self.rows: dict[str, int] = {photo: row for row, photo in enumerate(self.facts["photos"])}
         self._array: Callable[[str], Any] = cache(group.__getitem__)
 
@@ -92,5 +92,5 @@ class Arrays:
         return np.asarray(self._array(name)[self.rows[photo]])
 
     def many(self, name: str, photos: Sequence[str]) -> NDArray[Any]:
-        """One bulk read, which is far faster than a read for each row."""
+        """Read several photos' rows in one bulk read, which is far faster than one for each."""
         return np.asarray(self._array(name)[:])[[self.rows[photo] for photo in photos]]

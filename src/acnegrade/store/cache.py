@@ -28,10 +28,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acnegrade.errors import UserError
-from acnegrade.files import atomic_write, digest, file_sha256, remove, stamp
+from acnegrade.files import atomic_write, digest, file_sha256, remove, stat_signature
 from acnegrade.progress import Progress
 from acnegrade.store.arrays import COMPRESSION
-from acnegrade.store.records import Record, stamped
+from acnegrade.store.records import Record, with_format
 from acnegrade.versions import BUILT_ON, FORMATS, STAGES
 
 SEGMENT_BYTES = 2**26
@@ -168,11 +168,14 @@ class CacheBucket(Generic[V]):
     def _read_segment(self, key: str) -> tuple[Path, dict[str, V]]:
         """The last file of records is kept, as the next call's photo is likely to be in it too."""
         known, values = self._index.last_read
-        if (segment := self._segment_of[key]).is_file() and known == (segment, stamp(segment)):
+        if (segment := self._segment_of[key]).is_file() and known == (
+            segment,
+            stat_signature(segment),
+        ):
             return segment, values
         values = self._form.read(segment := self._intact_segment(key))
         if segment.is_file():
-            self._index.last_read = (segment, stamp(segment)), values
+            self._index.last_read = (segment, stat_signature(segment)), values
         return segment, values
 
     def segments(self, keys: Iterable[str]) -> Iterator[Path]:
@@ -402,7 +405,7 @@ def write_tokens(
     form = ArraySegments()
     keys_in, values_in = cache(form.keys), lru_cache(1)(form.read)
     with atomic_write(path) as draft:
-        attributes = stamped("tokens", {"photos": list(photos), "recipe": recipe})
+        attributes = with_format("tokens", {"photos": list(photos), "recipe": recipe})
         group = zarr.create_group(draft, attributes=attributes)
         for name, values in beside.items():
             group.create_array(name, data=values, compressors=COMPRESSION)

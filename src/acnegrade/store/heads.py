@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from safetensors import safe_open
 
 from acnegrade.files import atomic_write
-from acnegrade.store.records import Record, check_stamp, stamped
+from acnegrade.store.records import Record, check_format, with_format
 
 if TYPE_CHECKING:
     from torch import nn
@@ -22,14 +22,14 @@ def save_heads(path: Path, heads: Mapping[int, "nn.Module"], settings: Record) -
         for seed, head in heads.items()
         for name, tensor in head.state_dict().items()
     }
-    record = stamped("heads", {"job": settings})
+    record = with_format("heads", {"job": settings})
     with atomic_write(path) as draft:
         draft.write_bytes(save(tensors, metadata={"acnegrade": json.dumps(record)}))
 
 
 def load_heads(path: Path, framework: str = "pt") -> tuple[dict[int, dict[str, Any]], Record]:
-    """Each seed's state, in rising order, and the settings of the job that trained them. With the
-    framework "np", the tensors are NumPy's."""
+    """Load each seed's state, in rising order, and the settings that they were saved with. With
+    the framework "np", the tensors are NumPy's."""
     states: dict[int, dict[str, Any]] = {}
     with safe_open(path, framework) as file:
         for key in file.keys():  # noqa: SIM118 (not a mapping)
@@ -39,7 +39,7 @@ def load_heads(path: Path, framework: str = "pt") -> tuple[dict[int, dict[str, A
 
 
 def settings_of(path: Path) -> Record:
-    """It needs no torch, and an exported bundle keeps these too."""
+    """Read the settings that heads were saved with. It needs no torch, and works in an export."""
     with safe_open(path, "np") as file:
-        record = check_stamp(path, "heads", json.loads(file.metadata()["acnegrade"]))
+        record = check_format(path, "heads", json.loads(file.metadata()["acnegrade"]))
     return dict(record["job"])

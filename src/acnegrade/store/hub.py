@@ -9,7 +9,7 @@ WEIGHTS_FILE = "model.safetensors"
 
 
 def model_file(weights: str, name: str) -> Path | None:
-    """One file of the model that `weights` names, or None if it is a bare file without that one."""
+    """Get one file of the model that `weights` names, or None if that is a bare file of weights."""
     local = local_encoder(weights)
     if local is None:
         return _download(weights, name)
@@ -20,8 +20,8 @@ def model_file(weights: str, name: str) -> Path | None:
     return local / name
 
 
-def pinned(weights: str, file: Path) -> str | None:
-    """The Hub's name and revision that always give this file. None for local weights."""
+def pinned_name(weights: str, file: Path) -> str | None:
+    """Return the Hub's name and revision that always give this file, or None for local weights."""
     # The Hub's cache keeps each revision's files in a folder of its name.
     return None if local_encoder(weights) else f"{weights.partition('@')[0]}@{file.parent.name}"
 

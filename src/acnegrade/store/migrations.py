@@ -12,11 +12,9 @@ from typing import TYPE_CHECKING, Any
 
 from acnegrade.files import (
     DRAFT_PICTURE,
-    REVIEW_PAGE,
     digest,
     file_sha256,
     has_format,
-    review_pictures,
     starts_with,
 )
 from acnegrade.versions import FORMATS
@@ -40,6 +38,7 @@ RENAMED_FOLD_FILES = {
     "count_table.json": "counts.json",
     "detector.safetensors": "detector/model.safetensors",
 }
+# Model cards once estimated skin tone from the photos, and made subgroups of any column.
 ESTIMATED_TONE = re.compile(r"Tones\s+are\s+estimated\s+from\s+the\s+photos")
 OLD_SUBGROUP_CLAIMS = re.compile(
     r" ?(Test \w+ whose skin looks brown or dark: \d+\. Little is known of such skin"
@@ -53,6 +52,8 @@ UNLISTED_COMMANDS = ("audit", "bundle", "endpoints", "evaluate", "grade")
 UNLISTED_LOCK = ".lock"
 EDITED = "edited"  # in place of the hash of a file whose first content is lost
 SHIPPED_ROUTING = "8ac0c59f405a4621"  # the digest of the rules, less their sensitivity
+REVIEW_PICTURE = re.compile(r"\d+-\d\.jpg")
+REVIEW_PAGE = rb"(?s)<!doctype html>.*<title>Review of grades by "
 TABLE = rb"[^\n]*,notice,format_version\r?\n"
 PAGE = rb"(?s)<!doctype html>.*<title>[^<]*: acne grading report</title>"
 GRADE_FILES = {
@@ -161,6 +162,15 @@ def find_unlisted_outputs(folder: Path, command: str) -> dict[str, str | None]:
     return found
 
 
+def unmarked_review_pictures(folder: Path) -> set[str]:
+    """Name the pictures that a review page shows, or that release 0.1.0 left when it was killed.
+    That release put no comment in them, by which they could be told from photos."""
+    if starts_with(page := folder / "index.html", REVIEW_PAGE):
+        return set(re.findall(r'="(\d+-\d\.jpg)"', page.read_text("utf-8", "replace")))
+    names = (path.name for path in folder.glob("*.jpg") if REVIEW_PICTURE.fullmatch(path.name))
+    return set(names) if (folder / ".acnegrade-review").exists() else set()
+
+
 def _bundle_files(folder: Path) -> dict[str, str | None]:
     if not has_format(manifest := folder / "bundle.json", "bundle"):
         return {}
@@ -185,7 +195,9 @@ def _output_files(folder: Path, command: str) -> Iterator[Path]:
     if command == "grade":
         yield from _matching(folder, GRADE_FILES)
         yield from (folder / f".partial-{name}" for name in GRADE_FILES)
-        yield from (folder / "review" / name for name in review_pictures(folder / "review"))
+        yield from (
+            folder / "review" / name for name in unmarked_review_pictures(folder / "review")
+        )
         yield from folder.glob("review/.partial-*")
     elif command == "audit" and folder / "duplicates.csv" in _matching(folder, AUDIT_FILES):
         yield from _matching(folder, AUDIT_FILES)

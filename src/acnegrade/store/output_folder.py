@@ -91,7 +91,7 @@ class OutputFolder:
             raise
 
     def files(self, command: str) -> dict[str, str]:
-        """The hash that each of a command's files was written with, by its name."""
+        """Return the hash that each of a command's files was written with, by its name."""
         if (manifest := self.hidden / f"{command}.json").exists():
             return _read_manifest(manifest)
         found = find_unlisted_outputs(self.path, command)
@@ -139,7 +139,7 @@ class OutputFolder:
             remove(self.hidden / f"{command}.json")
 
     def leftovers(self) -> list[Path]:
-        """What killed commands left, and the copies of results that had no manifest."""
+        """List what killed commands left, and the copies of results that had no manifest."""
         return [*self.hidden.glob(".partial-*"), *self.hidden.glob(f"{BACKUP}*")]
 
     def _commit(self, command: str, listed: Mapping[str, str]) -> None:
@@ -206,7 +206,7 @@ class OutputFolder:
             )
 
     def _failed_write(self, error: BaseException | None) -> OSError | None:
-        """A full disk as a plain error that names a result, whatever a library made of it."""
+        """Turn a full disk into a plain error that names a result, however a library told it."""
         while error:
             for code in NO_SPACE:
                 if getattr(error, "errno", None) == code or os.strerror(code) in str(error):

@@ -1,4 +1,4 @@
-"""The format stamp that every stored file carries, and small results kept as JSON."""
+"""The format and version that every stored file carries, and small results kept as JSON."""
 
 import json
 from collections.abc import Mapping
@@ -15,11 +15,12 @@ Record = dict[str, Any]
 FITS_FILE = "fits.json"
 
 
-def stamped(kind: str, values: Mapping[str, Any]) -> Record:
+def with_format(kind: str, values: Mapping[str, Any]) -> Record:
+    """Put a format's name and today's version of it ahead of some values."""
     return {"format": kind, "format_version": FORMATS[kind], **values}
 
 
-def check_stamp(path: Path, kind: str, record: Mapping[str, Any]) -> Record:
+def check_format(path: Path, kind: str, record: Mapping[str, Any]) -> Record:
     """Refuse another kind or a newer version, and return the record in today's form."""
     if record.get("format") != kind or not isinstance(record.get("format_version"), int):
         raise UserError(f"{path}: not an acnegrade `{kind}` file.")
@@ -33,7 +34,7 @@ def check_stamp(path: Path, kind: str, record: Mapping[str, Any]) -> Record:
 
 def write_record(path: Path, kind: str, values: Mapping[str, Any]) -> None:
     with atomic_write(path) as draft:
-        text = json.dumps(stamped(kind, values), indent=1, ensure_ascii=False, allow_nan=False)
+        text = json.dumps(with_format(kind, values), indent=1, ensure_ascii=False, allow_nan=False)
         draft.write_text(text + "\n", encoding="utf-8")
 
 
@@ -41,7 +42,7 @@ def read_record(path: Path, kind: str, *other_kinds: str) -> Record:
     try:
         record = json.loads(path.read_text(encoding="utf-8"))
         stated = record.get("format")
-        return check_stamp(path, stated if stated in other_kinds else kind, record)
+        return check_format(path, stated if stated in other_kinds else kind, record)
     except (ValueError, AttributeError, RecursionError) as error:
         raise UserError(f"{path}: damaged ({first_line(error)}).") from error
 

@@ -12,7 +12,7 @@ from acnegrade.boxes import Boxes, Learnt
 from acnegrade.errors import UserError, first_line, some
 from acnegrade.files import atomic_write
 from acnegrade.store.migrations import upgrade_table
-from acnegrade.store.records import Record, check_stamp, stamped
+from acnegrade.store.records import Record, check_format, with_format
 
 if TYPE_CHECKING:
     import polars as pl
@@ -165,7 +165,7 @@ def write_table(
     import pyarrow.parquet as pq
 
     table = as_stored(kind, rows.to_dicts() if hasattr(rows, "to_dicts") else list(rows))
-    table = table.replace_schema_metadata({"acnegrade": json.dumps(stamped(kind, facts))})
+    table = table.replace_schema_metadata({"acnegrade": json.dumps(with_format(kind, facts))})
     optional = (name for name in ONLY_IF_USED if name in table.column_names)
     table = table.drop_columns([name for name in optional if table[name].null_count == len(table)])
     with atomic_write(path) as draft:
@@ -181,7 +181,7 @@ def read_facts(path: Path, kind: str) -> Record:
         metadata = pq.read_schema(path).metadata or {}
     except pa.ArrowInvalid as error:
         raise UserError(f"{path}: damaged ({first_line(error)}).") from error
-    return check_stamp(path, kind, json.loads(metadata.get(b"acnegrade", "{}")))
+    return check_format(path, kind, json.loads(metadata.get(b"acnegrade", "{}")))
 
 
 def read_table(path: Path, kind: str, columns: Sequence[str] | None = None) -> list[Record]:
@@ -204,7 +204,7 @@ def _read(path: Path, kind: str, columns: Sequence[str] | None) -> "pa.Table":
         return upgrade_table(kind, file.read(columns))
 
 
-def typed_cell(counts: Mapping[str, int]) -> list[Record] | None:
+def typed_counts_cell(counts: Mapping[str, int]) -> list[Record] | None:
     """Turn counts by lesion type into a cell of the column `typed_counts`."""
     return [{"type": name, "count": count} for name, count in counts.items()] or None
 
@@ -273,13 +273,13 @@ def read_boxes(path: Path, source: str | None = None) -> dict[str, Boxes]:
     return read_all_boxes(path).get(source or read_facts(path, "boxes")["reference"], {})
 
 
-def learnt_for(path: Path) -> Learnt:
+def read_learnt(path: Path) -> Learnt:
     """Read which labels the detector behind a table of boxes was trained on."""
     learnt: Learnt = read_facts(path, "boxes")["learnt"]
     return learnt
 
 
-def types_for(path: Path) -> tuple[str, ...]:
+def read_lesion_types(path: Path) -> tuple[str, ...]:
     """Read the lesion types that the detector behind a table of boxes tells apart."""
     return tuple(read_facts(path, "boxes")["types"])
 

@@ -8,10 +8,11 @@ from pathlib import Path
 from pydantic_core import to_jsonable_python
 
 from acnegrade import jobs
+from acnegrade.cohorts.discovery import PHOTO_SUFFIXES, find_files
 from acnegrade.cohorts.withdrawn import read_withdrawn
 from acnegrade.detectors.spec import DetectorJob, FetchJob
 from acnegrade.errors import UserError
-from acnegrade.files import PHOTO_SUFFIXES, find_files, fingerprint
+from acnegrade.files import stat_fingerprint
 from acnegrade.inference.description import BundleJob
 from acnegrade.jobs import TokensJob, taken_from
 from acnegrade.methods.inputs import GlobalJob
@@ -268,7 +269,7 @@ class JobSettings:
         places = {"encoders": self._encoders, "photos": photos, "table": table}
         withdrawn = read_withdrawn(self.config.splits)
         job = taken_from(given, jobs.GradingJob, withdrawn=withdrawn, **places)
-        return encode("grades", job, fingerprint(files))
+        return encode("grades", job, stat_fingerprint(files))
 
     @property
     def _encoders(self) -> Path:
@@ -289,4 +290,4 @@ def _weights_stamp(local: Path | None) -> str | None:
     if not local.exists():
         raise UserError(f"{local}: no such file. The config names it as weights to load.")
     files = sorted(local.iterdir()) if local.is_dir() else [local]
-    return fingerprint(file for file in files if file.is_file())
+    return stat_fingerprint(file for file in files if file.is_file())

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from acnegrade.cohorts.discovery import BOX_SUFFIXES, PICTURE_SUFFIXES, find_class_file, find_names
 from acnegrade.cohorts.splits_edits import edit_token
 from acnegrade.cohorts.withdrawn import read_withdrawn
 from acnegrade.errors import UserError
-from acnegrade.files import BOX_SUFFIXES, PICTURE_SUFFIXES, class_file, find_names, fingerprint
+from acnegrade.files import stat_fingerprint
 from acnegrade.jobs import LabelsJob, SplitsJob, taken_from
 from acnegrade.schema import RATER, SPLIT_NAMES, Cohort, Columns, Rater
 from acnegrade.store.sheet import read_sheet
@@ -88,7 +89,11 @@ class Source:
     @cached_property
     def photos_fingerprint(self) -> str | None:
         folder = self.files.folder.absolute()
-        return None if self.cohort.synthetic else fingerprint(find_names(folder, PICTURE_SUFFIXES))
+        return (
+            None
+            if self.cohort.synthetic
+            else stat_fingerprint(find_names(folder, PICTURE_SUFFIXES))
+        )
 
     @cached_property
     def labels_fingerprint(self) -> str | None:
@@ -102,9 +107,9 @@ class Source:
             for source in rater.boxes or ():
                 found = find_names(source, {*BOX_SUFFIXES, ".zip"}) if source.is_dir() else []
                 texts = {p.rpartition(os.sep)[0] for p in found if p.lower().endswith(".txt")}
-                classes = (class_file(Path(folder), source) for folder in sorted(texts))
+                classes = (find_class_file(Path(folder), source) for folder in sorted(texts))
                 files += [source, *found, *filter(None, classes)]
-        return fingerprint(files)
+        return stat_fingerprint(files)
 
     @cached_property
     def has_given_splits(self) -> bool:

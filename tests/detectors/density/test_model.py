@@ -13,7 +13,7 @@ from acnegrade.methods.spec import ModelJob
 from acnegrade.runtime import Runtime
 from acnegrade.scale import Scale
 from acnegrade.store.arrays import Arrays, write_arrays
-from acnegrade.store.tables import learnt_for, read_boxes, read_table, write_boxes, write_table
+from acnegrade.store.tables import read_boxes, read_learnt, read_table, write_boxes, write_table
 from fake_gpu import fake_gpu
 from helpers import DEFAULTS, changed
 
@@ -136,7 +136,7 @@ def test_grades_alone_teach_it_where_lesions_lie_but_no_count(cohort):
 def test_counts_or_a_mix_of_labels_teach_it_to_count(cohort, boxed, counted, learnt):
     cohort.label(boxed, counted)
     cohort.sums(**QUICK)
-    assert learnt_for(cohort.at / "found") == learnt
+    assert read_learnt(cohort.at / "found") == learnt
     assert np.abs([row["count"] for row in cohort.predictions()] - cohort.counts[64:]).mean() < 1
 
 

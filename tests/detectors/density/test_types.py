@@ -13,10 +13,10 @@ from acnegrade.scale import Scale
 from acnegrade.store.arrays import Arrays, write_arrays
 from acnegrade.store.tables import (
     read_boxes,
+    read_lesion_types,
     read_table,
     read_typed_counts,
-    typed_cell,
-    types_for,
+    typed_counts_cell,
     write_boxes,
     write_table,
 )
@@ -61,7 +61,7 @@ class Cohort:
             boxes[name] = Boxes.of(drawn.rows, types if name in typed else None)
             counts = {its: types.count(its) for its in of if name in counted}
             label = {"grade": self.grades[name], "count": len(drawn)}
-            labels.append({"photo": name, "typed_counts": typed_cell(counts), **label})
+            labels.append({"photo": name, "typed_counts": typed_counts_cell(counts), **label})
         write_table(self.at / "labels", "labels", labels)
         write_boxes(self.at / "true", {"r": boxes}, "r")
         rows = (
@@ -167,7 +167,7 @@ def test_no_photos_types_depend_on_its_own_labels_or_on_test_labels(cohort, give
 def test_too_few_types_or_those_held_back_teach_none_and_it_says_so(cohort, labels, capsys):
     cohort.label(**labels)
     cohort.detect()
-    assert types_for(cohort.at / "found") == ()
+    assert read_lesion_types(cohort.at / "found") == ()
     assert "learns no lesion types" in "".join(capsys.readouterr())
 
 

@@ -22,7 +22,13 @@ from acnegrade.networks.in_torch import read_tensors
 from acnegrade.runtime import Runtime
 from acnegrade.schema import Drawing
 from acnegrade.store.hub import WEIGHTS_FILE, model_file
-from acnegrade.store.tables import read_all_boxes, read_boxes, types_for, write_boxes, write_table
+from acnegrade.store.tables import (
+    read_all_boxes,
+    read_boxes,
+    read_lesion_types,
+    write_boxes,
+    write_table,
+)
 from clinic import Clinic
 from helpers import DEFAULTS, changed
 
@@ -113,7 +119,7 @@ def test_it_learns_lesion_types_though_a_photo_has_boxes_without_them(bench):
     bench.fetch()
     bench.train(384, tile=64, epochs=12, batch=8)
     found = bench.detect(384)
-    assert types_for(bench.at / "found") == bench.types
+    assert read_lesion_types(bench.at / "found") == bench.types
     for name in bench.types:
         pairs = [
             [its[p][its[p].have_type([name])] for its in (found, true)] for p in bench.held_out

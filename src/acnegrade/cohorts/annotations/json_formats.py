@@ -23,8 +23,8 @@ from acnegrade.cohorts.annotations.marks import (
     from_corner,
     rotated_box,
 )
+from acnegrade.cohorts.discovery import PHOTO_SUFFIXES
 from acnegrade.errors import UserError, first_line, some
-from acnegrade.files import PHOTO_SUFFIXES
 from acnegrade.text import identifier, number, plain, read_text
 
 Entry = dict[str, Any]

@@ -22,9 +22,9 @@ from acnegrade.cohorts.annotations.marks import (
     from_centre,
 )
 from acnegrade.cohorts.names import PhotoNames
-from acnegrade.cohorts.photos import MAX_MEGABYTES, OpenedPhoto, Photo
+from acnegrade.cohorts.photo_formats import read_photo_bytes
+from acnegrade.cohorts.photos import OpenedPhoto, Photo
 from acnegrade.errors import RemarkKind, Remarks, UserError, some
-from acnegrade.files import read_bytes
 from acnegrade.schema import CohortFiles
 from acnegrade.text import encoding_hint, plain
 
@@ -195,7 +195,7 @@ def _is_sideways(stated: tuple[float, float], width: int, height: int) -> bool:
 
 def _exif_turn(image: Photo) -> Transpose | None:
     path = Path(image.path)
-    return OpenedPhoto(read_bytes(path, MAX_MEGABYTES), path).turn
+    return OpenedPhoto(read_photo_bytes(path), path).turn
 
 
 def _fits_only_sideways(annotation: Annotation, image: Photo) -> bool:

@@ -24,12 +24,18 @@ from acnegrade.cohorts.annotations.text_formats import (
 )
 from acnegrade.cohorts.annotations.unfinished import find_unfinished
 from acnegrade.cohorts.annotations.xml_formats import read_archive, read_xml
+from acnegrade.cohorts.discovery import (
+    BOX_SUFFIXES,
+    CLASS_FILES,
+    PHOTO_SUFFIXES,
+    find_class_file,
+    find_files,
+)
 from acnegrade.cohorts.layouts import Listing
 from acnegrade.cohorts.names import PhotoNames
 from acnegrade.cohorts.photos import Photo
 from acnegrade.cohorts.scan import Scan, scan
 from acnegrade.errors import Remarks, UserError, some
-from acnegrade.files import BOX_SUFFIXES, CLASS_FILES, PHOTO_SUFFIXES, class_file, find_files
 from acnegrade.jobs import LabelsJob
 from acnegrade.schema import Rater
 from acnegrade.store.cache import Cache
@@ -67,7 +73,7 @@ def read_box_folder(
     """`suffix` picks among its files. Each is read, or is named with the reason."""
     suffixes = [f".{suffix}"] if suffix else sorted(BOX_SUFFIXES)
     other_suffix = f"only {', '.join(suffixes)} files in a folder are"
-    classes = cache(lambda parent: read_yolo_classes(class_file(parent, folder)))
+    classes = cache(lambda parent: read_yolo_classes(find_class_file(parent, folder)))
     lists: dict[Path, YoloClasses] = {}  # of the folders that hold YOLO boxes
     found: list[Annotation] = []
     unread: dict[str, list[str]] = {}

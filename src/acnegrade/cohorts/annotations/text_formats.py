@@ -18,8 +18,8 @@ from acnegrade.cohorts.annotations.marks import (
     from_centre,
     from_corner,
 )
+from acnegrade.cohorts.discovery import CLASS_FILES
 from acnegrade.errors import Remarks, UserError, first_line
-from acnegrade.files import CLASS_FILES
 from acnegrade.settings import refuse_repeated_keys
 from acnegrade.store.sheet import Row, read_sheet
 from acnegrade.text import (

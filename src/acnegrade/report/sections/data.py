@@ -112,7 +112,7 @@ def _intake_steps(results: CohortResults) -> Iterator[Row]:
     """Count the steps before the audit, with their subjects only if the table names them all."""
     intake, labels, absent = results.intake, results.labels, len(results.intake["absent"])
     listed = lost = faulty = None
-    if intake.get("subjects") and all(label["subject"] for label in labels.values()):
+    if intake["subjects"] and all(label["subject"] for label in labels.values()):
         listed, found = intake["subjects"]["listed"], intake["subjects"]["found"]
         lost, faulty = listed - found, found - len({row["subject"] for row in labels.values()})
     unread = "" if results.outcomes else "unreadable, or "  # grading finds those
