@@ -35,3 +35,4 @@ dependencies:
       - timm>=1.0.32  # conda-forge's is too old
       - onnx>=1.17
       - onnxruntime>=1.20
+      - protobuf>=4.25

@@ -20,6 +20,7 @@ dependencies:
       - pillow>=11.3
       - pillow-heif>=1.0
       - polars>=1.44
+      - protobuf>=4.25
       - pyarrow>=17
       - pydantic>=2.11
       - pydicom>=3.0.1

@@ -231,6 +231,13 @@ def an_unknown_operator(model):
     model.graph.node[0].op_type = "Unheard"
 
 
+def with_a_custom_operator():
+    """Appended to a file, it is merged into that file's graph."""
+    model = onnx.ModelProto()
+    model.graph.node.add(domain="ai.onnx.contrib")
+    return model.SerializeToString()
+
+
 def a_function(model):
     model.functions.add(name="own")
 
@@ -259,6 +266,9 @@ def test_a_foreign_graph_is_refused_even_if_its_hash_fits(change, cause, tmp_pat
     [
         (GRAPH, lambda data: data[: len(data) // 2], "damaged, or not an ONNX file"),
         (GRAPH, lambda _: b"<html>Not found</html>", "damaged, or not an ONNX file"),
+        # The graph's field number plus 2**29, which a careless parser would take for the graph's.
+        (GRAPH, lambda data: data + b"\xba\x80\x80\x80\x10\x00", "damaged, or not an ONNX file"),
+        (GRAPH, lambda data: data + with_a_custom_operator(), "not standard ONNX"),
         (GRAPH, lambda _: b"", "cannot run this network"),
         (GRAPH, None, "is missing from the bundle"),
         (f"{GRAPH}.data", lambda data: data[:100], "cannot run this network"),
