@@ -18,7 +18,7 @@ from acnegrade.methods.features import Features
 from acnegrade.methods.fold import Fold
 from acnegrade.methods.global_head.network import GlobalNetwork, GlobalOutput
 from acnegrade.methods.lens_grf.network import FusionNetwork, LesionSet, Sizes
-from acnegrade.methods.model import build_model
+from acnegrade.methods.model import create_model
 from acnegrade.runtime import Runtime, keep_freed_memory, usable_cores
 from acnegrade.store.arrays import Arrays, write_arrays
 from acnegrade.store.tables import write_table
@@ -66,7 +66,7 @@ def write_stores(at: Path) -> None:
 
 
 def from_the_cache(at: Path, runtime: Runtime) -> None:
-    fold, model = Fold.read(at / "splits", at / "labels", 0), build_model(MODEL, SCALE, runtime)
+    fold, model = Fold.read(at / "splits", at / "labels", 0), create_model(MODEL, SCALE, runtime)
     stores = {
         "global_head": Arrays(at / "anchors", "anchors"),
         "patches": Arrays(at / "lesions", "lesions"),

@@ -6,8 +6,8 @@ import torch
 from scipy.special import log_softmax, softmax
 from scipy.stats import entropy
 
-from acnegrade.methods.global_head.network import GlobalNetwork, GlobalOutput, uncertainty
-from acnegrade.methods.lens_grf.network import FusionNetwork, LesionSet, Sizes, summary
+from acnegrade.methods.global_head.network import GlobalNetwork, GlobalOutput
+from acnegrade.methods.lens_grf.network import FusionNetwork, LesionSet, Sizes, summary, uncertainty
 from acnegrade.methods.loop import UNKNOWN_COUNT
 from acnegrade.scale import Scale
 from helpers import HAYASHI, MODEL, changed

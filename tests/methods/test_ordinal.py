@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 
-from acnegrade.methods.ordinal.model import Candidate, CountGrader, GraderData, choose
+from acnegrade.methods.ordinal.model import Candidate, CountGrader, GraderData, choose_candidate
 from acnegrade.odds import fit_ordinal
 from helpers import HAYASHI
 
@@ -49,9 +49,11 @@ def test_more_lesions_never_lower_the_grade():
 def test_nothing_is_refitted_on_an_absent_grade_or_a_few_counts():
     known = cohort(0.5)
     mild = known.grade < 2
-    assert choose(UNFITTED, "auto", known.of(mild), FOLDS[mild])[0] == Candidate(False, False)
+    assert choose_candidate(UNFITTED, "auto", known.subset(mild), FOLDS[mild])[0] == Candidate(
+        False, False
+    )
     few = known._replace(true_count=np.where(np.arange(600) < 9, known.true_count, np.nan))
-    assert choose(UNFITTED, "auto", few, FOLDS)[0] == Candidate(
+    assert choose_candidate(UNFITTED, "auto", few, FOLDS)[0] == Candidate(
         refit_thresholds=True, refit_counts=False
     )
 
@@ -80,24 +82,24 @@ def test_a_released_graders_staircase_becomes_a_line_and_its_grades_stay():
 
 
 def test_a_detector_that_counts_right_keeps_the_scales_thresholds():
-    assert choose(UNFITTED, "auto", cohort(1), FOLDS)[0] == Candidate(False, False)
+    assert choose_candidate(UNFITTED, "auto", cohort(1), FOLDS)[0] == Candidate(False, False)
 
 
 def test_one_that_sees_half_gets_refitted_thresholds_and_counts_unless_they_are_fixed():
     known = cohort(0.5)
-    winner, _ = choose(UNFITTED, "auto", known, FOLDS)
+    winner, _ = choose_candidate(UNFITTED, "auto", known, FOLDS)
     assert winner == Candidate(refit_thresholds=True, refit_counts=True)
     stored = UNFITTED.fit(winner, known).parts()
     probabilities, counts = UNFITTED.with_parts(stored).grade(np.array([5.0]))
     assert (probabilities.argmax(), counts[0]) == (1, 10)
-    assert choose(UNFITTED, "fixed", known, FOLDS)[0] == Candidate(False, False)
+    assert choose_candidate(UNFITTED, "fixed", known, FOLDS)[0] == Candidate(False, False)
 
 
 def test_a_composition_that_tells_nothing_is_not_taken_up_by_chance():
     taken = 0
     for seed in range(10):
-        rng, known = np.random.default_rng(seed), cohort(1).of(np.arange(80))
+        rng, known = np.random.default_rng(seed), cohort(1).subset(np.arange(80))
         sums = known.pooled * rng.lognormal(0, 0.3, 80)
         known = known._replace(pooled=sums, by_type=sums[:, None] * rng.dirichlet([2, 2], 80))
-        taken += choose(UNFITTED, "auto", known, FOLDS[:80])[0].composition
+        taken += choose_candidate(UNFITTED, "auto", known, FOLDS[:80])[0].composition
     assert taken <= 1

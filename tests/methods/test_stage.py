@@ -6,10 +6,10 @@ import torch
 
 from acnegrade.boxes import Boxes
 from acnegrade.errors import UserError
-from acnegrade.methods.counts.model import boosted
-from acnegrade.methods.global_head.fit import balanced_chances, train_global_head
+from acnegrade.methods.counts.model import boosted_table
+from acnegrade.methods.global_head.fit import train_global_head
 from acnegrade.methods.inputs import GlobalJob
-from acnegrade.methods.loop import shuffled, warm_cosine
+from acnegrade.methods.loop import balanced_chances, shuffled, warm_cosine
 from acnegrade.methods.model import run_model
 from acnegrade.methods.spec import ModelJob
 from acnegrade.runtime import Runtime
@@ -175,5 +175,5 @@ def test_balanced_sampling_draws_a_rare_grade_as_often_as_a_common_one():
 
 def test_boosted_trees_find_the_limits_in_the_counts():
     counts = list(range(30)) * 3
-    table = boosted(counts, [0 if n < 8 else 3 for n in counts], 4)
+    table = boosted_table(counts, [0 if n < 8 else 3 for n in counts], 4)
     assert table.argmax(axis=1).tolist() == [0] * 8 + [3] * 22

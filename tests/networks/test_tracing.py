@@ -38,7 +38,7 @@ def test_fusion_takes_any_number_of_lesions(changes, tmp_path):
     present = (np.arange(5) < counts[:, None])[..., None]
     face = [rng.random((5, width), np.float32) for width in (8, 4)]
     looks, places = (rng.random((5, 5, width), np.float32) * present for width in (6, 5))
-    fusion = saved_fusion(tmp_path / "heads", 0, spec, HAYASHI, CPU)
+    fusion = saved_fusion(tmp_path / "heads", spec, HAYASHI, CPU)[0]
     assert_survives(fusion, [*face, looks.astype(np.float16), places, counts], tmp_path, 1e-4)
 
 

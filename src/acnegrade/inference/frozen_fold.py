@@ -37,7 +37,7 @@ from acnegrade.inference.guards import (
 from acnegrade.inference.monitor import Signals
 from acnegrade.methods.features import Features
 from acnegrade.methods.global_head.model import GlobalHeads
-from acnegrade.methods.model import Model, loaded
+from acnegrade.methods.model import Model, create_model
 from acnegrade.methods.prediction import Prediction, add_counts_and_flags, average_seeds
 from acnegrade.progress import warn
 from acnegrade.runtime import Runtime
@@ -218,7 +218,7 @@ class FrozenFold:
     def model(self) -> Model[Any]:
         method = self._config.method
         fitted = self._files[method.fitted_file] if method.fitted_file else None
-        return loaded(method, self._config.scale, self.runtime, fitted)
+        return create_model(method, self._config.scale, self.runtime, fitted)
 
 
 def activation_map(photo: Photo, folds: Sequence[FrozenFold]) -> Float32Array | None:

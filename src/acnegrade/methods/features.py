@@ -12,6 +12,7 @@ from acnegrade.boxes import Boxes, Learnt
 from acnegrade.dtypes import Floats
 from acnegrade.features.window import Frame
 from acnegrade.methods.inputs import Inputs
+from acnegrade.odds import softmax
 from acnegrade.store.arrays import Arrays, InMemoryArrays
 from acnegrade.store.tables import (
     read_boxes,
@@ -61,14 +62,14 @@ class Features:
         return replace(self, photos=list(photos))
 
     def array(self, store: str, name: str) -> NDArray[Any]:
-        """docs/outputs.md lists each store's arrays."""
+        """Return one of a store's arrays, which docs/outputs.md lists."""
         if store not in self.stores:
             raise LookupError(f"The method's `inputs` do not ask for `{store}`.")
         return self.stores[store].many(name, self.photos)
 
     @property
     def faces(self) -> NDArray[np.float16]:
-        """(photos, views, width)"""
+        """Return the embeddings of the masked photos: (photos, views, width)."""
         return self.array("faces", "embedding")
 
     @property
@@ -79,28 +80,24 @@ class Features:
 
     @property
     def frames(self) -> list[Frame]:
-        """Empty, unless a face finder chose the part of each photo that was searched."""
+        """Return the part of each photo that was searched; nothing without a face finder."""
         if "frame" not in self.stores.get("density", ()):
             return []
         return list(map(Frame.from_array, self.array("density", "frame")))
 
     @property
     def box_shares(self) -> list[Boxes]:
-        """With corners from 0 to 1, so that they mean the same on any camera."""
+        """Return the boxes with corners from 0 to 1, which mean the same on any camera."""
         if frames := self.frames:
-            return [
-                frame.window.shares(boxes) for frame, boxes in zip(frames, self.boxes, strict=True)
-            ]
-        return [
-            boxes.over(*self.sizes[p]) for p, boxes in zip(self.photos, self.boxes, strict=True)
-        ]
+            return [f.window.shares(boxes) for f, boxes in zip(frames, self.boxes, strict=True)]
+        sizes = (self.sizes[photo] for photo in self.photos)
+        return [boxes.over(*size) for size, boxes in zip(sizes, self.boxes, strict=True)]
 
     @property
     def global_probabilities(self) -> dict[int, Floats]:
         """Return each seed's probabilities for the plain view: (photos, grades)."""
         logits = self.array("global_head", "logits")[:, :, 0].astype(float)
-        odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
-        by_seed = (odds / odds.sum(axis=-1, keepdims=True)).swapaxes(0, 1)
+        by_seed = softmax(logits).swapaxes(0, 1)
         return dict(zip(self.stores["global_head"].facts["seeds"], by_seed, strict=True))
 
     @property

@@ -24,13 +24,13 @@ class Fold:
 
     @classmethod
     def read(cls, splits: Path, labels: Path, number: int) -> "Fold":
-        """Of the graded photos. The labels of test photos are left behind."""
-        shown = TrainingLabels.read(splits, labels, number)
-        rows = {photo: row for photo, row in shown.rows.items() if row["split"] != UNGRADED}
+        """Read the fold's graded photos. The labels of test photos are left behind."""
+        allowed = TrainingLabels.read(splits, labels, number)
+        rows = {photo: row for photo, row in allowed.rows.items() if row["split"] != UNGRADED}
         return cls(
             {photo: row["split"] for photo, row in rows.items()},
             {photo: row["group"] or photo for photo, row in rows.items()},
-            {photo: label for photo, label in shown.labels.items() if photo in rows},
+            {photo: label for photo, label in allowed.labels.items() if photo in rows},
             grading_units(labels),
         )
 
@@ -41,15 +41,15 @@ class Fold:
         return np.array([self.labels[photo]["grade"] for photo in photos])
 
     def counts(self, photos: list[str]) -> Floats:
-        """The rater's, or NaN where there is none."""
+        """Return the rater's counts, with NaN where there is none."""
         return np.array([self.labels[photo]["count"] for photo in photos], float)
 
     def visits(self, photos: list[str]) -> list[list[str]]:
-        """The photos that share one grade. Each stands alone, unless the cohort grades visits."""
+        """Group the photos that share a grade. Each is alone, unless the cohort grades visits."""
         return group_by(photos, lambda photo: (self.together.get(photo, photo), self.splits[photo]))
 
     def inner(self, photos: list[str], count: int) -> dict[str, int]:
-        """Inner folds of whole groups, with each grade spread over them. One group gets none."""
+        """Deal whole groups into inner folds, stratified by grade. A single group gets none."""
         inner = assign_inner_folds(
             self.groups, photos, count, lambda g: (self.labels[g[0]]["grade"], seed_from(g[0]))
         )

@@ -8,12 +8,12 @@ from acnegrade.scale import Scale
 from acnegrade.schema import RATER
 from acnegrade.settings import InnerFolds, Precision, ProperShare, Settings
 
-# MERGED methods.loop_settings: The settings of the training loop, with the published values as their defaults.
-
 EVALUATION_BATCH = 32
 
 
 class LoopSettings(Settings):
+    """The settings of the training loop, with the published values as their defaults."""
+
     learning_rate: PositiveFloat = 1e-4
     weight_decay: NonNegativeFloat = 0.01
     batch: PositiveInt = 8
@@ -21,9 +21,6 @@ class LoopSettings(Settings):
     warmup_epochs: NonNegativeInt = 5
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.25
     precision: Precision = "fp32"  # bf16: mixed precision
-
-
-# MERGED methods.global_head.settings: The global head's settings, which every method that builds on it has.
 
 
 class GlobalHeadSettings(LoopSettings):
@@ -44,9 +41,6 @@ class GlobalJob(Settings):
     scale: Scale
     seeds: tuple[int, ...]
     head: GlobalHeadSettings
-
-
-# MERGED methods.inputs: What a method can ask for. The rules, the targets and a bundle's contents follow from it.
 
 
 class Faces(NamedTuple):
@@ -88,7 +82,7 @@ class Inputs(NamedTuple):
 
     @property
     def privileged(self) -> bool:
-        """Whether the model is given a rater's boxes of the test photos."""
+        """Tell whether the model is given a rater's boxes of the test photos."""
         return self.lesions is not None and self.lesions.source == RATER
 
     @property

@@ -16,8 +16,6 @@ from acnegrade.runtime import Runtime
 from acnegrade.scale import Scale
 from acnegrade.store.tables import require_boxes, write_table
 
-# MERGED methods.model: What every method does: fit, save, load and predict.
-
 
 class Model(ABC, Generic[M]):
     def __init__(self, spec: M, scale: Scale, runtime: Runtime) -> None:
@@ -41,24 +39,20 @@ class Model(ABC, Generic[M]):
         return views
 
     def cross_validated(self, fold: Fold, features: Features) -> Iterable[Prediction]:
-        """After `fit`: predictions for photos that it learnt from, by copies of the model that
-        did not. They take the place of those from `predict`, and so keep calibration honest."""
+        """After `fit`, predict the photos that it learnt from, with copies of the model that did
+        not. They take the place of those from `predict`, and so keep calibration honest."""
         return ()
 
 
-def build_model(spec: Method, scale: Scale, runtime: Runtime) -> Model[Any]:
+def create_model(
+    spec: Method, scale: Scale, runtime: Runtime, fitted: Path | None = None
+) -> Model[Any]:
+    """Create the model of a spec's kind, and load it from the file `fitted` if there is one."""
     [kind] = subclasses_in(spec.module("model"), Model)  # type: ignore[type-abstract]
-    return kind(spec, scale, runtime)
-
-
-def loaded(spec: Method, scale: Scale, runtime: Runtime, fitted: Path | None) -> Model[Any]:
-    model = build_model(spec, scale, runtime)
+    model = kind(spec, scale, runtime)
     if fitted:
         model.load(fitted)
     return model
-
-
-# MERGED methods.stage: The stage that fits any method in one fold, and predicts with what it saved.
 
 
 def run_model(
@@ -77,7 +71,7 @@ def run_model(
         needed = everyone if inputs.lesions.of_training_photos else held_out
         require_boxes(job.name, needed, features.lesions or ())
 
-    model = build_model(job.method, job.scale, runtime)
+    model = create_model(job.method, job.scale, runtime)
     try:
         model.fit(fold, features.of(fold.labels))
     except UserError as error:
@@ -88,7 +82,7 @@ def run_model(
 
     predictions = {(one.seed, one.photo): one for one in model.cross_validated(fold, features)}
     # Through its file, as in a bundle.
-    model = loaded(job.method, job.scale, runtime, fitted)
+    model = create_model(job.method, job.scale, runtime, fitted)
     visit = {photo: views[0] for views in fold.visits(held_out) for photo in views}
     for one in join_by_visit(model.predict(features.of(held_out)), visit, model.together):
         predictions.setdefault((one.seed, one.photo), one)

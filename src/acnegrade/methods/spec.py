@@ -36,7 +36,7 @@ class Method(Kind):
     def inputs(self) -> Inputs: ...
 
     def faults(self, scale: Scale) -> Iterator[Fault]:
-        """Settings that do not fit together, or do not fit the cohort's scale."""
+        """Yield the settings that do not fit together, or do not fit the cohort's scale."""
         yield from ()
 
     @property
@@ -45,12 +45,12 @@ class Method(Kind):
 
     @property
     def needs_counts(self) -> bool:
-        """Whether it is pointless on a detector that learnt from grades alone."""
+        """Tell whether it is pointless on a detector that learnt from grades alone."""
         return False
 
     @property
     def falls_back(self) -> bool:
-        """Whether a bundle gives the global head's answer for a photo that looks shifted."""
+        """Tell whether a bundle gives the global head's answer for a photo that looks shifted."""
         return False
 
 

@@ -1,9 +1,9 @@
-"""A network as a function on tensors, and the reading of its pretrained weights."""
+"""A network as a function on tensors, and the reading of its weights."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -12,8 +12,10 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from acnegrade.errors import UserError, first_line
+from acnegrade.store.heads import load_heads
+from acnegrade.store.records import Record
 
-# MERGED networks.in_torch: A network as a function on tensors.
+M = TypeVar("M", bound=nn.Module)
 
 
 @dataclass(frozen=True)
@@ -47,19 +49,25 @@ class TorchNetwork:
 def directional_derivative(
     function: Callable[[Tensor], Tensor], at: Tensor, towards: Tensor
 ) -> Tensor:
-    """The gradient of Σ towards · function(at)."""
+    """Return the gradient of Σ towards · function(at)."""
     at = at.detach().requires_grad_()
     return torch.autograd.grad(function(at), at, towards)[0]
 
 
-def _array(tensor: Tensor) -> NDArray[Any]:
-    return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
+def load_modules(
+    path: Path, create: Callable[[dict[str, Tensor], Record], M], device: torch.device
+) -> dict[int, M]:
+    """Load what `save_heads` wrote. `create` gets a module's state and the file's settings."""
+    states, settings = load_heads(path)
+    modules = {number: create(state, settings) for number, state in states.items()}
+    for number, module in modules.items():
+        module.load_state_dict(states[number])
+        module.to(device).eval()
+    return modules
 
 
-# MERGED store.weights: Reading tensors from a file of pretrained weights.
-
-
-def read_tensors(path: Path) -> dict[str, torch.Tensor]:
+def read_tensors(path: Path) -> dict[str, Tensor]:
+    """Read a file of pretrained weights, without running any pickled code."""
     try:
         if path.suffix == ".safetensors":
             return load_file(path)
@@ -67,3 +75,7 @@ def read_tensors(path: Path) -> dict[str, torch.Tensor]:
         return {name: tensor.clone() for name, tensor in saved.get("state_dict", saved).items()}
     except Exception as error:  # a damaged file can fail in any way while it is parsed
         raise UserError(f"{path}: not a readable file of weights ({first_line(error)}).") from error
+
+
+def _array(tensor: Tensor) -> NDArray[Any]:
+    return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)

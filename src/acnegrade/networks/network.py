@@ -63,7 +63,7 @@ def is_exported(weights: Path) -> bool:
 
 @contextmanager
 def recorded() -> Iterator[Calls]:
-    """The networks that run meanwhile, each with one item of its inputs."""
+    """Collect the networks that run meanwhile, each with one item of its inputs."""
     calls: Calls = {}
     token = _calls.set(calls)
     try:

@@ -24,9 +24,10 @@ from acnegrade.networks.in_onnx import INPUT_NAMES, OnnxNetwork, weights_beside
 from acnegrade.networks.in_torch import TorchNetwork
 from acnegrade.networks.network import EXPORTED_FROM
 
-# MERGED networks.tracing: Writing a torch network as an ONNX file.
-
 OPSET = 20
+# Weights get seven bits. With eight, sums overflow on processors that lack VNNI.
+LARGEST_WEIGHT = 63
+TINY = 1e-12
 
 
 @dataclass(frozen=True)
@@ -39,9 +40,8 @@ class TracedNetwork(TorchNetwork):
     def __call__(self, *inputs: NDArray[Any]) -> Iterator[NDArray[Any]]:
         if not self._running:
             with tempfile.TemporaryDirectory() as scratch:
-                write_graph(
-                    self, [tensor[:1] for tensor in inputs], graph := Path(scratch, "int8.onnx")
-                )
+                graph = Path(scratch, "int8.onnx")
+                write_graph(self, [tensor[:1] for tensor in inputs], graph)
                 self._running.append(OnnxNetwork(graph, self.threads))
         return self._running[0](*inputs)
 
@@ -95,13 +95,6 @@ def _with_gradients_spelt_out(module: nn.Module, inputs: Sequence[Tensor]) -> nn
     with sdpa_kernel(SDPBackend.MATH):
         spelt_out: nn.Module = make_fx(module, rules)(*inputs)
     return spelt_out.eval()
-
-
-# MERGED networks.int8: Linear layers that multiply in 8-bit integers, once ONNX Runtime runs them.
-
-# Weights get seven bits. With eight, sums overflow on processors that lack VNNI.
-LARGEST_WEIGHT = 63
-TINY = 1e-12
 
 
 def to_int8(module: nn.Module) -> None:

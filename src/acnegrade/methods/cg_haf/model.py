@@ -1,3 +1,5 @@
+"""CG-HAF as a method: a stack on the global head's answer and the lesion burden."""
+
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -24,13 +26,13 @@ class CgHafModel(Model[CgHaf]):
     def fit(self, fold: Fold, features: Features) -> None:
         settings = self.spec.stack
         on_validation = settings.fit_on == "validation"
-        self.known = fold.photos("validation") if on_validation else features.photos
-        if len(self.known) < 2:
+        self.photos = fold.photos("validation") if on_validation else features.photos
+        if len(self.photos) < 2:
             raise UserError("it needs two or more validation photos.")
         # With a single subject to fit on, its photos are held out one by one.
-        inner = fold.inner(self.known, INNER_FOLDS)
-        self.inner = np.array([inner.get(photo, n) for n, photo in enumerate(self.known)])
-        self.grades, inputs = fold.grades(self.known), self._inputs(features.of(self.known))
+        inner = fold.inner(self.photos, INNER_FOLDS)
+        self.inner = np.array([inner.get(photo, n) for n, photo in enumerate(self.photos)])
+        self.grades, inputs = fold.grades(self.photos), self._inputs(features.of(self.photos))
         self.gate, self.conditioned = None, settings.conditioned == "always"
         if settings.conditioned == "gated":
             rivals = self._out_of_fold(inputs, False), self._out_of_fold(inputs, True)
@@ -41,7 +43,7 @@ class CgHafModel(Model[CgHaf]):
 
     def save(self, path: Path) -> None:
         fitted = {name: values.tolist() for name, values in vars(self.stack).items()}
-        facts = {"photos": len(self.known), "names": self.names, "gate": self.gate}
+        facts = {"photos": len(self.photos), "names": self.names, "gate": self.gate}
         write_record(path, "stack", {**facts, "fitted": fitted})
 
     def load(self, path: Path) -> None:
@@ -58,10 +60,10 @@ class CgHafModel(Model[CgHaf]):
 
     def cross_validated(self, fold: Fold, features: Features) -> Iterator[Prediction]:
         """Each single seed gets a stack too, so that the report can set it beside their mean."""
-        known, tested = features.of(self.known), features.of(fold.photos("test"))
+        fitted, tested = features.of(self.photos), features.of(fold.photos("test"))
         for seed in [*self.spec.seeds, None]:
-            inputs = self._inputs(known, seed)
-            yield from for_each(self.known, self._out_of_fold(inputs, self.conditioned), seed)
+            inputs = self._inputs(fitted, seed)
+            yield from for_each(self.photos, self._out_of_fold(inputs, self.conditioned), seed)
             if seed is not None:
                 stack = Stack.fit(inputs, self.grades, len(self.scale.grades), self.conditioned)
                 answers = stack.probabilities(self._inputs(tested, seed))
@@ -69,16 +71,16 @@ class CgHafModel(Model[CgHaf]):
 
     def _inputs(self, features: Features, seed: int | None = None) -> StackInputs:
         by_seed = features.global_probabilities
-        of_face = features.mean_global_probabilities if seed is None else by_seed[seed]
-        inputs = stack_inputs(of_face, features.box_shares, self.scale, self.spec.stack)
+        probabilities = features.mean_global_probabilities if seed is None else by_seed[seed]
+        inputs = stack_inputs(probabilities, features.box_shares, self.scale, self.spec.stack)
         if features.learnt != "grades":
             return inputs
         return replace(inputs, names=[re.sub("^count", "score", name) for name in inputs.names])
 
     def _out_of_fold(self, inputs: StackInputs, conditioned: bool) -> Floats:
         size = len(self.scale.grades)
-        answers = np.empty((len(self.known), size))
+        answers = np.empty((len(self.photos), size))
         for held in (self.inner == number for number in np.unique(self.inner)):
-            stack = Stack.fit(inputs.of(~held), self.grades[~held], size, conditioned)
-            answers[held] = stack.probabilities(inputs.of(held))
+            stack = Stack.fit(inputs.subset(~held), self.grades[~held], size, conditioned)
+            answers[held] = stack.probabilities(inputs.subset(held))
         return answers

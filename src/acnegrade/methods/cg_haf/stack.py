@@ -13,9 +13,8 @@ from acnegrade.methods.cg_haf.spec import StackSettings
 from acnegrade.odds import softmax
 from acnegrade.scale import Scale
 
-# MERGED methods.cg_haf.stack: CG-HAF's stack: a logistic regression on the global probabilities and the lesion burden.
-
 NEVER = -30.0  # the bias of a grade that no photo had
+PROTECTED_GRADES = 2  # the highest ones, whose recall the gate guards
 
 
 @dataclass(frozen=True)
@@ -24,7 +23,7 @@ class StackInputs:
     values: Floats  # (photos, names)
     count: Floats  # (photos,), from 0 to 1
 
-    def of(self, rows: NDArray[Any]) -> "StackInputs":
+    def subset(self, rows: NDArray[Any]) -> "StackInputs":
         return StackInputs(self.names, self.values[rows], self.count[rows])
 
     def design(self, conditioned: bool) -> Floats:
@@ -64,7 +63,7 @@ class Stack:
 
     @classmethod
     def fit(cls, inputs: StackInputs, grades: Integers, size: int, conditioned: bool) -> "Stack":
-        """Class-balanced and multinomial, for a scale of `size` grades."""
+        """Fit a class-balanced multinomial regression, for a scale of `size` grades."""
         from sklearn.linear_model import LogisticRegression
 
         design, present = inputs.design(conditioned), np.unique(grades)
@@ -80,35 +79,29 @@ class Stack:
         return softmax(self._design(inputs) @ self.weights.T + self.bias)
 
     def contributions(self, inputs: StackInputs) -> Floats:
-        """What each feature adds to each grade's logit, against a typical photo and the mean over
-        grades: (photos, grades, names)."""
-        parts = (self._design(inputs) - self.typical)[:, None] * (
-            self.weights - self.weights.mean(0)
-        )
+        """Return what each feature adds to each grade's logit, against a typical photo and the mean
+        over grades: (photos, grades, names)."""
+        centred = self.weights - self.weights.mean(0)
+        parts = (self._design(inputs) - self.typical)[:, None] * centred
         return np.asarray(parts.reshape(*parts.shape[:2], -1, len(inputs.names)).sum(axis=2))
 
     def _design(self, inputs: StackInputs) -> Floats:
         return inputs.design(conditioned=len(self.typical) > len(inputs.names))
 
 
-# MERGED methods.cg_haf.selection_gate: Decides whether a candidate stack may replace the incumbent.
-
-PROTECTED_GRADES = 2  # the highest ones
-
-
-class Scores(TypedDict):
+class GateScores(TypedDict):
     accuracy: float
     nll: float
     recalls: list[float | None]  # of the protected grades
 
 
-class Decision(TypedDict):
-    incumbent: Scores
-    candidate: Scores
+class GateDecision(TypedDict):
+    incumbent: GateScores
+    candidate: GateScores
     passed: bool
 
 
-def selection_gate(incumbent: Floats, candidate: Floats, grades: Integers) -> Decision:
+def selection_gate(incumbent: Floats, candidate: Floats, grades: Integers) -> GateDecision:
     """The candidate's probabilities must be better, by accuracy and then by NLL, and lose no
     recall of either of the highest grades."""
     old, new = _scores(incumbent, grades), _scores(candidate, grades)
@@ -119,7 +112,7 @@ def selection_gate(incumbent: Floats, candidate: Floats, grades: Integers) -> De
     return {"incumbent": old, "candidate": new, "passed": better and safe}
 
 
-def _scores(probabilities: Floats, grades: Integers) -> Scores:
+def _scores(probabilities: Floats, grades: Integers) -> GateScores:
     right, size = probabilities.argmax(axis=1) == grades, probabilities.shape[1]
     of_truth = probabilities[np.arange(len(grades)), grades]
     protected = (right[grades == grade] for grade in range(size - PROTECTED_GRADES, size))

@@ -1,3 +1,5 @@
+"""A table of each count's probabilities, from the scale's limits or from boosted trees."""
+
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -23,7 +25,7 @@ class CountModel(Model[CountRule | CountTrees]):
         else:
             training = fold.photos("train")
             found = [len(boxes) for boxes in features.of(training).boxes]
-            self.table = boosted(found, fold.grades(training), len(self.scale.grades))
+            self.table = boosted_table(found, fold.grades(training), len(self.scale.grades))
 
     def save(self, path: Path) -> None:
         write_record(path, "count_table", {"probabilities": self.table.tolist()})
@@ -36,7 +38,7 @@ class CountModel(Model[CountRule | CountTrees]):
             yield Prediction(photo, self.table[min(len(boxes), len(self.table) - 1)])
 
 
-def boosted(counts: Sequence[int], grades: Integers, size: int) -> Floats:
+def boosted_table(counts: Sequence[int], grades: Integers, size: int) -> Floats:
     from sklearn.ensemble import GradientBoostingClassifier
 
     table, present = np.zeros((max(counts) + 1, size)), np.unique(grades)

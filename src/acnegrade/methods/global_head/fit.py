@@ -4,20 +4,15 @@ Cross-fitted, a training photo's outputs come from an inner head that did not se
 start from the main head's own first weights, so their hidden units keep the same meaning.
 """
 
-from collections.abc import Iterator, Sequence
-from functools import partial
 from pathlib import Path
-from typing import Any
 
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 
 from acnegrade.methods.fold import Fold
-from acnegrade.methods.global_head.network import GlobalLoss, GlobalNetwork, GlobalOutput
+from acnegrade.methods.global_head.network import GlobalLoss, GlobalNetwork
 from acnegrade.methods.inputs import GlobalJob
-from acnegrade.methods.loop import Batch, Targets, fit, shuffled
+from acnegrade.methods.loop import Batch, Trainer
 from acnegrade.progress import Progress
 from acnegrade.runtime import Runtime
 from acnegrade.store.arrays import Arrays, write_arrays
@@ -34,54 +29,45 @@ def train_global_head(
     out: Path,
 ) -> None:
     fold, store = Fold.read(splits, labels, job.fold), Arrays(faces, "faces")
-    targets, training = Targets(fold, runtime.torch_device()), fold.photos("train")
-    photos, inner = [*fold.labels, *fold.photos("test")], fold.inner(training, job.head.inner_folds)
-    embeddings = targets.on_device(store.many("embedding", photos))
-    validation, inner_folds = targets.rows(fold.photos("validation")), sorted(set(inner.values()))
-    epochs = len(job.seeds) * (1 + len(inner_folds)) * job.head.epochs
-    progress = Progress("global head epochs", epochs)
+    training, settings = fold.photos("train"), job.head
+    photos, inner = [*fold.labels, *fold.photos("test")], fold.inner(training, settings.inner_folds)
+    inner_folds = sorted(set(inner.values()))
+    embeddings = torch.from_numpy(store.many("embedding", photos)).to(runtime.torch_device())
+    _, views, width = embeddings.shape
+    epochs = len(job.seeds) * (1 + len(inner_folds)) * settings.epochs
+    trainer = Trainer(fold, views, settings, runtime, Progress("global head epochs", epochs))
 
-    def trained(seed: int, its_photos: list[str]) -> GlobalNetwork:
+    def train(seed: int, seen: list[str]) -> GlobalNetwork:
         torch.manual_seed(seed)
-        head = GlobalNetwork(embeddings.shape[-1], len(job.scale.grades), job.head)
-        model = GlobalLoss(head, job.scale, job.head).to(targets.device)
-        rows = targets.rows(its_photos)
-        chances = balanced_chances(targets.grade[rows].cpu()) if job.head.balanced else None
+        head = GlobalNetwork(width, len(job.scale.grades), settings)
+        model = GlobalLoss(head, job.scale, settings)
 
-        def loss(batch: Batch) -> Tensor:
-            seen, plain = embeddings[batch].float(), embeddings[batch.rows, 0].float()
-            value: Tensor = model(seen, plain, targets.grade[batch.rows], targets.count[batch.rows])
+        def loss(batch: Batch, grades: Tensor, counts: Tensor) -> Tensor:
+            plain = embeddings[batch.rows, 0].float()
+            value: Tensor = model(embeddings[batch].float(), plain, grades, counts)
             return value
 
-        def validation_nll() -> Tensor:
-            logits = head(embeddings[validation, 0].float()).logits
-            return cross_entropy(logits, targets.grade[validation])
+        def logits(rows: Tensor) -> Tensor:
+            return head.forward(embeddings[rows, 0].float()).logits
 
-        epoch = partial(shuffled, rows, embeddings.shape[1], job.head.batch, chances)
-        fit(model, epoch, loss, validation_nll, job.head, runtime, progress)
+        trainer.fit(model, seen, loss, logits, settings.balanced)
         return head.requires_grad_(False)
 
     by_seed, outputs = {}, []
     for seed in job.seeds:
-        by_seed[seed] = trained(seed, training)
+        by_seed[seed] = train(seed, training)
         outputs.append(output := by_seed[seed](embeddings.float()))
         for number in inner_folds:
-            unseen = targets.rows([photo for photo in training if inner[photo] == number])
-            head = trained(seed, [photo for photo in training if inner[photo] != number])
+            unseen = trainer.rows([photo for photo in training if inner[photo] == number])
+            head = train(seed, [photo for photo in training if inner[photo] != number])
             output.hidden[unseen], output.logits[unseen] = head(embeddings[unseen].float())
 
     save_heads(heads, by_seed, job.model_dump(mode="json"))
+    # Each photo's row has the shape (seeds, views, width).
+    hidden, logits = (torch.stack(part, 1).cpu().numpy() for part in zip(*outputs, strict=True))
     flags = store.many("little_skin", photos)
-    rows = (row | {"little_skin": flags[n, ...]} for n, row in enumerate(_rows(outputs)))
+    rows = (
+        {"hidden": hidden[n], "logits": logits[n], "little_skin": flags[n, ...]}
+        for n in range(len(photos))
+    )
     write_arrays(out, "anchors", photos, rows, seeds=job.seeds, cross_fitted=bool(inner))
-
-
-def _rows(by_seed: Sequence[GlobalOutput]) -> Iterator[dict[str, NDArray[Any]]]:
-    """Each photo's `hidden` and `logits`: (seeds, views, width)."""
-    parts = (torch.stack(part, 1).cpu().numpy() for part in zip(*by_seed, strict=True))
-    return ({"hidden": hidden, "logits": logits} for hidden, logits in zip(*parts, strict=True))
-
-
-def balanced_chances(grades: Tensor) -> Tensor:
-    """Chances of being drawn that give each grade an equal share."""
-    return 1 / grades.bincount()[grades]

@@ -1,4 +1,4 @@
-"""A fold's trained global heads, one for each seed, and the method that answers with them."""
+"""The method that answers with the global head, and the saved heads as a bundle runs them."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -21,10 +21,21 @@ if TYPE_CHECKING:
     from acnegrade.methods.global_head.network import SavedHeads
 
 
-# MERGED methods.global_head.trained: A fold's trained global heads, one for each seed.
+class GlobalModel(Model[Global]):
+    """The head is one of its inputs, so nothing is left to fit."""
+
+    def predict(self, features: Features) -> Iterator[Prediction]:
+        for seed, probabilities in features.global_probabilities.items():
+            yield from for_each(features.photos, probabilities, seed)
+
+    def cross_validated(self, fold: Fold, features: Features) -> Iterable[Prediction]:
+        cross_fitted = features.stores["global_head"].facts["cross_fitted"]
+        return self.predict(features) if cross_fitted else ()
 
 
 class GlobalHeads:
+    """A fold's trained heads, one for each seed."""
+
     def __init__(self, path: Path, runtime: Runtime) -> None:
         def saved() -> "SavedHeads":
             from acnegrade.methods.global_head.network import SavedHeads
@@ -36,30 +47,15 @@ class GlobalHeads:
         self._slope = Network("slope", [path], lambda: saved().slope(), runtime)
 
     def rows(self, faces: NDArray[np.float16]) -> Iterator[dict[str, NDArray[Any]]]:
-        """Each photo's `hidden` and `logits`: (seeds, views, width)."""
+        """Yield each photo's `hidden` and `logits`: (seeds, views, width)."""
         hidden, logits, _ = self._outputs(faces)
         return ({"hidden": h, "logits": z} for h, z in zip(hidden, logits, strict=True))
 
     def probabilities(self, face: Float32Array) -> Float32Array:
-        """Over the seeds: (1, width) -> (1, grades)"""
+        """Average the seeds' probabilities: (1, width) -> (1, grades)"""
         *_, by_seed = self._outputs(face[:, None].astype(np.float16))
         return np.asarray(by_seed[:, :, 0].mean(axis=1))
 
     def slope(self, face: Float32Array, towards: Float32Array) -> Float32Array:
-        """The gradient of Σ towards · probabilities: (1, width), (1, grades) -> (1, width)"""
+        """Differentiate Σ towards · probabilities: (1, width), (1, grades) -> (1, width)"""
         return next(self._slope(face, towards))
-
-
-# MERGED methods.global_head.model:
-
-
-class GlobalModel(Model[Global]):
-    """The head is one of its inputs, so nothing is left to fit."""
-
-    def predict(self, features: Features) -> Iterator[Prediction]:
-        for seed, probabilities in features.global_probabilities.items():
-            yield from for_each(features.photos, probabilities, seed)
-
-    def cross_validated(self, fold: Fold, features: Features) -> Iterable[Prediction]:
-        cross_fitted = features.stores["global_head"].facts["cross_fitted"]
-        return self.predict(features) if cross_fitted else ()

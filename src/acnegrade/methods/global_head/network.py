@@ -9,12 +9,10 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, one_hot
 
 from acnegrade.methods.inputs import GlobalHeadSettings, GlobalJob
-from acnegrade.methods.loop import UNKNOWN_COUNT, divergence, grade_of_count
-from acnegrade.networks.in_torch import TorchNetwork, directional_derivative
+from acnegrade.methods.loop import UNKNOWN_COUNT, grade_of_count, kl_divergence
+from acnegrade.networks.in_torch import TorchNetwork, directional_derivative, load_modules
 from acnegrade.scale import Scale
-from acnegrade.store.heads import load_heads
-
-# MERGED methods.global_head.network: The global branch: a grade from the whole face's embedding.
+from acnegrade.store.records import Record
 
 
 class GlobalOutput(NamedTuple):
@@ -34,7 +32,6 @@ class GlobalNetwork(nn.Module):
         self.classify = nn.Linear(settings.width, grades)
 
     def forward(self, face: Tensor) -> GlobalOutput:
-        """face (batch, face width)"""
         hidden = self.project(face)
         return GlobalOutput(hidden, self.classify(hidden))
 
@@ -44,15 +41,15 @@ class SavedHeads(nn.Module):
 
     def __init__(self, path: Path, device: torch.device) -> None:
         super().__init__()
-        states, settings = load_heads(path)
-        job, self.heads, self.device = GlobalJob.model_validate(settings), nn.ModuleList(), device
-        for state in states.values():
-            head = GlobalNetwork(len(state["project.0.weight"]), len(job.scale.grades), job.head)
-            head.load_state_dict(state)
-            self.heads.append(head.to(device))
+
+        def create(state: dict[str, Tensor], settings: Record) -> GlobalNetwork:
+            job = GlobalJob.model_validate(settings)
+            return GlobalNetwork(len(state["project.0.weight"]), len(job.scale.grades), job.head)
+
+        self.heads, self.device = nn.ModuleList(load_modules(path, create, device).values()), device
 
     def forward(self, faces: Tensor) -> list[Tensor]:
-        """The hidden units, the logits and the probabilities, with the seeds as the second axis."""
+        """Return hidden units, logits and probabilities, with the seeds as the second axis."""
         by_seed = [head(faces.float()) for head in self.heads]
         hidden, logits = (torch.stack(part, 1) for part in zip(*by_seed, strict=True))
         return [hidden, logits, logits.softmax(-1)]
@@ -67,18 +64,9 @@ class SavedHeads(nn.Module):
         return TorchNetwork(forward, self, self.device, takes_gradients=True)
 
 
-def uncertainty(probabilities: Tensor) -> Tensor:
-    """u_g: the two largest probabilities, their margin and the entropy. -> (batch, 4)"""
-    first, second = probabilities.topk(2).values.unbind(-1)
-    entropy = -(probabilities * (probabilities + 1e-8).log()).sum(-1)
-    return torch.stack([first, second, first - second, entropy], -1)
-
-
-# MERGED methods.global_head.loss: The global head's loss. With all weights at 0 it is cross-entropy; the rest is CG-HAF's.
-
-
 class GlobalLoss(nn.Module):
-    """A head, with the count head and the teacher that serve its training alone."""
+    """A head, with the count head and the teacher that serve its training alone. With all their
+    weights at 0 the loss is cross-entropy; the rest is CG-HAF's."""
 
     count_targets: Tensor  # (bins, bins): the label distribution of each count
     grade_of_count: Tensor
@@ -103,20 +91,20 @@ class GlobalLoss(nn.Module):
         loss = cross_entropy(logits, self.grade_targets(grade, count, known))
         if self.count is not None:
             counts = self.count(hidden).softmax(-1)
-            counting = divergence(self.count_targets[count], counts) * known
+            counting = kl_divergence(self.count_targets[count], counts) * known
             loss = loss + settings.count_weight * counting.sum() / known.sum().clamp(min=1)
             if self.grade_of_count.numel():
                 direct, summed = logits.softmax(-1), counts @ self.grade_of_count
-                apart = (divergence(direct, summed) + divergence(summed, direct)) / 2
+                apart = (kl_divergence(direct, summed) + kl_divergence(summed, direct)) / 2
                 loss = loss + settings.agreement_weight * apart.mean()
         if self.teacher is not None:
-            taught = self._followed(self.teacher)(plain_face).logits.softmax(-1)
-            loss = loss + settings.teacher_weight * divergence(taught, logits.softmax(-1)).mean()
+            taught = self._update_teacher(self.teacher)(plain_face).logits.softmax(-1)
+            loss = loss + settings.teacher_weight * kl_divergence(taught, logits.softmax(-1)).mean()
         return loss
 
     def grade_targets(self, grade: Tensor, count: Tensor, known: Tensor) -> Tensor:
-        """The count's distribution, summed per grade. A photo whose count is unknown, or means
-        another grade than its label, keeps the plain label. -> (batch, grades)"""
+        """Sum the count's distribution per grade: (batch, grades). A photo whose count is unknown,
+        or means another grade than its label, keeps the plain label."""
         plain = one_hot(grade, self.head.classify.out_features).float()
         if not (self.settings.count_sigma and self.grade_of_count.numel()):
             return plain
@@ -124,7 +112,7 @@ class GlobalLoss(nn.Module):
         return torch.where(fits[:, None], self.count_targets[count] @ self.grade_of_count, plain)
 
     @torch.no_grad()
-    def _followed(self, teacher: GlobalNetwork) -> GlobalNetwork:
+    def _update_teacher(self, teacher: GlobalNetwork) -> GlobalNetwork:
         for teachers, students in zip(teacher.parameters(), self.head.parameters(), strict=True):
             teachers.lerp_(students, 1 - self.settings.teacher_decay)
         return teacher.eval()

@@ -1,5 +1,7 @@
+"""LENS-GRF as a method: a fusion network on top of each seed's frozen global head."""
+
 from collections.abc import Iterator
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,8 +21,6 @@ if TYPE_CHECKING:
 
 
 class LensGrfModel(Model[LensGrf]):
-    """A network on top of each seed's frozen global head."""
-
     def fit(self, fold: Fold, features: Features) -> None:
         from acnegrade.methods.lens_grf.fit import fit_fusion
 
@@ -34,27 +34,24 @@ class LensGrfModel(Model[LensGrf]):
         )
 
     def load(self, path: Path) -> None:
-        def build(seed: int) -> "TorchNetwork":
+        @cache
+        def build() -> "dict[int, TorchNetwork]":
             from acnegrade.methods.lens_grf.network import saved_fusion
 
-            return saved_fusion(path, seed, self.spec, self.scale, self.runtime.torch_device())
+            return saved_fusion(path, self.spec, self.scale, self.runtime.torch_device())
 
         self._network = cache(
-            lambda seed: Network(f"seed{seed}", [path], partial(build, seed), self.runtime)
+            lambda seed: Network(f"seed{seed}", [path], lambda: build()[seed], self.runtime)
         )
 
     def predict(self, features: Features) -> Iterator[Prediction]:
         face = [features.array("global_head", name)[:, :, 0] for name in ("hidden", "logits")]
         lesions = [features.array("patches", name)[:, 0] for name in ("embedding", "geometry")]
         count = features.array("patches", "count")
+        slices = [slice(n, n + EVALUATION_BATCH) for n in range(0, len(count), EVALUATION_BATCH)]
         for place, seed in enumerate(features.stores["global_head"].facts["seeds"]):
-            inputs = [*(tensor[:, place] for tensor in face), *lesions, count]
-            batches = (
-                self._network(seed)(
-                    *(tensor[start : start + EVALUATION_BATCH] for tensor in inputs)
-                )
-                for start in range(0, len(count), EVALUATION_BATCH)
-            )
+            inputs = [*(array[:, place] for array in face), *lesions, count]
+            batches = (self._network(seed)(*(array[rows] for array in inputs)) for rows in slices)
             probabilities, gate, correction = map(np.concatenate, zip(*batches, strict=True))
             gating = {"gate": gate.tolist(), "correction": correction.tolist()}
             yield from for_each(features.photos, probabilities, seed, **gating)

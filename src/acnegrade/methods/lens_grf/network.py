@@ -1,6 +1,7 @@
 """A photo's lesions as an unordered set, their gated fusion with the global head, and the loss."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,14 +9,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, scaled_dot_product_attention
 
-from acnegrade.methods.global_head.network import GlobalOutput, uncertainty
+from acnegrade.methods.global_head.network import GlobalOutput
 from acnegrade.methods.lens_grf.spec import FusionSettings, LensGrf
-from acnegrade.methods.loop import UNKNOWN_COUNT, divergence, grade_of_count
-from acnegrade.networks.in_torch import TorchNetwork
+from acnegrade.methods.loop import UNKNOWN_COUNT, grade_of_count, kl_divergence
+from acnegrade.networks.in_torch import TorchNetwork, load_modules
 from acnegrade.scale import Scale
-from acnegrade.store.heads import load_heads
-
-# MERGED methods.lens_grf.lesion_set: The local branch: a photo's lesions as an unordered set.
+from acnegrade.store.records import Record
 
 SUMMARY_WIDTH = 10
 
@@ -46,8 +45,8 @@ class SetAttentionBlock(nn.Module):
         self.after_attention, self.after_feed = nn.LayerNorm(width), nn.LayerNorm(width)
 
     def forward(self, tokens: Tensor, sees: Tensor) -> Tensor:
-        """tokens (all, width), and which of them each of the first few sees: (few, all). Only
-        those few are updated. -> (few, width)"""
+        """Update the first few of the tokens (all, width), each from those that it `sees`
+        (few, all). -> (few, width)"""
         few = tokens[: len(sees)]
         query, key, value = (
             part.unflatten(-1, (self.heads, -1)).transpose(0, 1)[None]
@@ -71,7 +70,7 @@ class SetTransformer(nn.Module):
         self.blocks = nn.ModuleList(SetAttentionBlock(settings) for _ in range(blocks))
 
     def forward(self, lesions: LesionSet) -> Tensor:
-        """The seed token's output: (batch, width). It is always there, so no lesions is valid.
+        """Return the seed token's output: (batch, width). It is there even with no lesions.
 
         The batch's lesions form one row of tokens, in which each sees those of its own photo.
         """
@@ -102,8 +101,8 @@ class SetTransformer(nn.Module):
 
 
 def summary(lesions: LesionSet, max_lesions: int) -> Tensor:
-    """K/K_max; the mean, spread and maximum of confidence and of area; and the shares of boxes in
-    the left, right and upper half. Zeros for no boxes. -> (batch, SUMMARY_WIDTH)"""
+    """Return K/K_max; the mean, spread and maximum of confidence and of area; and the shares of
+    boxes in the left, right and upper half. Zeros for no boxes. -> (batch, SUMMARY_WIDTH)"""
     x, y, width, height, confidence = lesions.geometry.unbind(-1)
     present = lesions.present
     kept = present.sum(-1)
@@ -121,7 +120,11 @@ def summary(lesions: LesionSet, max_lesions: int) -> Tensor:
     )
 
 
-# MERGED methods.lens_grf.network: The gated fusion of the global head's output with the lesions, and its loss.
+def uncertainty(probabilities: Tensor) -> Tensor:
+    """Return u_g: the two largest probabilities, their margin and the entropy: (batch, 4)."""
+    first, second = probabilities.topk(2).values.unbind(-1)
+    entropy = -(probabilities * (probabilities + 1e-8).log()).sum(-1)
+    return torch.stack([first, second, first - second, entropy], -1)
 
 
 class Fused(NamedTuple):
@@ -133,7 +136,7 @@ class Fused(NamedTuple):
 
     @property
     def correction(self) -> Tensor:
-        """‖g·Δz‖ (batch,)"""
+        """Return ‖g·Δz‖: (batch,)."""
         return self.gate * self.residual.square().sum(-1).sqrt()
 
 
@@ -204,26 +207,28 @@ class FusionNetwork(nn.Module):
         return (
             cross_entropy(fused.logits, grade)
             + settings.count_weight * counting
-            + settings.consistency_weight * divergence(fused.prior, by_grade).mean()
+            + settings.consistency_weight * kl_divergence(fused.prior, by_grade).mean()
             + settings.anchor_weight * settings.residual * learnt.square().sum(-1).mean()
         )
 
 
 def saved_fusion(
-    path: Path, seed: int, spec: LensGrf, scale: Scale, device: torch.device
-) -> TorchNetwork:
-    states, saved = load_heads(path)
-    sizes, shortcut = Sizes(*saved["sizes"]), saved["shortcut"]
-    network = FusionNetwork(sizes, scale, spec.prior_smoothing, spec.fusion, shortcut).to(device)
-    network.load_state_dict(states[seed])
+    path: Path, spec: LensGrf, scale: Scale, device: torch.device
+) -> dict[int, TorchNetwork]:
+    """Load each seed's network. It gives the probabilities, the gate and the correction."""
 
-    def forward(hidden: Tensor, logits: Tensor, *lesions: Tensor) -> list[Tensor]:
-        fused = network(GlobalOutput(hidden, logits), LesionSet.from_padded(*lesions))
+    def create(_: object, saved: Record) -> FusionNetwork:
+        sizes = Sizes(*saved["sizes"])
+        return FusionNetwork(sizes, scale, spec.prior_smoothing, spec.fusion, saved["shortcut"])
+
+    def forward(network: nn.Module, hidden: Tensor, logits: Tensor, *sets: Tensor) -> list[Tensor]:
+        fused = network(GlobalOutput(hidden, logits), LesionSet.from_padded(*sets))
         return [fused.logits.softmax(-1), fused.gate, fused.correction]
 
-    return TorchNetwork(forward, network, device)
+    networks = load_modules(path, create, device).items()
+    return {seed: TorchNetwork(partial(forward, net), net, device) for seed, net in networks}
 
 
 def _centred_log(prior: Tensor) -> Tensor:
-    """Doubled, since the gate starts half open."""
+    """Return the log-prior around its mean. It is doubled, since the gate starts half open."""
     return 2 * (prior.log() - prior.log().mean(-1, keepdim=True))

@@ -39,7 +39,7 @@ class FusionSettings(LoopSettings):
         return self
 
     def shortcuts(self, photos: int, scale: Scale) -> tuple[bool, ...]:
-        """Those to try on this many training photos. A schedule of the user's own is left alone."""
+        """List the values of `shortcut` to try. A schedule of the user's own is left alone."""
         if not (self.prior and self.residual and scale.count_limits):
             return (False,)
         if self.shortcut != "auto":

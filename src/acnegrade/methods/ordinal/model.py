@@ -1,4 +1,7 @@
-"""The ordinal grader: from a density detector's soft count to a grade and a count."""
+"""The ordinal grader: from a density detector's soft count to a grade and a count.
+
+Every choice is made by cross-validation over the detector's own inner folds.
+"""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -20,12 +23,72 @@ from acnegrade.odds import ProportionalOdds, fit_ordinal
 from acnegrade.scale import Scale
 from acnegrade.store.records import Record, read_record, write_record
 
-# MERGED methods.ordinal.count_grader: The ordinal grader: from a density detector's soft count to a grade and a count.
-# MERGED
-# MERGED Every choice is made by cross-validation over the detector's own inner folds.
-
 FEWEST_OF_A_GRADE = 3
 FEWEST_COUNTS = 50
+INNER_FOLDS = 4  # where the detector has none, because it learnt from other cohorts
+
+
+class OrdinalModel(Model[Ordinal]):
+    grader: "CountGrader"
+
+    def fit(self, fold: Fold, features: Features) -> None:
+        photos, sums = features.photos, _soft_counts(features)
+        visits = fold.visits(photos)
+        self.by_visit = len(visits) < len(photos)
+        data = GraderData(
+            sums, _pooled(sums, photos, visits), fold.grades(photos), fold.counts(photos)
+        )
+        if features.types and self.spec.composition:
+            data = data._replace(by_type=_pooled(_type_sums(features), photos, visits))
+        folds = features.array("density", "inner_fold")
+        if len(set(folds)) == 1:
+            groups = [fold.groups[photo] for photo in photos]
+            folds = np.unique(groups, return_inverse=True)[1] % INNER_FOLDS
+        if len(set(folds)) == 1:
+            raise UserError("it needs two or more subjects to train on.")
+        thresholds = self.spec.thresholds
+        if features.learnt == "grades":  # the sums are no counts, as the scale's limits expect
+            data = data._replace(true_count=np.full(len(photos), np.nan))
+            thresholds = "refitted" if thresholds == "auto" else thresholds
+        winner, self.candidates = choose_candidate(self._unfitted, thresholds, data, folds)
+        self.grader = self._unfitted.fit(winner, data)
+        self.unseen = list(
+            _predictions(features, *_cross_validate(self._unfitted, winner, data, folds))
+        )
+
+    def save(self, path: Path) -> None:
+        facts = {
+            "photos": len(self.unseen),
+            "candidates": self.candidates,
+            "by_visit": self.by_visit,
+        }
+        write_record(path, "grader", {**facts, "fitted": self.grader.parts()})
+
+    def load(self, path: Path) -> None:
+        record = read_record(path, "grader")
+        self.grader = self._unfitted.with_parts(record["fitted"])
+        self.by_visit = record["by_visit"]
+
+    def predict(self, features: Features) -> Iterator[Prediction]:
+        return _predictions(
+            features, *self.grader.grade(_soft_counts(features), _type_sums(features))
+        )
+
+    def together(self, views: Sequence[Prediction]) -> Sequence[Prediction]:
+        """The mean, unlike the sum, stays on its scale when a view is missing."""
+        if not self.by_visit:
+            return views
+        pooled = np.array([view.score for view in views]).mean(keepdims=True)
+        by_type = np.mean([list(view.type_sums.values()) for view in views], axis=0, keepdims=True)
+        [probabilities], _ = self.grader.grade(pooled, by_type)
+        return [replace(view, probabilities=probabilities) for view in views]
+
+    def cross_validated(self, fold: Fold, features: Features) -> list[Prediction]:
+        return self.unseen
+
+    @property
+    def _unfitted(self) -> "CountGrader":
+        return CountGrader(self.scale, self.spec.prior_smoothing)
 
 
 class GraderData(NamedTuple):
@@ -37,7 +100,7 @@ class GraderData(NamedTuple):
     true_count: Floats  # the rater's; NaN where it is unknown
     by_type: Floats | None = None  # each lesion type's part of `pooled`: (photos, types)
 
-    def of(self, rows: NDArray[Any]) -> "GraderData":
+    def subset(self, rows: NDArray[Any]) -> "GraderData":
         parts: list[Any] = [values if values is None else values[rows] for values in self]
         return GraderData(*parts)
 
@@ -55,13 +118,13 @@ class CountGrader:
     ordinal: ProportionalOdds | None = None  # on `_features`; None: the scale's limits
     count_factor: float = 1  # the rater's lesions for each one on the map
 
-    def fit(self, candidate: Candidate, known: GraderData) -> "CountGrader":
+    def fit(self, candidate: Candidate, data: GraderData) -> "CountGrader":
         ordinal, count_factor = None, 1.0
         if candidate.refit_thresholds:
-            features = _features(known.pooled, known.by_type if candidate.composition else None)
-            ordinal = fit_ordinal(features, known.grade, len(self.scale.grades))
-        if candidate.refit_counts and (counted := np.isfinite(known.true_count)).any():
-            count_factor = _ratio(known.true_count[counted], known.soft_count[counted])
+            features = _features(data.pooled, data.by_type if candidate.composition else None)
+            ordinal = fit_ordinal(features, data.grade, len(self.scale.grades))
+        if candidate.refit_counts and (counted := np.isfinite(data.true_count)).any():
+            count_factor = _ratio(data.true_count[counted], data.soft_count[counted])
         return replace(self, ordinal=ordinal, count_factor=count_factor)
 
     def count(self, soft_counts: Floats) -> Integers:
@@ -99,27 +162,27 @@ def _ratio(counts: Floats, soft_counts: Floats) -> float:
     return float(counts.sum() / soft_counts.sum()) if counts.any() and soft_counts.any() else 1
 
 
-def choose(
-    grader: CountGrader, thresholds: str, known: GraderData, folds: Integers
+def choose_candidate(
+    grader: CountGrader, thresholds: str, data: GraderData, folds: Integers
 ) -> tuple[Candidate, list[Record]]:
-    """The winner, by accuracy and then by count error, and every candidate's cross-validated
+    """Return the winner, by accuracy and then by count error, and every candidate's cross-validated
     scores. Ties go to the simpler one, and the composition must win clearly."""
     candidates = []
     if grader.scale.count_limits and thresholds != "refitted":
         candidates += [Candidate(False, False)]
     # Cross-validation cannot see the harm done to a grade that has next to no photos.
-    rarest = np.bincount(known.grade, minlength=len(grader.scale.grades)).min()
+    rarest = np.bincount(data.grade, minlength=len(grader.scale.grades)).min()
     if thresholds != "fixed" and (rarest >= FEWEST_OF_A_GRADE or not candidates):
         candidates += [Candidate(True, False)]
-        if np.isfinite(known.true_count).sum() >= FEWEST_COUNTS:
+        if np.isfinite(data.true_count).sum() >= FEWEST_COUNTS:
             candidates += [Candidate(True, True)]
-    if known.by_type is not None:
+    if data.by_type is not None:
         candidates += [c._replace(composition=True) for c in candidates if c.refit_thresholds]
-    answers = {c: cross_validated(grader, c, known, folds) for c in candidates}
-    scores = {c: _scores(*answers[c], known) for c in candidates}
+    answers = {c: _cross_validate(grader, c, data, folds) for c in candidates}
+    scores = {c: _scores(*answers[c], data) for c in candidates}
     ranked = sorted(scores, key=lambda c: (-scores[c]["accuracy"], scores[c]["count_mae"] or 0))
     best, by_sum = ranked[0], next(c for c in ranked if not c.composition)
-    right = {c: answers[c][0].argmax(axis=1) == known.grade for c in (best, by_sum)}
+    right = {c: answers[c][0].argmax(axis=1) == data.grade for c in (best, by_sum)}
     winner = best if _is_clearly_better(right[best], right[by_sum]) else by_sum
     return winner, [
         {**c._asdict(), **figures, "chosen": c == winner} for c, figures in scores.items()
@@ -127,96 +190,32 @@ def choose(
 
 
 def _is_clearly_better(right: NDArray[np.bool_], other: NDArray[np.bool_]) -> bool:
-    """By more than one standard error of the difference, on the same photos."""
+    """Tell whether it wins by over one standard error of the difference, on the same photos."""
     return bool(right.sum() - other.sum() > math.sqrt((right != other).sum()))
 
 
-def cross_validated(
-    grader: CountGrader, candidate: Candidate, known: GraderData, folds: Integers
+def _cross_validate(
+    grader: CountGrader, candidate: Candidate, data: GraderData, folds: Integers
 ) -> tuple[Floats, Integers]:
-    """Each photo's probabilities and count, from a grader that did not see its fold."""
+    """Predict each photo's probabilities and count with a grader that did not see its fold."""
     probabilities = np.empty((len(folds), len(grader.scale.grades)))
     counts = np.empty(len(folds), np.int64)
     for fold in np.unique(folds):
         held = folds == fold
-        fitted, unseen = grader.fit(candidate, known.of(~held)), known.of(held)
+        fitted, unseen = grader.fit(candidate, data.subset(~held)), data.subset(held)
         probabilities[held] = fitted.grade(unseen.pooled, unseen.by_type)[0]
         counts[held] = fitted.count(unseen.soft_count)
     return probabilities, counts
 
 
-def _scores(probabilities: Floats, counts: Integers, known: GraderData) -> Record:
-    errors = np.abs(counts - known.true_count)[np.isfinite(known.true_count)]
-    of_truth = probabilities[np.arange(len(counts)), known.grade]
+def _scores(probabilities: Floats, counts: Integers, data: GraderData) -> Record:
+    errors = np.abs(counts - data.true_count)[np.isfinite(data.true_count)]
+    of_truth = probabilities[np.arange(len(counts)), data.grade]
     return {
-        "accuracy": float((probabilities.argmax(axis=1) == known.grade).mean()),
+        "accuracy": float((probabilities.argmax(axis=1) == data.grade).mean()),
         "nll": float(-np.log(of_truth.clip(min=1e-12)).mean()),
         "count_mae": float(errors.mean()) if len(errors) else None,
     }
-
-
-# MERGED methods.ordinal.model:
-
-INNER_FOLDS = 4  # where the detector has none, because it learnt from other cohorts
-
-
-class OrdinalModel(Model[Ordinal]):
-    grader: CountGrader
-
-    def fit(self, fold: Fold, features: Features) -> None:
-        photos, sums = features.photos, _soft_counts(features)
-        visits = fold.visits(photos)
-        self.by_visit = len(visits) < len(photos)
-        known = GraderData(
-            sums, _pooled(sums, photos, visits), fold.grades(photos), fold.counts(photos)
-        )
-        if features.types and self.spec.composition:
-            known = known._replace(by_type=_pooled(_type_sums(features), photos, visits))
-        folds = features.array("density", "inner_fold")
-        if len(set(folds)) == 1:
-            groups = [fold.groups[photo] for photo in photos]
-            folds = np.unique(groups, return_inverse=True)[1] % INNER_FOLDS
-        if len(set(folds)) == 1:
-            raise UserError("it needs two or more subjects to train on.")
-        thresholds = self.spec.thresholds
-        if features.learnt == "grades":  # the sums are no counts, as the scale's limits expect
-            known = known._replace(true_count=np.full(len(photos), np.nan))
-            thresholds = "refitted" if thresholds == "auto" else thresholds
-        winner, self.candidates = choose(self._unfitted, thresholds, known, folds)
-        self.grader = self._unfitted.fit(winner, known)
-        self.unseen = list(_each(features, *cross_validated(self._unfitted, winner, known, folds)))
-
-    def save(self, path: Path) -> None:
-        facts = {
-            "photos": len(self.unseen),
-            "candidates": self.candidates,
-            "by_visit": self.by_visit,
-        }
-        write_record(path, "grader", {**facts, "fitted": self.grader.parts()})
-
-    def load(self, path: Path) -> None:
-        record = read_record(path, "grader")
-        self.grader = self._unfitted.with_parts(record["fitted"])
-        self.by_visit = record["by_visit"]
-
-    def predict(self, features: Features) -> Iterator[Prediction]:
-        return _each(features, *self.grader.grade(_soft_counts(features), _type_sums(features)))
-
-    def together(self, views: Sequence[Prediction]) -> Sequence[Prediction]:
-        """The mean, unlike the sum, stays on its scale when a view is missing."""
-        if not self.by_visit:
-            return views
-        pooled = np.array([view.score for view in views]).mean(keepdims=True)
-        by_type = np.mean([list(view.type_sums.values()) for view in views], axis=0, keepdims=True)
-        [probabilities], _ = self.grader.grade(pooled, by_type)
-        return [replace(view, probabilities=probabilities) for view in views]
-
-    def cross_validated(self, fold: Fold, features: Features) -> list[Prediction]:
-        return self.unseen
-
-    @property
-    def _unfitted(self) -> CountGrader:
-        return CountGrader(self.scale, self.spec.prior_smoothing)
 
 
 def _soft_counts(features: Features) -> Floats:
@@ -224,7 +223,7 @@ def _soft_counts(features: Features) -> Floats:
 
 
 def _type_sums(features: Features) -> Floats:
-    """(photos, types)"""
+    """Return each lesion type's part of the map's sum: (photos, types)."""
     if not features.types:
         return np.empty((len(features.photos), 0))
     return features.array("density", "type_sums").astype(float)
@@ -237,7 +236,9 @@ def _pooled(values: Floats, photos: list[str], visits: list[list[str]]) -> Float
     return np.array([means[photo] for photo in photos])
 
 
-def _each(features: Features, probabilities: Floats, counts: Integers) -> Iterator[Prediction]:
+def _predictions(
+    features: Features, probabilities: Floats, counts: Integers
+) -> Iterator[Prediction]:
     return for_each(
         features.photos,
         probabilities,
