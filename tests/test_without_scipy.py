@@ -6,7 +6,7 @@ from scipy import ndimage, optimize, special
 
 from acnegrade import odds
 from acnegrade.boxes import Boxes, apportion, assign_types
-from acnegrade.detectors.density.maps import by_splines, linearly
+from acnegrade.detectors.density.maps import resize_cubic, resize_linear
 from acnegrade.longitudinal.retest import t_limit
 
 ZOOM = {"mode": "nearest", "grid_mode": True}
@@ -25,14 +25,14 @@ def test_logits_and_probabilities():
 def test_splines(side):
     values = np.random.default_rng(0).random((side, side))
     expected = ndimage.zoom(values, 4, **ZOOM)
-    np.testing.assert_allclose(by_splines(values, 4 * side), expected, atol=1e-12)
+    np.testing.assert_allclose(resize_cubic(values, 4 * side), expected, atol=1e-12)
 
 
 @pytest.mark.parametrize(("side", "cells"), [(32, 48), (48, 32), (5, 5), (1, 3)])
 def test_linear_resampling(side, cells):
     maps = np.random.default_rng(0).random((side, side, 3))
     expected = ndimage.zoom(maps, (cells / side, cells / side, 1), order=1, **ZOOM)
-    np.testing.assert_allclose(linearly(maps, cells), expected, atol=1e-12)
+    np.testing.assert_allclose(resize_linear(maps, cells), expected, atol=1e-12)
 
 
 @pytest.mark.parametrize("freedom", [2, 5, 30, 5000])

@@ -2,7 +2,7 @@ import pytest
 
 from acnegrade.boxes import Boxes
 from acnegrade.detectors.spec import DetectorJob
-from acnegrade.detectors.stages import Tables, gather
+from acnegrade.detectors.stages import Tables, gather_training_set
 from acnegrade.errors import UserError
 from acnegrade.store.tables import write_boxes, write_table
 from helpers import DEFAULTS, changed
@@ -36,9 +36,9 @@ def test_a_detector_learns_from_no_test_photo_nor_its_copy_elsewhere(
     }
     spec = changed(DEFAULTS.detectors["yolo"], cohorts=cohorts)
     job = DetectorJob(detector=spec, name="d", cohort="own", fold=fold, lesion_sizes={})
-    examples = gather(job, tables, tmp_path / "splits", tmp_path / "pairs").examples
+    examples = gather_training_set(job, tables, tmp_path / "splits", tmp_path / "pairs")[0].examples
     assert [example.photo.photo for example in examples] == expected
     if cohorts == ["own"]:
         write_boxes(tmp_path / "own.boxes", {"r": {"tested": BOX}}, "r")
         with pytest.raises(UserError, match="No training photo of own in fold 0 has a box"):
-            gather(job, tables, tmp_path / "splits", tmp_path / "pairs")
+            gather_training_set(job, tables, tmp_path / "splits", tmp_path / "pairs")

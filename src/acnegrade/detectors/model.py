@@ -21,7 +21,8 @@ from acnegrade.runtime import Runtime
 from acnegrade.scale import Scale
 from acnegrade.store.cache import Cache
 
-# MERGED detectors.examples: What a detector learns from.
+D = TypeVar("D", bound=Detector)
+FEWEST_TO_COUNT = 10
 
 
 class Example(NamedTuple):
@@ -55,12 +56,6 @@ class Typed(NamedTuple):
     inner_fold: int
 
 
-# MERGED detectors.model: What every detector does: fit, load and find.
-
-D = TypeVar("D", bound=Detector)
-FEWEST_TO_COUNT = 10
-
-
 @dataclass(frozen=True)
 class TrainingSet:
     examples: list[Example]
@@ -82,7 +77,8 @@ class TrainingSet:
 
     @property
     def learnt(self) -> Learnt:
-        """Among many grades, a handful of counts would not put the sum on their scale."""
+        """Tell the most that the labels teach. Among many grades, a handful of counts would not
+        put the sum on their scale."""
         counts = sum(unit.count is not None for unit in self.rated)
         if counts < len(self.rated) and len(self.examples) + counts < FEWEST_TO_COUNT:
             return "grades"
@@ -151,7 +147,7 @@ class Finder(ABC, Generic[D]):
 
     @abstractmethod
     def find(self, search: Search) -> Iterable[Found]:
-        """The lesions of each photo, in order and in its pixels."""
+        """Yield the lesions of each photo, in order and in its pixels."""
 
 
 def create_finder(spec: Detector, runtime: Runtime) -> Finder[Any]:

@@ -22,5 +22,5 @@ class Origin(NamedTuple):
 
 
 def read_inner_folds(folder: Path) -> dict[str, int]:
-    """The inner fold of each photo that a cross-fitted detector could learn from."""
+    """Read the inner fold of each photo that a cross-fitted detector could learn from."""
     return dict(read_record(folder / ORIGIN_FILE, "detector").get("inner_folds", {}))

@@ -40,12 +40,12 @@ class Detector(Kind):
 
     @property
     def token_encoders(self) -> tuple[str, ...]:
-        """The encoders whose grids of tokens it reads."""
+        """Name the encoders whose grids of tokens it reads."""
         return ()
 
     @property
     def learns_types(self) -> bool:
-        """Whether it tells lesions apart, where the cohort has `count_types`."""
+        """Say whether it tells lesions apart, where the cohort has `count_types`."""
         return False
 
     @property
@@ -61,11 +61,11 @@ class Detector(Kind):
             yield f"a {self.kind} detector is always trained."
 
     def training_cohorts(self, cohort: str) -> tuple[str, ...]:
-        """The cohorts whose boxes it learns from, when it is made for `cohort`."""
+        """Name the cohorts whose boxes it learns from, when it is made for `cohort`."""
         return (self.cohorts or (cohort,)) if self.train else ()
 
     def holds_out_all_of(self, cohort: str) -> bool:
-        """Whether every photo of the cohort gets its boxes from weights that have not seen it."""
+        """Tell whether every photo of the cohort is searched by weights that have not seen it."""
         return self.cross_fitting.folds > 1 or cohort not in self.training_cohorts(cohort)
 
 

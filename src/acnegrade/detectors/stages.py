@@ -1,6 +1,7 @@
 """The stages that fetch, train and run any detector."""
 
 from collections.abc import Container, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -35,130 +36,13 @@ from acnegrade.store.arrays import Arrays, write_arrays
 from acnegrade.store.cache import Cache
 from acnegrade.store.tables import Label, read_boxes, read_labels, read_typed_counts, write_boxes
 
-# MERGED detectors.gathering: Gathers the labelled photos that a detector may learn from, and deals their inner folds.
-
 
 class Tables(NamedTuple):
-    """One cohort's."""
+    """The files that hold one cohort's photos and what is known of them."""
 
     photos: Path
     labels: Path
     boxes: Path
-
-
-class Gathered(NamedTuple):
-    examples: list[Example]
-    rated: list[Rated]
-    inner_folds: dict[str, int]  # of each training photo of its own cohort, if it is cross-fitted
-    typed: list[Typed]  # none, if they are too few to learn the types from
-
-
-def gather(
-    job: DetectorJob, cohorts: Mapping[str, Tables], splits: Path | None, duplicates: Path
-) -> Gathered:
-    """Its own cohort's training photos, and the other cohorts' photos of people who are not in its
-    own. They are sorted by content, so that names decide nothing."""
-    examples, rated, inner = list[Example](), list[Rated](), dict[str, int]()
-    typed = list[Typed]()
-    for cohort, tables in cohorts.items():
-        photos, boxes = read_photos(tables.photos), read_boxes(tables.boxes)
-        if cohort == job.cohort:
-            assert splits is not None
-            assert job.fold is not None
-            shown = TrainingLabels.read(splits, tables.labels, job.fold)
-            labels, boxed = shown.labels, shown.boxed(boxes)
-            usable = inner = _inner_folds(job, shown, photos, boxed)
-        else:
-            labels, boxed = read_labels(tables.labels, ungraded=True), set(boxes)
-            shared = linked_to(cohort, labels, duplicates, {job.cohort: None})
-            usable = dict.fromkeys(labels.keys() - shared, SEEN_BY_ALL)
-        photos = sorted((p for p in photos if p.photo in usable), key=lambda p: p.sha256)
-        examples += [
-            Example(cohort, p, boxes[p.photo].ranked(), usable[p.photo])
-            for p in photos
-            if p.photo in boxed
-        ]
-        for photo in photos if job.types else ():
-            drawn = boxes[photo.photo].ranked() if photo.photo in boxed else Boxes.of()
-            typed += _typed(job, cohort, photo, drawn, labels[photo.photo], usable[photo.photo])
-        if not job.detector.needs_boxes:
-            for views in _views(photos, grading_units(tables.labels)):
-                rated += _rated(cohort, views, labels, boxed, usable[views[0].photo])
-    _check(job, list(cohorts), examples, rated)
-    dealt = {photo: fold for photo, fold in inner.items() if fold != SEEN_BY_ALL}
-    examples.sort(key=lambda example: example.photo.sha256)
-    return Gathered(examples, rated, dealt, typed if _teach_types(job, typed) else [])
-
-
-def _views(photos: list[Photo], together: Mapping[str, object]) -> list[list[Photo]]:
-    return group_by(photos, lambda photo: together[photo.photo])
-
-
-def _rated(
-    cohort: str, views: list[Photo], labels: Mapping[str, Label], boxed: Container[str], fold: int
-) -> Iterator[Rated]:
-    """Boxes say more than a count, and a count more than a grade. Only the most is used."""
-    counts = {photo: labels[photo.photo]["count"] for photo in views if photo.photo not in boxed}
-    yield from (Rated(cohort, (p,), None, n, fold) for p, n in counts.items() if n is not None)
-    grade = labels[views[0].photo]["grade"]
-    if None in counts.values() and grade is not None:
-        yield Rated(cohort, tuple(views), grade, None, fold)
-
-
-def _typed(
-    job: DetectorJob, cohort: str, photo: Photo, drawn: Boxes, label: Label, fold: int
-) -> Iterator[Typed]:
-    boxes, counts = drawn[drawn.have_type(job.types)], read_typed_counts(label)
-    if label["count"] == 0 or len(boxes) == len(drawn) > 0:
-        counts = {}
-    if (counts := {name: counts[name] for name in job.types if name in counts}) or boxes:
-        yield Typed(cohort, photo, boxes, counts, label["count"], fold)
-
-
-def _teach_types(job: DetectorJob, typed: list[Typed]) -> bool:
-    """Whether each of a cross-fitted detector's parts gets some of them."""
-    folds = {
-        example.inner_fold for example in typed if example.boxes or not job.detector.needs_boxes
-    }
-    if job.types and len(folds) < 2 and SEEN_BY_ALL not in folds:
-        labels = "boxes" if job.detector.needs_boxes else "boxes or counts"
-        warn(f"`{job.name}` learns no lesion types: too few training subjects have typed {labels}.")
-        return False
-    return True
-
-
-def _check(
-    job: DetectorJob, cohorts: list[str], examples: list[Example], rated: list[Rated]
-) -> None:
-    telling = {e.inner_fold for e in examples if e.boxes} | {unit.inner_fold for unit in rated}
-    if not telling:
-        fold = "" if job.fold is None else f" in fold {job.fold}"
-        raise UserError(
-            f"No training photo of {some(cohorts)}{fold} has a box to train a detector on."
-        )
-    if len(telling) == 1 and SEEN_BY_ALL not in telling:
-        raise UserError(
-            f"To be cross-fitted, a detector needs {'labels' if rated else 'lesions boxed'} on two "
-            f"or more subjects that fold {job.fold} of `{job.cohort}` trains on."
-        )
-
-
-def _inner_folds(
-    job: DetectorJob, shown: TrainingLabels, photos: list[Photo], boxed: set[str]
-) -> dict[str, int]:
-    """Groups with boxes are dealt first, so that few boxes are spread over all inner folds."""
-    usable = (*job.detector.learns_from, UNGRADED)
-    groups = {photo: row["group"] for photo, row in shown.rows.items() if row["split"] in usable}
-    hashes = {photo.photo: photo.sha256 for photo in photos}
-    count, seed = job.detector.cross_fitting
-
-    def lot(group: list[str]) -> tuple[bool, int]:
-        return boxed.isdisjoint(group), seed_from(seed, min(hashes[p] for p in group))
-
-    return assign_inner_folds(groups, groups, count, lot) or dict.fromkeys(groups, SEEN_BY_ALL)
-
-
-# MERGED detectors.stages: The stages that fetch, train and run any detector.
 
 
 def fetch_detector(job: FetchJob, runtime: Runtime, out: Path) -> None:
@@ -182,18 +66,9 @@ def train_detector(
     """The tables are those of each training cohort. So are the tokens, encoder by encoder."""
     names, stores = job.detector.training_cohorts(job.cohort), iter(tokens)
     cohorts = dict(zip(names, map(Tables, photos, labels, boxes), strict=True))
-    examples, rated, inner, typed = gather(job, cohorts, splits, duplicates)
-    training = TrainingSet(
-        examples,
-        sorted(set(inner.values())),
-        job.lesion_sizes,
-        {encoder: {n: next(stores) for n in names} for encoder in job.detector.token_encoders},
-        weights,
-        rated,
-        job.scales,
-        job.types if typed else (),
-        typed,
-    )
+    grids = {encoder: {n: next(stores) for n in names} for encoder in job.detector.token_encoders}
+    training, inner = gather_training_set(job, cohorts, splits, duplicates)
+    training = replace(training, tokens=grids, first_weights=weights)
     with atomic_write(out) as folder:
         folder.mkdir()
         origin = create_finder(job.detector, runtime).fit(training, folder)
@@ -215,8 +90,8 @@ def detect_lesions(
     folds = {photo.photo: inner.get(photo.photo, SEEN_BY_ALL) for photo in chosen}
     files = {file.relative_to(detector).as_posix(): file for file in detector.rglob("*")}
     stores = [Arrays(path, "tokens") for path in tokens]
-    grids = dict(zip(job.detector.token_encoders, map(_stored, stores), strict=True))
-    frames = _frames(stores[0], chosen) if stores else {}
+    grids = dict(zip(job.detector.token_encoders, map(_stored_tokens, stores), strict=True))
+    frames = _stored_frames(stores[0], chosen) if stores else {}
     cache: Cache = {} if tokens else runtime.cache  # with stored tokens, little is left to compute
 
     finders = {fold: create_finder(job.detector, runtime) for fold in sorted(set(folds.values()))}
@@ -231,7 +106,7 @@ def detect_lesions(
     searches = {fold: search(fold, finder) for fold, finder in finders.items()}
     found = {photo: next(searches[fold]) for photo, fold in folds.items()}
     if maps:
-        beside = zip(found, _worsened(stores, list(found)), strict=True)
+        beside = zip(found, _worsened_columns(stores, list(found)), strict=True)
         rows = (found[photo].density_row(folds[photo]) | columns for photo, columns in beside)
         write_arrays(maps, "density", list(found), rows)
     boxes = {photo: detection.boxes for photo, detection in found.items()}
@@ -239,22 +114,144 @@ def detect_lesions(
     write_boxes(out, {job.name: boxes}, job.name, cap, any_finder.learnt, any_finder.types)
 
 
-def _frames(store: Arrays, photos: Sequence[Photo]) -> dict[Photo, Frame]:
+def gather_training_set(
+    job: DetectorJob, cohorts: Mapping[str, Tables], splits: Path | None, duplicates: Path
+) -> tuple[TrainingSet, dict[str, int]]:
+    """Gather its own cohort's training photos, and the other cohorts' photos of people who are not
+    in its own. They are sorted by content, so that names decide nothing. Also return the inner
+    fold of each of its own photos, if it is cross-fitted."""
+    examples, rated, inner = list[Example](), list[Rated](), dict[str, int]()
+    typed = list[Typed]()
+    for cohort, tables in cohorts.items():
+        photos, boxes = read_photos(tables.photos), read_boxes(tables.boxes)
+        if cohort == job.cohort:
+            assert splits is not None
+            assert job.fold is not None
+            allowed = TrainingLabels.read(splits, tables.labels, job.fold)
+            labels, boxed = allowed.labels, allowed.boxed(boxes)
+            usable = inner = _inner_folds(job, allowed, photos, boxed)
+        else:
+            labels, boxed = read_labels(tables.labels, ungraded=True), set(boxes)
+            shared = linked_to(cohort, labels, duplicates, {job.cohort: None})
+            usable = dict.fromkeys(labels.keys() - shared, SEEN_BY_ALL)
+        photos = sorted((p for p in photos if p.photo in usable), key=lambda p: p.sha256)
+        examples += [
+            Example(cohort, p, boxes[p.photo].ranked(), usable[p.photo])
+            for p in photos
+            if p.photo in boxed
+        ]
+        for photo in photos if job.types else ():
+            drawn = boxes[photo.photo].ranked() if photo.photo in boxed else Boxes.of()
+            typed += _type_labels(
+                job, cohort, photo, drawn, labels[photo.photo], usable[photo.photo]
+            )
+        if not job.detector.needs_boxes:
+            units = grading_units(tables.labels)
+            rated += _ratings(cohort, photos, units, labels, boxed, usable)
+    _require_labels(job, list(cohorts), examples, rated)
+    dealt = {photo: fold for photo, fold in inner.items() if fold != SEEN_BY_ALL}
+    examples.sort(key=lambda example: example.photo.sha256)
+    folds, types = sorted(set(dealt.values())), job.types if _can_learn_types(job, typed) else ()
+    training = TrainingSet(
+        examples,
+        folds,
+        job.lesion_sizes,
+        {},
+        None,
+        rated,
+        job.scales,
+        types,
+        typed if types else (),
+    )
+    return training, dealt
+
+
+def _ratings(
+    cohort: str,
+    photos: list[Photo],
+    units: Mapping[str, object],
+    labels: Mapping[str, Label],
+    boxed: Container[str],
+    folds: Mapping[str, int],
+) -> Iterator[Rated]:
+    """Boxes say more than a count, and a count more than a grade. Only the most is used."""
+    for views in group_by(photos, lambda photo: units[photo.photo]):
+        grade, fold = labels[views[0].photo]["grade"], folds[views[0].photo]
+        counts = {p: labels[p.photo]["count"] for p in views if p.photo not in boxed}
+        yield from (Rated(cohort, (p,), None, n, fold) for p, n in counts.items() if n is not None)
+        if None in counts.values() and grade is not None:
+            yield Rated(cohort, tuple(views), grade, None, fold)
+
+
+def _type_labels(
+    job: DetectorJob, cohort: str, photo: Photo, drawn: Boxes, label: Label, fold: int
+) -> Iterator[Typed]:
+    boxes, counts = drawn[drawn.have_type(job.types)], read_typed_counts(label)
+    if label["count"] == 0 or len(boxes) == len(drawn) > 0:
+        counts = {}
+    if (counts := {name: counts[name] for name in job.types if name in counts}) or boxes:
+        yield Typed(cohort, photo, boxes, counts, label["count"], fold)
+
+
+def _can_learn_types(job: DetectorJob, typed: list[Typed]) -> bool:
+    """Tell whether each part of a cross-fitted detector gets typed labels, and warn if not."""
+    folds = {
+        example.inner_fold for example in typed if example.boxes or not job.detector.needs_boxes
+    }
+    if job.types and len(folds) < 2 and SEEN_BY_ALL not in folds:
+        labels = "boxes" if job.detector.needs_boxes else "boxes or counts"
+        warn(f"`{job.name}` learns no lesion types: too few training subjects have typed {labels}.")
+        return False
+    return True
+
+
+def _require_labels(
+    job: DetectorJob, cohorts: list[str], examples: list[Example], rated: list[Rated]
+) -> None:
+    telling = {e.inner_fold for e in examples if e.boxes} | {unit.inner_fold for unit in rated}
+    if not telling:
+        fold = "" if job.fold is None else f" in fold {job.fold}"
+        raise UserError(
+            f"No training photo of {some(cohorts)}{fold} has a box to train a detector on."
+        )
+    if len(telling) == 1 and SEEN_BY_ALL not in telling:
+        raise UserError(
+            f"To be cross-fitted, a detector needs {'labels' if rated else 'lesions boxed'} on two "
+            f"or more subjects that fold {job.fold} of `{job.cohort}` trains on."
+        )
+
+
+def _inner_folds(
+    job: DetectorJob, allowed: TrainingLabels, photos: list[Photo], boxed: set[str]
+) -> dict[str, int]:
+    """Groups with boxes are dealt first, so that few boxes are spread over all inner folds."""
+    usable = (*job.detector.learns_from, UNGRADED)
+    groups = {photo: row["group"] for photo, row in allowed.rows.items() if row["split"] in usable}
+    hashes = {photo.photo: photo.sha256 for photo in photos}
+    count, seed = job.detector.cross_fitting
+
+    def order(group: list[str]) -> tuple[bool, int]:
+        return boxed.isdisjoint(group), seed_from(seed, min(hashes[p] for p in group))
+
+    return assign_inner_folds(groups, groups, count, order) or dict.fromkeys(groups, SEEN_BY_ALL)
+
+
+def _stored_frames(store: Arrays, photos: Sequence[Photo]) -> dict[Photo, Frame]:
     if "frame" not in store:
         return {}
     rows = store.many("frame", [photo.photo for photo in photos])
     return dict(zip(photos, map(Frame.from_array, rows), strict=True))
 
 
-def _worsened(stores: Sequence[Arrays], photos: list[str]) -> list[dict[str, Float32Array]]:
-    """What each photo's embedding is in its worsened views, for the shift monitor."""
+def _worsened_columns(stores: Sequence[Arrays], photos: list[str]) -> list[dict[str, Float32Array]]:
+    """Return each photo's embeddings in its worsened views, for the shift monitor."""
     if not stores or "worsened_means" not in stores[0]:
         return [{} for _ in photos]
     means = np.concatenate([store.many("worsened_means", photos) for store in stores], axis=-1)
     return [{"worsened_embeddings": embeddings} for embeddings in means]
 
 
-def _stored(store: Arrays) -> Tokens:
+def _stored_tokens(store: Arrays) -> Tokens:
     return Tokens(
         store.facts["recipe"], lambda photos: (store.one("tokens", p.photo) for p in photos)
     )

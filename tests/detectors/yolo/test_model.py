@@ -14,7 +14,7 @@ from acnegrade.cohorts.scan import scan
 from acnegrade.detectors.spec import DetectorJob, FetchJob
 from acnegrade.detectors.stages import detect_lesions, fetch_detector, train_detector
 from acnegrade.detectors.yolo import fit
-from acnegrade.detectors.yolo.fit import keep
+from acnegrade.detectors.yolo.fit import save_state
 from acnegrade.detectors.yolo.network import open_model, open_plain, ultralytics
 from acnegrade.errors import UserError
 from acnegrade.evaluation.detection import average_precision
@@ -181,13 +181,13 @@ def steps(bench, monkeypatch):
 
     bench.fetch()
 
-    def keep_with_numpys_rates(trainer, folder):  # as Ultralytics 8.4.25 sets them
+    def save_with_numpys_rates(trainer, folder):  # as Ultralytics 8.4.25 sets them
         for group in trainer.optimizer.param_groups:
             group["lr"] = np.float64(group["lr"])
-        keep(trainer, folder)
+        save_state(trainer, folder)
 
     monkeypatch.setattr(fit, "Progress", StopsInTheThirdEpoch)
-    monkeypatch.setattr(fit, "keep", keep_with_numpys_rates)
+    monkeypatch.setattr(fit, "save_state", save_with_numpys_rates)
     with pytest.raises(KeyboardInterrupt):
         bench.train(64, tile=None, epochs=4, batch=2)
     return steps

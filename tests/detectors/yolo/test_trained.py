@@ -38,7 +38,7 @@ def test_it_finds_what_ultralytics_finds_and_so_does_its_export(architecture, tm
     ours, theirs = TrainedYolo(weights, [], runtime), open_model(weights)
     with_nms = {"end2end": False} if "end2end" in ultralytics().utils.DEFAULT_CFG_DICT else {}
     with recorded() as calls:
-        found = [ours.look(pixels, side, SPEC) for pixels, side in IMAGES]
+        found = [ours.predict(pixels, side, SPEC) for pixels, side in IMAGES]
     for (pixels, side), rows in zip(IMAGES, found, strict=True):
         limits = {"conf": 0.01, "iou": 0.3, "max_det": 12, "agnostic_nms": True, **with_nms}
         [result] = theirs.predict(pixels[..., ::-1].copy(), imgsz=side, device="cpu", **limits)
@@ -51,4 +51,4 @@ def test_it_finds_what_ultralytics_finds_and_so_does_its_export(architecture, tm
     empty_weights(plain)
     exported = TrainedYolo(plain, [], runtime)
     for (pixels, side), rows in zip(IMAGES, found, strict=True):
-        np.testing.assert_allclose(exported.look(pixels, side, SPEC), rows, atol=0.05)
+        np.testing.assert_allclose(exported.predict(pixels, side, SPEC), rows, atol=0.05)

@@ -1,4 +1,8 @@
-"""From boxes to a density map and back, and the map's division by lesion type."""
+"""From boxes to a density map and back, and the map's division by lesion type.
+
+Boxes run from 0 to 1 here. Grading does without SciPy, so maps are resized here as
+`scipy.ndimage.zoom` does it with `mode="nearest"` and `grid_mode=True`.
+"""
 
 from collections.abc import Sequence
 from functools import cache
@@ -13,76 +17,35 @@ from acnegrade.dtypes import Float32Array, Floats
 from acnegrade.odds import softmax
 from acnegrade.store.heads import load_heads
 
-# MERGED detectors.density.resampling: A square map on another grid, as `scipy.ndimage.zoom` makes it with `mode="nearest"` and
-# MERGED `grid_mode=True`. Grading does without SciPy.
-
 MARGIN = 12  # cells that repeat the edge, so that a spline's own ends have no say
-
-
-def linearly(maps: Floats, cells: int) -> Floats:
-    """(side, side, channels) -> (cells, cells, channels)"""
-    side = len(maps)
-    weights = (1 - np.abs(_places(side, cells).clip(0, side - 1) - np.arange(side))).clip(min=0)
-    return np.asarray(weights @ maps.transpose(2, 0, 1) @ weights.T).transpose(1, 2, 0)
-
-
-def by_splines(values: Floats, cells: int) -> Floats:
-    """Cubic: (side, side) -> (cells, cells)"""
-    weights = _spline_weights(len(values), cells)
-    return weights @ values @ weights.T
-
-
-@cache
-def _spline_weights(side: int, cells: int) -> Floats:
-    knots = np.arange(-MARGIN, side + MARGIN)
-    at_knots = _cubic(np.subtract.outer(knots, knots).astype(float))
-    at_knots[[0, -1], [0, -1]] += 1 / 6  # the ends are mirrored
-    coefficients = np.linalg.solve(at_knots, np.eye(side)[knots.clip(0, side - 1)])
-    return np.asarray(_cubic(_places(side, cells) - knots) @ coefficients)
-
-
-def _places(side: int, cells: int) -> Floats:
-    """The new cells' middles, on the old grid: (cells, 1)."""
-    return np.asarray((np.arange(cells)[:, None] + 0.5) * side / cells - 0.5)
-
-
-def _cubic(distances: Floats) -> Floats:
-    """The B-spline."""
-    away = np.abs(distances)
-    return np.asarray(((2 - away).clip(min=0) ** 3 - 4 * (1 - away).clip(min=0) ** 3) / 6)
-
-
-# MERGED detectors.density.maps: From boxes to a density map, and back. Boxes run from 0 to 1 here.
-
 SPREAD = 0.2  # a lesion's Gaussian, as a share of its box
 NARROWEST = 0.35  # cells
 FINER = 4  # a peak is placed to this fraction of a cell
 REACH = 0.6  # of a box's side: how far around it the map is used up
 
 
-def spread_boxes(boxes: Boxes, cells: int) -> Floats:
-    """Each lesion as a Gaussian that sums to 1: (boxes, cells, cells)."""
+def _gaussians(boxes: Boxes, cells: int) -> Floats:
+    """Draw each lesion as a Gaussian that sums to 1: (boxes, cells, cells)."""
     sigma = np.maximum(SPREAD * (boxes.sizes * cells), NARROWEST)[..., None]
-    along = np.exp(
-        -0.5 * ((np.arange(cells) + 0.5 - cells * boxes.centres[..., None]) / sigma) ** 2
-    )
+    offsets = np.arange(cells) + 0.5 - cells * boxes.centres[..., None]
+    along = np.exp(-0.5 * (offsets / sigma) ** 2)
     along /= along.sum(axis=-1, keepdims=True)
     return np.asarray(along[:, 1, :, None] * along[:, 0, None, :])
 
 
 def target_map(boxes: Boxes, cells: int) -> tuple[Float32Array, Float32Array]:
-    """The lesions in each cell: (cells, cells). And the log of their width and height there, in
-    cells: (cells, cells, 2)."""
-    spreads, extent = spread_boxes(boxes, cells), boxes.sizes * cells
+    """Return the lesions in each cell: (cells, cells). Also the log of their width and height
+    there, in cells: (cells, cells, 2)."""
+    spreads, extent = _gaussians(boxes, cells), boxes.sizes * cells
     lesions = spreads.sum(axis=0)
     log_size = np.tensordot(spreads, np.log(extent), (0, 0)) / (lesions[..., None] + 1e-12)
     return lesions.astype(np.float32), log_size.astype(np.float32)
 
 
 def boxes_from_map(lesions: Float32Array, log_size: Float32Array, most: int) -> Boxes:
-    """As many boxes as the map sums to. Each sits on the highest peak that is left, and damps the
-    map around it. Its confidence is the Poisson chance of a lesion at that density."""
-    left = by_splines(lesions.astype(np.float64), FINER * len(lesions)).clip(min=0)
+    """Place as many boxes as the map sums to. Each sits on the highest peak that is left, and damps
+    the map around it. Its confidence is the Poisson chance of a lesion at that density."""
+    left = resize_cubic(lesions.astype(np.float64), FINER * len(lesions)).clip(min=0)
     middles = (np.arange(len(left)) + 0.5) / FINER
     boxes = []
     for _ in range(min(round(float(lesions.sum())), most)):
@@ -97,18 +60,11 @@ def boxes_from_map(lesions: Float32Array, log_size: Float32Array, most: int) -> 
     return Boxes.of(boxes)
 
 
-# MERGED detectors.density.type_maps: How a density map divides among lesion types. It is never changed by that.
-
-
 class TypeHead(NamedTuple):
     """A linear model from a token to each type's share of the lesions in its cell."""
 
     weight: Float32Array  # (types, channels)
     bias: Float32Array  # (types,)
-
-    def shares(self, grid: Float32Array) -> Floats:
-        """(rows, columns, channels) -> (rows, columns, types)"""
-        return softmax((grid @ self.weight.T + self.bias).astype(float))
 
 
 def type_file(encoder: str) -> str:
@@ -125,17 +81,50 @@ def load_type_heads(path: Path) -> tuple[list[TypeHead], tuple[str, ...]]:
 def typed_map(
     lesions: Float32Array, grids: Sequence[NDArray[np.float16]], heads: Sequence[Sequence[TypeHead]]
 ) -> Floats:
-    """Each type's lesions in each cell: (cells, cells, types). The shares are the mean over
-    encoders and heads, and both sequences have an item for each encoder."""
+    """Divide each cell's lesions among the types: (cells, cells, types). The shares are the mean
+    over encoders and heads, and both sequences have an item for each encoder."""
     shares = []
-    for grid, its_heads in zip(grids, heads, strict=True):
+    for grid, by_fold in zip(grids, heads, strict=True):
         tokens = grid.astype(np.float32)
-        mean = np.mean([head.shares(tokens) for head in its_heads], axis=0)
-        shares.append(linearly(mean, len(lesions)))
+        logits = (tokens @ head.weight.T + head.bias for head in by_fold)
+        mean = np.mean([softmax(z.astype(float)) for z in logits], axis=0)
+        shares.append(resize_linear(mean, len(lesions)))
     return np.asarray(lesions[..., None] * np.mean(shares, axis=0))
 
 
 def typed_boxes(boxes: Boxes, by_type: Floats, types: Sequence[str]) -> Boxes:
-    """The types are as frequent among the boxes as in the map. Boxes run from 0 to 1 here."""
-    under = np.tensordot(spread_boxes(boxes, len(by_type)), by_type, 2) + 1e-12
+    """Give the boxes types, each as frequent among them as in the map."""
+    under = np.tensordot(_gaussians(boxes, len(by_type)), by_type, 2) + 1e-12
     return assign_types(boxes, under / under.sum(1, keepdims=True), types, by_type.sum((0, 1)))
+
+
+def resize_linear(maps: Floats, cells: int) -> Floats:
+    """Interpolate linearly: (side, side, channels) -> (cells, cells, channels)."""
+    side = len(maps)
+    weights = (1 - np.abs(_places(side, cells).clip(0, side - 1) - np.arange(side))).clip(min=0)
+    return np.asarray(weights @ maps.transpose(2, 0, 1) @ weights.T).transpose(1, 2, 0)
+
+
+def resize_cubic(values: Floats, cells: int) -> Floats:
+    """Interpolate by cubic splines: (side, side) -> (cells, cells)."""
+    weights = _spline_weights(len(values), cells)
+    return weights @ values @ weights.T
+
+
+@cache
+def _spline_weights(side: int, cells: int) -> Floats:
+    knots = np.arange(-MARGIN, side + MARGIN)
+    at_knots = _b_spline(np.subtract.outer(knots, knots).astype(float))
+    at_knots[[0, -1], [0, -1]] += 1 / 6  # the ends are mirrored
+    coefficients = np.linalg.solve(at_knots, np.eye(side)[knots.clip(0, side - 1)])
+    return np.asarray(_b_spline(_places(side, cells) - knots) @ coefficients)
+
+
+def _places(side: int, cells: int) -> Floats:
+    """Return the new cells' middles, on the old grid: (cells, 1)."""
+    return np.asarray((np.arange(cells)[:, None] + 0.5) * side / cells - 0.5)
+
+
+def _b_spline(distances: Floats) -> Floats:
+    away = np.abs(distances)
+    return np.asarray(((2 - away).clip(min=0) ** 3 - 4 * (1 - away).clip(min=0) ** 3) / 6)

@@ -1,4 +1,5 @@
-import shutil
+"""The density detector: heads on frozen tokens give a map of lesions, and its peaks give boxes."""
+
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,94 +20,21 @@ from acnegrade.detectors.density.spec import DensityDetector
 from acnegrade.detectors.model import Finder, Found, Search, TrainingSet
 from acnegrade.detectors.origin import Origin
 from acnegrade.features.window import Frame, Window, mean_token
-from acnegrade.files import digest, file_sha256
+from acnegrade.files import file_sha256
 from acnegrade.networks.network import Network
-from acnegrade.store.cache import RecordSegments, cached, cached_model, photo_key, recipe_folder
-from acnegrade.store.heads import save_heads, settings_of
+from acnegrade.store.cache import RecordSegments, cached, photo_key
+from acnegrade.store.heads import settings_of
 from acnegrade.store.records import Record
-from acnegrade.store.tables import box_rows
 
 if TYPE_CHECKING:
-    from acnegrade.detectors.density.fit import TokenGrids
     from acnegrade.networks.in_torch import TorchNetwork
 
 
 class DensityFinder(Finder[DensityDetector]):
-    """What needs torch is imported on use, since an export finds lesions without it."""
-
     def fit(self, training: TrainingSet, folder: Path) -> Origin:
-        from acnegrade.detectors.density.fit import TokenGrids
+        from acnegrade.detectors.density.fit import fit_detector
 
-        budget, hashes = self.spec.density.memory_gb * 1e9, []
-        for encoder, stores in training.tokens.items():
-            grids = TokenGrids(stores, budget, self.runtime.torch_device())
-            trained = self._trained(training, grids)
-            hashes.append(file_sha256(shutil.copyfile(trained, folder / f"{encoder}.safetensors")))
-            if training.types and training.learnt != "grades":
-                typing = self._typing(training, grids, trained)
-                hashes.append(file_sha256(shutil.copyfile(typing, folder / type_file(encoder))))
-        return Origin(f"density heads on {', '.join(training.tokens)}", digest(hashes))
-
-    def _trained(self, training: TrainingSet, grids: "TokenGrids") -> Path:
-        """One encoder's heads, from the cache if it has them."""
-        settings, cohorts = self.spec.density, list(grids.recipes)
-        recipe = [
-            [
-                (cohorts.index(e.cohort), e.photo.sha256, e.boxes.rows.tolist(), e.inner_fold)
-                for e in training.examples
-            ],
-            [
-                (
-                    cohorts.index(r.cohort),
-                    [p.sha256 for p in r.photos],
-                    r.grade,
-                    r.count,
-                    r.inner_fold,
-                )
-                for r in training.rated
-            ],
-            [training.scales[name].model_dump() for name in cohorts if training.rated],
-            list(grids.recipes.values()),
-            settings.model_dump(exclude={"encoders", "memory_gb"}),
-        ]
-
-        def train(path: Path) -> None:
-            from acnegrade.detectors.density.fit import fit_heads
-
-            heads = fit_heads(training, grids, settings)
-            save_heads(
-                path, dict(enumerate(heads)), settings.model_dump() | {"learnt": training.learnt}
-            )
-
-        shelf = recipe_folder(self.runtime.cache, "density", recipe)
-        return cached_model(shelf, ".safetensors", [p.sha256 for _, p in training.photos], train)
-
-    def _typing(self, training: TrainingSet, grids: "TokenGrids", trained: Path) -> Path:
-        """The type heads that go with those, likewise."""
-        cohorts = list(grids.recipes)
-        lessons = [
-            (
-                cohorts.index(t.cohort),
-                t.photo.sha256,
-                box_rows(t.boxes),
-                t.counts,
-                t.total,
-                t.inner_fold,
-            )
-            for t in training.typed
-        ]
-
-        def train(path: Path) -> None:
-            from acnegrade.detectors.density.fit import fit_type_heads
-            from acnegrade.detectors.density.network import load_density_heads
-
-            heads = load_density_heads(trained, grids.device)
-            fitted = fit_type_heads(training.typed, training.types, grids, heads)
-            save_heads(path, dict(enumerate(fitted)), {"types": training.types})
-
-        recipe = [file_sha256(trained), training.types, lessons]
-        shelf = recipe_folder(self.runtime.cache, "density", recipe)
-        return cached_model(shelf, ".safetensors", [p.sha256 for _, p in training.photos], train)
+        return fit_detector(training, self.spec.density, folder, self.runtime)
 
     def load(self, files: Mapping[str, Path], identity: str, inner_fold: int) -> None:
         weights = [files[f"{encoder}.safetensors"] for encoder in self.spec.token_encoders]
@@ -144,16 +72,13 @@ class DensityFinder(Finder[DensityDetector]):
                 }
                 if self.types:
                     by_type = typed_map(lesions, grids, self._type_heads)
-                    record["box_types"] = typed_boxes(
-                        boxes, by_type, self.types
-                    ).lesion_type.tolist()
+                    typed = typed_boxes(boxes, by_type, self.types)
+                    record["box_types"] = typed.lesion_type.tolist()
                     record["type_sums"] = by_type.sum((0, 1)).astype(np.float32).tobytes()
                 yield record
 
         recipe = [self._identity, [source.recipe for source in tokens], self.spec.max_boxes]
-        keys = {
-            photo: photo_key(photo.sha256, frame.window) for photo, frame in search.frames.items()
-        }
+        keys = {p: photo_key(p.sha256, frame.window) for p, frame in search.frames.items()}
         items = [(keys.get(photo, photo.sha256), photo) for photo in search.photos]
         records = cached(search.cache, "readings", recipe, RecordSegments(), items, compute)
         for photo, record in zip(search.photos, records, strict=True):

@@ -11,15 +11,16 @@ from torch import Tensor, nn
 from torch.nn.functional import gelu, interpolate, logsigmoid, pad, smooth_l1_loss, softplus
 
 from acnegrade.cohorts.folds import SEEN_BY_ALL
-from acnegrade.networks.in_torch import TorchNetwork
+from acnegrade.networks.in_torch import TorchNetwork, load_modules
 from acnegrade.scale import Scale
-from acnegrade.store.heads import load_heads
-
-# MERGED detectors.density.network: The density head: from a frozen encoder's patch tokens to lesions per token.
+from acnegrade.store.records import Record
 
 TYPICAL_COUNT = 12
 TYPICAL_SIDE = 0.045  # of a lesion, as a share of the photo's
 CONTEXT = 0.3  # at full weight the mean token is a way to learn each photo's count by heart
+USUAL_LIMITS = (3, 50)  # the first and the last, where a scale has none to start from
+FIRST_SLOPE = 4.0
+FAR = 50.0  # stands for the open end of the lowest and of the highest grade
 
 
 class Density(NamedTuple):
@@ -45,12 +46,12 @@ class DensityHead(nn.Module):
         nn.init.constant_(self.lesions.bias, math.log(TYPICAL_COUNT / cells))
 
     def fix_sizes(self, side: int) -> None:
-        """For a head that will see no box, on a grid of this side."""
+        """Set a typical box size on a grid of this side, for a head that will see no box."""
         nn.init.zeros_(self.log_size.weight)
         nn.init.constant_(self.log_size.bias, math.log(TYPICAL_SIDE * side))
 
     def forward(self, tokens: Tensor, pooled: Tensor) -> Density:
-        """tokens (batch, rows, columns, channels) and their mean, `pooled` (batch, channels)."""
+        """Take tokens (batch, rows, columns, channels) and their mean (batch, channels)."""
         # Standardising the weights instead of the tokens gives the same, with far less work.
         weight = self.local.weight / self.spread
         context = CONTEXT * self.context((pooled - self.mean) / self.spread)
@@ -65,7 +66,7 @@ def count_loss(sums: Tensor, counts: Tensor, reduction: str = "mean") -> Tensor:
 
 
 def density_loss(found: Density, true: Density, count_weight: float) -> Tensor:
-    """Poisson on the cells, the error of the count, and the boxes' sizes where lesions are."""
+    """Add up a Poisson loss on the cells, the error of the count, and that of the boxes' sizes."""
     count = true.lesions.sum((1, 2))
     poisson = (found.lesions - true.lesions * (found.lesions + 1e-8).log()).sum((1, 2))
     # A crowded face has more to teach than a clear one, but not in proportion.
@@ -75,15 +76,9 @@ def density_loss(found: Density, true: Density, count_weight: float) -> Tensor:
     return places.mean() + count_weight * counting + 0.1 * (sizes / (1 + count)).mean()
 
 
-# MERGED detectors.density.thresholds: From a map's sum to a grade, so that a head can learn from grades alone.
-
-USUAL_LIMITS = (3, 50)  # the first and the last, where a scale has none to start from
-FIRST_SLOPE = 4.0
-FAR = 50.0  # stands for the open end of the lowest and of the highest grade
-
-
 class Thresholds(nn.Module):
-    """A cumulative-logit model on log(1 + sum). Its cuts rise, whatever is learnt."""
+    """A cumulative-logit model on log(1 + sum), through which a head learns from grades alone. Its
+    cuts rise, whatever is learnt."""
 
     def __init__(self, scale: Scale) -> None:
         super().__init__()
@@ -94,7 +89,7 @@ class Thresholds(nn.Module):
         self.log_slope = nn.Parameter(torch.tensor(math.log(FIRST_SLOPE)))
 
     def loss(self, sums: Tensor, grades: Tensor) -> Tensor:
-        """The negative log-likelihood of each grade: (batch,), (batch,) -> (batch,)"""
+        """Return the negative log-likelihood of each grade: (batch,), (batch,) -> (batch,)"""
         cuts = torch.cat([self.first, self.log_gaps.exp()]).cumsum(0)
         cuts = pad(pad(cuts, (1, 0), value=-FAR), (0, 1), value=FAR)
         lower, upper = (
@@ -104,9 +99,6 @@ class Thresholds(nn.Module):
         return -(logsigmoid(upper) + logsigmoid(-lower) + (-(lower - upper).expm1()).log())
 
 
-# MERGED detectors.density.heads: What trained heads see in one photo.
-
-
 class MeanMap(NamedTuple):
     lesions: Tensor  # (cells, cells), on the first encoder's grid
     log_size: Tensor  # (cells, cells, 2)
@@ -114,13 +106,13 @@ class MeanMap(NamedTuple):
 
 
 def mean_map(grids: Sequence[Tensor], heads: Sequence[Sequence[DensityHead]]) -> MeanMap:
-    """The mean over encoders and heads. Both sequences have an item for each encoder."""
+    """Average the maps over encoders and heads. Both sequences have an item for each encoder."""
     cells = len(grids[0])
     lesions, log_sizes, pooled = [], [], []
-    for grid, its_heads in zip(grids, heads, strict=True):
+    for grid, by_fold in zip(grids, heads, strict=True):
         tokens = grid[None].float()
         pooled.append(tokens.mean((1, 2)))
-        found = [head(tokens, pooled[-1]) for head in its_heads]
+        found = [head(tokens, pooled[-1]) for head in by_fold]
         density, log_size = (torch.cat(part).mean(0) for part in zip(*found, strict=True))
         moved = _on_grid(density[..., None], cells)[..., 0]
         lesions.append(moved * density.sum() / moved.sum().clamp(min=1e-9))
@@ -131,7 +123,7 @@ def mean_map(grids: Sequence[Tensor], heads: Sequence[Sequence[DensityHead]]) ->
 
 
 def saved_mean_map(paths: Sequence[Path], inner_fold: int, device: torch.device) -> TorchNetwork:
-    """From each encoder's file. It takes each encoder's grids, and gives a `MeanMap`'s parts."""
+    """Load each encoder's heads, as a network from their grids to the parts of a `MeanMap`."""
     heads = [load_density_heads(path, device) for path in paths]
     if inner_fold != SEEN_BY_ALL:
         heads = [[by_fold[inner_fold]] for by_fold in heads]
@@ -144,16 +136,13 @@ def saved_mean_map(paths: Sequence[Path], inner_fold: int, device: torch.device)
 
 
 def load_density_heads(path: Path, device: torch.device) -> list[DensityHead]:
-    states, settings = load_heads(path)
-    heads = []
-    for state in states.values():
-        head = DensityHead(state["mean"], state["spread"], 1, settings["width"])
-        head.load_state_dict(state)
-        heads.append(head.to(device).eval())
-    return heads
+    def create(state: dict[str, Tensor], settings: Record) -> DensityHead:
+        return DensityHead(state["mean"], state["spread"], 1, settings["width"])
+
+    return list(load_modules(path, create, device).values())
 
 
 def _on_grid(maps: Tensor, cells: int) -> Tensor:
-    """(rows, columns, channels) -> (cells, cells, channels)"""
+    """Resize maps: (rows, columns, channels) -> (cells, cells, channels)"""
     resized: Tensor = interpolate(maps.permute(2, 0, 1)[None], (cells, cells), mode="bilinear")
     return resized[0].permute(1, 2, 0)

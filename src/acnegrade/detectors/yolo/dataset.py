@@ -1,61 +1,26 @@
-"""The tiles in which YOLO sees a photo, and its training images and labels."""
+"""Training images and labels in YOLO's layout.
+
+They are copies made by our reader, since Ultralytics rewrites files that it takes for corrupt.
+"""
 
 import json
-import math
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import pairwise, product
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from acnegrade.boxes import Boxes, assign_types, count_by_type
-from acnegrade.cohorts.photos import Photo, Pixels, with_long_side
+from acnegrade.cohorts.photos import Pixels
 from acnegrade.detectors.model import Example
+from acnegrade.detectors.yolo.detect import PADDING, scale_photo, tile_starts
 from acnegrade.detectors.yolo.spec import Yolo
-from acnegrade.errors import UserError
 from acnegrade.files import seed_from
 from acnegrade.progress import Progress
 
-# MERGED detectors.yolo.scaling: The size at which a detector sees a photo, and the tiles that cover it.
-
-MAX_SIDE = 16384
-
-
-def as_seen(
-    photo: Photo, image_size: int, zoom: float | None
-) -> tuple[Pixels, tuple[float, float]]:
-    """The scaled photo, and the factors that take its boxes there."""
-    side = image_size if zoom is None else max(32, round(zoom * max(photo.width, photo.height)))
-    if side > MAX_SIDE:
-        raise UserError(
-            f"{photo.path}: would be scaled to {side} pixels, over the limit of {MAX_SIDE}. "
-            "Check the cohort's `lesion_size`."
-        )
-    pixels = with_long_side(photo.pixels(), side)
-    return pixels, (pixels.shape[1] / photo.width, pixels.shape[0] / photo.height)
-
-
-def tile_starts(length: int, side: int, overlap: int = 0) -> list[int]:
-    """Evenly spread, and as few as cover the length with at least that overlap."""
-    count = max(1, math.ceil((length - overlap) / (side - overlap)))
-    return [int(start) for start in np.linspace(0, max(0, length - side), count).round()]
-
-
-def tile_shares(length: int, side: int, overlap: int) -> list[tuple[int, float, float]]:
-    """Each tile's start, and the stretch that it answers for: up to the middle of each overlap."""
-    starts = tile_starts(length, side, overlap)
-    borders = [-math.inf, *((a + side + b) / 2 for a, b in pairwise(starts)), math.inf]
-    return [(start, *stretch) for start, stretch in zip(starts, pairwise(borders), strict=True)]
-
-
-# MERGED detectors.yolo.dataset: Training images and labels in YOLO's layout.
-# MERGED
-# MERGED They are copies made by our reader, since Ultralytics rewrites files that it takes for corrupt.
-
-PADDING = 114  # Ultralytics' own grey
 MIN_VISIBLE = 0.4  # the share of a box that a tile must hold for it to be labelled there
 
 
@@ -73,7 +38,7 @@ def write_dataset(
     progress = Progress("detector's training images", len(examples))
     with_lesions = []
     for number, example in enumerate(examples):
-        images = training_images(example, spec, zooms[example.cohort])
+        images = _training_images(example, spec, zooms[example.cohort])
         for index, (pixels, labels) in enumerate(images):
             name = f"{number:07d}-{index:04d}"
             Image.fromarray(pixels).save(folder / f"images/{name}.png", compress_level=1)
@@ -89,11 +54,11 @@ def write_dataset(
     return folder / "data.yaml"
 
 
-def training_images(
+def _training_images(
     example: Example, spec: Yolo, zoom: float | None
 ) -> Iterator[tuple[Pixels, Boxes]]:
-    """The photo at the detector's scale: whole, or its tiles with lesions and some without."""
-    pixels, factors = as_seen(example.photo, spec.image_size, zoom)
+    """Yield the photo at the detector's scale: whole, or its tiles with lesions and a few more."""
+    pixels, factors = scale_photo(example.photo, spec.image_size, zoom)
     boxes = example.boxes.times(*factors)
     if spec.training.tile is None and zoom is None:
         yield pixels, boxes
@@ -105,13 +70,12 @@ def training_images(
 
 
 def tiles(pixels: Pixels, boxes: Boxes, side: int) -> Iterator[tuple[Pixels, Boxes]]:
-    """Square tiles that cover the image, each with its boxes in its own coordinates."""
+    """Yield square tiles that cover the image, each with its boxes in its own coordinates."""
     short = [(0, max(0, side - length)) for length in pixels.shape[:2]]
     pixels = np.pad(pixels, [*short, (0, 0)], constant_values=PADDING)
     for top, left in product(*(tile_starts(length, side) for length in pixels.shape[:2])):
-        inside = boxes.with_corners(
-            (boxes.corners - np.array([left, top] * 2, np.float32)).clip(0, side)
-        )
+        corners = boxes.corners - np.array([left, top] * 2, np.float32)
+        inside = boxes.with_corners(corners.clip(0, side))
         centred = ((boxes.centres - (left, top)) // side == 0).all(axis=1)
         visible = inside.areas >= MIN_VISIBLE * boxes.areas
         yield pixels[top : top + side, left : left + side], inside[centred | visible]
@@ -124,14 +88,11 @@ def _yolo_lines(boxes: Boxes, pixels: Pixels, types: Sequence[str]) -> str:
     return "".join(map("{} {:.6f} {:.6f} {:.6f} {:.6f}\n".format, classes, *rows.T))
 
 
-# MERGED detectors.yolo.guessed_types: Types for boxes that have none. YOLO cannot train on a box of an unknown class.
-
-
 def with_guessed_types(
     drawn: Boxes, found: Boxes, types: Sequence[str], counts: dict[str, int]
 ) -> Boxes:
-    """A box with no type takes that of the detections on it, as far as the photo's typed `counts`
-    allow. The rater's own types stay."""
+    """YOLO cannot train on a box of no class, so such a box takes the type of the detections on it,
+    as far as the photo's typed `counts` allow. The rater's own types stay."""
     unknown = ~drawn.have_type(types)
     classes = found.lesion_type[:, None] == np.array(types, object)
     votes = (drawn[unknown].iou(found) + 1e-6) * found.confidence @ classes + 1e-12

@@ -24,11 +24,13 @@ from acnegrade.runtime import memory_format
 from acnegrade.store.heads import load_heads, save_heads
 from acnegrade.store.hub import WEIGHTS_FILE, model_file
 
-# MERGED detectors.yolo.library: The one way into Ultralytics, with its network use and its user-wide settings turned off.
+RESNET_YOLO_FILE = Path(__file__).with_name("resnet18-yolo.yaml")
+RESNET_LAYERS = {"conv1": 0, "bn1": 1, "layer1": 4, "layer2": 5, "layer3": 6}
 
 
 @cache
 def ultralytics() -> Any:
+    """Import Ultralytics, with its network use and its user-wide settings turned off."""
     settings_folder = tempfile.mkdtemp(prefix="acnegrade-yolo-")
     atexit.register(shutil.rmtree, settings_folder, ignore_errors=True)
     os.environ.update(
@@ -54,7 +56,7 @@ def ultralytics() -> Any:
 
 
 def open_model(path: Path | str, source: str | None = None) -> Any:
-    """An Ultralytics model, from a checkpoint or an architecture's YAML file."""
+    """Open an Ultralytics model, from a checkpoint or an architecture's YAML file."""
     library = ultralytics()
     try:
         model = library.YOLO(str(path), task="detect")
@@ -67,10 +69,9 @@ def open_model(path: Path | str, source: str | None = None) -> Any:
     return model
 
 
-# MERGED detectors.yolo.network: An Ultralytics model as a network, without its predictor.
+class FusedYolo:
+    """An Ultralytics model that is made ready for inference, without its predictor."""
 
-
-class ReadyModel:
     def __init__(self, model: Any, device: torch.device) -> None:
         network, self._head = model.model, model.model.model[-1]
         self._is_detr = "DETR" in type(self._head).__name__
@@ -84,12 +85,12 @@ class ReadyModel:
         return TorchNetwork(self._candidates, self._network, self._device, free_axes=(1, 2))
 
     def framing(self) -> TorchNetwork:
-        """Its coarsest stride, and whether it is a DETR. An export must know these too."""
+        """Give its coarsest stride and whether it is a DETR, which an export must know too."""
         facts = [[int(self._network.stride.max()), int(self._is_detr)]]
         return TorchNetwork(lambda _: [torch.tensor(facts)], torch.nn.Module(), self._device)
 
     def _candidates(self, pixels: Tensor) -> list[Tensor]:
-        """Corners, a confidence and a class: (images, height, width, 3) -> (images, n, 6)"""
+        """Find corners, confidences and classes: (images, height, width, 3) -> (images, n, 6)."""
         found = self._network(pixels.permute(0, 3, 1, 2).contiguous().float() / 255)[0]
         if self._is_detr:
             boxes, scores = found[..., :4] * pixels.shape[1], found[..., 4:]
@@ -104,12 +105,10 @@ class ReadyModel:
         return [torch.cat([centre - half, centre + half, scores], 2)]
 
 
-# MERGED detectors.yolo.plain_weights: An Ultralytics detector as safetensors and JSON, since its own checkpoints are pickles.
-
-
 def save_plain(checkpoint: Path, out: Path) -> None:
+    """Save a detector as safetensors and JSON, since Ultralytics' checkpoints are pickles."""
     network = open_model(checkpoint).model
-    layers = {key: value for key, value in network.yaml.items() if key != "yaml_file"}
+    layers = _layers(network)
     # Ultralytics takes the scale from a file's name, and failing that the first that is listed.
     if scale := layers.get("scales") and layers.get("scale"):
         layers["scales"] = {scale: layers["scales"][scale]}
@@ -138,6 +137,10 @@ def open_plain(path: Path) -> Any:
     return model
 
 
+def _layers(network: Any) -> dict[str, Any]:
+    return {key: value for key, value in network.yaml.items() if key != "yaml_file"}
+
+
 def _resize(network: nn.Module, state: Mapping[str, Tensor]) -> None:
     """A fine-tuned head keeps the widths of its first classes, which its layers do not tell."""
     for name, tensor in network.state_dict(keep_vars=True).items():
@@ -149,13 +152,8 @@ def _resize(network: nn.Module, state: Mapping[str, Tensor]) -> None:
             layer.in_channels, layer.out_channels = per_group * layer.groups, out
 
 
-# MERGED detectors.yolo.first_weights: The weights that a detector starts from: brought, downloaded, or freshly built.
-
-RESNET_YOLO_FILE = Path(__file__).with_name("resnet18-yolo.yaml")
-RESNET_LAYERS = {"conv1": 0, "bn1": 1, "layer1": 4, "layer2": 5, "layer3": 6}
-
-
 def first_checkpoint(spec: Yolo, checkpoint: Path) -> Origin:
+    """Save the weights that training starts from: brought, downloaded, or freshly built."""
     if spec.weights is None:
         return _build(spec, checkpoint)
     with tempfile.TemporaryDirectory() as scratch:
@@ -198,8 +196,7 @@ def _build(spec: Yolo, checkpoint: Path) -> Origin:
         model = open_model(local.absolute() if local else spec.architecture)
         backbone, source = None, f"{spec.architecture}, from scratch"
     model.save(checkpoint)
-    layers = {key: value for key, value in model.model.yaml.items() if key != "yaml_file"}
-    return Origin(source, digest([layers, backbone, spec.training.seed]))
+    return Origin(source, digest([_layers(model.model), backbone, spec.training.seed]))
 
 
 def _load_backbone(model: Any, weights: str) -> str:

@@ -17,6 +17,8 @@ from acnegrade.settings import (
 )
 
 RESNET_YOLO = "resnet18"
+CHECKPOINT_FILE = "model.pt"
+PLAIN_FILE = "model.safetensors"  # the same without a pickle, for bundles
 Side = Annotated[int, Field(ge=64, multiple_of=32)]
 
 
@@ -70,7 +72,7 @@ class Yolo(Detector):
         return self.confidence_floor
 
     def zoom(self, lesion_size: float | None) -> float | None:
-        """The factor that brings a cohort's lesions to the detector's size, if theirs is known."""
+        """Return the factor that brings a cohort's lesions to the detector's size, if known."""
         return lesion_size and self.lesion_pixels / lesion_size
 
     def faults(self) -> Iterator[str]:
@@ -94,7 +96,7 @@ class Yolo(Detector):
 
 
 def local_file(name: str) -> Path | None:
-    """The file that `weights` or `architecture` mean, or None for one of Ultralytics' own."""
+    """Return the file that `weights` or `architecture` mean, or None for Ultralytics' own."""
     path = Path(name).expanduser()
     if re.fullmatch(r"(yolo|rtdetr)[\w-]*\.(pt|yaml)", name) and not path.exists():
         return None
