@@ -22,7 +22,7 @@ from acnegrade.cohorts.photos import read_photos
 from acnegrade.cohorts.training_labels import TrainingLabels
 from acnegrade.detectors.density.fit import TokenGrids, fit_heads
 from acnegrade.detectors.density.spec import DensitySettings
-from acnegrade.detectors.model import Example, Rated, TrainingSet
+from acnegrade.detectors.model import Example, Rating, TrainingSet
 from acnegrade.detectors.origin import read_inner_folds
 from acnegrade.odds import fit_ordinal
 from acnegrade.runtime import keep_freed_memory
@@ -61,7 +61,7 @@ class Trial:
     def score(self, clinic: list[str], boxed: list[str], held: list[str], seed: int) -> list[float]:
         examples = [Example(COHORT, self.photos[p], self.boxes[p], SEEN_BY_ALL) for p in boxed]
         rated = [
-            Rated(COHORT, (self.photos[p],), self.grades[p], None, SEEN_BY_ALL)
+            Rating(COHORT, (self.photos[p],), self.grades[p], None, SEEN_BY_ALL)
             for p in clinic
             if p not in boxed
         ]

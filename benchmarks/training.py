@@ -17,7 +17,7 @@ from ratios import CONFIG, seconds, show
 from acnegrade.methods.features import Features
 from acnegrade.methods.fold import Fold
 from acnegrade.methods.global_head.network import GlobalNetwork, GlobalOutput
-from acnegrade.methods.lens_grf.network import FusionNetwork, LesionSet, Sizes
+from acnegrade.methods.lens_grf.network import FusionNetwork, InputSizes, LesionSet
 from acnegrade.methods.model import create_model
 from acnegrade.runtime import Runtime, keep_freed_memory, usable_cores
 from acnegrade.store.arrays import Arrays, write_arrays
@@ -78,7 +78,7 @@ def from_the_cache(at: Path, runtime: Runtime) -> None:
 
 
 def a_model(device: torch.device) -> FusionNetwork:
-    return FusionNetwork(Sizes(768, 512, 16), SCALE, 0.08, MODEL.fusion).to(device)
+    return FusionNetwork(InputSizes(768, 512, 16), SCALE, 0.08, MODEL.fusion).to(device)
 
 
 def through_a_data_loader(at: Path, device: torch.device, steps: int = 150) -> float:

@@ -37,7 +37,7 @@ class ProportionalOdds:
     thresholds: Floats  # (grades − 1,), on the score
 
     def probabilities(self, features: Floats) -> Floats:
-        """(photos, features) -> (photos, grades)"""
+        """Return each grade's probability: (photos, features) -> (photos, grades)."""
         at_most = expit(self.thresholds - (features @ self.weights)[:, None])
         return np.asarray(np.diff(at_most, axis=1, prepend=0, append=1))
 

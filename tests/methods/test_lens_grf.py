@@ -7,7 +7,13 @@ from scipy.special import log_softmax, softmax
 from scipy.stats import entropy
 
 from acnegrade.methods.global_head.network import GlobalNetwork, GlobalOutput
-from acnegrade.methods.lens_grf.network import FusionNetwork, LesionSet, Sizes, summary, uncertainty
+from acnegrade.methods.lens_grf.network import (
+    FusionNetwork,
+    InputSizes,
+    LesionSet,
+    summary,
+    uncertainty,
+)
 from acnegrade.methods.loop import UNKNOWN_COUNT
 from acnegrade.scale import Scale
 from helpers import HAYASHI, MODEL, changed
@@ -19,7 +25,7 @@ GRADES = torch.tensor([0, 0, 1, 2])
 def build(scale=HAYASHI, **changes):
     torch.manual_seed(0)
     return FusionNetwork(
-        Sizes(768, 512, 16), scale, MODEL.prior_smoothing, changed(MODEL.fusion, **changes)
+        InputSizes(768, 512, 16), scale, MODEL.prior_smoothing, changed(MODEL.fusion, **changes)
     ).eval()
 
 

@@ -7,7 +7,7 @@ import torch
 from safetensors.torch import save_file
 
 from acnegrade.features.timm_encoder import TimmEncoder
-from acnegrade.methods.lens_grf.network import FusionNetwork, Sizes, saved_fusion
+from acnegrade.methods.lens_grf.network import FusionNetwork, InputSizes, saved_fusion
 from acnegrade.networks.in_onnx import OnnxNetwork
 from acnegrade.networks.tracing import write_graph
 from acnegrade.runtime import Runtime
@@ -32,7 +32,7 @@ def assert_survives(network, inputs, tmp_path, tolerance):
 def test_fusion_takes_any_number_of_lesions(changes, tmp_path):
     spec = changed(MODEL, fusion=changed(MODEL.fusion, width=16, heads=2, **changes))
     torch.manual_seed(0)
-    network = FusionNetwork(sizes := Sizes(8, 6, 5), HAYASHI, 0.08, spec.fusion, shortcut=True)
+    network = FusionNetwork(sizes := InputSizes(8, 6, 5), HAYASHI, 0.08, spec.fusion, shortcut=True)
     save_heads(tmp_path / "heads", {0: network}, {"sizes": sizes, "shortcut": True})
     rng, counts = np.random.default_rng(0), np.array([3, 0, 1, 5, 400], np.int32)
     present = (np.arange(5) < counts[:, None])[..., None]
@@ -57,7 +57,7 @@ def test_encoders_give_their_embeddings_tokens_and_maps(architecture, size, argu
     weights = tmp_path / "model.safetensors"
     save_file(timm.create_model(architecture, **arguments).state_dict(), weights)
     described = {"architecture": architecture, "arguments": arguments, "source": ""}
-    described |= {"mean": [0.5] * 3, "std": [0.5] * 3}
+    described |= {"mean": [0.5] * 3, "std": [0.5] * 3, "antialias": True}
     encoder = TimmEncoder(described, weights, size, "fp32", Runtime(tmp_path, "cpu", 1))
     images = np.stack([noise(seed, size, size) for seed in range(2)])
     for network in (encoder.embedding(), encoder.tokens([1, 2])):

@@ -35,7 +35,7 @@ class Example(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Rated:
+class Rating:
     """A grade or a count, with no word on where the lesions lie."""
 
     cohort: str
@@ -45,7 +45,7 @@ class Rated:
     inner_fold: int
 
 
-class Typed(NamedTuple):
+class TypeLabel(NamedTuple):
     """What is known of the types of a photo's lesions."""
 
     cohort: str
@@ -63,10 +63,10 @@ class TrainingSet:
     lesion_sizes: Mapping[str, float | None]  # by cohort
     tokens: Mapping[str, Mapping[str, Path]]  # the stores, by encoder and then by cohort
     first_weights: Path | None  # the folder that `fetch` wrote
-    rated: list[Rated]  # the photos without boxes, unless the spec says that it `needs_boxes`
+    rated: list[Rating]  # the photos without boxes, unless the spec says that it `needs_boxes`
     scales: Mapping[str, Scale]  # by cohort
     types: tuple[str, ...] = ()  # of lesion; none unless the spec says that it `learns_types`
-    typed: Sequence[Typed] = ()  # the photos that teach them
+    typed: Sequence[TypeLabel] = ()  # the photos that teach them
 
     @property
     def photos(self) -> list[tuple[str, Photo]]:

@@ -16,11 +16,11 @@ from acnegrade.detectors.model import (
     Example,
     Finder,
     Found,
-    Rated,
+    Rating,
     Search,
     Tokens,
     TrainingSet,
-    Typed,
+    TypeLabel,
     create_finder,
 )
 from acnegrade.detectors.origin import Origin, read_inner_folds
@@ -63,7 +63,7 @@ def train_detector(
     weights: Path | None = None,
     tokens: Sequence[Path] = (),
 ) -> None:
-    """The tables are those of each training cohort. So are the tokens, encoder by encoder."""
+    """Train on each training cohort's tables, and on its tokens, which come encoder by encoder."""
     names, stores = job.detector.training_cohorts(job.cohort), iter(tokens)
     cohorts = dict(zip(names, map(Tables, photos, labels, boxes), strict=True))
     grids = {encoder: {n: next(stores) for n in names} for encoder in job.detector.token_encoders}
@@ -99,9 +99,8 @@ def detect_lesions(
     def search(fold: int, finder: Finder[Any]) -> Iterator[Found]:
         members = [photo for photo in chosen if folds[photo.photo] == fold]
         finder.load(files, Origin.read(detector).identity, fold)
-        return iter(
-            finder.find(Search(members, job.lesion_sizes[job.cohort], grids, cache, frames))
-        )
+        lesion_size = job.lesion_sizes[job.cohort]
+        return iter(finder.find(Search(members, lesion_size, grids, cache, frames)))
 
     searches = {fold: search(fold, finder) for fold, finder in finders.items()}
     found = {photo: next(searches[fold]) for photo, fold in folds.items()}
@@ -120,8 +119,8 @@ def gather_training_set(
     """Gather its own cohort's training photos, and the other cohorts' photos of people who are not
     in its own. They are sorted by content, so that names decide nothing. Also return the inner
     fold of each of its own photos, if it is cross-fitted."""
-    examples, rated, inner = list[Example](), list[Rated](), dict[str, int]()
-    typed = list[Typed]()
+    examples, rated, inner = list[Example](), list[Rating](), dict[str, int]()
+    typed = list[TypeLabel]()
     for cohort, tables in cohorts.items():
         photos, boxes = read_photos(tables.photos), read_boxes(tables.boxes)
         if cohort == job.cohort:
@@ -151,18 +150,10 @@ def gather_training_set(
     _require_labels(job, list(cohorts), examples, rated)
     dealt = {photo: fold for photo, fold in inner.items() if fold != SEEN_BY_ALL}
     examples.sort(key=lambda example: example.photo.sha256)
-    folds, types = sorted(set(dealt.values())), job.types if _can_learn_types(job, typed) else ()
-    training = TrainingSet(
-        examples,
-        folds,
-        job.lesion_sizes,
-        {},
-        None,
-        rated,
-        job.scales,
-        types,
-        typed if types else (),
-    )
+    folds = sorted(set(dealt.values()))
+    training = TrainingSet(examples, folds, job.lesion_sizes, {}, None, rated, job.scales)
+    if _can_learn_types(job, typed):
+        training = replace(training, types=job.types, typed=typed)
     return training, dealt
 
 
@@ -173,27 +164,27 @@ def _ratings(
     labels: Mapping[str, Label],
     boxed: Container[str],
     folds: Mapping[str, int],
-) -> Iterator[Rated]:
+) -> Iterator[Rating]:
     """Boxes say more than a count, and a count more than a grade. Only the most is used."""
     for views in group_by(photos, lambda photo: units[photo.photo]):
         grade, fold = labels[views[0].photo]["grade"], folds[views[0].photo]
         counts = {p: labels[p.photo]["count"] for p in views if p.photo not in boxed}
-        yield from (Rated(cohort, (p,), None, n, fold) for p, n in counts.items() if n is not None)
+        yield from (Rating(cohort, (p,), None, n, fold) for p, n in counts.items() if n is not None)
         if None in counts.values() and grade is not None:
-            yield Rated(cohort, tuple(views), grade, None, fold)
+            yield Rating(cohort, tuple(views), grade, None, fold)
 
 
 def _type_labels(
     job: DetectorJob, cohort: str, photo: Photo, drawn: Boxes, label: Label, fold: int
-) -> Iterator[Typed]:
+) -> Iterator[TypeLabel]:
     boxes, counts = drawn[drawn.have_type(job.types)], read_typed_counts(label)
     if label["count"] == 0 or len(boxes) == len(drawn) > 0:
         counts = {}
     if (counts := {name: counts[name] for name in job.types if name in counts}) or boxes:
-        yield Typed(cohort, photo, boxes, counts, label["count"], fold)
+        yield TypeLabel(cohort, photo, boxes, counts, label["count"], fold)
 
 
-def _can_learn_types(job: DetectorJob, typed: list[Typed]) -> bool:
+def _can_learn_types(job: DetectorJob, typed: list[TypeLabel]) -> bool:
     """Tell whether each part of a cross-fitted detector gets typed labels, and warn if not."""
     folds = {
         example.inner_fold for example in typed if example.boxes or not job.detector.needs_boxes
@@ -206,7 +197,7 @@ def _can_learn_types(job: DetectorJob, typed: list[Typed]) -> bool:
 
 
 def _require_labels(
-    job: DetectorJob, cohorts: list[str], examples: list[Example], rated: list[Rated]
+    job: DetectorJob, cohorts: list[str], examples: list[Example], rated: list[Rating]
 ) -> None:
     telling = {e.inner_fold for e in examples if e.boxes} | {unit.inner_fold for unit in rated}
     if not telling:

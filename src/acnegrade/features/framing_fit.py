@@ -41,18 +41,14 @@ def find_faces(job: TokensJob, runtime: Runtime, photos: Path, weights: Path, ou
     encoder = StoredEncoder(weights, job.size, job.precision, runtime)
     finder = FaceFinder(encoder, job.layers)
     # Chosen by their hashes, so that a few more photos seldom change the finder.
-    chosen = sorted(
-        {photo.sha256: photo for photo in cohort}.values(), key=lambda photo: photo.sha256
-    )
-    chosen = chosen[:MOST_PHOTOS]
+    by_hash = {photo.sha256: photo for photo in cohort}
+    hashes = sorted(by_hash)[:MOST_PHOTOS]
 
     def train(path: Path) -> None:
-        path.write_text(json.dumps(fit_weights(finder, chosen)))
+        path.write_text(json.dumps(fit_weights(finder, [by_hash[sha256] for sha256 in hashes])))
 
-    folder = recipe_folder(
-        runtime.cache, "frames", [finder.recipe, [photo.sha256 for photo in chosen]]
-    )
-    trained = cached_model(folder, ".weights", [photo.sha256 for photo in chosen], train)
+    folder = recipe_folder(runtime.cache, "frames", [finder.recipe, hashes])
+    trained = cached_model(folder, ".weights", hashes, train)
     finder = replace(finder, weights=json.loads(trained.read_text()))
     frames = zip(cohort, finder.frames(cohort, runtime.cache), strict=True)
     rows = [{"photo": photo.photo, **frame.row} for photo, frame in frames]

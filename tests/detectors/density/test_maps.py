@@ -6,7 +6,7 @@ import torch
 
 from acnegrade.boxes import Boxes
 from acnegrade.detectors.density.maps import boxes_from_map, target_map
-from acnegrade.detectors.density.network import Density, DensityHead, density_loss, mean_map
+from acnegrade.detectors.density.network import DensityHead, DensityMap, density_loss, mean_map
 
 BOXES = Boxes.of([[0.1, 0.6, 0.16, 0.68, 1], [0.7, 0.2, 0.78, 0.25, 1], [0, 0, 0.06, 0.06, 1]])
 
@@ -40,7 +40,7 @@ def test_the_head_standardises_its_tokens():
 
 def test_every_parameter_gets_a_gradient_and_the_truth_has_the_least_loss():
     head, tokens = a_head(), torch.randn(1, 6, 6, 8)
-    true = Density(*(torch.from_numpy(part)[None] for part in target_map(BOXES, 6)))
+    true = DensityMap(*(torch.from_numpy(part)[None] for part in target_map(BOXES, 6)))
     density_loss(head(tokens, tokens.mean((1, 2))), true, 1).backward()
     assert all(parameter.grad.abs().sum() > 0 for parameter in head.parameters())
     wrong = [1.2 * true.lesions, 0.8 * true.lesions, true.lesions.flip(2)]
@@ -50,7 +50,9 @@ def test_every_parameter_gets_a_gradient_and_the_truth_has_the_least_loss():
 
 def test_encoders_and_heads_are_averaged_on_the_first_grid():
     def head(factor):
-        return lambda tokens, _: Density(factor * tokens[..., 0], torch.zeros(*tokens.shape[:3], 2))
+        return lambda tokens, _: DensityMap(
+            factor * tokens[..., 0], torch.zeros(*tokens.shape[:3], 2)
+        )
 
     fine, coarse = torch.zeros(8, 8, 1), torch.zeros(4, 4, 1)
     fine[2, 1], coarse[3, 3] = 2, 2

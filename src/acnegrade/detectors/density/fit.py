@@ -16,15 +16,15 @@ from acnegrade.boxes import Boxes
 from acnegrade.cohorts.photos import Photo
 from acnegrade.detectors.density.maps import target_map, type_file
 from acnegrade.detectors.density.network import (
-    Density,
     DensityHead,
+    DensityMap,
     Thresholds,
     count_loss,
     density_loss,
     load_density_heads,
 )
 from acnegrade.detectors.density.spec import DensitySettings
-from acnegrade.detectors.model import Example, Rated, TrainingSet, Typed
+from acnegrade.detectors.model import Example, Rating, TrainingSet, TypeLabel
 from acnegrade.detectors.origin import Origin
 from acnegrade.errors import UserError
 from acnegrade.features.window import Window
@@ -48,7 +48,7 @@ FAINTEST = 0.02  # lesions: a cell with fewer teaches nothing
 PENALTY = 10.0  # on the squared weights of standardised tokens, against the summed loss
 
 Loss = Callable[[DensityHead, dict[str, Thresholds]], Tensor]  # of one batch, for any head
-T = TypeVar("T", Example, Rated)
+T = TypeVar("T", Example, Rating)
 
 
 class TokenGrids:
@@ -157,7 +157,7 @@ def _density_recipe(training: TrainingSet, grids: TokenGrids, settings: DensityS
 def fit_heads(
     training: TrainingSet, grids: TokenGrids, settings: DensitySettings
 ) -> list[DensityHead]:
-    """The heads step together, so each batch is read once for all of them."""
+    """Train a head for each inner fold. They step together, so each batch is read only once."""
     torch.manual_seed(settings.seed)
     heads = _new_heads(training, grids, settings)
     thresholds = [
@@ -215,13 +215,13 @@ def _new_heads(
 
 
 def _all_batches(
-    examples: Sequence[Example], rated: Sequence[Rated], settings: DensitySettings
-) -> list[list[Example] | list[Rated]]:
+    examples: Sequence[Example], rated: Sequence[Rating], settings: DensitySettings
+) -> list[list[Example] | list[Rating]]:
     """List the batches of every epoch. A small cohort needs as many steps as a large one."""
     wanted = BOXED_SHARE * len(rated) / max(len(examples), 1)
     repeats = min(max(1, round(wanted)), MOST_REPEATS)
 
-    def epoch() -> list[list[Example] | list[Rated]]:
+    def epoch() -> list[list[Example] | list[Rating]]:
         boxed = [batch for _ in range(repeats) for batch in _batches(examples, settings.batch)]
         batches = [*boxed, *_batches(rated, settings.batch)]
         return [batches[index] for index in torch.randperm(len(batches))]
@@ -247,12 +247,12 @@ def _box_loss(batch: Sequence[Example], grids: TokenGrids, settings: DensitySett
     tokens = torch.stack([grids.grid(e.cohort, e.photo, view) for e, view in viewed]).float()
     shares = (grids.shares(e.cohort, e.photo, e.boxes, view) for e, view in viewed)
     maps = zip(*(target_map(boxes, tokens.shape[1]) for boxes in shares), strict=True)
-    true = Density(*(torch.from_numpy(np.stack(part)).to(grids.device) for part in maps))
+    true = DensityMap(*(torch.from_numpy(np.stack(part)).to(grids.device) for part in maps))
     pooled = tokens.mean((1, 2))
     return lambda head, _: density_loss(head(tokens, pooled), true, settings.count_weight)
 
 
-def _rating_loss(batch: Sequence[Rated], grids: TokenGrids, mean: Tensor, dropped: float) -> Loss:
+def _rating_loss(batch: Sequence[Rating], grids: TokenGrids, mean: Tensor, dropped: float) -> Loss:
     """A visit's grade is about the mean of its views' sums."""
     cohort, views = batch[0].cohort, [len(unit.photos) for unit in batch]
     photos = [photo for unit in batch for photo in unit.photos]
@@ -285,7 +285,10 @@ class TypeTargets(NamedTuple):
 
 
 def _fit_type_heads(
-    typed: Sequence[Typed], types: Sequence[str], grids: TokenGrids, heads: Sequence[DensityHead]
+    typed: Sequence[TypeLabel],
+    types: Sequence[str],
+    grids: TokenGrids,
+    heads: Sequence[DensityHead],
 ) -> list[nn.Linear]:
     typed = typed[:: math.ceil(len(typed) / MOST_PHOTOS)]
     boxed = [_box_targets(example, types, grids) if example.boxes else None for example in typed]
@@ -298,7 +301,7 @@ def _fit_type_heads(
     return fitted
 
 
-def _box_targets(example: Typed, types: Sequence[str], grids: TokenGrids) -> TypeTargets:
+def _box_targets(example: TypeLabel, types: Sequence[str], grids: TokenGrids) -> TypeTargets:
     grid = grids.grid(example.cohort, example.photo)
     boxes = grids.shares(example.cohort, example.photo, example.boxes)
     maps = [target_map(boxes[boxes.lesion_type == name], len(grid))[0] for name in types]
@@ -310,7 +313,7 @@ def _box_targets(example: Typed, types: Sequence[str], grids: TokenGrids) -> Typ
 
 @torch.no_grad()
 def _count_targets(
-    example: Typed, types: Sequence[str], grids: TokenGrids, head: DensityHead
+    example: TypeLabel, types: Sequence[str], grids: TokenGrids, head: DensityHead
 ) -> TypeTargets:
     """The density head tells where the lesions lie, and the rater's count how many they are."""
     grid = grids.grid(example.cohort, example.photo)

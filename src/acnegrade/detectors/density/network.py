@@ -23,7 +23,7 @@ FIRST_SLOPE = 4.0
 FAR = 50.0  # stands for the open end of the lowest and of the highest grade
 
 
-class Density(NamedTuple):
+class DensityMap(NamedTuple):
     lesions: Tensor  # (batch, rows, columns): the expected number in each cell
     log_size: Tensor  # (batch, rows, columns, 2): a box's width and height there, in cells
 
@@ -50,7 +50,7 @@ class DensityHead(nn.Module):
         nn.init.zeros_(self.log_size.weight)
         nn.init.constant_(self.log_size.bias, math.log(TYPICAL_SIDE * side))
 
-    def forward(self, tokens: Tensor, pooled: Tensor) -> Density:
+    def forward(self, tokens: Tensor, pooled: Tensor) -> DensityMap:
         """Take tokens (batch, rows, columns, channels) and their mean (batch, channels)."""
         # Standardising the weights instead of the tokens gives the same, with far less work.
         weight = self.local.weight / self.spread
@@ -58,14 +58,14 @@ class DensityHead(nn.Module):
         bias = self.local.bias - weight @ self.mean + context
         hidden = gelu(tokens @ weight.T + bias[:, None, None])
         hidden = hidden + gelu(self.neighbours(hidden.permute(0, 3, 1, 2))).permute(0, 2, 3, 1)
-        return Density(softplus(self.lesions(hidden)[..., 0]), self.log_size(hidden.detach()))
+        return DensityMap(softplus(self.lesions(hidden)[..., 0]), self.log_size(hidden.detach()))
 
 
 def count_loss(sums: Tensor, counts: Tensor, reduction: str = "mean") -> Tensor:
     return smooth_l1_loss(sums.log1p(), counts.log1p(), reduction=reduction, beta=0.2)
 
 
-def density_loss(found: Density, true: Density, count_weight: float) -> Tensor:
+def density_loss(found: DensityMap, true: DensityMap, count_weight: float) -> Tensor:
     """Add up a Poisson loss on the cells, the error of the count, and that of the boxes' sizes."""
     count = true.lesions.sum((1, 2))
     poisson = (found.lesions - true.lesions * (found.lesions + 1e-8).log()).sum((1, 2))

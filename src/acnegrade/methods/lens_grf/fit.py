@@ -7,7 +7,7 @@ from acnegrade.methods.features import Features
 from acnegrade.methods.fold import Fold
 from acnegrade.methods.global_head.network import GlobalOutput
 from acnegrade.methods.inputs import EVALUATION_BATCH
-from acnegrade.methods.lens_grf.network import Fused, FusionNetwork, LesionSet, Sizes
+from acnegrade.methods.lens_grf.network import FusionNetwork, FusionOutput, InputSizes, LesionSet
 from acnegrade.methods.lens_grf.spec import LensGrf
 from acnegrade.methods.loop import Batch, Trainer
 from acnegrade.progress import Progress
@@ -30,7 +30,7 @@ def fit_fusion(
     _, views, slots, width = patches.shape
     settings, training = spec.fusion, fold.photos("train")
     sizes, shortcuts = (
-        Sizes(hidden.shape[-1], width, slots),
+        InputSizes(hidden.shape[-1], width, slots),
         settings.shortcuts(len(training), scale),
     )
     epochs = (len(seeds) + len(shortcuts) - 1) * settings.epochs
@@ -41,7 +41,7 @@ def fit_fusion(
         network = FusionNetwork(sizes, scale, spec.prior_smoothing, settings, shortcut)
         place = seeds.index(seed)
 
-        def fuse(batch: Batch) -> Fused:
+        def fuse(batch: Batch) -> FusionOutput:
             face = GlobalOutput(hidden[:, place][batch], global_logits[:, place][batch])
             lesions = LesionSet.from_padded(patches[batch], geometry[batch], count[batch.rows])
             return network.forward(face, lesions)

@@ -127,7 +127,7 @@ def uncertainty(probabilities: Tensor) -> Tensor:
     return torch.stack([first, second, first - second, entropy], -1)
 
 
-class Fused(NamedTuple):
+class FusionOutput(NamedTuple):
     logits: Tensor  # z_f (batch, grades)
     gate: Tensor  # g (batch,)
     residual: Tensor  # Δz (batch, grades)
@@ -140,7 +140,7 @@ class Fused(NamedTuple):
         return self.gate * self.residual.square().sum(-1).sqrt()
 
 
-class Sizes(NamedTuple):
+class InputSizes(NamedTuple):
     global_width: int
     patch_width: int
     max_lesions: int
@@ -152,7 +152,7 @@ class FusionNetwork(nn.Module):
 
     def __init__(
         self,
-        sizes: Sizes,
+        sizes: InputSizes,
         scale: Scale,
         prior_smoothing: float,
         settings: FusionSettings,
@@ -177,7 +177,7 @@ class FusionNetwork(nn.Module):
         self.gate = gate if settings.gate and settings.residual else None
         self.count = nn.Linear(width, bins)
 
-    def forward(self, face: GlobalOutput, lesions: LesionSet) -> Fused:
+    def forward(self, face: GlobalOutput, lesions: LesionSet) -> FusionOutput:
         h_g, z_g = face
         p_g = z_g.softmax(-1)
         prior = self.priors[lesions.count.clamp(max=self.settings.count_cap)]
@@ -190,9 +190,9 @@ class FusionNetwork(nn.Module):
         if self.shortcut:
             residual = residual + _centred_log(prior)
         g = torch.ones_like(z_g[:, :1]) if self.gate is None else self.gate(h_f)
-        return Fused(z_g + g * residual, g[:, 0], residual, self.count(h_f), prior)
+        return FusionOutput(z_g + g * residual, g[:, 0], residual, self.count(h_f), prior)
 
-    def loss(self, fused: Fused, grade: Tensor, count: Tensor) -> Tensor:
+    def loss(self, fused: FusionOutput, grade: Tensor, count: Tensor) -> Tensor:
         """Photos whose annotated `count` is UNKNOWN_COUNT are left out of the count term."""
         settings = self.settings
         counting = cross_entropy(
@@ -218,7 +218,7 @@ def saved_fusion(
     """Load each seed's network. It gives the probabilities, the gate and the correction."""
 
     def create(_: object, saved: Record) -> FusionNetwork:
-        sizes = Sizes(*saved["sizes"])
+        sizes = InputSizes(*saved["sizes"])
         return FusionNetwork(sizes, scale, spec.prior_smoothing, spec.fusion, saved["shortcut"])
 
     def forward(network: nn.Module, hidden: Tensor, logits: Tensor, *sets: Tensor) -> list[Tensor]:
