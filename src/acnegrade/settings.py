@@ -3,7 +3,9 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from copy import deepcopy
 from difflib import get_close_matches
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
@@ -137,10 +139,15 @@ def with_known_keys(values: Any, keys: Keys | None, place: list[str], problems: 
 
 def with_shipped(files: Iterable[Path] = ()) -> dict[str, Any]:
     """Return the shipped settings, with those of some files merged in."""
-    merged = read_settings(PIPELINE / "config.yaml")
+    merged = deepcopy(_read_shipped())
     for path in files:
         merged = merge(merged, read_settings(path))
     return merged
+
+
+@cache
+def _read_shipped() -> dict[str, Any]:
+    return read_settings(PIPELINE / "config.yaml")
 
 
 def of_project(files: Iterable[Path] | None) -> dict[str, Any]:
