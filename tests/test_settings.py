@@ -28,6 +28,7 @@ def test_merged_keys_may_be_overridden_and_two_spellings_may_agree(tmp_path):
     assert read_settings(tmp_path / "c.yaml")["b"] == {"x": 1, "y": 3}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "options"),
     [

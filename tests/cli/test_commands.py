@@ -118,6 +118,7 @@ for words in [[], *([name] for name in {list(commands)})]:
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
+@pytest.mark.slow
 def test_audit_finds_every_kind_of_copy_with_the_real_encoder(tmp_path):
     changes = {
         "recompressed.webp": lambda image: image,

@@ -11,6 +11,7 @@ from acnegrade.errors import UserError
 from helpers import ROOT
 
 
+@pytest.mark.slow
 def test_the_wheel_carries_a_workflow_that_runs_outside_the_checkout(tmp_path):
     subprocess.run(
         [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path],

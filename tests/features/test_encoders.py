@@ -39,6 +39,7 @@ def normalised(pixels, mean, std):
     return torch.tensor((pixels / 255 - mean) / std, dtype=torch.float32).permute(2, 0, 1)[None]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [224, 96])
 @torch.no_grad()
 def test_the_converted_vit_agrees_with_the_transformers_model(tmp_path, size):
@@ -121,6 +122,7 @@ def built(architecture, tensors, size, **arguments):
     return encoder
 
 
+@pytest.mark.slow
 def test_the_papers_convnext_builds_and_runs():
     with torch.device("meta"):
         shapes = timm.create_model("convnextv2_large").state_dict()

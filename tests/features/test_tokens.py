@@ -39,6 +39,7 @@ def tiny(at, pixels, architecture="test_vit", **settings):
     return tokens(at, pixels, at / "a.safetensors", architecture, **settings)
 
 
+@pytest.mark.slow
 def test_dinov2s_tokens_agree_with_the_transformers_model(tmp_path):
     """At the size of a shipped tile, for which the position embeddings are resampled."""
     weights, pixels = DEFAULTS.encoders["dense"].weights, a_face(0, size=320)[:224, :224]
@@ -90,6 +91,7 @@ def test_bf16_gives_close_values_under_a_recipe_of_its_own(tmp_path):
     assert 0 < np.abs(exact - quick).mean() < 0.03
 
 
+@pytest.mark.slow
 def test_dinov2_in_int8_stays_close_and_is_cached_apart(tmp_path):
     weights, pixels = DEFAULTS.encoders["dense"].weights, a_face(0, size=320)[:224, :224]
     exact, quick = (

@@ -29,6 +29,7 @@ def assert_masks_are_right(project):
         np.testing.assert_array_equal(stored.one("mask", photo), expected)
 
 
+@pytest.mark.slow
 def test_two_projects_share_a_cache_at_once_and_mend_its_damage(tmp_path):
     projects = [Project(tmp_path / name) for name in ("one", "two")]
     for project in projects:

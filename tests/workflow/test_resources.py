@@ -25,6 +25,7 @@ rule work:
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("resources", "order"),
     [("mem_mb=1000", "start end start end"), ("gpu=2", "start start end end")],

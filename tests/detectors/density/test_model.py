@@ -17,6 +17,8 @@ from acnegrade.store.tables import read_boxes, read_learnt, read_table, write_bo
 from fake_gpu import fake_gpu
 from helpers import DEFAULTS, changed
 
+pytestmark = pytest.mark.slow
+
 NAMES = [f"p{number:02d}" for number in range(80)]
 TESTED = NAMES[64:]
 SCALE = Scale(grades=("low", "middle", "high"))  # like IGA, it has no count limits
