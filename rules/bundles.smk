@@ -55,7 +55,7 @@ rule try_guards:
         duplicates=path("duplicates"),
         after=path("quality"),
     output:
-        out=path("trial"),
+        out=path("guard_predictions"),
         scores=path("guard_scores"),
     log:
         study.log("guards/{cohort}"),

@@ -32,7 +32,7 @@ STAGES = {
     "thumbnails": 1,
     "bundle": 4,
     "grades": 1,
-    "trial": 3,
+    "bundle_scores": 3,
     "stress": 2,
     "detector_scores": 3,
     "statistics": 4,
@@ -47,7 +47,7 @@ RUNS_WITHIN = {
     "detector": ["density"],
     "density": ["readings"],
     "bundle": ["thumbnails"],
-    "trial": ["stress", "grades"],
+    "bundle_scores": ["stress", "grades"],
     "grades": ["owners"],
     "curve": ["density", "readings", "predictions"],
 }

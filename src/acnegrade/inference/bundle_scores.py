@@ -54,7 +54,8 @@ def score_bundles(
     out: Path,
     scores: Path,
 ) -> None:
-    """Run the stage. `splits` are those of the cohort that the models were trained on."""
+    """Write the bundles' predictions and their guards' scores. `splits` are those of the cohort that
+    the models were trained on."""
     used, opened = read_labels(labels), [Bundle.open(folder, job.encoders) for folder in bundles]
     cohort = [photo for photo in read_photos(photos) if photo.photo in used]
     visits, rows = {photo: visit_key(label) for photo, label in used.items()}, list[Record]()
@@ -92,6 +93,7 @@ def prediction_row(
     """Make a row of the predictions table, with the model's own output and the bundle's answer."""
     config = grader.bundle.config
     flags = list(dict.fromkeys([*refusals, *guarded.flags]))  # `no_face` is in both
+    routed = GuardedPrediction(flags=list(refusals)) if refusals else guarded
     return replace(prediction, flags=flags).row(config.synthetic, config.privileged) | {
         "model": config.model,
         "fold": grader.folds[0].number,
@@ -100,9 +102,7 @@ def prediction_row(
         "anchor": prediction.global_probabilities,
         "guarded": guarded.probabilities,
         "plausible": guarded.plausible,
-        "route": grader.to_grade(
-            GuardedPrediction(flags=list(refusals)) if refusals else guarded
-        ).route,
+        "route": grader.to_grade(routed).route,
     }
 
 
@@ -126,9 +126,8 @@ def _plain_rows(
         model = grader.bundle.config.model
         sources: Mapping[str, Mapping[str, Boxes] | None] = {model: None}
         if grader.bundle.config.privileged:
-            sources = {
-                f"{model} [{rater}]": drawn for rater, drawn in read_all_boxes(boxes).items()
-            }
+            by_rater = read_all_boxes(boxes)
+            sources = {f"{model} [{rater}]": drawn for rater, drawn in by_rater.items()}
         for name, given in sources.items():
             if chosen := [photo for photo in photos if given is None or photo.photo in given]:
                 predictions = join_by_visit(

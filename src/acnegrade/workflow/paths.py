@@ -64,7 +64,7 @@ RESULTS = {
     "learning_curve": Result("learning_curve/{cohort}/curve", Holds.NOTHING),
     "bundle": Result("bundles/{model}", Holds.NOTHING),
     "fold_bundle": Result("fold_bundles/{model}/{fold}", Holds.NOTHING),
-    "trial": Result("guards/{cohort}/predictions.parquet", Holds.ROWS),
+    "guard_predictions": Result("guards/{cohort}/predictions.parquet", Holds.ROWS),
     "guard_scores": Result("guards/{cohort}/guards.json", Holds.NOTHING),
     "stress": Result("stress/{cohort}/predictions.parquet", Holds.ROWS),
     "stress_scores": Result("stress/{cohort}/guards.json", Holds.NOTHING),

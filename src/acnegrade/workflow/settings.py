@@ -257,7 +257,7 @@ class JobSettings:
             synthetic=config.cohorts[cohort].synthetic,
             stress=config.stress.model_copy(update={"report": False}) if stress else None,
         )
-        return encode("trial", job)
+        return encode("bundle_scores", job)
 
     @cached_property
     def grades(self) -> str:
