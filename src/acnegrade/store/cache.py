@@ -139,13 +139,8 @@ class CacheBucket(Generic[V]):
         if missing:
             values = compute([items[key] for key in missing])
             self._store(zip(missing, values, strict=True), Progress(self._stage, len(missing)))
-        log.info(
-            "%s: computed %d of %d %s",
-            self._stage,
-            _count_photos(missing),
-            _count_photos(items),
-            self._unit,
-        )
+        computed, asked = _count_photos(missing), _count_photos(items)
+        log.info("%s: computed %d of %d %s", self._stage, computed, asked, self._unit)
 
     def in_stored_order(self, keys: Iterable[str]) -> list[str]:
         """Sort keys into the order in which they are read fastest."""
@@ -167,11 +162,8 @@ class CacheBucket(Generic[V]):
 
     def _read_segment(self, key: str) -> tuple[Path, dict[str, V]]:
         """The last file of records is kept, as the next call's photo is likely to be in it too."""
-        known, values = self._index.last_read
-        if (segment := self._segment_of[key]).is_file() and known == (
-            segment,
-            stat_signature(segment),
-        ):
+        segment, (known, values) = self._segment_of[key], self._index.last_read
+        if segment.is_file() and known == (segment, stat_signature(segment)):
             return segment, values
         values = self._form.read(segment := self._intact_segment(key))
         if segment.is_file():

@@ -1,6 +1,7 @@
 """Turns what earlier releases stored into today's form, as it is read.
 
-The files themselves are never rewritten. The Snakefile loads this module, so it imports no library.
+The files themselves are not rewritten. The Snakefile loads this module, so it must load with no
+library installed. That is why the Parquet segments of an earlier cache are read in cli/pruning.py.
 """
 
 import json
@@ -10,13 +11,7 @@ from copy import copy
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from acnegrade.files import (
-    DRAFT_PICTURE,
-    digest,
-    file_sha256,
-    has_format,
-    starts_with,
-)
+from acnegrade.files import DRAFT_PICTURE, digest, file_sha256, has_format, starts_with
 from acnegrade.versions import FORMATS
 
 if TYPE_CHECKING:
