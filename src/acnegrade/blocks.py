@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 Estimate = dict[str, Any]  # a `value`, and the `low` and `high` ends of its interval
 
 # For each kind of number: its heading, the factor that it is shown with, and its decimals.
-KINDS = {
+NUMBER_KINDS = {
     "accuracy": ("Accuracy, %", 100, 1),
     "balanced_accuracy": ("Balanced accuracy", 1, 3),
     "macro_f1": ("Macro-F1", 1, 3),
@@ -60,37 +60,41 @@ def worst_first(findings: Iterable[Finding]) -> list[str]:
 
 
 def heading(kind: str) -> str:
-    return KINDS[kind][0]
+    return NUMBER_KINDS[kind][0]
 
 
 def in_unit(value: float, kind: str) -> float:
-    return value * KINDS[kind][1]
+    return value * NUMBER_KINDS[kind][1]
 
 
-def number(value: float | None, kind: str) -> str:
+def format_number(value: float | None, kind: str) -> str:
     """Write a number in the unit and with the decimals of its kind."""
     if value is None:
         return NOTHING
     if kind == "p" and value < 0.0001:
         return "< 0.0001"
-    return f"{in_unit(value, kind):z.{KINDS[kind][2]}f}"
+    return f"{in_unit(value, kind):z.{NUMBER_KINDS[kind][2]}f}"
 
 
-def span(estimate: Estimate, kind: str) -> str:
+def format_interval(estimate: Estimate, kind: str) -> str:
     """Write an estimate's interval, as in `0.61 to 0.78`."""
     if estimate["low"] is None:
         return TOO_FEW
-    return f"{number(estimate['low'], kind)} to {number(estimate['high'], kind)}"
+    return f"{format_number(estimate['low'], kind)} to {format_number(estimate['high'], kind)}"
 
 
-def with_span(estimate: Estimate | None, kind: str) -> str:
+def format_estimate(estimate: Estimate | None, kind: str) -> str:
     """Write an estimate with its interval, as in `0.70 (0.61 to 0.78)`."""
-    return f"{number(estimate['value'], kind)} ({span(estimate, kind)})" if estimate else NOTHING
+    return (
+        f"{format_number(estimate['value'], kind)} ({format_interval(estimate, kind)})"
+        if estimate
+        else NOTHING
+    )
 
 
-def in_percent(share: Estimate) -> str:
+def format_percent(share: Estimate) -> str:
     """Write a share in percent, for use in a sentence."""
-    return f"{number(share['value'], 'percent')}% ({span(share, 'percent')})"
+    return f"{format_number(share['value'], 'percent')}% ({format_interval(share, 'percent')})"
 
 
 def model_label(name: str, statistics: dict[str, Any]) -> str:
@@ -117,10 +121,10 @@ def cell(value: float | Estimate | None, kind: str = "amount") -> Cell:
     if value is None:
         return Cell(NOTHING)
     if not isinstance(value, dict):
-        return Cell(number(value, kind), values=(in_unit(value, kind),))
+        return Cell(format_number(value, kind), values=(in_unit(value, kind),))
     given = (value[name] for name in ("value", "low", "high"))
     ends = tuple(None if end is None else in_unit(end, kind) for end in given)
-    return Cell(number(value["value"], kind), span(value, kind), ends)
+    return Cell(format_number(value["value"], kind), format_interval(value, kind), ends)
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ from acnegrade.settings import EncoderPrecision, Name, Settings
 from acnegrade.store.hub import WEIGHTS_FILE
 from acnegrade.store.migrations import upgrade_bundle_config, upgrade_fold_files
 from acnegrade.store.records import Record, read_record, with_format, write_record
+from acnegrade.text import read_text
 
 MANIFEST_FILE = "bundle.json"
 CARD_FILE = "model_card.md"
@@ -165,6 +166,11 @@ class Bundle:
     def falls_back(self) -> bool:
         """Whether a shift makes it give the global answer. A site's last step does not fit that."""
         return self.config.method.falls_back and not (self.site and self.site.weights)
+
+    def read_card(self) -> str:
+        """Return its card's Markdown. Its owner may have saved it in any program, or deleted it."""
+        card = self.folder / CARD_FILE
+        return read_text(card) if card.is_file() and card.stat().st_size else ""
 
     def folds(self, only: int | None = None) -> list[int]:
         folds: list[int] = self.manifest["folds"]

@@ -7,12 +7,12 @@ it is added here, before the folder is moved into place.
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from acnegrade.blocks import heading, with_span
+from acnegrade.blocks import format_estimate, heading
 from acnegrade.inference.bundle import CARD_FILE, EDITABLE, Bundle
 from acnegrade.inference.calibration import SiteCalibration
 from acnegrade.inference.description import BundleJob
 from acnegrade.inference.packing import copy_bundle, pack_bundle
-from acnegrade.report.card import AT_THE_SITE, PRECISION, CardPart, ModelCard, escaped, read_card
+from acnegrade.report.card import AT_THE_SITE, PRECISION, CardPart, ModelCard, escaped
 from acnegrade.report.findings import POOR_RECALL, baseline_findings, baseline_score
 from acnegrade.report.methods_text import model_card
 from acnegrade.runtime import Runtime
@@ -43,7 +43,7 @@ def write_bundle(
 def take_fold(fold: int, bundle: Path, out: Path) -> None:
     """Write one fold of a bundle as a bundle."""
     whole = Bundle.open(bundle)
-    card = f"**Fold {fold} alone.** The card below is about all folds.\n\n{read_card(bundle)}"
+    card = f"**Fold {fold} alone.** The card below is about all folds.\n\n{whole.read_card()}"
     with OutputFolder(out) as output, output.replace("bundle", editable=EDITABLE) as folder:
         copy_bundle(whole, folder, whole.folds(fold), whole.fingerprints)
         (folder / CARD_FILE).write_text(card, encoding="utf-8")
@@ -73,7 +73,10 @@ def write_recalibrated_card(original: Bundle, folder: Path, site: SiteCalibratio
         f"{last_step} The parts on data and on the model below describe its first training."
     )
     figures = [
-        *(f"{heading(m)}: {with_span(scores['models']['after'].get(m), m)}." for m in SITE_METRICS),
+        *(
+            f"{heading(m)}: {format_estimate(scores['models']['after'].get(m), m)}."
+            for m in SITE_METRICS
+        ),
         f"For comparison, {baseline_score(scores, grades)}.",
         *(finding.text for finding in baseline_findings(scores, grades, "after", "It")),
         *(
@@ -110,7 +113,7 @@ def write_exported_card(original: Bundle, export: Bundle) -> str:
 def _update_card(
     original: Bundle, folder: Path, parts: list[CardPart], dropping: Collection[str] = ()
 ) -> None:
-    card = ModelCard.from_markdown(read_card(original.folder)).updated(parts, dropping)
+    card = ModelCard.from_markdown(original.read_card()).updated(parts, dropping)
     (folder / CARD_FILE).write_text(str(card), encoding="utf-8")
 
 

@@ -7,13 +7,10 @@ text is the only record of what it says, and a later step replaces only the part
 import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 from acnegrade.blocks import Table
-from acnegrade.inference.bundle import CARD_FILE
 from acnegrade.store.migrations import upgrade_card
-from acnegrade.text import read_text
 
 AT_THE_SITE = "Performance at the site"  # adapting, recalibrating and evaluating each renew it
 PRECISION = "Precision"  # of an export that changed it
@@ -69,12 +66,6 @@ class ModelCard:
             for part in self.parts
         )
         return "\n\n".join([self.top, *parts]).lstrip() + "\n"
-
-
-def read_card(bundle: Path) -> str:
-    """Return the Markdown of the card in a bundle's folder, which is empty if it has none."""
-    card = bundle / CARD_FILE
-    return read_text(card) if card.is_file() and card.stat().st_size else ""
 
 
 def escaped(text: str) -> str:

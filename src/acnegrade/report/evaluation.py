@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 
-from acnegrade.blocks import number, with_span, worst_first
+from acnegrade.blocks import format_estimate, format_number, worst_first
 from acnegrade.boxes import sum_by_type
 from acnegrade.cohorts.intake import intake_record
 from acnegrade.errors import NOTICE
@@ -12,7 +12,7 @@ from acnegrade.inference.grader import Grader
 from acnegrade.inference.site_scores import SiteScores, score_site
 from acnegrade.inference.site_table import SiteTable
 from acnegrade.jobs import Withdrawn
-from acnegrade.report.card import ModelCard, read_card
+from acnegrade.report.card import ModelCard
 from acnegrade.report.findings import bundle_findings, cohort_findings
 from acnegrade.report.grade_tables import grade_cells, write_rows
 from acnegrade.report.headline import headline_table
@@ -70,7 +70,7 @@ def _as_results(site: SiteTable, scores: SiteScores) -> CohortResults:
         statistics=scores.statistics,
         untested=ungraded | scores.left_out,
         guards=scores.guards,
-        cards={name: ModelCard.from_markdown(read_card(b.folder)) for name, b in bundles.items()},
+        cards={name: ModelCard.from_markdown(b.read_card()) for name, b in bundles.items()},
         outcomes=scores.outcomes,
     )
 
@@ -81,8 +81,8 @@ def _summary(results: CohortResults) -> str:
     lines = [headline_table(results.name, results.statistics)]
     lines += [
         f"{pair['first']} minus {pair['second']}: "
-        f"{with_span(pair['differences']['accuracy'], 'accuracy')} points of accuracy "
-        f"({title}: {number(pair[p], 'p')})."
+        f"{format_estimate(pair['differences']['accuracy'], 'accuracy')} points of accuracy "
+        f"({title}: {format_number(pair[p], 'p')})."
         for pair in test["comparisons"]
     ]
     if lost := intake["listed"] - len(results.left_out) - test["photos"]:

@@ -5,7 +5,15 @@ from statistics import mean
 
 import numpy as np
 
-from acnegrade.blocks import Finding, Severity, in_percent, model_label, number, span, with_span
+from acnegrade.blocks import (
+    Finding,
+    Severity,
+    format_estimate,
+    format_interval,
+    format_number,
+    format_percent,
+    model_label,
+)
 from acnegrade.cohorts.audit import audit_findings
 from acnegrade.evaluation.intervals import FEWEST_SUBJECTS
 from acnegrade.evaluation.subgroups import FEWEST_IN_LEVEL
@@ -100,7 +108,7 @@ def baseline_findings(
     verdict = "is not clearly better than" if gain["value"] > 0 else "does not beat"
     text = (
         f"{label} {verdict} {baseline_name(scores, grades)}: the difference in accuracy is "
-        f"{with_span(gain, 'accuracy')} points."
+        f"{format_estimate(gain, 'accuracy')} points."
     )
     yield Finding(Severity.INVALID, text)
 
@@ -117,7 +125,7 @@ def guard_findings(scores: Record, grades: Sequence[str], coverage: float) -> It
             yield Finding(Severity.HARM, text, 1 + share)  # first, since no guard caught these
     if (covered := scores["covered"])["high"] < coverage:
         text = (
-            f"The plausible grades hold the true one for only {in_percent(covered)} of "
+            f"The plausible grades hold the true one for only {format_percent(covered)} of "
             f"the photos, and are meant to for {coverage:.0%}."
         )
         yield Finding(Severity.WEAKNESS, text, coverage - covered["value"])
@@ -159,7 +167,7 @@ def baseline_name(scores: Record, grades: Sequence[str]) -> str:
 
 def baseline_score(scores: Record, grades: Sequence[str]) -> str:
     accuracy = scores["baseline"]["metrics"]["accuracy"]["value"]
-    return f"{baseline_name(scores, grades)} gives {number(accuracy, 'accuracy')}%"
+    return f"{baseline_name(scores, grades)} gives {format_number(accuracy, 'accuracy')}%"
 
 
 def severe_grades(grades: Sequence[str]) -> str:
@@ -174,7 +182,7 @@ def describe_leaks(statistics: Record, model: str) -> str:
         f"Left out as leaked, because their subject or a duplicate was trained on: "
         f"{scores['photos'] - statistics['test']['photos']} of the {scores['photos']} photos that "
         "the given splits name for testing. With them, as papers on these splits count, the "
-        f"accuracy is {in_percent(scores['models'][model]['metrics']['accuracy'])}."
+        f"accuracy is {format_percent(scores['models'][model]['metrics']['accuracy'])}."
     )
 
 
@@ -182,9 +190,8 @@ def describe_counting(statistics: Record, model: str, density_map: str | None) -
     """Say how well a model counts and, if it reads a map, how well that points at lesions."""
     sentences, errors = [], statistics["test"]["models"][model]["count_errors"]
     if errors and errors["icc"]:
-        sentences.append(
-            f"Its counts agree with the rater's at an ICC of {with_span(errors['icc'], 'score')}."
-        )
+        icc = format_estimate(errors["icc"], "score")
+        sentences.append(f"Its counts agree with the rater's at an ICC of {icc}.")
     if peaks := statistics["peaks"].get(density_map):
         on_lesions, found = peak_shares(peaks)
         sentences.append(
@@ -322,7 +329,7 @@ def _subgroup_findings(statistics: Record, name: str) -> Iterator[Finding]:
         if accuracy and accuracy["high"] < overall and group["subjects"] >= SMALL_GROUP:
             text = (
                 f"Accuracy is lower where {group['column']} is {group['level']}: "
-                f"{in_percent(accuracy)}, n = {group['units']}. Among many subgroups, "
+                f"{format_percent(accuracy)}, n = {group['units']}. Among many subgroups, "
                 "one can be low by chance."
             )
             yield Finding(Severity.WEAKNESS, text, overall - accuracy["value"])
@@ -334,7 +341,7 @@ def _sample_size_findings(statistics: Record, name: str) -> Iterator[Finding]:
     if FEWEST_SUBJECTS <= test["subjects"] < SMALL_TEST:
         text = (
             f"Test subjects: only {test['subjects']}. The true accuracy may be anything from "
-            f"{span(scores['metrics']['accuracy'], 'accuracy')}%."
+            f"{format_interval(scores['metrics']['accuracy'], 'accuracy')}%."
         )
         yield Finding(Severity.UNCERTAINTY, text, 1)
     sizes = zip(statistics["scale"]["grades"], map(sum, scores["confusion"]), strict=True)
@@ -352,8 +359,9 @@ def _fallback_findings(scores: Record, name: str) -> Iterator[Finding]:
     guarded, alone = (scores["branches"][branch]["accuracy"] for branch in ("guarded", "unguarded"))
     if (lost := alone["value"] - guarded["value"]) >= NOTABLE_LOSS:
         text = (
-            f"The bundle of {name} scores {in_percent(guarded)}, which is {100 * lost:.0f} points "
-            "below the model alone, because it ignores the lesions of some photos that it flags."
+            f"The bundle of {name} scores {format_percent(guarded)}, which is {100 * lost:.0f} "
+            "points below the model alone, because it ignores the lesions of some photos that it "
+            "flags."
         )
         yield Finding(Severity.WEAKNESS, text, lost)
 

@@ -2,7 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 
-from acnegrade.blocks import Finding, heading, model_label, number, with_span, worst_first
+from acnegrade.blocks import (
+    Finding,
+    format_estimate,
+    format_number,
+    heading,
+    model_label,
+    worst_first,
+)
 from acnegrade.report.findings import baseline_name, score_findings, validity_findings
 from acnegrade.report.tables import paired_tests
 from acnegrade.store.records import Record
@@ -42,16 +49,17 @@ def comparison_text(result: Record) -> str:
     baseline = baseline_name(result, result["grades"])
     scores = result["models"] | {baseline: result["baseline"]["metrics"]}
     models = [
-        [name, *(with_span(scored.get(m), m) for m in COMPARED)] for name, scored in scores.items()
+        [name, *(format_estimate(scored.get(m), m) for m in COMPARED)]
+        for name, scored in scores.items()
     ]
     text += align_columns([["Model", *map(heading, COMPARED)], *models])
     tests = paired_tests(result["subjects"] < result["rows"])
     pairs = [
         [
             f"{pair['first']} - {pair['second']}",
-            *(with_span(pair["differences"][metric], metric) for metric in WITH_INTERVAL),
+            *(format_estimate(pair["differences"][metric], metric) for metric in WITH_INTERVAL),
             f"{pair['only_first']} v {pair['only_second']}",
-            *(number(pair[name], "p") for name in tests),
+            *(format_number(pair[name], "p") for name in tests),
         ]
         for pair in result["comparisons"]
     ]
@@ -74,8 +82,11 @@ def _scores(scores: Record, statistics: Record) -> str:
     rows = [
         [
             model_label(name, statistics),
-            *(with_span(model["metrics"].get(metric), metric) for metric in WITH_INTERVAL),
-            *(number(model["metrics"].get(metric, {}).get("value"), metric) for metric in PLAIN),
+            *(format_estimate(model["metrics"].get(metric), metric) for metric in WITH_INTERVAL),
+            *(
+                format_number(model["metrics"].get(metric, {}).get("value"), metric)
+                for metric in PLAIN
+            ),
         ]
         for name, model in models.items()
         if name not in statistics["ablations"]

@@ -7,7 +7,7 @@ from pathlib import Path, PureWindowsPath
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from acnegrade import __version__
-from acnegrade.blocks import heading, with_span, worst_first
+from acnegrade.blocks import format_estimate, heading, worst_first
 from acnegrade.errors import NOTICE
 from acnegrade.inference.description import ModelDescription
 from acnegrade.methods.global_head.spec import Global
@@ -47,7 +47,7 @@ def model_card(
         findings=findings,
         worst_first=worst_first,
         heading=heading,
-        with_span=with_span,
+        format_estimate=format_estimate,
         notice=NOTICE,
         version=__version__,
     )

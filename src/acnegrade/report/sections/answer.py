@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from acnegrade.blocks import (
     Block,
     Cautions,
-    in_percent,
+    format_estimate,
+    format_interval,
+    format_number,
+    format_percent,
     model_label,
-    number,
-    span,
-    with_span,
     worst_first,
 )
 from acnegrade.evaluation.intervals import FEWEST_SUBJECTS
@@ -56,12 +56,12 @@ def _at_home(results: CohortResults) -> Iterator[str]:
     metrics = test["models"][leader]["metrics"]
     text = (
         f"{model_label(leader, statistics)} gives the reference grade for "
-        f"{number(metrics['accuracy']['value'], 'accuracy')}% of {test['units']} test {unit}s "
-        f"(95% interval {span(metrics['accuracy'], 'accuracy')}), where "
+        f"{format_number(metrics['accuracy']['value'], 'accuracy')}% of {test['units']} test "
+        f"{unit}s (95% interval {format_interval(metrics['accuracy'], 'accuracy')}), where "
         f"{baseline_score(test, results.grades)}."
     )
     if test["subjects"] >= FEWEST_SUBJECTS:
-        text += f" Its kappa is {with_span(metrics['kappa'], 'kappa')}."
+        text += f" Its kappa is {format_estimate(metrics['kappa'], 'kappa')}."
     yield text
     yield from _referral(test["models"][leader]["referral"], results)
     detector = results.models[leader].inputs().detector
@@ -85,7 +85,7 @@ def _elsewhere(results: CohortResults) -> Iterator[str]:
             scale = ", on another scale" * (target.grades != results.grades)
             yield (
                 f"Frozen, on {theirs['test']['units']} {kind}s of {target.name}{scale}, "
-                f"{results.leader} scores {in_percent(model['metrics']['accuracy'])}, where "
+                f"{results.leader} scores {format_percent(model['metrics']['accuracy'])}, where "
                 f"{baseline_score(theirs['test'], target.grades)}."
             )
 
@@ -95,8 +95,8 @@ def _referral(scores: Record, results: CohortResults) -> Iterator[str]:
         yield (
             f"It finds {scores['severe'] - scores['missed']} of the {scores['severe']} "
             f"{results.statistics['unit']}s that are {severe_grades(results.grades)}, and so need "
-            f"a clinician. Its sensitivity is {in_percent(scores['sensitivity'])}, and "
-            f"its specificity {in_percent(scores['specificity'])}."
+            f"a clinician. Its sensitivity is {format_percent(scores['sensitivity'])}, and "
+            f"its specificity {format_percent(scores['specificity'])}."
         )
 
 
@@ -123,4 +123,5 @@ def _difference(results: CohortResults, pair: Record, scores: Record) -> str:
     verdict = (
         "no clear difference" if p >= 0.05 else "better" if difference["value"] > 0 else "worse"
     )
-    return f"{with_span(difference, 'accuracy')} points: {verdict} ({title}: {number(p, 'p')})."
+    points = format_estimate(difference, "accuracy")
+    return f"{points} points: {verdict} ({title}: {format_number(p, 'p')})."

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from acnegrade.blocks import Block, Cell, Heading, Plot, Table, cell, in_percent
+from acnegrade.blocks import Block, Cell, Heading, Plot, Table, cell, format_percent
 from acnegrade.report.figures import line_plot
 from acnegrade.report.results import CohortResults
 from acnegrade.store.records import Record
@@ -107,7 +107,7 @@ def describe_outcomes(results: CohortResults, name: str) -> str:
         f"read {statuses['unreadable']} and deferred {statuses['deferred']}."
     )
     if statuses["retake"] or statuses["unreadable"]:
-        overall = in_percent(outcomes["accuracy_of_all"])
+        overall = format_percent(outcomes["accuracy_of_all"])
         text += f" If those without a grade count as wrong, its accuracy is {overall}."
     text += f" {_seen_before(outcomes)}"
     if unfair := len(results.left_out) + results.statistics["test"]["photos"] - outcomes["photos"]:

@@ -17,9 +17,9 @@ from acnegrade.blocks import (
     Table,
     Verbatim,
     cell,
+    format_estimate,
     heading,
     model_label,
-    with_span,
     worst_first,
 )
 from acnegrade.detectors.origin import Origin
@@ -122,7 +122,7 @@ def _evaluated_card(results: CohortResults) -> ModelCard:
     sentences = [
         f"Evaluated on {test['units']} {results.statistics['unit']}s of {test['subjects']} "
         f"subjects of {results.name}, with 95% intervals.",
-        *(f"{heading(m)}: {with_span(metrics[m], m)}." for m in MAIN if m in metrics),
+        *(f"{heading(m)}: {format_estimate(metrics[m], m)}." for m in MAIN if m in metrics),
         f"For comparison, {baseline_score(test, results.grades)}.",
         describe_outcomes(results, name),
         *worst_first(cohort_findings(results))[:MOST_LIMITS],

@@ -10,10 +10,10 @@ from acnegrade.blocks import (
     Plot,
     Table,
     cell,
+    format_number,
     heading,
     in_unit,
     model_label,
-    number,
 )
 from acnegrade.report.figures import forest_plot, parity_plot, reliability_plot
 from acnegrade.report.findings import baseline_name
@@ -247,7 +247,7 @@ def _in_detail(results: CohortResults) -> Iterator[Block]:
 
 def _seeds(models: dict[str, Record]) -> Iterator[Block]:
     def spread(values: Record, metric: str) -> Cell:
-        text = f"{number(values['seed_mean'], metric)} ± {number(values['seed_sd'], metric)}"
+        text = " ± ".join(format_number(values[name], metric) for name in ("seed_mean", "seed_sd"))
         unrounded = (in_unit(values[name], metric) for name in ("seed_mean", "seed_sd"))
         return Cell(text, values=(" ± ".join(map(str, unrounded)),))
 
@@ -256,7 +256,7 @@ def _seeds(models: dict[str, Record]) -> Iterator[Block]:
             "Model": label,
             "Together, %": cell(metrics["accuracy"]["value"], "accuracy"),
             "Each seed, %": ", ".join(
-                number(v, "accuracy") for v in metrics["accuracy"]["seed_values"]
+                format_number(v, "accuracy") for v in metrics["accuracy"]["seed_values"]
             ),
             **{heading(metric): spread(metrics[metric], metric) for metric in MAIN[:4]},
         }
