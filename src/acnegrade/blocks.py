@@ -193,3 +193,10 @@ class Section:
     title: str
     blocks: list[Block]
     synthetic: bool = False
+
+
+def align_columns(rows: Sequence[Sequence[str]]) -> str:
+    """Lay rows out for the terminal, with a space for each unprintable character."""
+    rows = [["".join(c if c.isprintable() else " " for c in text) for text in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "".join("  ".join(map(str.ljust, row, widths)).rstrip() + "\n" for row in rows)

@@ -10,12 +10,21 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from acnegrade.blocks import Block, Cautions, Cell, NamedRow, Plot, Section, Table, cell
+from acnegrade.blocks import (
+    Block,
+    Cautions,
+    Cell,
+    NamedRow,
+    Plot,
+    Section,
+    Table,
+    align_columns,
+    cell,
+)
 from acnegrade.cohorts.timeline import DURING, parse_moment
 from acnegrade.errors import NOTICE, some
 from acnegrade.longitudinal.visit_sheet import CLINICIAN, measure_kind
 from acnegrade.report.figures import COLOURS, MARKERS
-from acnegrade.report.headline import align_columns
 from acnegrade.report.publishing import publish
 from acnegrade.store.records import Record, write_record
 

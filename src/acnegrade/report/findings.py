@@ -14,7 +14,7 @@ from acnegrade.blocks import (
     format_percent,
     model_label,
 )
-from acnegrade.cohorts.audit import audit_findings
+from acnegrade.cohorts.findings import audit_findings
 from acnegrade.evaluation.intervals import FEWEST_SUBJECTS
 from acnegrade.evaluation.subgroups import FEWEST_IN_LEVEL
 from acnegrade.report.results import CohortResults

@@ -1,9 +1,10 @@
 """Results as text, for the terminal."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from acnegrade.blocks import (
     Finding,
+    align_columns,
     format_estimate,
     format_number,
     heading,
@@ -68,12 +69,6 @@ def comparison_text(result: Record) -> str:
         text += "\n" + align_columns([header, *pairs])
     text += _warnings(score_findings(result, result["grades"], {n: n for n in result["models"]}))
     return "\n".join([text, METHODS, *result["notices"]])
-
-
-def align_columns(rows: Sequence[Sequence[str]]) -> str:
-    rows = [["".join(c if c.isprintable() else " " for c in text) for text in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "".join("  ".join(map(str.ljust, row, widths)).rstrip() + "\n" for row in rows)
 
 
 def _scores(scores: Record, statistics: Record) -> str:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from acnegrade.blocks import Block, Cautions, Cell, Heading, Row, Table, cell
-from acnegrade.cohorts.audit import audit_findings
+from acnegrade.cohorts.findings import audit_findings
 from acnegrade.evaluation.subgroups import FEWEST_IN_LEVEL
 from acnegrade.report.results import CohortResults
 from acnegrade.report.sections.private import PRIVATE_PAGE, private_lists

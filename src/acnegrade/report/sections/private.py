@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from acnegrade.blocks import NOTHING, Block, NamedRow, Section, Table, Verbatim, cell
-from acnegrade.cohorts.audit import GROUPS
+from acnegrade.cohorts.findings import GROUPS
 from acnegrade.report.results import CohortResults
 from acnegrade.store.records import Record
 from acnegrade.workflow.paths import RESULTS
