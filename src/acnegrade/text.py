@@ -97,7 +97,7 @@ def whole_number(text: str) -> int | None:
 
 def decimal_number(text: str) -> float | None:
     try:
-        return number(text, "")
+        return finite_number(text, "")
     except ValueError:
         return None
 
@@ -108,7 +108,7 @@ def natural_order(text: str) -> list[tuple[float, str]]:
     return [(float(part), "") if place % 2 else (0, part) for place, part in enumerate(parts)]
 
 
-def number(value: object, name: str) -> float:
+def finite_number(value: object, name: str) -> float:
     """Read a finite number, from a number or from text with a decimal point or comma."""
     try:
         result = float(unicodedata.normalize("NFKC", str(value)).replace(",", "."))

@@ -26,7 +26,7 @@ from acnegrade.cli.options import (
     runtime_for,
     timing,
 )
-from acnegrade.cohorts.grades import scale_advice, shipped_scales
+from acnegrade.cohorts.grades import scale_advice
 from acnegrade.cohorts.labelled_table import RowFilter
 from acnegrade.cohorts.withdrawn import find_withdrawn
 from acnegrade.errors import NOTICE, UserError
@@ -35,7 +35,7 @@ from acnegrade.inference.site_table import SiteTable, file_name, site_cohort
 from acnegrade.longitudinal.visit_sheet import KEYS, EndpointRequest, measure_kind
 from acnegrade.progress import Progress
 from acnegrade.runtime import Runtime
-from acnegrade.settings import scale_from
+from acnegrade.settings import scale_from, shipped_scales
 from acnegrade.store.output_folder import OutputFolder
 from acnegrade.store.records import with_format
 from acnegrade.text import normalise_name

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from acnegrade.errors import Remarks, UserError
 from acnegrade.scale import Scale
-from acnegrade.settings import with_shipped
+from acnegrade.settings import shipped_scales
 from acnegrade.text import encoding_hint, is_given, normalise_name, whole_number
 
 ROMAN = ("i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix", "x")
@@ -94,10 +94,6 @@ class GradeReader:
                 "(--first-grade)."
             )
         return grade
-
-
-def shipped_scales() -> dict[str, Scale]:
-    return {name: Scale(**values) for name, values in with_shipped()["scales"].items()}
 
 
 def grade_names(scales: Iterable[Scale]) -> set[str]:

@@ -9,13 +9,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from acnegrade.cohorts.grades import grade_names, shipped_scales
+from acnegrade.cohorts.grades import grade_names
 from acnegrade.cohorts.ids import id_doubts, read_ids
 from acnegrade.cohorts.withdrawn import refuse_subject
 from acnegrade.errors import Remark, Remarks, UserError, some
 from acnegrade.jobs import Withdrawn
 from acnegrade.scale import Scale
 from acnegrade.schema import SUBJECT
+from acnegrade.settings import shipped_scales
 from acnegrade.store.sheet import Row, Sheet, read_sheet
 from acnegrade.text import identifier, is_given, normalise_name, plain
 

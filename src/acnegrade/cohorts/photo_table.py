@@ -19,7 +19,7 @@ from acnegrade.cohorts.names import PhotoNames
 from acnegrade.errors import Place, Remarks, UserError, raise_all, some
 from acnegrade.scale import Scale
 from acnegrade.schema import COLUMNS, Column, Columns, OwnNames
-from acnegrade.store.grids import check_size
+from acnegrade.store.grids import check_table_size
 from acnegrade.store.sheet import Row
 from acnegrade.text import counted, identifier, is_given, normalise_name
 
@@ -56,8 +56,8 @@ def open_photo_table(
     worksheet: str | None = None,
 ) -> LabelledTable:
     """Open a table of photos, with the user's `own` names for our columns and `further` ones."""
-    declared: dict[str, Sequence[str]] = dict(Columns.from_names(own).declared.items())
-    table = open_table(path, COLUMNS, {**declared, **further}, OPTION, scales, worksheet)
+    declared = dict([*Columns.from_names(own).declared.items(), *further.items()])
+    table = open_table(path, COLUMNS, declared, OPTION, scales, worksheet)
     table.require("image")
     return table
 
@@ -165,7 +165,7 @@ def _visit_rows(
     sheet = table.sheet
     views = [sheet.columns[normalise_name(name)] for name in table.columns["image"]]
     photos = len(rows) * len(views)
-    check_size(sheet.path, photos=photos, cells=photos * len(sheet.columns))
+    check_table_size(sheet.path, photos=photos, cells=photos * len(sheet.columns))
     for key in filter(table.has, ("count", "view")):
         remarks.add(
             "notice",

@@ -126,7 +126,6 @@ def read_grade_sheet(
     texts = {entry.row[name] for entry in rows for name in columns}
     scale = _infer_scale(texts, scales, path)
     reader = GradeReader(scale, first_grade, texts, path, remarks)
-    raise_all(remarks.problems)
     grades = {name: _read_grades(rows, name, reader, remarks) for name in dict.fromkeys(columns)}
     raise_all(remarks.problems)
     for name in models:
@@ -222,12 +221,13 @@ def _infer_scale(texts: set[str], scales: Sequence[Scale], path: Path) -> Scale:
 def _read_grades(
     rows: Sequence[LabelledRow], column: str, reader: GradeReader, remarks: Remarks
 ) -> Integers:
+    """Return the column's grades, which are complete only if `remarks` then has no problem."""
     grades, read = [], cache(reader.read)
     for row, *_ in rows:
         try:
-            if (grade := read(row[column])) is None:
+            grades.append(read(row[column]))
+            if grades[-1] is None and not reader.is_given(row[column]):
                 raise ValueError("has no grade. Fill it in, or take the row out.")
-            grades.append(grade)
         except ValueError as error:
             remarks.add("problem", str(error), at=replace(row.where, column=column))
     return np.array(grades)

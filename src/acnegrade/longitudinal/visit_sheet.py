@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from acnegrade.cohorts.grades import GradeReader, grade_names, parse_grade_number, shipped_scales
+from acnegrade.cohorts.grades import GradeReader, grade_names, parse_grade_number
 from acnegrade.cohorts.ids import read_ids
 from acnegrade.cohorts.labelled_table import (
     Condition,
@@ -26,6 +26,7 @@ from acnegrade.dtypes import Floats
 from acnegrade.errors import Place, Remarks, UserError, raise_all, some
 from acnegrade.jobs import Withdrawn
 from acnegrade.scale import Scale
+from acnegrade.settings import shipped_scales
 from acnegrade.store.records import check_format
 from acnegrade.store.sheet import Row, Sheet, read_sheet
 from acnegrade.text import decimal_number, identifier, is_given, normalise_name, plain, whole_number

@@ -28,7 +28,7 @@ LIMITS = {
 }
 UNCALCULATED = "\0formula"  # stands for a formula with no stored value; no file's text has a NUL
 INVISIBLE = "\u200b\u200e\u200f\u202a\u202c\u202d\u2060\ufeff"
-# In a number format: quoted or escaped text, padding, a part in brackets, the value, or a character.
+# In a number format: quoted or escaped text, padding, a [part], the value, or one character.
 FORMAT_TOKEN = re.compile(r'"[^"]*"|[\\_*].|\[[^\]]*\]|General|.', re.IGNORECASE)
 DIGITS = ("0", "#", "?")
 
@@ -37,7 +37,7 @@ Merges = dict[int, dict[int, int]]  # first row -> first column -> last row
 
 
 def read_grids(path: Path, header_only: bool) -> list[tuple[str | None, Grid]]:
-    """Return each grid, with its worksheet's name if it has one. Rows are read as they are taken."""
+    """Return each grid, with its worksheet's name if it has one. Rows are read on demand."""
     suffix = path.suffix.lower()
     if suffix in (".xls", ".xlsb", ".ods", ".numbers", ".sav", ".dta", ".sas7bdat"):
         raise UserError(f"{path}: this kind of spreadsheet is not read. Save it as xlsx or CSV.")
@@ -51,7 +51,7 @@ def read_grids(path: Path, header_only: bool) -> list[tuple[str | None, Grid]]:
         return [(name, _guarded(grid, path)) for name, grid in _worksheets(data, path, header_only)]
 
 
-def check_size(path: Path, **sizes: int) -> None:
+def check_table_size(path: Path, **sizes: int) -> None:
     for unit, size in sizes.items():
         if size > LIMITS[unit]:
             raise UserError(
@@ -99,7 +99,7 @@ def _delimited(text: str, delimiter: str, path: Path) -> Grid:
     try:
         for row in csv.reader(lines(), delimiter=delimiter, skipinitialspace=True):
             number += 1
-            check_size(path, columns=len(row))
+            check_table_size(path, columns=len(row))
             if row and not taken[-1] and set(row[-1]) & {delimiter, "\r", "\n"}:
                 raise UserError(
                     f"{path}, row {number}: a quotation mark is never closed. Take it out."
@@ -266,7 +266,7 @@ def _parquet(data: io.BytesIO, path: Path) -> Grid:
     with pq.ParquetFile(data) as file:
         about = file.metadata
         rows, columns = about.num_rows, about.num_columns
-        check_size(path, rows=rows, columns=columns, cells=rows * columns)
+        check_table_size(path, rows=rows, columns=columns, cells=rows * columns)
         groups = map(about.row_group, range(about.num_row_groups))
         _check_unpacked(path, sum(group.total_byte_size for group in groups))
         yield [_cell_text(name) for name in file.schema_arrow.names]

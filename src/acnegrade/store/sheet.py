@@ -8,7 +8,7 @@ from itertools import chain, islice, zip_longest
 from pathlib import Path
 
 from acnegrade.errors import Place, Remark, Remarks, UserError, some
-from acnegrade.store.grids import LIMITS, UNCALCULATED, Grid, check_size, read_grids
+from acnegrade.store.grids import LIMITS, UNCALCULATED, Grid, check_table_size, read_grids
 from acnegrade.text import (
     encoding_hint,
     is_failure,
@@ -151,7 +151,7 @@ def _rows(reading: _Reading, path: Path, place: str) -> Iterator[Row]:
         if any(texts) and texts not in again:
             rows, cells = rows + 1, cells + max(len(texts), len(keys))
             characters += sum(map(len, texts))
-            check_size(path, rows=rows, cells=cells, characters=characters)
+            check_table_size(path, rows=rows, cells=cells, characters=characters)
             by_name = {key: text for key, text in zip(keys, texts, strict=False) if key}
             # In a worksheet, a note beside the table shifts no cell.
             overflows = reading.title is None and any(texts[len(keys) :])

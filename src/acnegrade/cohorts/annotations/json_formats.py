@@ -25,7 +25,7 @@ from acnegrade.cohorts.annotations.marks import (
 )
 from acnegrade.cohorts.discovery import PHOTO_SUFFIXES
 from acnegrade.errors import UserError, first_line, some
-from acnegrade.text import identifier, number, plain, read_text
+from acnegrade.text import finite_number, identifier, plain, read_text
 
 Entry = dict[str, Any]
 
@@ -69,14 +69,14 @@ def _read_id(entry: Entry, key: str) -> str:
 
 
 def _read_size(entry: Entry, *keys: str) -> tuple[float, float]:
-    width, height = (number(entry.get(key) or 0, f"`{key}`") for key in keys)
+    width, height = (finite_number(entry.get(key) or 0, f"`{key}`") for key in keys)
     return width, height
 
 
 def _read_numbers(values: object, name: str, length: int) -> list[float]:
     if not isinstance(values, list) or len(values) != length:
         raise ValueError(f"{name} should be a list of {length} numbers")
-    return [number(value, name) for value in values]
+    return [finite_number(value, name) for value in values]
 
 
 def _read_points(entry: Entry) -> list[float]:
@@ -155,7 +155,7 @@ def _read_task(task: Entry, done: list[Entry], drawn_on: set[str], path: Path) -
     has_one_tag = len(keys) == 1 and len(set(map(_target, regions))) <= 1
     for region in regions:
         key = next(iter(keys)) if has_one_tag else _target(region)
-        place = key, int(number(region.get("item_index") or 0, "`item_index`"))
+        place = key, int(finite_number(region.get("item_index") or 0, "`item_index`"))
         if place not in annotations:
             failure = (
                 f"{where}: it shows several images, and does not tell which of them "
@@ -224,11 +224,11 @@ def region_corners(region: Entry) -> Corners:
     first corner, whereas `image_rotation` only turns the rater's view."""
     for key in UNREAD_SHAPES.keys() & region.keys():
         raise ValueError(f"it is {UNREAD_SHAPES[key]}, which is not read")
-    width, height = (number(region.get(key), f"`{key}`") for key in STATED_SIZE)
-    angle = number(region.get("rotation") or 0, "`rotation`")
+    width, height = (finite_number(region.get(key), f"`{key}`") for key in STATED_SIZE)
+    angle = finite_number(region.get("rotation") or 0, "`rotation`")
 
     def pixels(x_key: str, y_key: str) -> tuple[float, float]:
-        x, y = (number(region.get(key), f"`{key}`") for key in (x_key, y_key))
+        x, y = (finite_number(region.get(key), f"`{key}`") for key in (x_key, y_key))
         return x * width / 100, y * height / 100
 
     if "points" in region:
@@ -300,16 +300,16 @@ def _coco_corners(entry: Entry) -> Corners:
         raise ValueError(TRACKED)
     if "radius" in entry:
         x, y = _read_numbers(entry.get("coordinates"), "`coordinates`", 2)
-        diameter = 2 * number(entry["radius"], "`radius`")
+        diameter = 2 * finite_number(entry["radius"], "`radius`")
         return from_centre(x, y, diameter, diameter)
     outlines = entry.get("segmentation")
     if outlines and isinstance(outlines, list) and not entry.get("bbox"):
         values = [v for line in outlines for v in (line if isinstance(line, list) else [line])]
-        return bounding_box([number(value, "`segmentation`") for value in values])
+        return bounding_box([finite_number(value, "`segmentation`") for value in values])
     box = from_corner(*_read_numbers(entry.get("bbox"), "`bbox`", 4))
     angle = _read_object(entry, "attributes").get("rotation") or entry.get("rotation") or 0
     # The box of an outline or a mask is taken after the turn.
-    return box if outlines else rotated_box(box, number(angle, "`rotation`"))
+    return box if outlines else rotated_box(box, finite_number(angle, "`rotation`"))
 
 
 def _read_labelme(content: Entry, path: Path, name: str) -> Annotation:

@@ -24,10 +24,10 @@ from acnegrade.settings import refuse_repeated_keys
 from acnegrade.store.sheet import Row, read_sheet
 from acnegrade.text import (
     decimal_number,
+    finite_number,
     identifier,
     is_given,
     normalise_name,
-    number,
     plain,
     read_text,
     whole_number,
@@ -95,7 +95,9 @@ def read_box_sheet(path: Path, remarks: Remarks) -> list[Annotation]:
         new = Annotation([name], where, converted=in_percent, folder=row[folder])
         annotation = images.setdefault((name, *map(plain, apart.values())), new)
         if stated and all(row[column] for column in stated):
-            width, height = (number(row[column], f"`{column}` of {name}") for column in stated)
+            width, height = (
+                finite_number(row[column], f"`{column}` of {name}") for column in stated
+            )
             annotation.state_size((width, height))
         if any(is_given(row[column]) for column in form):  # a row with no corners: no lesions
             corners = partial(_from_percentages if in_percent else _row_corners, row, form)
@@ -113,7 +115,7 @@ def _from_percentages(row: Row, form: tuple[str, ...]) -> Corners:
 def _row_corners(row: Row, form: tuple[str, ...]) -> Corners:
     if any(decimal_number(row[column]) for column in ANGLES):
         raise ValueError("the box has a rotation, and a table does not say about which point")
-    x0, y0, right, down = (number(row[column], f"`{column}`") for column in form)
+    x0, y0, right, down = (finite_number(row[column], f"`{column}`") for column in form)
     return (x0, y0, right, down) if form in CORNERS else from_corner(x0, y0, right, down)
 
 
@@ -183,7 +185,7 @@ def read_yolo(path: Path, name: str, classes: YoloClasses) -> Annotation:
 
 
 def _yolo_corners(cells: list[str], is_box: bool) -> Corners:
-    values = [number(cell, "each coordinate") for cell in cells]
+    values = [finite_number(cell, "each coordinate") for cell in cells]
     if len(values) < 4:
         raise ValueError("expected a class, the centre's x and y, a width and a height")
     values = values[:4] if is_box else _outline(values)

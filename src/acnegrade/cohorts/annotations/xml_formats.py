@@ -20,7 +20,7 @@ from acnegrade.cohorts.annotations.marks import (
     rotated_box,
 )
 from acnegrade.errors import UserError, first_line
-from acnegrade.text import MAX_MEGABYTES, number, plain, read_text
+from acnegrade.text import MAX_MEGABYTES, finite_number, plain, read_text
 
 
 def read_xml(path: Path, name: str) -> list[Annotation]:
@@ -59,7 +59,7 @@ def _parse_xml(text: str, path: Path, name: str) -> list[Annotation]:
 
 def _read_voc(root: Element, path: Path, name: str) -> Annotation:
     width, height = (
-        number(root.findtext(tag, "").strip() or 0, f"<{tag}>")
+        finite_number(root.findtext(tag, "").strip() or 0, f"<{tag}>")
         for tag in ("size/width", "size/height")
     )
     stated = root.findtext("filename", "").strip()
@@ -72,7 +72,9 @@ def _read_voc(root: Element, path: Path, name: str) -> Annotation:
 
 def _voc_corners(element: Element) -> Corners:
     def values(box: str, *tags: str) -> list[float]:
-        return [number(element.findtext(f"{box}/{t}", "").strip(), f"<{box}/{t}>") for t in tags]
+        return [
+            finite_number(element.findtext(f"{box}/{t}", "").strip(), f"<{box}/{t}>") for t in tags
+        ]
 
     if element.find("bndbox") is None and element.find("robndbox") is not None:  # roLabelImg
         *box, radians = values("robndbox", "cx", "cy", "w", "h", "angle")
@@ -86,14 +88,14 @@ def _voc_corners(element: Element) -> Corners:
     }
     if plain(attributes.get("keyframe") or "") == "false":
         raise ValueError(TRACKED)
-    angle = number(attributes.get("rotation") or 0, "the attribute `rotation`")
+    angle = finite_number(attributes.get("rotation") or 0, "the attribute `rotation`")
     # VOC counts pixels from 1 and includes both ends. Equal ends are a stray click, not a pixel.
     return rotated_box((xmin - (xmin < xmax), ymin - (ymin < ymax), xmax, ymax), angle)
 
 
 def _read_cvat_image(image: Element, path: Path) -> Annotation:
     name = image.get("name", "")
-    width, height = (number(image.get(key) or 0, f"`{key}`") for key in ("width", "height"))
+    width, height = (finite_number(image.get(key) or 0, f"`{key}`") for key in ("width", "height"))
     annotation = Annotation([name], f"{path}, image {name}", (width, height), tool="CVAT")
     annotation.folder = image.get("subset", "")
     for index, shape in enumerate(image, start=1):
@@ -116,11 +118,11 @@ def _read_cvat_image(image: Element, path: Path) -> Annotation:
 
 def _cvat_corners(shape: Element) -> Corners:
     def values(*keys: str) -> list[float]:
-        return [number(shape.get(key, ""), f"`{key}`") for key in keys]
+        return [finite_number(shape.get(key, ""), f"`{key}`") for key in keys]
 
     if shape.get("keyframe") == "0":
         raise ValueError(TRACKED)
-    angle = number(shape.get("rotation") or 0, "`rotation`")
+    angle = finite_number(shape.get("rotation") or 0, "`rotation`")
     match shape.tag:
         case "box":
             x0, y0, x1, y1 = values("xtl", "ytl", "xbr", "ybr")
@@ -136,4 +138,4 @@ def _cvat_corners(shape: Element) -> Corners:
 
 
 def _points_box(text: str) -> Corners:
-    return bounding_box([number(value, "`points`") for value in re.split("[,;]", text)])
+    return bounding_box([finite_number(value, "`points`") for value in re.split("[,;]", text)])
