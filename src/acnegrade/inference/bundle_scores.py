@@ -54,8 +54,8 @@ def score_bundles(
     out: Path,
     scores: Path,
 ) -> None:
-    """Write the bundles' predictions and their guards' scores. `splits` are those of the cohort that
-    the models were trained on."""
+    """Write the bundles' predictions and their guards' scores. `splits` are those of the cohort
+    that the models were trained on."""
     used, opened = read_labels(labels), [Bundle.open(folder, job.encoders) for folder in bundles]
     cohort = [photo for photo in read_photos(photos) if photo.photo in used]
     visits, rows = {photo: visit_key(label) for photo, label in used.items()}, list[Record]()

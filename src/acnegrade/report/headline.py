@@ -11,6 +11,7 @@ from acnegrade.blocks import (
     model_label,
     worst_first,
 )
+from acnegrade.evaluation.scoring import COMPARED
 from acnegrade.report.findings import baseline_name, score_findings, validity_findings
 from acnegrade.report.tables import paired_tests
 from acnegrade.store.records import Record
@@ -18,7 +19,6 @@ from acnegrade.text import counted
 
 WITH_INTERVAL = ("accuracy", "kappa")
 PLAIN = ("macro_f1", "count_mae")
-COMPARED = ("accuracy", "balanced_accuracy", "macro_f1", "kappa", "grade_mae")
 METHODS = """\
 Intervals rest on a jackknife of subjects. Accuracy: Korn and Graubard (1998). Balanced accuracy and
 macro-F1: Wilson (1927). Kappa and MAE: Student's t on Fisher's z and on the logarithm. Differences:
