@@ -314,3 +314,17 @@ def test_the_command_prints_json_and_writes_a_papers_files():
     Path("endpoints.json").write_text("{}")
     with pytest.raises(UserError, match=r"endpoints\.json: is not acnegrade's"):
         command("t.csv", "--out", ".")
+
+
+def test_a_slip_that_hides_the_scale_is_named():
+    with pytest.raises(UserError, match="No usual scale has `Mld` beside the others"):
+        analysed(SMALL.replace("Mild,21", "Mld,21"), scale=None)
+
+
+@pytest.mark.parametrize(
+    ("arm", "is_named"), [("gel.", True), ("\uff47el", True), ("gel 2", False)]
+)
+def test_an_arm_that_looks_like_another_is_named(arm, is_named):
+    result = analysed(SMALL.replace("d,Baseline,gel", f"d,Baseline,{arm}"))
+    notice = f"t.csv, row 8: the arm `{arm}` looks like `gel`, but counts as another."
+    assert (notice in result["notices"]) == is_named

@@ -1,6 +1,7 @@
 """A study's table with a row for each visit, and the columns that hold what was measured."""
 
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -134,8 +135,7 @@ def read_visit_sheet(request: EndpointRequest, remarks: Remarks) -> VisitSheet:
         else "deferred" * (plain(row.get("status")) == "deferred" and not request.keep_deferred)
         for row, raised in zip(rows, flags, strict=True)
     ]
-    spellings: dict[str, str] = {}
-    arms = [given._replace(arm=spellings.setdefault(plain(given.arm), given.arm)) for given in arms]
+    arms = _with_one_spelling(arms, remarks)
     return VisitSheet(visits, arms, measures, doubts, scale, any("synthetic" in f for f in flags))
 
 
@@ -198,6 +198,19 @@ def _check_visits(sheet: Sheet, visits: Sequence[VisitRow], remarks: Remarks) ->
 
 def _is_arm(text: str) -> bool:
     return is_given(text) or plain(text) == "none"
+
+
+def _with_one_spelling(arms: list[Allocation], remarks: Remarks) -> list[Allocation]:
+    """Arms that differ in case are one. Any that only look alike, as `Active.` does, are named."""
+    spellings: dict[str, str] = {}
+    arms = [given._replace(arm=spellings.setdefault(plain(given.arm), given.arm)) for given in arms]
+    first: dict[str, str] = {}
+    for where, _, arm in {given.arm: given for given in arms}.values():
+        bare = plain(unicodedata.normalize("NFKC", arm)).rstrip(".,;")
+        if (other := first.setdefault(bare, arm)) != arm:
+            notice = f"the arm `{arm}` looks like `{other}`, but counts as another."
+            remarks.add("notice", notice, at=where)
+    return arms
 
 
 def _read_allocations(
@@ -316,12 +329,19 @@ def _infer_scale(sheet: Sheet, grades: set[str]) -> Scale:
     if "format_version" in sheet and len(ours) > 1:
         return Scale(grades=ours)
     words = {
-        normalise_name(text)
-        for text in grades
+        text: normalise_name(text)
+        for text in sorted(grades)
         if is_given(text) and parse_grade_number(text) is None
     }
-    scales = shipped_scales().values()
-    fitting = [scale for scale in scales if words <= grade_names([scale])]
+    unknown = {
+        scale: [f"`{text}`" for text, word in words.items() if word not in grade_names([scale])]
+        for scale in shipped_scales().values()
+    }
+    fitting = [scale for scale in unknown if not unknown[scale]]
     if len(fitting) != 1:
-        raise UserError(f"{sheet.path}: say which scale its grades are on, as in --scale iga.")
+        strays = some(min(unknown.values(), key=len))
+        raise UserError(
+            f"{sheet.path}: say which scale its grades are on, as in --scale iga."
+            + (f" No usual scale has {strays} beside the others. Mend any slip." if strays else "")
+        )
     return fitting[0]
