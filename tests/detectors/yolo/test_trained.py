@@ -19,6 +19,7 @@ IMAGES = [(noise(0, 77, 120), 120), (noise(1, 192, 101), 192)]  # the first is r
 
 def checkpoint(architecture, path):
     """Untrained, but with statistics that let an image reach its outputs."""
+    torch.set_num_threads(1)  # the statistics vary with the threads, and with them near ties
     torch.manual_seed(0)
     model = open_model(architecture)
     for layer in model.model.modules():
