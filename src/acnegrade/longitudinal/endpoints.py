@@ -3,7 +3,8 @@
 from acnegrade.cohorts.timeline import build_calendar
 from acnegrade.errors import NOTICE, Remarks, UserError, some
 from acnegrade.longitudinal.on_off import everyone_alternates, on_off_endpoints
-from acnegrade.longitudinal.parallel import build_trial, parallel_endpoints, primary_visit
+from acnegrade.longitudinal.parallel import parallel_endpoints
+from acnegrade.longitudinal.trial import build_trial, primary_visit
 from acnegrade.longitudinal.visit_sheet import EndpointRequest, VisitSheet, read_visit_sheet
 from acnegrade.store.records import Record
 from acnegrade.text import identifier, natural_order, plain
