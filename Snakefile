@@ -9,7 +9,7 @@ sys.path.insert(0, str(HERE / "src"))
 
 from acnegrade.methods.spec import Method
 from acnegrade.workflow.session import Session, one_of, stage
-from acnegrade.workflow.settings import encode
+from acnegrade.workflow.job_settings import encode
 
 
 configfile: HERE / "config.yaml"

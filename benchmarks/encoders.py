@@ -18,7 +18,7 @@ from ratios import CONFIG, draw_photos, seconds, show
 
 from acnegrade.features.encoder import StoredEncoder
 from acnegrade.features.pretrained import fetch_encoder
-from acnegrade.jobs import EncoderWeightsJob, taken_from
+from acnegrade.jobs import EncoderWeightsJob
 from acnegrade.networks.in_onnx import OnnxNetwork
 from acnegrade.networks.network import recorded
 from acnegrade.networks.tracing import write_graph
@@ -39,7 +39,7 @@ def in_openvino(graph: Path, precision: str) -> Way:
 def ways(name: str, tile: np.ndarray, runtime: Runtime) -> Iterator[tuple[str, Way]]:
     """The first is the baseline."""
     settings, at = CONFIG.encoders[name], runtime.cache
-    fetch_encoder(taken_from(settings, EncoderWeightsJob), at / name)
+    fetch_encoder(EncoderWeightsJob.from_settings(settings), at / name)
     for precision in filter(runtime.has, ("fp32", "int8", "bf16")):
         encoder = StoredEncoder(at / name, len(tile), precision, runtime)
         with recorded() as calls:

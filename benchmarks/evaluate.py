@@ -17,7 +17,7 @@ from acnegrade.cohorts.demo_faces import draw_appearance, draw_scene
 from acnegrade.files import file_sha256
 from acnegrade.inference.grader import Grader, to_record
 from acnegrade.schema import Drawing
-from acnegrade.settings import with_shipped
+from acnegrade.settings import shipped_settings
 from acnegrade.store.cache import CacheBucket, RecordSegments
 from acnegrade.text import write_csv
 
@@ -28,7 +28,7 @@ FACES = 20
 def draw_site(at: Path, photos: int, size: int) -> None:
     """Copies of a few faces, each saved in its own way, with made-up grades and columns."""
     rng = np.random.default_rng(0)
-    drawing = Drawing(**with_shipped()["defaults"]["cohort"]["drawing"] | {"size": size})
+    drawing = Drawing(**shipped_settings()["defaults"]["cohort"]["drawing"] | {"size": size})
     faces = [
         draw_scene(draw_appearance(n % 10, rng), 0.7, 3 * n, drawing, rng)[0] for n in range(FACES)
     ]

@@ -16,7 +16,7 @@ from acnegrade.features.embeddings import face_embeddings, lesion_sets
 from acnegrade.features.encoder import StoredEncoder
 from acnegrade.features.masks import cached_masks, mask_recipe
 from acnegrade.features.pretrained import fetch_encoder
-from acnegrade.jobs import EncoderWeightsJob, taken_from
+from acnegrade.jobs import EncoderWeightsJob
 from acnegrade.runtime import Runtime, keep_freed_memory, usable_cores
 
 PHOTOS, LESIONS = 18, 10
@@ -78,7 +78,7 @@ def main() -> None:
         at, encoders = Path(scratch), {}
         runtime = Runtime(at / "cache", "auto", usable_cores())
         for name in ARCHITECTURES:
-            fetch_encoder(taken_from(CONFIG.encoders[name], EncoderWeightsJob), at / name)
+            fetch_encoder(EncoderWeightsJob.from_settings(CONFIG.encoders[name]), at / name)
             encoders[name] = StoredEncoder(at / name, CONFIG.encoders[name].size, "fp32", runtime)
             encoders[name].load()
         for size in [(640, 640), (3000, 4000)]:

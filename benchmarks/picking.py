@@ -26,10 +26,10 @@ from acnegrade.detectors.model import Example, Rating, TrainingSet
 from acnegrade.detectors.origin import read_inner_folds
 from acnegrade.odds import fit_ordinal
 from acnegrade.runtime import keep_freed_memory
-from acnegrade.settings import scale_from
+from acnegrade.settings import parse_scale
 from acnegrade.store.tables import read_boxes, read_table
 
-COHORT, SCALE = "acne04", scale_from("hayashi")
+COHORT, SCALE = "acne04", parse_scale("hayashi")
 WAYS = ("random", "spread", "doubt")
 FIGURES = ("count error", "log-loss", "accuracy, %", "boxes to draw")
 

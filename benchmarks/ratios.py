@@ -13,10 +13,10 @@ import numpy as np
 from PIL import Image
 
 from acnegrade.cohorts.demo_faces import draw_appearance, draw_scene
-from acnegrade.settings import with_shipped
+from acnegrade.settings import shipped_settings
 from acnegrade.workflow.load import load_config
 
-CONFIG = load_config(with_shipped())
+CONFIG = load_config(shipped_settings())
 
 
 def seconds(work: Callable[[], object], repeats: int = 1) -> float:

@@ -26,8 +26,8 @@ rule sketch_photos:
 rule find_duplicates:
     """Identical photos, altered copies and other shots of one face, in and across cohorts."""
     input:
-        photos=study.of_cohorts("photos"),
-        sketches=branch(study.config.audit.near_duplicates, study.of_cohorts("thumbnails")),
+        photos=study.cohort_paths("photos"),
+        sketches=branch(study.config.audit.near_duplicates, study.cohort_paths("thumbnails")),
     output:
         out=path("duplicates"),
     log:
@@ -51,7 +51,7 @@ rule audit_cohort:
     """Leaks across splits, labels that contradict, and shortcuts in the files' metadata."""
     input:
         photos=path("photos"),
-        labels=study.of_cohorts("labels"),
+        labels=study.cohort_paths("labels"),
         boxes=path("rater_boxes"),
         intake=path("intake"),
         registration=path("registration"),

@@ -7,7 +7,7 @@ rule pack_bundle:
         frames=lambda w: study.bundle_frames(w.model),
         after=lambda w: study.bundle_inputs(w.model),
     output:
-        out=touch(study.done("bundle")),
+        out=touch(study.marker("bundle")),
     log:
         study.log("bundle/{model}"),
     benchmark:
@@ -26,9 +26,9 @@ rule pack_bundle:
 rule take_fold:
     """One fold of a bundle, as a bundle."""
     input:
-        bundle=study.done("bundle"),
+        bundle=study.marker("bundle"),
     output:
-        out=touch(study.done("fold_bundle")),
+        out=touch(study.marker("fold_bundle")),
     log:
         study.log("fold_bundle/{model}/{fold}"),
     benchmark:
@@ -112,9 +112,9 @@ use rule try_guards as transfer_models with:
 rule grade_photos:
     """What `acnegrade grade` writes. The settings hold a fingerprint of the folder."""
     input:
-        bundle=study.done("bundle"),
+        bundle=study.marker("bundle"),
     output:
-        out=touch(study.done("grades")),
+        out=touch(study.marker("grades")),
     log:
         study.log("grades/{model}"),
     benchmark:

@@ -20,7 +20,7 @@ rule draw_demo:
 rule scan_photos:
     """Each photo's SHA-256 and size. The settings hold a fingerprint of the folder."""
     input:
-        after=lambda w: study.drawn(w.cohort),
+        after=lambda w: study.demo_files(w.cohort),
     output:
         out=path("photos"),
     log:
@@ -43,7 +43,7 @@ rule read_labels:
     """The check of a cohort's own files; then its grades, and the raters' boxes as drawn."""
     input:
         photos=path("photos"),
-        after=lambda w: study.drawn(w.cohort),
+        after=lambda w: study.demo_files(w.cohort),
     output:
         labels=path("labels"),
         boxes=path("drawn_boxes"),

@@ -1,7 +1,7 @@
 rule train_curve_points:
     """One fold's model, trained again on fewer and fewer labels."""
     input:
-        unpack(lambda w: study.training_files(w.cohort, study.curved.inputs().detector)),
+        unpack(lambda w: study.training_files(w.cohort, study.curve_model.inputs().detector)),
     output:
         out=path("curve_points"),
     log:

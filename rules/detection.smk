@@ -24,7 +24,7 @@ rule detect_lesions:
     """Every photo's boxes."""
     input:
         photos=path("photos"),
-        detector=lambda w: study.of_detector("detector", w.cohort, w.detector, w.fold),
+        detector=lambda w: study.detector_path("detector", w.cohort, w.detector, w.fold),
         tokens=lambda w: study.tokens(w.detector, [w.cohort]),
         after=lambda w: study.shards("detections", w),
     output:
@@ -51,7 +51,7 @@ rule map_lesions:
     """The same for a detector that gives maps too. The tokens are there, so it needs no GPU."""
     input:
         photos=path("photos"),
-        detector=lambda w: study.of_detector("detector", w.cohort, w.detector, w.fold),
+        detector=lambda w: study.detector_path("detector", w.cohort, w.detector, w.fold),
         tokens=lambda w: study.tokens(w.detector, [w.cohort]),
     output:
         out=path("detections"),

@@ -26,7 +26,7 @@ rule embed_faces:
         photos=path("photos"),
         masks=path("masks"),
         weights=path("encoder_weights"),
-        after=lambda w: [*study.shards("faces", w), *map(ancient, study.learnable(w.cohort))],
+        after=lambda w: [*study.shards("faces", w), *map(ancient, study.learnable_check(w.cohort))],
     output:
         out=directory(path("faces")),
     log:
@@ -75,7 +75,7 @@ rule find_faces:
     input:
         photos=path("photos"),
         weights=path("encoder_weights"),
-        after=lambda w: list(map(ancient, study.learnable(w.cohort))),
+        after=lambda w: list(map(ancient, study.learnable_check(w.cohort))),
     output:
         out=path("frames"),
     log:
@@ -100,7 +100,7 @@ rule embed_tokens:
         photos=path("photos"),
         frames=lambda w: study.frames(w.cohort, [w.encoder]),
         weights=path("encoder_weights"),
-        after=lambda w: [*study.shards("tokens", w), *map(ancient, study.learnable(w.cohort))],
+        after=lambda w: [*study.shards("tokens", w), *map(ancient, study.learnable_check(w.cohort))],
     output:
         out=directory(path("tokens")),
     log:

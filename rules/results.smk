@@ -4,7 +4,7 @@ rule score_detector:
         labels=path("labels"),
         splits=path("splits"),
         boxes=path("rater_boxes"),
-        detections=lambda w: study.of_detector("detections", w.cohort, w.detector, w.fold),
+        detections=lambda w: study.detector_path("detections", w.cohort, w.detector, w.fold),
     output:
         out=path("detector_scores"),
     log:

@@ -6,7 +6,6 @@ What it takes from the config as it stands, it inherits from that part of the sc
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TypeVar
 
 from pydantic import Field
 
@@ -24,20 +23,13 @@ from acnegrade.schema import (
 )
 from acnegrade.settings import Settings
 
-S = TypeVar("S", bound=Settings)
-
-
-def taken_from(settings: Settings, kind: type[S], /, **further: object) -> S:
-    """A job with those of its values that some settings hold."""
-    return kind(**{**settings.model_dump(include=set(kind.model_fields)), **further})
-
 
 class Withdrawn(Settings):
     marks: dict[str, Path]  # of the subjects who withdrew and of their photos, each with its file
 
 
 class LabelsJob(CohortFiles):
-    """Its paths are complete, and for ACNE04 `table` is the folder of the split files."""
+    """A cohort's files, with whole paths. For ACNE04, `table` is the folder of the split files."""
 
     cohort: str
     scale: Scale
@@ -77,7 +69,7 @@ class TokensJob(GridEncoding):
     @classmethod
     def from_encoder(cls, encoder: Encoder, lesion_size: float | None) -> "TokensJob":
         zoom = lesion_size and encoder.lesion_pixels and encoder.lesion_pixels / lesion_size
-        return taken_from(encoder, cls, zoom=None if encoder.face_finder else zoom)
+        return cls.from_settings(encoder, zoom=None if encoder.face_finder else zoom)
 
 
 class PatchesJob(FacesJob):
@@ -113,7 +105,7 @@ class StatisticsJob(Settings):
     source: Transfer | None = None
 
     def grades_of_counts(self, counts: Iterable[float]) -> list[int] | None:
-        """By the limits that the models know, or else the cohort's own. None if neither has any."""
+        """Grade counts by the limits that the models know, or else by the cohort's own, if any."""
         if self.source and self.source.scale.count_limits:
             return [self.source.mapping[self.source.scale.grade_of(int(n))] for n in counts]
         return [self.scale.grade_of(int(n)) for n in counts] if self.scale.count_limits else None

@@ -8,7 +8,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, ClassVar, Self, TypeVar
 
-from acnegrade.settings import Settings, known_name, nearest
+from acnegrade.settings import Settings, did_you_mean, match_name
 
 T = TypeVar("T")
 
@@ -26,13 +26,13 @@ class Kind(Settings):
         return _registry(cls)
 
     @classmethod
-    def of_any_kind(cls, values: Any) -> Any:
+    def parse_kind(cls, values: Any) -> Any:
         """Parse values as the kind that they name, and drop those that it does not read."""
         if not isinstance(values, Mapping):
             return values
         kinds = cls.kinds()
-        if (name := known_name(values.get("kind"), kinds)) not in kinds:
-            raise ValueError(f"no such kind {nearest(name, kinds).removesuffix('.')}")
+        if (name := match_name(values.get("kind"), kinds)) not in kinds:
+            raise ValueError(f"no such kind {did_you_mean(name, kinds).removesuffix('.')}")
         own = {key: value for key, value in values.items() if key in kinds[name].model_fields}
         return kinds[name].model_validate({**own, "kind": name})
 

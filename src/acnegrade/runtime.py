@@ -44,7 +44,7 @@ class Runtime:
     threads: int
     shard: tuple[int, int] = (0, 1)  # this job's number from 0, and how many share the work
 
-    def share_of(self, items: list[Item]) -> list[Item]:
+    def shard_items(self, items: list[Item]) -> list[Item]:
         """Return this shard's stretch, never empty. Stretches keep cache segments in order."""
         number, shards = self.shard
         start, end = (len(items) * place // shards for place in (number, number + 1))
@@ -60,9 +60,9 @@ class Runtime:
         torch.set_num_threads(self.threads)
         return torch.device(_usable(self.device))
 
-    def has(self, precision: str) -> bool:
-        """Tell whether the device has a precision. Emulated bf16 is a hundred times slower, so that
-        does not count."""
+    def supports(self, precision: str) -> bool:
+        """Tell whether the device has this precision. Emulated bf16 is a hundred times slower, so
+        that does not count."""
         if precision != "bf16":
             return True
         import torch
@@ -76,12 +76,12 @@ class Runtime:
         on_processor = self.torch_device().type == "cpu"
         if with_int8 and on_processor and _processor_has("avx2") and not _processor_has("amx_bf16"):
             return "int8"
-        return "bf16" if self.has("bf16") else "fp32"
+        return "bf16" if self.supports("bf16") else "fp32"
 
     def dtype(self, precision: str) -> "torch.dtype":
         import torch
 
-        if not self.has(precision):
+        if not self.supports(precision):
             raise UserError(
                 "The config says `precision: bf16`, which this processor lacks. Set it to fp32."
             )

@@ -7,7 +7,7 @@ from copy import deepcopy
 from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args, get_origin
 
 import yaml
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WrapSerializer
@@ -32,6 +32,11 @@ class Settings(BaseModel):
         str_strip_whitespace=True,
         validate_default=True,
     )
+
+    @classmethod
+    def from_settings(cls, settings: "Settings", /, **further: object) -> Self:
+        """Take the values that other settings hold under the same names, and some further ones."""
+        return cls(**{**settings.model_dump(include=set(cls.model_fields)), **further})
 
 
 def _no_repeats(values: tuple[object, ...]) -> tuple[object, ...]:
@@ -91,12 +96,12 @@ def leaves(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, A
             yield f"{prefix}{key}", value
 
 
-def known_name(name: object, valid: Iterable[str]) -> str:
+def match_name(name: object, valid: Iterable[str]) -> str:
     """Return the valid name that differs from this one in letter case or stray spaces at most."""
     return next((known for known in valid if plain(known) == plain(str(name))), str(name).strip())
 
 
-def nearest(name: object, valid: Iterable[str]) -> str:
+def did_you_mean(name: object, valid: Iterable[str]) -> str:
     """End a message about an unknown name with that name, and the valid ones that it may mean."""
     choices = sorted(valid)
     close = get_close_matches(str(name).lower(), choices, n=1, cutoff=0.5)
@@ -126,9 +131,9 @@ def with_known_keys(values: Any, keys: Keys | None, place: list[str], problems: 
         return {}
     known: dict[str, Any] = {}
     for written, value in values.items():
-        key = known_name(written, known if named else keys)
+        key = match_name(written, known if named else keys)
         if not (named or key in keys):
-            problems.append(f"{where}: unknown key {nearest(written, keys)}")
+            problems.append(f"{where}: unknown key {did_you_mean(written, keys)}")
             continue
         if not (named and value is None):
             value = with_known_keys(value, keys[ANY if named else key], [*place, key], problems)
@@ -137,7 +142,7 @@ def with_known_keys(values: Any, keys: Keys | None, place: list[str], problems: 
     return known
 
 
-def with_shipped(files: Iterable[Path] = ()) -> dict[str, Any]:
+def shipped_settings(files: Iterable[Path] = ()) -> dict[str, Any]:
     """Return the shipped settings, with those of some files merged in."""
     merged = deepcopy(_read_shipped())
     for path in files:
@@ -150,19 +155,19 @@ def _read_shipped() -> dict[str, Any]:
     return read_settings(PIPELINE / "config.yaml")
 
 
-def of_project(files: Iterable[Path] | None) -> dict[str, Any]:
+def project_settings(files: Iterable[Path] | None) -> dict[str, Any]:
     """Return the settings as `acnegrade run` merges them: the study's own file here comes first."""
-    return with_shipped([*filter(Path.exists, [Path(PROJECT_FILE)]), *(files or ())])
+    return shipped_settings([*filter(Path.exists, [Path(PROJECT_FILE)]), *(files or ())])
 
 
 def shipped_scales() -> dict[str, Scale]:
-    return {name: Scale(**values) for name, values in with_shipped()["scales"].items()}
+    return {name: Scale(**values) for name, values in shipped_settings()["scales"].items()}
 
 
-def scale_from(text: str) -> Scale:
+def parse_scale(text: str) -> Scale:
     """Read a shipped scale's name, or the grades' names, rising, with commas between."""
     scales = shipped_scales()
-    if (name := known_name(text, scales)) in scales:
+    if (name := match_name(text, scales)) in scales:
         return scales[name]
     grades = tuple(grade.strip() for grade in text.split(","))
     if not all(grades) or len({grade.casefold() for grade in grades}) != max(2, len(grades)):

@@ -15,9 +15,9 @@ from acnegrade.errors import UserError
 from acnegrade.longitudinal.endpoints import compute_endpoints
 from acnegrade.longitudinal.estimates import fit_group_means
 from acnegrade.longitudinal.visit_sheet import EndpointRequest
-from acnegrade.settings import scale_from
+from acnegrade.settings import parse_scale
 
-IGA = scale_from("iga")
+IGA = parse_scale("iga")
 # Leprosy bacilli before and after two antibiotics and a control: Snedecor and Cochran (1967,
 # p. 422), as in the SAS/STAT User's Guide, PROC GLM, "Analysis of Covariance".
 LEPROSY = {
@@ -96,7 +96,7 @@ def test_success_needs_both_a_clear_face_and_two_grades():
     gel = row_of(result["success"], arm="gel")
     assert (gel["successes"], gel["subjects"], gel["share"]["value"]) == (1, 3, 1 / 3)
     assert gel["missing_as_failure"]["share"]["value"] == 1 / 4
-    other = analysed(SMALL, scale=scale_from("Nil,Almost clear,Mild,Moderate,Severe"))
+    other = analysed(SMALL, scale=parse_scale("Nil,Almost clear,Mild,Moderate,Severe"))
     assert (other["success_is"], other["success"][1]["successes"]) == ("two_grades_better", 2)
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from acnegrade.cohorts.photos import read_photo
 from acnegrade.features.masks import skin_mask
-from acnegrade.settings import with_shipped
+from acnegrade.settings import shipped_settings
 from acnegrade.store.arrays import Arrays
 from acnegrade.workflow.load import load_config
 from project import PHOTOS, Project
@@ -20,7 +20,7 @@ MASKS = "results/tiny/features/clinic/masks/afss.zarr"
 
 def assert_masks_are_right(project):
     settings, stored = (
-        load_config(with_shipped()).masks["afss"],
+        load_config(shipped_settings()).masks["afss"],
         Arrays(project.folder / MASKS, "masks"),
     )
     assert len(stored.rows) == PHOTOS

@@ -5,9 +5,9 @@ import pytest
 import yaml
 
 from acnegrade.errors import UserError
-from acnegrade.settings import with_shipped
+from acnegrade.settings import shipped_settings
+from acnegrade.workflow.job_settings import JobSettings
 from acnegrade.workflow.load import load_config
-from acnegrade.workflow.settings import JobSettings
 from acnegrade.workflow.study import Study
 from helpers import DEFAULTS, ROOT, config_with
 
@@ -41,7 +41,7 @@ def test_an_untidy_config_gives_the_tidy_ones_settings(tmp_path, encoding):
     (tmp_path / "c.yaml").write_bytes(untidy.encode(encoding))
     cohort = {"table": "Études/t.csv", "boxes": "2024", "scale": "iga", "first_grade": 1}
     tidy = config_with(run=["global", "lens_grf"], cohorts={"mine": {**cohort, "splits": "drawn"}})
-    assert load_config(with_shipped([tmp_path / "c.yaml"])) == tidy
+    assert load_config(shipped_settings([tmp_path / "c.yaml"])) == tidy
 
 
 def test_numbers_that_yaml_reads_as_text_are_numbers():

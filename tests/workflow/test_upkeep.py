@@ -16,7 +16,7 @@ from acnegrade.errors import UserError
 from acnegrade.report.grade_folder import grade_into
 from acnegrade.store.arrays import Arrays
 from acnegrade.store.cache import CacheBucket, RecordSegments
-from acnegrade.workflow.paths import RESULTS, Holds, existing
+from acnegrade.workflow.paths import RESULTS, Holds, existing_results
 from helpers import a_face, save_photo
 
 
@@ -77,7 +77,7 @@ def test_every_file_that_names_a_photo_is_declared_to(first):
         path
         for kind, result in RESULTS.items()
         if result.holds is not Holds.NOTHING
-        for path, _ in existing(first.results, kind)
+        for path, _ in existing_results(first.results, kind)
     ]
     naming = holding(first.results, *(photo.name for photo in first.photos.iterdir()))
     assert len(naming) > 20

@@ -12,7 +12,7 @@ from typer import Argument, Exit, Option
 
 from acnegrade import jobs
 from acnegrade.cli.drafts import write_round
-from acnegrade.cli.options import Cache, ConfigFiles, runtime_for
+from acnegrade.cli.options import CacheFolder, ConfigFiles, start_runtime
 from acnegrade.cohorts.discovery import passed_over, passed_over_notices
 from acnegrade.cohorts.duplicates import (
     DUPLICATES_FILE,
@@ -28,7 +28,7 @@ from acnegrade.errors import UserError
 from acnegrade.features.embeddings import write_thumbnails
 from acnegrade.files import digest
 from acnegrade.runtime import Runtime
-from acnegrade.settings import of_project, with_shipped
+from acnegrade.settings import project_settings, shipped_settings
 from acnegrade.store.output_folder import OutputFolder
 from acnegrade.store.tables import Duplicate
 from acnegrade.text import counted, write_csv
@@ -46,11 +46,11 @@ def audit(
         bool, Option("--exact-only", help="Find identical files only. This needs no weights.")
     ] = False,
     configfile: ConfigFiles = None,
-    cache: Cache = None,
+    cache: CacheFolder = None,
 ) -> None:
     """Find identical photos, altered copies and other shots of one face, in and across folders."""
-    runtime = runtime_for(cache)
-    config = load_config(with_shipped(configfile or ()))
+    runtime = start_runtime(cache)
+    config = load_config(shipped_settings(configfile or ()))
     folders = _outermost(folders)
     if inside := [folder for folder in folders if out.resolve().is_relative_to(folder.resolve())]:
         raise UserError(f"{out}: lies inside {inside[0]}, which is only ever read.")
@@ -93,7 +93,7 @@ def _duplicates(
         from acnegrade.features.pretrained import fetch_encoder  # it loads torch
 
         encoder = config.encoders[config.audit.encoder]
-        fetch_encoder(jobs.taken_from(encoder, jobs.EncoderWeightsJob), scratch / "weights")
+        fetch_encoder(jobs.EncoderWeightsJob.from_settings(encoder), scratch / "weights")
         for number, name in enumerate(photos):
             thumbnails[name] = scratch / str(number)
             write_thumbnails(encoder, runtime, photos[name], scratch / "weights", thumbnails[name])
@@ -119,7 +119,7 @@ def register(
     """Find a crop's place on its photo, and accept or refuse the fit."""
     if picture and picture.resolve() in (crop.resolve(), photo.resolve()):
         raise UserError(f"{picture}: is one of the inputs. Give the picture another name.")
-    limits = load_config(with_shipped(configfile or ())).registration
+    limits = load_config(shipped_settings(configfile or ())).registration
     images = read_photo(crop), read_photo(photo)
     with ExitStack() as stack:
         if picture:
@@ -147,7 +147,7 @@ def draft(
     configfile: ConfigFiles = None,
 ) -> None:
     """Pick photos to box, and export them with a model's boxes for Label Studio and CVAT."""
-    made = write_round(Study(load_config(of_project(configfile))), model, photos)
+    made = write_round(Study(load_config(project_settings(configfile))), model, photos)
     picked = counted(len(made.drafts), "photo")
     boxes = sum(len(draft.boxes) for draft in made.drafts)
     print(f"Wrote {made.folder}: {picked}, with {boxes} model-labelled boxes by {made.model}.")

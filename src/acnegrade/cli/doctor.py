@@ -14,9 +14,9 @@ from acnegrade.cli.options import ConfigFiles
 from acnegrade.cohorts.discovery import PHOTO_SUFFIXES, find_files
 from acnegrade.errors import UserError
 from acnegrade.runtime import Runtime, gpu_fault
-from acnegrade.settings import Settings, leaves, local_encoder, of_project
+from acnegrade.settings import Settings, leaves, local_encoder, project_settings
+from acnegrade.workflow.job_settings import JobSettings
 from acnegrade.workflow.load import load_config
-from acnegrade.workflow.settings import JobSettings
 from acnegrade.workflow.study import Study
 
 OLDEST_CONDA = (24, 7, 1)
@@ -32,7 +32,7 @@ class Check(NamedTuple):
 
 def doctor(configfile: ConfigFiles = None) -> None:
     """Check conda, the config, the device, weights and disk. The exit status is 1 for a problem."""
-    checks = list(_checks(of_project(configfile)))
+    checks = list(_checks(project_settings(configfile)))
     for level, topic, text in checks:
         print(f"{level:<8}{topic}: {text}")
     raise Exit(any(check.level == "problem" for check in checks))

@@ -14,7 +14,7 @@ from acnegrade.cohorts.annotations.drafting import (
 from acnegrade.cohorts.annotations.drafts import UNTYPED, drafted_hashes, short_hash
 from acnegrade.cohorts.photos import Photo, read_photos
 from acnegrade.errors import UserError
-from acnegrade.settings import known_name, nearest
+from acnegrade.settings import did_you_mean, match_name
 from acnegrade.store.output_folder import OutputFolder
 from acnegrade.store.tables import read_boxes, read_labels, read_learnt, read_split_rows
 from acnegrade.text import write_csv
@@ -72,8 +72,10 @@ def _drafting_model(study: Study, name: str | None) -> str:
     able = [model for model, inputs in study.inputs.items() if inputs.detector]
     if not able:
         raise UserError("No model of the config's `run` finds lesions. Add one, such as `best`.")
-    if (name := known_name(name or able[0], able)) not in able:
-        raise UserError(f"Of the models that find lesions, none is named {nearest(name, able)}")
+    if (name := match_name(name or able[0], able)) not in able:
+        raise UserError(
+            f"Of the models that find lesions, none is named {did_you_mean(name, able)}"
+        )
     return name
 
 

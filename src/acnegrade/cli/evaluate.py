@@ -13,7 +13,7 @@ from acnegrade.cli.grade import BundleFolder, OneFold
 from acnegrade.cli.options import (
     AsJson,
     Baseline,
-    Columns,
+    ColumnPairs,
     ConfigFiles,
     DateFormat,
     Device,
@@ -21,10 +21,10 @@ from acnegrade.cli.options import (
     ScaleName,
     VisitOrder,
     Where,
-    column_names,
-    conditions,
-    runtime_for,
-    timing,
+    parse_columns,
+    parse_conditions,
+    parse_timing,
+    start_runtime,
 )
 from acnegrade.cohorts.grades import scale_advice
 from acnegrade.cohorts.labelled_table import RowFilter
@@ -33,9 +33,8 @@ from acnegrade.errors import NOTICE, UserError
 from acnegrade.inference.grader import Grader, open_for_grading
 from acnegrade.inference.site_table import SiteTable, file_name, site_cohort
 from acnegrade.longitudinal.visit_sheet import KEYS, EndpointRequest, measure_kind
-from acnegrade.progress import Progress
 from acnegrade.runtime import Runtime
-from acnegrade.settings import scale_from, shipped_scales
+from acnegrade.settings import parse_scale, shipped_scales
 from acnegrade.store.output_folder import OutputFolder
 from acnegrade.store.records import with_format
 from acnegrade.text import normalise_name
@@ -61,7 +60,7 @@ def compare(
     from acnegrade.evaluation.intervals import Resampling
     from acnegrade.report.headline import comparison_text
 
-    scales = [scale_from(scale)] if scale else list(shipped_scales().values())
+    scales = [parse_scale(scale)] if scale else list(shipped_scales().values())
     sheet = read_grade_sheet(file, truth, subject, model or (), scales, first_grade)
     result = compare_sheet(sheet, Resampling(resamples, seed))
     figures = json.dumps(with_format("comparison", result), indent=1, allow_nan=False)
@@ -78,7 +77,7 @@ def evaluate(
     against: Annotated[
         list[Path] | None, Option(help="Another bundle, to compare on the same photos.")
     ] = None,
-    column: Columns = None,
+    column: ColumnPairs = None,
     where: Where = None,
     sheet: Annotated[str | None, Option(help="The worksheet of an xlsx file.")] = None,
     scale: ScaleName = None,
@@ -105,19 +104,18 @@ def evaluate(
     configfile: ConfigFiles = None,
 ) -> None:
     """Test a bundle on your own graded photos, and write a report."""
-    runtime = runtime_for(cache or out / "cache", device)
-    Progress.style = "bar"
+    runtime = start_runtime(cache or out / "cache", device, bar=True)
     from acnegrade.evaluation.subgroups import require_columns
     from acnegrade.report.evaluation import REPORT_FILE, evaluate_into
 
     graders = _graders([bundle, *(against or ())], runtime, fold)
     own = next(iter(graders.values())).scale
-    if scale and scale_from(scale).grades != own.grades:
+    if scale and parse_scale(scale).grades != own.grades:
         raise UserError(f"{table}: is on another scale. {scale_advice(own, shlex.quote(scale))}")
     cohort = site_cohort(
         table,
         photos or table.parent,
-        columns=column_names(column),
+        columns=parse_columns(column),
         sheet=sheet or None,
         first_grade=first_grade,
         grade_is_of="visit" if by_visit else "auto",
@@ -126,7 +124,7 @@ def evaluate(
     )
     places = [bundle, *(against or ()), table, cohort.folder, out]
     withdrawn = find_withdrawn(places, configfile or ())
-    wanted = RowFilter(withdrawn, conditions(where))
+    wanted = RowFilter(withdrawn, parse_conditions(where))
     site = SiteTable.read(cohort, own, wanted, runtime.cache, bool(scale))
     for notice in [*site.checked.remarks.notices, *site.checked.remarks.left_out]:
         print(f"Notice: {notice}", file=sys.stderr)
@@ -197,10 +195,10 @@ def endpoints(
     request = EndpointRequest(
         table=table / "visits.csv" if table.is_dir() else table,
         columns=_own_names(column or []),
-        conditions=conditions(where),
-        scale=scale_from(scale) if scale else None,
+        conditions=parse_conditions(where),
+        scale=parse_scale(scale) if scale else None,
         first_grade=first_grade,
-        timing=timing(visits, date_format, baseline),
+        timing=parse_timing(visits, date_format, baseline),
         control=control,
         arms=arms,
         on_off=on_off,

@@ -43,7 +43,7 @@ from acnegrade.store.records import read_record, write_record
 from acnegrade.store.sheet import read_sheet
 from acnegrade.store.tables import read_frame
 from acnegrade.text import identifier, plain, read_text
-from acnegrade.workflow.paths import RESULTS, Holds, existing
+from acnegrade.workflow.paths import RESULTS, Holds, existing_results
 
 # The files that tell whose a photo is.
 INDEXES = re.compile(rf"/(photos.parquet|labels.parquet|intake.json)$|/{OWNERS_STAGE}/")
@@ -284,7 +284,7 @@ def _in_study(
     everyone, parts = set().union(*by_cohort.values()), set(map(short_hash, withdrawal.hashes))
     yield from _in_output(OutputFolder(study), ["report"], withdrawal)
     for kind, result in RESULTS.items():
-        for path, cohort in existing(study, kind):
+        for path, cohort in existing_results(study, kind):
             photos = everyone if cohort is None else by_cohort.get(cohort, set())
             if result.holds is Holds.MENTIONS and kind not in REPORT_RESULTS:
                 yield delete_step(path, "it may name them, and the next run writes it again")

@@ -10,8 +10,8 @@ from typer import Argument, BadParameter, Exit, Option
 from acnegrade.cli.options import (
     AsJson,
     Baseline,
-    Cache,
-    Columns,
+    CacheFolder,
+    ColumnPairs,
     ConfigFiles,
     DateFormat,
     Device,
@@ -19,11 +19,10 @@ from acnegrade.cli.options import (
     ScaleName,
     VisitOrder,
     Where,
-    column_names,
-    conditions,
-    runtime_for,
-    timing,
-    without_date,
+    parse_columns,
+    parse_conditions,
+    parse_timing,
+    start_runtime,
 )
 from acnegrade.cohorts.discovery import passed_over, passed_over_notices
 from acnegrade.cohorts.labelled_table import RowFilter
@@ -33,10 +32,9 @@ from acnegrade.errors import NOTICE, Remarks
 from acnegrade.inference.grader import Grader, open_for_grading
 from acnegrade.inference.language_model import LanguageModel
 from acnegrade.inference.sources import photo_files
-from acnegrade.progress import Progress
 from acnegrade.report.course import COURSE_PAGE
 from acnegrade.report.grade_folder import GRADES_FILE, REVIEW_FOLDER, grade_into
-from acnegrade.settings import scale_from
+from acnegrade.settings import parse_scale
 from acnegrade.text import counted
 
 SOME_UNGRADED = 3
@@ -52,7 +50,7 @@ def grade(
     table: Annotated[
         Path | None, Option(help="With the columns image, subject and maybe visit, date and view.")
     ] = None,
-    column: Columns = None,
+    column: ColumnPairs = None,
     where: Where = None,
     visits: VisitOrder = None,
     date_format: DateFormat = None,
@@ -71,8 +69,7 @@ def grade(
     configfile: ConfigFiles = None,
 ) -> None:
     """Grade new photos, for research: it is no diagnosis. Exits with 3 if some got no grade."""
-    runtime = runtime_for(cache or out / "cache", device)
-    Progress.style = "bar"
+    runtime = start_runtime(cache or out / "cache", device, bar=True)
     if bool(llm_url) != bool(llm_model):
         raise BadParameter("--llm-url and --llm-model go together.")
     if (where or visits or date_format or baseline) and not table:
@@ -80,9 +77,9 @@ def grade(
     language_model = LanguageModel(llm_url, llm_model) if llm_url and llm_model else None
     withdrawn = find_withdrawn(filter(None, [bundle, *paths, table, out]), configfile or ())
     grader = Grader(open_for_grading(bundle), runtime, fold, routing, language_model)
-    column, date = without_date(column or [])
-    columns, chosen = column_names(column), conditions(where)
-    stated = timing(visits, date_format, baseline)
+    column, date = _without_date(column or [])
+    columns, chosen = parse_columns(column), parse_conditions(where)
+    stated = parse_timing(visits, date_format, baseline)
     grades = grade_into(out, grader, paths, table, columns, review, withdrawn, chosen, stated, date)
     ungraded = [grade for grade in grades if grade.grade is None]
     for result in ungraded[:10]:
@@ -108,16 +105,15 @@ def recalibrate(
     out: Annotated[Path, Option(help="A new folder, for the new bundle.")],
     scale: ScaleName = None,
     first_grade: FirstGrade = None,
-    column: Columns = None,
+    column: ColumnPairs = None,
     fold: OneFold = None,
     as_json: AsJson = False,
     device: Device = "auto",
-    cache: Cache = None,
+    cache: CacheFolder = None,
     configfile: ConfigFiles = None,
 ) -> None:
     """Refit a bundle's last step to a few dozen graded photos of your own site."""
-    runtime = runtime_for(cache, device)
-    Progress.style = "bar"
+    runtime = start_runtime(cache, device, bar=True)
     from acnegrade.inference import recalibration
     from acnegrade.inference.packing import new_bundle
     from acnegrade.report.bundle_cards import write_recalibrated_card
@@ -126,8 +122,8 @@ def recalibrate(
     if cache and cache.resolve().is_relative_to(out.resolve()):
         raise BadParameter("it must lie outside the new bundle.", param_hint="--cache")
     grader = Grader(open_for_grading(bundle), runtime, fold, cached=bool(cache))
-    theirs = scale_from(scale) if scale else None
-    columns = column_names(column)
+    theirs = parse_scale(scale) if scale else None
+    columns = parse_columns(column)
     withdrawn = find_withdrawn([bundle, table, photos, out], configfile or ())
     with new_bundle(out) as folder:
         site, notices = recalibration.recalibrate(
@@ -153,21 +149,20 @@ def adapt(
     table: Annotated[
         Path | None, Option(help="With the columns image and subject, if people come up twice.")
     ] = None,
-    column: Columns = None,
+    column: ColumnPairs = None,
     fold: OneFold = None,
     device: Device = "auto",
     configfile: ConfigFiles = None,
 ) -> None:
     """Teach a bundle's shift monitor your camera, from photos that need no grades."""
-    runtime = runtime_for(None, device)
-    Progress.style = "bar"
+    runtime = start_runtime(None, device, bar=True)
     from acnegrade.inference import adapting
     from acnegrade.inference.packing import new_bundle
     from acnegrade.report.bundle_cards import write_adapted_card
 
     grader = Grader(open_for_grading(bundle), runtime, fold, cached=False)
     files = photo_files(paths)
-    remarks, columns = Remarks(), column_names(column)
+    remarks, columns = Remarks(), parse_columns(column)
     withdrawn = find_withdrawn(filter(None, [bundle, *paths, table, out]), configfile or ())
     wanted = RowFilter(withdrawn)
     entries = read_listed_photos(table, files, columns, "subject", wanted, remarks) if table else []
@@ -196,8 +191,7 @@ def export(
     ] = None,
 ) -> None:
     """Write a bundle whose networks are ONNX. It grades with no torch and no network."""
-    runtime = runtime_for(None, "cpu")
-    Progress.style = "bar"
+    runtime = start_runtime(None, "cpu", bar=True)
     from acnegrade.inference.exporting import export_bundle
     from acnegrade.inference.packing import new_bundle
     from acnegrade.report.bundle_cards import write_exported_card
@@ -208,3 +202,12 @@ def export(
     megabytes = sum(path.stat().st_size for path in out.rglob("*")) / 1e6
     outcome = change or "It gives the original's answers on its probe."
     print(f"Exported to {out} ({megabytes:,.0f} MB). {outcome}")
+
+
+def _without_date(pairs: list[str]) -> tuple[list[str], str | None]:
+    """Return the other values of --column, and the name that `date=NAME` gives."""
+    dates = [pair for pair in pairs if pair.partition("=")[0].strip().lower() == "date"]
+    if len(dates) > 1:
+        raise BadParameter("`date` is given twice.", param_hint="--column")
+    name = dates[0].partition("=")[2].strip() if dates else None
+    return [pair for pair in pairs if pair not in dates], name

@@ -13,12 +13,12 @@ from acnegrade.progress import Progress
 from acnegrade.store.output_folder import refuse_inside_bundle
 from acnegrade.text import plain
 
-Cache = Annotated[
+CacheFolder = Annotated[
     Path | None,
     Option(envvar="ACNEGRADE_CACHE", help="A cache to use. Without one, all is computed."),
 ]
 ConfigFiles = Annotated[list[Path] | None, Option(help="Your settings, as for Snakemake.")]
-Columns = Annotated[
+ColumnPairs = Annotated[
     list[str] | None,
     Option(help="Your name for a column, as in subject='Patient ID'. Repeat image for views."),
 ]
@@ -42,17 +42,19 @@ DateFormat = Annotated[str | None, Option(help="How the dates are written, as in
 Baseline = Annotated[str | None, Option(help="The name of the visit that changes start from.")]
 
 
-def runtime_for(cache: Path | None, device: runtime.DeviceName = "auto") -> runtime.Runtime:
-    """Prepare this process to compute. Without a cache, a command keeps its values in memory or in
-    its output folder."""
+def start_runtime(
+    cache: Path | None, device: runtime.DeviceName = "auto", bar: bool = False
+) -> runtime.Runtime:
+    """Prepare this process to compute, and to show its progress as lines or as a `bar`. Without a
+    cache, a command keeps its values in memory or in its output folder."""
     if cache:
         refuse_inside_bundle(cache)
     runtime.keep_freed_memory()
-    Progress.style = "lines"
+    Progress.style = "bar" if bar else "lines"
     return runtime.Runtime(cache or Path(os.devnull), device, runtime.limit_threads())
 
 
-def conditions(pairs: list[str] | None) -> list[Condition]:
+def parse_conditions(pairs: list[str] | None) -> list[Condition]:
     found = []
     for pair in pairs or ():
         column, equals, value = pair.partition("=")
@@ -63,7 +65,7 @@ def conditions(pairs: list[str] | None) -> list[Condition]:
     return found
 
 
-def column_names(pairs: list[str] | None) -> schema.OwnNames:
+def parse_columns(pairs: list[str] | None) -> schema.OwnNames:
     names: dict[schema.Column, tuple[str, ...]] = {}
     for pair in pairs or ():
         written, _, name = pair.partition("=")
@@ -78,15 +80,6 @@ def column_names(pairs: list[str] | None) -> schema.OwnNames:
         raise BadParameter(f"{error}.", param_hint="--column") from error
 
 
-def timing(visits: str | None, date_format: str | None, baseline: str | None) -> Timing:
+def parse_timing(visits: str | None, date_format: str | None, baseline: str | None) -> Timing:
     order = [name.strip() for name in (visits or "").split(",") if name.strip()]
     return Timing(order, date_format, baseline)
-
-
-def without_date(pairs: list[str]) -> tuple[list[str], str | None]:
-    """Return the other values of --column, and the name that `date=NAME` gives."""
-    dates = [pair for pair in pairs if pair.partition("=")[0].strip().lower() == "date"]
-    if len(dates) > 1:
-        raise BadParameter("`date` is given twice.", param_hint="--column")
-    name = dates[0].partition("=")[2].strip() if dates else None
-    return [pair for pair in pairs if pair not in dates], name

@@ -25,7 +25,7 @@ from acnegrade.store.records import Record
 from acnegrade.store.tables import read_frame
 from acnegrade.text import counted
 from acnegrade.versions import BUILT_ON, FORMATS
-from acnegrade.workflow.paths import RESULTS, Holds, existing
+from acnegrade.workflow.paths import RESULTS, Holds, existing_results
 
 ABANDONED_SECONDS = 24 * 3600  # a draft younger than this may belong to a running job
 SMALL_SEGMENT = SEGMENT_BYTES // 8
@@ -146,7 +146,7 @@ def scanned_cohorts(results: Path) -> dict[Path, dict[str, str]]:
     scanned = {}
     for study in sorted(results.glob("*/")):
         kinds = (kind for kind, result in RESULTS.items() if result.holds is Holds.ROWS)
-        cohorts = {cohort for kind in kinds for _, cohort in existing(study, kind)}
+        cohorts = {cohort for kind in kinds for _, cohort in existing_results(study, kind)}
         # A result that names no cohort is about at least one.
         for cohort in sorted(cohort or "COHORT" for cohort in cohorts - {None} or cohorts):
             require_files(folder := study / "cohorts" / cohort, ["photos.parquet"])

@@ -16,13 +16,13 @@ from typer import Argument, BadParameter, Exit, Option
 
 from acnegrade import schema
 from acnegrade.cli.options import (
-    Cache,
-    Columns,
+    CacheFolder,
+    ColumnPairs,
     ConfigFiles,
     FirstGrade,
     ScaleName,
-    column_names,
-    runtime_for,
+    parse_columns,
+    start_runtime,
 )
 from acnegrade.cohorts.discovery import PICTURE_SUFFIXES, find_names, no_photos_error
 from acnegrade.cohorts.intake import CheckedCohort, check_cohort, labels_table
@@ -35,13 +35,13 @@ from acnegrade.jobs import LabelsJob
 from acnegrade.methods.spec import Method
 from acnegrade.progress import Progress
 from acnegrade.settings import (
-    known_name,
+    did_you_mean,
+    match_name,
     merge,
-    nearest,
-    of_project,
-    scale_from,
+    parse_scale,
+    project_settings,
     shipped_scales,
-    with_shipped,
+    shipped_settings,
 )
 from acnegrade.store.output_folder import refuse_inside_bundle
 from acnegrade.store.sheet import read_sheet
@@ -74,7 +74,7 @@ def init(
     boxes: BoxFiles = None,
     scale: ScaleName = None,
     first_grade: FirstGrade = None,
-    column: Columns = None,
+    column: ColumnPairs = None,
     sheet: Worksheet = None,
 ) -> None:
     """Start a study: write its settings from your files, and check them."""
@@ -88,7 +88,7 @@ def init(
         return
     if folder.resolve().is_relative_to(photos.resolve()):
         raise UserError(f"{folder}: lies among the photos. Name a place outside {photos}.")
-    runtime_for(None)
+    start_runtime(None)
     paths = {"folder": photos, "table": table, "boxes": boxes}
     cohort: dict[str, Any] = {
         key: _path_in_settings(folder, path) for key, path in paths.items() if path
@@ -100,7 +100,7 @@ def init(
     )
     print(f"Wrote {folder / PROJECT_FILE}:\n\n{textwrap.indent(written, '  ')}")
     with chdir(folder):
-        settings = of_project([])
+        settings = project_settings([])
         [(job, checked)] = _check_cohorts(settings, Path(settings["cache"]))
     if checked.remarks.problems:
         print(f"Mend them, or {folder / PROJECT_FILE}. Then run `acnegrade check` in that folder.")
@@ -123,22 +123,22 @@ def check(
     photos: Annotated[Path | None, Option(help="The folder of photos.")] = None,
     scale: Annotated[str | None, Option(help="hayashi (the default), pillsbury or iga.")] = None,
     first_grade: FirstGrade = None,
-    column: Columns = None,
+    column: ColumnPairs = None,
     sheet: Worksheet = None,
     boxes: BoxFiles = None,
     configfile: ConfigFiles = None,
     show: Annotated[bool, Option("--print", help="Write the table as understood, as CSV.")] = False,
-    cache: Cache = None,
+    cache: CacheFolder = None,
 ) -> None:
     """List all problems of a cohort's files, or of the study here. Exits with 1 if it has any."""
-    runtime_for(cache)
+    start_runtime(cache)
     Progress.stream = sys.stderr
     given = {"table": table, "scale": scale, "first_grade": first_grade, "boxes": boxes}
     given["sheet"] = sheet
     in_study = bool(configfile) or (photos is None and Path(PROJECT_FILE).exists())
     if photos is None and (not in_study or column or any(v is not None for v in given.values())):
         raise BadParameter("name the folder of photos.", param_hint="--photos")
-    settings = of_project(configfile) if in_study else with_shipped()
+    settings = project_settings(configfile) if in_study else shipped_settings()
     if photos is not None:
         settings = _with_one_cohort(settings, {**given, "folder": photos}, column or [])
     results = _check_cohorts(settings, cache, show, only_given=photos is not None)
@@ -198,10 +198,12 @@ def _with_one_cohort(
     settings: dict[str, Any], given: dict[str, Any], columns: list[str]
 ) -> dict[str, Any]:
     scales = settings["scales"]
-    if given["scale"] and known_name(given["scale"], scales) not in scales:
-        raise BadParameter(f"no such scale {nearest(given['scale'], scales)}", param_hint="--scale")
+    if given["scale"] and match_name(given["scale"], scales) not in scales:
+        raise BadParameter(
+            f"no such scale {did_you_mean(given['scale'], scales)}", param_hint="--scale"
+        )
     cohort = {key: value for key, value in given.items() if value is not None}
-    cohort["columns"] = column_names(columns)
+    cohort["columns"] = parse_columns(columns)
     changes = {"cohorts": {COHORT: cohort}, "defaults": {"model": {"cohort": COHORT}}}
     return merge(settings, {**changes, "data": ".", "run": ["global"], "study": COHORT})
 
@@ -243,7 +245,7 @@ def _sniff_settings(
     files = find_names(folder, PICTURE_SUFFIXES)
     if not (photos := [Path(file).relative_to(folder).as_posix() for file in files]):
         raise no_photos_error(folder)
-    sheet, columns = None, column_names(pairs)
+    sheet, columns = None, parse_columns(pairs)
     if table:
         sheet = read_sheet(table, schema.Columns.from_names(columns).names, cohort.get("sheet"))
         columns = sniff_columns(sheet, photos, columns, scales)
@@ -263,7 +265,7 @@ def _sniff_settings(
             f"their scale. Name it with --scale: {', '.join(scales)}, or your own grades, rising, "
             "with commas between."
         )
-    chosen = scale_from(scale)
+    chosen = parse_scale(scale)
     cohort["scale"] = next((key for key in scales if scales[key].grades == chosen.grades), "own")
     own = {"scales": {"own": {"grades": chosen.grades, "count_limits": None}}}
     return {"cohorts": {name: cohort}} | (own if cohort["scale"] == "own" else {})

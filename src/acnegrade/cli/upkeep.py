@@ -15,7 +15,7 @@ from acnegrade.cli.pruning import (
     plan_pruning,
     scanned_cohorts,
 )
-from acnegrade.settings import of_project
+from acnegrade.settings import project_settings
 from acnegrade.versions import BUILT_ON
 from acnegrade.workflow.config import Config
 from acnegrade.workflow.load import load_config
@@ -119,4 +119,4 @@ def _carry_out(steps: list[Step], yes: bool) -> None:
 
 
 def _config(files: list[Path] | None) -> Config:
-    return load_config(of_project(files))
+    return load_config(project_settings(files))

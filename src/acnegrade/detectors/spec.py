@@ -69,7 +69,7 @@ class Detector(Kind):
         return self.cross_fitting.folds > 1 or cohort not in self.training_cohorts(cohort)
 
 
-AnyDetector = Annotated[SerializeAsAny[Detector], BeforeValidator(Detector.of_any_kind)]
+AnyDetector = Annotated[SerializeAsAny[Detector], BeforeValidator(Detector.parse_kind)]
 
 
 class FetchJob(Settings):

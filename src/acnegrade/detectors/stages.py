@@ -86,7 +86,7 @@ def detect_lesions(
 ) -> None:
     """A photo that a cross-fitted detector could learn from is searched with the weights that did
     not. So what comes downstream trains on boxes that are as poor as those of new photos."""
-    chosen, inner = runtime.share_of(read_photos(photos)), read_inner_folds(detector)
+    chosen, inner = runtime.shard_items(read_photos(photos)), read_inner_folds(detector)
     folds = {photo.photo: inner.get(photo.photo, SEEN_BY_ALL) for photo in chosen}
     files = {file.relative_to(detector).as_posix(): file for file in detector.rglob("*")}
     stores = [Arrays(path, "tokens") for path in tokens]

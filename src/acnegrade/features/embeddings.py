@@ -29,7 +29,7 @@ def embed_faces(
     job: FacesJob, runtime: Runtime, photos: Path, masks: Path, weights: Path, out: Path
 ) -> None:
     """Store an embedding for each view of each masked photo."""
-    chosen, stored = runtime.share_of(read_photos(photos)), Arrays(masks, "masks")
+    chosen, stored = runtime.shard_items(read_photos(photos)), Arrays(masks, "masks")
     recipe = stored.facts["recipe"]
     encoder = StoredEncoder(weights, job.size, job.precision, runtime)
     items = [(p, view) for p in chosen for view in draw_views(p.sha256, job.augmentation)]
@@ -78,7 +78,7 @@ def embed_lesions(
 ) -> None:
     """Store each photo's most confident boxes, as patch embeddings and geometry."""
     stored = read_boxes(boxes, job.rater)
-    chosen = runtime.share_of([photo for photo in read_photos(photos) if photo.photo in stored])
+    chosen = runtime.shard_items([photo for photo in read_photos(photos) if photo.photo in stored])
     found = {photo: stored[photo.photo].ranked(job.confidence) for photo in chosen}
     views = {photo: draw_views(photo.sha256, job.augmentation) for photo in chosen}
     encoder = StoredEncoder(weights, job.size, job.precision, runtime)

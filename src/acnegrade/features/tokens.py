@@ -37,7 +37,7 @@ def embed_tokens(
     frames: Path | None = None,
 ) -> None:
     cohort = read_photos(photos)
-    side, chosen = input_size(job, cohort), runtime.share_of(cohort)
+    side, chosen = input_size(job, cohort), runtime.shard_items(cohort)
     encoder = StoredEncoder(weights, job.tile or side, job.precision, runtime)
     grids = GridEncoder(encoder, side, job.layers, job.skip_skinless)
     bucket = CacheBucket(runtime.cache, "tokens", grids.recipe, ArraySegments())

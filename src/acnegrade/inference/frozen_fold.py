@@ -54,7 +54,7 @@ class FrozenFold:
     The networks are loaded on first use, so a run with no new photo needs no torch."""
 
     def __init__(self, bundle: Bundle, number: int, runtime: Runtime) -> None:
-        if lacking := [name for name in bundle.config.precisions if not runtime.has(name)]:
+        if lacking := [name for name in bundle.config.precisions if not runtime.supports(name)]:
             _tell_once(f"this machine lacks {lacking[0]}, so {bundle.folder} is run in fp32.")
             bundle = bundle.in_precision("fp32", instead_of=lacking[0])
         self.bundle, self.number, self.runtime = bundle, number, runtime

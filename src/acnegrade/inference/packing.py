@@ -28,7 +28,7 @@ from acnegrade.inference.frozen_fold import FrozenFold
 from acnegrade.inference.guards import FoldGuards
 from acnegrade.inference.probe import drawn_probe, write_probes
 from acnegrade.inference.routing import SHIPPED_ROUTING, read_routing
-from acnegrade.jobs import TokensJob, taken_from
+from acnegrade.jobs import TokensJob
 from acnegrade.methods.features import Features
 from acnegrade.methods.fold import Fold
 from acnegrade.runtime import Runtime
@@ -124,7 +124,7 @@ def _freeze(model: ModelDescription, photos: list[Photo], frames: Path | None) -
     """Fix the model's settings. The side at which its photos were encoded holds for new ones."""
 
     def frozen(name: str, **changes: object) -> FrozenEncoder:
-        return taken_from(model.encoders[name], FrozenEncoder, name=name, **changes)
+        return FrozenEncoder.from_settings(model.encoders[name], name=name, **changes)
 
     inputs, dense, finder = model.method.inputs(), [], None
     for name in model.detector.token_encoders if model.detector else ():
@@ -134,10 +134,9 @@ def _freeze(model: ModelDescription, photos: list[Photo], frames: Path | None) -
         facts = read_facts(frames, "frames")
         [name] = {encoder.face_finder for encoder in model.encoders.values() if encoder.face_finder}
         learnt = {"precision": facts["recipe"][0]["precision"], "weights": facts["weights"]}
-        finder = taken_from(model.encoders[name], FrozenFinder, name=name, tile=None, **learnt)
-    return taken_from(
+        finder = FrozenFinder.from_settings(model.encoders[name], name=name, tile=None, **learnt)
+    return BundleConfig.from_settings(
         model,
-        BundleConfig,
         model=model.name,
         face=inputs.faces and frozen(inputs.faces.encoder, tile=None),
         patch=inputs.patches and frozen(inputs.patches.encoder, tile=None),

@@ -15,9 +15,9 @@ from acnegrade.settings import (
     Settings,
     Share,
     Text,
-    known_name,
+    did_you_mean,
+    match_name,
     merge,
-    nearest,
     read_settings,
     schema_keys,
     with_known_keys,
@@ -39,7 +39,7 @@ class RoutingRule(Settings):
     def applies(self, grade: Grade) -> bool:
         names, confidence = tuple(grade.probabilities), max(grade.probabilities.values())
         return (
-            grade.grade in [known_name(name, names) for name in self.grades or names]
+            grade.grade in [match_name(name, names) for name in self.grades or names]
             and (self.flags is None or not set(self.flags).isdisjoint(grade.flags))
             and (self.confidence_below is None or confidence < self.confidence_below)
             and self.may_be_severe in (None, not _severe_grades(grade).isdisjoint(grade.plausible))
@@ -123,9 +123,9 @@ def read_routing(path: Path, scale: Scale, base: Routing | None = None) -> Routi
         named = [("grade", name, scale.grades) for name in rule.grades or ()]
         named += [("flag", name, tuple(DOUBTS)) for name in rule.flags or ()]
         problems += [
-            f"{path}: no such {kind} {nearest(name, valid)}"
+            f"{path}: no such {kind} {did_you_mean(name, valid)}"
             for kind, name, valid in named
-            if known_name(name, valid) not in valid
+            if match_name(name, valid) not in valid
         ]
     raise_all(problems)
     return routing.model_copy(update={"guards": base.guards + routing.guards}) if base else routing

@@ -30,7 +30,7 @@ from acnegrade.inference.site_table import SiteTable
 from acnegrade.inference.sources import admit_photos
 from acnegrade.jobs import StatisticsJob, Withdrawn
 from acnegrade.scale import first_severe
-from acnegrade.settings import with_shipped
+from acnegrade.settings import shipped_settings
 from acnegrade.store.records import Record
 from acnegrade.store.tables import Label, as_stored
 
@@ -194,7 +194,7 @@ def _statistics_job(
     site: SiteTable, bundles: Mapping[str, BundleAnswers], subgroups: tuple[str, ...] | None
 ) -> StatisticsJob:
     inputs = {name: b.grader.bundle.config.method.inputs() for name, b in bundles.items()}
-    pairs, shipped = tuple(combinations(bundles, 2)), with_shipped()["statistics"]
+    pairs, shipped = tuple(combinations(bundles, 2)), shipped_settings()["statistics"]
     return StatisticsJob(
         cohort=site.job.cohort,
         models=tuple(bundles),

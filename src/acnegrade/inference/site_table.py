@@ -15,10 +15,10 @@ from acnegrade.cohorts.photo_table import open_photo_table, read_photo_rows
 from acnegrade.cohorts.photos import Photo
 from acnegrade.cohorts.scan import Scan
 from acnegrade.errors import Place, Remarks, UserError, raise_all, some
-from acnegrade.jobs import LabelsJob, taken_from
+from acnegrade.jobs import LabelsJob
 from acnegrade.scale import Scale
 from acnegrade.schema import Cohort
-from acnegrade.settings import with_shipped
+from acnegrade.settings import shipped_settings
 
 # The report counts and names what is left out. All photos are for testing, whatever their split.
 AS_A_TEST = {"allow_missing_photos": True, "skip_bad_photos": True, "splits": "drawn"}
@@ -27,7 +27,7 @@ AS_A_TEST = {"allow_missing_photos": True, "skip_bad_photos": True, "splits": "d
 def site_cohort(table: Path, folder: Path, **settings: object) -> Cohort:
     """Describe a site as a cohort, with the shipped default for each setting that is not given."""
     given = {"table": table, "folder": folder, "scale": "bundle", **AS_A_TEST, **settings}
-    return Cohort.model_validate(with_shipped()["defaults"]["cohort"] | given)
+    return Cohort.model_validate(shipped_settings()["defaults"]["cohort"] | given)
 
 
 def file_name(text: str) -> str:
@@ -55,7 +55,7 @@ class SiteTable:
         path = cohort.table
         assert path is not None
         name = file_name(path.stem)
-        job = taken_from(cohort, LabelsJob, cohort=name, scale=scale, folds=(), withdrawn=None)
+        job = LabelsJob.from_settings(cohort, cohort=name, scale=scale, folds=(), withdrawn=None)
         table = open_photo_table(path, cohort.columns, scales=[scale], worksheet=cohort.sheet)
         files, column = _photo_files(cohort.folder, table), table.column("grade")
         # This first reading only looks at the scale and for withdrawals. The check remarks on all.

@@ -70,7 +70,7 @@ class OnBoxes(Method):
         return super().unread() | idle
 
 
-AnyMethod = Annotated[SerializeAsAny[Method], BeforeValidator(Method.of_any_kind)]
+AnyMethod = Annotated[SerializeAsAny[Method], BeforeValidator(Method.parse_kind)]
 M = TypeVar("M", bound=Method)
 
 

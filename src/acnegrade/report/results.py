@@ -151,7 +151,7 @@ def read_results(study: Study, name: str) -> CohortResults:
     config, path = study.config, partial(_path, study, name)
 
     def guards(kind: str, **names: object) -> Record:
-        if not study.bundled(name):
+        if not study.bundled_models(name):
             return {}
         return dict(read_record(path(kind, **names), "guard_scores")["models"])
 
@@ -177,7 +177,7 @@ def read_results(study: Study, name: str) -> CohortResults:
         for target in study.transfer_targets(name)
     ]
     maps, curve = list(map(Path, study.held_out_maps(name))), None
-    if config.learning_curve.report and study.curved.cohort == name:
+    if config.learning_curve.report and study.curve_model.cohort == name:
         curve = read_record(path("learning_curve") / CURVE_FILE, "learning_curve")
     return replace(
         audited,
@@ -205,7 +205,7 @@ def _read_audited(study: Study, name: str) -> CohortResults:
     return CohortResults(
         name=name,
         cohort=config.cohorts[name],
-        scale=config.scale_of(name),
+        scale=config.cohort_scale(name),
         coverage=config.bundles.coverage,
         labels=labels,
         persons=identify_persons(name, labels, read_duplicates(path("duplicates"))),

@@ -9,7 +9,7 @@ from acnegrade.kinds import Kind
 from acnegrade.methods.inputs import Inputs, Lesions
 from acnegrade.methods.spec import Fault, Method
 from acnegrade.schema import RATER
-from acnegrade.settings import known_name, leaves, nearest, with_shipped
+from acnegrade.settings import did_you_mean, leaves, match_name, shipped_settings
 from acnegrade.workflow.config import Config
 
 FOR_GRIDS = ("layers", "tile", "lesion_pixels", "skip_skinless")
@@ -23,7 +23,7 @@ def broken_links(config: Config) -> Iterator[str]:
         yield from (f"config, detectors.{name}: {fault}" for fault in detector.faults())
     for name in config.run:
         if name not in config.models:
-            yield f"config, run: no such model {nearest(name, config.models)}"
+            yield f"config, run: no such model {did_you_mean(name, config.models)}"
     running = config.running
     # Models mostly share their links, so each fault is told for the first model that has it.
     faults: dict[str, str] = {}
@@ -41,7 +41,7 @@ def broken_links(config: Config) -> Iterator[str]:
     yield from _pair_faults("primary", filter(None, [config.statistics.primary]), running)
     for key, names in [("ablate", config.ablate), ("bundles.models", config.bundles.models or ())]:
         yield from (
-            f"config, {key}: `run` has no model {nearest(n, running)}"
+            f"config, {key}: `run` has no model {did_you_mean(n, running)}"
             for n in names
             if n not in running
         )
@@ -60,24 +60,24 @@ def broken_links(config: Config) -> Iterator[str]:
 
 
 def _transfer_faults(source: str, config: Config) -> Iterator[str]:
-    ours = config.scale_of(source)
+    ours = config.cohort_scale(source)
     for name in (source, *config.cohorts[source].transfer_to):
         cohort, where = config.cohorts[name], f"config, cohorts.{name}"
-        if cohort.combine == "summed_count" and not config.scale_of(name).count_limits:
+        if cohort.combine == "summed_count" and not config.cohort_scale(name).count_limits:
             yield f"{where}: `combine: summed_count` needs a scale with `count_limits`."
         if cohort.adapt_criterion and not cohort.box_raters:
             yield f"{where}: `adapt_criterion` needs `boxes`."
     for name in config.cohorts[source].transfer_to:
         if name == source:
             yield f"config, cohorts.{name}: `transfer_to` names the cohort itself."
-        elif name in config.helpers(source):
+        elif name in config.helper_cohorts(source):
             yield (
                 f"config, cohorts.{source}: a detector learns from `{name}`, so `transfer_to` "
                 "cannot test on it."
             )
-        elif config.cohorts[name].mapping or ours.grades != config.scale_of(name).grades:
+        elif config.cohorts[name].mapping or ours.grades != config.cohort_scale(name).grades:
             try:
-                ours.mapped_to(config.scale_of(name), config.cohorts[name].mapping or {})
+                ours.mapped_to(config.cohort_scale(name), config.cohorts[name].mapping or {})
             except ValueError as error:
                 yield f"config, cohorts.{name}.mapping: {error}"
 
@@ -98,26 +98,26 @@ def _pair_faults(
 
 
 def model_faults(model: Method, config: Config) -> Iterator[Fault]:
-    inputs, detector = model.inputs(), config.detector_of(model)
+    inputs, detector = model.inputs(), config.model_detector(model)
     cohorts = [model.cohort, *((detector and detector.cohorts) or ())]
     if home := config.cohorts.get(model.cohort):
         cohorts += home.audit_with + home.transfer_to
     links: list[tuple[str, Iterable[str], Iterable[str]]] = [
         ("cohort", cohorts, config.cohorts),
         ("scale", [config.cohorts[n].scale for n in cohorts if n in config.cohorts], config.scales),
-        ("encoder", [*config.encoders_of(model), config.audit.encoder], config.encoders),
+        ("encoder", [*config.model_encoders(model), config.audit.encoder], config.encoders),
         ("mask", [inputs.faces.mask] if inputs.faces else [], config.masks),
         ("source of boxes", filter(None, [inputs.detector]), [RATER, *config.detectors]),
     ]
     if missing := [
-        Fault(f"no such {what} {nearest(name, valid)}")
+        Fault(f"no such {what} {did_you_mean(name, valid)}")
         for what, names, valid in links
         for name in names
         if name not in valid
     ]:
         yield from missing
         return
-    yield from model.faults(config.scale_of(model.cohort))
+    yield from model.faults(config.cohort_scale(model.cohort))
     yield from _framing_faults(inputs, detector.token_encoders if detector else (), config)
     if inputs.density and not (detector and detector.maps):
         yield Fault("it needs `boxes` from a detector that maps lesions, as `density` does.")
@@ -149,7 +149,7 @@ def _lesion_faults(lesions: Lesions, cohort: str, config: Config) -> Iterator[Fa
     if lesions.rater and detector:
         yield Fault(f"`rater` goes with `boxes: {RATER}`.")
     elif lesions.rater and raters and lesions.rater not in raters:
-        yield Fault(f"no such rater with boxes {nearest(lesions.rater, raters)}")
+        yield Fault(f"no such rater with boxes {did_you_mean(lesions.rater, raters)}")
     if detector and lesions.confidence < detector.lowest_confidence:
         yield Fault(f"`confidence` is under the detector's floor, {detector.lowest_confidence}.")
 
@@ -170,7 +170,7 @@ def unread_settings(written: Mapping[str, Any], config: Config) -> Iterator[str]
             kind, label = config.models[model.ablates].kind, name[len(model.ablates or "") + 1 :]
             entries.append((f"ablations.{kind}.{label}", model, written["ablations"][kind][label]))
     # What config.yaml itself says of an entry stays in it when a user changes its kind.
-    shipped = list(leaves(with_shipped()))
+    shipped = list(leaves(shipped_settings()))
     told = []
     for place, spec, entry in entries:
         for key, value in leaves(entry or {}):
@@ -192,9 +192,9 @@ def unread_defaults(written: Mapping[str, Any], config: Config) -> Iterator[str]
     models = list(config.running.values())
     readers: dict[str, Sequence[Kind]] = {
         "model": models,
-        "detector": list(filter(None, map(config.detector_of, models))),
+        "detector": list(filter(None, map(config.model_detector, models))),
     }
-    shipped = with_shipped()["defaults"]
+    shipped = shipped_settings()["defaults"]
     for entry, specs in readers.items():
         if unread := [
             key
@@ -242,7 +242,7 @@ def _heirs_that_read(
     section, _, parent = place.partition(".")
     for name, entry in written[section].items():
         own = dict(leaves(entry or {}))
-        if "like" in own and known_name(own["like"], written[section]) == parent and key not in own:
+        if "like" in own and match_name(own["like"], written[section]) == parent and key not in own:
             if _why_unread(key, getattr(config, section)[name]):
                 yield from _heirs_that_read(key, f"{section}.{name}", written, config)
             else:
@@ -254,7 +254,7 @@ def _advice(key: str, place: str, spec: Kind, config: Config) -> str:
     if key.partition(".")[0] in type(spec).model_fields:
         return ""
     readers = {place: spec}
-    if isinstance(spec, Method) and (detector := config.detector_of(spec)):
+    if isinstance(spec, Method) and (detector := config.model_detector(spec)):
         readers[f"detectors.{spec.inputs().detector}"] = detector
     by_name: dict[str, str] = {}
     for where, reader in readers.items():

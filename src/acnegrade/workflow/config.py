@@ -8,7 +8,6 @@ from pydantic import Field
 from acnegrade import schema
 from acnegrade.detectors.spec import AnyDetector, Detector
 from acnegrade.inference.description import ModelDescription
-from acnegrade.jobs import taken_from
 from acnegrade.methods.spec import AnyMethod, Method
 from acnegrade.scale import Scale
 from acnegrade.settings import AnyCase, Location, Name, OneOrMore, Settings
@@ -44,14 +43,14 @@ class Config(Settings):
     def running(self) -> dict[str, Method]:
         return {name: self.models[name] for name in self.run if name in self.models}
 
-    def scale_of(self, cohort: str) -> Scale:
+    def cohort_scale(self, cohort: str) -> Scale:
         return self.scales[self.cohorts[cohort].scale]
 
-    def detector_of(self, model: Method) -> Detector | None:
+    def model_detector(self, model: Method) -> Detector | None:
         return self.detectors.get(model.inputs().detector or "")
 
-    def encoders_of(self, model: Method) -> list[str]:
-        inputs, detector = model.inputs(), self.detector_of(model)
+    def model_encoders(self, model: Method) -> list[str]:
+        inputs, detector = model.inputs(), self.model_detector(model)
         own = [part.encoder for part in (inputs.faces, inputs.patches) if part]
         dense = detector.token_encoders if detector else ()
         return [*own, *dense, *filter(None, self.face_finders(dense))]
@@ -59,21 +58,21 @@ class Config(Settings):
     def face_finders(self, encoders: Iterable[str]) -> set[str | None]:
         return {self.encoders[name].face_finder for name in encoders if name in self.encoders}
 
-    def types_of(self, detector: Detector | None, cohort: str) -> tuple[str, ...]:
+    def detector_types(self, detector: Detector | None, cohort: str) -> tuple[str, ...]:
         """Return the lesion types that a detector is to learn for a cohort."""
         return tuple(self.cohorts[cohort].count_types) if detector and detector.learns_types else ()
 
     def learns_boxes(self, model: Method) -> bool:
         """Tell whether the model's detector gets any boxes to learn from."""
-        detector = self.detector_of(model)
+        detector = self.model_detector(model)
         cohorts = (
             (self.cohorts[n] for n in detector.training_cohorts(model.cohort)) if detector else ()
         )
         return any(entry.box_raters and entry.learn_from.boxes != 0 for entry in cohorts)
 
-    def helpers(self, cohort: str) -> tuple[str, ...]:
+    def helper_cohorts(self, cohort: str) -> tuple[str, ...]:
         """Return the other cohorts that the detectors of a cohort's models learn from."""
-        detectors = (self.detector_of(m) for m in self.running.values() if m.cohort == cohort)
+        detectors = (self.model_detector(m) for m in self.running.values() if m.cohort == cohort)
         names = {
             name for detector in detectors if detector for name in detector.training_cohorts(cohort)
         }
@@ -86,16 +85,16 @@ class Config(Settings):
         return ModelDescription(
             name=name,
             method=method,
-            detector=self.detector_of(method),
-            encoders={encoder: self.encoders[encoder] for encoder in self.encoders_of(method)},
+            detector=self.model_detector(method),
+            encoders={encoder: self.encoders[encoder] for encoder in self.model_encoders(method)},
             mask=self.masks[faces.mask] if faces else None,
-            scale=self.scale_of(method.cohort),
+            scale=self.cohort_scale(method.cohort),
             layout=cohort.layout,
             source=cohort.source,
             note=cohort.note,
             synthetic=cohort.synthetic,
             lesion_size=cohort.lesion_size,
             views=self.augmentation.views,
-            guards=taken_from(self.bundles, schema.GuardSettings),
-            types=self.types_of(self.detector_of(method), method.cohort),
+            guards=schema.GuardSettings.from_settings(self.bundles),
+            types=self.detector_types(self.model_detector(method), method.cohort),
         )

@@ -11,7 +11,15 @@ from acnegrade.errors import UserError, raise_all, some
 from acnegrade.methods.spec import Method
 from acnegrade.progress import warn
 from acnegrade.schema import RATER
-from acnegrade.settings import ANY, Keys, known_name, merge, nearest, schema_keys, with_known_keys
+from acnegrade.settings import (
+    ANY,
+    Keys,
+    did_you_mean,
+    match_name,
+    merge,
+    schema_keys,
+    with_known_keys,
+)
 from acnegrade.workflow.checks import (
     broken_links,
     changes_nothing,
@@ -90,12 +98,12 @@ def _inherit(section: str, entries: Mapping[str, Any], chain: list[str]) -> dict
     entry = dict(entries[chain[-1]] or {})
     if "like" not in entry:
         return entry
-    parent = known_name(entry.pop("like"), entries)
+    parent = match_name(entry.pop("like"), entries)
     where = f"config, {section}.{chain[-1]}.like"
     if parent in chain:
         raise UserError(f"{where}: {' -> '.join([*chain, parent])} goes in a circle.")
     if parent not in entries:
-        raise UserError(f"{where}: no such entry {nearest(parent, entries)}")
+        raise UserError(f"{where}: no such entry {did_you_mean(parent, entries)}")
     inherited = _inherit(section, entries, [*chain, parent])
     return merge({key: value for key, value in inherited.items() if key != "ablates"}, entry)
 
@@ -105,11 +113,11 @@ def _add_ablations(config: dict[str, Any], ablations: Mapping[str, Mapping[str, 
     models = config["models"]
 
     def listed(key: str, valid: list[str]) -> list[str]:
-        return [known_name(n, valid) for n in config[key]] if isinstance(config[key], list) else []
+        return [match_name(n, valid) for n in config[key]] if isinstance(config[key], list) else []
 
     whole = listed("ablate", list(models))
     for name, model in list(models.items()):
-        for label, change in ablations.get(known_name(model["kind"], ablations), {}).items():
+        for label, change in ablations.get(match_name(model["kind"], ablations), {}).items():
             new = f"{name}.{label}"
             if change is not None and (name in whole or new in listed("run", [new])):
                 models.setdefault(new, merge(model, {**change, "ablates": name}))
@@ -121,7 +129,7 @@ def _even_out_names(config: dict[str, Any]) -> None:
     def evened(value: Any, valid: list[str]) -> Any:
         if isinstance(value, list):
             return [evened(item, valid) for item in value]
-        return known_name(value, valid) if isinstance(value, str) else value
+        return match_name(value, valid) if isinstance(value, str) else value
 
     for section, links in LINKS.items():
         for entry in config[section].values():

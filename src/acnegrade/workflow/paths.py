@@ -82,7 +82,7 @@ RESULTS = {
 }
 
 
-def existing(study: Path, kind: str) -> Iterator[tuple[Path, str | None]]:
+def existing_results(study: Path, kind: str) -> Iterator[tuple[Path, str | None]]:
     """Yield the results of a kind that a study's folder holds, whatever config made them, each with
     the cohort whose photos it is about, where its path tells that."""
     pattern = RESULTS[kind].path

@@ -20,8 +20,8 @@ from acnegrade.progress import BRIEF
 from acnegrade.settings import merge, read_settings, refuse_repeated_keys
 from acnegrade.store.output_folder import DONE_FILE, OutputFolder
 from acnegrade.text import read_text
+from acnegrade.workflow.job_settings import JobSettings
 from acnegrade.workflow.load import load_config
-from acnegrade.workflow.settings import JobSettings
 from acnegrade.workflow.study import Study
 
 LAUNCHER = Path(__file__).parents[1] / "__main__.py"

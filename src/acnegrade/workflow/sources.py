@@ -10,7 +10,7 @@ from acnegrade.cohorts.splits_edits import edit_token
 from acnegrade.cohorts.withdrawn import read_withdrawn
 from acnegrade.errors import UserError
 from acnegrade.files import stat_fingerprint
-from acnegrade.jobs import LabelsJob, SplitsJob, taken_from
+from acnegrade.jobs import LabelsJob, SplitsJob
 from acnegrade.schema import RATER, SPLIT_NAMES, Cohort, Columns, Rater
 from acnegrade.store.sheet import read_sheet
 from acnegrade.text import plain
@@ -20,7 +20,7 @@ ACNE04_FOLDS = 5
 
 
 @dataclass(frozen=True)
-class Source:
+class CohortSource:
     """A cohort's photos, table and boxes on disk."""
 
     name: str
@@ -52,9 +52,8 @@ class Source:
             paths = {"boxes": below(rater.boxes), "crops": rater.crops and base / rater.crops}
             raters[name] = rater.model_copy(update=paths)
         folds = (cohort.folds or range(ACNE04_FOLDS)) if cohort.layout == "acne04" else ()
-        return taken_from(
+        return LabelsJob.from_settings(
             cohort,
-            LabelsJob,
             cohort=self.name,
             folder=folder,
             table=table,
@@ -142,9 +141,8 @@ class Source:
     def splits_job(self, splits_table: Path) -> SplitsJob:
         cohort = self.cohort
         file = None if self.has_given_splits else self.config.splits / f"{self.name}.csv"
-        return taken_from(
+        return SplitsJob.from_settings(
             cohort,
-            SplitsJob,
             cohort=self.name,
             file=file,
             folds=self.folds,

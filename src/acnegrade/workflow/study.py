@@ -9,11 +9,11 @@ from acnegrade.inference.description import OTHER_PHOTOS
 from acnegrade.methods.inputs import Inputs
 from acnegrade.methods.spec import Method
 from acnegrade.schema import RATER
-from acnegrade.settings import nearest
+from acnegrade.settings import did_you_mean
 from acnegrade.store.output_folder import DONE_FILE
 from acnegrade.workflow.config import Config
 from acnegrade.workflow.paths import RESULTS
-from acnegrade.workflow.sources import Source
+from acnegrade.workflow.sources import CohortSource
 
 ALL_FOLDS = "all"  # stands for the fold in the path of a result that no fold changes
 REPORTED = ("weights", "audit", "masks", "statistics", "guards", "transfer")  # targets
@@ -33,15 +33,17 @@ class Study:
         cohorts = list(self.graded)
         for name in self.graded:
             entry = config.cohorts[name]
-            cohorts += [*entry.audit_with, *entry.transfer_to, *config.helpers(name)]
-        self.sources = {n: Source(n, config, Path(self.path("drawn", cohort=n))) for n in cohorts}
+            cohorts += [*entry.audit_with, *entry.transfer_to, *config.helper_cohorts(name)]
+        self.sources = {
+            n: CohortSource(n, config, Path(self.path("drawn", cohort=n))) for n in cohorts
+        }
 
     def path(self, kind: str, **names: object) -> str:
         """Return the path of a result or, with no names, its pattern."""
         pattern = RESULTS[kind].path
         return str(self.folder / (pattern.format(**names) if names else pattern))
 
-    def done(self, kind: str, **names: object) -> str:
+    def marker(self, kind: str, **names: object) -> str:
         """Return the file that is a rule's output in place of a folder that may hold a user's
         files, since Snakemake deletes a job's outputs before it starts."""
         return f"{self.path(kind, **names)}/{DONE_FILE}"
@@ -65,14 +67,14 @@ class Study:
 
     # Cohorts
 
-    def of_cohorts(self, kind: str, cohorts: Iterable[str] | None = None) -> list[str]:
+    def cohort_paths(self, kind: str, cohorts: Iterable[str] | None = None) -> list[str]:
         names = sorted(self.sources) if cohorts is None else cohorts
         return [self.path(kind, cohort=name) for name in names]
 
-    def drawn(self, cohort: str) -> list[str]:
+    def demo_files(self, cohort: str) -> list[str]:
         return [self.path("drawn", cohort=cohort)] if self.config.cohorts[cohort].synthetic else []
 
-    def learnable(self, cohort: str) -> list[str]:
+    def learnable_check(self, cohort: str) -> list[str]:
         return [self.path("learnable", cohort=cohort)] if cohort in self.graded else []
 
     # Detectors
@@ -81,7 +83,7 @@ class Study:
         learns_here = source != RATER and cohort in self.detectors[source].training_cohorts(cohort)
         return fold if learns_here else ALL_FOLDS
 
-    def of_detector(self, kind: str, cohort: str, name: str, fold: object) -> str:
+    def detector_path(self, kind: str, cohort: str, name: str, fold: object) -> str:
         if kind == "detector" and not self.detectors[name].train:
             kind = "detector_weights"
         fold = self.detector_fold(cohort, name, fold)
@@ -105,15 +107,15 @@ class Study:
         ]
         if self.config.cohorts[cohort].holds_back:  # such maps are poor on purpose
             return []
-        return _unique(self.of_detector("density", *run) for run in runs if run[1] == runs[0][1])
+        return _unique(self.detector_path("density", *run) for run in runs if run[1] == runs[0][1])
 
     def training_files(self, cohort: str, name: str) -> dict[str, str | list[str]]:
         """Return the files that a detector is trained from."""
         cohorts = self.detectors[name].training_cohorts(cohort)
         files: dict[str, str | list[str]] = {
-            "photos": self.of_cohorts("photos", cohorts),
-            "labels": self.of_cohorts("labels", cohorts),
-            "boxes": self.of_cohorts("rater_boxes", cohorts),
+            "photos": self.cohort_paths("photos", cohorts),
+            "labels": self.cohort_paths("labels", cohorts),
+            "boxes": self.cohort_paths("rater_boxes", cohorts),
             "tokens": self.tokens(name, cohorts),
             "duplicates": self.path("duplicates"),
         }
@@ -132,13 +134,13 @@ class Study:
         if inputs.faces:
             files["faces"] = self.path("faces", cohort=cohort, **inputs.faces._asdict())
         if inputs.global_head:
-            files["global_head"] = self.of_global_head("global_outputs", name, fold)
+            files["global_head"] = self.global_head_path("global_outputs", name, fold)
         if inputs.privileged:
             files["boxes"] = self.path("rater_boxes", cohort=cohort)
         if inputs.detector:
-            files["boxes"] = self.of_detector("detections", cohort, inputs.detector, fold)
+            files["boxes"] = self.detector_path("detections", cohort, inputs.detector, fold)
         if inputs.detector and inputs.density:
-            files["density"] = self.of_detector("density", cohort, inputs.detector, fold)
+            files["density"] = self.detector_path("density", cohort, inputs.detector, fold)
         if inputs.lesions and inputs.patches:
             owner = self._owner(name, lambda needed: (needed.lesions, needed.patches))
             boxes_fold = self.detector_fold(cohort, inputs.lesions.source, fold)
@@ -152,7 +154,7 @@ class Study:
         predictions = Path(self.path("predictions", model=name, fold=fold))
         return {"fitted": str(predictions.with_name(kind.fitted_file))} if kind.fitted_file else {}
 
-    def of_global_head(self, kind: str, name: str, fold: object) -> str:
+    def global_head_path(self, kind: str, name: str, fold: object) -> str:
         owner = self._owner(name, lambda needed: (needed.faces, needed.global_head))
         return self.path(kind, model=owner, fold=fold)
 
@@ -164,7 +166,7 @@ class Study:
 
     # Bundles
 
-    def bundled(self, cohort: str | None = None, privileged: bool = False) -> list[str]:
+    def bundled_models(self, cohort: str | None = None, privileged: bool = False) -> list[str]:
         """List the models that get a bundle, of one cohort or of all."""
         names = self.config.bundles.models
         if names is None:
@@ -173,12 +175,12 @@ class Study:
         return [name for name in names if privileged or not self.inputs[name].privileged]
 
     def transfer_targets(self, cohort: str) -> tuple[str, ...]:
-        return self.config.cohorts[cohort].transfer_to if self.bundled(cohort) else ()
+        return self.config.cohorts[cohort].transfer_to if self.bundled_models(cohort) else ()
 
     def bundles(self, cohort: str, target: str | None = None) -> list[str]:
         """Return a cohort's bundles. Oracles join a transfer to a cohort that has boxes."""
         oracles = bool(target and self.config.cohorts[target].box_raters)
-        return [self.done("bundle", model=name) for name in self.bundled(cohort, oracles)]
+        return [self.marker("bundle", model=name) for name in self.bundled_models(cohort, oracles)]
 
     def bundle_files(self, name: str) -> dict[int, dict[str, str]]:
         """Return each fold's trained parts, and the files that its guards are fitted on."""
@@ -188,15 +190,15 @@ class Study:
             files = by_fold[fold] = self.model_files(name, fold) | self.fitted(method, name, fold)
             files["predictions"] = self.path("predictions", model=name, fold=fold)
             if inputs.global_head:
-                files["global_heads"] = self.of_global_head("global_heads", name, fold)
+                files["global_heads"] = self.global_head_path("global_heads", name, fold)
             if detector:
-                files["detector"] = self.of_detector("detector", cohort, detector, fold)
+                files["detector"] = self.detector_path("detector", cohort, detector, fold)
                 others = sorted(set(self.detectors[detector].training_cohorts(cohort)) - {cohort})
                 files |= {
                     OTHER_PHOTOS + other: self.path("photos", cohort=other) for other in others
                 }
             if detector and self.detectors[detector].maps:
-                files["density"] = self.of_detector("density", cohort, detector, fold)
+                files["density"] = self.detector_path("density", cohort, detector, fold)
         return by_fold
 
     def auto_stores(self, name: str) -> dict[str, tuple[str, str]]:
@@ -215,11 +217,11 @@ class Study:
         }
 
     def bundle_frames(self, name: str) -> str | list[str]:
-        detector = self.config.detector_of(model := self.models[name])
+        detector = self.config.model_detector(model := self.models[name])
         return self.frames(model.cohort, detector.token_encoders if detector else ())
 
     def bundle_inputs(self, name: str) -> list[str]:
-        encoders = self.config.encoders_of(self.models[name])
+        encoders = self.config.model_encoders(self.models[name])
         files = [file for files in self.bundle_files(name).values() for file in files.values()]
         files += [store for _, store in self.auto_stores(name).values()]
         return _unique(files + [self.path("encoder_weights", encoder=e) for e in encoders])
@@ -227,13 +229,13 @@ class Study:
     # The learning curve
 
     @property
-    def curved(self) -> Method:
+    def curve_model(self) -> Method:
         """The model that the curve is drawn for. Most studies never ask for one, so its settings
         are checked here."""
         name, where = self.config.learning_curve.model, "config, learning_curve.model"
         if (model := self.models.get(name)) is None:
-            raise UserError(f"{where}: `run` has no model {nearest(name, self.models)}")
-        inputs, detector = model.inputs(), self.config.detector_of(model)
+            raise UserError(f"{where}: `run` has no model {did_you_mean(name, self.models)}")
+        inputs, detector = model.inputs(), self.config.model_detector(model)
         if inputs.faces or inputs.patches or not detector:
             raise UserError(f"{where}: `{name}` must grade from a detector alone, as `best` does.")
         if detector.training_cohorts(model.cohort) != (model.cohort,):
@@ -241,7 +243,7 @@ class Study:
         return model
 
     def curve_points(self) -> list[str]:
-        cohort, wanted = self.curved.cohort, self.config.learning_curve.folds
+        cohort, wanted = self.curve_model.cohort, self.config.learning_curve.folds
         folds = self.sources[cohort].folds
         if wanted and not set(wanted) <= set(folds):
             raise UserError(f"config, learning_curve.folds: the cohort runs only {list(folds)}.")
@@ -266,7 +268,9 @@ class Study:
 
     def encoders(self) -> list[str]:
         audit = self.config.audit
-        names = [name for model in self.models.values() for name in self.config.encoders_of(model)]
+        names = [
+            name for model in self.models.values() for name in self.config.model_encoders(model)
+        ]
         return _unique([*names, audit.encoder] if audit.near_duplicates else names)
 
     def pretrained_detectors(self) -> list[str]:
@@ -280,18 +284,18 @@ class Study:
             self.path,
             self.runs(),
             self.detector_runs(),
-            self.bundled(),
+            self.bundled_models(),
         )
         if target == "learning_curve":
             self.curve_points()  # so that its folds are checked
-            return [path("learning_curve", cohort=self.curved.cohort)]
-        with_bundles = [cohort for cohort in self.graded if self.bundled(cohort)]
+            return [path("learning_curve", cohort=self.curve_model.cohort)]
+        with_bundles = [cohort for cohort in self.graded if self.bundled_models(cohort)]
         files = {
             "weights": [path("encoder_weights", encoder=name) for name in self.encoders()]
             + [path("detector_weights", detector=name) for name in self.pretrained_detectors()],
-            "audit": self.of_cohorts("audit") + self.of_cohorts("quality", self.graded),
+            "audit": self.cohort_paths("audit") + self.cohort_paths("quality", self.graded),
             "masks": [path("mask_quality", cohort=c, mask=mask) for c, mask in self.mask_runs()],
-            "detections": [self.of_detector("detections", *run) for run in detectors],
+            "detections": [self.detector_path("detections", *run) for run in detectors],
             "features": [
                 file
                 for run in runs
@@ -299,20 +303,20 @@ class Study:
                 if name in ("faces", "patches", "density")
             ],
             "train": [path("predictions", model=name, fold=fold) for name, fold in runs],
-            "statistics": self.of_cohorts("statistics", self.graded)
+            "statistics": self.cohort_paths("statistics", self.graded)
             + [path("detector_scores", cohort=c, detector=d, fold=f) for c, d, f in detectors],
-            "bundles": [self.done("bundle", model=name) for name in bundled],
+            "bundles": [self.marker("bundle", model=name) for name in bundled],
             "fold_bundles": [
-                self.done("fold_bundle", model=n, fold=f) for n, f in runs if n in bundled
+                self.marker("fold_bundle", model=n, fold=f) for n, f in runs if n in bundled
             ],
-            "guards": self.of_cohorts("guard_scores", with_bundles),
+            "guards": self.cohort_paths("guard_scores", with_bundles),
             "transfer": [
                 path("transfer_statistics", cohort=cohort, target=other)
                 for cohort in self.graded
                 for other in self.transfer_targets(cohort)
             ],
-            "stress": self.of_cohorts("stress_scores", with_bundles),
-            "grade": [self.done("grades", model=name) for name in bundled],
+            "stress": self.cohort_paths("stress_scores", with_bundles),
+            "grade": [self.marker("grades", model=name) for name in bundled],
             "report": [path("report"), path("headline")],
         }
         return _unique(files[target])

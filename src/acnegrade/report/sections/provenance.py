@@ -154,7 +154,7 @@ def _study_provenance(study: Study) -> Iterator[Block]:
     for name in study.pretrained_detectors():
         rows.append(detector(name, "at the start", study.path("detector_weights", detector=name)))
     for cohort, name, fold in study.detector_runs():
-        folder = study.of_detector("detector", cohort, name, fold)
+        folder = study.detector_path("detector", cohort, name, fold)
         rows.append(detector(name, f"{cohort}, fold {fold}", folder))
     yield Table("weights", "Weights.", ["Name", "Source", "Hash"], rows)
     settings = study.config.model_dump(exclude={"cohorts": {"__all__": {"columns", "sheet"}}})

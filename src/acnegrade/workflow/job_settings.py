@@ -14,7 +14,6 @@ from acnegrade.detectors.spec import DetectorJob, FetchJob
 from acnegrade.errors import UserError
 from acnegrade.files import stat_fingerprint
 from acnegrade.inference.description import BundleJob
-from acnegrade.jobs import TokensJob, taken_from
 from acnegrade.methods.inputs import GlobalJob
 from acnegrade.methods.spec import ModelJob
 from acnegrade.schema import Encoding
@@ -38,6 +37,8 @@ def encode(
 
 
 class JobSettings:
+    """Gathers each rule's settings from a study's config. Its methods take the rule's wildcards."""
+
     def __init__(self, study: Study) -> None:
         self.study, self.config = study, study.config
 
@@ -66,7 +67,7 @@ class JobSettings:
         return encode("labels", source.files, source.labels_fingerprint)
 
     def learnable(self, cohort: str) -> str:
-        source, scale = self.study.sources[cohort], self.config.scale_of(cohort)
+        source, scale = self.study.sources[cohort], self.config.cohort_scale(cohort)
         folds = None if source.has_given_splits else source.cohort.fold_count
         return encode("labels", cohort=cohort, scale=scale, drawn_folds=folds)
 
@@ -76,7 +77,7 @@ class JobSettings:
 
     def thumbnails(self) -> str:
         encoder = self.config.encoders[self.config.audit.encoder]
-        return encode("sketches", taken_from(encoder, Encoding))
+        return encode("sketches", Encoding.from_settings(encoder))
 
     def duplicates(self) -> str:
         cohorts = sorted(self.study.sources)
@@ -88,15 +89,15 @@ class JobSettings:
             for name, needed in self.study.inputs.items()
             if needed.lesions and needed.privileged and self.study.models[name].cohort == cohort
         }
-        scales = {name: self.config.scale_of(name) for name in self.study.sources}
-        job = taken_from(
-            self.config.audit, jobs.AuditJob, cohort=cohort, scales=scales, oracles=oracles
+        scales = {name: self.config.cohort_scale(name) for name in self.study.sources}
+        job = jobs.AuditJob.from_settings(
+            self.config.audit, cohort=cohort, scales=scales, oracles=oracles
         )
         return encode("audit", job)
 
     def encoder_weights(self, name: str) -> str:
-        job = taken_from(self.config.encoders[name], jobs.EncoderWeightsJob, name=name)
-        stamp = _weights_stamp(local_encoder(job.weights))
+        job = jobs.EncoderWeightsJob.from_settings(self.config.encoders[name], name=name)
+        stamp = _weights_fingerprint(local_encoder(job.weights))
         return encode("encoder_weights", job, stamp)
 
     def detector_weights(self, name: str) -> str:
@@ -104,19 +105,23 @@ class JobSettings:
         assert detector.first_weights is not None
         settings, local = detector.first_weights
         job = FetchJob.model_validate({"detector": {"kind": detector.kind, **settings}})
-        return encode("detector_weights", job, _weights_stamp(local))
+        return encode("detector_weights", job, _weights_fingerprint(local))
 
     def faces(self, encoder: str) -> str:
         config = self.config
-        job = taken_from(config.encoders[encoder], jobs.FacesJob, augmentation=config.augmentation)
+        job = jobs.FacesJob.from_settings(
+            config.encoders[encoder], augmentation=config.augmentation
+        )
         return encode("faces", job)
 
     def frames(self, encoder: str) -> str:
-        return encode("frames", TokensJob.from_encoder(self.config.encoders[encoder], None))
+        return encode("frames", jobs.TokensJob.from_encoder(self.config.encoders[encoder], None))
 
     def tokens(self, cohort: str, encoder: str) -> str:
         lesion_size = self.config.cohorts[cohort].lesion_size
-        return encode("tokens", TokensJob.from_encoder(self.config.encoders[encoder], lesion_size))
+        return encode(
+            "tokens", jobs.TokensJob.from_encoder(self.config.encoders[encoder], lesion_size)
+        )
 
     def detector(self, stage: str, cohort: str, name: str, fold: str) -> str:
         job = self._detector_job(cohort, name, fold)
@@ -131,17 +136,16 @@ class JobSettings:
             cohort=cohort,
             fold=None if fold == ALL_FOLDS else int(fold),
             lesion_sizes={other: self.config.cohorts[other].lesion_size for other in cohorts},
-            scales={n: self.config.scale_of(n) for n in cohorts if not detector.needs_boxes},
-            types=self.config.types_of(detector, cohort),
+            scales={n: self.config.cohort_scale(n) for n in cohorts if not detector.needs_boxes},
+            types=self.config.detector_types(detector, cohort),
         )
 
     def lesions(self, name: str) -> str:
         lesions, patches = self.study.inputs[name].lesions, self.study.inputs[name].patches
         assert lesions is not None
         assert patches is not None
-        job = taken_from(
+        job = jobs.PatchesJob.from_settings(
             self.config.encoders[patches.encoder],
-            jobs.PatchesJob,
             rater=lesions.rater,
             confidence=lesions.confidence,
             max_lesions=patches.most,
@@ -151,7 +155,7 @@ class JobSettings:
 
     def global_head(self, name: str, fold: str) -> str:
         head, cohort = self.study.inputs[name].global_head, self.study.models[name].cohort
-        scale = self.config.scale_of(cohort)
+        scale = self.config.cohort_scale(cohort)
         assert head is not None
         job = GlobalJob(fold=int(fold), scale=scale, seeds=head.seeds, head=head.settings)
         return encode("global_head", job)
@@ -166,12 +170,12 @@ class JobSettings:
             name=name,
             method=method,
             fold=int(fold),
-            scale=self.config.scale_of(method.cohort),
+            scale=self.config.cohort_scale(method.cohort),
             synthetic=self.config.cohorts[method.cohort].synthetic,
         )
 
     def curve_points(self, fold: str) -> str:
-        curve, model = self.config.learning_curve, self.study.curved
+        curve, model = self.config.learning_curve, self.study.curve_model
         detector = self._detector_job(model.cohort, str(model.inputs().detector), fold)
         return encode(
             "curve",
@@ -183,7 +187,7 @@ class JobSettings:
         )
 
     def learning_curve(self) -> str:
-        job = self._statistics_job(self.study.curved.cohort, None)
+        job = self._statistics_job(self.study.curve_model.cohort, None)
         return encode(
             "curve", job.model_copy(update={"models": (self.config.learning_curve.model,)})
         )
@@ -194,7 +198,7 @@ class JobSettings:
         confidence = next(
             lesions.confidence for lesions in used if lesions and lesions.source == detector
         )
-        grades = len(self.config.scale_of(cohort).grades)
+        grades = len(self.config.cohort_scale(cohort).grades)
         return encode("detector_scores", fold=int(fold), grades=grades, confidence=confidence)
 
     def statistics(self, home: str, target: str | None = None) -> str:
@@ -202,7 +206,7 @@ class JobSettings:
 
     def _statistics_job(self, home: str, target: str | None) -> jobs.StatisticsJob:
         config, cohort, study = self.config, self.config.cohorts[target or home], self.study
-        names = study.bundled(home) if target else [name for name, _ in study.runs(home)]
+        names = study.bundled_models(home) if target else [name for name, _ in study.runs(home)]
         inputs = {name: study.inputs[name] for name in names}
         ablations = {
             n: parent for n in inputs if (parent := study.models[n].ablates) and not target
@@ -217,12 +221,11 @@ class JobSettings:
             pairs = (primary, *(pair for pair in pairs if set(pair) != set(primary)))
         pairs = tuple(pair for pair in pairs if set(pair) <= inputs.keys())
         usual_unit = "visit" if target else "auto"
-        return taken_from(
+        return jobs.StatisticsJob.from_settings(
             config.statistics,
-            jobs.StatisticsJob,
             cohort=target or home,
             models=tuple(inputs),
-            scale=config.scale_of(target or home),
+            scale=config.cohort_scale(target or home),
             synthetic=cohort.synthetic or config.cohorts[home].synthetic,
             privileged=tuple(name for name, needed in inputs.items() if needed.privileged),
             comparisons=pairs,
@@ -242,18 +245,17 @@ class JobSettings:
         model = self.config.describe(name)
         encoders = {encoder: self._encoders / encoder for encoder in model.encoders}
         files = {"folds": self.study.bundle_files(name), "stores": self.study.auto_stores(name)}
-        job = taken_from(self.config.bundles, BundleJob, model=model, encoders=encoders, **files)
+        job = BundleJob.from_settings(self.config.bundles, model=model, encoders=encoders, **files)
         return encode("bundle", job)
 
     def bundle_scores(self, home: str, target: str | None = None, stress: bool = False) -> str:
         config, cohort = self.config, target or home
-        job = taken_from(
+        job = jobs.BundleScoresJob.from_settings(
             config.statistics,
-            jobs.BundleScoresJob,
             encoders=self._encoders,
             cohort=cohort,
             source=target and self._transfer(home, target),
-            grades=len(config.scale_of(cohort).grades),
+            grades=len(config.cohort_scale(cohort).grades),
             synthetic=config.cohorts[cohort].synthetic,
             stress=config.stress.model_copy(update={"report": False}) if stress else None,
         )
@@ -268,7 +270,7 @@ class JobSettings:
         files = [*find_files(photos, PHOTO_SUFFIXES), *filter(None, [table, given.routing])]
         places = {"encoders": self._encoders, "photos": photos, "table": table}
         withdrawn = read_withdrawn(self.config.splits)
-        job = taken_from(given, jobs.GradingJob, withdrawn=withdrawn, **places)
+        job = jobs.GradingJob.from_settings(given, withdrawn=withdrawn, **places)
         return encode("grades", job, stat_fingerprint(files))
 
     @property
@@ -276,15 +278,15 @@ class JobSettings:
         return Path(self.study.path("encoder_weights")).parent
 
     def _transfer(self, home: str, target: str) -> jobs.Transfer:
-        config, scale = self.config, self.config.scale_of(home)
-        mapping = scale.mapped_to(config.scale_of(target), config.cohorts[target].mapping or {})
+        config, scale = self.config, self.config.cohort_scale(home)
+        mapping = scale.mapped_to(config.cohort_scale(target), config.cohorts[target].mapping or {})
         return jobs.Transfer(
-            cohort=home, scale=scale, mapping=mapping, helpers=config.helpers(home)
+            cohort=home, scale=scale, mapping=mapping, helpers=config.helper_cohorts(home)
         )
 
 
-def _weights_stamp(local: Path | None) -> str | None:
-    """Local weights can be replaced under the same name, and by an older file."""
+def _weights_fingerprint(local: Path | None) -> str | None:
+    """Fingerprint local weights, which can be replaced under the same name by an older file."""
     if local is None:
         return None
     if not local.exists():
