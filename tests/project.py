@@ -117,11 +117,11 @@ class Project:
         assert run.status == 0, run.output
         return run
 
-    def attempt(self, *arguments, environment=None):
-        """Run the workflow. With an `environment`, even an empty one, each job starts a new
-        interpreter, as it does for a user. Otherwise jobs are forked, which is faster."""
-        if environment is None:
-            environment = forkserver.environment()
+    def attempt(self, *arguments, environment=None, fork=True):
+        """Run the workflow. Without `fork`, each job starts a new interpreter, as for a user."""
+        environment = environment or {}
+        if fork:
+            environment = forkserver.environment(**environment)
         logs, segments = self._logs(), self._segments()
         process = subprocess.run(
             self.command(arguments),

@@ -18,21 +18,22 @@ from pathlib import Path
 HERE = Path(__file__).parent
 
 
-def environment():
-    """Return the environment variables under which jobs are forked."""
+def environment(**variables):
+    """Return the environment variables under which jobs are forked. Further `variables` get a
+    server of their own, since a library may read them as it is imported."""
     search_path = os.pathsep.join(filter(None, [os.getenv("PYTHONPATH"), str(HERE)]))
-    return {"PYTHONPATH": search_path, "FORKSERVER_ADDRESS": start_server()}
+    return variables | {"PYTHONPATH": search_path, "FORKSERVER_ADDRESS": start_server(**variables)}
 
 
 @cache
-def start_server():
+def start_server(**variables):
     folder = tempfile.mkdtemp()  # pytest's paths can be too long for a socket
     atexit.register(shutil.rmtree, folder)
     with socket.create_server(f"{folder}/socket", family=socket.AF_UNIX) as listener:
         server = subprocess.Popen(
             [sys.executable, "-P", HERE / "server.py", str(listener.fileno())],
             pass_fds=[listener.fileno()],
-            env=os.environ | {"OMP_NUM_THREADS": "1"},  # a pool of threads cannot be forked
+            env=os.environ | variables | {"OMP_NUM_THREADS": "1"},  # threads cannot be forked
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
         )

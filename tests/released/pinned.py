@@ -28,13 +28,13 @@ def files_in(folder):
     return {path.relative_to(folder) for path in folder.rglob("*") if path.is_file()}
 
 
-def run(module, *arguments, folder, status=0):
+def run(module, *arguments, folder, status=0, variables=None):
     """Run `acnegrade` or `snakemake` in a folder, and return what it printed."""
     environment = {name: v for name, v in os.environ.items() if not name.startswith("ACNEGRADE_")}
     process = subprocess.run(
         [sys.executable, "-m", module, *arguments],
         cwd=folder,
-        env={**environment, "HF_HUB_OFFLINE": "1"},
+        env={**environment, "HF_HUB_OFFLINE": "1", **(variables or {})},
         capture_output=True,
         text=True,
         check=False,

@@ -6,6 +6,7 @@ import shutil
 import pytest
 from released.pinned import V1, files_in, read_json, run
 
+import forkserver
 from acnegrade.store.arrays import Arrays
 from acnegrade.store.records import write_record
 from acnegrade.store.tables import read_table
@@ -37,7 +38,8 @@ def assert_same_predictions(now, then):
 
 def snakemake(study, *arguments):
     options = ["--cores", "2", "--snakefile", ROOT / "Snakefile", "--configfile", "study.yaml"]
-    run("snakemake", *arguments, *options, folder=study)
+    forked = forkserver.environment(HF_HUB_OFFLINE="1")
+    run("snakemake", *arguments, *options, folder=study, variables=forked)
 
 
 def test_a_run_keeps_its_splits_and_takes_no_value_from_the_earlier_cache(tmp_path):

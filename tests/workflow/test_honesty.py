@@ -32,7 +32,7 @@ def test_scrambled_test_labels_and_boxes_and_three_kills_change_no_prediction(fi
         "--resume",
     )
     fresh.kill_when(lambda: any(cache.glob("detector/*/*/run/resume.pt")), "detections", "--resume")
-    run = fresh.run("bundles", "train", "--resume", environment={})
+    run = fresh.run("bundles", "train", "--resume", fork=False)
     assert "faces" not in run.computed
     assert "resuming after epoch" in (fresh.results / "logs/detector/clinic/yolo/0.log").read_text()
     for model in AUTOMATIC:
