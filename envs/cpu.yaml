@@ -27,7 +27,7 @@ dependencies:
   - statsmodels >=0.14
   - threadpoolctl >=3.1
   - tqdm >=4.66
-  - typer >=0.16
+  - typer >=0.19.2
   - ultralytics >=8.4.25,<8.5
   - zarr >=3.1,<4
   - pip

@@ -34,6 +34,6 @@ dependencies:
       - torch>=2.6
       - torchvision>=0.21
       - tqdm>=4.66
-      - typer>=0.16
+      - typer>=0.19.2
       - ultralytics-opencv-headless>=8.4.25,<8.5
       - zarr>=3.1,<4

@@ -31,7 +31,7 @@ class Estimate(TypedDict):
     high: float | None
 
 
-class Link(NamedTuple):
+class LinkFunction(NamedTuple):
     """A scale on which a figure's error is about normal.
 
     With a `slope`, the delta method carries the standard error onto that scale. That suits figures
@@ -44,11 +44,11 @@ class Link(NamedTuple):
     slope: Callable[[float], float] | None = None
 
 
-IDENTITY = Link(np.asarray, np.asarray)
-LOG = Link(np.log, np.exp)
-LOG_RATE = Link(np.log, np.exp, lambda x: 1 / x)
-LOGIT = Link(logit, expit, lambda x: 1 / (x * (1 - x)))
-FISHER_Z = Link(np.arctanh, np.tanh, lambda x: 1 / (1 - x**2))
+IDENTITY = LinkFunction(np.asarray, np.asarray)
+LOG = LinkFunction(np.log, np.exp)
+LOG_RATE = LinkFunction(np.log, np.exp, lambda x: 1 / x)
+LOGIT = LinkFunction(logit, expit, lambda x: 1 / (x * (1 - x)))
+FISHER_Z = LinkFunction(np.arctanh, np.tanh, lambda x: 1 / (1 - x**2))
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ class Jackknife:
         return {"value": share, "low": float(low), "high": float(high)}
 
     def student(
-        self, link: Link = IDENTITY, bounds: Bounds = UNBOUNDED, heavy_tails: bool = False
+        self, link: LinkFunction = IDENTITY, bounds: Bounds = UNBOUNDED, heavy_tails: bool = False
     ) -> Estimate | None:
         """Return the figure, with a t interval on the link's scale, cut to the `bounds`.
 
@@ -166,7 +166,10 @@ def estimate_share(hits: ArrayLike, among: ArrayLike, subjects: Sequence[str]) -
 
 
 def estimate_mean(
-    values: ArrayLike, subjects: Sequence[str], link: Link = IDENTITY, bounds: Bounds = UNBOUNDED
+    values: ArrayLike,
+    subjects: Sequence[str],
+    link: LinkFunction = IDENTITY,
+    bounds: Bounds = UNBOUNDED,
 ) -> Estimate | None:
     """Return the mean of the values that are not NaN. `LOG` suits sizes of errors."""
     amounts = np.asarray(values, float)

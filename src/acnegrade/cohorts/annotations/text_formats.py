@@ -125,7 +125,7 @@ class YoloClasses:
     names: dict[int, str] = field(default_factory=dict)
     has_keypoints: bool = False
 
-    def name_of(self, cell: str, where: str) -> str:
+    def class_name(self, cell: str, where: str) -> str:
         kind = whole_number(cell)
         if self.names and kind not in self.names and decimal_number(cell) is not None:
             raise UserError(
@@ -177,7 +177,7 @@ def read_yolo(path: Path, name: str, classes: YoloClasses) -> Annotation:
     for index, cells in enumerate(lines, start=1):
         if cells:
             where, is_box = f"{path}, line {index}", len(cells) in boxed
-            lesion_type = classes.name_of(cells[0], where)
+            lesion_type = classes.class_name(cells[0], where)
             annotation.add(where, partial(_yolo_corners, cells[1:], is_box), lesion_type)
             if len(cells) > 5:
                 annotation.notes.add(AS_BOXES if is_box else AS_OUTLINES)
