@@ -14,9 +14,8 @@ from typer.testing import CliRunner
 from acnegrade.cli.app import app
 from acnegrade.errors import UserError
 from acnegrade.inference.grader import Grader
-from acnegrade.inference.visits import ViewKey
 from acnegrade.longitudinal.endpoints import compute_endpoints
-from acnegrade.longitudinal.retest import RetestError, estimate_retest
+from acnegrade.longitudinal.retest import RetestError
 from acnegrade.longitudinal.visit_sheet import EndpointRequest
 from acnegrade.report import grade_folder as outputs
 
@@ -55,10 +54,10 @@ def test_a_clinicians_typed_count_is_kept_under_the_name_that_endpoints_compares
     assert visit["clinician_count_inflammatory"] == "12"
 
 
-def test_a_view_twice_at_baseline_alone_is_told_and_no_baseline_gives_no_change(grade, caplog):
+def test_a_view_twice_at_a_visit_is_told_and_no_baseline_gives_no_change(grade, caplog):
     rows = ["0.jpg,a,Baseline,left", "1.jpg,a,Baseline,left", "2.jpg,a,Week 6,left"]
     grade("\n".join(["image,subject,visit,view", *rows]))
-    assert "rows 2, 3: a has a view twice at baseline" in caplog.text
+    assert "row 3: taken for a further take of a view" in caplog.text
     rows = ["0.jpg,a,Week 4", "2.jpg,a,Week 6", "1.jpg,b,Baseline"]
     a, _ = grade("\n".join(["image,subject,visit", *rows]))("course")
     assert a["change"] == a["between"] == ""
@@ -121,7 +120,7 @@ TWO_VISITS = """image,subject,visit,view,Seen
 
 @pytest.fixture
 def _limit_of_one(monkeypatch):
-    """A retest error that is known, and that needs no retakes to be graded."""
+    """A retest error that is known, and that needs no repeated photos."""
     monkeypatch.setattr(
         outputs, "estimate_retest", lambda *_: RetestError({"count": 1}, "10 repeated photos")
     )
@@ -192,24 +191,17 @@ def test_the_retest_error_is_exceeded_by_one_in_twenty_at_low_and_high_counts():
             for n in rng.poisson(mean, 2)
         ]
 
-    retest = RetestError.from_pairs(
-        [grades(mean) for mean in rng.uniform(5, 80, 5000)], "repeated photos"
-    )
+    retest = RetestError.from_days([[grades(mean)] for mean in rng.uniform(5, 80, 5000)])
     for mean in (8, 70):
         pairs = rng.poisson(mean, (2000, 2))
         beyond = np.mean([abs(a - b) > retest.error("count", a, b) for a, b in pairs])
         assert beyond == pytest.approx(0.05, abs=0.02)
-    assert RetestError.from_pairs([grades(9)] * 9, "repeated photos") is None
 
 
-@pytest.mark.slow
-def test_retakes_are_graded_once_and_endpoints_run_on_what_was_written(grade):
+def test_no_change_is_called_without_repeats_and_endpoints_run_on_what_was_written(grade):
     table = "image,subject,visit,arm\n2,a,1,gel\n0,a,2,gel\n3,b,1,vehicle\n1,b,2,vehicle"
     after = grade(table)("visits")[1]
-    assert (after["retest_from"], after["beyond_retest_count"]) == ("16 simulated retakes", "True")
-    cached = set(Path("cache").glob("*/grades/*/*"))
-    assert grade(table)("visits")[1] == after
-    assert set(Path("cache").glob("*/grades/*/*")) == cached
+    assert after["retest_from"] == after["retest_error_count"] == after["beyond_retest_count"] == ""
 
     result = compute_endpoints(EndpointRequest(Path("out/visits.csv")))
     counts = [(r["arm"], r["change"]["mean"]) for r in result["change"] if r["measure"] == "count"]
@@ -219,12 +211,8 @@ def test_retakes_are_graded_once_and_endpoints_run_on_what_was_written(grade):
 
 
 def test_views_that_were_photographed_twice_give_the_retest_error():
-    def visit(*counts):
-        grades = [SimpleNamespace(grade="x", count=n, score=None, typed_counts={}) for n in counts]
-        views = {ViewKey("left", take): SimpleNamespace(grade=g) for take, g in enumerate(grades)}
-        return SimpleNamespace(views=views)
-
-    retest = estimate_retest([visit(16, 25)] * 10 + [visit(99)], None)
+    takes = [SimpleNamespace(count=n, score=None, typed_counts={}) for n in (16, 25)]
+    retest = RetestError.from_days([[takes]] * 10)
     assert retest.source == "10 repeated photos"
     assert retest.limits["count"] == pytest.approx(2.228 * (25.375**0.5 - 16.375**0.5), abs=1e-3)
 
@@ -245,7 +233,7 @@ def test_each_types_count_has_a_course_and_endpoints(grade, monkeypatch):
 
 
 @pytest.mark.usefixtures("_limit_of_one")
-def test_a_second_photo_of_a_view_is_flagged_and_not_taken_for_a_flare(grade):
+def test_a_second_photo_of_a_view_is_not_taken_for_a_flare(grade):
     _, after = grade("image,subject,visit,view\n2,a,1,left\n3,a,2,left\n1,a,2,left")("visits")
-    assert (after["count"], after["change_count"]) == ("59", "-13")
-    assert "extra_view" in after["flags"]
+    assert (after["count"], after["change_count"]) == ("40", "-13")
+    assert "extra_view" not in after["flags"]

@@ -55,6 +55,9 @@ def grade(
     visits: VisitOrder = None,
     date_format: DateFormat = None,
     baseline: Baseline = None,
+    split_face: Annotated[
+        bool, Option("--split-face", help="Keep the sides apart, in a table that has no arms.")
+    ] = False,
     review: Annotated[bool, Option("--review", help="Write a page with the evidence.")] = False,
     fold: OneFold = None,
     routing: Annotated[Path | None, Option(help="Your own routing rules and wording.")] = None,
@@ -72,15 +75,19 @@ def grade(
     runtime = start_runtime(cache or out / "cache", device, bar=True)
     if bool(llm_url) != bool(llm_model):
         raise BadParameter("--llm-url and --llm-model go together.")
-    if (where or visits or date_format or baseline) and not table:
-        raise BadParameter("--where, --visits, --date-format and --baseline need --table.")
+    if (where or visits or date_format or baseline or split_face) and not table:
+        raise BadParameter(
+            "--where, --visits, --date-format, --baseline and --split-face need --table."
+        )
     language_model = LanguageModel(llm_url, llm_model) if llm_url and llm_model else None
     withdrawn = find_withdrawn(filter(None, [bundle, *paths, table, out]), configfile or ())
     grader = Grader(open_for_grading(bundle), runtime, fold, routing, language_model)
     column, date = _without_date(column or [])
     columns, chosen = parse_columns(column), parse_conditions(where)
     stated = parse_timing(visits, date_format, baseline)
-    grades = grade_into(out, grader, paths, table, columns, review, withdrawn, chosen, stated, date)
+    grades = grade_into(
+        out, grader, paths, table, columns, review, withdrawn, chosen, stated, date, split_face
+    )
     ungraded = [grade for grade in grades if grade.grade is None]
     for result in ungraded[:10]:
         print(f"No grade for {result.image}, as {result.reason}.")

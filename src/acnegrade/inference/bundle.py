@@ -180,6 +180,10 @@ class Bundle:
             )
         return folds if only is None else [only]
 
+    def provenance(self, only: int | None = None) -> str:
+        """Name it by its manifest's checksum, and by the fold if only one of several is used."""
+        return digest(self.manifest) + f" fold {only}" * (self.folds(only) != self.folds())
+
     def hashes(self, *prefixes: str) -> Mapping[str, str]:
         return {n: h for n, h in self.manifest["files"].items() if n.startswith(prefixes)}
 

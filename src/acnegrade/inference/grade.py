@@ -43,6 +43,7 @@ class Grade:
     map: list[list[float]] | None = field(default=None, repr=False)  # rows of lesions per cell
     columns: dict[str, str] = field(default_factory=dict, repr=False)  # of the table's row
     visit: "Grade | None" = field(default=None, repr=False)  # from all the views of its visit
+    bundle: str = field(default="", repr=False)  # as `Bundle.provenance` names it
 
 
 class GradedPhoto(NamedTuple):

@@ -39,6 +39,7 @@ from acnegrade.inference.sources import (
     read_source,
     refuse_withdrawn,
 )
+from acnegrade.inference.views import is_split_face
 from acnegrade.inference.visits import build_visits, order_visits, sum_views, with_worst_grade
 from acnegrade.jobs import Withdrawn
 from acnegrade.methods.prediction import Prediction
@@ -74,6 +75,7 @@ class Grader:
         refuse_inside_bundle(runtime.cache)
         self.bundle, self.runtime, self.scale = bundle, runtime, bundle.scale
         self.folds = [FrozenFold(bundle, number, runtime) for number in bundle.folds(fold)]
+        self.provenance = bundle.provenance(fold)
         own = bundle.folder / ROUTING_FILE
         if not own.exists():
             warn(f"{own} is missing, so the usual routing rules stand in for the bundle's own.")
@@ -237,6 +239,7 @@ class Grader:
             route=route,
             message=f"{message} {NOTICE}",
             wording="language_model" if advice else "fixed",
+            bundle=self.provenance,
         )
 
     def join_views(self, views: Sequence[GuardedPrediction]) -> list[GuardedPrediction]:
@@ -276,7 +279,7 @@ class Grader:
             warnings.warn(notice, stacklevel=3)
         admit_photos(files, entries, withdrawn, self.cache)
         photos = self.grade_photos(files, entries)
-        visits = build_visits(entries, timelines, photos, self.grade_visit)
+        visits = build_visits(entries, timelines, photos, self.grade_visit, is_split_face(entries))
         visit_grades = {entry.path: visit.grade for visit in visits for entry in visit.entries}
         cells = {
             e.path: {**e.columns, "subject": e.subject, "visit": e.visit, "view": e.view}

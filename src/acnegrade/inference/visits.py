@@ -1,10 +1,8 @@
 """A table's photos as visits: their order in time, and a grade for each from its views."""
 
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,9 +10,10 @@ from acnegrade.boxes import sum_by_type
 from acnegrade.cohorts.groups import group_by
 from acnegrade.cohorts.photo_table import ListedPhoto
 from acnegrade.cohorts.timeline import Timeline, Timing, VisitRow, build_calendar
-from acnegrade.errors import Remarks, rows_named
+from acnegrade.errors import Remarks
 from acnegrade.inference.grade import Grade, GradedPhoto
 from acnegrade.inference.guards import GuardedPrediction
+from acnegrade.inference.views import ViewKey, by_view, by_visit, name_views, side_of, usual_views
 from acnegrade.scale import worst_view
 from acnegrade.store.dates import without_time
 from acnegrade.text import counted
@@ -24,19 +23,17 @@ MOST_NOTICES = 10
 GradeVisit = Callable[[Sequence[GradedPhoto], Sequence[str]], Grade]  # as `Grader.grade_visit`
 
 
-class ViewKey(NamedTuple):
-    """Which of a visit's photos is meant, so that it can be matched across visits."""
-
-    name: str  # empty if the table names no view
-    take: int  # from 0, among the visit's photos of that name
-
-
 @dataclass(frozen=True)
 class Visit:
+    """A subject's visit or, in a split-face trial, one side of it."""
+
     subject: str
     visit: str
+    side: str | None
     entries: Sequence[ListedPhoto]
-    views: Mapping[ViewKey, GradedPhoto]  # those that got a grade
+    takes: Mapping[ViewKey, Sequence[GradedPhoto]]  # those that got a grade
+    views: Mapping[ViewKey, GradedPhoto]  # the take of each that counts
+    is_whole: bool  # no view lost all its takes
     grade: Grade
     caveats: Sequence[str]
 
@@ -44,13 +41,14 @@ class Visit:
 def order_visits(
     entries: Sequence[ListedPhoto], timing: Timing, remarks: Remarks
 ) -> tuple[list[ListedPhoto], dict[str, Timeline]]:
-    """Return the entries with their visits named, and each subject's timeline.
+    """Return the entries with their visits and views named, and each subject's timeline.
 
     Where no visit is named, each date is one. Its views need not share their time of day."""
     if not any(entry.visit for entry in entries):
         dates = [entry.columns.get("date", "") for entry in entries]
         names = map(without_time, dates) if any(entry.view for entry in entries) else dates
         entries = [replace(e, visit=name) for e, name in zip(entries, names, strict=True)]
+    entries = name_views(entries)
     seen = [
         VisitRow(e.where, e.subject, e.visit, e.columns.get("date", ""))
         for e in entries
@@ -62,29 +60,18 @@ def order_visits(
     problems = [
         text for timeline in timelines.values() if (text := timeline.doubt or timeline.fault)
     ]
-    problems += _repeated_baselines(entries, timelines)
     remarks.add("notice", *problems[:MOST_NOTICES])
     if rest := problems[MOST_NOTICES:]:
         remarks.add("notice", f"course.html has such notices for {len(rest)} more subjects.")
-    return list(entries), timelines
-
-
-def _repeated_baselines(
-    entries: Sequence[ListedPhoto], timelines: Mapping[str, Timeline]
-) -> list[str]:
-    """With no dates, two baselines look like second takes of the views at that visit alone."""
-    problems = []
-    with_views = (entry for entry in entries if entry.subject and entry.view)
-    for theirs in group_by(with_views, lambda entry: entry.subject):
-        takes = group_by(theirs, lambda entry: (entry.visit, entry.view))
-        repeated = [entry for take in takes if len(take) > 1 for entry in take]
-        if {entry.visit for entry in repeated} == {timelines[theirs[0].subject].baseline}:
-            problems.append(
-                f"{rows_named(entry.where for entry in repeated)}: {theirs[0].subject} has a view "
-                "twice at baseline, so changes start from the first. If these are two baselines, "
-                "rename or take out one."
-            )
-    return problems
+    takes = (takes for rows in by_visit(entries) for takes in by_view(rows).values())
+    if further := [entry.where for _, *others in takes for entry in others]:
+        remarks.add(
+            "notice",
+            "taken for a further take of a view at its visit, and not added to the visit's count. "
+            "If it shows another view, side or visit, give that a name of its own.",
+            at=further,
+        )
+    return entries, timelines
 
 
 def build_visits(
@@ -92,29 +79,39 @@ def build_visits(
     timelines: Mapping[str, Timeline],
     photos: Sequence[GradedPhoto],
     grade_visit: GradeVisit,
+    split_face: bool,
 ) -> list[Visit]:
-    """Grade the visits, subject by subject and in the order of each timeline."""
+    """Grade the visits, subject by subject, side by side and in the order of each timeline."""
     by_path = {photo.path: photo for photo in photos}
-    by_visit = group_by(entries, lambda entry: (entry.subject, entry.visit))
-    listed = {(rows[0].subject, rows[0].visit): rows for rows in by_visit}
+    side = side_of if split_face else lambda _: None
     visits = []
-    for subject, timeline in timelines.items():
-        theirs = {name: listed[subject, name] for name in timeline.visits}
-        usual = _usual_views(theirs, timeline.baseline)
-        visits += [_build_visit(rows, usual, by_path, grade_visit) for rows in theirs.values()]
+    for theirs in group_by((e for e in entries if e.subject), lambda e: (e.subject, side(e))):
+        timeline = timelines[theirs[0].subject]
+        listed = {rows[0].visit: rows for rows in by_visit(theirs)}
+        usual = usual_views({n: by_view(rows) for n, rows in listed.items()}, timeline.baseline)
+        visits += [
+            _build_visit(listed[name], side(theirs[0]), usual, by_path, grade_visit)
+            for name in timeline.visits
+            if name in listed
+        ]
     return visits
 
 
 def _build_visit(
     entries: Sequence[ListedPhoto],
+    side: str | None,
     usual: Sequence[ViewKey],
     photos: Mapping[Path, GradedPhoto],
     grade_visit: GradeVisit,
 ) -> Visit:
-    graded = [entry for entry in entries if photos[entry.path].grade.grade is not None]
-    views = {view: photos[entry.path] for view, entry in _by_view(graded).items()}
+    """Of each view's takes, the first that is not deferred counts, or else the first."""
+    graded = by_view(entry for entry in entries if photos[entry.path].grade.grade is not None)
+    takes = {view: [photos[entry.path] for entry in rows] for view, rows in graded.items()}
+    views = {v: min(takes[v], key=lambda take: take.grade.status != "graded") for v in takes}
     lacking, extra = [v for v in usual if v not in views], [v for v in views if v not in usual]
-    doubts = ["missing_view"] if lacking or len(views) < len(entries) else []
+    lost = by_view(entries).keys() - views
+    # With no names, nothing tells which of the usual views the other photos show.
+    doubts = ["missing_view"] if lacking or not all(view.name for view in lost) else []
     grade = grade_visit(list(views.values()), doubts) if views else photos[entries[0].path].grade
     caveats = [f"It lacks {_describe(lacking)}."] if lacking else []
     if extra:  # which spoils a comparison of counts, but not the grade
@@ -122,28 +119,10 @@ def _build_visit(
         caveats.append(f"It has {_describe(extra)} more than usual.")
     if len(views) > 1 and grade.count is not None:
         caveats.append(f"The count adds {len(views)} photos, and counts their overlap twice.")
-    return Visit(entries[0].subject, entries[0].visit, entries, views, grade, caveats)
-
-
-def _by_view(entries: Sequence[ListedPhoto]) -> dict[ViewKey, ListedPhoto]:
-    takes, views = Counter[str](), {}
-    for entry in entries:
-        views[ViewKey(entry.view, takes[entry.view])] = entry
-        takes[entry.view] += 1
-    return views
-
-
-def _usual_views(
-    visits: Mapping[str, Sequence[ListedPhoto]], baseline: str | None
-) -> list[ViewKey]:
-    """Return those of the baseline or of half the visits. A second take is usual if all have it."""
-    times = Counter(view for entries in visits.values() for view in _by_view(entries))
-    first = _by_view(visits[baseline]) if baseline is not None else ()
-    return [
-        view
-        for view, n in times.items()
-        if (n == len(visits) if view.name and view.take else view in first or 2 * n >= len(visits))
-    ]
+    if repeated := [view.name for view in takes if takes[view][1:]]:
+        caveats.append(f"Only one take of {', '.join(repeated)} counts.")
+    subject, visit = entries[0].subject, entries[0].visit
+    return Visit(subject, visit, side, entries, takes, views, not lost, grade, caveats)
 
 
 def _describe(views: Sequence[ViewKey]) -> str:

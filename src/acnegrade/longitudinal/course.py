@@ -8,7 +8,8 @@ from typing import NamedTuple
 from acnegrade.cohorts.groups import group_by
 from acnegrade.cohorts.timeline import Timeline
 from acnegrade.inference.grade import Grade
-from acnegrade.inference.visits import GradeVisit, ViewKey, Visit
+from acnegrade.inference.views import ViewKey
+from acnegrade.inference.visits import GradeVisit, Visit
 from acnegrade.longitudinal.retest import RetestError, counts_or_score
 
 
@@ -56,6 +57,7 @@ class TimePoint:
 @dataclass(frozen=True)
 class Course:
     subject: str
+    side: str | None  # in a split-face trial
     timeline: Timeline
     points: list[TimePoint]
 
@@ -68,12 +70,24 @@ def build_courses(
     visits: Sequence[Visit], timelines: Mapping[str, Timeline], grade_visit: GradeVisit
 ) -> list[Course]:
     courses = []
-    for theirs in group_by(visits, lambda visit: visit.subject):
+    for theirs in group_by(visits, lambda visit: (visit.subject, visit.side)):
         timeline = timelines[theirs[0].subject]
         baseline = next((visit for visit in theirs if visit.visit == timeline.baseline), None)
         points = [_against_baseline(visit, baseline, timeline, grade_visit) for visit in theirs]
-        courses.append(Course(theirs[0].subject, timeline, points))
+        courses.append(Course(theirs[0].subject, theirs[0].side, timeline, points))
     return courses
+
+
+def is_beyond_doubt(before: Grade, after: Grade, retest: RetestError | None) -> bool:
+    """Tell whether two visits share no plausible grade, and differ by more than repeats do."""
+    first, second = counts_or_score(before), counts_or_score(after)
+    return set(before.plausible).isdisjoint(after.plausible) and (
+        retest is None
+        or any(
+            abs(second[name] - first[name]) > retest.error(name, first[name], second[name])
+            for name in retest.limits
+        )
+    )
 
 
 def _against_baseline(
@@ -92,7 +106,7 @@ def _against_baseline(
         return point()
     common = [view for view in visit.views if view in baseline.views]
     names = [view.name for view in common if view.name]
-    if len(common) == len(visit.entries) == len(baseline.entries):
+    if all(end.is_whole and len(end.views) == len(common) for end in (baseline, visit)):
         return replace(point(), compared=names, pair=(baseline.grade, visit.grade))
     if not names:
         return point("No named view is in both this visit and the baseline, so no change is given.")

@@ -26,6 +26,7 @@ def compute_endpoints(request: EndpointRequest) -> Record:
     return {
         "table": str(request.table),
         "synthetic": sheet.synthetic,
+        "bundles": sheet.bundles,
         "scale": sheet.scale and list(sheet.scale.grades),
         "control": arms[0],
         "measures": list(sheet.measures),

@@ -1,29 +1,25 @@
 """How far the model's counts differ between two photos of skin that has not changed."""
 
-import io
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import cycle, islice
+from functools import cache
 
-import cv2
 import numpy as np
-from PIL import Image
 
-from acnegrade.cohorts.photos import Pixels, read_photo
+from acnegrade.cohorts.groups import group_by
+from acnegrade.cohorts.timeline import Timeline
+from acnegrade.dtypes import Floats
 from acnegrade.files import file_sha256
 from acnegrade.inference.grade import Grade, GradedPhoto
-from acnegrade.inference.sources import InMemory
-from acnegrade.inference.visits import ViewKey, Visit
+from acnegrade.inference.visits import Visit
 from acnegrade.schema import count_column
+from acnegrade.store.dates import without_time
+from acnegrade.text import counted
 
-FEWEST_PAIRS = 10
-RETAKES = 16
-SIMULATED = "simulated retakes"
 OFFSET = 3 / 8  # Anscombe's, under a root, which keeps its spread even near zero
-# A retake's greatest turn in degrees, and its greatest shares of zoom, shift, exposure and cast.
-TURN, ZOOM, SHIFT, EXPOSURE, CAST = 5, 0.05, 0.03, 0.1, 0.03
+ROUNDING = 1 / 12  # the variance that rounding gives to a count
 
-GradePhotos = Callable[[Sequence[InMemory]], Sequence[GradedPhoto]]  # as `Grader.grade_photos`
+Repeats = Sequence[Grade]  # of one view of one subject on one day
 
 
 def counts_or_score(grade: Grade) -> dict[str, float]:
@@ -44,15 +40,21 @@ class RetestError:
     source: str
 
     @classmethod
-    def from_pairs(cls, pairs: Sequence[tuple[Grade, Grade]], source: str) -> "RetestError | None":
-        both = [(counts_or_score(a), counts_or_score(b)) for a, b in pairs if a.grade and b.grade]
-        if len(both) < FEWEST_PAIRS:
+    def from_days(cls, days: Sequence[Sequence[Repeats]]) -> "RetestError | None":
+        """Pool the repeats of each day's views.
+
+        Views that are taken together share their light, so their sums may differ by more than
+        each view foretells. The wider of the two limits is kept."""
+        views = [repeats for day in days for repeats in day]
+        if not views:
             return None
         limits = {}
-        for name in both[0][0]:
-            differences = np.array([_root(a[name]) - _root(b[name]) for a, b in both])
-            limits[name] = float(t_limit(len(both)) * np.sqrt(np.mean(differences**2)))
-        return cls(limits, f"{len(both)} {source}")
+        for name in counts_or_score(views[0][0]):
+            values = [[[counts_or_score(g)[name] for g in view] for view in day] for day in days]
+            sums = [np.sum(alike, axis=0) for day in values for alike in group_by(day, len)]
+            limit = _limit([np.array(view) for day in values for view in day], name)
+            limits[name] = limit if name == "score" else max(limit, _limit(sums, name))
+        return cls(limits, counted(sum(len(view) - 1 for view in views), "repeated photo"))
 
     def error(self, name: str, before: float, after: float) -> float:
         """Return the limit for `after - before`. Rounding alone can move a count by one."""
@@ -63,55 +65,48 @@ class RetestError:
         low, high = (max(_root(before) + sign * self.limits[name], 0) for sign in (-1, 1))
         return max(low**2 - OFFSET, 0), high**2 - OFFSET
 
-    @property
-    def is_simulated(self) -> bool:
-        return self.source.endswith(SIMULATED)
+
+def estimate_retest(
+    visits: Sequence[Visit], timelines: Mapping[str, Timeline]
+) -> RetestError | None:
+    """Estimate it from the views that were photographed again at one visit or on one day."""
+
+    def day(visit: Visit) -> object:
+        date = timelines[visit.subject].dates.get(visit.visit)
+        written = without_time(visit.entries[0].columns.get("date", ""))  # it may be ambiguous
+        is_dated = any(map(str.isdecimal, written))
+        return visit.subject, date.date() if date else written if is_dated else visit.visit
+
+    return RetestError.from_days([list(_repeats(same)) for same in group_by(visits, day)])
 
 
-def estimate_retest(visits: Sequence[Visit], grade_photos: GradePhotos) -> RetestError | None:
-    """Estimate it from views that were photographed twice or, failing that, from made-up ones."""
-    repeats = [
-        (visit.views[ViewKey(view.name, 0)].grade, again.grade)
-        for visit in visits
-        for view, again in visit.views.items()
-        if view.name and view.take == 1
-    ]
-    if retest := RetestError.from_pairs(repeats, "repeated photos"):
-        return retest
-    photos = [photo for visit in visits for photo in visit.views.values()]
-    relied_on = [photo for photo in photos if photo.grade.status == "graded"] or photos
-    return RetestError.from_pairs(_grade_retakes(relied_on, grade_photos), SIMULATED)
+def _repeats(visits: Sequence[Visit]) -> Iterator[Repeats]:
+    """Visits with no named views are compared whole. A copy of a file is no repeat."""
+    takes: dict[object, list[tuple[Sequence[GradedPhoto], Grade]]] = {}
+    for visit in visits:
+        for view, photos in visit.takes.items():
+            if view.name:
+                takes.setdefault(view, []).extend(([photo], photo.grade) for photo in photos)
+        if visit.views and visit.is_whole and not any(view.name for view in visit.views):
+            takes.setdefault(len(visit.views), []).append(([*visit.views.values()], visit.grade))
+    for several in (found for found in takes.values() if found[1:]):
+        distinct = {frozenset(file_sha256(p.path) for p in photos): g for photos, g in several}
+        if len(distinct) > 1:
+            yield list(distinct.values())
 
 
-def _grade_retakes(
-    photos: Sequence[GradedPhoto], grade_photos: GradePhotos
-) -> list[tuple[Grade, Grade]]:
-    """A photo's hash picks it and seeds its retakes, so a later run finds most in the cache."""
-    by_hash = sorted({file_sha256(photo.path): photo for photo in photos}.items())
-    chosen = list(islice(cycle(by_hash), RETAKES))
-    retakes = []
-    for number, (sha256, photo) in enumerate(chosen):
-        rng = np.random.default_rng([int(sha256, 16), number // len(by_hash)])
-        pixels = _simulate_retake(read_photo(photo.path), rng)
-        Image.fromarray(pixels).save(jpeg := io.BytesIO(), "JPEG", quality=95)
-        retakes.append(InMemory(f"retake {number}", jpeg.getvalue()))
-    again = grade_photos(retakes)
-    return [(photo.grade, repeat.grade) for (_, photo), repeat in zip(chosen, again, strict=True)]
+def _limit(groups: Sequence[Floats], name: str) -> float:
+    """Return the limit for the difference of two roots, from the variance within the groups.
+
+    Student's t widens it where they are few, and a few equal counts do not make it zero."""
+    roots = [np.array([_root(value) for value in group]) for group in groups]
+    freedom = sum(len(group) - 1 for group in groups)
+    variance = sum(len(group) * group.var() for group in roots) / freedom
+    least = 0 if name == "score" else np.mean(ROUNDING / (2 * np.concatenate(roots)) ** 2)
+    return float(t_limit(freedom) * np.sqrt(2 * max(variance, float(least))))
 
 
-def _simulate_retake(pixels: Pixels, rng: np.random.Generator) -> Pixels:
-    """Change a photo as if the camera had moved a little, and the light had changed."""
-    height, width, _ = pixels.shape
-    turn, zoom, exposure, cast = rng.uniform(-1, 1, 4) * (TURN, ZOOM, EXPOSURE, CAST)
-    matrix = np.array(cv2.getRotationMatrix2D((width / 2, height / 2), turn, 1 + zoom), float)
-    matrix[:, 2] += rng.uniform(-SHIFT, SHIFT, 2) * (width, height)
-    moved = cv2.warpAffine(
-        pixels, matrix, (width, height), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE
-    )
-    gains = np.diag([1 + cast, 1, 1 - cast]) * (1 + exposure)
-    return np.asarray(cv2.transform(moved, gains), np.uint8)
-
-
+@cache
 def t_limit(freedom: int) -> float:
     """Return the 97.5% quantile of Student's t. Grading does without SciPy, so it is integrated:
     for t = √freedom · tan θ, the density of θ goes with cos θ to the power of freedom − 1."""

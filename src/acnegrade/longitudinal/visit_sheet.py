@@ -26,6 +26,7 @@ from acnegrade.cohorts.timeline import UNSTATED, Timing, VisitRow
 from acnegrade.dtypes import Floats
 from acnegrade.errors import Place, Remarks, UserError, raise_all, some
 from acnegrade.jobs import Withdrawn
+from acnegrade.longitudinal.provenance import read_bundles
 from acnegrade.scale import Scale
 from acnegrade.settings import shipped_scales
 from acnegrade.store.records import check_format
@@ -83,17 +84,17 @@ class VisitSheet:
     doubts: list[str]  # for each row: deferred, other_views or nothing
     scale: Scale | None
     synthetic: bool
+    bundles: list[str]  # that the table names
 
     def doubt(self, row: int, measure: str) -> str:
         """Return why a value is in doubt, if it is.
 
-        The model's doubts are not the clinician's, who may also have seen the whole face.
+        The model's doubts are not the clinician's. But a visits.csv that names no bundle is old
+        enough to add up the clinician's counts of whichever views a visit had.
         """
-        spared = {
-            "deferred": measure.startswith("clinician"),
-            "other_views": measure == "clinician_grade",
-        }
-        return "" if spared.get(self.doubts[row]) else self.doubts[row]
+        doubt = self.doubts[row]
+        is_comparable = doubt != "other_views" or self.bundles or measure == "clinician_grade"
+        return "" if measure.startswith("clinician") and is_comparable else doubt
 
 
 def read_visit_sheet(request: EndpointRequest, remarks: Remarks) -> VisitSheet:
@@ -127,6 +128,19 @@ def read_visit_sheet(request: EndpointRequest, remarks: Remarks) -> VisitSheet:
     ]
     if request.arms:
         arms += _read_allocations(request.arms, table.column("subject"), arm, visits, remarks)
+    if summed := [row.where for row in rows if SEVERAL in row[arm] and SEVERAL in row.get("views")]:
+        problem = (
+            "adds up views that are in different arms. Mend the arm in the table of photos or, for "
+            "a split-face trial, grade them again with --split-face."
+        )
+        remarks.add("problem", problem, at=summed)
+    bundles = read_bundles(rows, measures, remarks)
+    if is_ours and not bundles:
+        remarks.add(
+            "notice",
+            f"{sheet.path}: names no bundle, so nothing shows that one graded all its visits. "
+            "Grade the photos again to record it.",
+        )
     raise_all(remarks.problems)
     flags = [set(row.get("flags").split(SEVERAL)) for row in rows]
     doubts = [
@@ -136,7 +150,8 @@ def read_visit_sheet(request: EndpointRequest, remarks: Remarks) -> VisitSheet:
         for row, raised in zip(rows, flags, strict=True)
     ]
     arms = _with_one_spelling(arms, remarks)
-    return VisitSheet(visits, arms, measures, doubts, scale, any("synthetic" in f for f in flags))
+    synthetic = any("synthetic" in raised for raised in flags)
+    return VisitSheet(visits, arms, measures, doubts, scale, synthetic, bundles)
 
 
 def measure_kind(name: str) -> str | None:

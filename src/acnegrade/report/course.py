@@ -41,6 +41,7 @@ def write_course_page(
         counts_or_score=counts_or_score,
         retest=retest,
         config=bundle.config,
+        provenance=courses[0].points[0].visit.grade.bundle,
     )
     path.write_text(page, encoding="utf-8")
 

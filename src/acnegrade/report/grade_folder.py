@@ -1,5 +1,6 @@
 """Grading a batch of photos into a folder of tables, for the command and the workflow alike."""
 
+import csv
 import logging
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,6 +12,7 @@ from acnegrade.errors import Remarks
 from acnegrade.inference.grade import Grade
 from acnegrade.inference.grader import Grader, open_for_grading
 from acnegrade.inference.sources import admit_photos, photo_files
+from acnegrade.inference.views import is_split_face
 from acnegrade.inference.visits import build_visits, order_visits
 from acnegrade.jobs import GradingJob, Withdrawn
 from acnegrade.longitudinal.course import Course, build_courses
@@ -46,6 +48,7 @@ def grade_into(
     conditions: Sequence[Condition] = (),
     timing: Timing = UNSTATED,
     date_column: str | None = None,
+    split_face: bool = False,
 ) -> list[Grade]:
     """Grade the photos, and replace the tables and pages in `out` together."""
     files = photo_files(paths)
@@ -57,30 +60,51 @@ def grade_into(
     if conditions:
         chosen = {entry.path for entry in entries}
         files = [file for file in files if file in chosen]
-    for notice in remarks.notices:
-        logging.getLogger(__name__).warning("Notice: %s", notice)
+    if split_face := split_face or is_split_face(entries):
+        remarks.add("notice", f"{table}: is a split-face trial, so each side has its own course.")
+    _tell(remarks)
     names = [GRADES_FILE, *(VISIT_FILES if table else ()), *(REVIEW_FILES if review else ())]
     names += [LESIONS_FILE] if grader.bundle.config.detector else []
     with OutputFolder(out) as output, output.replace("grade", names) as staging:
+        _check_earlier_bundle(out / GRADES_FILE, grader, remarks)
         if entries or withdrawn:
             admit_photos(files, entries, withdrawn, grader.cache)
         photos = grader.grade_photos(files, entries)
         write_grades(staging / GRADES_FILE, photos, entries, grader.scale.grades)
         write_lesions(staging / LESIONS_FILE, photos)
-        visits = build_visits(entries, timelines, photos, grader.grade_visit)
+        visits = build_visits(entries, timelines, photos, grader.grade_visit, split_face)
         if courses := build_courses(visits, timelines, grader.grade_visit):
-            _write_visits(staging, courses, grader)
+            _write_visits(staging, courses, grader, remarks)
         if review:
             write_review(photos, grader, staging / REVIEW_FOLDER, courses)
+    _tell(remarks)
     return [photo.grade for photo in photos]
 
 
-def _write_visits(out: Path, courses: Sequence[Course], grader: Grader) -> None:
-    points = [point for course in courses for point in course.points]
-    visits, names = [point.visit for point in points], grader.scale.grades
+def _tell(remarks: Remarks) -> None:
+    for notice in remarks.notices:
+        logging.getLogger(__name__).warning("Notice: %s", notice)
+    remarks.found.clear()
+
+
+def _check_earlier_bundle(path: Path, grader: Grader, remarks: Remarks) -> None:
+    if not path.exists():
+        return
+    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+        row = next(csv.DictReader(file), None)
+    if row and (earlier := row.get("bundle")) != grader.provenance:
+        remarks.add(
+            "notice",
+            f"{path}: replaced the grades of another bundle ({earlier or 'not named'}). Make "
+            "again whatever you made from them, such as endpoints.",
+        )
+
+
+def _write_visits(out: Path, courses: Sequence[Course], grader: Grader, remarks: Remarks) -> None:
+    visits = [point.visit for course in courses for point in course.points]
     measures = list(dict.fromkeys(n for visit in visits for n in counts_or_score(visit.grade)))
-    is_needed = measures and any(point.is_reliable for point in points)
-    retest = estimate_retest(visits, grader.grade_photos) if is_needed else None
-    write_visits(out / "visits.csv", courses, measures, retest, names)
-    write_courses(out / "course.csv", courses, names)
+    timelines, names = {course.subject: course.timeline for course in courses}, grader.scale.grades
+    retest = estimate_retest(visits, timelines) if measures else None
+    write_visits(out / "visits.csv", courses, measures, retest, names, remarks)
+    write_courses(out / "course.csv", courses, retest, names)
     write_course_page(out / COURSE_PAGE, courses, measures, retest, grader.bundle)

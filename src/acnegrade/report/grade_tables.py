@@ -1,17 +1,19 @@
 """grades.csv, lesions.csv, visits.csv and course.csv, with the user's own columns after ours."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import zip_longest
 from pathlib import Path
 from statistics import fmean
 
 from acnegrade.boxes import sum_by_type
+from acnegrade.cohorts.ids import CODE
 from acnegrade.cohorts.photo_table import ListedPhoto
-from acnegrade.errors import NOTICE
+from acnegrade.errors import NOTICE, Place, Remarks
 from acnegrade.inference.grade import Box, Grade, GradedPhoto, to_boxes
-from acnegrade.longitudinal.course import Course
+from acnegrade.inference.views import ViewKey, by_view, usual_views
+from acnegrade.longitudinal.course import Course, is_beyond_doubt
 from acnegrade.longitudinal.retest import RetestError
-from acnegrade.longitudinal.visit_sheet import typed_count
+from acnegrade.longitudinal.visit_sheet import SEVERAL, measure_kind, typed_count
 from acnegrade.schema import count_column
 from acnegrade.text import decimal_number, is_given, normalise_name, plain, write_csv
 from acnegrade.versions import FORMATS
@@ -51,6 +53,7 @@ def write_visits(
     measures: Sequence[str],
     retest: RetestError | None,
     names: Sequence[str],
+    remarks: Remarks,
 ) -> None:
     points = [(course, point) for course in courses for point in course.points]
     types, rows = list(sum_by_type(point.visit.grade.typed_counts for _, point in points)), []
@@ -65,8 +68,9 @@ def write_visits(
             {
                 "subject": visit.subject,
                 "visit": visit.visit,
+                **_side_cell(course),
                 "photos": len(visit.entries),
-                "graded": len(visit.views),
+                "graded": sum(map(len, visit.takes.values())),
                 **grade_cells(visit.grade, names, types),
                 "score": _rounded(visit.grade.score),
                 "date": point.date and str(point.date).removesuffix(" 00:00:00"),
@@ -75,16 +79,20 @@ def write_visits(
                 "baseline": course.timeline.baseline,
                 "compared_views": "; ".join(point.compared),
                 "change_grade": _grade_change(*pair, names) if pair else None,
-                "beyond_doubt": _beyond_doubt(*pair) if pair and point.is_reliable else None,
+                "beyond_doubt": is_beyond_doubt(*pair, retest)
+                if pair and point.is_reliable
+                else None,
                 **changes,
                 "retest_from": retest.source if retest and point.is_reliable else None,
                 "caveats": point.caveats,
             }
         )
-    write_rows(path, rows, _user_cells_by_visit([point.visit.entries for _, point in points]))
+    write_rows(path, rows, _user_cells_by_visit(courses, remarks))
 
 
-def write_courses(path: Path, courses: Sequence[Course], names: Sequence[str]) -> None:
+def write_courses(
+    path: Path, courses: Sequence[Course], retest: RetestError | None, names: Sequence[str]
+) -> None:
     rows = []
     for course in courses:
         visits, in_time = [point.visit for point in course.points], not course.timeline.doubt
@@ -94,6 +102,7 @@ def write_courses(path: Path, courses: Sequence[Course], names: Sequence[str]) -
         rows.append(
             {
                 "subject": course.subject,
+                **_side_cell(course),
                 "visits": len(visits),
                 "order": "time" if in_time else "as in the table",
                 "course": "; ".join(
@@ -104,8 +113,9 @@ def write_courses(path: Path, courses: Sequence[Course], names: Sequence[str]) -
                 "first": grades[0].grade if grades else None,
                 "last": grades[-1].grade if grades else None,
                 "change": _grade_change(grades[0], grades[-1], names) if several else None,
-                "beyond_doubt": _beyond_doubt(grades[0], grades[-1]) if several else None,
+                "beyond_doubt": is_beyond_doubt(grades[0], grades[-1], retest) if several else None,
                 "between": f"{trusted[0].visit} and {trusted[-1].visit}" if several else None,
+                "bundle": visits[0].grade.bundle,
             }
         )
     write_rows(path, rows)
@@ -121,7 +131,10 @@ def grade_cells(grade: Grade, names: Sequence[str], types: Sequence[str]) -> dic
         "plausible": "; ".join(grade.plausible),
         "gate": _rounded(grade.gate),
         "flags": "; ".join(grade.flags),
-        **{name: getattr(grade, name) for name in ("reason", "route", "message", "wording")},
+        **{
+            name: getattr(grade, name)
+            for name in ("reason", "route", "message", "wording", "bundle")
+        },
     }
 
 
@@ -148,27 +161,66 @@ def write_rows(
     write_csv(path, list(full[0]), (list(row.values()) for row in full))
 
 
-def _user_cells_by_visit(visits: Sequence[Sequence[ListedPhoto]]) -> list[dict[str, str]]:
-    """Join the cells of each visit's rows. Where they differ, counts are added, scores are
-    averaged, and anything else is listed."""
-    by_row = [
-        list({entry.where: entry.columns for entry in entries}.values()) for entries in visits
-    ]
+def _side_cell(course: Course) -> dict[str, str]:
+    return {} if course.side is None else {"side": course.side}
+
+
+def _user_cells_by_visit(courses: Sequence[Course], remarks: Remarks) -> list[dict[str, str]]:
+    """Join the cells of each visit's rows. Where they differ between views, counts are added and
+    scores are averaged. Anything else is listed."""
+    visits = [point.visit.entries for course in courses for point in course.points]
     joined: list[dict[str, str]] = [{} for _ in visits]
-    for name in by_row[0][0]:
-        texts = [[row[name] for row in rows if row[name]] for rows in by_row]
+    for name in visits[0][0].columns:
+        kind = measure_kind(typed_count(name) or name)
+        rated = [[t[0] for t in _rated(rows, name).values()] if kind else rows for rows in visits]
+        cells = [_listed(some or rows, name) for some, rows in zip(rated, visits, strict=True)]
         # A count that never differs within a visit is the visit's own, written on each row.
-        by_photo = any(len(set(filter(is_given, cells))) > 1 for cells in texts)
-        for cells, written, rows in zip(joined, texts, by_row, strict=True):
-            numbers = [n for text in written if (n := decimal_number(text)) is not None]
-            if by_photo and _measure(name) == "count":
-                cells[name] = f"{sum(numbers):g}" if len(numbers) == len(rows) else ""
-            elif by_photo and _measure(name) == "score" and numbers:
-                cells[name] = f"{fmean(numbers):g}"
-            else:
-                distinct = {plain(text): text for text in filter(is_given, written)}
-                cells[name] = "; ".join(distinct.values() or written[:1])
+        if kind in ("count", "score") and any(SEVERAL in text for text in cells):
+            gaps: list[Place] = []
+            cells = [text for course in courses for text in _totals(course, name, kind, gaps)]
+            if gaps:
+                remarks.add(
+                    "notice",
+                    f"`{name}` is given for only some of the visit's views. visits.csv joins the "
+                    "views that usually have it for that subject, and is empty where one of those "
+                    "lacks it. If a view has no lesions, write 0.",
+                    at=gaps,
+                )
+        for row, text in zip(joined, cells, strict=True):
+            row[name] = text
     return joined
+
+
+def _rated(entries: Sequence[ListedPhoto], name: str) -> dict[ViewKey, list[ListedPhoto]]:
+    """Return each view's takes that have a value in a column, whatever the model made of them."""
+    return by_view(entry for entry in entries if is_given(entry.columns[name]))
+
+
+def _listed(entries: Sequence[ListedPhoto], name: str) -> str:
+    written = [entry.columns[name] for entry in entries if entry.columns[name]]
+    distinct = {plain(text): text for text in filter(is_given, written)}
+    return SEVERAL.join(distinct.values() or written[:1])
+
+
+def _totals(course: Course, name: str, kind: str, gaps: list[Place]) -> Iterator[str]:
+    """Yield each visit's count or score over the same views, and add the odd rows to `gaps`."""
+    visits = {point.visit.visit: point.visit.entries for point in course.points}
+    rated = {visit: views for visit, rows in visits.items() if (views := _rated(rows, name))}
+    usual = usual_views(rated, course.timeline.baseline)
+    for visit, rows in visits.items():
+        views = rated.get(visit, {})
+        used = [views[view][0] for view in usual if view in views]
+        is_comparable = len(used) == len(usual) and all(v.name or v in usual for v in views)
+        if views and not (is_comparable and len(used) == len(by_view(rows))):
+            gaps += [entry.where for entry in rows if entry not in used] or [rows[0].where]
+        texts = list({entry.where: entry.columns[name] for entry in used}.values())
+        numbers = [n for text in texts if (n := decimal_number(text)) is not None]
+        if not (used and is_comparable):
+            yield ""
+        elif len(numbers) < len(texts) or any(map(CODE.fullmatch, texts)):
+            yield SEVERAL.join(texts)  # a sum would hide it from `endpoints`
+        else:
+            yield f"{sum(numbers) if kind == 'count' else fmean(numbers):g}"
 
 
 def _measure(name: str) -> str | None:
@@ -188,10 +240,6 @@ def _as_written(text: str) -> object:
 
 def _grade_change(before: Grade, after: Grade, names: Sequence[str]) -> int:
     return names.index(after.grade or "") - names.index(before.grade or "")
-
-
-def _beyond_doubt(before: Grade, after: Grade) -> bool:
-    return set(before.plausible).isdisjoint(after.plausible)
 
 
 def _rounded(value: float | None) -> float | None:
