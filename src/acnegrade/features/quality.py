@@ -62,7 +62,7 @@ def is_in_colour(pixels: Pixels) -> bool:
     return bool(np.abs(red - trend).mean() > LEAST_COLOUR * green.mean())
 
 
-def skin_mask(photo: Photo) -> NDArray[np.bool_]:
+def detect_skin(photo: Photo) -> NDArray[np.bool_]:
     return find_skin(_without_specks(photo.pixels(SIDE)))
 
 

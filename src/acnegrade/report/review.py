@@ -14,7 +14,7 @@ from acnegrade.boxes import Boxes, Learnt
 from acnegrade.cohorts.discovery import PICTURE_MARK
 from acnegrade.cohorts.photos import Photo, Pixels, resized
 from acnegrade.features.masks import compute_mask, masked
-from acnegrade.features.quality import skin_mask
+from acnegrade.features.quality import detect_skin
 from acnegrade.features.window import Window
 from acnegrade.inference.frozen_fold import FrozenFold, activation_map
 from acnegrade.inference.grade import GradedPhoto
@@ -131,7 +131,7 @@ def draw_pictures(
             pixels, compute_mask(photo, config.mask), GREY
         )
     else:
-        skin = masked(pixels, skin_mask(photo).astype(np.uint8) * np.uint8(255), GREY)
+        skin = masked(pixels, detect_skin(photo).astype(np.uint8) * np.uint8(255), GREY)
         pictures["Skin found by the quality check; the model uses no mask"] = skin
     if inputs.global_head and (heat := activation_map(photo, folds)) is not None:
         heat = heat / (heat.max() + 1e-12)
