@@ -39,6 +39,10 @@ VisitOrder = Annotated[
     str | None, Option(help="The visits' names in their order, with commas between.")
 ]
 DateFormat = Annotated[str | None, Option(help="How the dates are written, as in DD/MM/YYYY.")]
+Windows = Annotated[
+    list[str] | None,
+    Option(help="Days to each side of every visit, or one's days as 'Week 12=71-98'. Repeat it."),
+]
 Baseline = Annotated[str | None, Option(help="The name of the visit that changes start from.")]
 
 
@@ -80,6 +84,11 @@ def parse_columns(pairs: list[str] | None) -> schema.OwnNames:
         raise BadParameter(f"{error}.", param_hint="--column") from error
 
 
-def parse_timing(visits: str | None, date_format: str | None, baseline: str | None) -> Timing:
+def parse_timing(
+    visits: str | None,
+    date_format: str | None,
+    baseline: str | None,
+    windows: list[str] | None = None,
+) -> Timing:
     order = [name.strip() for name in (visits or "").split(",") if name.strip()]
-    return Timing(order, date_format, baseline)
+    return Timing(order, date_format, baseline, windows or ())

@@ -1,47 +1,41 @@
 """The order of each subject's visits, from their dates or names, and which is the baseline."""
 
-import re
-import unicodedata
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from datetime import datetime
-from functools import cache
-from typing import Any, NamedTuple
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from itertools import pairwise
+from typing import NamedTuple
 
-from acnegrade.errors import Place, Remarks, UserError, rows_named, some
-from acnegrade.store.dates import DateReading, date_readings, strptime_format
-from acnegrade.text import is_given, normalise_name
+from acnegrade.cohorts.groups import group_by
+from acnegrade.cohorts.schedule import (
+    ANALYSED,
+    BASELINE,
+    BEFORE,
+    EARLIER,
+    OFF,
+    Attendance,
+    Schedule,
+    StudyVisit,
+    resolve_schedule,
+    sort_surely,
+)
+from acnegrade.cohorts.visit_names import Moment, Stage, compare_moments, parse_moment, read_names
+from acnegrade.cohorts.windows import place_in_days
+from acnegrade.errors import Place, Remarks, UserError, rows_named
+from acnegrade.store.dates import DateReading, date_readings, strptime_format, without_time
+from acnegrade.text import is_given
 
-BEFORE, BASELINE, DURING, LAST = range(4)
-STAGES = {
-    BEFORE: r"\b(screen(ing)?|run in|wash ?out)\b",
-    BASELINE: r"\b(base ?line|bl)\b|^(pre|before)( ?(treatment|test))?$|^(initial|start)( visit)?$",
-    LAST: r"^(final|last|exit)( visit)?$|^(end( of study)?|eos)$",
-}
-LATER = r"(post|after)( ?(treatment|test))?|follow ?up|end of treatment|eot"
-DAYS = {"d": 1, "w": 7, "m": 30.4375, "y": 365.25}
-LEAST_DATE = 10_000  # as a spreadsheet numbers its days
-UNIT = r"(?P<unit>d(ays?)?|w(ee)?ks?|w|m(onths?|o)?|y(ears?|r)?)"
-NUMBER = r"(?P<number>[-−]?\d+([.,]\d+)?)"
-SPANS = [re.compile(rf"\b{UNIT}\.? ?{NUMBER}\b"), re.compile(rf"(?<!\w){NUMBER} ?{UNIT}\b")]
-ORDER_REMEDY = "Add a column `date`, or state the order, as in --visits 'Baseline,Week 4,Week 12'."
+MOST_LISTED = 20
 FORMAT_REMEDY = "State how they are written, as in --date-format DD/MM/YYYY."
 
 
-class Moment(NamedTuple):
-    """What a name such as `Screening`, `Week 12` or `V3` says about when its visit was."""
-
-    stage: int
-    number: float = 0
-    series: str = ""  # only the numbers of one series can be compared
-
-
 class Timing(NamedTuple):
-    """What the user has stated of the visits' order, dates and baseline."""
+    """What the user has stated of the visits' order, dates, baseline and windows."""
 
     order: Sequence[str] = ()
     date_format: str | None = None
     baseline: str | None = None
+    windows: Sequence[str] = ()  # as written for --window
 
 
 UNSTATED = Timing()
@@ -65,109 +59,229 @@ class Timeline:
     baseline: str | None
     doubt: str = ""  # why the order is not known
     fault: str = ""  # why there is no baseline
+    unplaced: Collection[str] = ()  # the last of `visits`: derived, or unscheduled with no date
+
+    @property
+    def placed(self) -> list[str]:
+        return [visit for visit in self.visits if visit not in self.unplaced]
 
 
 @dataclass(frozen=True)
 class Calendar:
-    """The timelines of all subjects."""
+    """The study's schedule, and the timelines of all subjects."""
 
     timelines: dict[str, Timeline]
-    places: dict[str, int] | None  # of the visits' names, where the subjects share a schedule
+    schedule: Schedule
+    problem: str = ""  # why the subjects cannot be compared visit by visit
+
+    @property
+    def doubts(self) -> int:
+        return sum(bool(timeline.doubt) for timeline in self.timelines.values())
 
 
 def build_calendar(rows: Sequence[VisitRow], timing: Timing, remarks: Remarks) -> Calendar:
-    names = list(dict.fromkeys(row.visit for row in rows))
-    rows, readings = _read_dates(rows, timing.date_format, remarks)
-    stated = _stated_places(rows, timing.order) if timing.order else None
-    by_subject: dict[str, dict[str, list[VisitRow]]] = {}
+    """Resolve the schedule. Where day and month may be swapped, keep what holds either way."""
+    dated, readings = _read_dates(rows, timing.date_format, remarks)
+    certain = {text: date for text, date in readings[0].items() if readings[-1][text] == date}
+    by_name = group_by(rows, lambda row: row.visit)
+    moments = read_names({group[0].visit: {row.subject for row in group} for group in by_name})
+    unread = {
+        row.subject
+        for row, as_read in zip(rows, dated, strict=True)
+        if as_read.date not in certain and (is_given(row.date) or row.visit in readings[0])
+    }
+
+    def resolve(reading: DateReading) -> Calendar:
+        seen = [
+            Attendance(n, where, subject, name, moments[name], reading.get(date), name in reading)
+            for n, (where, subject, name, date) in enumerate(dated)
+        ]
+        return _calendar(seen, timing, unread)
+
+    calendars = [resolve(reading) for reading in readings]
+    fewest = min(calendar.doubts for calendar in calendars)
+    first, last = ([c for c in calendars if c.doubts == fewest][end] for end in (0, -1))
+    if readings[1:]:
+        first = _agreed(first, last, resolve(certain))
+    remarks.add("notice", *filter(None, [first.schedule.notice]))
+    return first
+
+
+def name_unscheduled(rows: Sequence[VisitRow]) -> list[VisitRow]:
+    """Add the date to a name such as `Unscheduled` where a subject has it on several days."""
+    days: dict[tuple[str, str], set[str]] = {}
     for row in rows:
-        by_subject.setdefault(row.subject, {}).setdefault(row.visit, []).append(row)
-    orders = {name: _order(visits, readings, stated) for name, visits in by_subject.items()}
-    whole = (order for order, doubt in orders.values() if len(order) == len(names) and not doubt)
-    places = stated or _places_by_name(names) or {v: n for n, v in enumerate(next(whole, []))}
-    places = places or _understood_places(rows)
-    starts = _baseline_names(names, places, timing.baseline, remarks)
-    timelines = {}
-    for subject, visits in by_subject.items():
-        order, doubt = orders[subject]
-        baseline, fault = _baseline(visits, starts or order[:1], readings[0])
-        if doubt and len(visits.keys() & starts) > 1:
-            doubt = fault  # two baselines are why the order is not known
-        dates = _dates(visits, readings[0])
-        certain = {v: date for v, date in _dates(visits, readings[-1]).items() if dates[v] == date}
-        timelines[subject] = Timeline(order, certain, None if doubt else baseline, doubt, fault)
-    return Calendar(timelines, places or None)
+        if is_given(row.date) and parse_moment(row.visit).stage == Stage.UNSCHEDULED:
+            days.setdefault((row.subject, row.visit), set()).add(without_time(row.date))
+    return [
+        row._replace(visit=f"{row.visit} ({without_time(row.date)})")
+        if len(days.get((row.subject, row.visit), ())) > 1 and is_given(row.date)
+        else row
+        for row in rows
+    ]
 
 
-@cache
-def parse_moment(name: str) -> Moment | None:
-    text = normalise_name(unicodedata.normalize("NFKC", name))
-    numbers = re.findall(r"\d+(?:\.\d+)?", text)
-    for stage, words in STAGES.items():
-        if re.search(words, text):
-            return Moment(stage, float(numbers[0]) if numbers and stage == BEFORE else 0)
-    if span := SPANS[0].search(text) or SPANS[1].search(text):
-        number = float(span["number"].replace(",", ".").replace("−", "-"))
-        days = number * DAYS[span["unit"][0]]
-        return Moment(DURING if days > 0 else BEFORE, days, "days") if days else Moment(BASELINE)
-    series = re.sub(r"^v(isit)?$", "", re.sub(r"[\d\W]+", "", text))
-    # A visit that a table does not name is called after its row, which says nothing of time.
-    if len(numbers) == 1 and series != "row" and float(numbers[0]) < LEAST_DATE:
-        return Moment(DURING, float(numbers[0]) * (-1 if text[0] in "-−" else 1), series)
-    return Moment(DURING, series=text) if re.fullmatch(LATER, text) else None
+def _agreed(first: Calendar, last: Calendar, certain: Calendar) -> Calendar:
+    """Return what two readings of the dates agree on, and else what the certain dates tell."""
+    timelines = {
+        subject: replace(one, dates=sure.dates)
+        if (one.visits, one.baseline) == (other.visits, other.baseline)
+        else sure
+        for subject, one in first.timelines.items()
+        for other, sure in [(last.timelines[subject], certain.timelines[subject])]
+    }
+    ours, theirs = (
+        [(v.role, v.ranks, [row.number for row in v.rows]) for v in calendar.schedule.visits]
+        for calendar in (first, last)
+    )
+    if ours != theirs:
+        source = first.schedule.visits[0].rows[0].where.source
+        problem = f"{source}: the schedule depends on dates that are ambiguous. {FORMAT_REMEDY}"
+        return Calendar(timelines, certain.schedule, _first_doubt(timelines) or problem)
+    for visit, other in zip(first.schedule.visits, last.schedule.visits, strict=True):
+        visit.day = visit.day if visit.day == other.day else None
+    return replace(first, timelines=timelines)
 
 
-def _stage(name: str) -> int | None:
-    return moment.stage if (moment := parse_moment(name)) else None
-
-
-def _is_on_treatment(name: str) -> bool:
-    """Tell whether a visit cannot be a baseline, as `Visit 1`, `Day 1` and `Week 1` can."""
-    stage, number, series = parse_moment(name) or Moment(BASELINE)
-    is_late = number > DAYS["w"] if series == "days" else re.fullmatch(LATER, series)
-    return stage == LAST or (stage == DURING and bool(is_late))
-
-
-def _places_by_name(names: Iterable[str]) -> dict[str, int] | None:
-    """Rank the names in time, with `Week 4` and `Day 28` level. None if one is in doubt."""
-    moments = {name: parse_moment(name) for name in names}
-    known = sorted(set(filter(None, moments.values())))
-    kinds = {(moment.stage, moment.series) for moment in known}
-    if None in moments.values() or len(kinds) > len({stage for stage, _ in kinds}):
-        return None
-    places = {moment: place for place, moment in enumerate(known)}
-    return {name: places[moment] for name, moment in moments.items() if moment}
-
-
-def _understood_places(rows: Sequence[VisitRow]) -> dict[str, int]:
-    """A few visits such as `Early termination` leave the schedule of the others as it is."""
-    understood = [row.visit for row in rows if _stage(row.visit) is not None]
-    places = _places_by_name(understood) or {}
-    return places if len(set(places.values())) > 1 and 2 * len(understood) > len(rows) else {}
-
-
-def _baseline_names(
-    names: Sequence[str], places: Mapping[str, int], stated: str | None, remarks: Remarks
-) -> list[str]:
-    """Return the names of the baseline, or none if it is each subject's own first visit."""
-    if stated:
-        if starts := [name for name in names if normalise_name(name) == normalise_name(stated)]:
-            return starts
-        raise UserError(f"--baseline names `{stated}`, which no row of the table has.")
-    if starts := [name for name in names if _stage(name) == BASELINE]:
-        return starts
-    in_order = sorted(places, key=places.__getitem__)
-    before = [name for name in in_order if _stage(name) == BEFORE]
-    if not (later := [name for name in in_order if name not in before]):
-        return []
-    start = before[-1] if before and _is_on_treatment(later[0]) else later[0]
-    if before or _is_on_treatment(start):
-        remarks.add(
-            "notice",
-            f"No visit is called baseline, so `{start}` is taken for it. If it is another, name "
-            "it with --baseline.",
+def _calendar(rows: Sequence[Attendance], timing: Timing, unread: Collection[str]) -> Calendar:
+    """Order the visits by one reading of the dates. The `unread` subjects have further dates."""
+    schedule = resolve_schedule(rows, timing.order, timing.baseline)
+    visits = {row.number: v for v in (*schedule.visits, *schedule.aside) for row in v.rows}
+    places = {visit: place for place, visit in enumerate(schedule.visits)}
+    places = places if schedule.is_shared and not schedule.unsettled else {}
+    timelines = {
+        theirs[0].subject: _timeline(theirs, schedule, visits, places, timing, unread)
+        for theirs in group_by(rows, lambda row: row.subject)
+    }
+    if schedule.unsettled:
+        pair = [visit.rows[0] for visit in schedule.unsettled]
+        return Calendar(
+            timelines, schedule, _first_doubt(timelines) or _unknown_order(pair, schedule, unread)
         )
-    return [name for name in in_order if places[name] == places[start]]
+    planned = _planned_visits(schedule, timelines)
+    try:
+        planned = place_in_days(planned, timing.windows, schedule.has_actual_days)
+    except UserError as error:  # a subject's own course needs no windows
+        return Calendar(timelines, schedule, str(error))
+    return Calendar(timelines, replace(schedule, visits=planned, aside=[]))
+
+
+def _first_doubt(timelines: Mapping[str, Timeline]) -> str:
+    return next((timeline.doubt for timeline in timelines.values() if timeline.doubt), "")
+
+
+def _timeline(
+    rows: Sequence[Attendance],
+    schedule: Schedule,
+    visits: Mapping[int, StudyVisit],
+    places: Mapping[StudyVisit, int],
+    timing: Timing,
+    unread: Collection[str],
+) -> Timeline:
+    """Order one subject's visits by their names, or else by their dates, or else as the others'."""
+    named = {group[0].name: group for group in group_by(rows, lambda row: row.name)}
+    visit = {name: visits[group[0].number] for name, group in named.items()}
+    dates = {n: min(ds) for n, group in named.items() if (ds := [r.date for r in group if r.date])}
+
+    def compare(a: str, b: str) -> float:
+        by_place = places[visit[a]] - places[visit[b]] if places else 0
+        by_dates = (dates[a] - dates[b]) / timedelta(1) if a in dates and b in dates else 0
+        by_names = compare_moments(visit[a].moment, visit[b].moment)
+        if timing.order or (places and schedule.baseline in (visit[a], visit[b])):
+            return by_place
+        return by_names or by_dates or by_place
+
+    order, unsure = sort_surely((name for name in named if visit[name].role == ANALYSED), compare)
+    starts = [n for n in order if visit[n] is schedule.baseline] if schedule.baseline else order[:1]
+    baseline, fault = _baseline([row for name in starts for row in named[name]], rows, schedule)
+    if starts[1:]:
+        doubt = fault  # two baselines are why the order is not known
+    elif unsure:
+        doubt = _unknown_order([named[name][0] for name in unsure], schedule, unread)
+    else:
+        doubt = "" if timing.order else _contradiction([named[name] for name in order])
+    if doubt:
+        return Timeline(list(named), dates, None, doubt, fault)
+    aside = [name for name in named if name not in order]
+    for name in aside:
+        if visit[name].role == OFF and name in dates and dates.keys() & order:
+            earlier = (n for n, v in enumerate(order, 1) if v in dates and dates[v] <= dates[name])
+            order.insert(max(earlier, default=0), name)
+    unplaced = [name for name in aside if name not in order]
+    return Timeline(order + unplaced, dates, baseline, doubt, fault, unplaced)
+
+
+def _contradiction(visits: Sequence[Sequence[Attendance]]) -> str:
+    """Name the first two of a subject's visits whose days run backwards, given each one's rows."""
+    dated = [sorted((row.date.date(), row.number, row) for row in v if row.date) for v in visits]
+    for (day, _, row), (next_day, _, later) in pairwise(rows[0] for rows in dated if rows):
+        if day > next_day:
+            return (
+                f"{rows_named([row.where, later.where])}: for {row.subject}, the dates of "
+                f"`{row.name}`, `{later.name}` contradict their names. Mend them, or give --visits."
+            )
+    return ""
+
+
+def _unknown_order(pair: Sequence[Attendance], schedule: Schedule, unread: Collection[str]) -> str:
+    """Say why two rows have no order, and which option settles it."""
+    first, second = sorted(pair, key=lambda row: row.number)
+    whose = f"for {first.subject}, " * (first.subject == second.subject)
+    vague = max(pair, key=lambda row: row.moment.stage)
+    why = {
+        Stage.UNKNOWN: f", as `{vague.name}` is not understood in full",
+        Stage.END: f", as `{vague.name}` may be a visit or a copy of one",
+        Stage.FOLLOW_UP: f", as `{vague.name}` may count from the start or the end of treatment",
+    }.get(vague.moment.stage, "")
+    listed = ",".join(visit.name.replace(",", "") for visit in schedule.visits)
+    remedy = f"Add a column `date`, or put the visits in their order in --visits '{listed}'."
+    remedy += " Leave a copy out of that list." * (vague.moment.stage == Stage.END)
+    if schedule.visits[MOST_LISTED:] or not schedule.is_shared:
+        remedy = (
+            "Add a column `date`, state the order with --visits, or leave one out with --where."
+        )
+    if first.subject in unread or second.subject in unread:
+        why, remedy = ", as their dates are not clear", FORMAT_REMEDY
+    return (
+        f"{rows_named([first.where, second.where])}: {whose}the order of `{first.name}`, "
+        f"`{second.name}` is not known{why}. {remedy}"
+    )
+
+
+def _baseline(
+    starts: Sequence[Attendance], rows: Sequence[Attendance], schedule: Schedule
+) -> tuple[str | None, str]:
+    """Return the name of a subject's baseline, or else why there is no single one."""
+    subject, days = rows[0].subject, {row.date.date() for row in starts if row.date}
+    if len({row.name for row in starts}) > 1 or len(days) > 1:
+        named = rows_named(row.where for row in starts)
+        remedy = ", or choose with --baseline" * (len({row.name for row in starts}) > 1)
+        return None, f"{named}: {subject} has two baselines. Rename or take out one{remedy}."
+    if starts:
+        return starts[0].name, ""
+    named, start = rows_named(row.where for row in rows), schedule.baseline
+    called = f" (`{start.name}`)" if start else ""
+    return None, f"{named}: {subject} has no baseline{called}, and so no change."
+
+
+def _planned_visits(schedule: Schedule, timelines: Mapping[str, Timeline]) -> list[StudyVisit]:
+    """Return all visits with their roles. With no shared schedule, the later ones are as one."""
+    if schedule.is_shared and schedule.baseline:
+        for visit in schedule.visits[: schedule.visits.index(schedule.baseline)]:
+            visit.role = BEFORE
+        schedule.baseline.role = BASELINE
+        return schedule.visits + schedule.aside
+    parts: dict[str, list[Attendance]] = {BEFORE: [], BASELINE: [], ANALYSED: []}
+    for row in (row for visit in schedule.visits for row in visit.rows):
+        order, start = timelines[row.subject].visits, timelines[row.subject].baseline
+        step = order.index(row.name) - order.index(start) if start is not None else 1
+        parts[BEFORE if step < 0 else ANALYSED if step else BASELINE].append(row)
+    labels = {BEFORE: EARLIER, BASELINE: "baseline", ANALYSED: "last visit"}
+    visits = [StudyVisit(parts[role], Moment(""), role, "order", labels[role]) for role in parts]
+    visits[-1].ranks = {
+        row.number: (-timelines[row.subject].visits.index(row.name),) for row in visits[-1].rows
+    }
+    return [visit for visit in visits if visit.rows] + schedule.aside
 
 
 def _read_dates(
@@ -198,70 +312,3 @@ def _read_dates(
             at=[row.where for row in ambiguous],
         )
     return rows, [{text: reading[text] for text in both} for reading in readings]
-
-
-def _stated_places(rows: Sequence[VisitRow], order: Sequence[str]) -> dict[str, int]:
-    places = {normalise_name(name): place for place, name in enumerate(order)}
-    if len(places) < len(order):
-        raise UserError("--visits names a visit twice.")
-    if others := [row for row in rows if normalise_name(row.visit) not in places]:
-        names = some(list(dict.fromkeys(f"`{row.visit}`" for row in others)))
-        raise UserError(
-            f"{rows_named(row.where for row in others)}: --visits does not name {names}. Name "
-            "every visit, or leave some out with --where."
-        )
-    found = {row.visit: places[normalise_name(row.visit)] for row in rows}
-    if absent := [name for place, name in enumerate(order) if place not in found.values()]:
-        raise UserError(f"--visits names `{absent[0]}`, which no row of the table has.")
-    return found
-
-
-def _dates(visits: Mapping[str, Sequence[VisitRow]], reading: DateReading) -> dict[str, datetime]:
-    read = {v: [reading[r.date] for r in rows if r.date in reading] for v, rows in visits.items()}
-    return {visit: min(dates) for visit, dates in read.items() if dates}
-
-
-def _order(
-    visits: Mapping[str, Sequence[VisitRow]],
-    readings: Sequence[DateReading],
-    stated: dict[str, int] | None,
-) -> tuple[list[str], str]:
-    """Return the visits in time or, with the reason why not, as in the table."""
-
-    def sorted_by(keys: Mapping[str, Any] | None) -> list[str] | None:
-        distinct = {keys[visit] for visit in visits if visit in keys} if keys else ()
-        return (
-            sorted(visits, key=keys.__getitem__) if keys and len(distinct) == len(visits) else None
-        )
-
-    by_name = sorted_by(stated or _places_by_name(visits))
-    by_date = [sorted_by(_dates(visits, reading)) for reading in readings]
-    if len(visits) == 1 or (by_name and (stated or by_name in by_date or not all(by_date))):
-        return by_name or list(visits), ""
-    if by_date[0] and by_date[0] == by_date[-1] and not by_name:
-        return by_date[0], ""
-    rows = [row for rows in visits.values() for row in rows]
-    names = some([f"`{visit}`" for visit in visits])
-    if by_name:
-        why = f"the dates of {names} contradict their names. Mend them, or give --visits."
-    else:
-        why = (
-            f"the order of {names} is not known. {FORMAT_REMEDY if any(by_date) else ORDER_REMEDY}"
-        )
-    return list(visits), f"{rows_named(row.where for row in rows)}: for {rows[0].subject}, {why}"
-
-
-def _baseline(
-    visits: Mapping[str, Sequence[VisitRow]], starts: Collection[str], reading: DateReading
-) -> tuple[str | None, str]:
-    """Return the visit whose name is among `starts`, or else why there is no single one."""
-    rows = [row for visit in visits if visit in starts for row in visits[visit]]
-    days = {reading[row.date].date() for row in rows if row.date in reading}
-    if len({row.visit for row in rows}) > 1 or len(days) > 1:
-        named = rows_named(row.where for row in rows)
-        return None, f"{named}: {rows[0].subject} has two baselines. Rename or take out one."
-    if rows:
-        return rows[0].visit, ""
-    rows = [row for rows in visits.values() for row in rows]
-    named, start = rows_named(row.where for row in rows), next(iter(starts))
-    return None, f"{named}: {rows[0].subject} has no baseline (`{start}`), and so no change."

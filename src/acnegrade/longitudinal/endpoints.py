@@ -4,7 +4,7 @@ from acnegrade.cohorts.timeline import build_calendar
 from acnegrade.errors import NOTICE, Remarks, UserError, some
 from acnegrade.longitudinal.on_off import everyone_alternates, on_off_endpoints
 from acnegrade.longitudinal.parallel import parallel_endpoints
-from acnegrade.longitudinal.trial import build_trial, primary_visit
+from acnegrade.longitudinal.trial import build_trial, primary_visit, schedule_records
 from acnegrade.longitudinal.visit_sheet import EndpointRequest, VisitSheet, read_visit_sheet
 from acnegrade.store.records import Record
 from acnegrade.text import identifier, natural_order, plain
@@ -22,7 +22,9 @@ def compute_endpoints(request: EndpointRequest) -> Record:
         found = on_off_endpoints(sheet, calendar, arms, notices)
     else:
         trial = build_trial(sheet, calendar, arms, notices)
-        found = parallel_endpoints(trial, sheet, primary_visit(trial, request.at, notices))
+        at = primary_visit(trial, calendar.schedule, request.at, notices)
+        found = parallel_endpoints(trial, sheet, at)
+        found["schedule"] = schedule_records(calendar.schedule)
     return {
         "table": str(request.table),
         "synthetic": sheet.synthetic,

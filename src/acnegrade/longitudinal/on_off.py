@@ -101,7 +101,7 @@ def _in_time(sheet: VisitSheet, calendar: Calendar) -> Mapping[str, list[int]]:
     for number, row in enumerate(sheet.rows):
         rows.setdefault((row.subject, row.visit), []).append(number)
     return {
-        subject: [number for visit in timeline.visits for number in rows[subject, visit]]
+        subject: [number for visit in timeline.placed for number in rows[subject, visit]]
         for subject, timeline in calendar.timelines.items()
     }
 
@@ -114,6 +114,8 @@ def _check(sheet: VisitSheet, calendar: Calendar, notices: list[str]) -> None:
     for (subject, visit), wheres in _by_visit(sheet):
         if len(set().union(*(arms.get(where, ()) for where in wheres))) > 1:
             problems.append(f"{rows_named(wheres)}: {subject} has two treatments at `{visit}`.")
+        elif visit in calendar.timelines[subject].unplaced:
+            notices.append(f"{rows_named(wheres)}: not used, as `{visit}` has no place in time.")
         elif len(wheres) > 1:
             notices.append(
                 f"{rows_named(wheres)}: {subject} has `{visit}` more than once. All count."

@@ -1,17 +1,20 @@
 """A trial as a grid of subjects and visits, with the reason for each gap."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from acnegrade.cohorts.groups import group_by
+from acnegrade.cohorts.schedule import ANALYSED, BASELINE, OFF, Schedule, StudyVisit, find_names
 from acnegrade.cohorts.timeline import Calendar
+from acnegrade.cohorts.visit_names import parse_moment
+from acnegrade.cohorts.windows import RULE
 from acnegrade.dtypes import Floats, Integers
 from acnegrade.errors import UserError, raise_all, rows_named, some
 from acnegrade.longitudinal.visit_sheet import Allocation, VisitSheet
-from acnegrade.text import normalise_name
+from acnegrade.store.records import Record
 
 REASONS = ("missing", "no_value", "other_views", "deferred", "no_baseline")
 ABSENT = -1
@@ -34,25 +37,23 @@ def build_trial(
     given: dict[str, list[Allocation]] = {subject: [] for subject in calendar.timelines}
     for allocation in sheet.arms:
         given.setdefault(allocation.subject, []).append(allocation)
-    visits, places = _schedule(sheet, calendar, notices)
-    cells: dict[tuple[str, int], list[int]] = {}
-    for number, row in enumerate(sheet.rows):
-        if (place := places.get((row.subject, row.visit))) is not None:
-            cells.setdefault((row.subject, place), []).append(number)
-    problems = [
-        f"{rows_named(sheet.rows[number].where for number in numbers)}: {subject} has two "
-        + (f"rows for `{visits[place]}`" if place else "baselines")
-        + ". The table needs one row for each visit."
-        for (subject, place), numbers in cells.items()
-        if len(numbers) > 1
-    ]
-    # A subject who has a fault, and yet a row at the baseline, has two.
-    unsure = (
-        timeline.doubt or timeline.fault * ((s, 0) in cells)
-        for s, timeline in calendar.timelines.items()
-    )
-    problems = problems or list(filter(None, unsure))
+    planned = [visit for visit in calendar.schedule.visits if visit.role in (BASELINE, ANALYSED)]
+    cells, problems = _choose_rows(sheet, planned)
+    if not problems or calendar.problem:
+        # A subject who has a fault, and yet a row at the baseline, has two.
+        unsure = (
+            timeline.doubt or timeline.fault * ((s, 0) in cells)
+            for s, timeline in calendar.timelines.items()
+        )
+        problems = [calendar.problem] if calendar.problem else list(filter(None, unsure))
     raise_all([*problems, *filter(None, map(_changed_arm, given.values()))])
+    if {visit.role for visit in planned} != {BASELINE, ANALYSED}:
+        raise UserError(
+            f"{rows_named(row.where for row in sheet.rows)}: no visit follows a baseline. If one "
+            "does, state the order with --visits."
+        )
+    visits = [visit.name for visit in planned]
+    notices += _schedule_notices(calendar.schedule, set(cells.values()))
     notices += [timeline.fault for timeline in calendar.timelines.values() if timeline.fault]
 
     subjects = list(given)
@@ -66,9 +67,7 @@ def build_trial(
     for subject in np.array(subjects)[arm_of == ABSENT]:
         named = rows_named(row.where for row in sheet.rows if row.subject == subject)
         notices.append(f"{named}: {subject} has no arm, and is left out.")
-    rows = np.array(
-        [[cells.get((s, v), [ABSENT])[0] for v in range(len(visits))] for s in subjects]
-    )
+    rows = np.array([[cells.get((s, v), ABSENT) for v in range(len(visits))] for s in subjects])
     values, gaps = {}, {}
     for name, column in sheet.measures.items():
         doubts = np.array([sheet.doubt(row, name) for row in range(len(column))])
@@ -79,13 +78,18 @@ def build_trial(
     return Trial(subjects, arms, arm_of, visits, rows, values, gaps)
 
 
-def primary_visit(trial: Trial, stated: str | None, notices: list[str]) -> int:
+def primary_visit(trial: Trial, schedule: Schedule, stated: str | None, notices: list[str]) -> int:
     """The last one that was attended half as well as the best, so that a stray row is not it."""
     later = range(1, len(trial.visits))
     if stated:
-        for visit in later:
-            if normalise_name(trial.visits[visit]) == normalise_name(stated):
-                return visit
+        planned = [visit for visit in schedule.visits if visit.role == ANALYSED]
+        names = find_names((row for visit in planned for row in visit.rows), stated)
+        wanted, day = parse_moment(stated), parse_moment(stated).day or -1
+        found = [v for v in planned if parse_moment(v.name).words == wanted.words]
+        found += [v for v in planned if names.intersection(v.names)]
+        found += [v for v in planned if v.window and v.window[0] <= day <= v.window[1]]
+        if found:
+            return planned.index(found[0]) + 1
         raise UserError(f"--at `{stated}`: the visits after baseline are {some(trial.visits[1:])}.")
     attended = (trial.rows != ABSENT).sum(axis=0)
     chosen = max(visit for visit in later if 2 * attended[visit] >= attended[1:].max())
@@ -108,44 +112,63 @@ def _changed_arm(given: Sequence[Allocation]) -> str | None:
     )
 
 
-def _schedule(
-    sheet: VisitSheet, calendar: Calendar, notices: list[str]
-) -> tuple[list[str], dict[tuple[str, str], int]]:
-    """The study's visits from the baseline on, and the place of each subject's visit among them."""
-    timelines, shared = calendar.timelines, calendar.places
-    if shared:
-        starts = [
-            shared[timeline.baseline]
-            for timeline in timelines.values()
-            if timeline.baseline is not None
-        ]
-        spellings = Counter(row.visit for row in sheet.rows).most_common()
-        names = {shared[name]: name for name, _ in reversed(spellings) if name in shared}
-        kept = sorted(place for place in names if place >= min(starts, default=0))
-        visits, why = [names[place] for place in kept], "before the baseline, or off the schedule"
-        order = {place: number for number, place in enumerate(kept)}
-        places = {
-            (row.subject, row.visit): order[shared[row.visit]]
-            for row in sheet.rows
-            if shared.get(row.visit) in order
+def schedule_records(schedule: Schedule) -> list[Record]:
+    """Describe each of the study's visits, as the results store them."""
+    return [
+        {
+            "visit": visit.name,
+            "names": visit.names,
+            "role": visit.role,
+            "day": visit.day,
+            "window": visit.window and list(visit.window),
+            "subjects": len(visit.subjects),
+            "settled_by": visit.settled_by,
         }
-    else:
-        visits = ["baseline", "last visit"]
-        why = "neither a subject's baseline nor their last visit"
-        notices.append(
+        for visit in schedule.visits
+    ]
+
+
+def _choose_rows(
+    sheet: VisitSheet, visits: Sequence[StudyVisit]
+) -> tuple[dict[tuple[str, int], int], list[str]]:
+    """Return the row that counts for each subject and visit, and the ties that nothing settles."""
+    is_empty = [all(row) for row in np.isnan(list(sheet.measures.values())).T]
+    cells, problems = {}, []
+    for place, visit in enumerate(visits):
+        for rows in group_by(visit.rows, lambda row: row.subject):
+            ranks = {row.number: visit.ranks.get(row.number, ()) for row in rows}
+            best = min(ranks, key=lambda number: (is_empty[number], ranks[number]))
+            cells[rows[0].subject, place] = best
+            if (tied := [row for row in rows if ranks[row.number] == ranks[best]])[1:]:
+                option = "--visits" if place else "--baseline"
+                problems.append(
+                    f"{rows_named(row.where for row in tied)}: {rows[0].subject} has two "
+                    + (f"rows for `{visit.name}`" if place else "baselines")
+                    + ". The table needs one row for each visit."
+                    + f" If they are two visits, give {option}." * (tied[0].name != tied[1].name)
+                )
+    return cells, problems
+
+
+def _schedule_notices(schedule: Schedule, used: Set[int]) -> Iterator[str]:
+    """Say what was made of the visits, and which rows are not used."""
+    has_windows = any(visit.window for visit in schedule.visits)
+    if not (schedule.is_shared or has_windows):
+        yield (
             "The subjects share no schedule of visits, so each one's last visit is used, whenever "
-            "it was. To compare them visit by visit, name the visits, and give --visits."
+            "it was. To compare them visit by visit, give --window, or name the visits."
         )
-        places = {(subject, timeline.visits[-1]): 1 for subject, timeline in timelines.items()}
-        places |= {
-            (s, timeline.baseline): 0 for s, timeline in timelines.items() if timeline.baseline
-        }
-    is_known = not any(timeline.doubt for timeline in timelines.values())
-    unused = [row for row in sheet.rows if (row.subject, row.visit) not in places]
-    if unused and is_known:
-        called = some(list(dict.fromkeys(f"`{row.visit}`" for row in unused)))
-        named = rows_named(row.where for row in unused)
-        notices.append(f"{named} ({called}): not used, as they are {why}.")
-    if is_known and not any(places.values()):
-        raise UserError(f"{rows_named(r.where for r in sheet.rows)}: no visit follows a baseline.")
-    return visits, places
+    if any(visit.role == ANALYSED and visit.settled_by == "window" for visit in schedule.visits):
+        yield "The visits are put in windows around their usual days. To set these, give --window."
+    reasons = {
+        ANALYSED: "they are not a subject's last visit.",
+        OFF: f"they are {OFF}. To count dated ones for a planned visit, give --window.",
+    }
+    if has_windows:
+        reasons[ANALYSED] = f"their windows have a better row. {RULE}"
+        reasons[OFF] = f"they are {OFF}, or lie in no window. To change that, give --window."
+    for visits in group_by(schedule.visits, lambda visit: visit.role):
+        if unused := [row for visit in visits for row in visit.rows if row.number not in used]:
+            why = reasons.get(visits[0].role, f"they are {visits[0].role}.")
+            called = some(list(dict.fromkeys(f"`{row.name}`" for row in unused)))
+            yield f"{rows_named(row.where for row in unused)} ({called}): not used, as {why}"

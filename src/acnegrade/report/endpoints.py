@@ -21,11 +21,11 @@ from acnegrade.blocks import (
     align_columns,
     cell,
 )
-from acnegrade.cohorts.timeline import DURING, parse_moment
 from acnegrade.errors import NOTICE, some
 from acnegrade.longitudinal.visit_sheet import CLINICIAN, measure_kind
 from acnegrade.report.figures import COLOURS, MARKERS
 from acnegrade.report.publishing import publish
+from acnegrade.report.schedule import schedule_table, visit_times
 from acnegrade.store.records import Record, write_record
 
 FIGURES_FILE = "endpoints.json"
@@ -117,6 +117,7 @@ def _headline_tables(result: Record) -> list[Table]:
         visit = result["primary_visit"]
         *effects, flow = _parallel_tables(result, visit)
         tables = [*effects, _agreement_table(result, f"the change at {visit}"), flow]
+        tables.append(schedule_table(result))
     return [table for table in tables if table.rows]
 
 
@@ -284,7 +285,7 @@ def _plots_over_time(result: Record) -> list[Plot]:
         measured = [row for row in rows if row["measure"] == measure and row[key]]
         return {a: {r["visit"]: r[key] for r in measured if r["arm"] == a} for a in result["arms"]}
 
-    found, visits = [], result["visits"]
+    found, visits = [], visit_times(result)
     for measure in result["measures"]:
         words = _measure_name(measure)
         if measure_kind(measure) == "grade":
@@ -306,11 +307,14 @@ def _plots_over_time(result: Record) -> list[Plot]:
 
 
 def _plot_arms(
-    series: Mapping[str, Mapping[str, Record]], visits: Sequence[str], label: str, factor: int = 1
+    series: Mapping[str, Mapping[str, Record]],
+    times: Mapping[str, float],
+    label: str,
+    factor: int = 1,
 ) -> Figure:
     """Plot each arm's estimate at each visit, from 0 at the baseline. The control comes first."""
     figure = Figure(figsize=(4.6, 3.3))
-    axes, times, drawn = figure.subplots(), _visit_times(visits), []
+    axes, visits, drawn = figure.subplots(), list(times), []
     looks = zip(series.values(), cycle([GREY, *COLOURS]), cycle(MARKERS), strict=False)
     for number, (by_visit, colour, marker) in enumerate(looks):
         nudge = 0.015 * times[visits[-1]] * (number - (len(series) - 1) / 2)
@@ -326,14 +330,6 @@ def _plot_arms(
     axes.set_ylabel(label)
     figure.legend(drawn, list(series), loc="outside upper left", ncols=3)
     return figure
-
-
-def _visit_times(visits: Sequence[str]) -> dict[str, float]:
-    """Place the visits in days where their names tell them, and otherwise evenly."""
-    moments = filter(None, map(parse_moment, visits[1:]))
-    days = [0, *(m.number for m in moments if (m.stage, m.series) == (DURING, "days"))]
-    in_days = len(days) == len(visits) and days == sorted(set(days))
-    return dict(zip(visits, days if in_days else range(len(visits)), strict=True))
 
 
 def _diaries(result: Record) -> Iterator[Block]:

@@ -11,9 +11,14 @@ from acnegrade.text import plain
 DateReading = dict[str, datetime]  # one way to read the texts
 
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+SAS_COLON = r"(?<=[a-z]{3}\d\d):|(?<=[a-z]{3}\d{4}):"  # as in 13JAN2026:09:30:00
 TIME = re.compile(
-    r"[t ,]+(\d\d?):(\d\d)(?::(\d\d))?(?:[.,]\d+)? ?([ap]m)? ?(?:z|utc|[+-][\d:]+)?$", re.IGNORECASE
+    rf"(?:[t ,]+|{SAS_COLON})(\d\d?):(\d\d)(?::(\d\d))?(?:[.,]\d+)? ?([ap]m)? ?"
+    r"(?:z|utc|[+-][\d:]+)?$",
+    re.IGNORECASE,
 )
+# SDTM may give the hour alone, and SAS has ISO 8601 without its separators.
+SHORT_ISO = re.compile(r"(\d{4}-\d\d-\d\d|\d{8})T\d\d(\d\d){0,2}")
 FILLER = re.compile(r"(?<=\d)(?:st|nd|rd|th)\b|\bof\b|\b(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*")
 CODES = {"YYYY": "%Y", "YY": "%y", "MMMM": "%B", "MMM": "%b", "MM": "%m", "M": "%m"}
 CODES |= {"DD": "%d", "D": "%d", "HH": "%H", "SS": "%S"}
@@ -33,7 +38,7 @@ def date_readings(texts: Collection[str], stated: str | None = None) -> list[Dat
 
 
 def without_time(text: str) -> str:
-    return TIME.sub("", text)
+    return short[1] if (short := SHORT_ISO.fullmatch(text)) else TIME.sub("", text)
 
 
 def strptime_format(stated: str) -> str:
@@ -54,6 +59,8 @@ def _date(text: str, day_first: bool, form: str | None) -> datetime | None:
     with suppress(ValueError):
         if form:
             return _parsed(text, form)
+        if SHORT_ISO.fullmatch(text):
+            return datetime.fromisoformat(text)
     with suppress(ValueError):
         # A workbook's own dates arrive year first, whatever its cells show.
         is_stated = form and not re.fullmatch(r"\d{4}-\d\d-\d\d", day)
