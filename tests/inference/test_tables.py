@@ -237,3 +237,16 @@ def test_a_second_photo_of_a_view_is_not_taken_for_a_flare(grade):
     _, after = grade("image,subject,visit,view\n2,a,1,left\n3,a,2,left\n1,a,2,left")("visits")
     assert (after["count"], after["change_count"]) == ("40", "-13")
     assert "extra_view" not in after["flags"]
+
+
+def test_a_course_follows_the_schedule_of_endpoints(grade):
+    table = "image,subject,visit,date\n0.jpg,a,Unscheduled,2026-01-02\n1.jpg,a,Week 4,2026-02-03\n"
+    rows_of = grade(table + "2.jpg,a,Day 1,2026-01-06\n3.jpg,a,Unscheduled,2026-01-20\n")
+    assert [(row["visit"], row["day"]) for row in rows_of("visits")] == [
+        ("Unscheduled (2026-01-02)", "-4"),
+        ("Day 1", "0"),
+        ("Unscheduled (2026-01-20)", "14"),
+        ("Week 4", "28"),
+    ]
+    result = compute_endpoints(EndpointRequest(Path("out/visits.csv")))
+    assert result["visits"] == ["Day 1", "Week 4"]

@@ -9,7 +9,7 @@ import numpy as np
 from acnegrade.boxes import sum_by_type
 from acnegrade.cohorts.groups import group_by
 from acnegrade.cohorts.photo_table import ListedPhoto
-from acnegrade.cohorts.timeline import Timeline, Timing, VisitRow, build_calendar
+from acnegrade.cohorts.timeline import Timeline, Timing, VisitRow, build_calendar, name_unscheduled
 from acnegrade.errors import Remarks
 from acnegrade.inference.grade import Grade, GradedPhoto
 from acnegrade.inference.guards import GuardedPrediction
@@ -49,11 +49,10 @@ def order_visits(
         names = map(without_time, dates) if any(entry.view for entry in entries) else dates
         entries = [replace(e, visit=name) for e, name in zip(entries, names, strict=True)]
     entries = name_views(entries)
-    seen = [
-        VisitRow(e.where, e.subject, e.visit, e.columns.get("date", ""))
-        for e in entries
-        if e.subject
-    ]
+    rows = [VisitRow(e.where, e.subject, e.visit, e.columns.get("date", "")) for e in entries]
+    rows = name_unscheduled(rows)
+    entries = [replace(e, visit=row.visit) for e, row in zip(entries, rows, strict=True)]
+    seen = [row for row in rows if row.subject]
     if anonymous := [entry.where for entry in entries if not entry.subject]:
         remarks.add("notice", "has no subject, and so is in no visit.", at=anonymous)
     timelines = build_calendar(seen, timing, remarks).timelines if seen else {}

@@ -49,7 +49,8 @@ def write_course_page(
 def _plot(
     course: Course, measure: str, names: Sequence[str], retest: RetestError | None
 ) -> CoursePlot | None:
-    visits = [point.visit for point in course.points]
+    placed = [point for point in course.points if point.visit.visit in course.timeline.placed]
+    visits = [point.visit for point in placed]
     values = {
         visit.visit: names.index(name)
         if measure == "grade"
@@ -67,7 +68,7 @@ def _plot(
     else:
         top = max(*values.values(), *(band or ()), 1)
         ticks = {"0": 0, f"{top:.0f}": round(top) / top}
-    dates = [point.date for point in course.points if point.date]
+    dates = [point.date for point in placed if point.date]
     seconds = [(date - dates[0]).total_seconds() for date in dates]
     is_dated = len(dates) == len(visits) and seconds == sorted(set(seconds))
     times = seconds if is_dated else range(len(visits))

@@ -97,6 +97,7 @@ def write_courses(
     for course in courses:
         visits, in_time = [point.visit for point in course.points], not course.timeline.doubt
         trusted = [visit for visit in visits if visit.grade.status == "graded" and in_time]
+        trusted = [visit for visit in trusted if visit.visit not in course.timeline.unplaced]
         grades = [visit.grade for visit in trusted]
         several = len(trusted) > 1 and not course.timeline.fault
         rows.append(
