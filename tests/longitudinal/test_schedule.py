@@ -134,6 +134,12 @@ def test_a_window_gives_an_early_termination_to_a_visit_that_was_missed(windows)
     assert changes(analysed(LEAVERS, windows=windows))["Week 12"] == pytest.approx(-14 / 6)
 
 
+@pytest.mark.parametrize("window", ["7", "wk 12=71-98"])
+def test_a_visit_keeps_its_name_whatever_its_window_brings(window):
+    result = analysed("Baseline@0,Week 12@84#012,ET@80#34567", windows=[window])
+    assert result["visits"] == ["Baseline", "Week 12"]
+
+
 def test_in_one_window_the_nearest_row_with_a_value_counts_and_then_the_later():
     days = {"a": {80: 1, 85: 2}, "b": {82: 1, 86: 4}, "c": {84: "", 90: 6}}
     rows = [(s, f"Day {d}", "", n) for s in days for d, n in {0: 0, **days[s]}.items()]

@@ -108,7 +108,7 @@ def _apply_windows(
             targets = _found_targets(timed, days, start)
         planned = [visit.day or 0 for visit in targets]
         for visit, window in zip(targets, _windows_around(planned, start, reach), strict=True):
-            visit.window = window
+            visit.label, visit.window = visit.name, window
     outside = []
     for row in (row for visit in loose for row in visit.rows):
         day = days.get(row.number, -1)
@@ -140,7 +140,8 @@ def _named_target(visits: Sequence[StudyVisit], name: str, window: Window) -> St
     visit = next((visit for visit in planned if names & set(visit.names)), StudyVisit([], moment))
     day = visit.day or moment.day
     visit.day = round(day) if day and window.holds(day) else sum(window) // 2
-    visit.label, visit.window, visit.settled_by = name, window, "--window"
+    visit.label = visit.name if visit.rows else name
+    visit.window, visit.settled_by = window, "--window"
     return visit
 
 
