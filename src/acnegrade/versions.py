@@ -104,7 +104,7 @@ FORMATS = {
     "guard_scores": 1,
     "comparison": 1,
     "evaluation": 2,
-    "endpoints": 1,
+    "endpoints": 2,
     "grades": 1,
     "routing": 1,
     "sketches": 1,

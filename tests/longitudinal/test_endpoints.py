@@ -13,7 +13,7 @@ from acnegrade.cohorts.labelled_table import Condition
 from acnegrade.cohorts.timeline import Timing
 from acnegrade.errors import UserError
 from acnegrade.longitudinal.endpoints import compute_endpoints
-from acnegrade.longitudinal.estimates import fit_group_means
+from acnegrade.longitudinal.estimates import Design, compare_means
 from acnegrade.longitudinal.visit_sheet import EndpointRequest
 from acnegrade.settings import parse_scale
 
@@ -71,8 +71,10 @@ def test_the_published_analysis_of_covariance():
     baseline = np.mean([before for before, _ in LEPROSY.values()])
     means = [baseline + arm["adjusted"]["value"] for arm in (a, d, f)]
     assert means == pytest.approx([6.7149635, 6.8239348, 10.1611017], abs=1e-7)
-    assert [a["p"], d["p"]] == pytest.approx([0.0793, 0.0835], abs=5e-5)
-    reach = stats.t.ppf(0.975, 26) * 1.88678065
+    assert a["residual_sd"] == pytest.approx(4.005778, abs=1e-6)
+    # The robust standard errors are those of vcovHC in R's package sandwich.
+    assert [a["p"], d["p"]] == pytest.approx([0.164150, 0.145765], abs=5e-6)
+    reach = stats.t.ppf(0.975, 26) * 2.40706963
     assert ends(a["difference"]) == pytest.approx([-3.446138 - reach, -3.446138 + reach], abs=1e-5)
 
 
@@ -94,7 +96,8 @@ def test_the_published_intervals_of_two_shares():
 def test_success_needs_both_a_clear_face_and_two_grades():
     result = analysed(SMALL)
     gel = row_of(result["success"], arm="gel")
-    assert (gel["successes"], gel["subjects"], gel["share"]["value"]) == (1, 3, 1 / 3)
+    seen = gel["completers"]
+    assert (seen["successes"], seen["subjects"], seen["share"]["value"]) == (1, 3, 1 / 3)
     assert gel["missing_as_failure"]["share"]["value"] == 1 / 4
     other = analysed(SMALL, scale=parse_scale("Nil,Almost clear,Mild,Moderate,Severe"))
     assert (other["success_is"], other["success"][1]["successes"]) == ("two_grades_better", 2)
@@ -141,7 +144,8 @@ def test_everyone_who_is_left_out_is_counted_and_named():
     ]
     assert "t.csv, row 13: g has no baseline (`Baseline`), and so no change." in result["notices"]
     assert "t.csv, row 20: k has no arm, and is left out." in result["notices"]
-    assert row_of(analysed(table, keep_deferred=True)["success"], arm="gel")["subjects"] == 4
+    kept = row_of(analysed(table, keep_deferred=True)["success"], arm="gel")
+    assert (kept["subjects"], kept["completers"]["subjects"]) == (8, 4)
 
 
 @pytest.mark.parametrize(
@@ -267,7 +271,10 @@ def test_skewed_counts_with_no_effect_show_none_in_95_percent_of_draws():
     for _ in range(1000):
         severity = rng.lognormal(3, 0.6, 40)
         before, after = rng.poisson(severity), rng.poisson(severity * rng.lognormal(-0.3, 0.4, 40))
-        found += fit_group_means(1.0 * after - before, arms, 1.0 * before)[1]["p"] < 0.05
+        found += (
+            compare_means(1.0 * (after - before)[None], Design(arms), 1.0 * before[None])[1]["p"]
+            < 0.05
+        )
     assert 30 <= found <= 70
 
 
@@ -309,7 +316,7 @@ def test_the_command_prints_json_and_writes_a_papers_files():
         assert float(list(csv.DictReader(file))[1]["Change"]) == pytest.approx(-92 / 3)
     plots = {path.name for path in Path("endpoints/paper/figures").glob("*.pdf")}
     assert plots == {"change_count.pdf", "success_grade.pdf"}
-    assert "Left out (missing): d at Week 12." in command("t.csv")
+    assert "Missing: d at Week 12." in command("t.csv")
 
     Path("endpoints.json").write_text("{}")
     with pytest.raises(UserError, match=r"endpoints\.json: is not acnegrade's"):

@@ -180,6 +180,16 @@ def endpoints(
     baseline: Baseline = None,
     window: Windows = None,
     at: Annotated[str | None, Option(help="The visit of the main tables.")] = None,
+    adjust: Annotated[
+        list[str] | None, Option(help="A covariate's column, such as site. Repeat it for more.")
+    ] = None,
+    primary: Annotated[
+        list[str] | None, Option(help="A primary endpoint's measure. Repeat it for co-primaries.")
+    ] = None,
+    effect: Annotated[
+        str | None, Option(help="Plan the next trial for this difference, as in 10 or 20%.")
+    ] = None,
+    power: Annotated[float, Option(help="The power of that trial.")] = 0.9,
     arms: Annotated[Path | None, Option(help="A second table, of subject and arm.")] = None,
     on_off: Annotated[
         bool, Option("--on-off", help="Compare each person with themselves.")
@@ -206,6 +216,10 @@ def endpoints(
         on_off=on_off,
         keep_deferred=keep_deferred,
         at=at,
+        adjust=adjust or (),
+        primary=primary or (),
+        effect=effect,
+        power=power,
         withdrawn=find_withdrawn([table, out], configfile or ()),
     )
     OutputFolder(request.table.parent).recover()

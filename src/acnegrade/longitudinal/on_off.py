@@ -11,7 +11,8 @@ import numpy as np
 
 from acnegrade.cohorts.timeline import Calendar
 from acnegrade.errors import Place, raise_all, rows_named
-from acnegrade.longitudinal.estimates import change_agreement, estimate, fit_group_means
+from acnegrade.longitudinal.agreement import change_agreement
+from acnegrade.longitudinal.estimates import Design, compare_means, estimate
 from acnegrade.longitudinal.visit_sheet import VisitSheet
 from acnegrade.store.records import Record
 
@@ -88,10 +89,13 @@ def _periods(
             "arm": arms[arm],
             "periods": int((used & (arm_of == arm)).sum()),
             "visits": int(sizes[arm_of == arm].sum()),
-            "mean": fitted.pop("adjusted"),
-            **fitted,
+            "mean": fitted["adjusted"],
+            "difference": fitted["difference"],
+            "p": fitted["p"],
         }
-        for arm, fitted in fit_group_means(means[used], arm_of[used]).items()
+        for arm, fitted in compare_means(
+            means[None, used], Design(arm_of[used]), robust=False
+        ).items()
     ]
 
 

@@ -1,7 +1,7 @@
 """A trial as a grid of subjects and visits, with the reason for each gap."""
 
 from collections.abc import Iterator, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,8 +27,18 @@ class Trial:
     arm_of: Integers  # (subjects,), or ABSENT
     visits: list[str]  # the baseline comes first
     rows: Integers  # (subjects, visits): the place of its row in the table, or ABSENT
-    values: dict[str, Floats]  # (subjects, visits) for each measure; NaN where there is a gap
+    values: dict[str, Floats]  # (subjects, visits) for each measure; NaN where it is not usable
     gaps: dict[str, NDArray[np.str_]]  # the same, with one of REASONS or nothing
+
+    def reordered(self, order: Sequence[int]) -> "Trial":
+        return replace(
+            self,
+            subjects=[self.subjects[place] for place in order],
+            arm_of=self.arm_of[order],
+            rows=self.rows[order],
+            values={name: grid[order] for name, grid in self.values.items()},
+            gaps={name: grid[order] for name, grid in self.gaps.items()},
+        )
 
 
 def build_trial(
@@ -74,7 +84,7 @@ def build_trial(
         by_row = np.where(np.isnan(column), "no_value", doubts)
         gap = np.where(rows == ABSENT, "missing", by_row[rows])
         gaps[name] = np.where((gap == "") & (gap[:, :1] != ""), "no_baseline", gap)
-        values[name] = np.where(gaps[name] == "", column[rows], np.nan)
+        values[name] = np.where(gap == "", column[rows], np.nan)
     return Trial(subjects, arms, arm_of, visits, rows, values, gaps)
 
 

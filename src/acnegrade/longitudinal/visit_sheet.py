@@ -2,10 +2,10 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
-from itertools import chain
+from itertools import chain, combinations
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
@@ -33,7 +33,7 @@ from acnegrade.store.records import check_format
 from acnegrade.store.sheet import Row, Sheet, read_sheet
 from acnegrade.text import decimal_number, identifier, is_given, normalise_name, plain, whole_number
 
-KEYS = ("subject", "visit", "date", "arm")
+KEYS = ("subject", "visit", "date", "arm", "side")
 CLINICIAN = "clinician_"
 MEASURE = re.compile(r"(?:clinician )?(grade|score|count(?= .|$))(?:(?<=count) .+)?")
 LESIONS = (
@@ -63,6 +63,10 @@ class EndpointRequest:
     keep_deferred: bool = False
     at: str | None = None  # the primary visit
     withdrawn: Withdrawn | None = None
+    adjust: Sequence[str] = ()  # the covariates' columns
+    primary: Sequence[str] = ()  # the measures of the co-primary endpoints
+    effect: str | None = None  # that the next trial should find
+    power: float = 0.9
 
     def column(self, key: str) -> str:
         return self.columns.get(key, [key])[0]
@@ -74,6 +78,13 @@ class Allocation(NamedTuple):
     where: Place
     subject: str
     arm: str
+    side: str = ""
+
+
+class CovariateCell(NamedTuple):
+    where: Place
+    subject: str
+    text: str
 
 
 @dataclass(frozen=True)
@@ -85,6 +96,8 @@ class VisitSheet:
     scale: Scale | None
     synthetic: bool
     bundles: list[str]  # that the table names
+    covariates: dict[str, list[CovariateCell]]  # by column
+    sides: list[str]  # for each row of a split-face trial, and otherwise empty
 
     def doubt(self, row: int, measure: str) -> str:
         """Return why a value is in doubt, if it is.
@@ -115,19 +128,31 @@ def read_visit_sheet(request: EndpointRequest, remarks: Remarks) -> VisitSheet:
         VisitRow(row.where, subject or "", visit or row.get(date), row.get(date))
         for row, subject, visit, _ in labelled
     ]
-    _check_visits(sheet, visits, remarks)
     own = {**({} if is_ours else _usual_measures(table)), **request.columns}
     measures, scale = _read_measures(sheet, rows, own, request, remarks)
     if not is_ours:
-        _note_unread_numbers(table, rows, own, remarks)
+        _note_unread_numbers(table, rows, own, request.adjust, remarks)
+    side = table.column("side") if table.has("side") else "view"
     arms = [
-        Allocation(row.where, visit.subject, identifier(name))
+        Allocation(row.where, visit.subject, identifier(name), row.get(side))
         for row, visit in zip(rows, visits, strict=True)
         for name in (row[arm].split(SEVERAL) if is_ours else [row[arm]])
         if _is_arm(name)
     ]
+    by_subject = [(row, visit.subject) for row, visit in zip(rows, visits, strict=True)]
+    listed: list[Allocation] = []
     if request.arms:
-        arms += _read_allocations(request.arms, table.column("subject"), arm, visits, remarks)
+        allocated = _read_allocations(request.arms, table.column("subject"), arm, visits, remarks)
+        arms += (listed := [given for _, given in allocated])
+        by_subject += [(row, given.subject) for row, given in allocated]
+    # All rows tell the design, since --where may have chosen one side of a split face.
+    unchosen = (
+        Allocation(row.where, row.get(table.column("subject")), row.get(arm), row.get(side))
+        for row in sheet.rows
+    )
+    sides = [row.get(side) for row in rows] if _is_split_face([*unchosen, *listed]) else []
+    _check_visits(sheet, visits, bool(sides), remarks)
+    covariates = {name: _read_covariate(name, by_subject, sheet) for name in request.adjust}
     if summed := [row.where for row in rows if SEVERAL in row[arm] and SEVERAL in row.get("views")]:
         problem = (
             "adds up views that are in different arms. Mend the arm in the table of photos or, for "
@@ -151,7 +176,7 @@ def read_visit_sheet(request: EndpointRequest, remarks: Remarks) -> VisitSheet:
     ]
     arms = _with_one_spelling(arms, remarks)
     synthetic = any("synthetic" in raised for raised in flags)
-    return VisitSheet(visits, arms, measures, doubts, scale, synthetic, bundles)
+    return VisitSheet(visits, arms, measures, doubts, scale, synthetic, bundles, covariates, sides)
 
 
 def measure_kind(name: str) -> str | None:
@@ -169,7 +194,7 @@ def typed_count(name: str) -> str | None:
 def _open_visit_table(request: EndpointRequest) -> LabelledTable:
     """With a table of arms, this one needs none. With no column of visits, each date is one."""
     declared = {k: names for k, names in request.columns.items() if k != "arm" or not request.arms}
-    usual = ["subject", "visit", "date", request.column("arm"), *KINDS]
+    usual = ["subject", "visit", "date", "side", request.column("arm"), *KINDS]
     scales = [request.scale] if request.scale else None
     table = open_table(request.table, usual, declared, "--column {key}=NAME", scales)
     table.require("subject")
@@ -198,13 +223,38 @@ def _row_rules(table: LabelledTable) -> RowRules:
     )
 
 
-def _check_visits(sheet: Sheet, visits: Sequence[VisitRow], remarks: Remarks) -> None:
+def _is_split_face(allocations: Iterable[Allocation]) -> bool:
+    """Tell whether most subjects have different arms on different sides, and none on both."""
+    arms: dict[str, dict[str, set[str]]] = {}
+    for given in allocations:
+        if given.side and _is_arm(given.arm):
+            sides = arms.setdefault(plain(given.subject), {})
+            sides.setdefault(plain(given.side), set()).add(plain(given.arm))
+    split = sum(any(a.isdisjoint(b) for a, b in combinations(s.values(), 2)) for s in arms.values())
+    return 2 * split > len(arms)
+
+
+def _read_covariate(
+    name: str, rows: Sequence[tuple[Row, str]], sheet: Sheet
+) -> list[CovariateCell]:
+    """Gather a column's cells from the table of visits and from the table of arms."""
+    cells = [CovariateCell(row.where, subject, row[name]) for row, subject in rows]
+    if not (cells := [cell for cell in cells if is_given(cell.text)]):
+        sheet.require(name, " --adjust names it.")
+        raise UserError(f"{sheet.path}: `{name}`, which --adjust names, is empty.")
+    return cells
+
+
+def _check_visits(
+    sheet: Sheet, visits: Sequence[VisitRow], is_split_face: bool, remarks: Remarks
+) -> None:
     for row in visits:
         if not row.subject:
             remarks.add("problem", "has no subject.", at=row.where)
         if not is_given(row.visit):
             remarks.add("problem", "has no visit.", at=row.where)
-    if "view" in sheet and len({(row.subject, row.visit) for row in visits}) < len(visits):
+    is_repeated = len({(row.subject, row.visit) for row in visits}) < len(visits)
+    if "view" in sheet and is_repeated and not is_split_face:
         raise UserError(
             f"{sheet.path}: has a row for each view, and needs one for each visit. Choose a view, "
             "as in --where view=left, or give the visits.csv that `acnegrade grade` writes."
@@ -220,7 +270,7 @@ def _with_one_spelling(arms: list[Allocation], remarks: Remarks) -> list[Allocat
     spellings: dict[str, str] = {}
     arms = [given._replace(arm=spellings.setdefault(plain(given.arm), given.arm)) for given in arms]
     first: dict[str, str] = {}
-    for where, _, arm in {given.arm: given for given in arms}.values():
+    for where, _, arm, _ in {given.arm: given for given in arms}.values():
         bare = plain(unicodedata.normalize("NFKC", arm)).rstrip(".,;")
         if (other := first.setdefault(bare, arm)) != arm:
             notice = f"the arm `{arm}` looks like `{other}`, but counts as another."
@@ -230,7 +280,7 @@ def _with_one_spelling(arms: list[Allocation], remarks: Remarks) -> list[Allocat
 
 def _read_allocations(
     path: Path, subject: str, arm: str, visits: Sequence[VisitRow], remarks: Remarks
-) -> list[Allocation]:
+) -> list[tuple[Row, Allocation]]:
     """Read who was given what, which a blinded study keeps apart from its photos.
 
     Its two columns go by our names, or by those that they have in the table of visits.
@@ -242,7 +292,15 @@ def _read_allocations(
     remarks.found += sheet.remarks
     known = {plain(row.subject): row.subject for row in visits}
     allocations = {
-        row.where: Allocation(row.where, known.get(plain(name), name), identifier(row[arm]))
+        row.where: (
+            row,
+            Allocation(
+                row.where,
+                known.get(plain(name), name),
+                identifier(row[arm]),
+                row.get("side") or row.get("view"),
+            ),
+        )
         for row, name in zip(sheet.rows, read_ids(sheet.rows, subject), strict=True)
         if name and _is_arm(row[arm])
     }
@@ -259,10 +317,16 @@ def _usual_measures(table: LabelledTable) -> dict[str, list[str]]:
 
 
 def _note_unread_numbers(
-    table: LabelledTable, rows: Sequence[Row], own: Mapping[str, Sequence[str]], remarks: Remarks
+    table: LabelledTable,
+    rows: Sequence[Row],
+    own: Mapping[str, Sequence[str]],
+    adjust: Sequence[str],
+    remarks: Remarks,
 ) -> None:
     """Name the columns that may be measures under another name."""
-    others = [name for name in table.other_columns(chain(*own.values())) if not measure_kind(name)]
+    others = [
+        name for name in table.other_columns(chain(adjust, *own.values())) if not measure_kind(name)
+    ]
     if unread := [f"`{n}`" for n in others if any(decimal_number(row[n]) for row in rows[:20])]:
         remarks.add(
             "notice",

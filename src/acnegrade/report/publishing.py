@@ -35,6 +35,7 @@ def publish(
     drawn: Sequence[str],
     out: Path,
     folder: Path,
+    template: str = "report.html",
 ) -> None:
     """Write the page to `out`, and its tables and figures into `folder`.
 
@@ -55,7 +56,7 @@ def publish(
                 for plot in block if isinstance(block, list) else ():
                     pictures[plot.name] = export_plot(plot, folder / "figures", section.synthetic)
     page = render(
-        "report.html",
+        template,
         study=title,
         drawn=drawn,
         files=folder.name,
