@@ -4,7 +4,7 @@ from scipy import stats
 from scipy.special import expit, logit
 from sklearn import metrics as sk
 
-from acnegrade.cohorts.groups import identify_persons
+from acnegrade.cohorts.groups import person_by_photo
 from acnegrade.evaluation.intervals import LOG, Resampling, estimate_mean, estimate_share
 from acnegrade.evaluation.metrics import Answers
 from acnegrade.evaluation.referral import auc
@@ -229,7 +229,7 @@ def test_photos_of_one_face_are_one_person_unless_the_table_says_otherwise():
         for of, a, b in pairs
     )
     labels = {photo: {"subject": name} for photo, name in subjects.items()}
-    persons = list(identify_persons("ours", labels, rows).values())
+    persons = list(person_by_photo("ours", labels, rows).values())
     assert [persons.index(person) for person in persons] == [0, 0, 2, 3, 3, 5]
 
 

@@ -70,7 +70,7 @@ def connected_groups(photos: Iterable[str], links: Iterable[Link]) -> list[list[
     return sorted(sorted(group) for group in sets.subsets())
 
 
-def identify_persons(
+def person_by_photo(
     cohort: str, labels: Mapping[str, Label], pairs: Iterable[Duplicate]
 ) -> dict[str, str]:
     """Who each photo shows, as far as is known: its subject, or else its group's, or else the

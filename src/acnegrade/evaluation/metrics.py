@@ -60,7 +60,7 @@ def tally_answers(answers: Answers) -> Floats:
     )
 
 
-def confidence_bins(answers: Answers) -> NDArray[np.bool_]:
+def confidence_bin_members(answers: Answers) -> NDArray[np.bool_]:
     """Tell which photos lie in each bin that is not empty: (photos, bins)."""
     bins = _bins(answers.probabilities.max(axis=1))
     return np.asarray(bins[:, None] == np.unique(bins))
@@ -68,7 +68,7 @@ def confidence_bins(answers: Answers) -> NDArray[np.bool_]:
 
 def reliability(answers: Answers) -> list[tuple[float, float, int]]:
     """Return the mean confidence, the accuracy and the size of each bin that is not empty."""
-    confidence, bins = answers.probabilities.max(axis=1), confidence_bins(answers).T
+    confidence, bins = answers.probabilities.max(axis=1), confidence_bin_members(answers).T
     return [(confidence[b].mean(), answers.right[b].mean(), int(b.sum())) for b in bins]
 
 

@@ -15,7 +15,7 @@ from acnegrade.evaluation.detection import pool_peaks
 from acnegrade.evaluation.intervals import estimate_share
 from acnegrade.evaluation.metrics import (
     compute_metrics,
-    confidence_bins,
+    confidence_bin_members,
     reliability,
     tally_answers,
 )
@@ -137,7 +137,7 @@ def _describe(scored: Scores, rows: pl.DataFrame, units: Units) -> Record:
         "reliability": reliability(scored.answers),
         "accuracy_by_bin": [
             estimate_share(scored.answers.right, inside, units.subjects)
-            for inside in confidence_bins(scored.answers).T
+            for inside in confidence_bin_members(scored.answers).T
         ],
         "referral": score_referral(scored),
         "count_errors": score_counts(units, rows),

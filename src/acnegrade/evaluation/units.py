@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from acnegrade.cohorts.groups import group_by, identify_persons, visit_key
+from acnegrade.cohorts.groups import group_by, person_by_photo, visit_key
 from acnegrade.dtypes import Floats, Integers
 from acnegrade.evaluation.intervals import Resampling
 from acnegrade.evaluation.metrics import Answers
@@ -36,7 +36,7 @@ class Units:
         cls, job: StatisticsJob, labels: Mapping[str, Label], duplicates: Iterable[Duplicate] = ()
     ) -> "Units":
         """Make the units of all photos. `duplicates` tell which with no subject show one face."""
-        return cls(job, labels, [], identify_persons(job.cohort, labels, duplicates)).select(labels)
+        return cls(job, labels, [], person_by_photo(job.cohort, labels, duplicates)).select(labels)
 
     @classmethod
     def read(cls, job: StatisticsJob, labels: Path, duplicates: Path) -> "Units":

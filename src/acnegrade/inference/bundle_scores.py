@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from acnegrade.boxes import Boxes
-from acnegrade.cohorts.groups import identify_persons, linked_to, visit_key
+from acnegrade.cohorts.groups import linked_to, person_by_photo, visit_key
 from acnegrade.cohorts.photos import DecodedPhoto, Photo, read_photos
 from acnegrade.errors import UserError
 from acnegrade.evaluation.guards import score_guards
@@ -81,7 +81,7 @@ def score_bundles(
             "on."
         )
     write_table(out, "predictions", rows)
-    persons = identify_persons(job.cohort, used, read_duplicates(duplicates))
+    persons = person_by_photo(job.cohort, used, read_duplicates(duplicates))
     resampling = Resampling(job.resamples, job.seed)
     models = score_guards(prediction_frame(rows), used, persons, resampling, leaked)
     write_record(scores, "guard_scores", {"models": models})

@@ -11,7 +11,7 @@ import numpy as np
 
 from acnegrade.cohorts.audit import find_grade_mismatches, find_leaks
 from acnegrade.cohorts.duplicates import find_duplicates
-from acnegrade.cohorts.groups import connected_groups, find_links, group_by, identify_persons
+from acnegrade.cohorts.groups import connected_groups, find_links, group_by, person_by_photo
 from acnegrade.cohorts.intake import label_rows
 from acnegrade.cohorts.photo_table import ListedPhoto
 from acnegrade.cohorts.photos import Photo
@@ -101,7 +101,7 @@ def score_site(
         bundles,
         left_out,
         labels,
-        identify_persons(cohort, labels, pairs),
+        person_by_photo(cohort, labels, pairs),
         audit,
         compute_statistics(units, final, {}),
         score_guards(rows, graded, units.persons, Resampling(job.resamples, job.seed)),

@@ -13,7 +13,7 @@ from acnegrade.inference.site_scores import SiteScores, score_site
 from acnegrade.inference.site_table import SiteTable
 from acnegrade.jobs import Withdrawn
 from acnegrade.report.card import ModelCard
-from acnegrade.report.findings import bundle_findings, cohort_findings
+from acnegrade.report.findings import bundle_test_findings, cohort_findings
 from acnegrade.report.grade_tables import grade_cells, write_rows
 from acnegrade.report.headline import headline_table
 from acnegrade.report.page import write_page, write_private
@@ -88,7 +88,7 @@ def _summary(results: CohortResults) -> str:
     if lost := intake["listed"] - len(results.left_out) - test["photos"]:
         lines.append(f"Listed photos that are absent, or have no grade in the table: {lost}.")
     lines += [f"{name}: {describe_outcomes(results, name)}" for name in results.models]
-    lines += [f"Warning: {text}" for text in worst_first(bundle_findings(results))]
+    lines += [f"Warning: {text}" for text in worst_first(bundle_test_findings(results))]
     return "\n".join(lines)
 
 

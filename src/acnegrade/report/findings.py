@@ -49,7 +49,7 @@ def cohort_findings(results: CohortResults) -> Iterator[Finding]:
     if results.study:  # elsewhere it is the bundle's answer that is scored, fallback and all
         for name, scores in results.guards.items():
             yield from _fallback_findings(scores["none"], name)
-    yield from bundle_findings(results)
+    yield from bundle_test_findings(results)
 
 
 def model_findings(statistics: Record, name: str) -> Iterator[Finding]:
@@ -141,7 +141,7 @@ def guard_findings(scores: Record, grades: Sequence[str], coverage: float) -> It
         yield Finding(Severity.WEAKNESS, text, ece["value"])
 
 
-def bundle_findings(results: CohortResults) -> Iterator[Finding]:
+def bundle_test_findings(results: CohortResults) -> Iterator[Finding]:
     """Yield what limits a test of bundles that were made elsewhere."""
     for name, outcomes in results.outcomes.items():
         yield from _bundle_training_findings(name, outcomes)

@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 
 from acnegrade.blocks import model_label
-from acnegrade.cohorts.groups import identify_persons
+from acnegrade.cohorts.groups import person_by_photo
 from acnegrade.detectors.spec import Detector
 from acnegrade.evaluation.detection import boxes_to_check
 from acnegrade.methods.spec import Method, Run
@@ -208,7 +208,7 @@ def _read_audited(study: Study, name: str) -> CohortResults:
         scale=config.cohort_scale(name),
         coverage=config.bundles.coverage,
         labels=labels,
-        persons=identify_persons(name, labels, read_duplicates(path("duplicates"))),
+        persons=person_by_photo(name, labels, read_duplicates(path("duplicates"))),
         by_visit=bool(read_facts(path("labels"), "labels")["by_visit"]),
         intake=read_record(path("intake"), "intake"),
         audit=read_record(path("audit"), "audit"),

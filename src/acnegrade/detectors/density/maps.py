@@ -71,7 +71,7 @@ def type_file(encoder: str) -> str:
     return f"{encoder}.types.safetensors"
 
 
-def load_type_heads(path: Path) -> tuple[list[TypeHead], tuple[str, ...]]:
+def load_type_classifiers(path: Path) -> tuple[list[TypeHead], tuple[str, ...]]:
     """Load a head for each inner fold, and the types' names."""
     states, settings = load_heads(path, "np")
     heads = [TypeHead(*(state[n] for n in TypeHead._fields)) for state in states.values()]

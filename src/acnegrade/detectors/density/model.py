@@ -11,7 +11,7 @@ from acnegrade.cohorts.folds import SEEN_BY_ALL
 from acnegrade.cohorts.photos import Photo
 from acnegrade.detectors.density.maps import (
     boxes_from_map,
-    load_type_heads,
+    load_type_classifiers,
     type_file,
     typed_boxes,
     typed_map,
@@ -48,7 +48,7 @@ class DensityFinder(Finder[DensityDetector]):
         self.learnt = settings_of(weights[0])["learnt"]
         self._type_heads = []
         for name in filter(files.__contains__, map(type_file, self.spec.token_encoders)):
-            heads, self.types = load_type_heads(files[name])
+            heads, self.types = load_type_classifiers(files[name])
             self._type_heads.append(heads)
             paths.append(files[name])
         self._identity: list[object] = [file_sha256(path) for path in sorted(paths)]
