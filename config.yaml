@@ -222,6 +222,7 @@ grading:
   table: null    # with the columns image, subject and, if you have them, visit and view
   routing: null  # your own guards and wording
   review: false  # true: write a page that shows the photos
+  real_values: []  # as for a cohort
 
 defaults:
   cohort:
@@ -251,6 +252,7 @@ defaults:
     allow_missing_photos: false  # true: go on without listed photos that are absent,
     skip_bad_photos: false       # without those that are unreadable or have no grade,
     skip_bad_boxes: false        # and without faulty boxes. The report lists them all.
+    real_values: []        # counts that look like codes for "missing" but are real, such as [99]
     common_only: false     # true: only subjects whose every crop was registered
     splits: auto           # given, drawn, or auto: given if the cohort has any
     fold_count: 5          # of drawn splits

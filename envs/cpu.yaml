@@ -13,6 +13,7 @@ dependencies:
   - numcodecs >=0.15
   - numpy >=2.0
   - openpyxl >=3.1
+  - pandas >=2.2
   - pillow >=11.3
   - pillow-heif >=1.0
   - py-opencv >=4.10 headless*

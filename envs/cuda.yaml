@@ -17,6 +17,7 @@ dependencies:
       - onnxruntime>=1.20
       - opencv-python-headless>=4.10.0.84
       - openpyxl>=3.1
+      - pandas>=2.2
       - pillow>=11.3
       - pillow-heif>=1.0
       - polars>=1.44

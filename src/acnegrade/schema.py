@@ -173,6 +173,7 @@ class CohortFiles(Settings):
     allow_missing_photos: bool
     skip_bad_photos: bool
     skip_bad_boxes: bool
+    real_values: tuple[float, ...] = ()
     splits: Annotated[Literal["auto", "given", "drawn"], AnyCase]
 
     @field_validator("columns")
@@ -362,6 +363,7 @@ class Grading(Settings):
     table: Location | None
     routing: Location | None
     review: bool
+    real_values: tuple[float, ...] = ()
 
 
 class Audit(Settings):

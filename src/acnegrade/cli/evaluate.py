@@ -18,6 +18,7 @@ from acnegrade.cli.options import (
     DateFormat,
     Device,
     FirstGrade,
+    RealValues,
     ScaleName,
     VisitOrder,
     Where,
@@ -33,7 +34,8 @@ from acnegrade.cohorts.withdrawn import find_withdrawn
 from acnegrade.errors import NOTICE, UserError
 from acnegrade.inference.grader import Grader, open_for_grading
 from acnegrade.inference.site_table import SiteTable, file_name, site_cohort
-from acnegrade.longitudinal.visit_sheet import KEYS, EndpointRequest, measure_kind
+from acnegrade.longitudinal.measures import measure_kind
+from acnegrade.longitudinal.visit_sheet import KEYS, EndpointRequest
 from acnegrade.runtime import Runtime
 from acnegrade.settings import parse_scale, shipped_scales
 from acnegrade.store.output_folder import OutputFolder
@@ -83,6 +85,7 @@ def evaluate(
     sheet: Annotated[str | None, Option(help="The worksheet of an xlsx file.")] = None,
     scale: ScaleName = None,
     first_grade: FirstGrade = None,
+    real: RealValues = None,
     by_visit: Annotated[
         bool, Option("--by-visit", help="A grade is of a visit's photos together.")
     ] = False,
@@ -119,6 +122,7 @@ def evaluate(
         columns=parse_columns(column),
         sheet=sheet or None,
         first_grade=first_grade,
+        real_values=real or (),
         grade_is_of="visit" if by_visit else "auto",
         source=source or None,
         note=note or None,
@@ -191,6 +195,7 @@ def endpoints(
     ] = None,
     power: Annotated[float, Option(help="The power of that trial.")] = 0.9,
     arms: Annotated[Path | None, Option(help="A second table, of subject and arm.")] = None,
+    real: RealValues = None,
     on_off: Annotated[
         bool, Option("--on-off", help="Compare each person with themselves.")
     ] = False,
@@ -213,6 +218,7 @@ def endpoints(
         timing=parse_timing(visits, date_format, baseline, window),
         control=control,
         arms=arms,
+        real=real or (),
         on_off=on_off,
         keep_deferred=keep_deferred,
         at=at,
@@ -222,7 +228,7 @@ def endpoints(
         power=power,
         withdrawn=find_withdrawn([table, out], configfile or ()),
     )
-    OutputFolder(request.table.parent).recover()
+    OutputFolder(Path(str(request.table)).parent).recover()
     with OutputFolder(out) as output, output.replace("endpoints", NAMES) as staging:
         write_endpoints(result := compute_endpoints(request), staging)
     if as_json:

@@ -16,6 +16,7 @@ from acnegrade.cli.options import (
     DateFormat,
     Device,
     FirstGrade,
+    RealValues,
     ScaleName,
     VisitOrder,
     Where,
@@ -55,6 +56,7 @@ def grade(
     visits: VisitOrder = None,
     date_format: DateFormat = None,
     baseline: Baseline = None,
+    real: RealValues = None,
     split_face: Annotated[
         bool, Option("--split-face", help="Keep the sides apart, in a table that has no arms.")
     ] = False,
@@ -86,7 +88,18 @@ def grade(
     columns, chosen = parse_columns(column), parse_conditions(where)
     stated = parse_timing(visits, date_format, baseline)
     grades = grade_into(
-        out, grader, paths, table, columns, review, withdrawn, chosen, stated, date, split_face
+        out,
+        grader,
+        paths,
+        table,
+        columns,
+        review,
+        withdrawn,
+        chosen,
+        stated,
+        date,
+        split_face,
+        real or (),
     )
     ungraded = [grade for grade in grades if grade.grade is None]
     for result in ungraded[:10]:

@@ -35,6 +35,10 @@ Where = Annotated[
     list[str] | None,
     Option(help="Use only the table's rows with site=Leeds, or with site!=Leeds. Repeat it."),
 ]
+RealValues = Annotated[
+    list[float] | None,
+    Option(help='A number such as 999 that is real, and no code for "missing". Repeat it.'),
+]
 VisitOrder = Annotated[
     str | None, Option(help="The visits' names in their order, with commas between.")
 ]

@@ -20,6 +20,7 @@ from acnegrade.cli.options import (
     ColumnPairs,
     ConfigFiles,
     FirstGrade,
+    RealValues,
     ScaleName,
     parse_columns,
     start_runtime,
@@ -76,12 +77,13 @@ def init(
     first_grade: FirstGrade = None,
     column: ColumnPairs = None,
     sheet: Worksheet = None,
+    real: RealValues = None,
 ) -> None:
     """Start a study: write its settings from your files, and check them."""
     refuse_inside_bundle(folder)
     run_it = f"`acnegrade run {shlex.quote(str(folder))}`"
     if photos is None:
-        if table or boxes or scale or column or sheet or first_grade is not None:
+        if table or boxes or scale or column or sheet or real or first_grade is not None:
             raise BadParameter("name the folder of photos.", param_hint="--photos")
         start_project(folder)
         print(f"Wrote {folder / PROJECT_FILE}. {run_it} runs the demo.")
@@ -94,6 +96,7 @@ def init(
         key: _path_in_settings(folder, path) for key, path in paths.items() if path
     }
     cohort |= {"sheet": sheet} if sheet else {}
+    cohort |= {"real_values": real} if real else {}
     cohort |= {"first_grade": first_grade} if first_grade is not None else {}
     written = start_project(
         folder, _sniff_settings(_cohort_name(folder), cohort, photos, table, scale, column)
@@ -125,6 +128,7 @@ def check(
     first_grade: FirstGrade = None,
     column: ColumnPairs = None,
     sheet: Worksheet = None,
+    real: RealValues = None,
     boxes: BoxFiles = None,
     configfile: ConfigFiles = None,
     show: Annotated[bool, Option("--print", help="Write the table as understood, as CSV.")] = False,
@@ -133,8 +137,8 @@ def check(
     """List all problems of a cohort's files, or of the study here. Exits with 1 if it has any."""
     start_runtime(cache)
     Progress.stream = sys.stderr
-    given = {"table": table, "scale": scale, "first_grade": first_grade, "boxes": boxes}
-    given["sheet"] = sheet
+    given: dict[str, Any] = {"table": table, "scale": scale, "first_grade": first_grade}
+    given |= {"boxes": boxes, "sheet": sheet, "real_values": real or None}
     in_study = bool(configfile) or (photos is None and Path(PROJECT_FILE).exists())
     if photos is None and (not in_study or column or any(v is not None for v in given.values())):
         raise BadParameter("name the folder of photos.", param_hint="--photos")

@@ -35,6 +35,11 @@ def read_ids(rows: Sequence[Row], column: str) -> list[str | None]:
     return ids
 
 
+def id_key(text: str) -> str:
+    """Return what the spellings of one id share."""
+    return plain(unicodedata.normalize("NFKC", identifier(text)))
+
+
 def id_skeleton(text: str) -> tuple[str, ...]:
     """Return what is left of an id without its punctuation, accents and leading zeros."""
     text = unicodedata.normalize("NFKD", text).casefold().translate(LATIN)

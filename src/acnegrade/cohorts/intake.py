@@ -28,6 +28,7 @@ from acnegrade.runtime import Runtime
 from acnegrade.scale import Scale
 from acnegrade.schema import Groups, count_column
 from acnegrade.store.cache import Cache
+from acnegrade.store.frames import Frame
 from acnegrade.store.records import Record, write_record
 from acnegrade.store.tables import BoxesBySource, typed_counts_cell, write_boxes, write_table
 from acnegrade.text import encoding_hint, normalise_name, write_csv
@@ -86,13 +87,18 @@ def read_cohort(
 
 
 def check_cohort(
-    job: LabelsJob, photos: Scan, cache: Cache, conditions: Sequence[Condition] = ()
+    job: LabelsJob,
+    photos: Scan,
+    cache: Cache,
+    conditions: Sequence[Condition] = (),
+    frame: Frame | None = None,
 ) -> CheckedCohort:
-    """Read a cohort's files, and gather every problem. The `conditions` choose a table's rows."""
+    """Read a cohort's files, and gather every problem. The `conditions` choose a table's rows,
+    and a `frame` stands in for its file."""
     checked = CheckedCohort()
     remarks = checked.remarks
     try:
-        listings, has_grades = _read_listings(job, photos, remarks, conditions)
+        listings, has_grades = _read_listings(job, photos, remarks, conditions, frame)
     except UserError as error:
         remarks.add("problem", str(error))
         unlabelled = {photo: Listing(photo, Place(photo)) for photo in photos.photos}
@@ -202,14 +208,18 @@ def disagreements_table(listings: Mapping[str, Listing], scale: Scale) -> Table:
 
 
 def _read_listings(
-    job: LabelsJob, photos: Scan, remarks: Remarks, conditions: Sequence[Condition]
+    job: LabelsJob,
+    photos: Scan,
+    remarks: Remarks,
+    conditions: Sequence[Condition],
+    frame: Frame | None,
 ) -> tuple[list[Listing], bool]:
     if job.table is None:
         return read_folder_listings(job, photos.names, remarks), True
     if job.layout == "acne04":
         folds = () if job.splits == "drawn" else job.folds
         return read_acne04_listings(job.table, folds, job.scale), True
-    return read_table_listings(job, photos.names, remarks, conditions)
+    return read_table_listings(job, photos.names, remarks, conditions, frame)
 
 
 def _match_photos(

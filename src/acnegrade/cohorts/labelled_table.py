@@ -6,23 +6,24 @@ which rows are its data, and `LabelledTable.read_rows` does all the rest.
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import NamedTuple, Self
 
 from acnegrade.cohorts.grades import grade_names
-from acnegrade.cohorts.ids import id_doubts, read_ids
+from acnegrade.cohorts.ids import id_doubts, id_key, read_ids
 from acnegrade.cohorts.withdrawn import refuse_subject
 from acnegrade.errors import Remark, Remarks, UserError, some
 from acnegrade.jobs import Withdrawn
 from acnegrade.scale import Scale
 from acnegrade.schema import SUBJECT
 from acnegrade.settings import shipped_scales
+from acnegrade.store.frames import TableSource
 from acnegrade.store.sheet import Row, Sheet, read_sheet
 from acnegrade.text import identifier, is_given, normalise_name, plain
 
 TOTALS = ("total", "totals", "grand total", "sum", "mean", "average", "median")
 # Under their names in REDCap's exports of raw data and of labels.
 REDCAP_COLUMNS = ("redcap repeat instance", "redcap event name", "repeat instance", "event name")
+REDCAP_RECORD = ("record id", ".*")  # where it was renamed, it is still the first field
 
 
 class Condition(NamedTuple):
@@ -73,6 +74,13 @@ class LabelledTable:
     def with_column(self, key: str, name: str) -> Self:
         return replace(self, columns={**self.columns, key: (name,)})
 
+    def with_declared(self, declared: Mapping[str, Sequence[str]]) -> Self:
+        """Take the user's names for some of our columns, which the table must have."""
+        for key, names in declared.items():
+            for name in names:
+                self.sheet.require(name, f" It is given as the column for `{key}`. Mend that name.")
+        return replace(self, columns={**self.columns, **declared})
+
     def has(self, key: str) -> bool:
         return self.column(key) in self.sheet
 
@@ -83,6 +91,23 @@ class LabelledTable:
         """Return the names that are neither one of our columns nor among `but`."""
         taken = {normalise_name(name) for names in (*self.columns.values(), but) for name in names}
         return [name for key, name in self.sheet.columns.items() if key not in taken]
+
+    def rows_by_subject(self) -> dict[str, list[Row]]:
+        """Return all rows, chosen or not, under each subject's `id_key`."""
+        rows: dict[str, list[Row]] = {}
+        for row in self.sheet.rows:
+            rows.setdefault(id_key(row.get(self.column("subject"))), []).append(row)
+        return rows
+
+    def with_subject_cells(
+        self, columns: dict[str, str], cells: Mapping[str, dict[str, str]]
+    ) -> Self:
+        """Add further `columns`, and give each row the `cells` under its subject's `id_key`."""
+        sheet, subject = self.sheet, self.column("subject")
+        rows = [
+            replace(r, cells=r.cells | cells.get(id_key(r.get(subject)), {})) for r in sheet.rows
+        ]
+        return replace(self, sheet=replace(sheet, columns=sheet.columns | columns, rows=rows))
 
     def read_rows(
         self, rules: RowRules, wanted: RowFilter, remarks: Remarks, keep_unchosen: bool = False
@@ -114,7 +139,7 @@ class LabelledTable:
 
 
 def open_table(
-    path: Path,
+    path: TableSource,
     usual: Iterable[str],
     declared: Mapping[str, Sequence[str]],
     option: str,
@@ -128,10 +153,7 @@ def open_table(
     """
     columns = {**{key: (key,) for key in usual}, **declared}
     sheet = read_sheet(path, [name for names in columns.values() for name in names], worksheet)
-    for key, names in declared.items():
-        for name in names:
-            sheet.require(name, f" It is given as the column for `{key}`. Mend that name.")
-    table = LabelledTable(sheet, columns, option)
+    table = LabelledTable(sheet, columns, option).with_declared(declared)
     if table.has("subject"):
         return table
     subject = _find_subject_column(table, grade_names(scales or shipped_scales().values()))
@@ -163,6 +185,19 @@ def skip_rows(
     return [row for row in rows if row.where not in places]
 
 
+def meets_conditions(row: Row, conditions: Sequence[Condition]) -> bool:
+    """Tell whether a row has a wanted value in each column, and none of the unwanted ones."""
+    met = [c for c in conditions if _even(row[c.column]) == _even(c.value)]
+    found = {normalise_name(c.column) for c in met}
+    return all(c.wanted for c in met) and all(
+        normalise_name(c.column) in found for c in conditions if c.wanted
+    )
+
+
+def _even(text: str) -> str:
+    return plain(identifier(text))
+
+
 def _find_subject_column(table: LabelledTable, grades: set[str]) -> str | None:
     sheet = table.sheet
     cells = {
@@ -172,7 +207,7 @@ def _find_subject_column(table: LabelledTable, grades: set[str]) -> str | None:
     }
     # A `patient` column of named grades is what the patients thought of their own acne.
     found = [name for name in cells if any(map(is_given, set(cells[name]) - grades))]
-    found = [name for name in found if normalise_name(name) == "subject"] or found
+    found = [name for name in found if normalise_name(name) in ("subject", "usubjid")] or found
     groupings = {len(set(cells[name])) for name in found}
     groupings.add(len(set(zip(*(cells[name] for name in found), strict=True))))
     if len(groupings) > 1:
@@ -205,7 +240,7 @@ def _with_record_values(sheet: Sheet, rows: list[Row], but: Collection[str]) -> 
     """
     if not any(name in sheet for name in REDCAP_COLUMNS):
         return rows
-    record = next(iter(sheet.columns))  # REDCap's first field is always the record's id
+    record = sheet.find(*REDCAP_RECORD)
     own = {key for row in rows for key, text in row.cells.items() if text}
     own.update(map(normalise_name, but))
     values: dict[str, dict[str, str]] = {}
@@ -221,29 +256,17 @@ def _with_record_values(sheet: Sheet, rows: list[Row], but: Collection[str]) -> 
 def _chosen_rows(
     sheet: Sheet, rows: list[Row], conditions: Sequence[Condition], remarks: Remarks
 ) -> list[Row]:
-    """Keep the rows that have a wanted value in each column, and none of the unwanted ones."""
     if not conditions:
         return rows
-
-    def even(text: str) -> str:
-        return plain(identifier(text))
-
-    wanted: dict[str, set[str]] = {}
-    kept = rows
-    for column, value, is_wanted in conditions:
+    for column, value, _ in conditions:
         sheet.require(column, " --where names it.")
-        found = {even(row[column]): row[column] for row in rows}
-        if even(value) not in found:
+        found = {_even(row[column]): row[column] for row in rows}
+        if _even(value) not in found:
             raise UserError(
                 f"{sheet.path}: no row has `{value}` under `{column}`, which --where names. "
                 f"It holds {some(sorted(filter(None, found.values())), most=12) or 'nothing'}."
             )
-        if is_wanted:
-            wanted.setdefault(normalise_name(column), set()).add(even(value))
-        else:
-            kept = [row for row in kept if even(row[column]) != even(value)]
-    kept = [row for row in kept if all(even(row[name]) in wanted[name] for name in wanted)]
-    if not kept:
+    if not (kept := [row for row in rows if meets_conditions(row, conditions)]):
         raise UserError(f"{sheet.path}: no row meets all the conditions of --where.")
     remarks.add("notice", f"{sheet.path}: --where keeps {len(kept)} of its {len(rows)} rows.")
     return kept

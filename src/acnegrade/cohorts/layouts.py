@@ -8,16 +8,19 @@ from statistics import median_high
 
 from acnegrade.cohorts.grades import GradeReader
 from acnegrade.cohorts.labelled_table import Condition, LabelledTable, RowFilter
+from acnegrade.cohorts.missing_codes import refuse_codes
 from acnegrade.cohorts.names import PhotoNames
 from acnegrade.cohorts.photo_table import empty_image_cells, open_photo_table, read_photo_rows
 from acnegrade.errors import Place, Remarks, UserError, some
 from acnegrade.jobs import LabelsJob
 from acnegrade.scale import Scale
 from acnegrade.schema import MEDIAN, SPLIT_NAMES, Groups, count_column
+from acnegrade.store.frames import Frame
 from acnegrade.store.sheet import Row
 from acnegrade.text import is_given, plain, read_text, whole_number
 
 ACNE04_SPLITS = {"trainval": "train", "test": "test"}
+REAL_OPTION = "set the cohort's `real_values: [{0}]` (--real {0})"
 
 
 @dataclass(frozen=True)
@@ -50,11 +53,15 @@ def group_by_visit(
 
 
 def read_table_listings(
-    job: LabelsJob, photos: list[str], remarks: Remarks, conditions: Sequence[Condition] = ()
+    job: LabelsJob,
+    photos: list[str],
+    remarks: Remarks,
+    conditions: Sequence[Condition] = (),
+    frame: Frame | None = None,
 ) -> tuple[list[Listing], bool]:
     """Return the photos of a cohort's table, and whether it has grades in any column."""
     raters = {name: rater.grade for name, rater in job.raters.items() if rater.grade}
-    table = _open_cohort_table(job, raters, remarks)
+    table = _open_cohort_table(job, frame, raters, remarks)
     reference, count_name = table.column("grade"), table.column("count")
     graded = [name for name in (reference, *raters.values()) if name in table.sheet]
     wanted = RowFilter(job.withdrawn, conditions, job.cohort)
@@ -63,6 +70,9 @@ def read_table_listings(
     reader = GradeReader(job.scale, job.first_grade, texts, table.sheet.path, remarks)
     typed = _typed_columns(table, job.count_types, remarks)
     further = _further_columns(table, chain(*typed.values()), remarks)
+    for name in (count_name, *chain(*typed.values())) if len(table.columns["image"]) == 1 else ():
+        cells = ((entry.row.place(name), entry.row[name]) for entry in rows if entry.is_chosen)
+        refuse_codes(cells, "count", job.real_values, remarks, REAL_OPTION)
     has_splits = table.has("split") and job.splits != "drawn"
     listings = []
     for row, subject, visit, is_chosen, views in rows:
@@ -108,14 +118,14 @@ def read_table_listings(
 
 
 def _open_cohort_table(
-    job: LabelsJob, raters: Mapping[str, str], remarks: Remarks
+    job: LabelsJob, frame: Frame | None, raters: Mapping[str, str], remarks: Remarks
 ) -> LabelledTable:
     assert job.table is not None
     own = dict(job.columns)
     if job.reference is not None and plain(job.reference) not in map(plain, [MEDIAN, *raters]):
         own["grade"] = job.reference
     further = {"raters": list(raters.values())}
-    table = open_photo_table(job.table, own, further, [job.scale], job.sheet)
+    table = open_photo_table(frame or job.table, own, further, [job.scale], job.sheet)
     sheet = table.sheet
     if job.splits == "given":
         sheet.require(table.column("split"), " The config says `splits: given`.")

@@ -19,6 +19,7 @@ from acnegrade.cohorts.names import PhotoNames
 from acnegrade.errors import Place, Remarks, UserError, raise_all, some
 from acnegrade.scale import Scale
 from acnegrade.schema import COLUMNS, Column, Columns, OwnNames
+from acnegrade.store.frames import TableSource
 from acnegrade.store.grids import check_table_size
 from acnegrade.store.sheet import Row
 from acnegrade.text import counted, identifier, is_given, normalise_name
@@ -49,7 +50,7 @@ class ListedPhoto:
 
 
 def open_photo_table(
-    path: Path,
+    path: TableSource,
     own: OwnNames,
     further: Mapping[str, Sequence[str]] = {},
     scales: Iterable[Scale] | None = None,
@@ -105,7 +106,7 @@ def read_photo_rows(
 
 
 def read_listed_photos(
-    path: Path,
+    path: TableSource,
     files: Sequence[Path],
     own: OwnNames,
     needed: Column,
@@ -151,6 +152,13 @@ def read_listed_photos(
         named = some(list(map(str, unlisted)), most=20)
         remarks.add("notice", f"{path}: does not list {counted(len(unlisted), 'photo')}: {named}.")
     return list(listed.values())
+
+
+def listed_names(source: TableSource, own: OwnNames) -> list[str]:
+    """Return the photos that a table names, in its order."""
+    table = open_photo_table(source, own)
+    names = (row[column] for row in table.sheet.rows for column in table.columns["image"])
+    return list(filter(is_given, names))
 
 
 def empty_image_cells(table: LabelledTable) -> str:

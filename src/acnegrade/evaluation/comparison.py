@@ -25,6 +25,7 @@ from acnegrade.cohorts.labelled_table import (
     open_table,
     without_totals,
 )
+from acnegrade.cohorts.missing_codes import refuse_codes
 from acnegrade.dtypes import Integers
 from acnegrade.errors import Remarks, UserError, raise_all, some
 from acnegrade.evaluation.intervals import Resampling
@@ -125,6 +126,10 @@ def read_grade_sheet(
     rows = table.read_rows(rules, RowFilter(withdrawn=None), remarks)
     texts = {entry.row[name] for entry in rows for name in columns}
     scale = _infer_scale(texts, scales, path)
+    if len(scales) > 1 and scale not in scales:  # its steps are whatever numbers the table has
+        cells = [(e.row.place(name), e.row[name]) for e in rows for name in dict.fromkeys(columns)]
+        remedy = f"state the scale: --scale {','.join(scale.grades)}"
+        refuse_codes(cells, "grade", (), remarks, remedy, "take its row out")
     reader = GradeReader(scale, first_grade, texts, path, remarks)
     grades = {name: _read_grades(rows, name, reader, remarks) for name in dict.fromkeys(columns)}
     raise_all(remarks.problems)

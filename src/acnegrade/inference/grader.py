@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from acnegrade.cohorts.labelled_table import RowFilter
-from acnegrade.cohorts.photo_table import ListedPhoto, read_listed_photos
+from acnegrade.cohorts.photo_table import ListedPhoto, listed_names, read_listed_photos
 from acnegrade.cohorts.photos import Photo, refuse_raw
 from acnegrade.cohorts.timeline import UNSTATED
 from acnegrade.cohorts.withdrawn import find_withdrawn
@@ -45,8 +45,9 @@ from acnegrade.jobs import Withdrawn
 from acnegrade.methods.prediction import Prediction
 from acnegrade.progress import warn
 from acnegrade.runtime import DEVICES, Runtime, prefetch, usable_cores
-from acnegrade.schema import COLUMNS, OwnNames
+from acnegrade.schema import COLUMNS, Column, OwnNames
 from acnegrade.store.cache import Cache, RecordSegments, cached
+from acnegrade.store.frames import DataFrame, TableSource, is_frame, table_source
 from acnegrade.store.output_folder import refuse_inside_bundle
 from acnegrade.store.records import Record
 from acnegrade.text import encoding_hint
@@ -110,13 +111,27 @@ class Grader:
         return grader
 
     def grade(
-        self, photos: Photos, *, table: Location | None = None, columns: OwnNames | None = None
+        self,
+        photos: Photos | DataFrame,
+        *,
+        table: Location | DataFrame | None = None,
+        columns: OwnNames | None = None,
     ) -> list[Grade]:
         """Return a grade for each photo, in order. A folder stands for the photos below it.
 
-        A `table` says whose the files are, and `columns` gives your names for its columns."""
+        A `table` says whose the files are, and `columns` gives your names for its columns. It
+        may be a pandas or Polars frame. So may `photos`, which then has their paths under `image`.
+        """
+        if unknown := (columns := columns or {}).keys() - set(COLUMNS):
+            raise UserError(f"`columns` has the key `{min(unknown)}`. Use {', '.join(COLUMNS)}.")
+        if is_frame(photos):
+            frame = table_source(photos, "photos")
+            photos = [Path(name) for name in listed_names(frame, columns)]
+            if table is None:
+                return self._grade_with_table(list(photos), frame, columns, "image")
         if table is not None:
-            return self._grade_with_table(list(iter_sources(photos)), table, columns or {})
+            sources = list(iter_sources(photos))
+            return self._grade_with_table(sources, table_source(table), columns, "subject")
         if isinstance(photos, str | os.PathLike | list | tuple):
             return self._grade_without_table(list(iter_sources(photos)))
         # A generator may overwrite or close what it yielded as soon as it is asked for the next.
@@ -262,16 +277,14 @@ class Grader:
         return [_with_lesions(photo) for photo in self.grade_photos(sources)]
 
     def _grade_with_table(
-        self, sources: list[Source], table: Location, columns: OwnNames
+        self, sources: list[Source], table: TableSource, columns: OwnNames, needed: Column
     ) -> list[Grade]:
         files = [source for source in sources if isinstance(source, Path)]
         if len(files) < len(sources):
             raise UserError(f"{table}: a table names files, so it cannot go with photos in memory.")
-        if unknown := columns.keys() - set(COLUMNS):
-            raise UserError(f"`columns` has the key `{min(unknown)}`. Use {', '.join(COLUMNS)}.")
-        remarks, withdrawn = Remarks(), self._find_withdrawn([Path(table), *files])
+        remarks, withdrawn = Remarks(), self._find_withdrawn([Path(str(table)), *files])
         wanted = RowFilter(withdrawn)
-        entries = read_listed_photos(Path(table), files, columns, "subject", wanted, remarks)
+        entries = read_listed_photos(table, files, columns, needed, wanted, remarks)
         entries, timelines = order_visits(
             entries, UNSTATED, Remarks()
         )  # no change is reported here

@@ -19,6 +19,7 @@ from acnegrade.jobs import LabelsJob
 from acnegrade.scale import Scale
 from acnegrade.schema import Cohort
 from acnegrade.settings import shipped_settings
+from acnegrade.store.frames import Frame
 
 # The report counts and names what is left out. All photos are for testing, whatever their split.
 AS_A_TEST = {"allow_missing_photos": True, "skip_bad_photos": True, "splits": "drawn"}
@@ -50,13 +51,14 @@ class SiteTable:
         wanted: RowFilter,
         cache: Path,
         scale_is_stated: bool = False,
+        frame: Frame | None = None,
     ) -> "SiteTable":
         """Read the table on a bundle's `scale`, and stop at its problems."""
         path = cohort.table
         assert path is not None
         name = file_name(path.stem)
         job = LabelsJob.from_settings(cohort, cohort=name, scale=scale, folds=(), withdrawn=None)
-        table = open_photo_table(path, cohort.columns, scales=[scale], worksheet=cohort.sheet)
+        table = open_photo_table(frame or path, cohort.columns, {}, [scale], cohort.sheet)
         files, column = _photo_files(cohort.folder, table), table.column("grade")
         # This first reading only looks at the scale and for withdrawals. The check remarks on all.
         labels = [column, table.column("count")]
@@ -67,7 +69,7 @@ class SiteTable:
 
         # Grading decodes each photo, and names those that it cannot. Doing so here would double it.
         unopened = Scan({n: Photo(n, str(file), "", 0, 0) for n, file in files.items()}, {})
-        checked = check_cohort(job, unopened, cache, wanted.conditions)
+        checked = check_cohort(job, unopened, cache, wanted.conditions, frame)
         _raise_problems(checked.remarks, written, scale)
         graded = {n: files[n] for n, row in checked.listings.items() if row.grade is not None}
         if not graded:

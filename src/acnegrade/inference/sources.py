@@ -27,6 +27,7 @@ from acnegrade.cohorts.withdrawn import refuse_photo
 from acnegrade.errors import UserError
 from acnegrade.files import file_sha256
 from acnegrade.jobs import Withdrawn
+from acnegrade.store.frames import is_frame
 
 CLOSED = "its file was closed before it was read. Grade it inside the `with` block."
 
@@ -86,6 +87,8 @@ Source = Path | InMemory
 
 def iter_sources(photos: Photos) -> Iterator[Source]:
     """Yield each single photo. An array with four axes is a batch of them."""
+    if is_frame(photos):
+        raise UserError("A frame is a table. Give it to `grade`, or give its column of photos.")
     if isinstance(photos, str | os.PathLike | ImageOrFile) and getattr(photos, "ndim", 0) != 4:
         photos = [photos]
     for number, photo in enumerate(cast("Iterable[Location | ImageOrFile]", photos)):

@@ -1,15 +1,17 @@
 """From a study's table to its endpoints."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from acnegrade.cohorts.missing_codes import refuse_codes
 from acnegrade.cohorts.timeline import build_calendar
 from acnegrade.errors import NOTICE, Remarks, UserError, raise_all, rows_named, some
 from acnegrade.longitudinal.estimates import Design
+from acnegrade.longitudinal.measures import measure_kind, typed_count
 from acnegrade.longitudinal.on_off import everyone_alternates, on_off_endpoints
 from acnegrade.longitudinal.parallel import parallel_endpoints
 from acnegrade.longitudinal.sample_size import sample_sizes
@@ -19,9 +21,7 @@ from acnegrade.longitudinal.visit_sheet import (
     CovariateCell,
     EndpointRequest,
     VisitSheet,
-    measure_kind,
     read_visit_sheet,
-    typed_count,
 )
 from acnegrade.store.records import Record
 from acnegrade.text import decimal_number, identifier, natural_order, normalise_name, plain
@@ -37,7 +37,8 @@ def compute_endpoints(request: EndpointRequest) -> Record:
     sheet = read_visit_sheet(request, remarks)
     arms = _arms(sheet, request, remarks)
     sheet, faces = sides_as_subjects(sheet, arms) if sheet.sides else (sheet, {})
-    calendar = build_calendar(sheet.rows, request.timing, remarks)
+    timing = request.timing._replace(baseline=request.timing.baseline or sheet.baseline)
+    calendar = build_calendar(sheet.rows, timing, remarks)
     notices = list(remarks.notices)
     if request.on_off or everyone_alternates(sheet, calendar):
         if request.adjust or request.primary or request.effect:
@@ -52,7 +53,7 @@ def compute_endpoints(request: EndpointRequest) -> Record:
         trial = trial.reordered(np.argsort(trial.subjects).tolist())
         trial = pair_sides(trial, sheet, faces, notices) if faces else trial
         at = primary_visit(trial, calendar.schedule, request.at, notices)
-        design = _design(trial, sheet, notices)
+        design = _design(trial, sheet, request, notices)
         found = parallel_endpoints(trial, sheet, design, at, _primary_measures(sheet, request))
         found["schedule"] = schedule_records(calendar.schedule)
         notices += _dropped_terms(found, design)
@@ -100,20 +101,26 @@ def _primary_measures(sheet: VisitSheet, request: EndpointRequest) -> list[str]:
     return list(dict.fromkeys(found.values()))
 
 
-def _design(trial: Trial, sheet: VisitSheet, notices: list[str]) -> Design:
+def _design(
+    trial: Trial, sheet: VisitSheet, request: EndpointRequest, notices: list[str]
+) -> Design:
     has_arm = trial.arm_of != ABSENT
     if sheet.sides and sheet.covariates:
         notices.append("--adjust is not used: the two sides of a face share its covariates.")
     subjects = np.array(trial.subjects)[has_arm].tolist()
     covariates = {
-        name: _covariate(name, cells, subjects, notices)
+        name: _covariate(name, cells, subjects, request.real, notices)
         for name, cells in ({} if sheet.sides else sheet.covariates).items()
     }
     return Design(trial.arm_of[has_arm], covariates, is_paired=bool(sheet.sides))
 
 
 def _covariate(
-    name: str, cells: list[CovariateCell], subjects: list[str], notices: list[str]
+    name: str,
+    cells: list[CovariateCell],
+    subjects: list[str],
+    real: Sequence[float],
+    notices: list[str],
 ) -> NDArray[Any]:
     """Return each subject's number or level. Where it is unknown, the subject stays in."""
     given: dict[str, dict[str, CovariateCell]] = {subject: {} for subject in subjects}
@@ -130,6 +137,11 @@ def _covariate(
     levels = [next(iter(found), "") for found in given.values()]
     numbers = {level: decimal_number(level) for level in levels if level}
     is_number = None not in numbers.values() and not CODES.search(normalise_name(name))
+    if is_number:
+        firsts, remarks = [cell for found in given.values() for cell in found.values()], Remarks()
+        refuse_codes(((cell.where, cell.text) for cell in firsts), "covariate", real, remarks)
+        raise_all(remarks.problems)
+        notices += remarks.notices
     is_number = is_number and len(numbers) > MOST_LEVELS
     if not is_number and len(numbers) > max(len(subjects) / 2, MOST_LEVELS):
         words = some([f"`{level}`" for level, number in numbers.items() if number is None])

@@ -8,7 +8,7 @@ from statsmodels.stats.power import TTestIndPower, TTestPower
 
 from acnegrade.errors import UserError
 from acnegrade.longitudinal.estimates import ALPHA
-from acnegrade.longitudinal.visit_sheet import measure_kind
+from acnegrade.longitudinal.measures import measure_kind
 from acnegrade.store.records import Record
 from acnegrade.text import decimal_number
 

@@ -3,46 +3,44 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache
 from itertools import chain, combinations
-from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 
 from acnegrade.cohorts.grades import GradeReader, grade_names, parse_grade_number
-from acnegrade.cohorts.ids import read_ids
+from acnegrade.cohorts.ids import id_key
 from acnegrade.cohorts.labelled_table import (
     Condition,
     LabelledTable,
     RowFilter,
-    RowRules,
-    open_table,
-    skip_rows,
 )
+from acnegrade.cohorts.missing_codes import refuse_coded_arms, refuse_codes
 from acnegrade.cohorts.timeline import UNSTATED, Timing, VisitRow
 from acnegrade.dtypes import Floats
 from acnegrade.errors import Place, Remarks, UserError, raise_all, some
 from acnegrade.jobs import Withdrawn
+from acnegrade.longitudinal.arms_table import ArmsTable, is_arm
+from acnegrade.longitudinal.measures import KINDS, measure_kind, usual_measure
 from acnegrade.longitudinal.provenance import read_bundles
+from acnegrade.longitudinal.visit_table import (
+    Visits,
+    open_visit_table,
+    read_visits,
+    spread_subject_cells,
+)
 from acnegrade.scale import Scale
 from acnegrade.settings import shipped_scales
+from acnegrade.store.frames import TableSource
 from acnegrade.store.records import check_format
-from acnegrade.store.sheet import Row, Sheet, read_sheet
+from acnegrade.store.sheet import Row, Sheet
 from acnegrade.text import decimal_number, identifier, is_given, normalise_name, plain, whole_number
 
 KEYS = ("subject", "visit", "date", "arm", "side")
 CLINICIAN = "clinician_"
-MEASURE = re.compile(r"(?:clinician )?(grade|score|count(?= .|$))(?:(?<=count) .+)?")
-LESIONS = (
-    r"(?:non ?)?inflammatory|(?:open |closed )?comedo(?:ne)?s?|(?:papul|pustul|nodul)es?|cysts?"
-)
-TYPED_COUNT = re.compile(rf"(clinician )?({LESIONS})(?: lesions?)?(?: counts?)?")
-OTHER_NAMES = {"iga": "grade", "clinician iga": "clinician_grade"}
-OTHER_NAMES |= dict.fromkeys(["lesion count", "total count", "total lesions"], "count")
-KINDS = ("count", "score", "grade")
 SEVERAL = "; "  # between the cells of a visit's rows, in visits.csv
 OTHER_VIEWS = {"missing_view", "extra_view"}  # flags of a visit whose counts are not comparable
 
@@ -51,14 +49,15 @@ OTHER_VIEWS = {"missing_view", "extra_view"}  # flags of a visit whose counts ar
 class EndpointRequest:
     """What the user has said about a table and its study."""
 
-    table: Path
+    table: TableSource
     columns: Mapping[str, Sequence[str]] = field(default_factory=dict)  # their names for ours
     conditions: Sequence[Condition] = ()
     scale: Scale | None = None
     first_grade: int | None = None
     timing: Timing = UNSTATED
     control: str | None = None
-    arms: Path | None = None  # a table of subjects and their arms
+    arms: TableSource | None = None  # a table of subjects and their arms
+    real: Sequence[float] = ()  # values that are no codes for "missing"
     on_off: bool = False
     keep_deferred: bool = False
     at: str | None = None  # the primary visit
@@ -67,9 +66,6 @@ class EndpointRequest:
     primary: Sequence[str] = ()  # the measures of the co-primary endpoints
     effect: str | None = None  # that the next trial should find
     power: float = 0.9
-
-    def column(self, key: str) -> str:
-        return self.columns.get(key, [key])[0]
 
 
 class Allocation(NamedTuple):
@@ -98,6 +94,7 @@ class VisitSheet:
     bundles: list[str]  # that the table names
     covariates: dict[str, list[CovariateCell]]  # by column
     sides: list[str]  # for each row of a split-face trial, and otherwise empty
+    baseline: str | None = None  # the visit that the table flags as that
 
     def doubt(self, row: int, measure: str) -> str:
         """Return why a value is in doubt, if it is.
@@ -112,10 +109,9 @@ class VisitSheet:
 
 def read_visit_sheet(request: EndpointRequest, remarks: Remarks) -> VisitSheet:
     """Read visits.csv or any other table of visits, and stop at its problems."""
-    table = _open_visit_table(request)
-    sheet, date, arm = table.sheet, table.column("date"), request.column("arm")
-    wanted = RowFilter(request.withdrawn, request.conditions)
-    labelled = table.read_rows(_row_rules(table), wanted, remarks)
+    read, listed_rows = _read_tables(request, remarks)
+    table, labelled = read.table, read.rows
+    sheet, date, arm = table.sheet, table.column("date"), table.column("arm")
     rows = [entry.row for entry in labelled]
     if is_ours := "format_version" in sheet:
         version = whole_number(rows[0]["format_version"])
@@ -128,23 +124,21 @@ def read_visit_sheet(request: EndpointRequest, remarks: Remarks) -> VisitSheet:
         VisitRow(row.where, subject or "", visit or row.get(date), row.get(date))
         for row, subject, visit, _ in labelled
     ]
-    own = {**({} if is_ours else _usual_measures(table)), **request.columns}
+    own = {**({} if is_ours else _usual_measures(table)), **read.declared}
     measures, scale = _read_measures(sheet, rows, own, request, remarks)
     if not is_ours:
         _note_unread_numbers(table, rows, own, request.adjust, remarks)
     side = table.column("side") if table.has("side") else "view"
+    by_subject = [(entry.row, entry.subject or "") for entry in (*labelled, *read.spare)]
     arms = [
-        Allocation(row.where, visit.subject, identifier(name), row.get(side))
-        for row, visit in zip(rows, visits, strict=True)
+        Allocation(row.where, subject, identifier(name), row.get(side))
+        for row, subject in by_subject
         for name in (row[arm].split(SEVERAL) if is_ours else [row[arm]])
-        if _is_arm(name)
+        if is_arm(name)
     ]
-    by_subject = [(row, visit.subject) for row, visit in zip(rows, visits, strict=True)]
-    listed: list[Allocation] = []
-    if request.arms:
-        allocated = _read_allocations(request.arms, table.column("subject"), arm, visits, remarks)
-        arms += (listed := [given for _, given in allocated])
-        by_subject += [(row, given.subject) for row, given in allocated]
+    allocated = _listed_allocations(listed_rows, (subject for _, subject in by_subject))
+    arms += (listed := [given for _, given in allocated])
+    by_subject += [(row, given.subject) for row, given in allocated]
     # All rows tell the design, since --where may have chosen one side of a split face.
     unchosen = (
         Allocation(row.where, row.get(table.column("subject")), row.get(arm), row.get(side))
@@ -166,6 +160,7 @@ def read_visit_sheet(request: EndpointRequest, remarks: Remarks) -> VisitSheet:
             f"{sheet.path}: names no bundle, so nothing shows that one graded all its visits. "
             "Grade the photos again to record it.",
         )
+    refuse_coded_arms(((given.where, given.arm) for given in arms), request.real, remarks)
     raise_all(remarks.problems)
     flags = [set(row.get("flags").split(SEVERAL)) for row in rows]
     doubts = [
@@ -176,58 +171,36 @@ def read_visit_sheet(request: EndpointRequest, remarks: Remarks) -> VisitSheet:
     ]
     arms = _with_one_spelling(arms, remarks)
     synthetic = any("synthetic" in raised for raised in flags)
-    return VisitSheet(visits, arms, measures, doubts, scale, synthetic, bundles, covariates, sides)
-
-
-def measure_kind(name: str) -> str | None:
-    """Return which of `KINDS` a column such as `count_papule` holds, if it is a measure."""
-    match = MEASURE.fullmatch(normalise_name(name))
-    return match[1] if match else None
-
-
-def typed_count(name: str) -> str | None:
-    """Return our name for a column such as `Inflammatory lesions`."""
-    match = TYPED_COUNT.fullmatch(normalise_name(name))
-    return f"{match[1] or ''}count {match[2]}".replace(" ", "_") if match else None
-
-
-def _open_visit_table(request: EndpointRequest) -> LabelledTable:
-    """With a table of arms, this one needs none. With no column of visits, each date is one."""
-    declared = {k: names for k, names in request.columns.items() if k != "arm" or not request.arms}
-    usual = ["subject", "visit", "date", "side", request.column("arm"), *KINDS]
-    scales = [request.scale] if request.scale else None
-    table = open_table(request.table, usual, declared, "--column {key}=NAME", scales)
-    table.require("subject")
-    if not table.has("visit") and table.has("date"):
-        table = table.with_column("visit", table.column("date"))
-    table.require("visit")
-    if request.control and not request.arms:
-        table.require("arm")
-    table.sheet.require_once(filter(measure_kind, table.sheet.repeated))
-    return table
-
-
-def _row_rules(table: LabelledTable) -> RowRules:
-    when = [table.column("visit"), table.column("date")]
-
-    def is_visit(row: Row) -> bool:
-        return any(is_given(row.get(name)) for name in when)
-
-    return RowRules(
-        values=[*when, *filter(measure_kind, table.sheet.columns)],
-        is_data=is_visit,
-        is_blank=lambda row: sum(map(bool, row.cells.values())) == 1 and not is_visit(row),
-        blank_reason="with only one cell filled",
-        no_data="has no rows under its header",
-        total_column=table.column("subject"),
+    return VisitSheet(
+        visits, arms, measures, doubts, scale, synthetic, bundles, covariates, sides, read.baseline
     )
+
+
+def _read_tables(
+    request: EndpointRequest, remarks: Remarks
+) -> tuple[Visits, list[tuple[Row, str]]]:
+    """Return what --where keeps of the visits, and of the table of arms."""
+    conditions, timing, is_blind = request.conditions, request.timing, bool(request.arms)
+    table = open_visit_table(
+        request.table, request.columns, request.scale, timing.order, is_blind, remarks
+    )
+    if request.control and not is_blind:
+        table.require("arm")
+    table = spread_subject_cells(table, conditions)
+    if request.arms:
+        arms = ArmsTable.read(request.arms, table.column("subject"), table.column("arm"), remarks)
+        table = arms.lend_columns(table, conditions)
+        conditions = arms.conditions_on_visits(table, conditions)
+    wanted = RowFilter(request.withdrawn, conditions)
+    visits = read_visits(table, request.columns, wanted, not timing.baseline, remarks)
+    return visits, arms.chosen(table, request.conditions, remarks) if request.arms else []
 
 
 def _is_split_face(allocations: Iterable[Allocation]) -> bool:
     """Tell whether most subjects have different arms on different sides, and none on both."""
     arms: dict[str, dict[str, set[str]]] = {}
     for given in allocations:
-        if given.side and _is_arm(given.arm):
+        if given.side and is_arm(given.arm):
             sides = arms.setdefault(plain(given.subject), {})
             sides.setdefault(plain(given.side), set()).add(plain(given.arm))
     split = sum(any(a.isdisjoint(b) for a, b in combinations(s.values(), 2)) for s in arms.values())
@@ -238,7 +211,7 @@ def _read_covariate(
     name: str, rows: Sequence[tuple[Row, str]], sheet: Sheet
 ) -> list[CovariateCell]:
     """Gather a column's cells from the table of visits and from the table of arms."""
-    cells = [CovariateCell(row.where, subject, row[name]) for row, subject in rows]
+    cells = [CovariateCell(row.place(name), subject, row[name]) for row, subject in rows]
     if not (cells := [cell for cell in cells if is_given(cell.text)]):
         sheet.require(name, " --adjust names it.")
         raise UserError(f"{sheet.path}: `{name}`, which --adjust names, is empty.")
@@ -261,10 +234,6 @@ def _check_visits(
         )
 
 
-def _is_arm(text: str) -> bool:
-    return is_given(text) or plain(text) == "none"
-
-
 def _with_one_spelling(arms: list[Allocation], remarks: Remarks) -> list[Allocation]:
     """Arms that differ in case are one. Any that only look alike, as `Active.` does, are named."""
     spellings: dict[str, str] = {}
@@ -278,41 +247,29 @@ def _with_one_spelling(arms: list[Allocation], remarks: Remarks) -> list[Allocat
     return arms
 
 
-def _read_allocations(
-    path: Path, subject: str, arm: str, visits: Sequence[VisitRow], remarks: Remarks
+def _listed_allocations(
+    rows: Iterable[tuple[Row, str]], came: Iterable[str]
 ) -> list[tuple[Row, Allocation]]:
-    """Read who was given what, which a blinded study keeps apart from its photos.
-
-    Its two columns go by our names, or by those that they have in the table of visits.
-    """
-    sheet = read_sheet(path, ["subject", subject, arm])
-    subject, arm = "subject" if "subject" in sheet else subject, "arm" if "arm" in sheet else arm
-    sheet.require(subject, " Name the column `subject`.")
-    sheet.require(arm, " Name the column `arm`.")
-    remarks.found += sheet.remarks
-    known = {plain(row.subject): row.subject for row in visits}
-    allocations = {
-        row.where: (
+    """Spell the subjects of the table of arms as the table of visits does."""
+    known = {id_key(subject): subject for subject in came}
+    return [
+        (
             row,
             Allocation(
                 row.where,
-                known.get(plain(name), name),
-                identifier(row[arm]),
+                known.get(id_key(name), name),
+                identifier(row["arm"]),
                 row.get("side") or row.get("view"),
             ),
         )
-        for row, name in zip(sheet.rows, read_ids(sheet.rows, subject), strict=True)
-        if name and _is_arm(row[arm])
-    }
-    reason = "with no subject or no arm"
-    skip_rows(sheet.rows, lambda row: row.where not in allocations, reason, remarks)
-    return list(allocations.values())
+        for row, name in rows
+    ]
 
 
 def _usual_measures(table: LabelledTable) -> dict[str, list[str]]:
     """Find the measures that go by a name of the field's, unless they also go by ours."""
     others = table.other_columns()
-    ours = {name: typed_count(name) or OTHER_NAMES.get(normalise_name(name)) for name in others}
+    ours = {name: usual_measure(name) for name in others}
     return {key: [name] for name, key in ours.items() if key and key not in table.sheet}
 
 
@@ -345,16 +302,19 @@ def _read_measures(
     """Return each measure's value in each row, or NaN. Grades count from 0, and come last."""
     named = {normalise_name(name) for names in own.values() for name in names}
     columns = {key.replace(" ", "_"): [n] for key, n in sheet.columns.items() if key not in named}
+    sources = {**columns, **own}
     cells = {
         name: [tuple(row[column] for column in parts) for row in rows]
-        for name, parts in {**columns, **own}.items()
+        for name, parts in sources.items()
         if measure_kind(name) and any(is_given(row[column]) for row in rows for column in parts)
     }
     if not cells:
+        moved = [sheet.columns[key] for row in rows for key in row.origins or () if key != "date"]
         remarks.add(
             "problem",
             f"{sheet.path}: has no values under `grade`, `count` or `score`. Say which column "
-            "holds them, as in --column score=NAME.",
+            f"holds them, as in --column {f'count={moved[0]}' if moved else 'score=NAME'}."
+            + (f" Its visits have {some(list(dict.fromkeys(moved)), most=12)}." if moved else ""),
         )
     graded = {texts[0] for name in cells if measure_kind(name) == "grade" for texts in cells[name]}
     grades = {part for text in graded for part in text.split(SEVERAL)}
@@ -377,7 +337,13 @@ def _read_measures(
             try:
                 measures[name][place] = read(texts, kind)
             except ValueError as error:
-                remarks.add("problem", str(error), at=replace(rows[place].where, column=name))
+                column = name if sources[name][1:] else sources[name][0]
+                remarks.add("problem", str(error), at=rows[place].place(column))
+        # A scale bounds the grades, and our model writes no codes.
+        if kind != "grade" and (CLINICIAN in name or "format_version" not in sheet):
+            for column in sources[name]:
+                found = ((row.place(column), t) for row in rows for t in row[column].split(SEVERAL))
+                refuse_codes(found, kind or "", request.real, remarks)
     if any(SEVERAL in text for text in graded):
         remarks.add("notice", "Where a visit's photos have different grades, the highest is used.")
     return measures, scale

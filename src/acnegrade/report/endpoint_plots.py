@@ -12,7 +12,7 @@ from acnegrade.blocks import (
     Block,
     Plot,
 )
-from acnegrade.longitudinal.visit_sheet import measure_kind
+from acnegrade.longitudinal.measures import measure_kind
 from acnegrade.report.endpoint_tables import measure_name
 from acnegrade.report.figures import COLOURS, MARKERS
 from acnegrade.report.schedule import visit_times

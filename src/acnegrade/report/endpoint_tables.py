@@ -11,7 +11,8 @@ from acnegrade.blocks import (
     cell,
     format_number,
 )
-from acnegrade.longitudinal.visit_sheet import CLINICIAN, measure_kind
+from acnegrade.longitudinal.measures import measure_kind
+from acnegrade.longitudinal.visit_sheet import CLINICIAN
 from acnegrade.store.records import Record
 
 REASONS = {

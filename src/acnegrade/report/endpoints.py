@@ -15,7 +15,7 @@ from acnegrade.blocks import (
 )
 from acnegrade.errors import NOTICE, some
 from acnegrade.longitudinal.imputation import IMPUTATIONS
-from acnegrade.longitudinal.visit_sheet import measure_kind
+from acnegrade.longitudinal.measures import measure_kind
 from acnegrade.report.endpoint_plots import diary_plots, plots_over_time
 from acnegrade.report.endpoint_tables import (
     REASONS,

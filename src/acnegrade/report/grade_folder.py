@@ -3,12 +3,14 @@
 import csv
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from acnegrade.cohorts.labelled_table import Condition, RowFilter
+from acnegrade.cohorts.missing_codes import refuse_codes
 from acnegrade.cohorts.photo_table import ListedPhoto, read_listed_photos
 from acnegrade.cohorts.timeline import UNSTATED, Timing
-from acnegrade.errors import Remarks
+from acnegrade.errors import Remarks, raise_all
 from acnegrade.inference.grade import Grade
 from acnegrade.inference.grader import Grader, open_for_grading
 from acnegrade.inference.sources import admit_photos, photo_files
@@ -16,6 +18,7 @@ from acnegrade.inference.views import is_split_face
 from acnegrade.inference.visits import build_visits, order_visits
 from acnegrade.jobs import GradingJob, Withdrawn
 from acnegrade.longitudinal.course import Course, build_courses
+from acnegrade.longitudinal.measures import measure_kind, usual_measure
 from acnegrade.longitudinal.retest import counts_or_score, estimate_retest
 from acnegrade.report.course import COURSE_PAGE, write_course_page
 from acnegrade.report.grade_tables import write_courses, write_grades, write_lesions, write_visits
@@ -34,7 +37,9 @@ REVIEW_FILES = (f"{REVIEW_FOLDER}/{PAGE_FILE}", f"{REVIEW_FOLDER}/{PICTURE_FILES
 def grade_folder(job: GradingJob, runtime: Runtime, bundle: Path, out: Path) -> None:
     """Run the workflow's stage `grade`."""
     grader = Grader(open_for_grading(bundle, job.encoders), runtime, routing=job.routing)
-    grade_into(out, grader, [job.photos], job.table, {}, job.review, job.withdrawn)
+    grade_into(
+        out, grader, [job.photos], job.table, {}, job.review, job.withdrawn, real=job.real_values
+    )
 
 
 def grade_into(
@@ -49,6 +54,7 @@ def grade_into(
     timing: Timing = UNSTATED,
     date_column: str | None = None,
     split_face: bool = False,
+    real: Sequence[float] = (),
 ) -> list[Grade]:
     """Grade the photos, and replace the tables and pages in `out` together."""
     files = photo_files(paths)
@@ -56,6 +62,7 @@ def grade_into(
     if table:
         wanted = RowFilter(withdrawn, conditions)
         entries = read_listed_photos(table, files, columns, "subject", wanted, remarks, date_column)
+        _refuse_codes(entries, real, remarks)
     entries, timelines = order_visits(entries, timing, remarks)
     if conditions:
         chosen = {entry.path for entry in entries}
@@ -79,6 +86,16 @@ def grade_into(
             write_review(photos, grader, staging / REVIEW_FOLDER, courses)
     _tell(remarks)
     return [photo.grade for photo in photos]
+
+
+def _refuse_codes(entries: Sequence[ListedPhoto], real: Sequence[float], remarks: Remarks) -> None:
+    """Stop at a clinician's code for "missing", which the sum of a visit's views would hide."""
+    option = "add --real {0}, or set `grading.real_values: [{0}]`"
+    for name in entries[0].columns if entries else ():
+        if (kind := measure_kind(usual_measure(name) or name)) in ("count", "score"):
+            cells = {replace(entry.where, column=name): entry.columns[name] for entry in entries}
+            refuse_codes(cells.items(), kind, real, remarks, option)
+    raise_all(remarks.problems)
 
 
 def _tell(remarks: Remarks) -> None:

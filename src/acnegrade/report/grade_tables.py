@@ -12,8 +12,9 @@ from acnegrade.errors import NOTICE, Place, Remarks
 from acnegrade.inference.grade import Box, Grade, GradedPhoto, to_boxes
 from acnegrade.inference.views import ViewKey, by_view, usual_views
 from acnegrade.longitudinal.course import Course, is_beyond_doubt
+from acnegrade.longitudinal.measures import measure_kind, typed_count
 from acnegrade.longitudinal.retest import RetestError
-from acnegrade.longitudinal.visit_sheet import SEVERAL, measure_kind, typed_count
+from acnegrade.longitudinal.visit_sheet import SEVERAL
 from acnegrade.schema import count_column
 from acnegrade.text import decimal_number, is_given, normalise_name, plain, write_csv
 from acnegrade.versions import FORMATS

@@ -1,11 +1,11 @@
-"""A CSV, xlsx or Parquet file as grids of text cells: one for each delimiter or worksheet."""
+"""A table's file or frame as grids of text cells: one for each delimiter or worksheet."""
 
 import csv
 import io
 import re
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime, time
 from functools import cache
@@ -15,6 +15,8 @@ from xml.etree.ElementTree import iterparse
 
 from acnegrade.errors import UserError, first_line
 from acnegrade.files import read_bytes
+from acnegrade.store.frames import Frame, TableSource
+from acnegrade.store.sas import read_transport
 from acnegrade.text import MAX_MEGABYTES, Formatted, read_text
 
 # At these limits, a table is read and checked in less than 3.8 GB.
@@ -36,9 +38,13 @@ Grid = Iterator[list[str]]
 Merges = dict[int, dict[int, int]]  # first row -> first column -> last row
 
 
-def read_grids(path: Path, header_only: bool) -> list[tuple[str | None, Grid]]:
+def read_grids(path: TableSource, header_only: bool) -> list[tuple[str | None, Grid]]:
     """Return each grid, with its worksheet's name if it has one. Rows are read on demand."""
+    if isinstance(path, Frame):
+        return [(None, _as_text([path.header, *path.rows]))]
     suffix = path.suffix.lower()
+    if suffix in (".xpt", ".xport"):
+        return [(None, _guarded(_as_text(read_transport(read_bytes(path, TEXT_MEGABYTES))), path))]
     if suffix in (".xls", ".xlsb", ".ods", ".numbers", ".sav", ".dta", ".sas7bdat"):
         raise UserError(f"{path}: this kind of spreadsheet is not read. Save it as xlsx or CSV.")
     if suffix not in (".xlsx", ".xlsm", ".parquet"):
@@ -66,6 +72,10 @@ def _check_unpacked(path: Path, size: int) -> None:
             f"{path}: unpacks to more than the limit of {TEXT_MEGABYTES} MB. Save the columns that "
             "are needed as CSV."
         )
+
+
+def _as_text(rows: Iterable[Iterable[object]]) -> Grid:
+    return (list(map(_cell_text, row)) for row in rows)
 
 
 def _cell_text(value: object) -> str:

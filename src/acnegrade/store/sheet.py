@@ -1,13 +1,15 @@
 """A user's table: its header, wherever that stands, and the rows of data below it."""
 
+import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import chain, islice, zip_longest
 from pathlib import Path
 
 from acnegrade.errors import Place, Remark, Remarks, UserError, some
+from acnegrade.store.frames import Frame, TableSource
 from acnegrade.store.grids import LIMITS, UNCALCULATED, Grid, check_table_size, read_grids
 from acnegrade.text import (
     encoding_hint,
@@ -29,6 +31,11 @@ class Row:
     where: Place
     cells: dict[str, str]  # by the column's normalised name
     overflows: bool  # it has more cells than the header
+    origins: Mapping[str, Place] | None = None  # of the cells that were moved here, by their keys
+
+    def place(self, column: str) -> Place:
+        """Return where a cell stands in the user's table."""
+        return (self.origins or {}).get(_key(column)) or replace(self.where, column=column)
 
     def __getitem__(self, column: str) -> str:
         text = self.cells.get(_key(column), "")
@@ -59,6 +66,11 @@ class Sheet:
     def __contains__(self, column: str) -> bool:
         return normalise_name(column) in self.columns
 
+    def find(self, *patterns: str) -> str:
+        """Return the column whose normalised name fits the earliest pattern, or nothing."""
+        fits = (n for p in patterns for key, n in self.columns.items() if re.fullmatch(p, key))
+        return next(fits, "")
+
     def require(self, column: str, remedy: str = "") -> None:
         if column not in self:
             found = some(list(self.columns.values()), most=12)
@@ -72,10 +84,13 @@ class Sheet:
 
 
 def read_sheet(
-    path: Path, columns: Collection[str], worksheet: str | None = None, header_only: bool = False
+    source: TableSource,
+    columns: Collection[str],
+    worksheet: str | None = None,
+    header_only: bool = False,
 ) -> Sheet:
-    """Read a CSV, TSV, xlsx or Parquet file. `columns` are the names that mark its header."""
-    grids = read_grids(path, header_only)
+    """Read a table's file, or a frame. `columns` are the names that mark its header."""
+    path, grids = Path(str(source)), read_grids(source, header_only)
     if worksheet is not None:
         titles = [title for title, _ in grids if title]
         grids = [(title, grid) for title, grid in grids if plain(title or "") == plain(worksheet)]
@@ -83,6 +98,8 @@ def read_sheet(
             raise UserError(f"{path}: has no sheet `{worksheet}`. It has {some(titles) or 'none'}.")
     wanted = {normalise_name(name) for name in columns}
     readings = [_reading(title, grid, wanted) for title, grid in grids]
+    if isinstance(source, Frame):
+        readings = [replace(r, header=_find_header(r.top[:1], wanted)) for r in readings]
     chosen = max(readings, key=lambda reading: _rank(reading.header), default=None)
     is_table = chosen is not None and _rank(chosen.header) > (0, 1)
     for reading in readings:
@@ -97,6 +114,9 @@ def read_sheet(
     repeated = [name for place, (key, name) in enumerate(named) if place < last[key]]
     place = f"{path}, sheet {title}" if title and len(grids) > 1 else str(path)
     rows = [] if header_only else list(_rows(chosen, path, place))
+    if isinstance(source, Frame):
+        numbers = dict(enumerate(source.numbers, start=2))
+        rows = [replace(r, where=Place(place, numbers[r.where.row or 0])) for r in rows]
     remarks = Remarks()
     _note_lost_cells(rows, dict(named), remarks)
     if len(header.rows) > 1:

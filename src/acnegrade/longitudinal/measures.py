@@ -1,0 +1,41 @@
+"""The names by which a table's columns are known for counts, scores and grades."""
+
+import re
+
+from acnegrade.text import normalise_name
+
+KINDS = ("count", "score", "grade")
+MEASURE = re.compile(r"(?:clinician )?(grade|score|count(?= .|$))(?:(?<=count) .+)?")
+LESIONS = (
+    r"(?:non ?|n)?infl(?:am(?:matory)?)?|(?:open |closed )?comedo(?:ne)?s?"
+    r"|(?:papul|pustul|nodul)es?|cysts?"
+)
+TYPED_COUNT = re.compile(rf"(clinician )?({LESIONS})(?: lesions?)?(?: counts?)?")
+OTHER_NAMES = {
+    r"(iga|investigator\W?s?\W? global assessment)( score| grade)?( \(iga\))?": "grade",
+    r"clinician iga": "clinician_grade",
+    r"(lesion|total|total lesions?) counts?|total lesions": "count",
+}
+
+
+def measure_kind(name: str) -> str | None:
+    """Return which of `KINDS` a column such as `count_papule` holds, if it is a measure."""
+    match = MEASURE.fullmatch(normalise_name(name))
+    return match[1] if match else None
+
+
+def typed_count(name: str) -> str | None:
+    """Return our name for a column such as `Inflammatory lesions`."""
+    match = TYPED_COUNT.fullmatch(normalise_name(name))
+    return f"{match[1] or ''}count {match[2]}".replace(" ", "_") if match else None
+
+
+def usual_measure(name: str) -> str | None:
+    """Return our name for a measure that goes by one of the field's, such as `IGA`."""
+    key = normalise_name(name)
+    others = (ours for theirs, ours in OTHER_NAMES.items() if re.fullmatch(theirs, key))
+    return typed_count(name) or next(others, None)
+
+
+def is_measure(name: str) -> bool:
+    return bool(measure_kind(name) or usual_measure(name))
