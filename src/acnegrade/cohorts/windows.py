@@ -140,7 +140,7 @@ def _named_target(visits: Sequence[StudyVisit], name: str, window: Window) -> St
     visit = next((visit for visit in planned if names & set(visit.names)), StudyVisit([], moment))
     day = visit.day or moment.day
     visit.day = round(day) if day and window.holds(day) else sum(window) // 2
-    visit.label = visit.name if visit.rows else name
+    visit.label = visit.name if visit.rows and not visit.moment.in_days else name
     visit.window, visit.settled_by = window, "--window"
     return visit
 
