@@ -41,10 +41,10 @@ def compute_endpoints(request: EndpointRequest) -> Record:
     calendar = build_calendar(sheet.rows, timing, remarks)
     notices = list(remarks.notices)
     if request.on_off or everyone_alternates(sheet, calendar):
-        if request.adjust or request.primary or request.effect:
+        if request.adjust or request.primary or request.effect or timing.windows:
             raise UserError(
                 f"{request.table}: its subjects are compared with themselves over time, where "
-                "--adjust, --primary and --effect do not apply."
+                "--adjust, --primary, --effect and --window do not apply."
             )
         found = on_off_endpoints(sheet, calendar, arms, notices)
     else:
