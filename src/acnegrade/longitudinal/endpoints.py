@@ -55,7 +55,7 @@ def compute_endpoints(request: EndpointRequest) -> Record:
         at = primary_visit(trial, calendar.schedule, request.at, notices)
         design = _design(trial, sheet, request, notices)
         found = parallel_endpoints(trial, sheet, design, at, _primary_measures(sheet, request))
-        found["schedule"] = schedule_records(calendar.schedule)
+        found["schedule"] = schedule_records(calendar.schedule, faces)
         notices += _dropped_terms(found, design)
     result = {
         "table": str(request.table),

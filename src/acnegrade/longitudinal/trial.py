@@ -1,6 +1,6 @@
 """A trial as a grid of subjects and visits, with the reason for each gap."""
 
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -122,8 +122,8 @@ def _changed_arm(given: Sequence[Allocation]) -> str | None:
     )
 
 
-def schedule_records(schedule: Schedule) -> list[Record]:
-    """Describe each of the study's visits, as the results store them."""
+def schedule_records(schedule: Schedule, faces: Mapping[str, str]) -> list[Record]:
+    """Describe each of the study's visits, as the results store them. A face counts once."""
     return [
         {
             "visit": visit.name,
@@ -131,7 +131,7 @@ def schedule_records(schedule: Schedule) -> list[Record]:
             "role": visit.role,
             "day": visit.day,
             "window": visit.window and list(visit.window),
-            "subjects": len(visit.subjects),
+            "subjects": len({faces.get(subject, subject) for subject in visit.subjects}),
             "settled_by": visit.settled_by,
         }
         for visit in schedule.visits
