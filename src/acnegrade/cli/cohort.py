@@ -11,8 +11,8 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from acnegrade import jobs
+from acnegrade.api.options import CacheFolder, ConfigFiles, start_runtime
 from acnegrade.cli.drafts import write_round
-from acnegrade.cli.options import CacheFolder, ConfigFiles, start_runtime
 from acnegrade.cohorts.discovery import passed_over, passed_over_notices
 from acnegrade.cohorts.duplicates import (
     DUPLICATES_FILE,

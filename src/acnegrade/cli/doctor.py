@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from typer import Exit
 
-from acnegrade.cli.options import ConfigFiles
+from acnegrade.api.options import ConfigFiles
 from acnegrade.cohorts.discovery import PHOTO_SUFFIXES, find_files
 from acnegrade.errors import UserError
 from acnegrade.runtime import Runtime, gpu_fault

@@ -7,15 +7,17 @@ from typing import Annotated, Literal
 
 from typer import Argument, BadParameter, Exit, Option
 
-from acnegrade.cli.options import (
+from acnegrade.api.options import (
     AsJson,
     Baseline,
+    BundleFolder,
     CacheFolder,
     ColumnPairs,
     ConfigFiles,
     DateFormat,
     Device,
     FirstGrade,
+    OneFold,
     RealValues,
     ScaleName,
     VisitOrder,
@@ -39,9 +41,6 @@ from acnegrade.settings import parse_scale
 from acnegrade.text import counted
 
 SOME_UNGRADED = 3
-
-BundleFolder = Annotated[Path, Argument(help="The folder of a bundle.")]
-OneFold = Annotated[int | None, Option(help="Use one fold's model, and not the ensemble.")]
 
 
 def grade(

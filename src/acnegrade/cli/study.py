@@ -15,7 +15,7 @@ import yaml
 from typer import Argument, BadParameter, Exit, Option
 
 from acnegrade import schema
-from acnegrade.cli.options import (
+from acnegrade.api.options import (
     CacheFolder,
     ColumnPairs,
     ConfigFiles,

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Argument, BadParameter, Exit, Option, confirm
 
-from acnegrade.cli.options import ConfigFiles
+from acnegrade.api.options import ConfigFiles
 from acnegrade.cli.pruning import (
     Step,
     file_sizes,

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import ExitStack
 from pathlib import Path
 
 from acnegrade.blocks import format_estimate, format_number, worst_first
@@ -14,7 +15,7 @@ from acnegrade.inference.site_table import SiteTable
 from acnegrade.jobs import Withdrawn
 from acnegrade.report.card import ModelCard
 from acnegrade.report.findings import bundle_test_findings, cohort_findings
-from acnegrade.report.grade_tables import grade_cells, write_rows
+from acnegrade.report.grade_tables import grade_cells, with_user_cells
 from acnegrade.report.headline import headline_table
 from acnegrade.report.page import write_page, write_private
 from acnegrade.report.results import NO_GRADE, CohortResults
@@ -23,6 +24,7 @@ from acnegrade.report.sections.private import PRIVATE_PAGE
 from acnegrade.report.tables import holm_test
 from acnegrade.store.output_folder import OutputFolder
 from acnegrade.store.records import Record, with_format, write_record
+from acnegrade.text import write_csv
 
 REPORT_FILE = "report.html"
 REPORT_FOLDER = "report"
@@ -32,25 +34,36 @@ FIGURES_FILE = "evaluation.json"
 
 
 def evaluate_into(
-    out: Path,
+    out: Path | None,
     site: SiteTable,
     graders: Mapping[str, Grader],
     withdrawn: Withdrawn | None,
     subgroups: tuple[str, ...] | None,
-) -> tuple[Record, str]:
-    """Evaluate bundles into a folder. Return the headline figures, and the same as text."""
+) -> Record:
+    """Evaluate bundles, into a folder if one is given. Return the headline figures, the same as
+    text under `summary`, and the rows of the `predictions`."""
     names = REPORT_FILE, PREDICTIONS_FILE, STATISTICS_FILE, FIGURES_FILE, PRIVATE_PAGE
-    with OutputFolder(out) as output, output.replace("evaluate", names) as staging:
+    with ExitStack() as stack:
+        output = out and stack.enter_context(OutputFolder(out))
+        staging = output and stack.enter_context(output.replace("evaluate", names))
         scores = score_site(site, graders, withdrawn, subgroups)
         results = _as_results(site, scores)
-        figures = _headline_figures(results)
-        write_record(staging / FIGURES_FILE, "evaluation", figures)
-        write_record(staging / STATISTICS_FILE, "statistics", results.statistics)
-        _write_predictions(staging / PREDICTIONS_FILE, site, scores)
-        title = f"{results.leader} on {results.name}"
-        write_page(title, {results.name: results}, staging / REPORT_FILE, staging / REPORT_FOLDER)
-        write_private(title, {results.name: results}, staging)
-        return with_format("evaluation", figures), _summary(results)
+        figures, predictions = _headline_figures(results), _prediction_rows(site, scores)
+        if staging:
+            write_record(staging / FIGURES_FILE, "evaluation", figures)
+            write_record(staging / STATISTICS_FILE, "statistics", results.statistics)
+            write_csv(
+                staging / PREDICTIONS_FILE,
+                list(predictions[0]),
+                (list(row.values()) for row in predictions),
+            )
+            title = f"{results.leader} on {results.name}"
+            write_page(
+                title, {results.name: results}, staging / REPORT_FILE, staging / REPORT_FOLDER
+            )
+            write_private(title, {results.name: results}, staging)
+    further = {"summary": _summary(results), "predictions": predictions}
+    return with_format("evaluation", figures | further)
 
 
 def _as_results(site: SiteTable, scores: SiteScores) -> CohortResults:
@@ -121,7 +134,7 @@ def _headline_figures(results: CohortResults) -> Record:
     }
 
 
-def _write_predictions(path: Path, site: SiteTable, scores: SiteScores) -> None:
+def _prediction_rows(site: SiteTable, scores: SiteScores) -> list[Record]:
     names, bundles, rows, kept = site.job.scale.grades, scores.bundles, [], []
     answers = (answer for bundle in bundles.values() for answer in bundle.answers.values())
     types = list(sum_by_type(answer.grade.typed_counts for answer in answers))
@@ -144,4 +157,4 @@ def _write_predictions(path: Path, site: SiteTable, scores: SiteScores) -> None:
                 }
             )
             kept.append(row.columns)
-    write_rows(path, rows, kept)
+    return with_user_cells(rows, kept)

@@ -37,6 +37,21 @@ def write_grades(
     write_rows(path, rows, [listed[p.path].columns if p.path in listed else {} for p in photos])
 
 
+def grade_rows(grades: Sequence[Grade]) -> list[dict[str, object]]:
+    """Return the rows of grades.csv for the grades that `Grader.grade` gave."""
+    names = list(dict.fromkeys(name for grade in grades for name in grade.probabilities))
+    types = list(sum_by_type(grade.typed_counts for grade in grades))
+    about = ["subject", "visit", "view"] if any(grade.columns for grade in grades) else []
+    rows = [
+        {"image": grade.image, **grade_cells(grade, names, types)}
+        | {name: grade.columns.get(name, "") for name in about}
+        | {"score": _rounded(grade.score)}
+        for grade in grades
+    ]
+    kept = [{n: text for n, text in grade.columns.items() if n not in about} for grade in grades]
+    return with_user_cells(rows, kept) if rows else []
+
+
 def write_lesions(path: Path, photos: Sequence[GradedPhoto]) -> None:
     """Write a row for each box. A model that counts nothing gets no file."""
     rows = (
@@ -143,7 +158,14 @@ def grade_cells(grade: Grade, names: Sequence[str], types: Sequence[str]) -> dic
 def write_rows(
     path: Path, rows: Sequence[Mapping[str, object]], kept: Sequence[Mapping[str, str]] = ()
 ) -> None:
-    """Write each row with the user's `kept` cells after ours. A name that we use gets a prefix."""
+    full = with_user_cells(rows, kept)
+    write_csv(path, list(full[0]), (list(row.values()) for row in full))
+
+
+def with_user_cells(
+    rows: Sequence[Mapping[str, object]], kept: Sequence[Mapping[str, str]]
+) -> list[dict[str, object]]:
+    """Put the user's `kept` cells after ours in each row. A name that we use gets a prefix."""
     ours = {normalise_name(name) for name in (*rows[0], *LAST_COLUMNS)}
     theirs = dict.fromkeys(name for cells in kept for name in cells)
     taken, names = ours | set(map(normalise_name, theirs)), {}
@@ -155,12 +177,11 @@ def write_rows(
             while normalise_name(new) in taken:
                 new = f"table_{new}"
         names[name] = new
-    full = [
+    return [
         {**row, **{new: _as_written((cells or {}).get(old, "")) for old, new in names.items()}}
         | LAST_COLUMNS
         for row, cells in zip_longest(rows, kept)
     ]
-    write_csv(path, list(full[0]), (list(row.values()) for row in full))
 
 
 def _side_cell(course: Course) -> dict[str, str]:

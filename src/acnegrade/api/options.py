@@ -4,15 +4,18 @@ import os
 from pathlib import Path
 from typing import Annotated
 
-from typer import BadParameter, Option
+from typer import Argument, BadParameter, Option
 
 from acnegrade import runtime, schema
 from acnegrade.cohorts.labelled_table import Condition
 from acnegrade.cohorts.timeline import Timing
+from acnegrade.errors import UserError
 from acnegrade.progress import Progress
 from acnegrade.store.output_folder import refuse_inside_bundle
 from acnegrade.text import plain
 
+BundleFolder = Annotated[Path, Argument(help="The folder of a bundle.")]
+OneFold = Annotated[int | None, Option(help="Use one fold's model, and not the ensemble.")]
 CacheFolder = Annotated[
     Path | None,
     Option(envvar="ACNEGRADE_CACHE", help="A cache to use. Without one, all is computed."),
@@ -20,7 +23,10 @@ CacheFolder = Annotated[
 ConfigFiles = Annotated[list[Path] | None, Option(help="Your settings, as for Snakemake.")]
 ColumnPairs = Annotated[
     list[str] | None,
-    Option(help="Your name for a column, as in subject='Patient ID'. Repeat image for views."),
+    Option(
+        "--column",
+        help="Your name for a column, as in subject='Patient ID'. Repeat image for views.",
+    ),
 ]
 Device = Annotated[runtime.DeviceName, Option(envvar="ACNEGRADE_DEVICE", help="Where to compute.")]
 FirstGrade = Annotated[
@@ -50,6 +56,10 @@ Windows = Annotated[
 Baseline = Annotated[str | None, Option(help="The name of the visit that changes start from.")]
 
 
+class OptionError(BadParameter, UserError):
+    """A faulty option, which a command shows with its usage."""
+
+
 def start_runtime(
     cache: Path | None, device: runtime.DeviceName = "auto", bar: bool = False
 ) -> runtime.Runtime:
@@ -68,7 +78,7 @@ def parse_conditions(pairs: list[str] | None) -> list[Condition]:
         column, equals, value = pair.partition("=")
         if not (equals and column.strip("! ")):
             advice = f"write `{pair}` as COLUMN=VALUE or as COLUMN!=VALUE."
-            raise BadParameter(advice, param_hint="--where")
+            raise OptionError(advice, param_hint="--where")
         found.append(Condition(column.rstrip("! "), value.strip(), not column.endswith("!")))
     return found
 
@@ -80,12 +90,12 @@ def parse_columns(pairs: list[str] | None) -> schema.OwnNames:
         key = next((key for key in schema.COLUMNS if key == plain(written)), None)
         if key is None or not name.strip():
             advice = f"write `{pair}` as KEY=NAME, where KEY is one of {', '.join(schema.COLUMNS)}."
-            raise BadParameter(advice, param_hint="--column")
+            raise OptionError(advice, param_hint="--column")
         names[key] = (*names.get(key, ()), name.strip())
     try:
         return schema.Columns.from_names(names).declared
     except ValueError as error:
-        raise BadParameter(f"{error}.", param_hint="--column") from error
+        raise OptionError(f"{error}.", param_hint="--column") from error
 
 
 def parse_timing(

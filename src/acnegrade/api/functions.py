@@ -1,23 +1,25 @@
-"""The commands that give statistics: compare, evaluate and endpoints."""
+"""`acnegrade.evaluate` and `acnegrade.endpoints`, whose options are also their commands'."""
 
-import json
+import logging
 import os
 import shlex
-import sys
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated
 
-from typer import Argument, BadParameter, Option
+from typer import Argument, Option
 
-from acnegrade.cli.grade import BundleFolder, OneFold
-from acnegrade.cli.options import (
-    AsJson,
+from acnegrade.api.arguments import takes_python_values
+from acnegrade.api.options import (
     Baseline,
+    BundleFolder,
     ColumnPairs,
     ConfigFiles,
     DateFormat,
     Device,
     FirstGrade,
+    OneFold,
+    OptionError,
     RealValues,
     ScaleName,
     VisitOrder,
@@ -26,61 +28,38 @@ from acnegrade.cli.options import (
     parse_columns,
     parse_conditions,
     parse_timing,
-    start_runtime,
 )
 from acnegrade.cohorts.grades import scale_advice
 from acnegrade.cohorts.labelled_table import RowFilter
 from acnegrade.cohorts.withdrawn import find_withdrawn
-from acnegrade.errors import NOTICE, UserError
+from acnegrade.errors import UserError
 from acnegrade.inference.grader import Grader, open_for_grading
 from acnegrade.inference.site_table import SiteTable, file_name, site_cohort
 from acnegrade.longitudinal.measures import measure_kind
 from acnegrade.longitudinal.visit_sheet import KEYS, EndpointRequest
-from acnegrade.runtime import Runtime
-from acnegrade.settings import parse_scale, shipped_scales
+from acnegrade.runtime import Runtime, usable_cores
+from acnegrade.settings import parse_scale
+from acnegrade.store.frames import Frame
 from acnegrade.store.output_folder import OutputFolder
-from acnegrade.store.records import with_format
+from acnegrade.store.records import Record, with_format
 from acnegrade.text import normalise_name
 
 
-def compare(
-    file: Annotated[Path, Argument(help="CSV, TSV, xlsx or Parquet, with a row for each photo.")],
-    truth: Annotated[str, Option(help="The column of true grades.")],
-    subject: Annotated[
-        str | None, Option(help="The column that tells who is shown, if not `subject`.")
-    ] = None,
-    model: Annotated[
-        list[str] | None, Option(help="A model's column. Without it: all that hold grades.")
-    ] = None,
-    scale: ScaleName = None,
-    first_grade: FirstGrade = None,
-    resamples: Annotated[int, Option(min=100, max=100_000, hidden=True)] = 5000,
-    seed: Annotated[int, Option(min=0, hidden=True)] = 0,
-    as_json: AsJson = False,
-) -> None:
-    """Score any tools' grades against the truth, and test each pair of them."""
-    from acnegrade.evaluation.comparison import compare_sheet, read_grade_sheet
-    from acnegrade.evaluation.intervals import Resampling
-    from acnegrade.report.headline import comparison_text
-
-    scales = [parse_scale(scale)] if scale else list(shipped_scales().values())
-    sheet = read_grade_sheet(file, truth, subject, model or (), scales, first_grade)
-    result = compare_sheet(sheet, Resampling(resamples, seed))
-    figures = json.dumps(with_format("comparison", result), indent=1, allow_nan=False)
-    print(figures if as_json else comparison_text(result))
-
-
+@takes_python_values
 def evaluate(
     bundle: BundleFolder,
-    table: Annotated[Path, Argument(help="With the columns image, grade and, if known, subject.")],
-    out: Annotated[Path, Option(help="Gets report.html and predictions.csv.")],
+    table: Annotated[
+        Path | Frame, Argument(help="With the columns image, grade and, if known, subject.")
+    ],
+    *,
+    out: Path | None = None,
     photos: Annotated[
         Path | None, Option(help="The folder of your photos. Without it: the table's.")
     ] = None,
     against: Annotated[
         list[Path] | None, Option(help="Another bundle, to compare on the same photos.")
     ] = None,
-    column: ColumnPairs = None,
+    columns: ColumnPairs = None,
     where: Where = None,
     sheet: Annotated[str | None, Option(help="The worksheet of an xlsx file.")] = None,
     scale: ScaleName = None,
@@ -98,28 +77,25 @@ def evaluate(
         Option(help="A column to score by. Without it: those such as sex, age and skin type."),
     ] = None,
     fold: OneFold = None,
-    as_json: Annotated[
-        bool, Option("--json", help="Print the headline figures, with shares as fractions.")
-    ] = False,
     device: Device = "auto",
     cache: Annotated[
         Path | None, Option(envvar="ACNEGRADE_CACHE", help="Without it: cache/ in --out.")
     ] = None,
     configfile: ConfigFiles = None,
-) -> None:
-    """Test a bundle on your own graded photos, and write a report."""
-    runtime = start_runtime(cache or out / "cache", device, bar=True)
-    from acnegrade.evaluation.subgroups import require_columns
-    from acnegrade.report.evaluation import REPORT_FILE, evaluate_into
+) -> Record:
+    """Test a bundle on graded photos, whose table is a file or a pandas or Polars frame.
 
-    graders = _graders([bundle, *(against or ())], runtime, fold)
-    own = next(iter(graders.values())).scale
-    if scale and parse_scale(scale).grades != own.grades:
-        raise UserError(f"{table}: is on another scale. {scale_advice(own, shlex.quote(scale))}")
+    Return what `--json` prints, with each photo's row under `predictions` and the command's text
+    under `summary`. Only with `out` is a report written.
+    """
+    from acnegrade.evaluation.subgroups import require_columns
+    from acnegrade.report.evaluation import evaluate_into
+
+    path = Path(str(table))
     cohort = site_cohort(
-        table,
-        photos or table.parent,
-        columns=parse_columns(column),
+        path,
+        photos or path.parent,
+        columns=parse_columns(columns),
         sheet=sheet or None,
         first_grade=first_grade,
         real_values=real or (),
@@ -127,21 +103,24 @@ def evaluate(
         source=source or None,
         note=note or None,
     )
-    places = [bundle, *(against or ()), table, cohort.folder, out]
+    places = [bundle, *(against or ()), path, cohort.folder, out or path]
     withdrawn = find_withdrawn(places, configfile or ())
     wanted = RowFilter(withdrawn, parse_conditions(where))
-    site = SiteTable.read(cohort, own, wanted, runtime.cache, bool(scale))
-    for notice in [*site.checked.remarks.notices, *site.checked.remarks.left_out]:
-        print(f"Notice: {notice}", file=sys.stderr)
-    further = next(iter(site.checked.listings.values())).columns
-    require_columns(subgroup or (), further, f"{table}, --subgroup")
-    figures, text = evaluate_into(
-        out, site, graders, withdrawn, tuple(subgroup) if subgroup else None
-    )
-    if as_json:
-        print(json.dumps(figures, indent=1))
-    else:
-        print(f"{text}\nReport: {out / REPORT_FILE}\n{NOTICE}")
+    frame = table if isinstance(table, Frame) else None
+    with TemporaryDirectory() as scratch:
+        runtime = Runtime(cache or (out or Path(scratch)) / "cache", device, min(8, usable_cores()))
+        graders = _graders([bundle, *(against or ())], runtime, fold)
+        own = next(iter(graders.values())).scale
+        if scale and parse_scale(scale).grades != own.grades:
+            raise UserError(
+                f"{table}: is on another scale. {scale_advice(own, shlex.quote(scale))}"
+            )
+        site = SiteTable.read(cohort, own, wanted, runtime.cache, bool(scale), frame)
+        for notice in [*site.checked.remarks.notices, *site.checked.remarks.left_out]:
+            logging.getLogger(__name__).warning("Notice: %s", notice)
+        further = next(iter(site.checked.listings.values())).columns
+        require_columns(subgroup or (), further, f"{table}, --subgroup")
+        return evaluate_into(out, site, graders, withdrawn, tuple(subgroup) if subgroup else None)
 
 
 def _graders(folders: list[Path], runtime: Runtime, fold: int | None) -> dict[str, Grader]:
@@ -155,7 +134,7 @@ def _graders(folders: list[Path], runtime: Runtime, fold: int | None) -> dict[st
             file_name("_".join([*p.parent.parts[shared : shared + 1], p.name])) for p in places
         ]
     if len(set(names)) < len(names):
-        raise BadParameter("two bundles have the same name.", param_hint="--against")
+        raise OptionError("two bundles have the same name.", param_hint="--against")
     for folder, grader in zip(folders, graders, strict=True):
         if grader.scale.grades != graders[0].scale.grades:
             raise UserError(
@@ -166,17 +145,23 @@ def _graders(folders: list[Path], runtime: Runtime, fold: int | None) -> dict[st
     return dict(zip(names, graders, strict=True))
 
 
+@takes_python_values
 def endpoints(
     table: Annotated[
-        Path, Argument(help="visits.csv, or any table of subject, visit, arm, grade and count.")
+        Path | Frame,
+        Argument(help="visits.csv, or any table of subject, visit, arm, grade and count."),
     ],
+    *,
     control: Annotated[str | None, Option(help="The arm that the others are set against.")] = None,
-    out: Annotated[Path, Option(help="Gets the page, tables and plots.")] = Path("endpoints"),
+    out: Path | None = None,
     scale: ScaleName = None,
     first_grade: FirstGrade = None,
-    column: Annotated[
+    columns: Annotated[
         list[str] | None,
-        Option(help="Your name for a column, as in arm=Group. Repeat score or count for a mean."),
+        Option(
+            "--column",
+            help="Your name for a column, as in arm=Group. Repeat score or count for a mean.",
+        ),
     ] = None,
     where: Where = None,
     visits: VisitOrder = None,
@@ -194,7 +179,7 @@ def endpoints(
         str | None, Option(help="Plan the next trial for this difference, as in 10 or 20%.")
     ] = None,
     power: Annotated[float, Option(help="The power of that trial.")] = 0.9,
-    arms: Annotated[Path | None, Option(help="A second table, of subject and arm.")] = None,
+    arms: Annotated[Path | Frame | None, Option(help="A second table, of subject and arm.")] = None,
     real: RealValues = None,
     on_off: Annotated[
         bool, Option("--on-off", help="Compare each person with themselves.")
@@ -202,16 +187,19 @@ def endpoints(
     keep_deferred: Annotated[
         bool, Option("--keep-deferred", help="Use the visits that the model deferred.")
     ] = False,
-    as_json: AsJson = False,
     configfile: ConfigFiles = None,
-) -> None:
-    """Give a treatment study's change from baseline and its successes, by arm."""
-    from acnegrade.longitudinal.endpoints import compute_endpoints
-    from acnegrade.report.endpoints import NAMES, PAGE_FILE, endpoints_text, write_endpoints
+) -> Record:
+    """Analyse a trial, whose table is a file or a pandas or Polars frame.
 
+    Return what `--json` prints. Only with `out` are the page, tables and plots written.
+    """
+    from acnegrade.longitudinal.endpoints import compute_endpoints
+
+    table = table / "visits.csv" if isinstance(table, Path) and table.is_dir() else table
+    place = Path(str(table))
     request = EndpointRequest(
-        table=table / "visits.csv" if table.is_dir() else table,
-        columns=_own_names(column or []),
+        table=table,
+        columns=_own_names(columns or []),
         conditions=parse_conditions(where),
         scale=parse_scale(scale) if scale else None,
         first_grade=first_grade,
@@ -226,15 +214,16 @@ def endpoints(
         primary=primary or (),
         effect=effect,
         power=power,
-        withdrawn=find_withdrawn([table, out], configfile or ()),
+        withdrawn=find_withdrawn([place, out or place], configfile or ()),
     )
-    OutputFolder(Path(str(request.table)).parent).recover()
+    OutputFolder(place.parent).recover()
+    if out is None:
+        return with_format("endpoints", compute_endpoints(request))
+    from acnegrade.report.endpoints import NAMES, write_endpoints
+
     with OutputFolder(out) as output, output.replace("endpoints", NAMES) as staging:
         write_endpoints(result := compute_endpoints(request), staging)
-    if as_json:
-        print(json.dumps(with_format("endpoints", result), indent=1, allow_nan=False))
-    else:
-        print(f"{endpoints_text(result)}\nTables and plots: {out / PAGE_FILE}")
+    return with_format("endpoints", result)
 
 
 def _own_names(pairs: list[str]) -> dict[str, list[str]]:
@@ -243,12 +232,12 @@ def _own_names(pairs: list[str]) -> dict[str, list[str]]:
         written, _, name = pair.partition("=")
         key = normalise_name(written).replace(" ", "_")
         if not (name.strip() and (key in KEYS or measure_kind(key))):
-            raise BadParameter(
+            raise OptionError(
                 f"write `{pair}` as KEY=NAME, where KEY is {', '.join(KEYS)}, grade, score, count "
                 "or count_TYPE. The last four may start with clinician_.",
                 param_hint="--column",
             )
         if key in names and measure_kind(key) not in ("score", "count"):
-            raise BadParameter(f"`{key}` is given twice.", param_hint="--column")
+            raise OptionError(f"`{key}` is given twice.", param_hint="--column")
         names.setdefault(key, []).append(name.strip())
     return names

@@ -1,0 +1,1 @@
+"""The functions that Python programs and the commands share, with their options."""
