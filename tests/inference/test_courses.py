@@ -162,11 +162,18 @@ def test_a_clinicians_count_of_the_whole_face_outlasts_a_missing_view(grade):
     assert left_out(analysed("old.csv"), "clinician_count") == [("a", "other_views")]
 
 
-@pytest.mark.parametrize("code", ["999", "-1", "many"])
+@pytest.mark.parametrize("code", ["-1", "many"])
 def test_a_sum_of_views_hides_no_cell_that_is_not_a_count(grade, code):
     grade("subject,visit,view,count", f"53,a,1,l,50 40,a,1,r,41 19,a,2,l,{code} 2,a,2,r,3")
     with pytest.raises(UserError, match=f"row 3.*{code}"):
         analysed()
+
+
+def test_a_count_of_999_is_added_only_if_it_is_said_to_be_real(grade):
+    table = "subject,visit,view,count", "53,a,1,l,50 40,a,1,r,41 19,a,2,l,999 2,a,2,r,3"
+    with pytest.raises(UserError, match="row 4, `count`: 999 is a usual code"):
+        grade(*table)
+    assert column(grade(*table, "--real", "999"), "clinician_count") == ["91", "1002"]
 
 
 SPLIT_FACE = """53,a,1,{l},gel,50 40,a,1,{r},vehicle,41 2,a,2,{l},gel,3 40,a,2,{r},vehicle,39
@@ -191,6 +198,20 @@ def test_each_side_of_a_split_face_has_its_own_rows(grade, header, left, right, 
     assert column(visits, "clinician_count") == ["50", "3", "41", "39", "52", "44", "55", "20"]
     assert column(visits, "change_count")[1::2] == ["-51", "0", "-13", "-34"]
     assert column(rows_of("out/course.csv"), "side") == ["left", "right"] * 2
+    result = analysed(columns={"arm": header.split(",")[-1:]})
+    assert changes(result, "count") == {"vehicle": -13 / 2, "gel": (-51 - 34) / 2}
+    assert changes(result, "clinician_count") == {"vehicle": -5, "gel": (-47 - 35) / 2}
+
+
+def test_a_blind_split_face_trial_is_analysed_only_from_its_sides(grade):
+    rows = SPLIT_FACE.format(l="left", r="right").replace(",gel", "").replace(",vehicle", "")
+    arms = "subject,side,arm a,left,gel a,right,vehicle b,left,vehicle b,right,gel"
+    Path("arms.csv").write_text(arms.replace(" ", "\n"))
+    grade("subject,visit,view,count", rows)
+    with pytest.raises(UserError, match="grade them again with --split-face"):
+        analysed(arms=Path("arms.csv"))
+    grade("subject,visit,view,count", rows, "--split-face")
+    assert changes(analysed(arms=Path("arms.csv")), "count") == {"vehicle": -6.5, "gel": -42.5}
 
 
 def test_a_sides_views_are_added_and_a_refusal_spares_the_other_side(grade):

@@ -147,12 +147,7 @@ def read_visit_sheet(request: EndpointRequest, remarks: Remarks) -> VisitSheet:
     sides = [row.get(side) for row in rows] if _is_split_face([*unchosen, *listed]) else []
     _check_visits(sheet, visits, bool(sides), remarks)
     covariates = {name: _read_covariate(name, by_subject, sheet) for name in request.adjust}
-    if summed := [row.where for row in rows if SEVERAL in row[arm] and SEVERAL in row.get("views")]:
-        problem = (
-            "adds up views that are in different arms. Mend the arm in the table of photos or, for "
-            "a split-face trial, grade them again with --split-face."
-        )
-        remarks.add("problem", problem, at=summed)
+    _refuse_summed_sides(rows, arm, side if sides else None, remarks)
     bundles = read_bundles(rows, measures, remarks)
     if is_ours and not bundles:
         remarks.add(
@@ -194,6 +189,21 @@ def _read_tables(
     wanted = RowFilter(request.withdrawn, conditions)
     visits = read_visits(table, request.columns, wanted, not timing.baseline, remarks)
     return visits, arms.chosen(table, request.conditions, remarks) if request.arms else []
+
+
+def _refuse_summed_sides(rows: Sequence[Row], arm: str, side: str | None, remarks: Remarks) -> None:
+    """Name the rows of visits.csv that span two arms or, in a split-face trial, no one `side`."""
+    if summed := [
+        row.where
+        for row in rows
+        if SEVERAL in row.get("views")
+        and (SEVERAL in row[arm] or (side and SEVERAL in (row.get(side) or row["views"])))
+    ]:
+        problem = (
+            "adds up views that are in different arms. Mend the arm in the table of photos or, for "
+            "a split-face trial, grade them again with --split-face."
+        )
+        remarks.add("problem", problem, at=summed)
 
 
 def _is_split_face(allocations: Iterable[Allocation]) -> bool:

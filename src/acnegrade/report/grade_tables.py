@@ -6,13 +6,12 @@ from pathlib import Path
 from statistics import fmean
 
 from acnegrade.boxes import sum_by_type
-from acnegrade.cohorts.ids import CODE
 from acnegrade.cohorts.photo_table import ListedPhoto
 from acnegrade.errors import NOTICE, Place, Remarks
 from acnegrade.inference.grade import Box, Grade, GradedPhoto, to_boxes
 from acnegrade.inference.views import ViewKey, by_view, usual_views
 from acnegrade.longitudinal.course import Course, is_beyond_doubt
-from acnegrade.longitudinal.measures import measure_kind, typed_count
+from acnegrade.longitudinal.measures import measure_kind, typed_count, usual_measure
 from acnegrade.longitudinal.retest import RetestError
 from acnegrade.longitudinal.visit_sheet import SEVERAL
 from acnegrade.schema import count_column
@@ -194,7 +193,7 @@ def _user_cells_by_visit(courses: Sequence[Course], remarks: Remarks) -> list[di
     visits = [point.visit.entries for course in courses for point in course.points]
     joined: list[dict[str, str]] = [{} for _ in visits]
     for name in visits[0][0].columns:
-        kind = measure_kind(typed_count(name) or name)
+        kind = measure_kind(usual_measure(name) or name)
         rated = [[t[0] for t in _rated(rows, name).values()] if kind else rows for rows in visits]
         cells = [_listed(some or rows, name) for some, rows in zip(rated, visits, strict=True)]
         # A count that never differs within a visit is the visit's own, written on each row.
@@ -240,7 +239,7 @@ def _totals(course: Course, name: str, kind: str, gaps: list[Place]) -> Iterator
         numbers = [n for text in texts if (n := decimal_number(text)) is not None]
         if not (used and is_comparable):
             yield ""
-        elif len(numbers) < len(texts) or any(map(CODE.fullmatch, texts)):
+        elif len(numbers) < len(texts) or min(numbers) < 0:
             yield SEVERAL.join(texts)  # a sum would hide it from `endpoints`
         else:
             yield f"{sum(numbers) if kind == 'count' else fmean(numbers):g}"
