@@ -25,6 +25,7 @@ def impute(
     arm_of: Integers,
     covariates: Sequence[Floats] = (),
     auxiliary: Floats | None = None,
+    by_arm: bool = True,
 ) -> Floats:
     """Complete (subjects, visits) many times over: (imputations, subjects, visits).
 
@@ -46,14 +47,14 @@ def impute(
             terms = [filled[..., [v]] for v in others]
             if auxiliary is not None and not np.isnan(auxiliary[..., visit]).any():
                 terms.insert(2, auxiliary[..., [visit]])
-            _fill(filled[..., visit], observed[:, visit], arm_of, terms, covariates, rng)
+            _fill(filled[..., visit], observed[:, visit], arm_of, terms, covariates, by_arm, rng)
     return filled
 
 
 def _is_imputable(observed: NDArray[np.bool_], arm_of: Integers) -> bool:
-    by_arm = [observed[arm_of == arm].sum() for arm in np.unique(arm_of)]
-    has_room = sum(by_arm) >= len(by_arm) + 1 + MIN_FREEDOM
-    return bool(has_room and min(by_arm) >= 2 and observed.mean() >= MIN_SHARE)
+    sizes = [observed[arm_of == arm].sum() for arm in np.unique(arm_of)]
+    has_room = sum(sizes) >= len(sizes) + 1 + MIN_FREEDOM
+    return bool(has_room and min(sizes) >= 2 and observed.mean() >= MIN_SHARE)
 
 
 def _fill(
@@ -62,16 +63,17 @@ def _fill(
     arm_of: Integers,
     terms: Sequence[Floats],
     covariates: Sequence[Floats],
+    by_arm: bool,
     rng: np.random.Generator,
 ) -> None:
-    """Draw one visit's gaps in place. An arm has its own slopes and spread if it is large enough.
+    """Draw one visit's gaps in place. With `by_arm`, a large arm has its own slopes and spread.
 
     Of the terms, which come in order of importance, a small trial uses those that it has room for.
     """
     arms = np.unique(arm_of)
     for arm in arms[[not observed[arm_of == arm].all() for arm in arms]]:
         members = arm_of == arm
-        stands_alone = (observed & members).sum() >= max(10, 2 * len(terms) + 2)
+        stands_alone = by_arm and (observed & members).sum() >= max(10, 2 * len(terms) + 2)
         known = observed & members if stands_alone else observed
         design: list[Floats] = [1.0 * (arm_of[:, None] == np.unique(arm_of[known]))]
         room = min(known.sum() // 2, known.sum() - MIN_FREEDOM - design[0].shape[1])

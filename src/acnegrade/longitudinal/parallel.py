@@ -130,9 +130,12 @@ def impute_measures(values: dict[str, Floats], design: Design) -> dict[str, Floa
     for name, grid in values.items():
         counts = [n for n in completed if measure_kind(n) == "count"]
         counts.sort(key=lambda n: n.startswith(CLINICIAN) != name.startswith(CLINICIAN))
-        count = completed[counts[0]] if counts and measure_kind(name) == "grade" else None
+        is_grade = measure_kind(name) == "grade"
+        count = completed[counts[0]] if counts and is_grade else None
         if not design.is_paired:
-            completed[name] = impute(grid, design.arm_of, list(design.terms().values()), count)
+            # One small arm's regression is so uncertain that it would impute too many successes.
+            terms = list(design.terms().values())
+            completed[name] = impute(grid, design.arm_of, terms, count, by_arm=not is_grade)
             continue
         # A face is one row, whose columns are each visit's two sides.
         faces, visits = len(grid) // 2, grid.shape[1]

@@ -47,7 +47,7 @@ def effect_tables(result: Record, at_primary: bool) -> list[Table]:
     change, success = (_at_visits(result, key, at_primary) for key in ("change", "success"))
     tables = [
         _change_table(change, result),
-        _percent_table(change, result["control"]),
+        _percent_table(change, result),
         _success_table(success, result),
     ]
     return [
@@ -91,7 +91,7 @@ def sensitivity_tables(result: Record) -> list[Table]:
         }
         for row in result["tipping_point"]
         for is_success in [measure_kind(row["measure"]) == "grade"]
-        for step in row["steps"][1:]
+        for step in row["steps"][1:] or row["steps"]
     ]
     return [
         Table.from_rows("completers", "The same comparisons, with nothing imputed.", unimputed, 16),
@@ -147,16 +147,18 @@ def _change_table(rows: Sequence[Record], result: Record) -> Table:
     return Table.from_rows("change", caption, named)
 
 
-def _percent_table(rows: Iterable[Record], control: str) -> Table:
+def _percent_table(rows: Iterable[Record], result: Record) -> Table:
     named = [
         {
             **_key_columns({**row, **relative}),
             "Adjusted change, %": _estimate(relative["adjusted"], "percent"),
             **_against_control(relative, "percent"),
+            **_role_column(relative | {"role": "unadjusted"}, result),
         }
         for row in rows
         if (relative := row["relative"])
     ]
+    control = result["control"]
     caption = f"Percent change in counts that were above 0, and its difference from {control}."
     return Table.from_rows("percent_change", caption, named)
 
@@ -185,7 +187,7 @@ def _role_column(row: Record, result: Record) -> NamedRow:
 def _tipping_point(row: Record) -> str:
     if row["tips_at"] is None:
         return "not reached"
-    return format_number(row["tips_at"], "amount")
+    return format_number(row["tips_at"], "amount") if row["tips_at"] else "never significant"
 
 
 def _endpoint_name(measure: str, is_success: bool) -> str:

@@ -15,7 +15,7 @@ from acnegrade.blocks import (
 )
 from acnegrade.errors import NOTICE, some
 from acnegrade.longitudinal.imputation import IMPUTATIONS
-from acnegrade.longitudinal.measures import measure_kind
+from acnegrade.longitudinal.measures import CLINICIAN, measure_kind
 from acnegrade.report.endpoint_plots import diary_plots, plots_over_time
 from acnegrade.report.endpoint_tables import (
     REASONS,
@@ -104,8 +104,13 @@ def result_sentence(result: Record) -> str:
     ]
     clauses = []
     for row in [row for row in rows if row["difference"]] or rows:
-        what = "the share of successes by the" if "share" in row else "the change in the"
-        clauses.append(_clause(row, f"{what} {_in_words(row)}", result))
+        what = f"the change in the {_in_words(row)}"
+        if "share" in row:
+            share = (
+                "IGA success" if result["success_is"] == "iga" else "the share two grades better"
+            )
+            what = share + " by the clinicians" * row["measure"].startswith(CLINICIAN)
+        clauses.append(_clause(row, what, result))
     subjects = sum(result["arms"].values()) // (2 if result["design"] == "split_face" else 1)
     is_everyone = all(row["subjects"] == result["arms"][row["arm"]] for row in rows)
     who = (
