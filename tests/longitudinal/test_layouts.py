@@ -67,6 +67,9 @@ def adam_rows(code="INFL", more=0):
         ("count_baseline,count_week4,count_week12", {}, "count"),
         ("Baseline count,Count at week 4,Count (Week 12)", {}, "count"),
         ("count.0,count.4,count.12", {}, "count"),
+        ("count_base,count_w4,count_end", {}, "count"),
+        ("count_bl,count_fu1,count_fu2", {}, "count"),
+        ("countbaseline,countweek4,countweek12", {}, "count"),
         ("InflBL,InflW4,InflW12", {}, "count_infl"),
         ("count_papule_v1,count_papule_v2,count_papule_v3", {}, "count_papule"),
         ("Spots_BL,Spots_W4,Spots_W12", {"columns": {"count": ["Spots"]}}, "count"),
@@ -84,7 +87,7 @@ def test_a_column_for_each_visit(columns, options, measure):
 
 def test_a_wide_table_gives_the_endpoints_of_its_plain_one():
     plain = write("subject,arm,visit,count", ROWS[:-1], "plain.csv")
-    header = "subject,arm,Count Baseline,Count Week 4,Count Week 12,count_change,date,phone1,phone2"
+    header = "subject,arm,Count Baseline,Count Week 4,Count Week 12,count_chg_w12,date,tel1,tel2"
     rows = [(*row, -3, "2026-01-05", 5, 6) for row in (*WIDE[:-1], (*WIDE[-1][:-1], ""))]
     first, second = (compute_endpoints(EndpointRequest(t)) for t in (plain, write(header, rows)))
     assert (first["change"], first["flow"]) == (second["change"], second["flow"])

@@ -1,6 +1,7 @@
 """A study's table with a row for each visit, and the columns that hold what was measured."""
 
 import re
+import shlex
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -319,12 +320,12 @@ def _read_measures(
         if measure_kind(name) and any(is_given(row[column]) for row in rows for column in parts)
     }
     if not cells:
-        moved = [sheet.columns[key] for row in rows for key in row.origins or () if key != "date"]
+        moved = dict.fromkeys(key for row in rows for key in row.origins or () if key not in KEYS)
+        options = [f"--column count={shlex.quote(sheet.columns[key])}" for key in moved]
         remarks.add(
             "problem",
             f"{sheet.path}: has no values under `grade`, `count` or `score`. Say which column "
-            f"holds them, as in --column {f'count={moved[0]}' if moved else 'score=NAME'}."
-            + (f" Its visits have {some(list(dict.fromkeys(moved)), most=12)}." if moved else ""),
+            f"holds them, as in {' or '.join(options[:5]) or '--column score=NAME'}.",
         )
     graded = {texts[0] for name in cells if measure_kind(name) == "grade" for texts in cells[name]}
     grades = {part for text in graded for part in text.split(SEVERAL)}

@@ -20,7 +20,10 @@ MOMENT = (
     r"|end of (?:study|treatment)|early termination|unscheduled(?: ?\d+)?"
     rf"|(?:{UNIT}|visit|v|time|t) ?-?{NUMBER}|{NUMBER} ?{UNIT}(?! ?\d))"
 )
-VISIT = rf"{MOMENT}(?:[ -]{MOMENT})*(?: treatment| visit)?"
+VISIT = rf"{MOMENT}(?:[ -]{MOMENT})*(?: treatment| visit| arm \d+)?"
+RUN_TOGETHER = rf"(?:baseline|(?:week|wk|day|month|visit)?{NUMBER})$"
+DERIVED = re.compile(r"change|\bp?chg|diff|delta|percent|pct|%|reduction|improve")
+Parts = dict[str, tuple[str, str]]  # the stem and the visit in each column's name
 SEPARATORS = re.compile(r"[_()\[\]:/]+|(?<!\d)[.,]|[.,](?!\d)|(?<=[a-z])(?=[A-Z])")
 
 
@@ -31,8 +34,9 @@ def melt(sheet: Sheet, subject: str, declared: Collection[str], visits: Sequence
     """
     parts = {key: found for key, n in sheet.columns.items() if (found := _split(n, visits))}
     parts = {key: part for key, part in parts.items() if key != normalise_name(subject)}
-    times = Counter(normalise_name(stem) for stem, _ in parts.values())
     stated = {normalise_name(parts.get(normalise_name(name), [name])[0]) for name in declared}
+    parts = _with_other_visits(sheet, parts, stated)
+    times = Counter(normalise_name(stem) for stem, _ in parts.values())
     wanted = {stem for stem in times if is_measure(stem) or stem in stated}
     # With no measure in sight, the visits' columns are moved so that a message can offer them.
     wanted = wanted or {stem for stem in times if times[stem] > 1}
@@ -83,12 +87,28 @@ def _split(column: str, visits: Sequence[str]) -> tuple[str, str] | None:
     stated = {_spaced(name).lower(): name for name in sorted(visits, key=len, reverse=True)}
     words = ["|".join(map(re.escape, stated))] if stated else []
     patterns = [rf"\b(?:{word})\b" for word in (*words, VISIT)]
-    for pattern in (*patterns, rf"{NUMBER}$", r"^(?:pre|post)"):
+    for pattern in (*patterns, RUN_TOGETHER, r"^(?:pre|post)"):
         if match := re.search(pattern, text, re.IGNORECASE):
             stem = re.sub(r"\bat $", "", text[: match.start()]) + text[match.end() :]
             stem = " ".join(stem.split()).strip(" -–")
-            return stem or VALUE, stated.get(match[0].lower(), match[0])
+            return stem or VALUE, ({"base": "baseline"} | stated).get(match[0].lower(), match[0])
     return None
+
+
+def _with_other_visits(sheet: Sheet, parts: Parts, stated: Collection[str]) -> Parts:
+    """Beside `count_baseline`, take `count_end` and `count_fu1` for visits too, and leave it to
+    the schedule to place them. `count_papule_baseline` shares a visit, so it is another measure."""
+    visits: dict[str, set[str]] = {}
+    for stem, visit in parts.values():
+        visits.setdefault(normalise_name(stem), set()).add(normalise_name(visit))
+    found = dict(parts)
+    for stem in sorted((s for s in visits if is_measure(s) or s in stated), key=len):
+        around = re.compile(rf"(?i){re.escape(stem)} (.+)|(.+) {re.escape(stem)}")
+        for key, name in sheet.columns.items():
+            own = visits[normalise_name(parts[key][0])] if key in parts else set()
+            if (match := around.fullmatch(_spaced(name))) and own.isdisjoint(visits[stem]):
+                found[key] = stem, match[1] or match[2]
+    return {key: part for key, part in found.items() if not DERIVED.search(key)}
 
 
 def _spaced(name: str) -> str:
@@ -100,11 +120,7 @@ def _subject_columns(
 ) -> dict[str, str]:
     """Return the columns that hold for all visits. A measure never does, unlike a date of entry."""
     kept = {key: name for key, name in sheet.columns.items() if key not in moved}
-    unread = [
-        key
-        for key in kept
-        if is_measure(key) or key == "date" or any(f"{key} ".startswith(f"{s} ") for s in stems)
-    ]
+    unread = [key for key in kept if is_measure(key) or key == "date" or key in stems]
     if both := [kept[key] for key in unread if key in stems and is_measure(key)]:
         raise UserError(
             f"{sheet.path}: `{both[0]}` names no visit, as the columns beside it do. Rename it, as "
@@ -113,7 +129,7 @@ def _subject_columns(
     if unread:
         remarks.add(
             "notice",
-            f"{sheet.path}: {some([f'`{kept.pop(key)}`' for key in unread])}: not read, for want "
-            "of a visit in the name. If there is one, name all the visits with --visits.",
+            f"{sheet.path}: {some([f'`{kept.pop(key)}`' for key in unread])}: not read, as they "
+            "are not the values of one visit.",
         )
     return kept
