@@ -70,6 +70,7 @@ def adam_rows(code="INFL", more=0):
         ("count_base,count_w4,count_end", {}, "count"),
         ("count_bl,count_fu1,count_fu2", {}, "count"),
         ("countbaseline,countweek4,countweek12", {}, "count"),
+        ("Count,,\n,,Baseline,Week 4,Week 12", {"columns": {"count": ["value"]}}, "count"),
         ("InflBL,InflW4,InflW12", {}, "count_infl"),
         ("count_papule_v1,count_papule_v2,count_papule_v3", {}, "count_papule"),
         ("Spots_BL,Spots_W4,Spots_W12", {"columns": {"count": ["Spots"]}}, "count"),
@@ -91,6 +92,12 @@ def test_a_wide_table_gives_the_endpoints_of_its_plain_one():
     rows = [(*row, -3, "2026-01-05", 5, 6) for row in (*WIDE[:-1], (*WIDE[-1][:-1], ""))]
     first, second = (compute_endpoints(EndpointRequest(t)) for t in (plain, write(header, rows)))
     assert (first["change"], first["flow"]) == (second["change"], second["flow"])
+
+
+def test_visits_under_their_measures_in_a_header_of_two_rows():
+    header = "subject,arm,Count,,Score,\n,,Baseline,Week 4,Baseline,Week 4"
+    sheet = read(header, [(*row[:4], 2, 1) for row in WIDE])
+    assert (values(sheet)["a"], values(sheet, "score")["a"]) == ([40, 38], [2, 1])
 
 
 def test_before_and_after_with_no_ids():

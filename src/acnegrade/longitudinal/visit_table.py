@@ -51,9 +51,16 @@ def open_visit_table(
     remarks: Remarks,
 ) -> LabelledTable:
     """Find the table's columns. With no column of visits, each date is one."""
-    usual = ["subject", "visit", "date", "side", "arm", *KINDS, *chain(*declared.values())]
     named = {key: declared[key] for key in ("subject", "visit") if key in declared}
-    table = open_table(source, usual, named, "--column {key}=NAME", [scale] if scale else None)
+    keys, measures = ["subject", "visit", "date", "side", "arm"], [*KINDS]
+    for key, names in declared.items():
+        (measures if measure_kind(key) else keys).extend(names)
+    # Above a second row of the header, a measure's name heads its visits and is no column.
+    for usual in ([*keys, *measures], keys):
+        table = open_table(source, usual, named, "--column {key}=NAME", [scale] if scale else None)
+        first = [row.get(table.column("subject")) for row in table.sheet.rows[:1]]
+        if table.has("visit") or table.has("date") or not table.has("subject") or all(first):
+            break
     table = replace(table, columns={**table.columns, **declared})
     sheet, optional = table.sheet, ["arm"] if is_blind else []
     if not sheet.rows:
