@@ -9,8 +9,7 @@ from statsmodels.stats.inter_rater import cohens_kappa
 from acnegrade.dtypes import Floats
 from acnegrade.evaluation.counts import limits_of_agreement
 from acnegrade.longitudinal.estimates import estimate, proportion
-from acnegrade.longitudinal.measures import measure_kind
-from acnegrade.longitudinal.visit_sheet import CLINICIAN
+from acnegrade.longitudinal.measures import CLINICIAN, measure_kind
 from acnegrade.store.records import Record
 
 

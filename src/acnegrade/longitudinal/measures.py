@@ -4,6 +4,7 @@ import re
 
 from acnegrade.text import normalise_name
 
+CLINICIAN = "clinician_"
 KINDS = ("count", "score", "grade")
 MEASURE = re.compile(r"(?:clinician )?(grade|score|count(?= .|$))(?:(?<=count) .+)?")
 LESIONS = (

@@ -18,9 +18,9 @@ from acnegrade.dtypes import Floats
 from acnegrade.longitudinal.agreement import change_agreement
 from acnegrade.longitudinal.estimates import ALPHA, Design, compare_means, compare_shares
 from acnegrade.longitudinal.imputation import impute
-from acnegrade.longitudinal.measures import measure_kind
+from acnegrade.longitudinal.measures import CLINICIAN, measure_kind
 from acnegrade.longitudinal.trial import ABSENT, REASONS, Trial
-from acnegrade.longitudinal.visit_sheet import CLINICIAN, VisitSheet
+from acnegrade.longitudinal.visit_sheet import VisitSheet
 from acnegrade.scale import Scale
 from acnegrade.store.records import Record
 from acnegrade.text import normalise_name

@@ -25,7 +25,7 @@ from acnegrade.dtypes import Floats
 from acnegrade.errors import Place, Remarks, UserError, raise_all, some
 from acnegrade.jobs import Withdrawn
 from acnegrade.longitudinal.arms_table import ArmsTable, is_arm
-from acnegrade.longitudinal.measures import KINDS, measure_kind, usual_measure
+from acnegrade.longitudinal.measures import CLINICIAN, KINDS, measure_kind, usual_measure
 from acnegrade.longitudinal.provenance import read_bundles
 from acnegrade.longitudinal.visit_table import (
     Visits,
@@ -41,7 +41,6 @@ from acnegrade.store.sheet import Row, Sheet
 from acnegrade.text import decimal_number, identifier, is_given, normalise_name, plain, whole_number
 
 KEYS = ("subject", "visit", "date", "arm", "side")
-CLINICIAN = "clinician_"
 SEVERAL = "; "  # between the cells of a visit's rows, in visits.csv
 OTHER_VIEWS = {"missing_view", "extra_view"}  # flags of a visit whose counts are not comparable
 

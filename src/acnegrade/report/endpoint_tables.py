@@ -11,8 +11,7 @@ from acnegrade.blocks import (
     cell,
     format_number,
 )
-from acnegrade.longitudinal.measures import measure_kind
-from acnegrade.longitudinal.visit_sheet import CLINICIAN
+from acnegrade.longitudinal.measures import CLINICIAN, measure_kind
 from acnegrade.store.records import Record
 
 REASONS = {
