@@ -245,3 +245,9 @@ def test_the_page_opens_with_the_result_shows_each_figure_once_and_names_grades(
     assert re.search("<p[^>]*>(.*?)</p>", page)[1].startswith(opening)
     assert page.count(f"{value:.2f}<small>{low:.2f} to {high:.2f}") == 1
     assert re.search(r"<td>Moderate, 3\.\d\d", page)
+
+
+def test_a_clinicians_column_that_came_through_grading_is_named_if_it_is_not_analysed():
+    rows = [[*row, 1, "4; 5", 28] for row in trial(subjects=8)]
+    notices = analysed(rows, f"{HEADER},format_version,Lesion count,day")["notices"]
+    assert any("the numbers under `Lesion count` are not used" in notice for notice in notices)

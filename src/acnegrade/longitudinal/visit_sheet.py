@@ -126,8 +126,7 @@ def read_visit_sheet(request: EndpointRequest, remarks: Remarks) -> VisitSheet:
     ]
     own = {**({} if is_ours else _usual_measures(table)), **read.declared}
     measures, scale = _read_measures(sheet, rows, own, request, remarks)
-    if not is_ours:
-        _note_unread_numbers(table, rows, own, request.adjust, remarks)
+    _note_unread_numbers(table, rows, own, request.adjust, remarks)
     side = table.column("side") if table.has("side") else "view"
     by_subject = [(entry.row, entry.subject or "") for entry in (*labelled, *read.spare)]
     arms = [
@@ -294,7 +293,11 @@ def _note_unread_numbers(
     others = [
         name for name in table.other_columns(chain(adjust, *own.values())) if not measure_kind(name)
     ]
-    if unread := [f"`{n}`" for n in others if any(decimal_number(row[n]) for row in rows[:20])]:
+    if "format_version" in table.sheet:  # of visits.csv, only those from the table of photos
+        others = [name for name in others if usual_measure(name)]
+    else:
+        others = [name for name in others if any(decimal_number(row[name]) for row in rows[:20])]
+    if unread := [f"`{name}`" for name in others]:
         remarks.add(
             "notice",
             f"{table.sheet.path}: the numbers under {some(unread)} are not used. To analyse one, "
