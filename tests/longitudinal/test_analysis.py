@@ -10,7 +10,7 @@ from scipy import stats
 from acnegrade.cohorts.labelled_table import Condition
 from acnegrade.errors import UserError
 from acnegrade.longitudinal.endpoints import compute_endpoints
-from acnegrade.longitudinal.estimates import pool
+from acnegrade.longitudinal.estimates import Design, compare_shares, pool
 from acnegrade.longitudinal.visit_sheet import EndpointRequest
 from acnegrade.report.endpoints import endpoints_text, result_sentence, write_endpoints
 from acnegrade.settings import parse_scale
@@ -70,6 +70,14 @@ def test_all_who_were_randomised_give_what_r_imputes():
     assert three(row["completers"]["difference"]) == pytest.approx(
         [-7.733027, -10.906176, -4.559877], abs=1e-5
     )
+
+
+def test_a_rare_imputed_success_leaves_a_share_of_none_about_as_certain():
+    outcomes = np.zeros((100, 15))
+    outcomes[0, 0] = 1
+    share = compare_shares(outcomes, Design(np.zeros(15, int)))[0]["share"]
+    wilson = stats.binomtest(0, 15).proportion_ci(method="wilson")
+    assert share["high"] == pytest.approx(wilson.high, abs=0.005)
 
 
 def test_the_order_of_the_rows_changes_no_imputed_figure():

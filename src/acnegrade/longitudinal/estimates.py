@@ -187,9 +187,10 @@ def _effective_counts(outcomes: Floats) -> tuple[float, float]:
     shares, subjects = outcomes.mean(axis=1), outcomes.shape[1]
     if not np.ptp(shares):
         return float(outcomes[0].sum()), subjects
-    within = (shares * (1 - shares)).mean() / subjects
-    total = within + (1 + 1 / len(shares)) * shares.var(ddof=1)
-    effective = min(subjects, shares.mean() * (1 - shares.mean()) / total)
+    # Without one more success and failure, a single imputed success would halve a sample of zeros.
+    smoothed = (shares.mean() * subjects + 1) / (subjects + 2)
+    within = smoothed * (1 - smoothed) / subjects
+    effective = subjects * within / (within + (1 + 1 / len(shares)) * shares.var(ddof=1))
     return shares.mean() * effective, effective
 
 
