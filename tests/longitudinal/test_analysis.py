@@ -133,7 +133,6 @@ def test_a_covariate_may_stand_in_the_table_of_arms():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"adjust": ["count"]}, r"rows 2, 3, 4: p000 has several values of `count`"),
         ({"adjust": ["centre"]}, "has no column `centre`"),
         ({"adjust": ["subject"]}, "`subject` has 120 levels among 120 subjects"),
         ({"primary": ["spots"]}, "--primary `spots`: the measures of t.csv are count, grade"),
@@ -144,6 +143,34 @@ def test_a_covariate_may_stand_in_the_table_of_arms():
 def test_an_option_that_cannot_be_followed_is_refused(options, message):
     with pytest.raises(UserError, match=message):
         analysed(trial(), **options)
+
+
+@pytest.mark.parametrize(
+    ("column", "rows", "text", "message"),
+    [
+        ("site", [1], 705, "rows 2, 3: p000 has several values of `site`"),
+        ("age", [0, 1, 2], "unknown", "row 2, `age`: `unknown` is no number"),
+    ],
+)
+def test_a_slip_in_a_covariate_is_named(column, rows, text, message):
+    table = trial()
+    for row in rows:
+        table[row][HEADER.split(",").index(column)] = text
+    with pytest.raises(UserError, match=message):
+        analysed(table, adjust=[column])
+
+
+def test_a_measure_as_a_covariate_is_its_value_at_baseline():
+    rows = trial()
+    rows = [[*row, rows[n - n % 3][6]] for n, row in enumerate(rows)]
+    found = (analysed(rows, f"{HEADER},start", adjust=[name]) for name in ("grade", "start"))
+    first, second = (gel(result)["difference"] for result in found)
+    assert first == second != gel(analysed(trial()))["difference"]
+
+
+def test_the_first_sentence_says_when_an_arm_has_no_values():
+    rows = [row for row in trial() if row[1:3] != ["Week 12", "vehicle"]]
+    assert "in only 60 of 120 subjects" in result_sentence(analysed(rows, at="Week 12"))
 
 
 def test_a_term_that_is_dropped_is_not_claimed():
@@ -249,7 +276,8 @@ def test_the_page_opens_with_the_result_shows_each_figure_once_and_names_grades(
     write_endpoints(result, tmp_path)
     page = (tmp_path / "endpoints.html").read_text(encoding="utf-8")
     value, low, high = three(gel(result)["difference"])
-    opening = f"At Week 12, in all 120 subjects, the change in the count was {-value:.2f} lower"
+    opening = "At Week 12, in all 120 subjects (34 with imputed values), the change in the "
+    opening += f"count was {-value:.2f} lower"
     assert re.search("<p[^>]*>(.*?)</p>", page)[1].startswith(opening)
     assert page.count(f"{value:.2f}<small>{low:.2f} to {high:.2f}") == 1
     assert re.search(r"<td>Moderate, 3\.\d\d", page)

@@ -111,13 +111,17 @@ def result_sentence(result: Record) -> str:
             )
             what = share + " by the clinicians" * row["measure"].startswith(CLINICIAN)
         clauses.append(_clause(row, what, result))
-    subjects = sum(result["arms"].values()) // (2 if result["design"] == "split_face" else 1)
-    is_everyone = all(row["subjects"] == result["arms"][row["arm"]] for row in rows)
-    who = (
-        f"all {subjects} subjects"
-        if is_everyone
-        else f"those of {subjects} subjects who had values"
+    sides = 2 if result["design"] == "split_face" else 1
+    subjects = sum(result["arms"].values()) // sides
+    analysed, imputed = (
+        [sum(row[key] for row in rows if row["measure"] == name) for name in result["headline"]]
+        for key in ("subjects", "imputed")
     )
+    if (fewest := min(analysed)) < sum(result["arms"].values()):
+        who = f"only {fewest // sides} of {subjects} subjects"
+    else:
+        values = f"{max(imputed)} {'sides ' * (sides - 1)}with imputed values"
+        who = f"all {subjects} subjects" + f" ({values})" * any(imputed)
     return f"At {visit}, in {who}, {'; '.join(clauses) or 'nothing could be estimated'}."
 
 
