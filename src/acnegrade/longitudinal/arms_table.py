@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from acnegrade.cohorts.groups import group_by
-from acnegrade.cohorts.ids import id_key, read_ids
+from acnegrade.cohorts.ids import id_key, id_skeleton, read_ids
 from acnegrade.cohorts.labelled_table import Condition, LabelledTable, meets_conditions, skip_rows
 from acnegrade.errors import Remarks, UserError, rows_named, some
 from acnegrade.schema import SUBJECT
@@ -15,7 +15,12 @@ from acnegrade.store.frames import TableSource
 from acnegrade.store.sheet import Row, Sheet, read_sheet
 from acnegrade.text import is_given, normalise_name, plain
 
-ARMS = ("arm", "trtp", "trt01p", "trta", "trt01a")  # ADaM's planned arm comes before the actual
+ARMS = (
+    *("arm", "trtp", "trt01p", "trta", "trt01a"),  # ADaM's planned arm comes before the actual
+    r"(treatment|trt|tx|study|trial|randomi[sz](ed|ation)) ?(arm|group|grp)|armcd|allocation",
+    r"((assigned|allocated|planned|randomi[sz]ed) )?(treatment|trt|tx|intervention)|treat",
+    r"actarm|group|grp",
+)
 NO_ARM = re.compile(r"screen(ing)? fail(ure|ed)?|scrnfail|not (assigned|randomi[sz]ed)|notassgn")
 
 
@@ -27,6 +32,7 @@ def is_arm(text: str) -> bool:
 class ArmsTable:
     sheet: Sheet
     rows: list[tuple[Row, str]]  # with their subjects; each has its arm under `arm`
+    named: set[str]  # the `id_key` of all its subjects, with or without an arm
 
     @classmethod
     def read(cls, source: TableSource, subject: str, arm: str, remarks: Remarks) -> Self:
@@ -54,7 +60,34 @@ class ArmsTable:
         return cls(
             replace(sheet, columns=aliases | sheet.columns, rows=rows),
             list(zip(rows, ids, strict=True)),
+            {id_key(row[own_subject]) for row in sheet.rows},
         )
+
+    def check_ids(self, table: LabelledTable, conditions: Sequence[Condition]) -> None:
+        """Stop if those who seem never to have come may be in the visits under other ids."""
+        visits, subject, visit = table.rows_by_subject(), *map(table.column, ("subject", "visit"))
+        own = [condition for condition in conditions if condition.column in table.sheet]
+        absent = {name: id_skeleton(name) for _, name in self.rows if id_key(name) not in visits}
+        strangers = []
+        for key, rows in visits.items():
+            if key in self.named or not any(meets_conditions(row, own) for row in rows):
+                continue
+            name, bare = rows[0][subject], id_skeleton(key)
+            alike = [
+                n for n, b in absent.items() if b[-len(bare) :] == bare or bare[-len(b) :] == b
+            ]
+            # Someone who came only once may have failed the screening.
+            if is_given(name) and (alike or len({row.get(visit) for row in rows}) > 1):
+                strangers.append((rows[0].where, f"`{name}`", alike))
+        if absent and strangers:
+            wheres, names, _ = zip(*strangers, strict=True)
+            hints = (f" {name} may be `{alike[0]}`." for _, name, alike in strangers if alike)
+            raise UserError(
+                f"{rows_named(wheres)}: the ids do not match those of {self.sheet.path}, which "
+                f"lacks {some(names)}, and has {some([f'`{name}`' for name in absent])} with no "
+                f"visits.{next(hints, '')} Spell each id alike in both tables, with any leading "
+                f"zeros. List anyone who was not randomised in {self.sheet.path}, with no arm."
+            )
 
     def lend_columns(self, table: LabelledTable, conditions: Sequence[Condition]) -> LabelledTable:
         """Give the visits the columns that --where names and only this table has."""

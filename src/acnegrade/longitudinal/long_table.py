@@ -8,9 +8,16 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from acnegrade.cohorts.groups import group_by
-from acnegrade.cohorts.labelled_table import LabelledRow, LabelledTable, skip_rows
-from acnegrade.errors import Remarks, UserError, some
+from acnegrade.cohorts.labelled_table import (
+    Condition,
+    LabelledRow,
+    LabelledTable,
+    meets_conditions,
+    skip_rows,
+)
+from acnegrade.errors import Place, Remarks, UserError, some
 from acnegrade.longitudinal.measures import is_measure, measure_kind, usual_measure
+from acnegrade.longitudinal.wide_table import VALUE, split_name
 from acnegrade.store.sheet import Row, Sheet
 from acnegrade.text import decimal_number, is_given, normalise_name, plain
 
@@ -20,6 +27,8 @@ CDISC_VALUES = ("aval", "avalc", "..stresn", "..orres")
 PARAMETER = re.compile(r"param(eter)?|measure|variable|endpoint|outcome|test|lesion|(lesion )?type")
 OF_A_PARAMETER = re.compile(r"param.*|avalc?|basec?|p?chg|(avisit|trt.*)n|..(stres[cn]|orres)")
 ANALYSIS_FLAG = re.compile(r"anl\d*fl")
+OF_A_ROW = re.compile(r"(?!ablfl).*fl|aphase|epoch")  # what may differ between a subject's rows
+WHEN = re.compile("adt|ady|date")
 SUMMARIES = ("average", "mean", "median")  # among the kinds of derived row, DTYPE
 
 
@@ -89,6 +98,8 @@ def analysis_rows(
             for visit in ("", row.get(table.column("visit")))
         }
         kept = skip_rows(kept, is_unflagged, f"which {flag} does not flag for analysis", remarks)
+        lacking = (r for r in kept if (r.get(code), "") in flagged and not _is_flagged(r, flag))
+        _note_unflagged({row.where for row in lacking}, flag, remarks)
     summed = {key(row) for row in kept if plain(row.get("dtype")) in SUMMARIES}
     kept = skip_rows(
         kept,
@@ -103,13 +114,67 @@ def analysis_rows(
     return [entry for entry in rows if entry.row.where in places]
 
 
+def with_flagged_baselines(
+    table: LabelledTable, code: str, conditions: Sequence[Condition], remarks: Remarks
+) -> LabelledTable:
+    """Let the baselines meet a --where on a flag that only the rows after them have."""
+    sheet, visit = table.sheet, table.column("visit")
+
+    def is_baseline(row: Row) -> bool:
+        return _is_flagged(row, "ablfl") if "ablfl" in sheet else _is_baseline(row.get(visit))
+
+    for wanted in conditions:
+        if not (wanted.wanted and OF_A_ROW.fullmatch(column := normalise_name(wanted.column))):
+            continue
+        met = {row.where for row in sheet.rows if meets_conditions(row, [wanted])}
+        # A flag that some baselines have may stand for a population, and leave a subject out.
+        takes_none = met and not any(row.where in met for row in filter(is_baseline, sheet.rows))
+        added = set[Place]()
+        for own in group_by(
+            sheet.rows, lambda r: (r.get(code), _cells(r, table, "subject", "side"))
+        ):
+            baselines = {row.where for row in filter(is_baseline, own)}
+            if met.isdisjoint(baselines) and (takes_none or any(r.where in met for r in own)):
+                added |= baselines
+        _note_unflagged(added, wanted.column, remarks)
+        cells = {column: wanted.value}
+        rows = [replace(r, cells=r.cells | cells) if r.where in added else r for r in sheet.rows]
+        sheet = replace(sheet, rows=rows)
+    return replace(table, sheet=sheet)
+
+
+def baseline_columns(sheet: Sheet, measures: Collection[str]) -> dict[str, str]:
+    """Return the column that holds each measure's baseline, as BASE and `count_baseline` do."""
+    parts = {name: split_name(name, []) for name in sheet.columns.values()}
+    stems = {name: part[0] for name, part in parts.items() if part and _is_baseline(part[1])}
+    own = {normalise_name(name) for name in measures if name not in stems}
+    return {
+        key: name
+        for name, stem in stems.items()
+        for key in own
+        if normalise_name(usual_measure(stem) or stem) == normalise_name(usual_measure(key) or key)
+        or (
+            stem == VALUE and len(own) == 1 and any(decimal_number(r.get(name)) for r in sheet.rows)
+        )
+    }
+
+
 def with_baseline(
-    rows: list[LabelledRow], code: str, remarks: Remarks
+    table: LabelledTable,
+    rows: list[LabelledRow],
+    code: str,
+    bases: Mapping[str, str],
+    measures: Collection[str],
+    remarks: Remarks,
 ) -> tuple[list[LabelledRow], str | None]:
-    """Make one visit of the baselines that ABLFL flags or BASE holds, and return its name."""
+    """Make one visit of the baselines that ABLFL flags or `bases` hold, and return its name."""
 
     def key(entry: LabelledRow) -> tuple[str | None, ...]:
-        return entry.subject, entry.row.get(code), entry.row.get("side")
+        return entry.subject, entry.row.get(code), *_cells(entry.row, table, "side")
+
+    def is_at_baseline(entry: LabelledRow) -> bool:
+        pairs = ((entry.row[name], based[key(entry)].row[base]) for name, base in bases.items())
+        return all(_same_value(*pair) for pair in pairs if all(map(is_given, pair)))
 
     if flagged := [entry for entry in rows if _is_flagged(entry.row, "ablfl")]:
         [(name, _)] = Counter(entry.visit for entry in flagged).most_common(1)
@@ -117,19 +182,30 @@ def with_baseline(
         others = (entry for entry in rows if entry.row.where not in places)
         rows = [entry for entry in others if entry.visit != name or key(entry) not in known]
         return [*(entry._replace(visit=name) for entry in flagged), *rows], name
-    based = [entry for entry in rows if is_given(entry.row.get("base")) and entry.row.get("aval")]
-    for visit in group_by(based, lambda entry: entry.visit):
-        if all(decimal_number(e.row["aval"]) == decimal_number(e.row["base"]) for e in visit):
-            return rows, None
-    if not based or any(plain(entry.visit or "") == "baseline" for entry in rows):
+    given = [entry for entry in rows if any(is_given(entry.row[base]) for base in bases.values())]
+    given.sort(key=lambda entry: sum(is_given(entry.row[base]) for base in bases.values()))
+    based = {key(entry): entry for entry in given}
+    if not based or any(_is_baseline(entry.visit or "") for entry in rows):
         return rows, None
-    remarks.add("notice", f"{based[0].row.where.source}: has no baseline rows, so BASE is used.")
-    added = []
-    for row, subject, _, _ in {key(entry): entry for entry in based}.values():
-        cells = {key: text for key, text in row.cells.items() if not re.match("adt|ady|date", key)}
-        moved = Row(
-            row.place("BASE"), {**cells, "aval": row["base"]}, False, {"aval": row.place("BASE")}
-        )
+    valued = [e for e in rows if key(e) in based and any(is_given(e.row[name]) for name in bases)]
+    same = [v for v in group_by(valued, lambda entry: entry.visit) if all(map(is_at_baseline, v))]
+    if 2 * len({key(entry) for visit in same for entry in visit}) > len(based):
+        shared = [visit[0].visit for visit in same if 2 * len(visit) > len(based)]
+        return rows, shared[0] if len(shared) == 1 else None
+    for own in group_by(given, key):
+        for base in bases.values():
+            texts = [entry.row[base] for entry in own if is_given(entry.row[base])]
+            if not all(_same_value(text, texts[0]) for text in texts):
+                problem = f"{own[0].subject} has several values of `{base}`. Give them one."
+                remarks.add("problem", problem, at=[entry.row.where for entry in own])
+    used = some([f"`{base}`" for base in bases.values()])
+    remarks.add("notice", f"{table.sheet.path}: has no baseline rows, so they come from {used}.")
+    emptied, added = {*map(normalise_name, (*measures, table.column("date"))), "avalc"}, []
+    for row, subject, _, _ in based.values():
+        cells = {k: t for k, t in row.cells.items() if not (k in emptied or WHEN.match(k))}
+        cells |= {name: row[base] for name, base in bases.items()}
+        origins = {name: row.place(base) for name, base in bases.items()}
+        moved = Row(next(iter(origins.values())), cells, False, origins)
         added.append(LabelledRow(moved, subject, "Baseline", True))
     return [*added, *rows], "Baseline"
 
@@ -244,6 +320,21 @@ def _cells(row: Row, table: LabelledTable, *keys: str) -> tuple[str, ...]:
     """Return a row's cells in some of our columns. A view may stand for the side."""
     names = (table.column(key) if key != "side" or table.has(key) else "view" for key in keys)
     return tuple(plain(row.get(name)) for name in names)
+
+
+def _note_unflagged(baselines: Collection[Place], flag: str, remarks: Remarks) -> None:
+    if baselines:
+        notice = f"kept without `{flag}`, as the analysis needs the baselines."
+        remarks.add("notice", notice, at=list(baselines))
+
+
+def _is_baseline(visit: str) -> bool:
+    return bool(re.fullmatch(r"base ?line|bl|(week|wk|w|day|d) ?0", normalise_name(visit)))
+
+
+def _same_value(first: str, second: str) -> bool:
+    number = decimal_number(first)
+    return plain(first) == plain(second) if number is None else number == decimal_number(second)
 
 
 def _is_flagged(row: Row, *flags: str) -> bool:

@@ -38,5 +38,9 @@ def usual_measure(name: str) -> str | None:
     return typed_count(name) or next(others, None)
 
 
+def names_iga(name: str) -> bool:
+    return bool(re.search(r"\biga|investigator.* global assessment", normalise_name(name)))
+
+
 def is_measure(name: str) -> bool:
     return bool(measure_kind(name) or usual_measure(name))

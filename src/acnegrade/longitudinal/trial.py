@@ -74,9 +74,10 @@ def build_trial(
         ]
     )
     arm_of = arm_of if sheet.arms else np.zeros_like(arm_of)
-    for subject in np.array(subjects)[arm_of == ABSENT]:
-        named = rows_named(row.where for row in sheet.rows if row.subject == subject)
-        notices.append(f"{named}: {subject} has no arm, and is left out.")
+    if armless := np.array(subjects)[arm_of == ABSENT].tolist():
+        named = rows_named(row.where for row in sheet.rows if row.subject in armless)
+        have = "have no arm, and are" if armless[1:] else "has no arm, and is"
+        notices.append(f"{named}: {some(armless, most=12)} {have} left out.")
     rows = np.array([[cells.get((s, v), ABSENT) for v in range(len(visits))] for s in subjects])
     values, gaps = {}, {}
     for name, column in sheet.measures.items():

@@ -13,9 +13,11 @@ from typing import NamedTuple
 import numpy as np
 
 from acnegrade.cohorts.grades import GradeReader, grade_names, parse_grade_number
+from acnegrade.cohorts.groups import group_by
 from acnegrade.cohorts.ids import id_key
 from acnegrade.cohorts.labelled_table import (
     Condition,
+    LabelledRow,
     LabelledTable,
     RowFilter,
 )
@@ -25,7 +27,7 @@ from acnegrade.dtypes import Floats
 from acnegrade.errors import Place, Remarks, UserError, raise_all, some
 from acnegrade.jobs import Withdrawn
 from acnegrade.longitudinal.arms_table import ArmsTable, is_arm
-from acnegrade.longitudinal.measures import CLINICIAN, KINDS, measure_kind, usual_measure
+from acnegrade.longitudinal.measures import CLINICIAN, KINDS, measure_kind, names_iga, usual_measure
 from acnegrade.longitudinal.provenance import read_bundles
 from acnegrade.longitudinal.visit_table import (
     Visits,
@@ -135,7 +137,7 @@ def read_visit_sheet(request: EndpointRequest, remarks: Remarks) -> VisitSheet:
         for name in (row[arm].split(SEVERAL) if is_ours else [row[arm]])
         if is_arm(name)
     ]
-    allocated = _listed_allocations(listed_rows, (subject for _, subject in by_subject))
+    allocated = _listed_allocations(listed_rows, (subject for _, subject in by_subject), side)
     arms += (listed := [given for _, given in allocated])
     by_subject += [(row, given.subject) for row, given in allocated]
     # All rows tell the design, since --where may have chosen one side of a split face.
@@ -144,7 +146,9 @@ def read_visit_sheet(request: EndpointRequest, remarks: Remarks) -> VisitSheet:
         for row in sheet.rows
     )
     sides = [row.get(side) for row in rows] if _is_split_face([*unchosen, *listed]) else []
-    _check_visits(sheet, visits, bool(sides), remarks)
+    _check_visits(visits, remarks)
+    if not sides:
+        _refuse_sides(table, labelled, side)
     covariates = {name: _read_covariate(name, by_subject, sheet) for name in request.adjust}
     _refuse_summed_sides(rows, arm, side if sides else None, remarks)
     bundles = read_bundles(rows, measures, remarks)
@@ -183,6 +187,7 @@ def _read_tables(
     table = spread_subject_cells(table, conditions)
     if request.arms:
         arms = ArmsTable.read(request.arms, table.column("subject"), table.column("arm"), remarks)
+        arms.check_ids(table, conditions)
         table = arms.lend_columns(table, conditions)
         conditions = arms.conditions_on_visits(table, conditions)
     wanted = RowFilter(request.withdrawn, conditions)
@@ -227,16 +232,36 @@ def _read_covariate(
     return cells
 
 
-def _check_visits(
-    sheet: Sheet, visits: Sequence[VisitRow], is_split_face: bool, remarks: Remarks
-) -> None:
+def _check_visits(visits: Sequence[VisitRow], remarks: Remarks) -> None:
     for row in visits:
         if not row.subject:
             remarks.add("problem", "has no subject.", at=row.where)
         if not is_given(row.visit):
             remarks.add("problem", "has no visit.", at=row.where)
-    is_repeated = len({(row.subject, row.visit) for row in visits}) < len(visits)
-    if "view" in sheet and is_repeated and not is_split_face:
+
+
+def _refuse_sides(table: LabelledTable, rows: Sequence[LabelledRow], side: str) -> None:
+    """Stop if a visit has rows for its views, sides or arms, in what is no known split face."""
+    sheet, arm = table.sheet, table.column("arm")
+    visits = group_by(rows, lambda e: (e.subject, e.visit or e.row.get(table.column("date"))))
+
+    def is_split_by(column: str) -> bool:
+        split = sum(len({plain(e.row.get(column)) for e in own} - {""}) > 1 for own in visits)
+        return 2 * split > len(visits)
+
+    if is_split_by(arm):
+        raise UserError(
+            f"{sheet.path}: its subjects have two treatments at one visit. If it is a split-face "
+            "trial, say which column tells the sides apart, with --column side=NAME or, if none "
+            f"does, --column side={shlex.quote(arm)}. Otherwise give each visit its own name."
+        )
+    if side != "view" and is_split_by(side):
+        raise UserError(
+            f"{sheet.path}: has a row for each `{side}`, but no arms that differ between them. If "
+            "it is a split-face trial, name the column of the treatments, with --column arm=NAME, "
+            "or give --arms. Otherwise give it one row for each visit, as --where can."
+        )
+    if "view" in sheet and len(visits) < len(rows):
         raise UserError(
             f"{sheet.path}: has a row for each view, and needs one for each visit. Choose a view, "
             "as in --where view=left, or give the visits.csv that `acnegrade grade` writes."
@@ -257,7 +282,7 @@ def _with_one_spelling(arms: list[Allocation], remarks: Remarks) -> list[Allocat
 
 
 def _listed_allocations(
-    rows: Iterable[tuple[Row, str]], came: Iterable[str]
+    rows: Iterable[tuple[Row, str]], came: Iterable[str], side: str
 ) -> list[tuple[Row, Allocation]]:
     """Spell the subjects of the table of arms as the table of visits does."""
     known = {id_key(subject): subject for subject in came}
@@ -268,7 +293,7 @@ def _listed_allocations(
                 row.where,
                 known.get(id_key(name), name),
                 identifier(row["arm"]),
-                row.get("side") or row.get("view"),
+                row.get("side") or row.get(side) or row.get("view"),
             ),
         )
         for row, name in rows
@@ -293,6 +318,14 @@ def _note_unread_numbers(
     others = [
         name for name in table.other_columns(chain(adjust, *own.values())) if not measure_kind(name)
     ]
+    moved = {key for row in rows for key in row.origins or ()}
+    if parameters := [name for name in others if normalise_name(name) in moved]:
+        remarks.add(
+            "notice",
+            f"{table.sheet.path}: these parameters are not analysed: {some(parameters, most=12)}. "
+            "To analyse one, add --column count_NAME=CODE or --column score=CODE.",
+        )
+    others = [name for name in others if name not in parameters]
     if "format_version" in table.sheet:  # of visits.csv, only those from the table of photos
         others = [name for name in others if usual_measure(name)]
     else:
@@ -331,7 +364,8 @@ def _read_measures(
         )
     graded = {texts[0] for name in cells if measure_kind(name) == "grade" for texts in cells[name]}
     grades = {part for text in graded for part in text.split(SEVERAL)}
-    scale = (request.scale or _infer_scale(sheet, grades)) if grades else None
+    is_iga = all(names_iga(sources[name][0]) for name in cells if measure_kind(name) == "grade")
+    scale = (request.scale or _infer_scale(sheet, grades, is_iga)) if grades else None
     reader = scale and GradeReader(scale, request.first_grade, grades, sheet.path, remarks)
 
     @cache
@@ -381,7 +415,7 @@ def _mean_number(texts: Sequence[str], kind: str | None) -> float:
     return fmean(numbers) if numbers else np.nan
 
 
-def _infer_scale(sheet: Sheet, grades: set[str]) -> Scale:
+def _infer_scale(sheet: Sheet, grades: set[str], is_iga: bool) -> Scale:
     """Find the scale of the probabilities in visits.csv, or the shipped one with these names."""
     ours = tuple(name[2:] for name in sheet.columns.values() if name.startswith("p_"))
     if "format_version" in sheet and len(ours) > 1:
@@ -396,6 +430,10 @@ def _infer_scale(sheet: Sheet, grades: set[str]) -> Scale:
         for scale in shipped_scales().values()
     }
     fitting = [scale for scale in unknown if not unknown[scale]]
+    iga = shipped_scales()["iga"]
+    # Some trials' IGA has a sixth grade.
+    if is_iga and iga in fitting and max(parse_grade_number(text) or 0 for text in grades) < 5:
+        return iga
     if len(fitting) != 1:
         strays = some(min(unknown.values(), key=len))
         raise UserError(

@@ -1,10 +1,12 @@
 """Opens a trial's table in any of its layouts, and gives it a row for each visit."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
 
+from acnegrade.cohorts.groups import group_by
 from acnegrade.cohorts.labelled_table import (
     REDCAP_COLUMNS,
     REDCAP_RECORD,
@@ -24,7 +26,7 @@ from acnegrade.longitudinal.wide_table import melt, stem_names
 from acnegrade.scale import Scale
 from acnegrade.store.frames import TableSource
 from acnegrade.store.sheet import Row
-from acnegrade.text import is_given, normalise_name
+from acnegrade.text import is_given, normalise_name, plain
 
 # What ADaM, SDTM and REDCap call our columns, as patterns in the order of preference.
 USUAL_NAMES = {
@@ -32,6 +34,7 @@ USUAL_NAMES = {
     "date": ("date", "adt", "adtm", "(fa|qs|rs)dtc"),
     "arm": ARMS,
 }
+SIDE = re.compile(r"(left|right|front(al)?|[lr]t?)([ _-](cheek|side|half|face))?|")
 
 
 class Visits(NamedTuple):
@@ -91,6 +94,9 @@ def open_visit_table(
         " Say which it is: --column visit=NAME. If each visit has its own column, call those like "
         "`count_baseline` and `count_week4`, or name their visits with --visits.",
     )
+    if not (table.has("side") or "view" in sheet) and (side := _find_side(table)):
+        table = table.with_column("side", side)
+        remarks.add("notice", f"{sheet.path}: `{side}` is taken for the side.")
     table.with_declared(
         {k: n for k, n in declared.items() if not (measure_kind(k) or k in optional)}
     )
@@ -125,21 +131,29 @@ def read_visits(
 ) -> Visits:
     """Read the chosen rows, and join those of one visit. The user has `stated` some columns."""
     declared: Declared = {key: table.columns[key] for key in stated}
-    rows = chosen = table.read_rows(_row_rules(table), wanted, remarks)
     is_ours, baseline = "format_version" in table.sheet, None
-    if found := not is_ours and long_table.find_parameters(table, declared):
+    found = None if is_ours else long_table.find_parameters(table, declared)
+    own = [name for key in declared if measure_kind(key) for name in declared[key]]
+    measures = [*filter(is_measure, table.sheet.columns.values()), *own]
+    code, measures = (found.code, [found.value]) if found else ("", measures)
+    bases = {} if is_ours else long_table.baseline_columns(table.sheet, measures)
+    bases = {key: name for key, name in bases.items() if name not in own}
+    table = long_table.with_flagged_baselines(table, code, wanted.conditions, remarks)
+    rows = chosen = table.read_rows(_row_rules(table), wanted, remarks)
+    if found:
         chosen_by = [condition.column for condition in wanted.conditions]
-        rows = long_table.analysis_rows(table, rows, found.code, chosen_by, remarks)
-        if not rows:
+        if not (rows := long_table.analysis_rows(table, rows, code, chosen_by, remarks)):
             raise UserError(f"No row is left to analyse. {remarks.notices[-1]}")
-        if finds_baseline:
-            rows, baseline = long_table.with_baseline(rows, found.code, remarks)
-        table, rows, declared = long_table.pivot(table, rows, found, declared)
     elif _is_redcap(table) and not is_ours:
-        measures = [name for name in table.sheet.columns.values() if is_measure(name)]
-        measures += [name for key in declared if measure_kind(key) for name in declared[key]]
+        measures = [name for name in measures if name not in bases.values()]
         rows = long_table.without_other_forms(table, rows, measures, remarks)
         rows = long_table.merge_rows(table, rows, measures)
+    if finds_baseline:
+        rows, baseline = long_table.with_baseline(table, rows, code, bases, measures, remarks)
+    others = {key: name for key, name in table.sheet.columns.items() if name not in bases.values()}
+    table = replace(table, sheet=replace(table.sheet, columns=others))
+    if found:
+        table, rows, declared = long_table.pivot(table, rows, found, declared)
     table = table.with_declared(
         {key: names for key, names in declared.items() if measure_kind(key)}
     )
@@ -150,6 +164,17 @@ def read_visits(
         if entry.subject and entry.row.where not in used
     ]
     return Visits(table, rows, spare, declared, baseline)
+
+
+def _find_side(table: LabelledTable) -> str:
+    """Return a column of left and right, such as `Cheek`, that tells a visit's rows apart."""
+    rows, keys = table.sheet.rows, [table.column("subject"), table.column("visit")]
+    for name in table.other_columns():
+        if all(SIDE.fullmatch(plain(row.get(name))) for row in rows):
+            visits = group_by(rows, lambda row: tuple(map(row.get, keys)))
+            if any(len({plain(row.get(name)) for row in own} - {""}) > 1 for own in visits):
+                return name
+    return ""
 
 
 def _is_redcap(table: LabelledTable) -> bool:

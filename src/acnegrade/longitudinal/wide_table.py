@@ -32,7 +32,7 @@ def melt(sheet: Sheet, subject: str, declared: Collection[str], visits: Sequence
 
     The user has `declared` the names of some columns, and may have named the `visits`.
     """
-    parts = {key: found for key, n in sheet.columns.items() if (found := _split(n, visits))}
+    parts = {key: found for key, n in sheet.columns.items() if (found := split_name(n, visits))}
     parts = {key: part for key, part in parts.items() if key != normalise_name(subject)}
     stated = {normalise_name(parts.get(normalise_name(name), [name])[0]) for name in declared}
     parts = _with_other_visits(sheet, parts, stated)
@@ -81,7 +81,7 @@ def stem_names(sheet: Sheet, names: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(stems.get(normalise_name(name), name) for name in names))
 
 
-def _split(column: str, visits: Sequence[str]) -> tuple[str, str] | None:
+def split_name(column: str, visits: Sequence[str]) -> tuple[str, str] | None:
     """Split a name such as `IGA (Week 4)`, `count3` or `Prewt` into its stem and its visit."""
     text = _spaced(column)
     stated = {_spaced(name).lower(): name for name in sorted(visits, key=len, reverse=True)}
