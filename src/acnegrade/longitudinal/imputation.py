@@ -1,9 +1,8 @@
 """Multiple imputation of a measure's missing visits, by chained Bayesian linear regressions.
 
 This is R's `mice(method = "norm")`, with a spread that may rise with the level. It is written here
-because statsmodels' `MICEData` only
-matches observed values, which cannot reach the severe who dropped out, and takes minutes for a
-large trial. All imputations are drawn at once, along the first axis.
+because statsmodels' `MICEData` only matches observed values, which cannot reach the severe who
+dropped out. All imputations are drawn at once, along the first axis.
 """
 
 from collections.abc import Sequence
