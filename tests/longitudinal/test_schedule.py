@@ -90,7 +90,6 @@ def test_the_schedule_follows_from_names_and_dates(plan, visits):
     [
         "Baseline,Week 4,Follow-up week 2",
         "Baseline,Week 2,Week 8,4 weeks post-treatment",
-        "Baseline,Week 8,Endpoint",
         "Baseline,Week 4 Day 1,Week 8",
         "Baseline,Week 4,Week 4 after washout",
         "Baseline,Week-4,Week 8",
@@ -102,6 +101,10 @@ def test_a_name_that_is_partly_understood_stops_it_with_a_remedy_that_works(plan
         analysed(plan)
     order = plan.replace("#0", "").split(",")
     assert changes(analysed(plan, order=order)) == {v: -n for n, v in enumerate(order) if n}
+
+
+def test_an_endpoint_with_values_of_its_own_is_the_last_visit():
+    assert changes(analysed("Baseline,Week 8,Endpoint")) == {"Week 8": -1, "Endpoint": -2}
 
 
 def test_the_stated_order_may_leave_out_copies_and_unscheduled_visits():

@@ -11,10 +11,12 @@ from typing import NamedTuple, TypeVar
 
 from acnegrade.cohorts.groups import group_by
 from acnegrade.cohorts.visit_names import (
+    AFTER_END,
     VISIT,
     Moment,
     Stage,
     compare_moments,
+    likely_place,
     parse_moment,
     without_arm,
 )
@@ -25,6 +27,8 @@ T = TypeVar("T")
 BEFORE, BASELINE, ANALYSED = "before the baseline", "baseline", "analysed"
 OFF, DERIVED = "off the schedule", "derived from other rows"
 EARLIER = "earlier visits"  # as one, where their names are dates or actual days
+MOST_GRADES = 6  # with no more values than these, two visits are often equal by chance
+Values = frozenset[tuple[str, float]]  # a row's measures, without the empty ones
 
 
 class Attendance(NamedTuple):
@@ -37,6 +41,8 @@ class Attendance(NamedTuple):
     moment: Moment
     date: datetime | None
     is_named_by_date: bool
+    day: float | None
+    values: Values
 
 
 @dataclass(eq=False)
@@ -105,7 +111,7 @@ def resolve_schedule(
             by_dates = offsets[first] - offsets[second] if {first, second} <= offsets.keys() else 0
             return compare_moments(first.moment, second.moment) or by_dates
 
-        visits, unsettled = sort_surely(visits, compare)
+        visits, unsettled = sort_surely(_in_likely_order(visits), compare)
         for pair in pairwise(visits):
             if not compare_moments(pair[0].moment, pair[1].moment):
                 vaguer = max(pair, key=lambda visit: (visit.moment.day is None, visit.moment.stage))
@@ -133,6 +139,11 @@ def sort_surely(
     return ordered, next((pair for pair in pairwise(ordered) if compare(*pair) >= 0), ())
 
 
+def _in_likely_order(visits: Sequence[StudyVisit]) -> list[StudyVisit]:
+    halfway = max((visit.moment.day or 0 for visit in visits), default=0) / 2
+    return sorted(visits, key=lambda visit: (likely_place(visit.moment, halfway), visit.name))
+
+
 def find_names(rows: Iterable[Attendance], stated: str, option: str | None = None) -> set[str]:
     """Return the names that the user means: those of the same words, or else of the same time."""
     wanted, moments = parse_moment(stated), {row.name: row.moment for row in rows}
@@ -145,7 +156,7 @@ def find_names(rows: Iterable[Attendance], stated: str, option: str | None = Non
     return found
 
 
-def _are_apart(first: Set[str], second: Set[str]) -> bool:
+def are_apart(first: Set[str], second: Set[str]) -> bool:
     """Tell whether few subjects came to both, as with the early and late days of one visit."""
     return 3 * len(first & second) <= min(len(first), len(second))
 
@@ -264,7 +275,7 @@ def _join_spellings(
 
 
 def _set_aside(visits: Sequence[StudyVisit], offsets: Mapping[StudyVisit, float]) -> None:
-    """Mark the visits that repeat others' dates, and the rare ones that only dates could place."""
+    """Mark the visits that repeat others, and the rare ones that only dates could place."""
     planned = [visit for visit in visits if visit.role == ANALYSED]
     most = max((len(visit.subjects) for visit in planned), default=0)
     known = [visit for visit in planned if visit.moment.stage != Stage.UNKNOWN]
@@ -277,11 +288,30 @@ def _set_aside(visits: Sequence[StudyVisit], offsets: Mapping[StudyVisit, float]
         is_rare = (2 if is_vague and seen else 4) * subjects < most and moment.day is None
         if is_vague and 2 * len(visit.dates.items() & seen) > subjects:
             visit.role, visit.settled_by = DERIVED, "dates"
+        elif is_vague and visit not in offsets and (copy := _is_copy(visit, known)) is not None:
+            if copy:
+                visit.role, visit.settled_by = DERIVED, "values"
+            elif moment.stage == Stage.END:
+                visit.moment, visit.settled_by = replace(moment, marks={AFTER_END: 0}), "values"
         elif is_rare and moment.marks.get(VISIT, 0) % 1:  # SDTM's number for an unscheduled visit
             visit.role = OFF
         elif is_rare and offsets and len(visit.dates) == subjects:
             is_placed = not is_vague and all(compare_moments(moment, v.moment) for v in usual)
             visit.role, visit.settled_by = (ANALYSED, "name") if is_placed else (OFF, "dates")
+
+
+def _is_copy(visit: StudyVisit, others: Sequence[StudyVisit]) -> bool | None:
+    """Tell whether a visit repeats each subject's last values up to another, if the values show."""
+    last, shares = dict[str, Values](), []
+    for other in _in_likely_order([v for v in others if v.moment.stage < visit.moment.stage]):
+        last |= {row.subject: row.values for row in other.rows if row.values}
+        rows = [row for row in visit.rows if row.values and row.subject in last]
+        if rows and other.moment.stage > Stage.BASELINE and other.role == ANALYSED:
+            same = [row.values for row in rows if row.values <= last[row.subject]]
+            shares.append(share := len(same) / len(rows))
+            if len(same) > 3 and share > 0.5 and len(set(same)) > (MOST_GRADES if share < 1 else 1):
+                return True
+    return False if max(shares, default=1) < 2 / 3 else None
 
 
 def _find_baseline(
@@ -305,7 +335,7 @@ def _find_baseline(
     if not (later and is_in_order):
         return None, ""
     start = next((visit for visit in later if visit.moment.day == 1), later[0])
-    is_late = (start.moment.day or 0) > 7 or Stage.TREATMENT < start.moment.stage <= Stage.LAST
+    is_late = start.moment.is_late
     if is_late and start is not usual[0]:
         start = usual[usual.index(start) - 1]
     notice = (
@@ -318,12 +348,17 @@ def _find_baseline(
 def _has_actual_days(visits: Sequence[StudyVisit]) -> bool:
     """Tell whether different subjects have days close to each other, as `Day 83` and `Day 85`."""
     timed = {visit.moment.day: visit for visit in visits if visit.moment.day}
-    close = [
-        timed[day].moment.in_days or timed[later].moment.in_days
-        for day, later in pairwise(sorted(timed))
-        if 4 * (later - day) < later and _are_apart(timed[day].subjects, timed[later].subjects)
+    close = close_times({day: visit.subjects for day, visit in timed.items()})
+    return len(close) > 1 or any(timed[day].moment.in_days for pair in close for day in pair)
+
+
+def close_times(subjects: Mapping[float, Set[str]]) -> list[tuple[float, float]]:
+    """Return the pairs of times that lie close to each other, and have different subjects."""
+    return [
+        (time, later)
+        for time, later in pairwise(sorted(subjects))
+        if 4 * (later - time) < later and are_apart(subjects[time], subjects[later])
     ]
-    return any(close) or len(close) > 1
 
 
 def _complete_baseline(

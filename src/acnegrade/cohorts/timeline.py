@@ -16,14 +16,24 @@ from acnegrade.cohorts.schedule import (
     Attendance,
     Schedule,
     StudyVisit,
+    Values,
+    close_times,
     resolve_schedule,
     sort_surely,
 )
-from acnegrade.cohorts.visit_names import Moment, Stage, compare_moments, parse_moment, read_names
+from acnegrade.cohorts.visit_names import (
+    VISIT,
+    Moment,
+    Stage,
+    compare_moments,
+    likely_place,
+    parse_moment,
+    read_names,
+)
 from acnegrade.cohorts.windows import place_in_days
 from acnegrade.errors import Place, Remarks, UserError, rows_named
 from acnegrade.store.dates import DateReading, date_readings, strptime_format, without_time
-from acnegrade.text import is_given
+from acnegrade.text import decimal_number, is_given
 
 MOST_LISTED = 20
 FORMAT_REMEDY = "State how they are written, as in --date-format DD/MM/YYYY."
@@ -36,6 +46,7 @@ class Timing(NamedTuple):
     date_format: str | None = None
     baseline: str | None = None
     windows: Sequence[str] = ()  # as written for --window
+    unit: str = ""  # of the visits that are bare numbers
 
 
 UNSTATED = Timing()
@@ -48,6 +59,8 @@ class VisitRow(NamedTuple):
     subject: str
     visit: str
     date: str
+    day: float | None = None  # of the study
+    values: Values = frozenset()
 
 
 @dataclass(frozen=True)
@@ -83,8 +96,7 @@ def build_calendar(rows: Sequence[VisitRow], timing: Timing, remarks: Remarks) -
     """Resolve the schedule. Where day and month may be swapped, keep what holds either way."""
     dated, readings = _read_dates(rows, timing.date_format, remarks)
     certain = {text: date for text, date in readings[0].items() if readings[-1][text] == date}
-    by_name = group_by(rows, lambda row: row.visit)
-    moments = read_names({group[0].visit: {row.subject for row in group} for group in by_name})
+    moments, problem = _read_moments(rows, timing)
     unread = {
         row.subject
         for row, as_read in zip(rows, dated, strict=True)
@@ -93,8 +105,10 @@ def build_calendar(rows: Sequence[VisitRow], timing: Timing, remarks: Remarks) -
 
     def resolve(reading: DateReading) -> Calendar:
         seen = [
-            Attendance(n, where, subject, name, moments[name], reading.get(date), name in reading)
-            for n, (where, subject, name, date) in enumerate(dated)
+            Attendance(
+                n, at, who, name, moments[name], reading.get(date), name in reading, day, values
+            )
+            for n, (at, who, name, date, day, values) in enumerate(dated)
         ]
         return _calendar(seen, timing, unread)
 
@@ -104,7 +118,30 @@ def build_calendar(rows: Sequence[VisitRow], timing: Timing, remarks: Remarks) -
     if readings[1:]:
         first = _agreed(first, last, resolve(certain))
     remarks.add("notice", *filter(None, [first.schedule.notice]))
-    return first
+    return replace(first, problem=problem or first.problem)
+
+
+def _read_moments(rows: Sequence[VisitRow], timing: Timing) -> tuple[dict[str, Moment], str]:
+    """Read the visits' names, and say so if they are numbers that need a unit and have none."""
+    subjects = {g[0].visit: {row.subject for row in g} for g in group_by(rows, lambda r: r.visit)}
+    moments = read_names(subjects)
+    bare = {
+        n: m.marks[VISIT] for n, m in moments.items() if decimal_number(n) is not None and m.marks
+    }
+    close = close_times({time: subjects[name] for name, time in bare.items() if time % 1 == 0})
+    is_scattered = len(close) > 1 and not timing.order
+    if unit := timing.unit or "day" * (is_scattered and bool(timing.windows)):
+        for name, time in bare.items():
+            moments[name] = replace(parse_moment(f"{unit} {time:g}"), words=moments[name].words)
+    elif is_scattered:
+        early, late = close[-1]
+        return moments, (
+            f"{rows_named(row.where for row in rows if bare.get(row.visit) in close[-1])}: some "
+            f"subjects have visit {early:g} and others {late:g}, so the numbers are no shared "
+            f"schedule. Write their unit, as in `Day {late:g}`, or for days give --window 7. If "
+            "they are planned visits, list them in --visits."
+        )
+    return moments, ""
 
 
 def name_unscheduled(rows: Sequence[VisitRow]) -> list[VisitRow]:
@@ -234,7 +271,9 @@ def _unknown_order(pair: Sequence[Attendance], schedule: Schedule, unread: Colle
         Stage.FOLLOW_UP: f", as `{vague.name}` may count from the start or the end of treatment",
     }.get(vague.moment.stage, "")
     listed = ",".join(visit.name.replace(",", "") for visit in schedule.visits)
-    remedy = f"Add a column `date`, or put the visits in their order in --visits '{listed}'."
+    remedy = f"Add a column `date` or, if this is their order, give --visits '{listed}'."
+    if any(likely_place(visit.moment)[0] == Stage.UNKNOWN for visit in schedule.visits):
+        remedy = "Add a column `date`, or list all visits in time, as in --visits 'FIRST,SECOND'."
     remedy += " Leave a copy out of that list." * (vague.moment.stage == Stage.END)
     if schedule.visits[MOST_LISTED:] or not schedule.is_shared:
         remedy = (

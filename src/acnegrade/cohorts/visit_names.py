@@ -67,6 +67,13 @@ STAGES = {  # the first phrase that a name has gives its stage
     **dict.fromkeys(["post", "since start", "finish", "endpoint"], Stage.END),
     "close": Stage.LAST,
 }
+GUESSES = {  # for a name that is not understood in full; these only ever propose an order
+    r"\b(screen|consent|enrol)": Stage.SCREENING,
+    r"\b(base|inclu|entry|initial|pre|before)": Stage.BASELINE,
+    r"\b(follow|relapse)": Stage.FOLLOW_UP,
+    r"\b(end|final|last|post|after)": Stage.END,
+    r"\b(mid|inter|during|half)": Stage.TREATMENT,
+}
 
 
 @dataclass(frozen=True)
@@ -83,6 +90,11 @@ class Moment:
     @property
     def day(self) -> float | None:
         return self.marks.get(DAY)
+
+    @property
+    def is_late(self) -> bool:
+        """Tell whether it is more than a week into the treatment, and so hardly a baseline."""
+        return (self.day or 0) > 7 or Stage.TREATMENT < self.stage <= Stage.LAST
 
     @property
     def identity(self) -> Hashable:
@@ -134,6 +146,15 @@ def compare_moments(first: Moment, second: Moment) -> float:
     if first.stage == Stage.BASELINE and second.marks.get(VISIT, 1) <= 0:
         return 0
     return 0 if first.stage == Stage.FOLLOW_UP else first.stage - second.stage
+
+
+def likely_place(moment: Moment, halfway: float = 0) -> tuple[Stage, float]:
+    """Guess a visit's stage, and its place in that, which is `halfway` if it has no number."""
+    stage = moment.stage
+    if stage == Stage.UNKNOWN:
+        guesses = (guess for words, guess in GUESSES.items() if re.search(words, moment.words))
+        stage = next(guesses, Stage.TREATMENT if moment.span else stage)
+    return stage, moment.day or moment.span or max(moment.marks.values(), default=halfway)
 
 
 @cache

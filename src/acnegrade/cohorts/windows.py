@@ -50,12 +50,15 @@ def place_in_days(
     """Give each visit its day, from its name or else from its dates, and apply the windows."""
     baseline = next((visit for visit in visits if visit.role == BASELINE), None)
     starts, start = (baseline.dates, round(baseline.moment.day or 0)) if baseline else ({}, 0)
-    days = {}
+    days, first_days = {}, {row.subject: row.day for row in baseline.rows} if baseline else {}
     for row in (row for visit in visits for row in visit.rows):
         if row.moment.day is not None:
             days[row.number] = round(row.moment.day)
         elif row.date and row.subject in starts:
             days[row.number] = start + (row.date.date() - starts[row.subject].date()).days
+        elif row.day is not None:
+            first = first_days.get(row.subject)
+            days[row.number] = round(row.day if first is None else start + row.day - first)
     for visit in visits:
         known = [days[row.number] for row in visit.rows if row.number in days]
         if visit.role not in (OFF, DERIVED) and not visit.label and known:
@@ -121,7 +124,7 @@ def _apply_windows(
     if not targets:
         raise UserError(
             "--window needs the days of the visits after the baseline. Add a "
-            "column `date`, or name the visits by their days or weeks."
+            "column `date` or `day`, or name the visits by their days or weeks."
         )
     for visit in targets:
         if not visit.rows:
@@ -162,7 +165,8 @@ def _found_targets(
     visits = []
     for day in planned:
         called = StudyVisit(by_day[day], by_day[day][0].moment)
-        label = f"Day {day}" if called.moment.day is None else called.name
+        is_bare = called.moment.in_days and called.name.isdigit()
+        label = f"Day {day}" if called.moment.day is None or is_bare else called.name
         visits.append(replace(called, rows=[], settled_by="window", label=label, day=day))
     return visits
 

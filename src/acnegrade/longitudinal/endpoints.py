@@ -28,7 +28,7 @@ def compute_endpoints(request: EndpointRequest) -> Record:
     arms = _arms(sheet, request, remarks)
     sheet, faces = sides_as_subjects(sheet, arms) if sheet.sides else (sheet, {})
     timing = request.timing._replace(baseline=request.timing.baseline or sheet.baseline)
-    calendar = build_calendar(sheet.rows, timing, remarks)
+    calendar = build_calendar(sheet.rows, timing._replace(unit=sheet.unit), remarks)
     notices = list(remarks.notices)
     if request.on_off or everyone_alternates(sheet, calendar):
         if request.adjust or request.primary or request.effect or timing.windows:

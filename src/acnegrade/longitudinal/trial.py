@@ -7,7 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acnegrade.cohorts.groups import group_by
-from acnegrade.cohorts.schedule import ANALYSED, BASELINE, OFF, Schedule, StudyVisit, find_names
+from acnegrade.cohorts.schedule import (
+    ANALYSED,
+    BASELINE,
+    OFF,
+    Schedule,
+    StudyVisit,
+    are_apart,
+    find_names,
+)
 from acnegrade.cohorts.timeline import Calendar
 from acnegrade.cohorts.visit_names import parse_moment
 from acnegrade.cohorts.windows import RULE
@@ -62,6 +70,12 @@ def build_trial(
             f"{rows_named(row.where for row in sheet.rows)}: no visit follows a baseline. If one "
             "does, state the order with --visits."
         )
+    if (start := planned[0]).moment.is_late and start.settled_by != "--baseline":
+        raise UserError(
+            f"{rows_named(row.where for row in start.rows)}: the first visit, `{start.name}`, is "
+            "after the start of treatment. Add the baseline's rows or, if the changes are to "
+            f"count from this visit, give --baseline '{start.name}'."
+        )
     visits = [visit.name for visit in planned]
     notices += _schedule_notices(calendar.schedule, set(cells.values()))
     notices += [timeline.fault for timeline in calendar.timelines.values() if timeline.fault]
@@ -90,7 +104,7 @@ def build_trial(
 
 
 def primary_visit(trial: Trial, schedule: Schedule, stated: str | None, notices: list[str]) -> int:
-    """The last one that was attended half as well as the best, so that a stray row is not it."""
+    """Return the last visit with half as many values as the best, so that no stray row is it."""
     later = range(1, len(trial.visits))
     if stated:
         planned = [visit for visit in schedule.visits if visit.role == ANALYSED]
@@ -102,8 +116,24 @@ def primary_visit(trial: Trial, schedule: Schedule, stated: str | None, notices:
         if found:
             return planned.index(found[0]) + 1
         raise UserError(f"--at `{stated}`: the visits after baseline are {some(trial.visits[1:])}.")
-    attended = (trial.rows != ABSENT).sum(axis=0)
-    chosen = max(visit for visit in later if 2 * attended[visit] >= attended[1:].max())
+    has_value = np.isin(list(trial.gaps.values()), ("missing", "no_value"), invert=True).sum(0) > 0
+    seen = [set(np.array(trial.subjects)[column]) for column in has_value.T]
+    most = max(map(len, seen[1:]))
+    chosen = max(visit for visit in later if 2 * len(seen[visit]) >= most)
+    # Late visits that have different subjects may be one visit under several names.
+    start = max(visit for visit in later if 2 * has_value[:, visit:].any(axis=1).sum() >= most)
+    late = [v for v in later if seen[v] and (v >= start or are_apart(seen[v], seen[start]))]
+    if 0 < 2 * max(map(len, seen[start:])) <= has_value[:, late].any(axis=1).sum():
+        raise UserError(
+            f"{schedule.visits[0].rows[0].where.source}: the subjects are spread over "
+            f"{some([f'`{trial.visits[v]}`' for v in reversed(late)])}, so no late visit has most "
+            "of them. Give each planned visit one name, or choose the main visit with --at."
+        )
+    if 2 * len(seen[chosen]) < (came := has_value[:, 1:].any(axis=1).sum()):
+        notices.append(
+            f"Only {len(seen[chosen])} of the {came} who were seen after the baseline have "
+            f"`{trial.visits[chosen]}`. To choose another main visit, give --at."
+        )
     if chosen < later[-1]:
         notices.append(
             f"Few subjects have `{trial.visits[-1]}`, so the main tables are for "
@@ -173,7 +203,7 @@ def _schedule_notices(schedule: Schedule, used: Set[int]) -> Iterator[str]:
         yield "The visits are put in windows around their usual days. To set these, give --window."
     reasons = {
         ANALYSED: "they are not a subject's last visit.",
-        OFF: f"they are {OFF}. To count dated ones for a planned visit, give --window.",
+        OFF: f"they are {OFF}. To count them by their days, give --window.",
     }
     if has_windows:
         reasons[ANALYSED] = f"their windows have a better row. {RULE}"
@@ -181,5 +211,9 @@ def _schedule_notices(schedule: Schedule, used: Set[int]) -> Iterator[str]:
     for visits in group_by(schedule.visits, lambda visit: visit.role):
         if unused := [row for visit in visits for row in visit.rows if row.number not in used]:
             why = reasons.get(visits[0].role, f"they are {visits[0].role}.")
+            if visits[0].role == OFF and not any(
+                row.date or row.day or row.moment.day for row in unused
+            ):
+                why = f"they are {OFF}, and have no `date` or `day` by which to place them."
             called = some(list(dict.fromkeys(f"`{row.name}`" for row in unused)))
             yield f"{rows_named(row.where for row in unused)} ({called}): not used, as {why}"

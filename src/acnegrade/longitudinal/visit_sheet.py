@@ -34,6 +34,7 @@ from acnegrade.longitudinal.visit_table import (
     open_visit_table,
     read_visits,
     spread_subject_cells,
+    visit_unit,
 )
 from acnegrade.scale import Scale
 from acnegrade.settings import shipped_scales
@@ -97,6 +98,7 @@ class VisitSheet:
     covariates: dict[str, list[CovariateCell]]  # by column
     sides: list[str]  # for each row of a split-face trial, and otherwise empty
     baseline: str | None = None  # the visit that the table flags as that
+    unit: str = ""  # of the visits that are bare numbers
 
     def doubt(self, row: int, measure: str) -> str:
         """Return why a value is in doubt, if it is.
@@ -122,12 +124,19 @@ def read_visit_sheet(request: EndpointRequest, remarks: Remarks) -> VisitSheet:
             raise UserError(
                 f"{sheet.path}: has a row for each photo. Give the visits.csv beside it."
             )
-    visits = [
-        VisitRow(row.where, subject or "", visit or row.get(date), row.get(date))
-        for row, subject, visit, _ in labelled
-    ]
     own = {**({} if is_ours else _usual_measures(table)), **read.declared}
     measures, scale = _read_measures(sheet, rows, own, request, remarks)
+    visits = [
+        VisitRow(
+            row.where,
+            subject or "",
+            visit or row.get(date),
+            row.get(date),
+            decimal_number(row.get(table.column("day"))),
+            frozenset((name, v[n]) for name, v in measures.items() if not np.isnan(v[n])),
+        )
+        for n, (row, subject, visit, _) in enumerate(labelled)
+    ]
     _note_unread_numbers(table, rows, own, request.adjust, remarks)
     side = table.column("side") if table.has("side") else "view"
     by_subject = [(entry.row, entry.subject or "") for entry in (*labelled, *read.spare)]
@@ -170,7 +179,17 @@ def read_visit_sheet(request: EndpointRequest, remarks: Remarks) -> VisitSheet:
     arms = _with_one_spelling(arms, remarks)
     synthetic = any("synthetic" in raised for raised in flags)
     return VisitSheet(
-        visits, arms, measures, doubts, scale, synthetic, bundles, covariates, sides, read.baseline
+        visits,
+        arms,
+        measures,
+        doubts,
+        scale,
+        synthetic,
+        bundles,
+        covariates,
+        sides,
+        read.baseline,
+        visit_unit(table),
     )
 
 

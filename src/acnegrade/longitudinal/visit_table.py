@@ -35,6 +35,10 @@ USUAL_NAMES = {
     "arm": ARMS,
 }
 SIDE = re.compile(r"(left|right|front(al)?|[lr]t?)([ _-](cheek|side|half|face))?|")
+# The columns whose names state the unit of a visit's time. A planned time is the better visit.
+TIME = r"(study|analysis|actual|visit|time( in)?)? ?\(?{}s?\)?( no| number| (since|from) baseline)?"
+TIMES = {unit: TIME.format(unit) for unit in ("week", "month", "day")}
+TIMES["day"] += "|(a|fa|qs|rs)dy"
 
 
 class Visits(NamedTuple):
@@ -76,7 +80,8 @@ def open_visit_table(
         if key not in (*declared, *optional) and normalise_name(name) not in ("", key):
             table = table.with_column(key, name)
             remarks.add("notice", f"{sheet.path}: `{name}` is taken for the {key}.")
-    is_dated = table.has("date") and len(table.rows_by_subject()) < len(sheet.rows)
+    time = sheet.find(*TIMES.values())
+    is_dated = (table.has("date") or time) and len(table.rows_by_subject()) < len(sheet.rows)
     if not (table.has("visit") or is_dated or "format_version" in sheet):
         melted = melt(sheet, table.column("subject"), list(chain(*declared.values())), visits)
         if melted is not sheet:
@@ -84,11 +89,12 @@ def open_visit_table(
             table = replace(table, sheet=melted, columns={**table.columns, **declared})
             table = _with_numbered_subjects(table)
     table.require("subject")
+    table = table.with_column("day", sheet.find(TIMES["day"]))
     if not table.has("visit"):
-        when = (
-            table.column("date") if table.has("date") else sheet.find("(redcap )?repeat instance")
+        when = table.column("date") if table.has("date") else time
+        table = table.with_column(
+            "visit", when or sheet.find("(redcap )?repeat instance") or "visit"
         )
-        table = table.with_column("visit", when or "visit")
     table.sheet.require(
         table.column("visit"),
         " Say which it is: --column visit=NAME. If each visit has its own column, call those like "
@@ -102,6 +108,12 @@ def open_visit_table(
     )
     table.sheet.require_once(filter(measure_kind, table.sheet.repeated))
     return table
+
+
+def visit_unit(table: LabelledTable) -> str:
+    """Return the unit that the name of the visits' column states, if it does."""
+    name = normalise_name(table.column("visit"))
+    return next((unit for unit, pattern in TIMES.items() if re.fullmatch(pattern, name)), "")
 
 
 def spread_subject_cells(table: LabelledTable, conditions: Sequence[Condition]) -> LabelledTable:
