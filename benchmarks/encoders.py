@@ -40,7 +40,7 @@ def ways(name: str, tile: np.ndarray, runtime: Runtime) -> Iterator[tuple[str, W
     """The first is the baseline."""
     settings, at = CONFIG.encoders[name], runtime.cache
     fetch_encoder(EncoderWeightsJob.from_settings(settings), at / name)
-    for precision in filter(runtime.has, ("fp32", "int8", "bf16")):
+    for precision in filter(runtime.supports, ("fp32", "int8", "bf16")):
         encoder = StoredEncoder(at / name, len(tile), precision, runtime)
         with recorded() as calls:
             encoder.token_grid(tile, settings.layers)
