@@ -53,11 +53,11 @@ def test_scattered_numbers_with_no_unit_need_one():
 @pytest.mark.parametrize("names", [3, 6])
 def test_a_late_visit_under_many_names_gives_no_main_visit(names):
     def course(subject):
-        return {"Tag 1": 0, "Tag 21": 4, f"Tag {55 + subject % names}": 9}
+        return {"Nap 1": 0, "Nap 21": 4, f"Nap {55 + subject % names}": 9}
 
-    with pytest.raises(UserError, match=r"spread over `Tag.* --at"):
+    with pytest.raises(UserError, match=r"spread over `Nap.* --at"):
         analysed(course)
-    assert main(analysed(course, at="Tag 21")) == ("Tag 21", 12, -4)
+    assert main(analysed(course, at="Nap 21")) == ("Nap 21", 12, -4)
 
 
 def test_a_study_day_places_an_early_termination_and_nothing_else_is_advised():

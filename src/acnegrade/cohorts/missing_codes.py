@@ -18,8 +18,8 @@ FEWEST = 4  # other values, to tell that a code of one or two digits lies far fr
 
 
 def find_codes(values: Iterable[float], kind: str) -> dict[float, bool]:
-    """Return the usual codes that lie apart from a column's other values, and whether each lies so
-    far that it cannot be real: at over twice their range, or below 0 where nothing else is."""
+    """Return the usual codes that lie apart from a column's other values, and whether each cannot
+    be real: it is repeated, at over twice their range, or below 0 where nothing else is."""
     numbers, codes = list(values), CODES.get(kind, OTHER_CODES)
     others = [number for number in numbers if number not in codes]
     low, high, found = min([0, *others]), max([0, *others]), {}
@@ -28,7 +28,7 @@ def find_codes(values: Iterable[float], kind: str) -> dict[float, bool]:
         if code < 0 == low or (kind == "grade" and code - high > 2):
             gap = inf
         if gap > 0.25 and (len(others) >= FEWEST or abs(code) > 100):
-            found[code] = gap > 1
+            found[code] = gap > 1 or (abs(code) > 9 and numbers.count(code) > 1)
         else:
             low, high = min(low, code), max(high, code)
     return found

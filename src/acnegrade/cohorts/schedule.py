@@ -293,11 +293,22 @@ def _set_aside(visits: Sequence[StudyVisit], offsets: Mapping[StudyVisit, float]
                 visit.role, visit.settled_by = DERIVED, "values"
             elif moment.stage == Stage.END:
                 visit.moment, visit.settled_by = replace(moment, marks={AFTER_END: 0}), "values"
+        elif moment.stage == Stage.UNKNOWN and any(_lies_around(visit, v) for v in usual):
+            visit.role, visit.settled_by = OFF, "dates"
         elif is_rare and moment.marks.get(VISIT, 0) % 1:  # SDTM's number for an unscheduled visit
             visit.role = OFF
         elif is_rare and offsets and len(visit.dates) == subjects:
             is_placed = not is_vague and all(compare_moments(moment, v.moment) for v in usual)
             visit.role, visit.settled_by = (ANALYSED, "name") if is_placed else (OFF, "dates")
+
+
+def _lies_around(visit: StudyVisit, other: StudyVisit) -> bool:
+    """Tell whether several subjects had a visit before another, and several after it."""
+    theirs = other.dates
+    later = Counter(
+        date > theirs[s] for s, date in visit.dates.items() if theirs.get(s, date) != date
+    )
+    return min(later[True], later[False]) > max(1, later.total() / 5)
 
 
 def _is_copy(visit: StudyVisit, others: Sequence[StudyVisit]) -> bool | None:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from itertools import pairwise
+from statistics import median_low
 from typing import NamedTuple
 
 from acnegrade.cohorts.groups import group_by
@@ -37,6 +38,8 @@ from acnegrade.text import decimal_number, is_given
 
 MOST_LISTED = 20
 FORMAT_REMEDY = "State how they are written, as in --date-format DD/MM/YYYY."
+REWRITE = "Replace any code, count of days or seconds, or foreign month with a date as YYYY-MM-DD."
+FARTHEST = timedelta(30 * 365)  # from the other dates; beyond it lie codes such as 1900-01-01
 
 
 class Timing(NamedTuple):
@@ -280,7 +283,7 @@ def _unknown_order(pair: Sequence[Attendance], schedule: Schedule, unread: Colle
             "Add a column `date`, state the order with --visits, or leave one out with --where."
         )
     if first.subject in unread or second.subject in unread:
-        why, remedy = ", as their dates are not clear", FORMAT_REMEDY
+        why, remedy = ", as their dates are not clear", f"{FORMAT_REMEDY} {REWRITE}"
     return (
         f"{rows_named([first.where, second.where])}: {whose}the order of `{first.name}`, "
         f"`{second.name}` is not known{why}. {remedy}"
@@ -333,7 +336,8 @@ def _read_dates(
     rows = [row if is_given(row.date) else row._replace(date=row.visit) for row in rows]
     readings = date_readings({row.date for row in rows if is_given(row.date)}, form)
     first, last = readings[0], readings[-1]
-    both = first.keys() & last.keys()
+    middle = median_low(first.values() or [datetime.min])
+    both = {text for text in first.keys() & last.keys() if abs(first[text] - middle) < FARTHEST}
     if unread := [row for row in rows if row.where in wheres and row.date not in both]:
         at, example = [row.where for row in unread], unread[0].date
         if stated:

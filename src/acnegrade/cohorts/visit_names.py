@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cache
 
+from acnegrade.cohorts.missing_codes import LONG
 from acnegrade.text import plain
 
 
@@ -25,6 +26,13 @@ COUNTING = [
     "first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth",
 ]
 NUMERALS = {word: str(n) for words in COUNTING for n, word in enumerate(words.split(), start=1)}
+FOREIGN = {  # French, German, Spanish, Portuguese, Italian and Dutch
+    "day": "jour jours tag tage día días dia dias giorno giorni dag dagen",
+    "week": "semaine semaines woche wochen semana semanas sem settimana settimane weken",
+    "month": "mois monat monate mes mês meses mese mesi maand maanden",
+    "baseline": "basal basale",
+}
+SYNONYMS = NUMERALS | {word: ours for ours, words in FOREIGN.items() for word in words.split()}
 HYPHEN = "~"  # stands for the one in `D-14` or `Week-4`, which may be a minus
 ARM = r"[_ ]arm[_ ]\d+$| ?\(arm \d+(:.*)?\)$"  # REDCap's, after an event's name or label
 TOLERANCE = r"(±|\+ ?/? ?[-−]) ?\d+ ?(d(ays?)?\b|w(ee)?ks?\b)?"
@@ -39,6 +47,7 @@ FILLER += r"|assessment|evaluation|period|phase|double blind|[|(/+]"
 DERIVED = r"[lbw]ocf|lov|(last|final) (obs\w*|value|available|on treatment)|worst|best|minimum|max"
 DERIVED += r"|(?<!\d )min|maximum|mean|average|overall|any|change|derived|imputed|carried forward"
 UNSCHEDULED = r"unsch\w*|uns|usv|unplanned|(non|not) ?scheduled|extra|additional|ad hoc|retrieval"
+UNSCHEDULED += r"|ungeplant\w*|n(on?|ão) programm?(ad[ao]|at[ao]|ée?)"
 EARLY = r"(early|premature) ?(study |treatment )?(term|disc|withdr|exit|end|eot)\w*|etv?|edv?"
 EARLY += r"|(withdraw|discontinu)\w*(?!.*\d)|drop ?out"
 # In the order in which they are looked for, since the first ones contain the later ones.
@@ -118,6 +127,11 @@ def read_names(subjects: Mapping[str, Set[str]]) -> dict[str, Moment]:
     moments = {name: parse_moment(name) for name in subjects}
     signed = {n: _with_sign(n, moments, subjects) for n, m in moments.items() if HYPHEN in m.words}
     moments |= signed
+    counts = {n: max(map(int, re.findall(r"\d+", m.words)), default=0) for n, m in moments.items()}
+    usual = [count for count in counts.values() if count not in LONG]
+    for name, count in counts.items():  # visit 99 beside 1 to 4 is the code for any other visit
+        if count in LONG and usual[1:] and 0 < 6 * max(usual) < count and not moments[name].in_days:
+            moments[name] = Moment(moments[name].words, Stage.UNSCHEDULED)
     taken = {moment.identity for moment in moments.values()}
     for name, moment in moments.items():  # `Week 12 LOCF` is the visit if there is no `Week 12`
         own = replace(moment, is_derived=False)
@@ -236,7 +250,7 @@ def _spaced(name: str) -> str:
     text = re.sub(r"((?<![^ (\[:])[-–]|\bminus ?)(?=\d)", "−", text)
     text = re.sub(rf"((?<![^\W\d]){UNIT}|^[^\W\d]+(?=-\d+$)) ?[-–] ?(?=\d)", rf"\1 {HYPHEN}", text)
     words = re.findall(rf"[−{HYPHEN}]?\d+(?:[.,]\d+)?|[^\W\d]+|[(/+]", text)
-    return " ".join(NUMERALS.get(word, word) for word in words)
+    return " ".join(SYNONYMS.get(word, word) for word in words)
 
 
 def _number(found: re.Match[str]) -> float:

@@ -21,6 +21,7 @@ ARMS = (
     r"((assigned|allocated|planned|randomi[sz]ed) )?(treatment|trt|tx|intervention)|treat",
     r"actarm|group|grp",
 )
+CONTROLS = ("control", "placebo", "vehicle", "sham", "untreated")
 NO_ARM = re.compile(r"screen(ing)? fail(ure|ed)?|scrnfail|not (assigned|randomi[sz]ed)|notassgn")
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from acnegrade.cohorts.timeline import build_calendar
 from acnegrade.errors import NOTICE, Remarks, UserError, some
+from acnegrade.longitudinal.arms_table import CONTROLS
 from acnegrade.longitudinal.covariates import build_design, dropped_terms
 from acnegrade.longitudinal.measures import measure_kind, typed_count
 from acnegrade.longitudinal.on_off import everyone_alternates, on_off_endpoints
@@ -19,7 +20,7 @@ from acnegrade.longitudinal.visit_sheet import (
 from acnegrade.store.records import Record
 from acnegrade.text import identifier, natural_order, normalise_name, plain
 
-CONTROLS = ("control", "placebo", "vehicle", "sham", "untreated", "none", "off", "false", "no")
+NO_TREATMENT = (*CONTROLS, "none", "off", "false", "no")
 
 
 def compute_endpoints(request: EndpointRequest) -> Record:
@@ -72,7 +73,7 @@ def _arms(sheet: VisitSheet, request: EndpointRequest, remarks: Remarks) -> list
             "notice", f"{request.table}: has no `arm`, so all subjects are taken as one group."
         )
         return ["all"]
-    wanted = [plain(identifier(request.control))] if request.control else CONTROLS
+    wanted = [plain(identifier(request.control))] if request.control else NO_TREATMENT
     control = [arm for arm in arms if plain(arm) in wanted or not (arms[1:] or request.control)]
     if len(control) != 1:
         start = f"has no arm `{request.control}`" if request.control else "needs --control ARM"

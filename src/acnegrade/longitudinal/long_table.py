@@ -15,16 +15,20 @@ from acnegrade.cohorts.labelled_table import (
     meets_conditions,
     skip_rows,
 )
+from acnegrade.cohorts.visit_names import ARM, Stage, parse_moment, without_arm
 from acnegrade.errors import Place, Remarks, UserError, some
 from acnegrade.longitudinal.measures import is_measure, measure_kind, usual_measure
 from acnegrade.longitudinal.wide_table import VALUE, split_name
 from acnegrade.store.sheet import Row, Sheet
-from acnegrade.text import decimal_number, is_given, normalise_name, plain
+from acnegrade.text import decimal_number, identifier, is_given, normalise_name, plain
 
 Declared = Mapping[str, Sequence[str]]  # the user's names for our columns
 
 CDISC_VALUES = ("aval", "avalc", "..stresn", "..orres")
-PARAMETER = re.compile(r"param(eter)?|measure|variable|endpoint|outcome|test|lesion|(lesion )?type")
+PARAMETER = re.compile(
+    r"param(eter)?|measure|variable|endpoint|outcome|test|lesion|(lesion )?type"
+    r"|_?name_?|key|(item|field|variable|question) ?(name|oid)?"
+)
 OF_A_PARAMETER = re.compile(r"param.*|avalc?|basec?|p?chg|(avisit|trt.*)n|..(stres[cn]|orres)")
 ANALYSIS_FLAG = re.compile(r"anl\d*fl")
 OF_A_ROW = re.compile(r"(?!ablfl).*fl|aphase|epoch")  # what may differ between a subject's rows
@@ -50,7 +54,9 @@ def find_parameters(table: LabelledTable, declared: Declared) -> Parameters | No
         key for key in sheet.columns if is_measure(key) and not sheet.find(*CDISC_VALUES)
     ]
     value = measures[0] if len(measures) == 1 else sheet.find(*CDISC_VALUES)
-    if not (value := normalise_name(value or ("" if measures else sheet.find("value|result")))):
+    if not (
+        value := normalise_name(value or ("" if measures else sheet.find("value|result|col1")))
+    ):
         return None
     visits = group_by(sheet.rows, lambda row: _cells(row, table, "subject", "visit"))
     varying = (
@@ -256,6 +262,36 @@ def without_other_forms(
     reason = "of forms and events with no measure"
     skip_rows([entry.row for entry in rows], lambda row: row.where in others, reason, remarks)
     return [entry for entry in rows if entry.row.where not in others]
+
+
+def with_event_arms(table: LabelledTable, remarks: Remarks) -> LabelledTable:
+    """Take the arms from REDCap's events, if there are several and each record is in one."""
+    event, arms = table.column("visit"), {}
+    for subject, rows in table.rows_by_subject().items():
+        found = (re.search(ARM, row.get(event), re.IGNORECASE) for row in rows)
+        arms[subject] = {m[0].split(":", 1)[-1].removesuffix(")").strip("_ (") for m in found if m}
+    if {len(own) for own in arms.values()} - {0} != {1}:
+        return table
+    cells = {subject: {"arm": arm} for subject, own in arms.items() for arm in own}
+    if len({own["arm"] for own in cells.values()}) < 2:
+        return table
+    remarks.add("notice", f"{table.sheet.path}: the arms are taken from `{event}`.")
+    return table.with_subject_cells({"arm": "arm"}, cells)
+
+
+def number_events(table: LabelledTable, rows: list[LabelledRow]) -> list[LabelledRow]:
+    """Make a visit of each instance of a repeating event whose name tells no time."""
+    instance = table.sheet.find("(redcap )?repeat instance")
+    events = [(e, without_arm(e.visit or ""), identifier(e.row.get(instance))) for e in rows]
+    repeating = {
+        event
+        for _, event, number in events
+        if (decimal_number(number) or 0) > 1 and not (moment := parse_moment(event)).marks
+        if moment.stage in (Stage.UNKNOWN, Stage.TREATMENT, Stage.FOLLOW_UP)
+    }
+    if table.column("visit") != table.sheet.find("(redcap )?event name"):
+        return rows
+    return [e._replace(visit=f"{v} {n}") if n and v in repeating else e for e, v, n in events]
 
 
 def merge_rows(

@@ -29,6 +29,7 @@ from acnegrade.jobs import Withdrawn
 from acnegrade.longitudinal.arms_table import ArmsTable, is_arm
 from acnegrade.longitudinal.measures import CLINICIAN, KINDS, measure_kind, names_iga, usual_measure
 from acnegrade.longitudinal.provenance import read_bundles
+from acnegrade.longitudinal.side_columns import melt_sides
 from acnegrade.longitudinal.visit_table import (
     Visits,
     open_visit_table,
@@ -45,6 +46,7 @@ from acnegrade.text import decimal_number, identifier, is_given, normalise_name,
 
 KEYS = ("subject", "visit", "date", "arm", "side")
 SEVERAL = "; "  # between the cells of a visit's rows, in visits.csv
+SIDED_ID = re.compile(r"(.*\d)[\W_]*(l|r|left|right)\)?", re.IGNORECASE)
 OTHER_VIEWS = {"missing_view", "extra_view"}  # flags of a visit whose counts are not comparable
 
 
@@ -157,7 +159,10 @@ def read_visit_sheet(request: EndpointRequest, remarks: Remarks) -> VisitSheet:
     sides = [row.get(side) for row in rows] if _is_split_face([*unchosen, *listed]) else []
     _check_visits(visits, remarks)
     if not sides:
-        _refuse_sides(table, labelled, side)
+        _refuse_sides(table, labelled, side, chain(*own.values()))
+        _refuse_sided_ids(arms)
+    elif not (is_ours or any(sides)):
+        sheet.require("side", " The arms are by side. Say which it is: --column side=NAME.")
     covariates = {name: _read_covariate(name, by_subject, sheet) for name in request.adjust}
     _refuse_summed_sides(rows, arm, side if sides else None, remarks)
     bundles = read_bundles(rows, measures, remarks)
@@ -207,6 +212,8 @@ def _read_tables(
     if request.arms:
         arms = ArmsTable.read(request.arms, table.column("subject"), table.column("arm"), remarks)
         arms.check_ids(table, conditions)
+        if "side" in arms.sheet and len(arms.named) < len(arms.rows):
+            table = melt_sides(table, request.columns, remarks, is_split_face=True)
         table = arms.lend_columns(table, conditions)
         conditions = arms.conditions_on_visits(table, conditions)
     wanted = RowFilter(request.withdrawn, conditions)
@@ -259,8 +266,10 @@ def _check_visits(visits: Sequence[VisitRow], remarks: Remarks) -> None:
             remarks.add("problem", "has no visit.", at=row.where)
 
 
-def _refuse_sides(table: LabelledTable, rows: Sequence[LabelledRow], side: str) -> None:
-    """Stop if a visit has rows for its views, sides or arms, in what is no known split face."""
+def _refuse_sides(
+    table: LabelledTable, rows: Sequence[LabelledRow], side: str, measures: Iterable[str]
+) -> None:
+    """Stop if a visit has rows for its views, sides, arms or raters, and is no known split face."""
     sheet, arm = table.sheet, table.column("arm")
     visits = group_by(rows, lambda e: (e.subject, e.visit or e.row.get(table.column("date"))))
 
@@ -284,6 +293,26 @@ def _refuse_sides(table: LabelledTable, rows: Sequence[LabelledRow], side: str) 
         raise UserError(
             f"{sheet.path}: has a row for each view, and needs one for each visit. Choose a view, "
             "as in --where view=left, or give the visits.csv that `acnegrade grade` writes."
+        )
+    visits = group_by(rows, lambda e: (e.subject, e.visit, e.row.get(table.column("date"))))
+    for name in table.other_columns(measures) if len(visits) < len(rows) else ():
+        values = list(dict.fromkeys(filter(None, (entry.row.get(name) for entry in rows))))
+        if len(values) < len(visits) and not measure_kind(name) and is_split_by(name):
+            raise UserError(
+                f"{sheet.path}: has a row for each `{name}`, and needs one for each visit. Choose "
+                f"one, as in --where {shlex.quote(f'{name}={values[0]}')}, or give each a column."
+            )
+
+
+def _refuse_sided_ids(arms: Sequence[Allocation]) -> None:
+    """Stop if ids such as `P01-L` and `P01-R` would make two subjects of one face."""
+    ids = ((given, SIDED_ID.fullmatch(given.subject)) for given in arms)
+    sided = [given._replace(subject=found[1], side=found[2]) for given, found in ids if found]
+    if 2 * len(sided) > len(arms) and _is_split_face(sided):
+        raise UserError(
+            f"{sided[0].where}: its ids seem to name the sides of a face, which are compared "
+            f"within each subject. Give both sides one id, such as `{sided[0].subject}`, and add a "
+            "column `side`."
         )
 
 
@@ -442,7 +471,7 @@ def _infer_scale(sheet: Sheet, grades: set[str], is_iga: bool) -> Scale:
     words = {
         text: normalise_name(text)
         for text in sorted(grades)
-        if is_given(text) and parse_grade_number(text) is None
+        if is_given(text) and parse_grade_number(text) is None and decimal_number(text) is None
     }
     unknown = {
         scale: [f"`{text}`" for text, word in words.items() if word not in grade_names([scale])]
@@ -450,8 +479,8 @@ def _infer_scale(sheet: Sheet, grades: set[str], is_iga: bool) -> Scale:
     }
     fitting = [scale for scale in unknown if not unknown[scale]]
     iga = shipped_scales()["iga"]
-    # Some trials' IGA has a sixth grade.
-    if is_iga and iga in fitting and max(parse_grade_number(text) or 0 for text in grades) < 5:
+    # Some trials' IGA has a sixth grade, whereas a 9 is a code, and is refused with its row.
+    if is_iga and iga in fitting and {5, 6}.isdisjoint(map(parse_grade_number, grades)):
         return iga
     if len(fitting) != 1:
         strays = some(min(unknown.values(), key=len))

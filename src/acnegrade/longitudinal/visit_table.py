@@ -22,6 +22,7 @@ from acnegrade.longitudinal import long_table
 from acnegrade.longitudinal.arms_table import ARMS
 from acnegrade.longitudinal.long_table import Declared
 from acnegrade.longitudinal.measures import KINDS, is_measure, measure_kind
+from acnegrade.longitudinal.side_columns import melt_sides
 from acnegrade.longitudinal.wide_table import melt, stem_names
 from acnegrade.scale import Scale
 from acnegrade.store.frames import TableSource
@@ -89,6 +90,10 @@ def open_visit_table(
             table = replace(table, sheet=melted, columns={**table.columns, **declared})
             table = _with_numbered_subjects(table)
     table.require("subject")
+    if not is_blind and (sided := melt_sides(table, declared, remarks)) is not table:
+        table, declared = sided, {key: sided.columns[key] for key in declared}
+    elif _is_redcap(table) and not (is_blind or table.has("arm") or "arm" in declared):
+        table = long_table.with_event_arms(table, remarks)
     table = table.with_column("day", sheet.find(TIMES["day"]))
     if not table.has("visit"):
         when = table.column("date") if table.has("date") else time
@@ -159,7 +164,7 @@ def read_visits(
     elif _is_redcap(table) and not is_ours:
         measures = [name for name in measures if name not in bases.values()]
         rows = long_table.without_other_forms(table, rows, measures, remarks)
-        rows = long_table.merge_rows(table, rows, measures)
+        rows = long_table.merge_rows(table, long_table.number_events(table, rows), measures)
     if finds_baseline:
         rows, baseline = long_table.with_baseline(table, rows, code, bases, measures, remarks)
     others = {key: name for key, name in table.sheet.columns.items() if name not in bases.values()}

@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from acnegrade.cohorts.labelled_table import skip_rows, without_totals
+from acnegrade.cohorts.visit_names import FOREIGN
 from acnegrade.errors import Remarks, UserError, some
 from acnegrade.longitudinal.measures import is_measure
 from acnegrade.store.sheet import Row, Sheet
@@ -13,11 +14,12 @@ from acnegrade.text import is_given, normalise_name
 
 VALUE = "value"  # the name for columns that are called after their visits alone
 OF_A_VISIT = ("date", "arm")
-UNIT = r"(?:weeks?|wks?|w|days?|d|months?|mo|m|years?)"
+ABROAD = {ours: words.replace(" ", "|") for ours, words in FOREIGN.items()}
+UNIT = "(?:weeks?|wks?|w|days?|d|months?|mo|m|years?|{week}|{day}|{month})".format_map(ABROAD)
 NUMBER = r"\d+(?:[.,]\d+)?"
 MOMENT = (
     r"(?:base ?line|base|bl|screening|pre|post|before|after|final|eot|eos|follow[ -]?up(?: ?\d+)?"
-    r"|end of (?:study|treatment)|early termination|unscheduled(?: ?\d+)?"
+    r"|end of (?:study|treatment)|early termination|unscheduled(?: ?\d+)?|basale?"
     rf"|(?:{UNIT}|visit|v|time|t) ?-?{NUMBER}|{NUMBER} ?{UNIT}(?! ?\d))"
 )
 VISIT = rf"{MOMENT}(?:[ -]{MOMENT})*(?: treatment| visit| arm \d+)?"
@@ -54,7 +56,8 @@ def melt(sheet: Sheet, subject: str, declared: Collection[str], visits: Sequence
     moved = [key for columns in by_visit.values() for key in columns.values()]
     sheet.require_once(moved)
     remarks = Remarks(list(sheet.remarks))
-    kept = _subject_columns(sheet, moved, stems, remarks)
+    lacks_start = all(visit.isdecimal() and int(visit) > 1 for visit in by_visit)
+    kept = _subject_columns(sheet, moved, stems, lacks_start, remarks)
     remarks.add(
         "notice",
         f"{sheet.path}: has a column for each visit, which gives {some(list(stems.values()))} at "
@@ -116,15 +119,20 @@ def _spaced(name: str) -> str:
 
 
 def _subject_columns(
-    sheet: Sheet, moved: Collection[str], stems: Collection[str], remarks: Remarks
+    sheet: Sheet,
+    moved: Collection[str],
+    stems: Collection[str],
+    lacks_start: bool,
+    remarks: Remarks,
 ) -> dict[str, str]:
     """Return the columns that hold for all visits. A measure never does, unlike a date of entry."""
     kept = {key: name for key, name in sheet.columns.items() if key not in moved}
     unread = [key for key in kept if is_measure(key) or key == "date" or key in stems]
-    if both := [kept[key] for key in unread if key in stems and is_measure(key)]:
+    vague = (key for key in unread if key in stems or (lacks_start and not DERIVED.search(key)))
+    if both := [kept[key] for key in vague if is_measure(key)]:
         raise UserError(
             f"{sheet.path}: `{both[0]}` names no visit, as the columns beside it do. Rename it, as "
-            f"in `{both[0]}_baseline`, or take it out."
+            f"in `{both[0] if both[0] in stems else next(iter(stems))}_baseline`, or take it out."
         )
     if unread:
         remarks.add(
