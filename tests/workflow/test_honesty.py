@@ -13,9 +13,9 @@ def test_scrambled_test_labels_and_boxes_and_three_kills_change_no_prediction(fi
     rows = fresh.rows()
     for row in rows:
         if row["split"] == "test":
-            row.update(grade="Severe" if row["grade"] == "Mild" else "Mild", count=99)
+            row.update(grade="Severe" if row["grade"] == "Mild" else "Mild", count=103)
             boxes = voc(
-                [("papule", 2 * n, 5, 2 * n + 10, 15) for n in range(1, 100)], size=(288, 320)
+                [("papule", 2 * n, 5, 2 * n + 10, 15) for n in range(1, 104)], size=(288, 320)
             )
             (fresh.data / "boxes" / row["image"]).with_suffix(".xml").write_text(boxes)
     fresh.write_rows(rows)
