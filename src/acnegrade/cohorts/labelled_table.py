@@ -160,6 +160,10 @@ def open_table(
     return table.with_column("subject", subject) if subject else table
 
 
+def is_redcap(sheet: Sheet) -> bool:
+    return any(name in sheet for name in REDCAP_COLUMNS)
+
+
 def without_totals(rows: list[Row], column: str, is_data: Callable[[Row], bool]) -> list[Row]:
     """Drop the last rows if they sum the table up. `column` may hold their label."""
     end = len(rows)
@@ -238,7 +242,7 @@ def _with_record_values(sheet: Sheet, rows: list[Row], but: Collection[str]) -> 
 
     Each repeated form and each event has its own row. A field with several values stays empty.
     """
-    if not any(name in sheet for name in REDCAP_COLUMNS):
+    if not is_redcap(sheet):
         return rows
     record = sheet.find(*REDCAP_RECORD)
     own = {key for row in rows for key, text in row.cells.items() if text}

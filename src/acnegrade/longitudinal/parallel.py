@@ -6,7 +6,7 @@ groups of subjects, or the two sides of each face.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from itertools import pairwise, product
 
 import numpy as np
@@ -84,8 +84,8 @@ def parallel_endpoints(
         both, observed = completed[name][..., [0, visit]], ~np.isnan(values[name][:, [0, visit]])
         everyone = Outcome(design, both[..., 0], both[..., 1], observed)
         # A visit that is too thin to impute has only its completers.
-        outcome = everyone.among(np.ones(len(observed), bool))
-        outcome = everyone.completers() if np.isnan(both).any() else outcome
+        is_seen = observed[:, 0] & observed[:, 1]
+        outcome = everyone.among(is_seen if np.isnan(both).any() else np.ones_like(is_seen))
         scale = sheet.scale if name in grades else None
         rows = {"change": _change(outcome, measure_kind(name) == "count")}
         if scale:
@@ -93,7 +93,6 @@ def parallel_endpoints(
         if visit == at:
             changes[name] = values[name][:, visit] - values[name][:, 0]
             if scale:
-                is_seen = observed.all(axis=1)
                 successes[name] = np.where(is_seen, everyone.successes(scale)[0], np.nan)
             if name in headline:
                 rows["tipping_point"] = _tipping_points(outcome, scale)
@@ -173,12 +172,14 @@ def _success(
     outcome: Outcome, everyone: Outcome, scale: Scale, arms: int
 ) -> Iterator[tuple[int, Record]]:
     seen = outcome.completers()
-    main, completers = (compare_shares(o.successes(scale), o.design) for o in (outcome, seen))
+    seen_successes = seen.successes(scale)
+    completers = compare_shares(seen_successes, seen.design)
+    main = compare_shares(outcome.successes(scale), outcome.design)
     proven = everyone.successes(scale)[:1] * everyone.observed.all(axis=1)
     as_failures = compare_shares(proven, everyone.design)
     for arm in range(arms):
         members = everyone.design.arm_of == arm
-        successes = {"successes": int(seen.successes(scale)[0, seen.design.arm_of == arm].sum())}
+        successes = {"successes": int(seen_successes[0, seen.design.arm_of == arm].sum())}
         failing = {"subjects": int(members.sum()), "successes": int(proven[0, members].sum())}
         others = {
             "completers": seen.sizes(arm) | successes | completers.get(arm, NOBODY),
@@ -202,12 +203,13 @@ def _tipping_points(outcome: Outcome, scale: Scale | None) -> Iterator[tuple[int
     for arm in np.unique(arm_of)[1:].tolist():
         shifted = arm if gaps[arm_of == arm].any() else 0
         chosen = gaps & (arm_of == shifted)
-        if not chosen.any() or (fitted := compare(arm, chosen, 0))["p"] is None:
+        at_shift = cache(partial(compare, arm, chosen))  # the search asks for some shifts again
+        if not chosen.any() or (fitted := at_shift(0.0))["p"] is None:
             continue
         # Higher values lower a share of successes, and raise a change.
         is_raised = (fitted["difference"]["value"] < 0) ^ bool(scale) ^ (shifted == 0)
         unit = (0.25 if scale else fitted["residual_sd"]) * (1 if is_raised else -1)
-        steps = _shifted_steps(partial(compare, arm, chosen), fitted, unit)
+        steps = _shifted_steps(at_shift, fitted, unit)
         yield arm, {"shifted": "treatment" if shifted else "control", **steps}
 
 
@@ -220,10 +222,11 @@ def _shifted_steps(compare: Callable[[float], Record], unshifted: Record, unit: 
 
     fits, point = {0.0: unshifted}, 0.0 if margin(unshifted) >= 0 else None
     for last, shift in pairwise(unit * size for size in (0, *SHIFTS)):
-        if point is None:
-            fits[shift] = compare(shift)
-            if margin(fits[shift]) >= 0:
-                point = brentq(lambda by: margin(compare(by)), last, shift, xtol=abs(unit) / 100)
+        if point is not None:
+            break
+        fits[shift] = compare(shift)
+        if margin(fits[shift]) >= 0:
+            point = brentq(lambda by: margin(compare(by)), last, shift, xtol=abs(unit) / 100)
     steps = [{"shift": by, "difference": f["difference"], "p": f["p"]} for by, f in fits.items()]
     return {"tips_at": point, "steps": steps}
 

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 from acnegrade.cohorts.groups import group_by
 from acnegrade.cohorts.labelled_table import (
-    REDCAP_COLUMNS,
     REDCAP_RECORD,
     Condition,
     LabelledRow,
     LabelledTable,
     RowFilter,
     RowRules,
+    is_redcap,
     open_table,
 )
 from acnegrade.errors import Remarks, UserError
@@ -74,7 +74,7 @@ def open_visit_table(
     if not sheet.rows:
         raise UserError(f"{sheet.path}: has no rows under its header.")
     has_gaps = not all(row.get(table.column("subject")) for row in sheet.rows)
-    if _is_redcap(table) and has_gaps and "subject" not in named:
+    if is_redcap(table.sheet) and has_gaps and "subject" not in named:
         table = table.with_column("subject", sheet.find(*REDCAP_RECORD))
     for key, names in USUAL_NAMES.items():
         name = sheet.find(*names)
@@ -92,7 +92,7 @@ def open_visit_table(
     table.require("subject")
     if not is_blind and (sided := melt_sides(table, declared, remarks)) is not table:
         table, declared = sided, {key: sided.columns[key] for key in declared}
-    elif _is_redcap(table) and not (is_blind or table.has("arm") or "arm" in declared):
+    elif is_redcap(table.sheet) and not (is_blind or table.has("arm") or "arm" in declared):
         table = long_table.with_event_arms(table, remarks)
     table = table.with_column("day", sheet.find(TIMES["day"]))
     if not table.has("visit"):
@@ -132,7 +132,7 @@ def spread_subject_cells(table: LabelledTable, conditions: Sequence[Condition]) 
         if (
             2 * len(once) > len(subjects)
             and len({row[column] for row in once.values()}) > 1
-            and (is_early or is_at_one_visit or _is_redcap(table))
+            and (is_early or is_at_one_visit or is_redcap(table.sheet))
             and not (is_measure(column) or any(rows[1:] for rows in filled.values()))
         ):
             table = table.with_subject_cells({}, {s: {column: r[column]} for s, r in once.items()})
@@ -161,7 +161,7 @@ def read_visits(
         chosen_by = [condition.column for condition in wanted.conditions]
         if not (rows := long_table.analysis_rows(table, rows, code, chosen_by, remarks)):
             raise UserError(f"No row is left to analyse. {remarks.notices[-1]}")
-    elif _is_redcap(table) and not is_ours:
+    elif is_redcap(table.sheet) and not is_ours:
         measures = [name for name in measures if name not in bases.values()]
         rows = long_table.without_other_forms(table, rows, measures, remarks)
         rows = long_table.merge_rows(table, long_table.number_events(table, rows), measures)
@@ -192,10 +192,6 @@ def _find_side(table: LabelledTable) -> str:
             if any(len({plain(row.get(name)) for row in own} - {""}) > 1 for own in visits):
                 return name
     return ""
-
-
-def _is_redcap(table: LabelledTable) -> bool:
-    return any(name in table.sheet for name in REDCAP_COLUMNS)
 
 
 def _with_numbered_subjects(table: LabelledTable) -> LabelledTable:

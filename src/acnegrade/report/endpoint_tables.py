@@ -115,7 +115,7 @@ def next_trial_table(result: Record) -> Table:
     return Table.from_rows("next_trial", caption, named)
 
 
-def adjustment(rows: Iterable[Record]) -> str:
+def _adjustment(rows: Iterable[Record]) -> str:
     """Say which terms every one of these comparisons has, as in `, adjusted for baseline`."""
     terms = [row.get("adjusted_for", []) for row in rows if row["difference"] or "adjusted" in row]
     shared = [term for term in terms[0] if all(term in used for used in terms)] if terms else []
@@ -140,7 +140,7 @@ def _change_table(rows: Sequence[Record], result: Record) -> Table:
         for row in rows
     ]
     caption = (
-        f"Mean change from baseline{adjustment(rows)}, and its difference from "
+        f"Mean change from baseline{_adjustment(rows)}, and its difference from "
         f"{result['control']}. Baseline, Change and SD are of the subjects with both values."
     )
     return Table.from_rows("change", caption, named)
@@ -175,7 +175,7 @@ def _success_table(rows: Sequence[Record], result: Record) -> Table:
         for row in rows
     ]
     return Table.from_rows(
-        "success", f"{SUCCESS.get(result['success_is'])}{adjustment(rows)}.", named
+        "success", f"{SUCCESS.get(result['success_is'])}{_adjustment(rows)}.", named
     )
 
 
