@@ -227,7 +227,7 @@ grading:
 defaults:
   cohort:
     layout: own       # own, acne04 (the release as it unpacks) or demo
-    folder: .         # the photos; for acne04, the folder that holds Classification/
+    folder: .         # the photos; for acne04, the folder with Classification/ and any subjects.csv
     table: null       # CSV, TSV, xlsx or Parquet; null: `folder` has a folder for each grade
     sheet: null       # of an xlsx file; null: the first that holds such a table
     columns: {}       # your names for image, grade, count, subject, visit, view and split;

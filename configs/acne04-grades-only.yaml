@@ -8,6 +8,6 @@ run: [best]
 cohorts:
   acne04:
     layout: acne04
-    splits: drawn               # shots of one face stay together
+    splits: drawn               # a subject's photos, and shots of one face, stay together
     allow_missing_photos: true  # public copies lack some photos; the report counts them
     learn_from: {counts: 0, boxes: 0}

@@ -7,7 +7,7 @@ run: [robust, fast]
 cohorts:
   acne04:
     layout: acne04
-    splits: drawn               # shots of one face stay together
+    splits: drawn               # a subject's photos, and shots of one face, stay together
     allow_missing_photos: true  # public copies lack some photos; the report counts them
 
 stress: {report: true, jpeg: 20, blur: 0.004, shake: 0.01, shadow: 0.4, tilt: 25}

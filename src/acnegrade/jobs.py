@@ -35,6 +35,7 @@ class LabelsJob(CohortFiles):
     scale: Scale
     folds: tuple[int, ...]
     withdrawn: Withdrawn | None
+    subjects: Path | None = None  # a table of whom ACNE04's photos show, which its release lacks
 
 
 class SplitsJob(Splitting):

@@ -200,7 +200,7 @@ def test_a_released_card_loses_what_it_said_of_estimated_tones_and_of_any_column
 
 
 def test_only_an_altered_copy_of_acne04_is_called_one():
-    whole = {"listed": 1457, "absent": [], "photo_size": None}
+    whole = {"listed": 1457, "absent": [], "photo_size": None, "subjects": None}
     text = describe_origin("acne04", "acne04", None, whole)
     assert "ICCV 2019" in text
     assert "benchmark" not in text

@@ -18,6 +18,7 @@ from acnegrade.cohorts.layouts import (
     read_acne04_listings,
     read_folder_listings,
     read_table_listings,
+    with_subjects,
 )
 from acnegrade.cohorts.names import PhotoNames
 from acnegrade.cohorts.owners import note_owners
@@ -218,7 +219,10 @@ def _read_listings(
         return read_folder_listings(job, photos.names, remarks), True
     if job.layout == "acne04":
         folds = () if job.splits == "drawn" else job.folds
-        return read_acne04_listings(job.table, folds, job.scale), True
+        listings = read_acne04_listings(job.table, folds, job.scale)
+        if job.subjects:
+            listings = with_subjects(listings, job.subjects, job, remarks)
+        return listings, True
     return read_table_listings(job, photos.names, remarks, conditions, frame)
 
 

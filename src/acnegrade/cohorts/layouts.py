@@ -1,7 +1,7 @@
 """A cohort's labels in each layout: one table, a folder for each grade, or ACNE04's split files."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path, PurePosixPath
 from statistics import median_high
@@ -280,6 +280,32 @@ def read_acne04_listings(folder: Path, folds: Sequence[int], scale: Scale) -> li
                 if fold in folds:
                     listing.splits[fold] = split
     return [listing for listing in listings.values() if listing.splits or not folds]
+
+
+def with_subjects(
+    listings: Sequence[Listing], path: Path, job: LabelsJob, remarks: Remarks
+) -> list[Listing]:
+    """Add the subjects from a table of `image` and `subject`. ACNE04 grades each photo alone, so
+    each is a visit of its own."""
+    table = open_photo_table(path, job.columns)
+    table.require("subject")
+    names = PhotoNames(listing.name for listing in listings)
+    subjects: dict[str, str] = {}
+    wanted = RowFilter(job.withdrawn, cohort=job.cohort)
+    for row, subject, *_, views in read_photo_rows(table, [], names, wanted, remarks):
+        for photo in (names.find(name, row.where) for name, _ in views):
+            if photo and subject and subjects.setdefault(photo, subject) != subject:
+                problem = f"{photo} already has the subject `{subjects[photo]}`. Keep one row."
+                remarks.add("problem", problem, at=row.where)
+    if not subjects:
+        raise UserError(
+            f"{path}: gives no subject for any photo of the split files, such as "
+            f"{listings[0].name}. Mend its names, or take the file away."
+        )
+    return [
+        replace(row, subject=subjects[row.name], visit=row.name) if row.name in subjects else row
+        for row in listings
+    ]
 
 
 def _read_split_file(path: Path, scale: Scale) -> Iterator[Listing]:

@@ -175,8 +175,9 @@ def _given_splits(
     if "validation" not in splits.values():
         first_name: dict[str, str] = {}
         for photo in [photo for photo, split in splits.items() if split == "train"]:
-            name = labels[photo]["subject"] or first_name.setdefault(hashes[photo], photo)
-            unit = hashes[photo] if job.by_content else plain(name)
+            subject = labels[photo]["subject"]
+            name = subject or first_name.setdefault(hashes[photo], photo)
+            unit = hashes[photo] if job.by_content and not subject else plain(name)
             if seed_from(job.split_seed, "validation", unit) < job.validation_share * 2**64:
                 splits[photo] = "validation"
     if empty := _empty_splits(splits):
@@ -259,5 +260,6 @@ def _split_group_problem(
     cause = f"they are linked by {some(new)}, which is new" if new else "they belong together"
     return (
         f"{file}: has {sides}, but {cause}: {some(list(ties), most=6)}. "
-        "Give them one place in that file, or leave a linking photo out of the cohort."
+        "Give them one place in that file, or leave a linking photo out of the cohort. Deleting "
+        "the file draws all folds again."
     )

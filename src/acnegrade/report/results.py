@@ -256,3 +256,5 @@ def _acne04_caveats(intake: Record) -> Iterator[str]:
     if changes:
         yield f"This copy {' and '.join(changes)}, so its figures are not the published benchmark."
     yield "ACNE04 has no subject ids, and many people appear in it more than once."
+    if found := (intake["subjects"] or {}).get("found"):
+        yield f"Its {found} subjects here are those of `subjects.csv`, which may have errors."

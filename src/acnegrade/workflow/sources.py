@@ -40,8 +40,9 @@ class CohortSource:
         def below(paths: tuple[Path, ...] | None) -> tuple[Path, ...] | None:
             return paths and tuple(base / path for path in paths)
 
-        boxes = below(cohort.boxes)
+        boxes, subjects = below(cohort.boxes), None
         if cohort.layout == "acne04":
+            subjects = next(folder.glob("subjects.csv"), None)
             table, voc = folder / "Classification", folder / "Detection/VOC2007/Annotations"
             folder = table / "JPEGImages"
             # The release's two archives unpack separately, and grades alone need only the first.
@@ -57,6 +58,7 @@ class CohortSource:
             cohort=self.name,
             folder=folder,
             table=table,
+            subjects=subjects,
             raters=raters,
             reference_boxes=next((name for name in cohort.box_raters if name in raters), None),
             scale=self.config.scales[cohort.scale],
@@ -99,7 +101,7 @@ class CohortSource:
         job = self.files
         if self.cohort.synthetic:
             return None
-        files: list[Path | str] = [job.table] if job.table else []
+        files: list[Path | str] = [file for file in (job.table, job.subjects) if file]
         files += sorted(job.table.glob("NNEW_*.txt")) if job.table else []
         for rater in job.raters.values():
             files += find_names(rater.crops, PICTURE_SUFFIXES) if rater.crops else []
