@@ -31,7 +31,7 @@ STAGES = {
     "readings": 1,
     "thumbnails": 1,
     "bundle": 4,
-    "grades": 1,
+    "grades": 2,
     "bundle_scores": 3,
     "stress": 2,
     "detector_scores": 3,

@@ -77,6 +77,8 @@ class FrozenFold:
             evidence["global_probabilities"] = features.mean_global_probabilities
         if "density" in features.stores:
             evidence["density"] = features.array("density", "density")
+        if frames := self.frames(photos, cache):
+            evidence["frame"] = [frames[photo] for photo in photos]
         return [
             replace(
                 average_seeds(by_seed),
