@@ -37,6 +37,7 @@ PRIVILEGED = "(privileged)"
 class Severity(IntEnum):
     """How much a finding matters, worst first."""
 
+    ALERT = -1  # a clinic must know it, whatever the scores are
     INVALID = 0  # the scores do not show what they seem to
     HARM = 1  # a patient who needs care may not get it
     WEAKNESS = 2  # the model is poor at something else
@@ -129,22 +130,20 @@ def cell(value: float | Estimate | None, kind: str = "amount") -> Cell:
 
 @dataclass(frozen=True)
 class Table:
+    """A page shows a table of one row as key figures, and gives it no number."""
+
     name: str  # of its files
     caption: str
     header: Sequence[str]
     rows: Sequence[Row]
-    folded: bool = False
     links: Mapping[str, str] = field(default_factory=dict)  # the page's id for a cell's "; " parts
 
     @classmethod
-    def from_rows(
-        cls, name: str, caption: str, rows: Iterable[NamedRow], most_open: int | None = None
-    ) -> "Table":
-        """With more than `most_open` rows it starts folded, so that it does not bury the page."""
+    def from_rows(cls, name: str, caption: str, rows: Iterable[NamedRow]) -> "Table":
         rows = list(rows)
         header = list(rows[0]) if rows else []
         cells = [[row.get(column, cell(None)) for column in header] for row in rows]
-        return cls(name, caption, header, cells, most_open is not None and len(rows) > most_open)
+        return cls(name, caption, header, cells)
 
     @property
     def cells(self) -> list[list[Cell]]:
@@ -193,6 +192,21 @@ class Section:
     title: str
     blocks: list[Block]
     synthetic: bool = False
+    summary: str = ""  # with one, the section starts folded behind it
+
+
+def number_blocks(sections: Iterable[Section]) -> dict[tuple[str, str], str]:
+    """Return what a page calls each table and figure, by its kind and name."""
+    blocks = [block for section in sections for block in section.blocks]
+    names = {
+        "Table": [b.name for b in blocks if isinstance(b, Table) and len(b.rows) != 1],
+        "Figure": [plot.name for block in blocks if isinstance(block, list) for plot in block],
+    }
+    return {
+        (kind, name): f"{kind} {number}"
+        for kind, listed in names.items()
+        for number, name in enumerate(listed, start=1)
+    }
 
 
 def align_columns(rows: Sequence[Sequence[str]]) -> str:

@@ -3,9 +3,10 @@ from acnegrade.report.sections.checklist import AUTHORS, checklist_blocks
 
 SECTIONS = [
     Section(
-        "The data of c", ["Text.", Table("other_flow", "", [], []), Table("c_flow", "", [], [])]
+        "Patients and photos",
+        ["Text.", Table("other_flow", "", [], []), Table("c_flow", "", [], [])],
     ),
-    Section("Results", [[Plot("c_results", "", None)], Table("c_results", "", [], [])]),
+    Section("Scores in detail", [[Plot("c_results", "", None)], Table("c_results", "", [], [])]),
 ]
 
 
@@ -25,4 +26,4 @@ def test_every_item_has_a_place_or_is_the_authors():
 
 def test_the_results_of_a_received_bundle_are_an_external_test():
     internal, external = ([items(its)[1][n][0] for n in ("32", "33")] for its in (True, False))
-    assert (internal, external) == (["Results", ""], ["", "Results"])
+    assert (internal, external) == (["Scores in detail", ""], ["", "Scores in detail"])

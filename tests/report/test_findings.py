@@ -7,13 +7,14 @@ import numpy as np
 import pytest
 
 from acnegrade.blocks import worst_first
+from acnegrade.cohorts.findings import subjects_of_one_face
 from acnegrade.cohorts.training_labels import check_learnable
 from acnegrade.evaluation.guards import score_guards
 from acnegrade.evaluation.intervals import Resampling
 from acnegrade.evaluation.statistics import write_statistics
 from acnegrade.jobs import StatisticsJob
 from acnegrade.report.card import ModelCard
-from acnegrade.report.findings import guard_findings, model_findings
+from acnegrade.report.findings import guard_findings, model_findings, referral_findings
 from acnegrade.report.headline import headline_table
 from acnegrade.report.methods_text import model_card
 from acnegrade.report.results import describe_origin
@@ -97,13 +98,35 @@ def test_harm_to_patients_comes_before_small_groups(study, tmp_path):
         "On Very severe photos, m counts 8.0 lesions too few",
         "m gives a lower grade to 5 of the 39 photos that are Severe or Very severe.",
         "m is right on only 18 of the 40 Moderate photos. Its commonest mistake there is Mild.",
-        "The bundle's confidence is 23 points away",
+        "The model's confidence is 23 points away",
         "The plausible grades hold the true one for only 77.3%",
         "Grades with fewer than 10 test photos: Very severe (9).",
     ]
     found = zip(worst_first(limits), starts, strict=True)
     assert [text[: len(start)] for text, start in found] == starts
     assert guards["referral"]["sensitivity"]["value"] == 34 / 39
+
+
+@pytest.mark.parametrize(
+    ("scale", "referred", "said"),
+    [
+        ("hayashi", [11, 12, 12, 12], ["11 of the 12 Mild ones"]),
+        ("hayashi", [6, 12, 12, 12], []),
+        ("iga", [0, 1, 7, 12, 12], ["7 of the 12 Mild ones"]),
+        ("pillsbury", [8, 0, 12, 12], ["8 of the 12 Grade 1 ones"]),
+    ],
+)
+def test_it_is_told_when_most_mild_photos_are_referred(scale, referred, said):
+    found = referral_findings([(n, 12) for n in referred], "photo", DEFAULTS.scales[scale].grades)
+    assert [re.search(": (.*?)[.]", text)[1] for text in worst_first(found)] == said
+
+
+def test_only_different_ids_are_said_to_share_a_face():
+    subjects = {"a1": "a", "a2": "a", "b1": "b", "b2": "b", "c1": "c", "unknown": None}
+    groups = [["a1", "a2"], ["a1", "b1"], ["a1", "b1", "b2"], ["c1", "unknown"]]
+    audit = {"duplicates": [{"photos": photos} for photos in groups]}
+    labels = {photo: {"subject": subject} for photo, subject in subjects.items()}
+    assert subjects_of_one_face(audit, labels) == [("a", "b")]
 
 
 def test_a_faultless_model_on_many_photos_has_no_limits(study):

@@ -10,10 +10,13 @@ import pytest
 import yaml
 
 from acnegrade.report.sections import checklist
+from acnegrade.store.tables import read_table
+from helpers import HAYASHI
 
 BROWSER = (
     shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 )
+FOLD = '<details class="fold">'
 PROBE = """<script>onload = () => {
   document.querySelectorAll("details").forEach(folded => folded.open = true);
   document.body.dataset.found = [
@@ -25,7 +28,7 @@ PROBE = """<script>onload = () => {
 
 
 @pytest.mark.skipif(not (BROWSER or os.getenv("ACNEGRADE_TEST_BROWSER")), reason="needs Chromium")
-def test_alone_in_a_narrow_browser_it_shows_every_figure_and_does_not_overflow(first, tmp_path):
+def test_alone_in_a_narrow_browser_it_shows_every_figure_fits_and_prints_unfolded(first, tmp_path):
     assert BROWSER, "Install Chromium or Chrome."
     (tmp_path / "alone.html").write_text(first.report + PROBE, encoding="utf-8")
     quiet = ["gpu", "quic", "background-networking", "component-update", "sync"]
@@ -43,6 +46,12 @@ def test_alone_in_a_narrow_browser_it_shows_every_figure_and_does_not_overflow(f
     assert figures > 5
     assert re.search('data-found="(.*?)"', page)[1] == f"false,{figures},true"
 
+    (tmp_path / "alone.html").write_text(first.report, encoding="utf-8")
+    command[-2] = f"--print-to-pdf={tmp_path / 'printed.pdf'}"
+    subprocess.run(command, capture_output=True, check=True, timeout=120)
+    # With its sections folded, it would fill two pages.
+    assert len(re.findall(rb"/Type /Page\b", (tmp_path / "printed.pdf").read_bytes())) > 10
+
 
 def test_it_starts_with_the_model_that_validation_chose_and_its_warnings(first):
     statistics = json.loads(first.statistics)
@@ -55,13 +64,24 @@ def test_it_starts_with_the_model_that_validation_chose_and_its_warnings(first):
     }
     del accuracy["validation"]["lens_grf_oracle"]
     leader = max(accuracy["validation"], key=accuracy["validation"].get)
-    top = first.report.partition("<nav>")[0]
-    assert f"<p>{leader} gives the reference grade for {accuracy['test'][leader]:.1%} of 8" in top
+    top = first.report.partition(FOLD)[0]
+    assert f"“{leader}” gives the reference grade for {accuracy['test'][leader]:.1%} of 8" in top
+    truth = {row["image"]: HAYASHI.grades.index(row["grade"]) for row in first.rows}
+    answers = read_table(first.results / "guards/clinic/predictions.parquet", "predictions")
+    routes = [
+        row["route"]
+        for row in answers
+        if row["model"] == leader and truth[row["photo"]] < 2 and "s014" not in row["photo"]
+    ]
+    referred = len(routes) - routes.count("skin_care")
+    assert re.search(f"of milder grades</dt><dd>\\d+%<small>{referred} of {len(routes)} ph", top)
+    assert (top.count("<img"), top.count("<table")) == (2, 0)
+    assert "share a face: 4 ids" in top.partition("<details>")[0]
     assert "subject or duplicate was trained on: 1." in top
 
 
 def test_a_note_on_the_cohort_is_repeated_as_text(first):
-    assert "<li>About clinic: Shrunk to &lt;1 MP.</li>" in first.report.partition("<nav>")[0]
+    assert "<li>About clinic: Shrunk to &lt;1 MP.</li>" in first.report.partition(FOLD)[0]
     card = (first.results / "bundles/best/model_card.md").read_text(encoding="utf-8")
     assert r"Shrunk to \<1 MP." in card
 
@@ -94,7 +114,7 @@ def test_every_table_is_also_a_file_with_unrounded_figures(first):
     assert (
         len(list(tables.glob("*.csv")))
         == len(list(tables.glob("*.tex")))
-        == first.report.count("<table>")
+        == first.report.count("<table") + first.report.count('<dl class="key">')
     )
     with (tables / "clinic_results.csv").open() as file:
         row = next(csv.DictReader(file))
@@ -106,13 +126,15 @@ def test_every_table_is_also_a_file_with_unrounded_figures(first):
     assert (float(row["Kappa"]), row["Kappa, low"]) == (metrics["kappa"]["value"], "")
 
 
-@pytest.mark.parametrize(
-    ("kind", "files"), [("Table", "tables/*.csv"), ("Figure", "figures/*.svg")]
-)
-def test_captions_are_numbered_in_order(first, kind, files):
-    numbers = re.findall(rf"<strong>{kind} (\d+)\.</strong>", first.report)
-    exported = len(list((first.results / "report").glob(files)))
-    assert list(map(int, numbers)) == list(range(1, exported + 1)) != []
+@pytest.mark.parametrize(("kind", "tag"), [("Table", "<table"), ("Figure", "<figure")])
+def test_captions_are_numbered_in_order(first, kind, tag):
+    numbers = re.findall(rf">{kind} (\d+)\.</strong>", first.report)
+    assert list(map(int, numbers)) == list(range(1, first.report.count(tag) + 1)) != []
+
+
+def test_no_table_has_only_one_row(first):
+    tables = re.findall("(?s)</thead>.*?</table>", first.report)
+    assert min(table.count("<tr") for table in tables) > 1
 
 
 def test_the_card_gives_the_data_the_baseline_and_the_weak_points(first):
@@ -139,7 +161,7 @@ def test_every_place_that_the_checklists_name_is_in_a_full_report(first):
     keys = {key for its in items.values() for i in its["items"].values() for key in i.get("in", ())}
     tables = {path.stem for path in first.results.glob("report/tables/*.csv")}
     lacking = {k for k in keys if f"<h2>{k}" not in first.report and f"clinic_{k}" not in tables}
-    assert lacking <= {"Transfer", "Raters of", "Ablations", "stress"}  # which it was not asked for
+    assert lacking <= {"Another cohort", "Agreement between raters", "Ablations", "stress"}
 
 
 def test_the_methods_tell_what_ran(first):

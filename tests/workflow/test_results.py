@@ -55,7 +55,7 @@ def test_given_splits_are_scored_without_their_leaked_photo(first):
     clean, everything = (json.loads(first.statistics)[part] for part in ("test", "with_leaked"))
     assert clean["photos"] == len(right) == len(rows) - 1 == everything["photos"] - 1
     assert clean["models"]["count_rule"]["metrics"]["accuracy"]["value"] == np.mean(right)
-    assert "Left out as leaked" in first.report.partition("<nav>")[0]
+    assert "Left out as leaked" in first.report.partition('class="fold"')[0]
     guards = json.loads((first.results / "guards/clinic/guards.json").read_text())
     assert guards["models"]["count_rule"]["none"]["photos"] == len(right)
 

@@ -65,7 +65,8 @@ def audit_cohort(
     }
     write_record(out, "audit", audit)
     print(f"Audit of {job.cohort} (see {out}):")
-    for line in _summary(read_record(intake, "intake"), audit, read_registration(registration)):
+    fits = read_registration(registration)
+    for line in _summary(read_record(intake, "intake"), audit, fits, label_of):
         print(f"  {line}")
 
 
@@ -157,11 +158,13 @@ def metadata_shortcut(
     return {"accuracy": float(right.mean()), "commonest": float(guessed.mean()), "p": float(p)}
 
 
-def _summary(intake: Record, audit: Record, registration: Record) -> Iterator[str]:
+def _summary(
+    intake: Record, audit: Record, registration: Record, labels: Mapping[str, Label]
+) -> Iterator[str]:
     yield from intake["notices"]
     sizes = "Fold {fold}: {train} training, {validation} validation and {test} test photos."
     yield from map(sizes.format_map, audit["folds"])
-    yield from (finding.text for finding in audit_findings(intake, audit, registration))
+    yield from (finding.text for finding in audit_findings(intake, audit, registration, labels))
     if audit["without_subject"] and (further := intake["further_columns"]):
         yield (
             f"If one of the columns {some(further, most=20)} tells who is shown, "

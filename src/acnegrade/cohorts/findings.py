@@ -1,18 +1,27 @@
 """What the intake and the audit found, in words. Unlike the audit, it needs no photo reader."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from acnegrade.blocks import Finding, Severity
 from acnegrade.cohorts.annotations.classes import ClassLeak
 from acnegrade.store.records import Record
+from acnegrade.store.tables import Label
 
 SMALL_VALIDATION = 30
 SHORTCUT_P = 0.01
 GROUPS = {"exact": "identical photos", "near": "altered copies", "same_face": "shots of one face"}
 
 
-def audit_findings(intake: Record, audit: Record, registration: Record) -> Iterator[Finding]:
+def audit_findings(
+    intake: Record, audit: Record, registration: Record, labels: Mapping[str, Label]
+) -> Iterator[Finding]:
     """Yield a cohort's findings, for the terminal and the report alike."""
+    if ids := {name for names in subjects_of_one_face(audit, labels) for name in names}:
+        text = (
+            f"Different patient ids share a face: {len(ids)} ids in all. A patient may have two "
+            "ids, or a photo the wrong one. The report's private lists name them."
+        )
+        yield Finding(Severity.ALERT, text)
     if absent := len(intake["absent"]):
         text = f"Listed photos that are absent, and left out: {absent} of {intake['listed']}."
         yield Finding(Severity.NOTE, text)
@@ -39,6 +48,15 @@ def audit_findings(intake: Record, audit: Record, registration: Record) -> Itera
     }
     yield from (Finding(Severity.NOTE, f"{what}: {n}.") for what, n in counts.items() if n)
     yield from (Finding(Severity.BIAS, text) for text in _biases(intake, audit))
+
+
+def subjects_of_one_face(audit: Record, labels: Mapping[str, Label]) -> list[tuple[str, ...]]:
+    """List the sets of subjects whose photos the audit takes for the same face."""
+    groups = (
+        {name for photo in group["photos"] if (name := labels[photo]["subject"])}
+        for group in audit["duplicates"]
+    )
+    return sorted({tuple(sorted(names)) for names in groups if len(names) > 1})
 
 
 def _biases(intake: Record, audit: Record) -> Iterator[str]:

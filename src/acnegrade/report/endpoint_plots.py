@@ -8,17 +8,13 @@ from itertools import cycle, groupby
 import numpy as np
 from matplotlib.figure import Figure
 
-from acnegrade.blocks import (
-    Block,
-    Plot,
-)
+from acnegrade.blocks import Block, Plot
 from acnegrade.longitudinal.measures import measure_kind
 from acnegrade.report.endpoint_tables import measure_name
-from acnegrade.report.figures import COLOURS, MARKERS
+from acnegrade.report.figures import COLOURS, GREY, MARKERS
 from acnegrade.report.schedule import visit_times
 from acnegrade.store.records import Record
 
-GREY = "#56616d"  # the control's
 MOST_DIARIES = 12
 
 

@@ -49,9 +49,7 @@ def effect_tables(result: Record, at_primary: bool) -> list[Table]:
         _percent_table(change, result),
         _success_table(success, result),
     ]
-    return [
-        t if at_primary else replace(t, name=f"{t.name}_other_visits", folded=True) for t in tables
-    ]
+    return [t if at_primary else replace(t, name=f"{t.name}_other_visits") for t in tables]
 
 
 def sensitivity_tables(result: Record) -> list[Table]:
@@ -93,8 +91,8 @@ def sensitivity_tables(result: Record) -> list[Table]:
         for step in row["steps"][1:] or row["steps"]
     ]
     return [
-        Table.from_rows("completers", "The same comparisons, with nothing imputed.", unimputed, 16),
-        Table.from_rows("tipping_point", TIPPING_CAPTION, tipping, 16),
+        Table.from_rows("completers", "The same comparisons, with nothing imputed.", unimputed),
+        Table.from_rows("tipping_point", TIPPING_CAPTION, tipping),
     ]
 
 
@@ -209,7 +207,7 @@ def flow_table(rows: Iterable[Record]) -> Table:
         }
         for row in rows
     ]
-    return Table.from_rows("flow", "Who has a value at baseline and at the visit.", named, 16)
+    return Table.from_rows("flow", "Who has a value at baseline and at the visit.", named)
 
 
 def left_out_table(rows: Iterable[Record]) -> Table:
@@ -224,7 +222,7 @@ def left_out_table(rows: Iterable[Record]) -> Table:
         }
         for row in rows
     ]
-    return Table.from_rows("left_out", "Every visit with no usable value, and its row.", named, 12)
+    return Table.from_rows("left_out", "Every visit with no usable value, and its row.", named)
 
 
 def agreement_table(result: Record, of_what: str) -> Table:

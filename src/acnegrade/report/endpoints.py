@@ -150,9 +150,9 @@ def _clause(row: Record, what: str, result: Record) -> str:
 
 
 def _sections(result: Record) -> Iterator[Section]:
-    def section(title: str, *blocks: Block) -> Section:
+    def section(title: str, *blocks: Block, summary: str = "") -> Section:
         kept = [b for b in blocks if b and (not isinstance(b, Table) or b.rows)]
-        return Section(title, kept, result["synthetic"])
+        return Section(title, kept, result["synthetic"], summary)
 
     is_on_off, notices = result["design"] == "on_off", _notices(result)
     plots = diary_plots(result) if is_on_off else [plots_over_time(result)]
@@ -165,13 +165,15 @@ def _sections(result: Record) -> Iterator[Section]:
         *plots,
         *cautions,
     )
-    yield section("Beside the result", *_further_tables(result))
-    if not is_on_off:
-        yield section("Other visits", *effect_tables(result, at_primary=False))
     yield section(
-        "Missing values", flow_table(result.get("flow", ())), left_out_table(result["left_out"])
+        "Further analyses", *_further_tables(result), summary="How far the result can be relied on."
     )
-    yield section("Methods", *_methods(result))
+    if not is_on_off:
+        others = effect_tables(result, at_primary=False)
+        yield section("Other visits", *others, summary="The same comparisons at each visit.")
+    missing = flow_table(result.get("flow", ())), left_out_table(result["left_out"])
+    yield section("Missing values", *missing, summary="Who was left out, and why.")
+    yield section("Methods", *_methods(result), summary="The analysis, in words for a paper.")
 
 
 def _main_tables(result: Record) -> list[Table]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import cycle
+from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -95,11 +96,12 @@ def decision_curve_plot(series: Mapping[str, Points], prevalence: float) -> Figu
     return figure
 
 
-def reliability_plot(bins: Sequence[tuple[float, int, Record]], title: str) -> Figure:
-    """Draw accuracy against confidence. Each bin is its confidence, its size and its accuracy."""
+def reliability_plot(scores: Record, title: str) -> Figure:
+    """Draw a model's accuracy in each bin of confidence, above the bin's size."""
+    bins = zip(scores["reliability"], scores["accuracy_by_bin"], strict=True)
     figure, axes = _blank(SMALL, "Confidence", "Accuracy")
     axes.plot([0, 1], [0, 1], color=GREY, linewidth=1, linestyle="--")
-    for place, (confidence, size, accuracy) in enumerate(bins):
+    for place, ((confidence, _, size), accuracy) in enumerate(bins):
         axes.plot([confidence] * 2, [accuracy["low"], accuracy["high"]], color=COLOURS[0])
         axes.plot(confidence, accuracy["value"], "o", color=COLOURS[0], markersize=4)
         axes.text(confidence, -0.09 - 0.06 * (place % 2), str(size), ha="center", fontsize=8)
@@ -107,8 +109,24 @@ def reliability_plot(bins: Sequence[tuple[float, int, Record]], title: str) -> F
     return figure
 
 
+def confusion_plot(confusion: Sequence[Sequence[int]], grades: Sequence[str], title: str) -> Figure:
+    """Draw a confusion matrix. Agreement is blue, error orange, each by its share of the row."""
+    figure, axes = _blank(SMALL, "Model's grade", "Reference grade")
+    for (row, column), number in np.ndenumerate(confusion):
+        share = number / max(sum(confusion[row]), 1)
+        colour = (COLOURS[5], 0.15 + 0.7 * share) if row == column else (COLOURS[4], 0.8 * share)
+        axes.bar(column, 1, 1, row - 0.5, color=colour, edgecolor="#d9dee4", linewidth=0.5)
+        axes.text(column, row, str(number or ""), ha="center", va="center", fontsize=11)
+    places, names = range(len(grades)), [fill(grade, 9, break_long_words=False) for grade in grades]
+    axes.set_xticks(places, names, rotation=0 if len(grades) < 5 else 35, fontsize=8)
+    axes.set_yticks(places, names, fontsize=8)
+    axes.set(title=title, xlim=(-0.5, len(grades) - 0.5), ylim=(len(grades) - 0.5, -0.5))
+    axes.grid(visible=False)
+    return figure
+
+
 def parity_plot(points: Points, title: str) -> Figure:
-    figure = scatter_plot(points, title, "True count", "Predicted count")
+    figure = scatter_plot(points, title, "Reference count", "Model's count")
     ends = np.array([-0.04, 1.04]) * max(np.max(points), 1)
     figure.axes[0].plot(ends, ends, color=GREY, linewidth=1, linestyle="--")
     figure.axes[0].set(xlim=ends, ylim=ends)
@@ -125,7 +143,7 @@ def scatter_plot(
 ) -> Figure:
     figure, axes = _blank(SMALL, x, y)
     axes.plot(
-        *np.array(points).T, "o", color=COLOURS[0], markersize=3, alpha=0.45, markeredgewidth=0
+        *np.array(points).T, "o", color=COLOURS[0], markersize=4, alpha=0.55, markeredgewidth=0
     )
     for (name, level), style in zip((levels or {}).items(), cycle(["--", "-"]), strict=False):
         axes.axhline(level, color=COLOURS[1], linewidth=1, linestyle=style)

@@ -52,20 +52,20 @@ def cohort_findings(results: CohortResults) -> Iterator[Finding]:
     yield from bundle_test_findings(results)
 
 
-def model_findings(statistics: Record, name: str) -> Iterator[Finding]:
+def model_findings(statistics: Record, name: str, label: str = "") -> Iterator[Finding]:
     """Yield what the statistics alone show of a model, so that its card can state it too."""
-    yield from validity_findings(statistics, [name])
+    label = label or model_label(name, statistics)
+    yield from validity_findings(statistics, {name: label})
     if statistics["test"]:
-        yield from _grade_findings(statistics, name)
+        yield from _grade_findings(statistics, name, label)
         yield from _subgroup_findings(statistics, name)
         yield from _sample_size_findings(statistics, name)
 
 
-def validity_findings(statistics: Record, models: Sequence[str]) -> Iterator[Finding]:
-    """Yield what must stand beside these models' scores, wherever they are shown."""
+def validity_findings(statistics: Record, labels: Mapping[str, str]) -> Iterator[Finding]:
+    """Yield what must stand beside the labelled models' scores, wherever they are shown."""
     yield from untaught_findings(statistics)
     if statistics["test"]:
-        labels = {name: model_label(name, statistics) for name in models}
         yield from score_findings(statistics["test"], statistics["scale"]["grades"], labels)
     else:
         yield Finding(Severity.INVALID, NO_TEST)
@@ -130,15 +130,42 @@ def guard_findings(scores: Record, grades: Sequence[str], coverage: float) -> It
         )
         yield Finding(Severity.WEAKNESS, text, coverage - covered["value"])
     if (flagged := scores["flagged"]["value"]) >= OFTEN_FLAGGED:
-        text = f"The bundle flags {flagged:.0%} of the photos as poor, or as unlike those it knows."
+        text = f"The model flags {flagged:.0%} of the photos as poor, or as unlike those it knows."
         yield Finding(Severity.WEAKNESS, text, flagged)
     ece = scores["branches"]["guarded"]["ece"]
     if (ece["low"] or 0) > POOR_ECE:
         text = (
-            f"The bundle's confidence is {100 * ece['value']:.0f} points away from how often it "
+            f"The model's confidence is {100 * ece['value']:.0f} points away from how often it "
             "is right. Do not read it as a probability."
         )
         yield Finding(Severity.WEAKNESS, text, ece["value"])
+
+
+def count_referrals(results: CohortResults, name: str) -> tuple[list[tuple[int, int]], str]:
+    """Count for each true grade those that a model refers, and all. Also return what is counted.
+    Its bundle refers photos, also when in doubt. A model with no bundle goes by its grade."""
+    if guarded := results.guards.get(name):
+        rows = ((row["photos"], row["reassured"]) for row in guarded["none"]["by_grade"])
+        return [(round(n * (1 - kept["value"])) if n else 0, n) for n, kept in rows], "photo"
+    confusion = results.statistics["test"]["models"][name]["confusion"]
+    severe = first_severe(len(confusion))
+    return [(sum(row[severe:]), sum(row)) for row in confusion], results.statistics["unit"]
+
+
+def referral_findings(
+    referred: Sequence[tuple[int, int]], unit: str, grades: Sequence[str]
+) -> Iterator[Finding]:
+    """Yield a finding if most of a mild grade are referred. The mild grades end with the one of
+    that name, or else with the lowest."""
+    names = [grade.lower() for grade in grades[: first_severe(len(grades))]]
+    mild = range(names.index("mild") + 1 if "mild" in names else 1)
+    shares = [(*referred[k], grades[k]) for k in mild]
+    if most := [f"{n} of the {total} {grade} ones" for n, total, grade in shares if n > total / 2]:
+        text = (
+            f"Most mild {unit}s are referred to a clinician: {', '.join(most)}. The model would "
+            "save a clinic little work."
+        )
+        yield Finding(Severity.ALERT, text)
 
 
 def bundle_test_findings(results: CohortResults) -> Iterator[Finding]:
@@ -220,8 +247,6 @@ def peak_shares(peaks: Record) -> tuple[float, float]:
 
 
 def _data_findings(results: CohortResults) -> Iterator[Finding]:
-    if results.synthetic:
-        yield Finding(Severity.INVALID, "The photos are synthetic.", 1)
     for about in (results, *results.transfers):
         if note := about.cohort.note:
             yield Finding(Severity.BIAS, f"About {about.name}: {note}", 1)
@@ -229,7 +254,7 @@ def _data_findings(results: CohortResults) -> Iterator[Finding]:
         listed = ", ".join(f"{name}: {most}" for name, most in limits.items())
         text = f"Labels were held back from training, by the limits {listed}."
         yield Finding(Severity.NOTE, text, 1)
-    yield from audit_findings(results.intake, results.audit, results.registration)
+    yield from audit_findings(results.intake, results.audit, results.registration, results.labels)
     for name, rows in results.masks.items():
         if flagged := rows["little_skin"].sum():
             text = f"Photos of which the mask {name} keeps almost nothing: {flagged}."
@@ -237,14 +262,19 @@ def _data_findings(results: CohortResults) -> Iterator[Finding]:
 
 
 def _leader_findings(results: CohortResults) -> Iterator[Finding]:
-    leader = results.leader
-    yield from model_findings(results.statistics, leader)
+    leader, label = results.leader, "the model"
+    yield from model_findings(results.statistics, leader, label)
+    yield from referral_findings(*count_referrals(results, leader), results.grades)
     if guarded := results.guards.get(leader):
         yield from guard_findings(guarded["none"], results.grades, results.coverage)
     for target in results.transfers:
         theirs = target.statistics
         if leader in theirs["test"]["models"]:
-            for finding in (*validity_findings(theirs, [leader]), *_grade_findings(theirs, leader)):
+            for finding in (
+                *validity_findings(theirs, {leader: label}),
+                *_grade_findings(theirs, leader, label),
+                *referral_findings(*count_referrals(target, leader), target.grades),
+            ):
                 yield finding._replace(text=f"In {target.name}: {finding.text}")
     if results.audit["folds"] and not results.transfers:
         text = "No other cohort was tested. Expect less with other patients, cameras and raters."
@@ -281,9 +311,9 @@ def _notes(results: CohortResults) -> Iterator[str]:
             yield f"Test photos on which the count of {name} stopped at `max_boxes`: {capped}."
 
 
-def _grade_findings(statistics: Record, name: str) -> Iterator[Finding]:
+def _grade_findings(statistics: Record, name: str, label: str) -> Iterator[Finding]:
     grades, unit = statistics["scale"]["grades"], statistics["unit"]
-    scores, label = statistics["test"]["models"][name], model_label(name, statistics)
+    scores = statistics["test"]["models"][name]
     if missed := (referral := scores["referral"])["missed"]:
         text = (
             f"{label} gives a lower grade to {missed} of the {referral['severe']} {unit}s that are "
@@ -298,28 +328,20 @@ def _grade_findings(statistics: Record, name: str) -> Iterator[Finding]:
                 f"commonest mistake there is {usual}."
             )
             yield Finding(Severity.WEAKNESS, text, 1 - row[k] / sum(row))
-    by_grade = scores["count_errors"]["by_grade"] if scores["count_errors"] else ()
-    for k, errors in enumerate(by_grade):
-        if bias := errors["bias"]:
-            is_clear = bias["low"] is not None and bias["low"] * bias["high"] > 0
-            share = abs(bias["value"]) / max(errors["true_mean"], 1)
-            if is_clear or share >= NOTABLE_BIAS:
-                detail = f"they have about {errors['true_mean']:.0f}"
-                yield from _count_findings(
-                    label, grades, k, unit, bias["value"], detail, min(share, 1)
-                )
-
-
-def _count_findings(
-    name: str, grades: Sequence[str], k: int, unit: str, bias: float, detail: str, share: float
-) -> Iterator[Finding]:
-    if abs(bias) >= NOTABLE_LESIONS:
-        text = (
-            f"On {grades[k]} {unit}s, {name} counts {abs(bias):.1f} lesions too "
-            f"{'few' if bias < 0 else 'many'} on average ({detail})."
-        )
-        is_harmful = bias < 0 and k >= first_severe(len(grades))
-        yield Finding(Severity.HARM if is_harmful else Severity.WEAKNESS, text, share)
+    for k, errors in enumerate(
+        scores["count_errors"]["by_grade"] if scores["count_errors"] else ()
+    ):
+        if not (bias := errors["bias"]) or (size := abs(bias["value"])) < NOTABLE_LESIONS:
+            continue
+        share, is_under = size / max(errors["true_mean"], 1), bias["value"] < 0
+        if share >= NOTABLE_BIAS or (bias["low"] is not None and bias["low"] * bias["high"] > 0):
+            text = (
+                f"On {grades[k]} {unit}s, {label} counts {size:.1f} lesions too "
+                f"{'few' if is_under else 'many'} on average (they have about "
+                f"{errors['true_mean']:.0f})."
+            )
+            is_harmful = is_under and k >= first_severe(len(grades))
+            yield Finding(Severity.HARM if is_harmful else Severity.WEAKNESS, text, min(share, 1))
 
 
 def _subgroup_findings(statistics: Record, name: str) -> Iterator[Finding]:
@@ -367,20 +389,11 @@ def _fallback_findings(scores: Record, name: str) -> Iterator[Finding]:
 
 
 def _detector_findings(results: CohortResults) -> Iterator[Finding]:
-    leader = results.statistics["test"]["models"][results.leader]
     for name, detector in results.detectors.items():
         is_leaders = name == results.models[results.leader].inputs().detector
         yield from _detector_training_findings(results, name)
         judge = _map_findings if detector.spec.maps else _box_findings
         yield from judge(results, name, Severity.WEAKNESS if is_leaders else Severity.NOTE)
-        if is_leaders and detector.counts and not leader["count_errors"]:
-            for k in range(len(results.grades)):
-                errors = detector.count_errors(k)
-                if photos := errors["photos"]:
-                    bias, who = errors["summed"] / photos, f"the detector {name}"
-                    yield from _count_findings(
-                        who, results.grades, k, "photo", bias, f"n = {photos}", 0
-                    )
 
 
 def _detector_training_findings(results: CohortResults, name: str) -> Iterator[Finding]:

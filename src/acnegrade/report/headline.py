@@ -13,7 +13,7 @@ from acnegrade.blocks import (
 )
 from acnegrade.evaluation.scoring import COMPARED
 from acnegrade.report.findings import baseline_name, score_findings, validity_findings
-from acnegrade.report.tables import paired_tests
+from acnegrade.report.tables import paired_tests, with_baseline
 from acnegrade.store.records import Record
 from acnegrade.text import counted
 
@@ -39,7 +39,8 @@ def headline_table(title: str, statistics: Record) -> str:
         text += f"\nFor comparison with papers: all {everything['units']}, with the leaked ones\n"
         text += _scores(everything, statistics)
     models = [name for name in statistics["models"] if name not in statistics["ablations"]]
-    return text + _warnings(validity_findings(statistics, models))
+    labels = {name: model_label(name, statistics) for name in models}
+    return text + _warnings(validity_findings(statistics, labels))
 
 
 def comparison_text(result: Record) -> str:
@@ -72,19 +73,11 @@ def comparison_text(result: Record) -> str:
 
 
 def _scores(scores: Record, statistics: Record) -> str:
-    baseline = baseline_name(scores, statistics["scale"]["grades"])
-    models = scores["models"] | {baseline: scores["baseline"]}
     rows = [
-        [
-            model_label(name, statistics),
-            *(format_estimate(model["metrics"].get(metric), metric) for metric in WITH_INTERVAL),
-            *(
-                format_number(model["metrics"].get(metric, {}).get("value"), metric)
-                for metric in PLAIN
-            ),
-        ]
-        for name, model in models.items()
-        if name not in statistics["ablations"]
+        [label]
+        + [format_estimate(model["metrics"].get(name), name) for name in WITH_INTERVAL]
+        + [format_number(model["metrics"].get(name, {}).get("value"), name) for name in PLAIN]
+        for label, model in with_baseline(scores, statistics).items()
     ]
     return align_columns([["Model", *map(heading, WITH_INTERVAL + PLAIN)], *rows])
 

@@ -1,6 +1,6 @@
 """The report's sections in their order, and the stage that writes a study's report."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -17,16 +17,19 @@ from acnegrade.report.sections.data import data_blocks
 from acnegrade.report.sections.guards import guard_blocks, outcome_blocks
 from acnegrade.report.sections.models import decision_blocks, detector_blocks
 from acnegrade.report.sections.private import PRIVATE_FOLDER, PRIVATE_PAGE, private_sections
-from acnegrade.report.sections.provenance import methods_blocks, provenance_blocks, run_time_blocks
+from acnegrade.report.sections.provenance import methods_blocks, provenance_blocks
 from acnegrade.report.sections.raters import rater_blocks
 from acnegrade.report.sections.referral import referral_blocks
 from acnegrade.report.sections.scores import ablation_blocks, lesion_type_blocks, score_blocks
 from acnegrade.report.sections.subgroups import mask_blocks, subgroup_blocks
 from acnegrade.report.sections.transfer import transfer_blocks
 from acnegrade.store.output_folder import OutputFolder
+from acnegrade.store.records import Record
 from acnegrade.workflow.config import Config
 from acnegrade.workflow.paths import RESULTS
 from acnegrade.workflow.study import Study
+
+DATA = "Who is in the study, who was left out, and duplicates."
 
 
 def write_report(config: Config, out: Path, headline: Path) -> None:
@@ -57,69 +60,75 @@ def write_private(title: str, cohorts: Mapping[str, CohortResults], beside: Path
     for section in sections:
         for table in (block for block in section.blocks if isinstance(block, Table)):
             export_csv(table, folder / f"private_{table.name}.csv", section.synthetic)
-    page = render("private.html", study=title, sections=sections)
+    page = render("private.html", study=title, sections=sections, numbers={})
     (beside / PRIVATE_PAGE).write_text(page, encoding="utf-8")
 
 
 def _outline(cohorts: Mapping[str, CohortResults], folder: Path) -> list[Section]:
-    """List the sections that have something to say. The methods and the model card are also
-    written into `folder`."""
+    """List the sections that have something to say, the results first. The methods and the model
+    card are also written into `folder`."""
     graded = [cohort for cohort in cohorts.values() if cohort.models]
-    study, several = graded[0].study, len(graded) > 1
     sections = [
-        _section(f"The answer on {home.name}", answer_blocks(home), home) for home in graded
+        replace(section, title=section.title + f" ({home.name})" * (len(graded) > 1))
+        for home in graded
+        for section in _cohort_sections(home, folder)
     ]
-    for home in graded:
-        sections += _cohort_sections(home, several)
-    for name, other in cohorts.items():
-        if not other.models:
-            sections.append(_section(f"The data of {name}", data_blocks(other), other))
-    if study:
-        sections.append(_section("Run times", run_time_blocks(study)))
-    for home in graded:
-        title = "Methods and model card" + f" for {home.name}" * several
-        sections.append(_section(title, methods_blocks(home, folder), home))
-    sections.append(_section("Provenance", provenance_blocks(graded[0])))
-    sections = [section for section in sections if section.blocks]
-    items = checklist_blocks(sections, [cohort.name for cohort in graded], trained=bool(study))
-    return [*sections, Section("Checklists", list(items))]
+    for other in (cohort for cohort in cohorts.values() if not cohort.models):
+        title = f"Patients and photos of {other.name}"
+        sections.append(_section([other], title, DATA, data_blocks(other)))
+    made = provenance_blocks(graded[0])
+    sections.append(_section([], "Software and settings", "What it takes to repeat this.", made))
+    sections = sorted((s for s in sections if s.blocks), key=lambda section: bool(section.summary))
+    items = checklist_blocks(sections, [home.name for home in graded], bool(graded[0].study))
+    return [*sections, _section([], "Checklists", "TRIPOD+AI and CLAIM, for a paper.", items)]
 
 
-def _cohort_sections(home: CohortResults, several: bool) -> Iterator[Section]:
-    """Yield the sections on one cohort's models. Among `several`, each title names its cohort."""
-    statistics, on = home.statistics, f" on {home.name}" * several
-    yield _section(f"The data of {home.name}", data_blocks(home), home)
-    yield _section(f"Results{on}", score_blocks(home), home)
+def _cohort_sections(home: CohortResults, folder: Path) -> Iterator[Section]:
+    """Yield the sections on one cohort's models, each with its title, summary and blocks."""
+    statistics, leader, section = home.statistics, home.leader, partial(_section, [home])
+    yield section("Result", "", answer_blocks(home))
+    yield section("Patients and photos", DATA, data_blocks(home))
+    yield section("Scores in detail", "Grades, counts and confidence.", score_blocks(home))
     if home.outcomes:
-        yield _section("Refusals, deferrals and training photos", outcome_blocks(home), home)
+        yield section("Refused and deferred photos", "How many, and why.", outcome_blocks(home))
     if statistics["test"]:
-        yield _section(
-            f"Referral{on}", referral_blocks(statistics, home.guards, home.plotted), home
+        referral = referral_blocks(statistics, home.guards, home.plotted)
+        yield section("Referral", "Whether those who need a clinician are sent to one.", referral)
+        yield section(
+            "When the model is unsure",
+            "How often it doubts, and whether rightly.",
+            guard_blocks(home),
         )
-        yield _section(f"Lesion types{on}", lesion_type_blocks(statistics), home)
+        yield from _breakdowns(section, "", statistics, leader)
         if home.curve:
-            yield _section("How many labels are enough", curve_blocks(home.curve), home)
-        yield _section(f"Ablations{on}", ablation_blocks(home), home)
-    yield _section(f"How the models decide{on}", decision_blocks(home), home)
-    yield _section(f"Detectors{on}", detector_blocks(home), home)
+            curve = curve_blocks(home.curve)
+            yield section("How many labels are enough", "Accuracy with fewer of them.", curve)
+        yield section("Ablations", "The model without some of its parts.", ablation_blocks(home))
     for target in home.transfers:
-        name, theirs, both = target.name, target.statistics, (home, target)
-        title = f"Transfer{on and f' from {home.name}'} to {name}"
-        yield _section(title, transfer_blocks(*both), *both)
-        yield _section(f"Lesion types on {name}", lesion_type_blocks(theirs), *both)
-        yield _section(f"Raters of {name}", rater_blocks(theirs), *both)
-        yield _section(f"Subgroups of {name}", subgroup_blocks(theirs, home.leader), *both)
-    if statistics["test"]:
-        yield _section(f"Raters of {home.name}", rater_blocks(statistics), home)
-        by_subgroup = [*subgroup_blocks(statistics, home.leader), *mask_blocks(home)]
-        yield _section(f"Subgroups of {home.name}", by_subgroup, home)
-        yield _section(f"When not to answer{on}", guard_blocks(home), home)
+        there, results = partial(_section, [home, target]), transfer_blocks(home, target)
+        yield there(f"Another cohort: {target.name}", "The same models, unchanged.", results)
+        yield from _breakdowns(there, f" in {target.name}", target.statistics, leader)
+    yield section("Finding lesions", "Marks against the rater's boxes.", detector_blocks(home))
+    inner = [*decision_blocks(home), *mask_blocks(home)]
+    yield section("How the model decides", "From the photo to a grade.", inner)
+    yield section("Methods and model card", "In words for a paper.", methods_blocks(home, folder))
 
 
-def _section(title: str, blocks: Iterable[Block], *about: CohortResults) -> Section:
+def _breakdowns(
+    section: Callable[..., Section], place: str, statistics: Record, leader: str
+) -> Iterator[Section]:
+    groups, raters = subgroup_blocks(statistics, leader), rater_blocks(statistics)
+    yield section(f"Lesion types{place}", "The count of each.", lesion_type_blocks(statistics))
+    yield section(f"Subgroups{place}", "Accuracy by skin tone, sex and the like.", groups)
+    yield section(f"Agreement between raters{place}", "And the model beside them.", raters)
+
+
+def _section(
+    about: Sequence[CohortResults], title: str, summary: str, blocks: Iterable[Block]
+) -> Section:
     prefix = "_to_".join(cohort.name for cohort in about)
     named = [kept for block in blocks if (kept := _named(block, prefix))]
-    return Section(title, named, any(cohort.marked for cohort in about))
+    return Section(title, named, any(cohort.marked for cohort in about), summary)
 
 
 def _named(block: Block, prefix: str) -> Block | None:

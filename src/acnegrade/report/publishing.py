@@ -8,7 +8,7 @@ from pathlib import Path
 
 import matplotlib
 
-from acnegrade.blocks import Plot, Section, Table
+from acnegrade.blocks import Plot, Section, Table, number_blocks
 from acnegrade.report.figures import STYLE
 from acnegrade.report.html import render
 from acnegrade.text import write_csv
@@ -62,6 +62,7 @@ def publish(
         files=folder.name,
         sections=sections,
         pictures=pictures,
+        numbers=number_blocks(sections),
     )
     out.write_text(page, encoding="utf-8")
 

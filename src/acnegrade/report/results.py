@@ -1,6 +1,5 @@
 """What a report knows of one cohort, whether a study trained its models or bundles brought them."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -46,13 +45,6 @@ class DetectorResults:
     def counts(self) -> bool:
         """Whether it has learnt to count lesions, in every fold."""
         return all(scores["learnt"] != "grades" for scores in self.folds.values())
-
-    def count_errors(self, grade: int) -> Counter[str]:
-        """Sum the folds' test photos of a grade, and the errors of their counts."""
-        total = Counter[str]()
-        for scores in self.folds.values():
-            total.update(scores["count_errors"][grade])
-        return total
 
 
 @dataclass(frozen=True)
@@ -109,15 +101,20 @@ class CohortResults:
         """The photos that have a grade and are not scored, each with the reason."""
         return {photo: reason for photo, reason in self.untested.items() if reason != NO_GRADE}
 
+    @property
+    def is_chosen(self) -> bool:
+        """Whether validation may choose among the models: no other fold tests its photos."""
+        validation = self.statistics["validation"]
+        return bool(validation) and not validation["tested_in_other_folds"]
+
     @cached_property
     def ranking(self) -> list[str]:
-        """The models, automatic ones first, by their accuracy on validation. Where there is none,
-        or other folds test its photos, nothing may choose, and the given order stands."""
+        """The models, automatic ones first, by their accuracy on validation or as given."""
         validation = self.statistics["validation"]
 
         def rank(name: str) -> tuple[bool, float]:
             privileged = name in self.statistics["privileged"]
-            if not validation or validation["tested_in_other_folds"]:
+            if not self.is_chosen:
                 return privileged, 0
             return privileged, -validation["models"][name]["metrics"]["accuracy"]["value"]
 

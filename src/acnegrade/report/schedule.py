@@ -22,7 +22,7 @@ def schedule_table(result: Record) -> Table:
         for visit in visits
     ]
     rule = f" {RULE}" * any(visit["window"] for visit in visits)
-    return Table.from_rows("schedule", f"The schedule of visits.{rule}", rows, 16)
+    return Table.from_rows("schedule", f"The schedule of visits.{rule}", rows)
 
 
 def visit_times(result: Record) -> dict[str, float]:

@@ -49,9 +49,7 @@ def scores_table(
     return Table.from_rows(name, caption, rows)
 
 
-def pairs_table(
-    name: str, scores: Record, statistics: Record, most_open: int | None = None
-) -> Table:
+def pairs_table(name: str, scores: Record, statistics: Record) -> Table:
     tests = paired_tests(scores["subjects"] < scores["units"])
     caption = (
         "Paired comparisons: first model minus second. Holm's correction runs over this table, "
@@ -69,12 +67,10 @@ def pairs_table(
         }
         for pair in scores["comparisons"]
     )
-    return Table.from_rows(name, caption, rows, most_open)
+    return Table.from_rows(name, caption, rows)
 
 
-def confusion_table(
-    name: str, models: Mapping[str, Record], grades: Sequence[str], folded: bool = False
-) -> Table:
+def confusion_table(name: str, models: Mapping[str, Record], grades: Sequence[str]) -> Table:
     """Tabulate the confusion matrix, with each grade's precision, recall and F1."""
     rows: list[Row] = [
         [
@@ -88,4 +84,4 @@ def confusion_table(
     ]
     caption = "Confusion matrices, with the model's grade in columns, and each grade's figures."
     header = ["Model", "True grade", *grades, "Precision", "Recall", "F1"]
-    return Table(name, caption, header, rows, folded)
+    return Table(name, caption, header, rows)

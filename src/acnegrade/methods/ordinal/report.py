@@ -26,7 +26,7 @@ def blocks(runs: Sequence[Run[Ordinal]]) -> Iterator[Block]:
         "photos."
     )
     yield Heading("From the map's sum to a grade")
-    yield Table.from_rows("graders", caption, rows, most_open=6)
+    yield Table.from_rows("graders", caption, rows)
 
 
 def _thresholds(candidate: Record) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import yaml
 
-from acnegrade.blocks import Block, Section, Table
+from acnegrade.blocks import Block, Section, Table, number_blocks
 
 AUTHORS = "The authors' to write."
 
@@ -15,7 +15,7 @@ def checklist_blocks(
 ) -> Iterator[Block]:
     """Tabulate the items. The models of the `cohorts` were `trained` here, or came as bundles."""
     titles = {section.title: f"section-{n}" for n, section in enumerate(sections, start=1)}
-    numbered = _numbered(sections)
+    numbered = number_blocks(sections)
     links = titles | {label: label.lower().replace(" ", "-") for label in numbered.values()}
 
     def places(key: str) -> list[str]:
@@ -38,17 +38,3 @@ def checklist_blocks(
             rows.append([str(number), item["asks"], "; ".join(where), left])
         header = ["Item", "What it asks for", "Where it is", "What is left"]
         yield Table(name, guideline["title"], header, rows, links=links)
-
-
-def _numbered(sections: Sequence[Section]) -> dict[tuple[str, str], str]:
-    """Return what the page calls each table and figure."""
-    blocks = [block for section in sections for block in section.blocks]
-    names = {
-        "Table": [block.name for block in blocks if isinstance(block, Table)],
-        "Figure": [plot.name for block in blocks if isinstance(block, list) for plot in block],
-    }
-    return {
-        (kind, name): f"{kind} {number}"
-        for kind, listed in names.items()
-        for number, name in enumerate(listed, start=1)
-    }

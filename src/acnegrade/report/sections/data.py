@@ -1,13 +1,13 @@
 """Where the data are from, who is in each split, what was excluded, and what the audit found."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from acnegrade.blocks import Block, Cautions, Cell, Heading, Row, Table, cell
 from acnegrade.cohorts.findings import audit_findings
 from acnegrade.evaluation.subgroups import FEWEST_IN_LEVEL
 from acnegrade.report.results import CohortResults
-from acnegrade.report.sections.private import PRIVATE_PAGE, private_lists
+from acnegrade.report.sections.private import PRIVATE_PAGE
 from acnegrade.store.records import Record
 
 TITLES = {"all": "All", "train": "Training", "validation": "Validation", "test": "Test"}
@@ -15,15 +15,17 @@ TITLES = {"all": "All", "train": "Training", "validation": "Validation", "test":
 
 def data_blocks(results: CohortResults) -> Iterator[Block]:
     if not results.models:
-        found = audit_findings(results.intake, results.audit, results.registration)
+        found = audit_findings(results.intake, results.audit, results.registration, results.labels)
         yield Cautions("Findings", [finding.text for finding in found])
     yield results.origin
     yield _flow_table(results)
     if results.models:
-        yield from characteristics_blocks(results.statistics)
-    splits = ("fold", "train", "validation", "test")
-    sizes = ({split.title(): fold[split] for split in splits} for fold in results.audit["folds"])
-    yield Table.from_rows("folds", "Photos in each split.", sizes)
+        yield characteristics_table(results.statistics)
+    if len(folds := results.audit["folds"]) > 1:
+        sizes = (
+            {n.title(): fold[n] for n in ("fold", "train", "validation", "test")} for fold in folds
+        )
+        yield Table.from_rows("folds", "Photos in each split.", sizes)
     for name, rater in results.intake["raters"].items():
         yield f"{rater['photos']} photos have boxes by {name}, with {rater['lesions']:,} lesions."
     yield Heading("Duplicates and leaks")
@@ -36,30 +38,16 @@ def data_blocks(results: CohortResults) -> Iterator[Block]:
             "photos. The common cohort, of the subjects whose every view was placed for every "
             f"rater, has {len(results.registration['common'])} photos."
         )
-    yield Heading("Lists of photos")
-    yield f"They name photos and subjects, so they are not here, but in {PRIVATE_PAGE}."
-    rows = ({"List": table.caption, "Entries": len(table.rows)} for table in private_lists(results))
-    yield Table.from_rows("lists", "What is listed there.", rows)
+    yield f"The lists that name photos and subjects are in {PRIVATE_PAGE}."
 
 
-def characteristics_blocks(statistics: Record) -> Iterator[Block]:
-    """Tabulate who and what is in each split. The folds after the first start folded."""
-    everything, *parts = statistics["characteristics"]
-    folds = list(dict.fromkeys(part["fold"] for part in parts))
-    if not folds:
-        yield _characteristics_table(
-            "characteristics", "The tested photos", [everything], folded=False
-        )
-    for fold in folds:
-        columns, later = [everything, *(p for p in parts if p["fold"] == fold)], fold != folds[0]
-        title = "The photos of each split" + f" in fold {fold}" * (len(folds) > 1)
-        title += ", with no leaked photo in the test" * bool(statistics["with_leaked"])
-        yield _characteristics_table(
-            "characteristics" + f"_{fold}" * later, title, columns, folded=later
-        )
-
-
-def _characteristics_table(name: str, title: str, parts: Sequence[Record], folded: bool) -> Table:
+def characteristics_table(statistics: Record) -> Table:
+    """Tabulate who and what is in each split. The first fold stands for the others."""
+    everything, *splits = statistics["characteristics"]
+    parts = [everything, *(part for part in splits if part["fold"] == splits[0]["fold"])]
+    title = "The photos of each split" if splits else "The tested photos"
+    title += " in the first fold" * (len(parts) <= len(splits))
+    title += ", with no leaked photo in the test" * bool(statistics["with_leaked"])
     rows: list[Row] = [
         [key.title(), "", *(p[key] for p in parts)] for key in ("photos", "subjects")
     ]
@@ -78,7 +66,7 @@ def _characteristics_table(name: str, title: str, parts: Sequence[Record], folde
     if any(part["levels"].keys() != columns.keys() for part in parts):
         caption += f" A dash hides numbers that would single out under {FEWEST_IN_LEVEL} subjects."
     header = ["Characteristic", "Level", *(TITLES[part["split"]] for part in parts)]
-    return Table(name, caption, header, rows, folded)
+    return Table("characteristics", caption, header, rows)
 
 
 def _share(part: Record, column: str, level: str) -> Cell:

@@ -16,9 +16,9 @@ STATUSES = {
     "unreadable": "Unreadable",
 }
 ACCURACIES = {
-    "accuracy_not_deferred": "Not deferred, %",
-    "accuracy_deferred": "Deferred, %",
-    "accuracy_of_all": "All, with the ungraded as wrong, %",
+    "accuracy_not_deferred": "Right if not deferred, %",
+    "accuracy_deferred": "Right if deferred, %",
+    "accuracy_of_all": "Right of all photos, %",
 }
 
 
@@ -26,34 +26,17 @@ def guard_blocks(results: CohortResults) -> Iterator[Block]:
     ordinary = {name: by_stress["none"] for name, by_stress in results.guards.items()}
     if not ordinary:
         return
-    tried = "fold's bundle on its own" if results.audit["folds"] else "bundle on the"
     yield (
-        f"Each {tried} test photos. Its sets of plausible grades aim to hold the true one "
-        f"{results.coverage:.0%} of the time. The second table shows whether they do so in each "
-        "grade. A flag comes from the shift monitor or a quality check. Routes follow the "
-        "bundle's own rules."
+        f"A bundle's sets of plausible grades aim to cover the true one {results.coverage:.0%} of "
+        "the time. A flag comes from the shift monitor or a quality check. Each photo is judged "
+        "by a model that did not learn from it."
     )
     rows = (
-        {
-            "Model": name,
-            **_shares(scores),
-            "Accuracy of the bundle, %": cell(
-                scores["branches"]["guarded"]["accuracy"], "accuracy"
-            ),
-            "ECE, raw": cell(scores["branches"]["unguarded"]["ece"], "ece"),
-            "ECE, in the bundle": cell(scores["branches"]["guarded"]["ece"], "ece"),
-        }
-        for name, scores in ordinary.items()
-    )
-    yield Table.from_rows("guards", "Sets, flags and calibration.", rows)
-    by_grade = (
         {"Model": name, "True grade": grade, **_shares(row)}
         for name, scores in ordinary.items()
-        for grade, row in zip(results.grades, scores["by_grade"], strict=True)
+        for grade, row in zip(("All", *results.grades), (scores, *scores["by_grade"]), strict=True)
     )
-    yield Table.from_rows(
-        "guards_by_grade", "Sets, flags and routes by true grade.", by_grade, most_open=12
-    )
+    yield Table.from_rows("guards", "Sets, flags, routes and calibration.", rows)
     series = {
         n: [(100 * x, 100 * y) for x, y in scores["accuracy_by_share"]]
         for n, scores in ordinary.items()
@@ -77,22 +60,17 @@ def outcome_blocks(results: CohortResults) -> Iterator[Block]:
         | {title: outcome["statuses"][status] for status, title in STATUSES.items()}
         | {"No grade, %": cell(outcome["refused"], "percent")}
         | {"Deferred, %": cell(outcome["deferred"], "percent")}
-        for name, outcome in bundles
-    )
-    yield Table.from_rows("outcomes", "What became of each photo.", counts)
-    accuracies = (
-        {"Model": name}
         | {title: cell(outcome[key], "accuracy") for key, title in ACCURACIES.items()}
         for name, outcome in bundles
     )
-    yield Table.from_rows("accuracy_by_outcome", "Accuracy, photo by photo.", accuracies)
+    yield Table.from_rows("outcomes", "What became of the photos, and how many were right.", counts)
     reasons = (
         {"Model": name, "Outcome": STATUSES[row["status"]], "Because": row["reason"]}
         | {"Photos": row["photos"]}
         for name, outcome in bundles
         for row in outcome["reasons"]
     )
-    yield Table.from_rows("reasons", "The reasons.", reasons, most_open=12)
+    yield Table.from_rows("reasons", "The reasons.", reasons)
 
     yield Heading("Photos that a bundle was trained on")
     yield from (f"{name}: {_seen_before(outcome)}" for name, outcome in bundles)
@@ -145,10 +123,14 @@ def _stress_table(models: Mapping[str, Record]) -> Table:
 
 
 def _shares(scores: Record) -> dict[str, Cell]:
+    guarded, raw = (scores.get("branches", {}).get(name, {}) for name in ("guarded", "unguarded"))
     return {
         "Photos": scores["photos"],
         "Covered, %": cell(scores["covered"], "percent"),
         "Mean set size": cell(scores["set_size"] and scores["set_size"]["value"]),
         "Flagged, %": cell(scores["flagged"], "percent"),
         "Sent to skin care, %": cell(scores["reassured"], "percent"),
+        "Accuracy of the bundle, %": cell(guarded.get("accuracy"), "accuracy"),
+        "ECE, raw": cell(raw.get("ece"), "ece"),
+        "ECE, in the bundle": cell(guarded.get("ece"), "ece"),
     }

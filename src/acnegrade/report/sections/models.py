@@ -57,38 +57,17 @@ def detector_blocks(results: CohortResults) -> Iterator[Block]:
     )
     yield Table.from_rows("detectors", caption, rows)
 
-    frocs = {
-        name: np.mean(found, axis=0).tolist()
-        for name, folds in boxing.items()
-        if (found := [scores["froc"] for scores in folds.values() if scores["froc"]])
+    curves = {
+        name: [s["froc"] for s in folds.values() if s["froc"]] for name, folds in boxing.items()
     }
-    if frocs:
-        figure = line_plot(
-            frocs, "False boxes per photo", "Share of lesions found", log_x=True, marks=2
-        )
+    if frocs := {name: np.mean(found, axis=0).tolist() for name, found in curves.items() if found}:
+        figure = line_plot(frocs, "False boxes per photo", "Share of lesions found", True, marks=2)
         figure.axes[0].set_ylim(0, 1.03)
         caption = (
             "FROC on the test photos at IoU 0.5, averaged over folds. A curve goes flat where "
             "the boxes run out."
         )
         yield Plot("froc", caption, figure)
-
-    errors = (
-        {
-            "Detector": name,
-            "Confidence": cell(next(iter(detector.folds.values()))["confidence"], "score"),
-            "True grade": grade,
-            "Photos": total["photos"],
-            "Mean error": cell(total["summed"] / total["photos"]),
-            "Mean absolute error": cell(total["absolute"] / total["photos"]),
-        }
-        for name, detector in results.detectors.items()
-        for k, grade in enumerate(results.grades)
-        if detector.counts and (total := detector.count_errors(k))["photos"]
-    )
-    yield Table.from_rows(
-        "count_errors", "Boxes found minus boxes drawn, on the test photos.", errors
-    )
 
 
 def gate_plots(prefix: str, statistics: Record, grades: Sequence[str]) -> Iterator[list[Plot]]:

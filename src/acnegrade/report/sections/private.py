@@ -1,10 +1,10 @@
-"""All that names a photo, a subject or a path. The report only says how long each list is."""
+"""All that names a photo, a subject or a path. The report leaves it out."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from acnegrade.blocks import NOTHING, Block, NamedRow, Section, Table, Verbatim, cell
-from acnegrade.cohorts.findings import GROUPS
+from acnegrade.blocks import NOTHING, Section, Table, Verbatim, cell
+from acnegrade.cohorts.findings import GROUPS, subjects_of_one_face
 from acnegrade.report.results import CohortResults
 from acnegrade.store.records import Record
 from acnegrade.workflow.paths import RESULTS
@@ -21,23 +21,29 @@ INTAKE = {
 
 def private_sections(cohorts: Mapping[str, CohortResults]) -> Iterator[Section]:
     for name, results in cohorts.items():
-        tables = [replace(table, name=f"{name}_{table.name}") for table in private_lists(results)]
-        blocks: list[Block] = [*tables] or ["There is nothing to list."]
-        yield Section(f"The photos of {name}", blocks, results.marked)
+        for table in _lists(results):
+            named = replace(table, name=f"{name}_{table.name}", caption="")
+            yield Section(table.caption, [named], results.marked, f"{len(table.rows)} in {name}")
     if study := next(iter(cohorts.values())).study:
         settings = study.config.model_dump_json(indent=2)
-        yield Section("Provenance", [Verbatim("All settings", settings)])
+        yield Section("Settings", [Verbatim("All settings", settings)], summary="With their paths.")
 
 
-def private_lists(results: CohortResults) -> list[Table]:
+def _lists(results: CohortResults) -> list[Table]:
     """Return the lists of photos that are not empty."""
+    refused = (fit for fit in results.registration["fits"] if not fit["accepted"])
+    crops = ({n.title(): fit[n] for n in ("rater", "photo", "reason")} for fit in refused)
+    shared = subjects_of_one_face(results.audit, results.labels)
     tables = [
+        Table.from_rows(
+            "shared_faces", "Ids that share a face", ({"Ids": "; ".join(s)} for s in shared)
+        ),
         *(
-            _listed(name, title, ({title: line} for line in results.intake[name]))
+            Table.from_rows(name, title, ({title: line} for line in results.intake[name]))
             for name, title in INTAKE.items()
         ),
         *_audit_lists(results.audit, results.grades),
-        _refused_crops(results.registration["fits"]),
+        Table.from_rows("refused_crops", "Refused crops", crops),
         _boxes_to_check(results.boxes_to_check),
     ]
     if results.outcomes:
@@ -56,7 +62,7 @@ def _audit_lists(audit: Record, grades: Sequence[str]) -> Iterator[Table]:
             for group in audit["duplicates"]
             if group["kind"] == kind
         )
-        yield _listed(f"duplicates_{kind}", f"Groups of {name}", groups)
+        yield Table.from_rows(f"duplicates_{kind}", f"Groups of {name}", groups)
     pairs = (
         {
             "First": f"{pair['first_cohort']}/{pair['first']}",
@@ -66,22 +72,18 @@ def _audit_lists(audit: Record, grades: Sequence[str]) -> Iterator[Table]:
         }
         for pair in audit["other_cohorts"]
     )
-    yield _listed("other_cohorts", "Pairs with another cohort", pairs)
+    yield Table.from_rows("other_cohorts", "Pairs with another cohort", pairs)
     subjects = ({"Subject": row["subject"], "Splits": _crossings(row)} for row in audit["subjects"])
-    yield _listed("split_subjects", "Subjects in more than one split", subjects)
-    yield _listed("leaked", "Leaked test photos", ({"Photo": photo} for photo in audit["leaked"]))
+    yield Table.from_rows("split_subjects", "Subjects in more than one split", subjects)
+    yield Table.from_rows(
+        "leaked", "Leaked test photos", ({"Photo": photo} for photo in audit["leaked"])
+    )
     odd = (
         {"Photo": row["photo"], "Grade": grades[row["grade"]], "Count": row["count"]}
         | {"Which means": grades[row["implied"]]}
         for row in audit["contradictions"]
     )
-    yield _listed("contradictions", "Photos whose count means another grade", odd)
-
-
-def _refused_crops(fits: Sequence[Record]) -> Table:
-    columns = ("rater", "photo", "reason")
-    rows = ({name.title(): fit[name] for name in columns} for fit in fits if not fit["accepted"])
-    return _listed("refused_crops", "Refused crops", rows)
+    yield Table.from_rows("contradictions", "Photos whose count means another grade", odd)
 
 
 def _boxes_to_check(doubts: Sequence[Record]) -> Table:
@@ -97,16 +99,16 @@ def _boxes_to_check(doubts: Sequence[Record]) -> Table:
         for row in doubts
     )
     title = "Boxes to look at again, which disagree most with a map that did not learn from them"
-    return _listed("boxes_to_check", title, rows)
+    return Table.from_rows("boxes_to_check", title, rows)
 
 
 def _bundle_lists(results: CohortResults) -> Iterator[Table]:
     rows = ({"Photo": photo, "Because": why} for photo, why in sorted(results.left_out.items()))
-    yield _listed("not_scored", "Photos that are not scored", rows)
+    yield Table.from_rows("not_scored", "Photos that are not scored", rows)
     titles = {"trained_on": "Training photos", "adapted_to": "Photos that a bundle was adapted to"}
     for key, title in titles.items():
         known = results.outcomes.items()
-        yield _listed(
+        yield Table.from_rows(
             key, title, ({"Model": n, "Photo": p} for n, outcome in known for p in outcome[key])
         )
 
@@ -119,7 +121,3 @@ def _members(group: Record, grades: Sequence[str]) -> str:
 def _crossings(found: Record) -> str:
     folds = (f"fold {row['fold']}: {', '.join(row['splits'])}" for row in found["crossings"])
     return "; ".join(folds) or "no"
-
-
-def _listed(name: str, title: str, rows: Iterable[NamedRow]) -> Table:
-    return Table.from_rows(name, title, rows, most_open=8)

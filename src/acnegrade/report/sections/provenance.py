@@ -57,21 +57,17 @@ def methods_blocks(results: CohortResults, folder: Path) -> Iterator[Block]:
 def provenance_blocks(results: CohortResults) -> Iterator[Block]:
     yield _software()
     if results.study:
+        yield from _run_times(results.study)
         yield from _study_provenance(results.study)
-    rows = (
-        {
-            "Model": name,
-            "Made by": outcome["made_by"],
-            "Folds": ", ".join(map(str, outcome["folds"])),
-            "Checksum": outcome["checksum"],
-        }
+    rows = [
+        [name, outcome["made_by"], ", ".join(map(str, outcome["folds"])), outcome["checksum"]]
         for name, outcome in results.outcomes.items()
-    )
+    ]
     caption = "The bundles, with the checksum in each one's bundle.json."
-    yield Table.from_rows("bundles", caption, rows)
+    yield Table("bundles", caption, ["Model", "Made by", "Folds", "Checksum"], rows)
 
 
-def run_time_blocks(study: Study) -> Iterator[Block]:
+def _run_times(study: Study) -> Iterator[Block]:
     folder = Path(study.path("benchmarks"))
     if not (files := sorted(folder.rglob("*.tsv"))):
         return
@@ -91,7 +87,7 @@ def run_time_blocks(study: Study) -> Iterator[Block]:
         f"Each job's latest run: {stages['s'].sum():.1f} minutes in all. One that found its values "
         "in the cache is short."
     )
-    yield Table.from_rows("run_times", caption, rows, most_open=0)
+    yield Table.from_rows("run_times", caption, rows)
 
 
 def _study_methods(results: CohortResults, study: Study) -> Iterator[str]:

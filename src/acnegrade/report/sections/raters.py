@@ -119,7 +119,7 @@ def _agreement_table(name: str, caption: str, pairs: Sequence[Record], unit: str
         | _accuracy_and_kappa(pair, "Agreement, %", "Kappa")
         for pair in pairs
     )
-    return Table.from_rows(name, caption, rows, most_open=10)
+    return Table.from_rows(name, caption, rows)
 
 
 def _accuracy_and_kappa(scores: Record, accuracy: str, kappa: str) -> dict[str, object]:

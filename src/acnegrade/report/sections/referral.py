@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from acnegrade.blocks import Block, NamedRow, Plot, Table, cell, model_label
+from acnegrade.blocks import Block, Plot, Table, cell, model_label
 from acnegrade.report.figures import decision_curve_plot
 from acnegrade.report.findings import severe_grades
 from acnegrade.report.tables import main_models
@@ -26,25 +26,20 @@ def referral_blocks(
         f"Acne that is {severe} needs a clinician. That is so for {cases} of the {test['units']} "
         f"test {unit}s. The predictive values (PPV and NPV) hold only where it is about as common."
     )
+    by_grade = [(label, "by its grade", model["referral"]) for label, model in models.items()]
+    in_use = [(name, "as in use", scores["none"]["referral"]) for name, scores in guards.items()]
     rows = (
-        {
-            "Model": label,
-            **_shares(model["referral"]),
-            "AUC": cell(model["referral"]["auc"], "score"),
-        }
-        for label, model in models.items()
-    )
-    caption = f"Referring where the model says {severe}. The AUC goes by the probability of that."
-    yield Table.from_rows("referral", caption, rows)
-    routed = (
-        {"Model": name, **_shares(by_stress["none"]["referral"])}
-        for name, by_stress in guards.items()
+        {"Model": label, "Refers": how, "Missed": scores["missed"]}
+        | {title: cell(scores[name], "percent") for name, title in SHARES.items()}
+        | {"AUC": cell(scores.get("auc"), "score")}
+        for label, how, scores in by_grade + in_use
     )
     caption = (
-        "Referring as the bundle does, photo by photo. It also refers where it is in doubt. If a "
-        "photo that it asks to be taken again is among the tested ones, that counts as referred."
+        f"By its grade, a model refers what it calls {severe}; the AUC goes by the probability of "
+        "that. In use, it goes photo by photo, and also refers where it is in doubt. A tested "
+        "photo that it asks to be taken again counts as referred."
     )
-    yield Table.from_rows("referral_by_route", caption, routed)
+    yield Table.from_rows("referral", caption, rows)
     if 0 < cases < test["units"] and plotted:
         series = {
             model_label(n, statistics): test["models"][n]["referral"]["net_benefit"]
@@ -55,8 +50,3 @@ def referral_blocks(
             "ones. A model helps where its curve lies above both grey lines."
         )
         yield Plot("decision_curve", caption, decision_curve_plot(series, cases / test["units"]))
-
-
-def _shares(scores: Record) -> NamedRow:
-    shares = {title: cell(scores[name], "percent") for name, title in SHARES.items()}
-    return {"Missed": scores["missed"], **shares}

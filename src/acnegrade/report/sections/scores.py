@@ -1,7 +1,6 @@
 """The models' results on the test photos: grades, counts, confidence and ablations."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from acnegrade.blocks import (
     Block,
@@ -18,7 +17,6 @@ from acnegrade.blocks import (
 from acnegrade.report.figures import forest_plot, parity_plot, reliability_plot
 from acnegrade.report.findings import baseline_name
 from acnegrade.report.results import CohortResults
-from acnegrade.report.sections.answer import describe_leader
 from acnegrade.report.sections.raters import bland_altman_plot
 from acnegrade.report.tables import (
     MAIN,
@@ -39,35 +37,47 @@ ABLATION_METRICS = ("accuracy", "macro_f1", "kappa", "nll")
 
 def score_blocks(results: CohortResults) -> Iterator[Block]:
     statistics = results.statistics
-    if statistics["test"]:
-        yield from _overall(results)
+    if test := statistics["test"]:
+        caption = (
+            f"{test['units']} test {statistics['unit']}s"
+            f"{' that are not leaked' * bool(statistics['with_leaked'])}. Each 95% interval treats "
+            f"each of the {test['subjects']} subjects as one observation. Kappa has quadratic "
+            "weights, and MAE is the mean absolute error."
+        )
+        yield from accuracy_blocks(statistics, caption)
+        yield pairs_table("comparisons", test, statistics)
+        yield confusion_table("confusion", main_models(test, statistics), results.grades)
+        yield from count_blocks(statistics, results.plotted[1:])  # the first screen has the first
+        sure = [name for name in results.plotted if results.models[name].graded_confidence]
+        yield from calibration_blocks(statistics, sure)
+        yield from _seeds(main_models(test, statistics))
     if statistics["with_leaked"]:
         yield from _with_leaked(results)
-    if statistics["test"]:
-        yield from _in_detail(results)
     if statistics["validation"]:
         yield from _choices(results)
 
 
 def accuracy_blocks(statistics: Record, caption: str) -> Iterator[Block]:
-    """Yield the table of results, the plot of accuracies, and each model's gain on the baseline."""
+    """Yield the table of results, with each model's gain on the baseline, and a plot of several."""
     test = statistics["test"]
-    yield scores_table("results", caption, with_baseline(test, statistics))
-    models, guess = main_models(test, statistics), test["baseline"]["metrics"]["accuracy"]["value"]
-    lines = [(label, model["metrics"]["accuracy"]) for label, model in models.items()]
-    figure = forest_plot(lines, f"Accuracy on test {statistics['unit']}s, %", 100 * guess)
-    baseline = baseline_name(test, statistics["scale"]["grades"])
-    yield Plot("results", f"Accuracy, with 95% intervals. The line is for {baseline}.", figure)
-    rows = (
-        {
-            "Model": model_label(name, statistics),
-            "Gain, points": cell(gain, "accuracy"),
-            "Better": "yes" if gain["low"] > 0 else "not clearly" if gain["value"] > 0 else "no",
-        }
-        for name, gain in test["baseline"]["gains"].items()
-        if name not in statistics["ablations"]
+    models, baseline = (
+        main_models(test, statistics),
+        baseline_name(test, statistics["scale"]["grades"]),
     )
-    yield Table.from_rows("gains", f"Each model's accuracy against {baseline}.", rows)
+    gains = {
+        model_label(name, statistics): gain for name, gain in test["baseline"]["gains"].items()
+    }
+    rows = (
+        {"Model": label, **metric_cells(scores["metrics"], MAIN)}
+        | {"Gain on the last row, points": cell(gains.get(label), "accuracy")}
+        for label, scores in with_baseline(test, statistics).items()
+    )
+    yield Table.from_rows("results", caption, rows)
+    if len(models) > 1:
+        lines = [(label, model["metrics"]["accuracy"]) for label, model in models.items()]
+        guess = 100 * test["baseline"]["metrics"]["accuracy"]["value"]
+        figure = forest_plot(lines, f"Accuracy on test {statistics['unit']}s, %", guess)
+        yield Plot("results", f"Accuracy, with 95% intervals. The line is for {baseline}.", figure)
 
 
 def count_blocks(statistics: Record, plotted: Sequence[str]) -> Iterator[Block]:
@@ -107,11 +117,12 @@ def count_blocks(statistics: Record, plotted: Sequence[str]) -> Iterator[Block]:
 def calibration_blocks(statistics: Record, plotted: Sequence[str]) -> Iterator[Block]:
     test, unit = statistics["test"], statistics["unit"]
     models = main_models(test, statistics)
-    yield Heading("Calibration")
+    yield Heading("Whether its confidence can be believed")
     is_raw = statistics["validation"] or statistics["source"]
     state = "Before any recalibration" if is_raw else "As the bundles give them"
     caption = (
-        f"{state}; lower is better. A count rule's probabilities are only its grade, smoothed."
+        f"Errors of the probabilities; lower is better. {state}. A count rule's probabilities are "
+        "only its grade, smoothed."
     )
     yield scores_table("calibration", caption, models, PROBABILISTIC)
     caption = f"Reliability, with 95% intervals. Under each point is its number of {unit}s."
@@ -119,21 +130,10 @@ def calibration_blocks(statistics: Record, plotted: Sequence[str]) -> Iterator[B
         Plot(
             f"calibration_{name}" if place else "calibration",
             caption,
-            reliability_plot(_bins(test["models"][name]), model_label(name, statistics)),
+            reliability_plot(test["models"][name], model_label(name, statistics)),
         )
         for place, name in enumerate(plotted)
     ]
-    rows = (
-        {
-            "Model": label,
-            "Confidence, %": cell(confidence, "percent"),
-            f"{unit.title()}s": size,
-            "Accuracy, %": cell(accuracy, "accuracy"),
-        }
-        for label, model in models.items()
-        for confidence, size, accuracy in _bins(model)
-    )
-    yield Table.from_rows("reliability", "Accuracy in each bin of confidence.", rows, most_open=0)
 
 
 def ablation_blocks(results: CohortResults) -> Iterator[Block]:
@@ -155,13 +155,11 @@ def ablation_blocks(results: CohortResults) -> Iterator[Block]:
         yield Heading(label)
         yield Table.from_rows(f"ablations_{parent}", caption, rows)
         lines = [
-            (model_label(n, statistics), pair["differences"]["accuracy"])
-            for n, pair in pairs.items()
+            (model_label(n, statistics), d["differences"]["accuracy"]) for n, d in pairs.items()
         ]
         caption = f"Each ablation minus {label}, with 95% intervals."
-        yield Plot(
-            f"ablations_{parent}", caption, forest_plot(lines, "Change in accuracy, points", 0)
-        )
+        figure = forest_plot(lines, "Change in accuracy, points", 0)
+        yield Plot(f"ablations_{parent}", caption, figure)
 
 
 def lesion_type_blocks(statistics: Record) -> Iterator[Block]:
@@ -199,25 +197,6 @@ def lesion_type_blocks(statistics: Record) -> Iterator[Block]:
     ]
 
 
-def _bins(scores: Record) -> list[tuple[float, int, Record]]:
-    bins = zip(scores["reliability"], scores["accuracy_by_bin"], strict=True)
-    return [(confidence, size, accuracy) for (confidence, _, size), accuracy in bins]
-
-
-def _overall(results: CohortResults) -> Iterator[Block]:
-    statistics, test = results.statistics, results.statistics["test"]
-    caption = (
-        f"{test['units']} test {statistics['unit']}s"
-        f"{' that are not leaked' * bool(statistics['with_leaked'])}. With each figure is its 95% "
-        f"interval, which treats each of the {test['subjects']} subjects as one observation. Kappa "
-        "has quadratic weights."
-    )
-    yield from accuracy_blocks(statistics, caption)
-    if not statistics["primary"] and len(results.models) > 1:
-        yield describe_leader(results)
-    yield pairs_table("comparisons", test, statistics)
-
-
 def _with_leaked(results: CohortResults) -> Iterator[Block]:
     statistics, everything = results.statistics, results.statistics["with_leaked"]
     models = main_models(everything, statistics)
@@ -228,21 +207,9 @@ def _with_leaked(results: CohortResults) -> Iterator[Block]:
         "subject among those that were trained on."
     )
     yield scores_table("with_leaked", caption, with_baseline(everything, statistics))
-    errors = scores_table("with_leaked_calibration", "Their calibration.", models, PROBABILISTIC)
-    yield replace(errors, folded=True)
-    yield pairs_table("with_leaked_comparisons", everything, statistics, most_open=0)
-    yield confusion_table("with_leaked_confusion", models, results.grades, folded=True)
-
-
-def _in_detail(results: CohortResults) -> Iterator[Block]:
-    statistics = results.statistics
-    models = main_models(statistics["test"], statistics)
-    yield Heading("By grade")
-    yield confusion_table("confusion", models, results.grades)
-    yield from count_blocks(statistics, results.plotted)
-    sure = [name for name in results.plotted if results.models[name].graded_confidence]
-    yield from calibration_blocks(statistics, sure)
-    yield from _seeds(models)
+    yield scores_table("with_leaked_calibration", "Their calibration.", models, PROBABILISTIC)
+    yield pairs_table("with_leaked_comparisons", everything, statistics)
+    yield confusion_table("with_leaked_confusion", models, results.grades)
 
 
 def _seeds(models: dict[str, Record]) -> Iterator[Block]:

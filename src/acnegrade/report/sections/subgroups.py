@@ -33,13 +33,10 @@ def subgroup_blocks(statistics: Record, leader: str) -> Iterator[Block]:
         "mix of grades, so the table gives what each one's commonest grade would score."
     )
     if leader in groups[0]["models"]:
-        lines = [
-            (
-                f"{g['column']}: {g['level']} (n = {g['units']})"[-60:],
-                g["models"][leader]["accuracy"],
-            )
-            for g in groups[-MOST_LINES:]
-        ]
+        named = (
+            (f"{g['column']}: {g['level']} (n = {g['units']})", g) for g in groups[-MOST_LINES:]
+        )
+        lines = [(label[-60:], group["models"][leader]["accuracy"]) for label, group in named]
         overall = 100 * statistics["test"]["models"][leader]["metrics"]["accuracy"]["value"]
         caption = (
             f"{model_label(leader, statistics)} by subgroup, with 95% intervals. The line is its "
@@ -54,9 +51,7 @@ def subgroup_blocks(statistics: Record, leader: str) -> Iterator[Block]:
         for name in groups[0]["models"]
         for group in groups
     )
-    yield Table.from_rows(
-        "subgroups", "Every metric of every model, by subgroup.", rows, most_open=0
-    )
+    yield Table.from_rows("subgroups", "Every metric of every model, by subgroup.", rows)
 
 
 def mask_blocks(results: CohortResults) -> Iterator[Block]:

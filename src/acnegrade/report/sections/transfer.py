@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from acnegrade.blocks import Block, Cell, Heading, Table, cell
 from acnegrade.report.results import CohortResults
-from acnegrade.report.sections.data import characteristics_blocks
+from acnegrade.report.sections.data import characteristics_table
 from acnegrade.report.sections.models import gate_plots
 from acnegrade.report.sections.referral import referral_blocks
 from acnegrade.report.sections.scores import accuracy_blocks, calibration_blocks, count_blocks
@@ -49,10 +49,10 @@ def transfer_blocks(home: CohortResults, target: CohortResults) -> Iterator[Bloc
             "with that of the scale."
         )
     yield text
-    yield from characteristics_blocks(statistics)
+    yield characteristics_table(statistics)
     yield from accuracy_blocks(statistics, f"{test['units']} {unit}s, with 95% intervals.")
-    yield pairs_table("comparisons", test, statistics, most_open=3)
-    yield confusion_table("confusion", models, target.grades, folded=True)
+    yield pairs_table("comparisons", test, statistics)
+    yield confusion_table("confusion", models, target.grades)
     yield Heading("Referral")
     plotted = [name for name in home.plotted if name in test["models"]][:1]
     yield from referral_blocks(statistics, target.guards, plotted)
