@@ -8,6 +8,7 @@ dependencies:
   - pip:
       - charset-normalizer>=3.4
       - filelock>=3.12
+      - flask>=3.1
       - huggingface_hub>=1.0
       - jinja2>=3.1
       - matplotlib>=3.9

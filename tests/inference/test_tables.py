@@ -139,11 +139,7 @@ def test_a_visit_that_lacks_a_view_is_flagged_and_compared_on_the_view_that_it_h
     assert after["beyond_retest_count"] == "True"
     assert rows_of("course")[0]["change"] == ""
     assert "<strong>-17 (-90%)</strong>" in Path("out/course.html").read_text()
-    page = Path("out/review/index.html").read_text()
-    assert (
-        page.index("Baseline: Severe") < page.index("Week 12: Mild") < page.index("right is miss")
-    )
-    assert page.count("width: clamp(20rem") == 3
+    assert '["Baseline", "Week 12"]' in Path("out/review/index.html").read_text()
 
 
 @pytest.mark.usefixtures("_limit_of_one")

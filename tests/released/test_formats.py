@@ -67,6 +67,9 @@ def test_every_version_of_every_format_has_a_fixture():
     found = {(stamp["format"], stamp["format_version"]) for stamp in stamps}
     for release in RELEASES:
         found |= {("cache", int(path.name[1:])) for path in release.glob("cache/v*")}
+        for path in release.glob("*/corrections.jsonl"):
+            line = json.loads(path.read_bytes().splitlines()[0])
+            found.add((line["format"], line["format_version"]))
         for path in release.glob("grades/*/grades.csv"):
             found.add(("grades", int(read_csv(path)[0]["format_version"])))
     wanted = {(name, n + 1) for name, newest in FORMATS.items() for n in range(newest)}

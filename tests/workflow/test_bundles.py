@@ -184,8 +184,8 @@ def test_the_command_gives_every_input_a_row_and_computes_a_photo_once(
     assert "missing_view" in late["flags"]  # its one photo cannot be matched to the earlier two
     assert [row["change"] for row in rows_of(out / "course.csv")] == ["", ""]
     page = (out / "review/index.html").read_text(encoding="utf-8")
-    assert "&lt;i&gt;a.jpg" in page
-    assert page.count("<figcaption>Class activation") == page.count("summed area") == 3
+    assert r"\u003ci\u003ea.jpg" in page
+    assert page.count("Class activation") == page.count("summed area") == 3
 
     (out / "review/notes.txt").write_text("mine")
     examined, examine = [], Grader._open

@@ -76,7 +76,7 @@ def test_grades_of_visits_lead_to_a_report_and_a_bundle_that_never_speak_of_coun
     assert [row["count"] for row in (visit, *rows_of(out / "grades.csv"))] == [""] * 3
     page = (out / "review/index.html").read_text(encoding="utf-8")
     assert "Evidence for the grade" in page
-    assert "<dt>Count" not in page
+    assert page.count('"lesions": null') == len(photos)
     [grade] = Grader.load(bundle).grade(photos[0])
     assert (grade.count, grade.score) == (
         None,

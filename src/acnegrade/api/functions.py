@@ -194,6 +194,7 @@ def endpoints(
     Return what `--json` prints. Only with `out` are the page, tables and plots written.
     """
     from acnegrade.longitudinal.endpoints import compute_endpoints
+    from acnegrade.report.reviewed_tables import update_tables
 
     table = table / "visits.csv" if isinstance(table, Path) and table.is_dir() else table
     place = Path(str(table))
@@ -217,6 +218,8 @@ def endpoints(
         withdrawn=find_withdrawn([place, out or place], configfile or ()),
     )
     OutputFolder(place.parent).recover()
+    if place.name == "visits.csv":
+        update_tables(place.parent)
     if out is None:
         return with_format("endpoints", compute_endpoints(request))
     from acnegrade.report.endpoints import NAMES, write_endpoints

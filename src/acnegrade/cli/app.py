@@ -35,6 +35,7 @@ COMMANDS = {
     "draft": ("cohort", "Pick photos to box, and export them with a model's boxes."),
     "compare": ("statistics", "Score any tools' grades against the truth."),
     "grade": ("grade", "Grade new photos, for research: it is no diagnosis."),
+    "review": ("review", "Check and correct a folder's grades in your browser."),
     "evaluate": ("statistics", "Test a bundle on your own graded photos."),
     "adapt": ("grade", "Teach a bundle's shift monitor your camera."),
     "recalibrate": ("grade", "Refit a bundle's last step to your own graded photos."),

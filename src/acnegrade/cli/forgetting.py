@@ -35,6 +35,8 @@ from acnegrade.cohorts.owners import OWNERS_STAGE, Owner
 from acnegrade.cohorts.withdrawn import FILE, add_withdrawal, photo_mark, subject_mark
 from acnegrade.errors import UserError, some
 from acnegrade.files import atomic_write
+from acnegrade.inference.corrections import Corrections
+from acnegrade.inference.graded_folder import GRADED_FILE, GradedFolder
 from acnegrade.report.grade_folder import GRADES_FILE
 from acnegrade.store.arrays import Arrays, write_arrays
 from acnegrade.store.migrations import UNLISTED_LOCK
@@ -83,6 +85,7 @@ class Withdrawal:
         folders = [*sorted(results.glob("*/grades/[!.]*/")), *graded]
         for folder in [*results.glob("*/"), *results.glob("*/drafts/*/"), *folders]:
             OutputFolder(folder).recover()
+        noted += [owner for folder in folders for owner in _reviewed_in(folder)]
         grades = {folder: list(_graded_in(folder, noted)) for folder in folders}
         owners = [
             owner for folder, hashes in scanned.items() for owner in _listed_in(folder, hashes)
@@ -174,6 +177,17 @@ def _graded_in(folder: Path, noted: list[Owner]) -> Iterator[Owner]:
         yield from (owner._replace(sha256=sha256) for sha256 in hashes.get(owner, [""]))
 
 
+def _reviewed_in(folder: Path) -> Iterator[Owner]:
+    """Yield whose the reviewed photos are, which must be known even if the cache was deleted."""
+    lines = Corrections(folder).lines
+    owners = {(line.sha256, line.image, line.subject) for line in lines}
+    if lines and (folder / GRADED_FILE).exists():  # they may have been read before a table came
+        graded = GradedFolder.read(folder)
+        photos = ((graded.photos[row.photo], row.subject) for row in graded.rows)
+        owners |= {(photo.sha256, photo.grade.image, subject) for photo, subject in photos}
+    return (Owner(h, image, None, subject_mark(subject)) for h, image, subject in owners if subject)
+
+
 def _crop_hashes(folder: Path, photos: set[str]) -> list[str]:
     if not (intake := folder / "intake.json").exists():
         return []
@@ -234,6 +248,7 @@ def plan_forgetting(
         output = OutputFolder(folder)
         commands = set(output.commands()) - {"bundle", *([] if has_their_grades else ["grade"])}
         steps += _in_output(output, sorted(commands), withdrawal)
+        steps += _in_corrections(folder, withdrawal)
         if has_their_grades and folder in results.glob("*/grades/*"):
             logs = folder.parents[1].glob(f"logs/grades/{folder.name}.log")
             steps += (delete_step(log, "it may name them") for log in logs)
@@ -254,6 +269,15 @@ def _in_cache(cache: Path, withdrawal: Withdrawal) -> Iterator[Step]:
             yield from plan_removal(recipe, lambda sha256: sha256 not in withdrawal.others)
         else:
             yield from plan_removal(recipe, withdrawal.hashes.__contains__)
+
+
+def _in_corrections(folder: Path, withdrawal: Withdrawal) -> Iterator[Step]:
+    """Other subjects' corrections cannot be computed again, so they stay."""
+    corrections = Corrections(folder)
+    if rows := sum(line.sha256 in withdrawal.hashes for line in corrections.lines):
+        yield drop_step(
+            rows, "line", corrections.path, partial(corrections.drop, withdrawal.hashes)
+        )
 
 
 def _in_output(output: OutputFolder, commands: list[str], withdrawal: Withdrawal) -> Iterator[Step]:

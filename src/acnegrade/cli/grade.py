@@ -1,6 +1,7 @@
 """The commands that use a bundle: grade, adapt, recalibrate and export."""
 
 import json
+import shlex
 from collections import Counter
 from pathlib import Path
 from typing import Annotated, Literal
@@ -36,7 +37,8 @@ from acnegrade.inference.grader import Grader, open_for_grading
 from acnegrade.inference.language_model import LanguageModel
 from acnegrade.inference.sources import photo_files
 from acnegrade.report.course import COURSE_PAGE
-from acnegrade.report.grade_folder import GRADES_FILE, REVIEW_FOLDER, grade_into
+from acnegrade.report.grade_folder import GRADES_FILE, grade_into
+from acnegrade.report.review import REVIEW_FOLDER
 from acnegrade.settings import parse_scale
 from acnegrade.text import counted
 
@@ -59,7 +61,7 @@ def grade(
     split_face: Annotated[
         bool, Option("--split-face", help="Keep the sides apart, in a table that has no arms.")
     ] = False,
-    review: Annotated[bool, Option("--review", help="Write a page with the evidence.")] = False,
+    review: Annotated[bool, Option("--review", help="Write a page that needs no server.")] = False,
     fold: OneFold = None,
     routing: Annotated[Path | None, Option(help="Your own routing rules and wording.")] = None,
     llm_url: Annotated[
@@ -111,6 +113,7 @@ def grade(
         print(f"Each subject's course: {out / COURSE_PAGE}")
     if review:
         print(f"Review page: {out / REVIEW_FOLDER / 'index.html'}")
+    print(f"To check and correct the grades: acnegrade review {shlex.quote(str(out))}")
     if grader.bundle.config.synthetic:
         print("This model learnt from SYNTHETIC photos.")
     print(NOTICE)

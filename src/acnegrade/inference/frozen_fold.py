@@ -72,7 +72,7 @@ class FrozenFold:
         for prediction in add_counts_and_flags(self.model.predict(features), features):
             by_photo[prediction.photo].append(prediction)
         excess = self.guards.monitor.excess(Signals.from_features(features))
-        evidence: dict[str, Any] = {}
+        evidence: dict[str, Any] = {"size": [(photo.width, photo.height) for photo in photos]}
         if "global_head" in features.stores and features.lesions is not None:
             evidence["global_probabilities"] = features.mean_global_probabilities
         if "density" in features.stores:

@@ -6,7 +6,7 @@ from acnegrade.cohorts.timeline import build_calendar
 from acnegrade.errors import NOTICE, Remarks, UserError, some
 from acnegrade.longitudinal.arms_table import CONTROLS
 from acnegrade.longitudinal.covariates import build_design, dropped_terms
-from acnegrade.longitudinal.measures import measure_kind, typed_count
+from acnegrade.longitudinal.measures import REVIEWED, measure_kind, typed_count
 from acnegrade.longitudinal.on_off import everyone_alternates, on_off_endpoints
 from acnegrade.longitudinal.parallel import parallel_endpoints
 from acnegrade.longitudinal.sample_size import sample_sizes
@@ -56,6 +56,8 @@ def compute_endpoints(request: EndpointRequest) -> Record:
         "control": arms[0],
         "measures": list(sheet.measures),
         "deferred_are_kept": request.keep_deferred,
+        "review": sheet.review,
+        "edited": sheet.edits or None,
         **found,
         "notices": notices,
         "notice": NOTICE,
@@ -85,7 +87,13 @@ def _primary_measures(sheet: VisitSheet, request: EndpointRequest) -> list[str]:
     grade = next((name for name in sheet.measures if measure_kind(name) == "grade"), "")
     own = {normalise_name(name): key for key, names in request.columns.items() for name in names}
     known = own | {"success": grade, "iga": grade} | {normalise_name(n): n for n in sheet.measures}
-    found = {n: known.get(normalise_name(n)) or typed_count(n) or "" for n in request.primary}
+    # The readers have the last word, so `count` is the reviewed one, and `model_count` is not.
+    for name in (n.removeprefix(REVIEWED) for n in sheet.measures if n.startswith(REVIEWED)):
+        known |= {normalise_name(name): REVIEWED + name, normalise_name(f"model {name}"): name}
+    found = {
+        n: known.get(normalise_name(n)) or known.get(normalise_name(typed_count(n) or ""), "")
+        for n in request.primary
+    }
     for written in (name for name, measure in found.items() if measure not in sheet.measures):
         measures = some(list(sheet.measures), most=12)
         raise UserError(f"--primary `{written}`: the measures of {request.table} are {measures}.")

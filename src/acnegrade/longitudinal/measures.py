@@ -5,8 +5,14 @@ import re
 from acnegrade.text import normalise_name
 
 CLINICIAN = "clinician_"
+REVIEWED = "reviewed_"  # the model's measure, with the readers' corrections
 KINDS = ("count", "score", "grade")
-MEASURE = re.compile(r"(?:clinician )?(grade|score|count(?= .|$))(?:(?<=count) .+)?")
+MEASURE = re.compile(r"(?:clinician |reviewed )?(grade|score|count(?= .|$))(?:(?<=count) .+)?")
+# The normalised names of the columns that a review adds to the tables of `grade`.
+REVIEW_COLUMN = re.compile(
+    r"photos (reviewed|changed)|row check"
+    r"|reviewed (by|status|flags|grade|course|(count|change|percent)( .+)?)"
+)
 LESIONS = (
     r"(?:non ?|n)?infl(?:am(?:matory)?)?|(?:open |closed )?comedo(?:ne)?s?"
     r"|(?:papul|pustul|nodul)es?|cysts?"
@@ -23,6 +29,11 @@ def measure_kind(name: str) -> str | None:
     """Return which of `KINDS` a column such as `count_papule` holds, if it is a measure."""
     match = MEASURE.fullmatch(normalise_name(name))
     return match[1] if match else None
+
+
+def rater_of(measure: str) -> str:
+    """Return the prefix that says whose a measure is. The model's own have none."""
+    return next(filter(measure.startswith, (CLINICIAN, REVIEWED)), "")
 
 
 def typed_count(name: str) -> str | None:

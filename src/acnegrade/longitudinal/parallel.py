@@ -18,7 +18,7 @@ from acnegrade.dtypes import Floats
 from acnegrade.longitudinal.agreement import change_agreement
 from acnegrade.longitudinal.estimates import ALPHA, Design, compare_means, compare_shares
 from acnegrade.longitudinal.imputation import impute
-from acnegrade.longitudinal.measures import CLINICIAN, measure_kind
+from acnegrade.longitudinal.measures import measure_kind, rater_of
 from acnegrade.longitudinal.trial import ABSENT, REASONS, Trial
 from acnegrade.longitudinal.visit_sheet import VisitSheet
 from acnegrade.scale import Scale
@@ -128,7 +128,7 @@ def impute_measures(values: dict[str, Floats], design: Design) -> dict[str, Floa
     completed: dict[str, Floats] = {}
     for name, grid in values.items():
         counts = [n for n in completed if measure_kind(n) == "count"]
-        counts.sort(key=lambda n: n.startswith(CLINICIAN) != name.startswith(CLINICIAN))
+        counts.sort(key=lambda n: rater_of(n) != rater_of(name))
         is_grade = measure_kind(name) == "grade"
         count = completed[counts[0]] if counts and is_grade else None
         if not design.is_paired:

@@ -27,8 +27,15 @@ from acnegrade.dtypes import Floats
 from acnegrade.errors import Place, Remarks, UserError, raise_all, some
 from acnegrade.jobs import Withdrawn
 from acnegrade.longitudinal.arms_table import ArmsTable, is_arm
-from acnegrade.longitudinal.measures import CLINICIAN, KINDS, measure_kind, names_iga, usual_measure
-from acnegrade.longitudinal.provenance import read_bundles
+from acnegrade.longitudinal.measures import (
+    CLINICIAN,
+    KINDS,
+    REVIEWED,
+    measure_kind,
+    names_iga,
+    usual_measure,
+)
+from acnegrade.longitudinal.provenance import describe_edits, describe_review, read_bundles
 from acnegrade.longitudinal.side_columns import melt_sides
 from acnegrade.longitudinal.visit_table import (
     Visits,
@@ -40,7 +47,7 @@ from acnegrade.longitudinal.visit_table import (
 from acnegrade.scale import Scale
 from acnegrade.settings import shipped_scales
 from acnegrade.store.frames import TableSource
-from acnegrade.store.records import check_format
+from acnegrade.store.records import Record, check_format
 from acnegrade.store.sheet import Row, Sheet
 from acnegrade.text import decimal_number, identifier, is_given, normalise_name, plain, whole_number
 
@@ -101,6 +108,9 @@ class VisitSheet:
     sides: list[str]  # for each row of a split-face trial, and otherwise empty
     baseline: str | None = None  # the visit that the table flags as that
     unit: str = ""  # of the visits that are bare numbers
+    reviewed_doubts: Sequence[str] = ()  # those that are left after review
+    review: Record | None = None  # how many photos were reviewed and changed
+    edits: str = ""  # what was edited by hand in a table that `grade` wrote
 
     def doubt(self, row: int, measure: str) -> str:
         """Return why a value is in doubt, if it is.
@@ -108,7 +118,7 @@ class VisitSheet:
         The model's doubts are not the clinician's. But a visits.csv that names no bundle is old
         enough to add up the clinician's counts of whichever views a visit had.
         """
-        doubt = self.doubts[row]
+        doubt = (self.reviewed_doubts if measure.startswith(REVIEWED) else self.doubts)[row]
         is_comparable = doubt != "other_views" or self.bundles or measure == "clinician_grade"
         return "" if measure.startswith("clinician") and is_comparable else doubt
 
@@ -174,20 +184,20 @@ def read_visit_sheet(request: EndpointRequest, remarks: Remarks) -> VisitSheet:
         )
     refuse_coded_arms(((given.where, given.arm) for given in arms), request.real, remarks)
     raise_all(remarks.problems)
-    flags = [set(row.get("flags").split(SEVERAL)) for row in rows]
-    doubts = [
-        "other_views"
-        if raised & OTHER_VIEWS
-        else "deferred" * (plain(row.get("status")) == "deferred" and not request.keep_deferred)
-        for row, raised in zip(rows, flags, strict=True)
-    ]
+
+    def doubt(row: Row, prefix: str = "") -> str:
+        status, flags = (row.get(_source(row, prefix + name)) for name in ("status", "flags"))
+        if OTHER_VIEWS.intersection(flags.split(SEVERAL)):
+            return "other_views"
+        return "deferred" * (plain(status) == "deferred" and not request.keep_deferred)
+
     arms = _with_one_spelling(arms, remarks)
-    synthetic = any("synthetic" in raised for raised in flags)
+    synthetic = any("synthetic" in row.get("flags").split(SEVERAL) for row in rows)
     return VisitSheet(
         visits,
         arms,
         measures,
-        doubts,
+        [doubt(row) for row in rows],
         scale,
         synthetic,
         bundles,
@@ -195,7 +205,16 @@ def read_visit_sheet(request: EndpointRequest, remarks: Remarks) -> VisitSheet:
         sides,
         read.baseline,
         visit_unit(table),
+        [doubt(row, REVIEWED) for row in rows],
+        describe_review(request.table, rows),
+        describe_edits(request.table, rows),
     )
+
+
+def _source(row: Row, column: str) -> str:
+    """Return the column to read. In a visit that nobody reviewed, the model's value stands."""
+    is_models = column.startswith(REVIEWED) and row.get("photos_reviewed") in ("0", "0.0")
+    return column.removeprefix(REVIEWED) if is_models else column
 
 
 def _read_tables(
@@ -396,12 +415,15 @@ def _read_measures(
     """Return each measure's value in each row, or NaN. Grades count from 0, and come last."""
     named = {normalise_name(name) for names in own.values() for name in names}
     columns = {key.replace(" ", "_"): [n] for key, n in sheet.columns.items() if key not in named}
+    is_reviewed = any(whole_number(row.get("photos_reviewed")) for row in rows)
+    columns = {n: c for n, c in columns.items() if is_reviewed or not n.startswith(REVIEWED)}
     sources = {**columns, **own}
     cells = {
-        name: [tuple(row[column] for column in parts) for row in rows]
+        name: [tuple(row[_source(row, column)] for column in parts) for row in rows]
         for name, parts in sources.items()
-        if measure_kind(name) and any(is_given(row[column]) for row in rows for column in parts)
+        if measure_kind(name)
     }
+    cells = {name: texts for name, texts in cells.items() if any(map(is_given, chain(*texts)))}
     if not cells:
         moved = dict.fromkeys(key for row in rows for key in row.origins or () if key not in KEYS)
         options = [f"--column count={shlex.quote(sheet.columns[key])}" for key in moved]
@@ -425,7 +447,8 @@ def _read_measures(
 
     measures = {}
     for name in sorted(
-        cells, key=lambda n: (KINDS.index(measure_kind(n) or ""), CLINICIAN in n, n)
+        cells,
+        key=lambda n: (KINDS.index(measure_kind(n) or ""), CLINICIAN in n, REVIEWED not in n, n),
     ):
         measures[name], kind = np.full(len(rows), np.nan), measure_kind(name)
         for place, texts in enumerate(cells[name]):

@@ -43,6 +43,7 @@ class Prediction:
     density: NDArray[np.floating[Any]] | None = None
     excess: dict[str, float] = field(default_factory=dict)  # of each of the monitor's signals
     frame: Frame | None = None  # where a face finder saw the face
+    size: tuple[int, int] | None = None  # the photo's width and height, from a bundle
 
     def row(self, synthetic: bool, privileged: bool) -> dict[str, Any]:
         """Return its row of the predictions table."""
@@ -69,6 +70,7 @@ class Prediction:
             "box_types": boxes.lesion_type.tolist() if boxes and self.typed_counts else None,
             "density": None if density is None else np.rint(1000 * density).astype(int).tolist(),
             "frame": self.frame and self.frame.row,
+            "size": self.size,
         }
 
     @classmethod
@@ -81,6 +83,7 @@ class Prediction:
             boxes=Boxes.of(values["boxes"], values.get("box_types")),
             density=values["density"] and np.array(values["density"]) / 1000,
             frame=Frame.from_row(values["frame"]) if values.get("frame") else None,
+            size=values.get("size") and tuple(values["size"]),
             **{name: values[name] for name in CACHED_FIELDS if name in values},
         )
 

@@ -11,7 +11,7 @@ from acnegrade.blocks import (
     cell,
     format_number,
 )
-from acnegrade.longitudinal.measures import CLINICIAN, measure_kind
+from acnegrade.longitudinal.measures import CLINICIAN, REVIEWED, measure_kind, rater_of
 from acnegrade.store.records import Record
 
 REASONS = {
@@ -275,6 +275,6 @@ def _estimate(estimate: Record | None, kind: str = "amount") -> Cell:
 
 def measure_name(measure: str) -> str:
     """Name a measure for display, as in `Inflammatory count, clinician`."""
-    kind, _, lesion_type = measure.removeprefix(CLINICIAN).partition("_")
+    kind, _, lesion_type = measure.removeprefix(rater := rater_of(measure)).partition("_")
     words = f"{lesion_type.replace('_', ' ')} {kind}".strip().capitalize()
-    return words + ", clinician" * measure.startswith(CLINICIAN)
+    return words + {CLINICIAN: ", clinician", REVIEWED: ", after review", "": ""}[rater]

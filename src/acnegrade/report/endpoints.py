@@ -15,7 +15,7 @@ from acnegrade.blocks import (
 )
 from acnegrade.errors import NOTICE, some
 from acnegrade.longitudinal.imputation import IMPUTATIONS
-from acnegrade.longitudinal.measures import CLINICIAN, measure_kind
+from acnegrade.longitudinal.measures import CLINICIAN, REVIEWED, measure_kind, rater_of
 from acnegrade.report.endpoint_plots import diary_plots, plots_over_time
 from acnegrade.report.endpoint_tables import (
     REASONS,
@@ -29,6 +29,7 @@ from acnegrade.report.endpoint_tables import (
     sensitivity_tables,
 )
 from acnegrade.report.publishing import publish
+from acnegrade.report.reviewed_tables import summary_sentences
 from acnegrade.report.schedule import schedule_table
 from acnegrade.store.records import Record, write_record
 
@@ -37,6 +38,7 @@ PAGE_FILE = "endpoints.html"
 FILES_FOLDER = "paper"
 NAMES = (FIGURES_FILE, PAGE_FILE)
 MOST_NOTICES = 20
+WHOSE = {CLINICIAN: " by the clinicians", REVIEWED: " after review", "": ""}
 COMPARED = {
     "parallel": "At each visit, the change from baseline was compared between arms by least "
     "squares, with the terms that each table names and robust (HC3) standard errors. Adjusted "
@@ -79,6 +81,7 @@ def write_endpoints(result: Record, out: Path) -> None:
 def endpoints_text(result: Record) -> str:
     parts = ["The model learnt from SYNTHETIC photos.\n"] * result["synthetic"]
     parts.append(f"{result_sentence(result)} {_verdict(result)}".strip() + "\n")
+    parts += [f"{text}\n" for text in _sources(result)]
     for table in (*_main_tables(result), *_further_tables(result)):
         rows = [list(map(str, row)) for row in table.cells]
         parts += [f"{table.caption}\n{align_columns([table.header, *rows])}"] if rows else []
@@ -109,7 +112,7 @@ def result_sentence(result: Record) -> str:
             share = (
                 "IGA success" if result["success_is"] == "iga" else "the share two grades better"
             )
-            what = share + " by the clinicians" * row["measure"].startswith(CLINICIAN)
+            what = share + WHOSE[rater_of(row["measure"])]
         clauses.append(_clause(row, what, result))
     sides = 2 if result["design"] == "split_face" else 1
     subjects = sum(result["arms"].values()) // sides
@@ -127,7 +130,7 @@ def result_sentence(result: Record) -> str:
 
 def _in_words(row: Record) -> str:
     name, _, rater = measure_name(row["measure"]).lower().partition(", ")
-    return f"clinicians' {name}" if rater else name
+    return f"clinicians' {name}" if rater == "clinician" else f"{name} {rater}".strip()
 
 
 def _clause(row: Record, what: str, result: Record) -> str:
@@ -161,6 +164,7 @@ def _sections(result: Record) -> Iterator[Section]:
         "Result",
         result_sentence(result),
         _verdict(result),
+        *_sources(result),
         *_main_tables(result),
         *plots,
         *cautions,
@@ -206,6 +210,12 @@ def _verdict(result: Record) -> str:
     )
 
 
+def _sources(result: Record) -> list[str]:
+    """Say which values are not the model's own."""
+    review = " ".join(summary_sentences(result["review"])) if result.get("review") else ""
+    return list(filter(None, [result.get("edited"), review]))
+
+
 def _methods(result: Record) -> Iterator[str]:
     if result["design"] == "on_off":
         yield ON_OFF
@@ -238,7 +248,13 @@ def _notices(result: Record) -> list[str]:
     lines: list[str] = result["notices"][:MOST_NOTICES]
     if rest := result["notices"][MOST_NOTICES:]:
         lines.append(f"{len(rest)} more notices are in endpoints.json.")
-    left = result["left_out"]
+    # What the model deferred and a reader then reviewed is missing only from the model's own.
+    is_reviewed = any(name.startswith(REVIEWED) for name in result["measures"])
+    left = [
+        row
+        for row in result["left_out"]
+        if not (is_reviewed and row["reason"] == "deferred") or any(map(rater_of, row["measures"]))
+    ]
     for reason, words in REASONS.items():
         if visits := [f"{r['subject']} at {r['visit']}" for r in left if r["reason"] == reason]:
             lines.append(f"{words}: {some(visits)}.")

@@ -11,7 +11,9 @@ from acnegrade.cohorts.missing_codes import refuse_codes
 from acnegrade.cohorts.photo_table import ListedPhoto, read_listed_photos
 from acnegrade.cohorts.timeline import UNSTATED, Timing
 from acnegrade.errors import Remarks, raise_all
+from acnegrade.inference.corrections import Corrections
 from acnegrade.inference.grade import Grade
+from acnegrade.inference.graded_folder import GRADED_FILE
 from acnegrade.inference.grader import Grader, open_for_grading
 from acnegrade.inference.sources import admit_photos, photo_files
 from acnegrade.inference.views import is_split_face
@@ -22,7 +24,9 @@ from acnegrade.longitudinal.measures import measure_kind, usual_measure
 from acnegrade.longitudinal.retest import counts_or_score, estimate_retest
 from acnegrade.report.course import COURSE_PAGE, write_course_page
 from acnegrade.report.grade_tables import write_courses, write_grades, write_lesions, write_visits
-from acnegrade.report.review import PAGE_FILE, PICTURE_FILES, write_review
+from acnegrade.report.review import REVIEW_FILES, REVIEW_FOLDER, write_review
+from acnegrade.report.review_record import describe_folder
+from acnegrade.report.reviewed_tables import REVIEWED_FILES, summary_sentences, write_reviewed
 from acnegrade.runtime import Runtime
 from acnegrade.schema import OwnNames
 from acnegrade.store.output_folder import OutputFolder
@@ -30,8 +34,6 @@ from acnegrade.store.output_folder import OutputFolder
 GRADES_FILE = "grades.csv"
 LESIONS_FILE = "lesions.csv"
 VISIT_FILES = ("visits.csv", "course.csv", COURSE_PAGE)
-REVIEW_FOLDER = "review"
-REVIEW_FILES = (f"{REVIEW_FOLDER}/{PAGE_FILE}", f"{REVIEW_FOLDER}/{PICTURE_FILES}")
 
 
 def grade_folder(job: GradingJob, runtime: Runtime, bundle: Path, out: Path) -> None:
@@ -72,18 +74,23 @@ def grade_into(
     _tell(remarks)
     names = [GRADES_FILE, *(VISIT_FILES if table else ()), *(REVIEW_FILES if review else ())]
     names += [LESIONS_FILE] if grader.bundle.config.detector else []
+    names += [GRADED_FILE, *(REVIEWED_FILES if Corrections(out).lines else ())]
     with OutputFolder(out) as output, output.replace("grade", names) as staging:
         _check_earlier_bundle(out / GRADES_FILE, grader, remarks)
-        if entries or withdrawn:
-            admit_photos(files, entries, withdrawn, grader.cache)
+        hashes = admit_photos(files, entries, withdrawn, grader.cache if entries else None)
         photos = grader.grade_photos(files, entries)
         write_grades(staging / GRADES_FILE, photos, entries, grader.scale.grades)
         write_lesions(staging / LESIONS_FILE, photos)
         visits = build_visits(entries, timelines, photos, grader.grade_visit, split_face)
         if courses := build_courses(visits, timelines, grader.grade_visit):
             _write_visits(staging, courses, grader, remarks)
+        graded = describe_folder(out, grader, photos, hashes, entries, courses)
         if review:
-            write_review(photos, grader, staging / REVIEW_FOLDER, courses)
+            write_review(graded, photos, grader.folds, staging / REVIEW_FOLDER)
+        (staging / GRADED_FILE).write_text(graded.model_dump_json() + "\n", encoding="utf-8")
+        corrections = Corrections(out)
+        if summary := write_reviewed(staging, staging, graded, corrections):
+            remarks.add("notice", *summary_sentences(summary), *corrections.unused(graded))
     _tell(remarks)
     return [photo.grade for photo in photos]
 

@@ -11,7 +11,7 @@ from acnegrade.errors import NOTICE, Place, Remarks
 from acnegrade.inference.grade import Box, Grade, GradedPhoto, to_boxes
 from acnegrade.inference.views import ViewKey, by_view, usual_views
 from acnegrade.longitudinal.course import Course, is_beyond_doubt
-from acnegrade.longitudinal.measures import measure_kind, typed_count, usual_measure
+from acnegrade.longitudinal.measures import REVIEW_COLUMN, measure_kind, typed_count, usual_measure
 from acnegrade.longitudinal.retest import RetestError
 from acnegrade.longitudinal.visit_sheet import SEVERAL
 from acnegrade.schema import count_column
@@ -170,7 +170,8 @@ def with_user_cells(
     taken, names = ours | set(map(normalise_name, theirs)), {}
     for name in theirs:
         new = name
-        if _measure(name) or normalise_name(name) in ours:
+        key = normalise_name(name)
+        if _measure(name) or key in ours or REVIEW_COLUMN.fullmatch(key):
             measure = typed_count(name) or plain(name)
             new = f"clinician_{measure}" if _measure(name) else f"table_{name}"
             while normalise_name(new) in taken:

@@ -1,130 +1,139 @@
-"""The review page: each photo with the evidence behind its grade, the least certain first."""
+"""The review page and its pictures: for the server, and as files that open without it."""
 
+import io
+import secrets
 from collections.abc import Sequence
-from itertools import cycle
 from pathlib import Path
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageDraw
+from PIL import Image
 
-from acnegrade.boxes import Boxes, Learnt
 from acnegrade.cohorts.discovery import PICTURE_MARK
 from acnegrade.cohorts.photos import Photo, Pixels, resized
 from acnegrade.features.masks import compute_mask, masked
 from acnegrade.features.quality import detect_skin
 from acnegrade.features.window import Window
+from acnegrade.inference.corrections import Reader
 from acnegrade.inference.frozen_fold import FrozenFold, activation_map
 from acnegrade.inference.grade import GradedPhoto
-from acnegrade.inference.grader import Grader
+from acnegrade.inference.graded_folder import GradedFolder, StoredPhoto
 from acnegrade.inference.guards import GuardedPrediction
 from acnegrade.inference.sources import decode_photo, read_source
-from acnegrade.longitudinal.course import Course
 from acnegrade.progress import Progress
 from acnegrade.report.html import render
+from acnegrade.store.records import Record
 
+REVIEW_FOLDER = "review"
 PAGE_FILE = "index.html"
-PICTURE_FILES = "[0-9]*-[0-9].jpg"
-SIDE = 640
-LARGE = 1600  # pixels along a photo that stands beside those of other visits
+REVIEW_FILES = (f"{REVIEW_FOLDER}/{PAGE_FILE}", f"{REVIEW_FOLDER}/[0-9]*-[0-9].jpg")
+SIDE = 640  # pixels along a picture of the evidence
+LARGE = 1800  # the most along the face, until the reader zooms in
 GREY = 128
-PEAKS_SHOWN = 5
-COLOURS = {  # of boxes, type by type
-    "cyan": (0, 229, 255),
-    "yellow": (255, 235, 0),
-    "green": (0, 200, 60),
-    "white": (255, 255, 255),
-    "violet": (190, 0, 255),
-    "blue": (30, 60, 255),
-}
 
 
-class Explanation(NamedTuple):
-    """What led the model to its grade, on its own scale."""
-
-    grade: int
-    moved: float | None  # by how many grades the lesions moved the global head's answer
-    contributions: list[tuple[str, float, float]]  # each feature's name, value and logit
+class Picture(NamedTuple):
+    jpeg: bytes
+    geometry: tuple[int, ...]  # its corners in the photo, and the photo's width and height
 
 
-class ReviewCard(NamedTuple):
-    photo: GradedPhoto
-    pictures: dict[str, str]  # the files, by caption
-    explanation: Explanation | None
+def face_picture(image: Image.Image, face: tuple[int, int, int, int] | None) -> Picture:
+    """Crop a photo to its face, if one was found."""
+    corners = tuple(np.clip(face or (0, 0, *image.size), 0, image.size * 2).tolist())
+    longest = max(corners[2] - corners[0], corners[3] - corners[1])
+    return Picture(to_jpeg(image.reduce(-(-longest // LARGE), corners)), (*corners, *image.size))
+
+
+def to_jpeg(image: Image.Image) -> bytes:
+    """Encode with full colour detail, which shows redness, and with none of the file's tags."""
+    image.save(file := io.BytesIO(), "JPEG", quality=92, subsampling=0, comment=PICTURE_MARK)
+    return file.getvalue()
 
 
 def write_review(
-    photos: Sequence[GradedPhoto], grader: Grader, folder: Path, courses: Sequence[Course]
+    graded: GradedFolder, photos: Sequence[GradedPhoto], folds: Sequence[FrozenFold], folder: Path
 ) -> None:
+    """Write the page that only shows, and note each photo's pictures in `graded`."""
     folder.mkdir()
-    courses = [course for course in courses if len(course.points) > 1]
-    progress, cards = Progress("review pictures", len(photos)), []
-    visits = (point.visit for course in courses for point in course.points)
-    large = {view.path: "" for visit in visits for view in visit.views.values()}
-    for number, graded in enumerate(sorted(photos, key=_certainty)):
-        pictures: dict[str, str] = {}
-        if not graded.guarded.problem:
-            photo = decode_photo(read_source(graded.path), graded.path, sha256="")
-            for caption, pixels in draw_pictures(photo, graded.guarded, grader.folds).items():
-                pictures[caption] = _save(pixels, folder / f"{number}-{len(pictures)}.jpg")
-            if graded.path in large:
-                file = folder / f"{number}-{len(pictures)}.jpg"
-                large[graded.path] = _save(photo.pixels(LARGE), file)
-        cards.append(ReviewCard(graded, pictures, _explain(graded.guarded)))
+    progress, files = Progress("review pictures", len(photos)), {}
+    for number, (stored, (path, guarded, _)) in enumerate(zip(graded.photos, photos, strict=True)):
+        if not guarded.problem:
+            photo = decode_photo(read_source(path), path, sha256="")
+            jpeg, geometry = face_picture(photo.image(), stored.face)
+            (folder / (name := f"{number}-0.jpg")).write_bytes(jpeg)
+            files[number] = {
+                "file": name,
+                "geometry": geometry,
+                "original": f"../{stored.places[0]}",
+            }
+            for caption, pixels in draw_pictures(photo, guarded, folds).items():
+                stored.pictures[caption] = name = f"{number}-{len(stored.pictures) + 1}.jpg"
+                Image.fromarray(pixels).save(folder / name, quality=88, comment=PICTURE_MARK)
         progress.advance()
-    page = render(
+    (folder / PAGE_FILE).write_text(render_review(graded, None, files=files), encoding="utf-8")
+
+
+def render_review(
+    graded: GradedFolder,
+    reader: Reader | None,
+    is_forced: bool = False,
+    files: dict[int, Record] | None = None,
+) -> str:
+    """Render the page. Without a reader it only shows, and takes its pictures from `files`.
+
+    A blind reader's page holds nothing but the photos' hashes, whose order is as good as random."""
+    shown = {n: p for n, p in enumerate(graded.photos) if p.grade.status != "unreadable"}
+    rows, files = {row.photo: row for row in graded.rows}, files or {}
+    study: Record = {
+        "bundle": graded.bundle,
+        "scale": graded.scale.model_dump(),
+        "types": graded.types,
+    }
+    if reader and (reader.blind or not reader.name):
+        study["photos"] = [{"sha256": h} for h in sorted({p.sha256 for p in shown.values()})]
+    else:
+        study["visits"] = {subject: line.visits for subject, line in graded.timelines.items()}
+        study["photos"] = [
+            _facts(shown[n]) | (rows[n].model_dump() if n in rows else {}) | files.get(n, {})
+            for n in sorted(shown, key=lambda n: _certainty(shown[n]))
+        ]
+    return render(
         "review.html",
-        cards=cards,
-        courses=courses,
-        large=large,
-        config=grader.bundle.config,
+        graded=graded,
+        study=study,
+        reader=reader,
+        is_forced=is_forced,
+        unreadable=[p.grade for p in graded.photos if p.grade.status == "unreadable"],
+        nonce=secrets.token_hex() if reader else "file",
     )
-    (folder / PAGE_FILE).write_text(page, encoding="utf-8")
 
 
-def _save(pixels: Pixels, path: Path) -> str:
-    Image.fromarray(pixels).save(path, quality=88, comment=PICTURE_MARK)
-    return path.name
+def _facts(photo: StoredPhoto) -> Record:
+    own = ("image", "status", "count", "score", "plausible", "reason")
+    return {
+        **{name: getattr(photo, name) for name in ("sha256", "evidence", "pictures")},
+        **{name: getattr(photo.grade, name) for name in own},
+        "chances": [round(chance, 2) for chance in photo.grade.probabilities.values()],
+        "model": dict(photo.answer),
+    }
 
 
-def _certainty(photo: GradedPhoto) -> tuple[int, float]:
-    """Photos with no grade leave nothing to review, so they come last."""
-    if photo.guarded.grade is None:
-        return 2, 0
-    return int(photo.grade.status == "graded"), float(photo.guarded.probabilities.max())
-
-
-def _explain(guarded: GuardedPrediction) -> Explanation | None:
-    fused, whole_face = guarded.model_probabilities, guarded.global_probabilities
-    if fused is None:
-        return None
-    if guarded.gate == 0 and whole_face is not None:
-        fused = whole_face
-    grade, contributions = int(fused.argmax()), []
-    by_fold = [fold.contributions for fold in guarded.predictions if fold.contributions]
-    for name in by_fold[0] if by_fold else ():
-        value, *logits = np.mean([parts[name] for parts in by_fold], axis=0).tolist()
-        contributions.append((name, value, logits[grade]))
-    moved = None if whole_face is None else float((fused - whole_face) @ np.arange(len(fused)))
-    return Explanation(grade, moved, sorted(contributions, key=lambda row: -abs(row[2])))
+def _certainty(photo: StoredPhoto) -> tuple[int, float]:
+    """Deferred photos come first, and those that the model refused come last."""
+    place = ("deferred", "graded", "retake").index(photo.grade.status)
+    return place, max(photo.grade.probabilities.values(), default=0)
 
 
 def draw_pictures(
     photo: Photo, guarded: GuardedPrediction, folds: Sequence[FrozenFold]
 ) -> dict[str, Pixels]:
-    """Draw a photo's pictures, keyed by their captions."""
-    pixels, config = photo.pixels(SIDE), folds[0].bundle.config
-    inputs, pictures = config.method.inputs(), {"The photo": pixels}
+    """Draw what the model looked at, keyed by the captions."""
     if not guarded.predictions:
-        return pictures
-    learnt = guarded.predictions[0].learnt
-    if inputs.lesions:
-        middle = guarded.median_fold
-        boxes, zoom = middle.boxes or Boxes.of(), pixels.shape[1] / photo.width
-        pictures = _draw_boxes(pixels, boxes.times(zoom, zoom), learnt, list(middle.typed_counts))
-    if frame := folds[0].frames([photo], {}).get(photo):
+        return {}
+    pixels, config, pictures = photo.pixels(SIDE), folds[0].bundle.config, {}
+    if frame := guarded.predictions[0].frame:
         pictures["The square that was searched"] = _draw_window(pixels, frame.window, photo)
     elif config.mask:
         pictures["What the skin mask keeps"] = masked(
@@ -133,30 +142,14 @@ def draw_pictures(
     else:
         skin = masked(pixels, detect_skin(photo).astype(np.uint8) * np.uint8(255), GREY)
         pictures["Skin found by the quality check; the model uses no mask"] = skin
-    if inputs.global_head and (heat := activation_map(photo, folds)) is not None:
+    if config.method.inputs().global_head and (heat := activation_map(photo, folds)) is not None:
         heat = heat / (heat.max() + 1e-12)
         pictures["Class activation of the global branch"] = _draw_map(pixels, heat)
     if (density := guarded.density) is not None:
-        caption = "Evidence for the grade" if learnt == "grades" else "Lesion density"
+        is_count = guarded.predictions[0].learnt != "grades"
+        caption = "Lesion density" if is_count else "Evidence for the grade"
         pictures[caption] = _draw_map(pixels, density / max(density.max(), 0.2))
     return pictures
-
-
-def _draw_boxes(
-    pixels: Pixels, boxes: Boxes, learnt: Learnt, types: list[str]
-) -> dict[str, Pixels]:
-    """Draw the boxes. A detector that saw none knows no sizes, so its peaks get rings."""
-    caption = f"{'Boxes' if learnt == 'boxes' else 'Peaks'}: {len(boxes)}"
-    colours = dict(zip(types, cycle(COLOURS), strict=False))
-    if types:
-        caption += f", with {', '.join(f'{name} in {colour}' for name, colour in colours.items())}"
-    if learnt == "grades":
-        caption, boxes = "The strongest evidence, which is no count", boxes[:PEAKS_SHOWN]
-    draw = ImageDraw.Draw(marked := Image.fromarray(pixels))
-    shape = draw.rectangle if learnt == "boxes" else draw.ellipse
-    for corners, name in zip(boxes.corners.tolist(), boxes.lesion_type, strict=True):
-        shape(corners, outline=COLOURS[colours.get(name, "cyan")], width=2)
-    return {caption: np.asarray(marked)}
 
 
 def _draw_window(pixels: Pixels, window: Window, photo: Photo) -> Pixels:

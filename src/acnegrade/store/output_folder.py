@@ -90,6 +90,14 @@ class OutputFolder:
                 raise failure from error
             raise
 
+    @contextmanager
+    def update(self, command: str) -> Iterator[Path]:
+        """Yield an empty folder, whose files replace some of the command's. The others stay."""
+        self._new.mkdir()
+        yield self._new
+        listed, names = self.files(command), _names_in(self._new)
+        self._commit(command, listed, {n: h for n, h in listed.items() if n not in names})
+
     def files(self, command: str) -> dict[str, str]:
         """Return the hash that each of a command's files was written with, by its name."""
         if (manifest := self.hidden / f"{command}.json").exists():
@@ -103,10 +111,11 @@ class OutputFolder:
         known = listed.union(UNLISTED_COMMANDS)
         return [command for command in sorted(known) if self.files(command)]
 
-    def edited(self, command: str) -> list[str]:
+    def edited(self, command: str, among: Collection[str] = ()) -> list[str]:
         return [
             name
             for name, sha256 in self.files(command).items()
+            if not among or name in among
             if os.path.lexists(self.path / name) and not _has_hash(self.path / name, sha256)
         ]
 
@@ -142,8 +151,11 @@ class OutputFolder:
         """List what killed commands left, and the copies of results that had no manifest."""
         return [*self.hidden.glob(".partial-*"), *self.hidden.glob(f"{BACKUP}*")]
 
-    def _commit(self, command: str, listed: Mapping[str, str]) -> None:
+    def _commit(
+        self, command: str, listed: Mapping[str, str], staying: Mapping[str, str] = {}
+    ) -> None:
         """The old files go before any new one comes, so the folder never holds some of each."""
+        listed = {name: sha256 for name, sha256 in listed.items() if name not in staying}
         new = {name: file_sha256(self._new / name) for name in _names_in(self._new)}
         old = [name for name, sha256 in listed.items() if _has_hash(self.path / name, sha256)]
         taken = {name for name in new.keys() - old if os.path.lexists(self.path / name)}
@@ -153,7 +165,8 @@ class OutputFolder:
         self._require_folders(new)
         if not (manifest := self.hidden / f"{command}.json").exists():
             self._back_up(command, new)
-        write_record(self._journal, "outputs", {"files": new})
+        moved = {"moved": list(new)} if staying else {}
+        write_record(self._journal, "outputs", {"files": {**staying, **new}, **moved})
         for name in old:
             _move(self.path / name, self._old / name)
         for name in sorted(new.keys() - kept):
@@ -164,7 +177,8 @@ class OutputFolder:
     def _roll_back(self) -> None:
         """Each step is the reverse of one of a commit's, so this too may be killed and repeated."""
         if self._journal.exists():
-            new = _read_manifest(self._journal)
+            files = _read_manifest(self._journal)
+            new = {n: files[n] for n in read_record(self._journal, "outputs").get("moved", files)}
             for name, sha256 in new.items():
                 if not (self._new / name).exists() and _has_hash(self.path / name, sha256):
                     _move(self.path / name, self._new / name)
