@@ -30,7 +30,7 @@ def reviewed_grade(photo: StoredPhoto, review: Review | None, types: Sequence[st
     grade = replace(photo.grade, status="retake" if answer.retake else "graded", grade=answer.grade)
     if answer.lesions is not None:
         by_type = Counter(lesion.lesion_type for lesion in answer.lesions)
-        typed = {name: by_type[name] for name in types}
+        typed = {name: by_type[name] for name in types if by_type.keys() <= set(types)}
         return replace(grade, count=len(answer.lesions), typed_counts=typed)
     # A reader who only graded has not lifted the doubt from a deferred count.
     is_sound = photo.grade.status == grade.status == "graded"

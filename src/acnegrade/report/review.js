@@ -119,7 +119,7 @@ async function show(one) {
   } catch (error) {
     if (one === photo) warn(error.message);
   }
-  fetchAhead();
+  requestAnimationFrame(() => setTimeout(fetchAhead)); // once this one is on the screen
 }
 
 const zoomToFit = ({ width, height }) => Math.min($("stage").clientWidth / width, $("stage").clientHeight / height);

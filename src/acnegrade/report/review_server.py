@@ -21,7 +21,6 @@ from acnegrade.report.review import REVIEW_FOLDER, Picture, face_picture, render
 from acnegrade.report.reviewed_tables import update_tables
 
 LOOPBACK = "127.0.0.1"
-PAUSE = 2  # seconds after the last action, when the tables are written again
 HEADERS = {
     "Cache-Control": "no-store",  # no face may stay behind in the browser's cache
     "Content-Security-Policy": "frame-ancestors 'none'",  # the page itself states the rest
@@ -49,9 +48,11 @@ class ReviewedFolder:
         return self._current()[1].get(sha256) or abort(404, "This photo is not in the folder.")
 
     def update_soon(self) -> None:
+        """Renew the tables once the reader pauses."""
         if self._timer:
             self._timer.cancel()
-        self._timer = threading.Timer(PAUSE, self._update)
+        # A large study's tables take seconds, in which the next photo would have to wait.
+        self._timer = threading.Timer(1 + len(self.graded().photos) / 100, self._update)
         self._timer.daemon = True
         self._timer.start()
 
