@@ -160,15 +160,8 @@ def _sections(result: Record) -> Iterator[Section]:
     is_on_off, notices = result["design"] == "on_off", _notices(result)
     plots = diary_plots(result) if is_on_off else [plots_over_time(result)]
     cautions = [Cautions("Notices", notices)] if notices else []
-    yield section(
-        "Result",
-        result_sentence(result),
-        _verdict(result),
-        *_sources(result),
-        *_main_tables(result),
-        *plots,
-        *cautions,
-    )
+    said = result_sentence(result), _verdict(result), *_sources(result)
+    yield section("Result", *said, *plots, *_main_tables(result), *cautions)
     yield section(
         "Further analyses", *_further_tables(result), summary="How far the result can be relied on."
     )

@@ -263,14 +263,16 @@ def _data_findings(results: CohortResults) -> Iterator[Finding]:
 
 def _leader_findings(results: CohortResults) -> Iterator[Finding]:
     leader, label = results.leader, "the model"
-    yield from model_findings(results.statistics, leader, label)
+    for finding in model_findings(results.statistics, leader, label):
+        yield finding._replace(text=finding.text[0].upper() + finding.text[1:])
     yield from referral_findings(*count_referrals(results, leader), results.grades)
     if guarded := results.guards.get(leader):
         yield from guard_findings(guarded["none"], results.grades, results.coverage)
     for target in results.transfers:
-        theirs = target.statistics
-        if leader in theirs["test"]["models"]:
+        audited = audit_findings(target.intake, target.audit, target.registration, target.labels)
+        if leader in (theirs := target.statistics)["test"]["models"]:
             for finding in (
+                *(found for found in audited if found.severity == Severity.ALERT),
                 *validity_findings(theirs, {leader: label}),
                 *_grade_findings(theirs, leader, label),
                 *referral_findings(*count_referrals(target, leader), target.grades),

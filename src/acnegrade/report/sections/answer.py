@@ -39,9 +39,8 @@ FEWEST_SHOWN = 5  # of the cautions; of the others, all but the grave ones start
 
 def answer_blocks(results: CohortResults) -> Iterator[Block]:
     findings = list(cohort_findings(results))
-    lines = [text[0].upper() + text[1:] for text in worst_first(findings)]
     grave = sum(finding.severity <= Severity.HARM for finding in findings)
-    cautions = Cautions("Before you rely on this", lines, max(grave, FEWEST_SHOWN))
+    cautions = Cautions("Before you rely on this", worst_first(findings), max(grave, FEWEST_SHOWN))
     if test := results.statistics["test"]:
         scores = test["models"][results.leader]
         yield from (_result(results, scores), _key_figures(results, scores), cautions)

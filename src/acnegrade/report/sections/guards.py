@@ -28,8 +28,7 @@ def guard_blocks(results: CohortResults) -> Iterator[Block]:
         return
     yield (
         f"A bundle's sets of plausible grades aim to cover the true one {results.coverage:.0%} of "
-        "the time. A flag comes from the shift monitor or a quality check. Each photo is judged "
-        "by a model that did not learn from it."
+        "the time. A flag comes from the shift monitor or a quality check."
     )
     rows = (
         {"Model": name, "True grade": grade, **_shares(row)}

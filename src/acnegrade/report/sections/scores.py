@@ -42,7 +42,7 @@ def score_blocks(results: CohortResults) -> Iterator[Block]:
             f"{test['units']} test {statistics['unit']}s"
             f"{' that are not leaked' * bool(statistics['with_leaked'])}. Each 95% interval treats "
             f"each of the {test['subjects']} subjects as one observation. Kappa has quadratic "
-            "weights, and MAE is the mean absolute error."
+            "weights, MAE is the mean absolute error, and the last row is the baseline."
         )
         yield from accuracy_blocks(statistics, caption)
         yield pairs_table("comparisons", test, statistics)
@@ -69,7 +69,7 @@ def accuracy_blocks(statistics: Record, caption: str) -> Iterator[Block]:
     }
     rows = (
         {"Model": label, **metric_cells(scores["metrics"], MAIN)}
-        | {"Gain on the last row, points": cell(gains.get(label), "accuracy")}
+        | {"Gain on baseline, points": cell(gains.get(label), "accuracy")}
         for label, scores in with_baseline(test, statistics).items()
     )
     yield Table.from_rows("results", caption, rows)
