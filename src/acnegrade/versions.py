@@ -32,6 +32,8 @@ STAGES = {
     "thumbnails": 1,
     "bundle": 4,
     "grades": 2,
+    "squares": 1,
+    "alignments": 1,
     "bundle_scores": 3,
     "stress": 2,
     "detector_scores": 3,
@@ -48,7 +50,7 @@ RUNS_WITHIN = {
     "density": ["readings"],
     "bundle": ["thumbnails"],
     "bundle_scores": ["stress", "grades"],
-    "grades": ["owners"],
+    "grades": ["owners", "squares", "alignments"],
     "curve": ["density", "readings", "predictions"],
 }
 
@@ -73,6 +75,8 @@ BUILT_ON = {
     "quality": ["scan"],
     "readings": ["scan", "encoder_weights", "tokens", "density"],
     "thumbnails": ["scan"],
+    "squares": ["scan"],
+    "alignments": ["scan", "squares"],
     "grades": [*FROM_PIXELS, "frames", "readings"],
     "stress": ["grades", *FROM_PIXELS, "frames", "readings"],
 }

@@ -335,3 +335,16 @@ def test_an_arm_that_looks_like_another_is_named(arm, is_named):
     result = analysed(SMALL.replace("d,Baseline,gel", f"d,Baseline,{arm}"))
     notice = f"t.csv, row 8: the arm `{arm}` looks like `gel`, but counts as another."
     assert (notice in result["notices"]) == is_named
+
+
+def test_new_lesions_are_compared_at_the_baselines_count_and_the_same_skin_leads():
+    rows = [["subject", "visit", "arm", "count", "count_same_skin", "count_new", "bundle"]]
+    for arm, (before, after) in LEPROSY.items():
+        for number, (start, new) in enumerate(zip(before, after, strict=True)):
+            rows.append([f"{arm}{number}", "Baseline", arm, start, start, "", "a" * 64])
+            rows.append([f"{arm}{number}", "Week 4", arm, 0, number, new, "a" * 64])
+    result = analysed(rows, control="F")
+    means = [row_of(result["states"], arm=arm)["adjusted"]["value"] for arm in LEPROSY]
+    assert means == pytest.approx([6.7150, 6.8239, 10.1611], abs=1e-4)  # the guide's LS-means
+    assert result["measures"] == ["count_same_skin", "count"]
+    assert result["left_out"] == []

@@ -7,6 +7,8 @@ from typing import NamedTuple
 from acnegrade.errors import NOTICE
 from acnegrade.inference.guards import GuardedPrediction
 
+STATES = ("new", "persisting", "resolved")
+
 
 class Box(NamedTuple):
     """A lesion's box, in pixels of the upright photo."""
@@ -15,8 +17,17 @@ class Box(NamedTuple):
     y0: float
     x1: float
     y1: float
-    confidence: float
+    confidence: float | None  # None for a lesion that is carried over from an earlier visit
     lesion_type: str | None
+
+
+class Lesion(NamedTuple):
+    """A lesion at one visit, as a row of lesions.csv has it."""
+
+    box: Box
+    lesion: str | None = None  # its id, which is the same at all visits
+    state: str | None = None  # one of `STATES`, or None if its skin was not seen both times
+    likely_mole_or_scar: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -43,6 +54,8 @@ class Grade:
     map: list[list[float]] | None = field(default=None, repr=False)  # rows of lesions per cell
     columns: dict[str, str] = field(default_factory=dict, repr=False)  # of the table's row
     visit: "Grade | None" = field(default=None, repr=False)  # from all the views of its visit
+    lesions: tuple[Lesion, ...] = field(default=(), repr=False)  # if they were followed
+    state_counts: dict[str, int] = field(default_factory=dict, repr=False)  # of a visit's lesions
     bundle: str = field(default="", repr=False)  # as `Bundle.provenance` names it
 
 

@@ -23,6 +23,7 @@ from acnegrade.cohorts.withdrawn import find_withdrawn
 from acnegrade.errors import NOTICE, Remarks, UserError
 from acnegrade.features.quality import cached_quality
 from acnegrade.inference.bundle import ROUTING_FILE, Bundle
+from acnegrade.inference.following import count_states, follow_lesions
 from acnegrade.inference.frozen_fold import FrozenFold
 from acnegrade.inference.grade import Grade, GradedPhoto, to_boxes
 from acnegrade.inference.guards import GuardedPrediction, apply_guards
@@ -39,6 +40,7 @@ from acnegrade.inference.sources import (
     read_source,
     refuse_withdrawn,
 )
+from acnegrade.inference.squares import Squares
 from acnegrade.inference.views import is_split_face
 from acnegrade.inference.visits import build_visits, order_visits, sum_views, with_worst_grade
 from acnegrade.jobs import Withdrawn
@@ -142,11 +144,14 @@ class Grader:
         return (self._grade_without_table([source])[0] for source in iter_sources(photos))
 
     def grade_photos(
-        self, sources: Sequence[Source], entries: Sequence[ListedPhoto] = ()
+        self,
+        sources: Sequence[Source],
+        entries: Sequence[ListedPhoto] = (),
+        squares: Squares | None = None,
     ) -> list[GradedPhoto]:
         """Take each photo through the three steps. Those that only a table's `entries` list
         follow, as unreadable."""
-        results = list(zip(sources, self.predict(sources), strict=True))
+        results = list(zip(sources, self.predict(sources, squares), strict=True))
         given = set(sources)
         for path in (entry.path for entry in entries if entry.path not in given):
             problem = f"listed in the table, but not among the photos.{encoding_hint(str(path))}"
@@ -156,8 +161,11 @@ class Grader:
             for source, guarded in results
         ]
 
-    def predict(self, sources: Sequence[Source]) -> Iterator[GuardedPrediction]:
-        """Predict for each photo. It is decoded once, and only if the cache lacks its record."""
+    def predict(
+        self, sources: Sequence[Source], squares: Squares | None = None
+    ) -> Iterator[GuardedPrediction]:
+        """Predict for each photo. It is decoded once, and only if the cache lacks its record.
+        `squares` gets to see it then."""
         hashes, problems = {}, {}
         for source in sources:
             try:
@@ -176,7 +184,9 @@ class Grader:
             )
             for photo in opened:
                 yield (
-                    to_record(problem=photo) if isinstance(photo, str) else self._run_folds(*photo)
+                    to_record(problem=photo)
+                    if isinstance(photo, str)
+                    else self._run_folds(*photo, squares)
                 )
 
         items = [(hashes[source], source) for source in sources if source not in problems]
@@ -202,14 +212,17 @@ class Grader:
             return _cause(error, source)
         return photo, next(cached_quality([photo], self.runtime, {}))
 
-    def _run_folds(self, photo: Photo, quality: Record) -> Record:
+    def _run_folds(self, photo: Photo, quality: Record, squares: Squares | None) -> Record:
         memory: Cache = {}  # the folds share what the encoders computed
         if self.folds[0].face_finder:  # its refusals rest on a network too
             check_probes(self.folds)
         if refusals := self.folds[0].refusals(photo, memory, quality):
             return to_record(refusals=refusals)
         check_probes(self.folds)
-        return to_record([fold.predict([photo], memory)[0] for fold in self.folds])
+        predictions = [fold.predict([photo], memory)[0] for fold in self.folds]
+        if squares and predictions[0].count is not None:
+            squares.note(photo, predictions[0].frame)
+        return to_record(predictions)
 
     def guard(self, predictions: Sequence[Prediction]) -> GuardedPrediction:
         """Join one photo's predictions, of which there is one for each fold."""
@@ -290,16 +303,26 @@ class Grader:
         )  # no change is reported here
         for notice in remarks.notices:
             warnings.warn(notice, stacklevel=3)
-        admit_photos(files, entries, withdrawn, self.cache)
-        photos = self.grade_photos(files, entries)
+        squares = Squares(entries, admit_photos(files, entries, withdrawn, self.cache), self.cache)
+        photos = self.grade_photos(files, entries, squares)
         visits = build_visits(entries, timelines, photos, self.grade_visit, is_split_face(entries))
-        visit_grades = {entry.path: visit.grade for visit in visits for entry in visit.entries}
+        followed = follow_lesions(visits, timelines, squares)
+        visit_grades = {
+            entry.path: replace(visit.grade, state_counts=count_states(visit, followed))
+            for visit in visits
+            for entry in visit.entries
+        }
         cells = {
             e.path: {**e.columns, "subject": e.subject, "visit": e.visit, "view": e.view}
             for e in entries
         }
         return [
-            replace(_with_lesions(p), columns=cells.get(p.path, {}), visit=visit_grades.get(p.path))
+            replace(
+                _with_lesions(p),
+                columns=cells.get(p.path, {}),
+                visit=visit_grades.get(p.path),
+                lesions=tuple(followed[p.path].lesions if p.path in followed else ()),
+            )
             for p in photos
         ]
 

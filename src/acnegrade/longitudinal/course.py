@@ -1,13 +1,16 @@
 """Each subject's visits over time, each against the baseline on the views that both have."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import NamedTuple
 
+from acnegrade.boxes import split_count
 from acnegrade.cohorts.groups import group_by
 from acnegrade.cohorts.timeline import Timeline
-from acnegrade.inference.grade import Grade
+from acnegrade.inference.following import Followed, FollowedPhoto, count_states
+from acnegrade.inference.grade import Box, Grade
 from acnegrade.inference.views import ViewKey
 from acnegrade.inference.visits import GradeVisit, Visit
 from acnegrade.longitudinal.retest import RetestError, counts_or_score
@@ -32,6 +35,11 @@ class TimePoint:
     caveats: str
     compared: Sequence[str] = ()  # the views
     pair: tuple[Grade, Grade] | None = None  # the baseline and the visit, on those views
+    followed: Mapping[ViewKey, FollowedPhoto] = field(default_factory=dict)
+    states: Mapping[str, int] = field(default_factory=dict)  # how many lesions are in each
+    out_of_sight: int = (
+        0  # the baseline's lesions on skin that it lacks, less its own on other skin
+    )
 
     @property
     def is_reliable(self) -> bool:
@@ -67,13 +75,17 @@ class Course:
 
 
 def build_courses(
-    visits: Sequence[Visit], timelines: Mapping[str, Timeline], grade_visit: GradeVisit
+    visits: Sequence[Visit],
+    timelines: Mapping[str, Timeline],
+    grade_visit: GradeVisit,
+    followed: Followed | None = None,
 ) -> list[Course]:
     courses = []
     for theirs in group_by(visits, lambda visit: (visit.subject, visit.side)):
         timeline = timelines[theirs[0].subject]
         baseline = next((visit for visit in theirs if visit.visit == timeline.baseline), None)
         points = [_against_baseline(visit, baseline, timeline, grade_visit) for visit in theirs]
+        points = [_with_lesions(point, baseline, followed or {}) for point in points]
         courses.append(Course(theirs[0].subject, theirs[0].side, timeline, points))
     return courses
 
@@ -116,3 +128,47 @@ def _against_baseline(
     )
     caveat = f"The change is for {', '.join(names)} alone."
     return replace(point(caveat), compared=names, pair=(before, after))
+
+
+def _with_lesions(point: TimePoint, baseline: Visit | None, followed: Followed) -> TimePoint:
+    """Add the followed lesions, and keep the change to the skin that both visits show."""
+    photos = {v: followed[p.path] for v, p in point.visit.views.items() if p.path in followed}
+    point = replace(point, followed=photos, states=count_states(point.visit, followed))
+    caveats = [point.caveats]
+    if lost := [view.name or "a photo" for view, photo in photos.items() if photo.is_unmatched]:
+        caveats.append(
+            f"No lesions were followed in {', '.join(lost)}: its skin matches no earlier photo."
+        )
+    if baseline and point.pair:
+        views = [view for view in photos if view in baseline.views]
+        firsts = [followed[baseline.views[view].path] for view in views]
+        unshared = [photos[view].unshared or ([], []) for view in views]
+        before, after = (
+            _on_shared_skin(grade, own, [box for boxes in unshared for box in boxes[end]])
+            for end, grade, own in zip(
+                (0, 1), point.pair, (firsts, [photos[v] for v in views]), strict=True
+            )
+        )
+        hidden, added = (
+            (a.count or 0) - (b.count or 0)
+            for a, b in zip(point.pair, (before, after), strict=True)
+        )
+        point = replace(point, pair=(before, after), out_of_sight=hidden - added)
+        if hidden or added:
+            caveats.append(
+                f"The change leaves out {hidden} of the baseline's lesions and {added} of its own, "
+                "on skin that only one of them shows."
+            )
+    return replace(point, caveats=" ".join(filter(None, caveats)))
+
+
+def _on_shared_skin(
+    grade: Grade, photos: Sequence[FollowedPhoto], unshared: Sequence[Box]
+) -> Grade:
+    """Take from a count the share of its boxes that are `unshared`, and so for each type."""
+    if not (unshared and grade.count):
+        return grade
+    count = round(grade.count * (1 - len(unshared) / sum(len(p.spots.boxes) for p in photos)))
+    gone = Counter(box.lesion_type for box in unshared)
+    left = {name: max(n - gone[name], 0) for name, n in grade.typed_counts.items()}
+    return replace(grade, count=count, typed_counts=split_count(count, left))

@@ -6,6 +6,7 @@ from acnegrade.cohorts.timeline import build_calendar
 from acnegrade.errors import NOTICE, Remarks, UserError, some
 from acnegrade.longitudinal.arms_table import CONTROLS
 from acnegrade.longitudinal.covariates import build_design, dropped_terms
+from acnegrade.longitudinal.lesion_states import compare_states, without_states
 from acnegrade.longitudinal.measures import REVIEWED, measure_kind, typed_count
 from acnegrade.longitudinal.on_off import everyone_alternates, on_off_endpoints
 from acnegrade.longitudinal.parallel import parallel_endpoints
@@ -45,7 +46,10 @@ def compute_endpoints(request: EndpointRequest) -> Record:
         trial = pair_sides(trial, sheet, faces, notices) if faces else trial
         at = primary_visit(trial, calendar.schedule, request.at, notices)
         design = build_design(trial, sheet, request, notices)
+        states = list(compare_states(trial, sheet, design))
+        trial, sheet = without_states(trial, sheet)
         found = parallel_endpoints(trial, sheet, design, at, _primary_measures(sheet, request))
+        found["states"] = states
         found["schedule"] = schedule_records(calendar.schedule, faces)
         notices += dropped_terms(found, design)
     result = {

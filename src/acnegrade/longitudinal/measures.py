@@ -6,6 +6,8 @@ from acnegrade.text import normalise_name
 
 CLINICIAN = "clinician_"
 REVIEWED = "reviewed_"  # the model's measure, with the readers' corrections
+SAME_SKIN = "count_same_skin"  # the baseline's count, and the change on the skin that both show
+STATE_COUNTS = ("count_new", "count_persisting", "count_resolved")  # since the visit before
 KINDS = ("count", "score", "grade")
 MEASURE = re.compile(r"(?:clinician |reviewed )?(grade|score|count(?= .|$))(?:(?<=count) .+)?")
 # The normalised names of the columns that a review adds to the tables of `grade`.

@@ -31,6 +31,7 @@ from acnegrade.longitudinal.measures import (
     CLINICIAN,
     KINDS,
     REVIEWED,
+    SAME_SKIN,
     measure_kind,
     names_iga,
     usual_measure,
@@ -446,10 +447,7 @@ def _read_measures(
         )
 
     measures = {}
-    for name in sorted(
-        cells,
-        key=lambda n: (KINDS.index(measure_kind(n) or ""), CLINICIAN in n, REVIEWED not in n, n),
-    ):
+    for name in sorted(cells, key=_order):
         measures[name], kind = np.full(len(rows), np.nan), measure_kind(name)
         for place, texts in enumerate(cells[name]):
             try:
@@ -465,6 +463,12 @@ def _read_measures(
     if any(SEVERAL in text for text in graded):
         remarks.add("notice", "Where a visit's photos have different grades, the highest is used.")
     return measures, scale
+
+
+def _order(name: str) -> tuple[object, ...]:
+    """The first count leads a trial's result: the readers', or else that on the same skin."""
+    kind = KINDS.index(measure_kind(name) or "")
+    return kind, CLINICIAN in name, REVIEWED not in name, name != SAME_SKIN, name
 
 
 def _highest_grade(text: str, reader: GradeReader) -> float:

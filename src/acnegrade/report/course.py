@@ -1,29 +1,37 @@
-"""course.html: a plot and a table for each subject. It shows no photo."""
+"""course.html: each subject's plot, table and photos. The photos are files beside the page."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import count, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from acnegrade.inference.visits import Visit
+import numpy as np
+from PIL import Image
+
+from acnegrade.cohorts.discovery import PICTURE_MARK
+from acnegrade.errors import Remarks
+from acnegrade.features.alignment import SIDE
+from acnegrade.inference.following import FollowedPhoto
+from acnegrade.inference.grade import Lesion
 from acnegrade.longitudinal.course import Course
 from acnegrade.longitudinal.retest import RetestError, counts_or_score
-from acnegrade.longitudinal.visit_sheet import OTHER_VIEWS
+from acnegrade.report.course_plot import plot_course
+from acnegrade.report.grade_tables import user_cells_by_visit
 from acnegrade.report.html import render
 
 if TYPE_CHECKING:
     from acnegrade.inference.bundle import Bundle
 
 COURSE_PAGE = "course.html"
+COURSE_PICTURES = "course/[0-9]*.jpg"
 
 
-class CoursePlot(NamedTuple):
-    """What the page draws for a subject, in shares of the axes. Matplotlib would take minutes for
-    a thousand subjects."""
+class Picture(NamedTuple):
+    """A photo's square, aligned with the other visits', and each lesion's x, y and radius in it."""
 
-    measure: str
-    points: list[tuple[float, float | None, Visit]]  # x and y
-    ticks: dict[str, float]
-    band: list[float] | None  # the retest error around the baseline
+    file: str
+    photo: FollowedPhoto
+    marks: list[tuple[Lesion, float, float, float]]
 
 
 def write_course_page(
@@ -33,10 +41,19 @@ def write_course_page(
     retest: RetestError | None,
     bundle: "Bundle",
 ) -> None:
-    plotted = measures[0] if measures else "grade"
+    plotted, cells = (
+        measures[0] if measures else "grade",
+        iter(user_cells_by_visit(courses, Remarks())),
+    )
+    files = (path.parent / COURSE_PICTURES.replace("[0-9]*", str(n)) for n in count())
+    plots = [
+        plot_course(c, [*islice(cells, len(c.points))], plotted, bundle.scale.grades, retest)
+        for c in courses
+    ]
     page = render(
         COURSE_PAGE,
-        courses=[(c, _plot(c, plotted, bundle.scale.grades, retest)) for c in courses],
+        courses=[(c, plot, _pictures(c, files)) for c, plot in zip(courses, plots, strict=True)],
+        side=SIDE,
         measures=measures,
         counts_or_score=counts_or_score,
         retest=retest,
@@ -46,34 +63,18 @@ def write_course_page(
     path.write_text(page, encoding="utf-8")
 
 
-def _plot(
-    course: Course, measure: str, names: Sequence[str], retest: RetestError | None
-) -> CoursePlot | None:
-    placed = [point for point in course.points if point.visit.visit in course.timeline.placed]
-    visits = [point.visit for point in placed]
-    values = {
-        visit.visit: names.index(name)
-        if measure == "grade"
-        else counts_or_score(visit.grade)[measure]
-        for visit in visits
-        if (name := visit.grade.grade) is not None and OTHER_VIEWS.isdisjoint(visit.grade.flags)
-    }
-    if len(visits) < 2 or course.timeline.doubt or not values:
-        return None
-    start = values.get(course.timeline.baseline or "")
-    band = retest.band(measure, start) if retest and start is not None else None
-    if measure == "grade":
-        top: float = len(names) - 1
-        ticks = {name: number / top for number, name in enumerate(names)}
-    else:
-        top = max(*values.values(), *(band or ()), 1)
-        ticks = {"0": 0, f"{top:.0f}": round(top) / top}
-    dates = [point.date for point in placed if point.date]
-    seconds = [(date - dates[0]).total_seconds() for date in dates]
-    is_dated = len(dates) == len(visits) and seconds == sorted(set(seconds))
-    times = seconds if is_dated else range(len(visits))
-    points = [
-        (time / times[-1], values[visit.visit] / top if visit.visit in values else None, visit)
-        for time, visit in zip(times, visits, strict=True)
-    ]
-    return CoursePlot(measure, points, ticks, [end / top for end in band] if band else None)
+def _pictures(course: Course, files: Iterator[Path]) -> list[tuple[str, list[Picture]]]:
+    """Write the pictures of each view that was followed."""
+    series = ((v, [p.followed[v] for p in course.points if v in p.followed]) for v in course.views)
+    return [(v.name, [_draw(p, next(files)) for p in photos]) for v, photos in series if photos]
+
+
+def _draw(photo: FollowedPhoto, file: Path) -> Picture:
+    file.parent.mkdir(exist_ok=True)
+    pixels = photo.pose.pull(photo.spots.square.skin.pixels)
+    Image.fromarray(pixels).save(file, quality=85, comment=PICTURE_MARK)
+    shown = [track for track in photo.tracks if not track.is_hidden]
+    centres = photo.pose.inverse(np.array([t.centre for t in shown], np.float32).reshape(-1, 2))
+    rows = zip(photo.lesions, centres.tolist(), shown, strict=True)
+    marks = [(lesion, x, y, track.radius) for lesion, (x, y), track in rows]
+    return Picture(f"{file.parent.name}/{file.name}", photo, marks)

@@ -48,6 +48,7 @@ def effect_tables(result: Record, at_primary: bool) -> list[Table]:
         _change_table(change, result),
         _percent_table(change, result),
         _success_table(success, result),
+        _states_table(_at_visits(result, "states", at_primary), result),
     ]
     return [t if at_primary else replace(t, name=f"{t.name}_other_visits") for t in tables]
 
@@ -175,6 +176,18 @@ def _success_table(rows: Sequence[Record], result: Record) -> Table:
     return Table.from_rows(
         "success", f"{SUCCESS.get(result['success_is'])}{_adjustment(rows)}.", named
     )
+
+
+def _states_table(rows: Sequence[Record], result: Record) -> Table:
+    named = [
+        {**_key_columns(row), "Mean": _estimate(row["adjusted"]), **_against_control(row, "amount")}
+        for row in rows
+    ]
+    caption = (
+        f"Lesions that were new, persisting or resolved since the visit before{_adjustment(rows)}, "
+        f"in the subjects whose lesions were followed, and the difference from {result['control']}."
+    )
+    return Table.from_rows("states", caption, named)
 
 
 def _role_column(row: Record, result: Record) -> NamedRow:

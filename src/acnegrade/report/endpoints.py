@@ -15,7 +15,7 @@ from acnegrade.blocks import (
 )
 from acnegrade.errors import NOTICE, some
 from acnegrade.longitudinal.imputation import IMPUTATIONS
-from acnegrade.longitudinal.measures import CLINICIAN, REVIEWED, measure_kind, rater_of
+from acnegrade.longitudinal.measures import CLINICIAN, REVIEWED, SAME_SKIN, measure_kind, rater_of
 from acnegrade.report.endpoint_plots import diary_plots, plots_over_time
 from acnegrade.report.endpoint_tables import (
     REASONS,
@@ -223,6 +223,11 @@ def _methods(result: Record) -> Iterator[str]:
             if result["primary"]
             else "No endpoint was named as primary, and no p-value is adjusted for the number of "
             "arms, visits or measures."
+        )
+    if SAME_SKIN in result["measures"]:
+        yield (
+            "The same skin count is the baseline's count plus the change on the skin that both "
+            "photos show. Where they did not register, it is the plain count."
         )
     if result["bundles"]:
         yield f"The photos were graded by the bundle {some(result['bundles'])}."

@@ -12,17 +12,19 @@ from acnegrade.cohorts.photo_table import ListedPhoto, read_listed_photos
 from acnegrade.cohorts.timeline import UNSTATED, Timing
 from acnegrade.errors import Remarks, raise_all
 from acnegrade.inference.corrections import Corrections
+from acnegrade.inference.following import Followed, follow_lesions
 from acnegrade.inference.grade import Grade
 from acnegrade.inference.graded_folder import GRADED_FILE
 from acnegrade.inference.grader import Grader, open_for_grading
 from acnegrade.inference.sources import admit_photos, photo_files
+from acnegrade.inference.squares import Squares
 from acnegrade.inference.views import is_split_face
 from acnegrade.inference.visits import build_visits, order_visits
 from acnegrade.jobs import GradingJob, Withdrawn
 from acnegrade.longitudinal.course import Course, build_courses
 from acnegrade.longitudinal.measures import measure_kind, usual_measure
 from acnegrade.longitudinal.retest import counts_or_score, estimate_retest
-from acnegrade.report.course import COURSE_PAGE, write_course_page
+from acnegrade.report.course import COURSE_PAGE, COURSE_PICTURES, write_course_page
 from acnegrade.report.grade_tables import write_courses, write_grades, write_lesions, write_visits
 from acnegrade.report.review import REVIEW_FILES, REVIEW_FOLDER, write_review
 from acnegrade.report.review_record import describe_folder
@@ -33,7 +35,7 @@ from acnegrade.store.output_folder import OutputFolder
 
 GRADES_FILE = "grades.csv"
 LESIONS_FILE = "lesions.csv"
-VISIT_FILES = ("visits.csv", "course.csv", COURSE_PAGE)
+VISIT_FILES = ("visits.csv", "course.csv", COURSE_PAGE, COURSE_PICTURES)
 
 
 def grade_folder(job: GradingJob, runtime: Runtime, bundle: Path, out: Path) -> None:
@@ -78,11 +80,14 @@ def grade_into(
     with OutputFolder(out) as output, output.replace("grade", names) as staging:
         _check_earlier_bundle(out / GRADES_FILE, grader, remarks)
         hashes = admit_photos(files, entries, withdrawn, grader.cache if entries else None)
-        photos = grader.grade_photos(files, entries)
+        squares = Squares(entries, hashes, grader.cache)
+        photos = grader.grade_photos(files, entries, squares)
         write_grades(staging / GRADES_FILE, photos, entries, grader.scale.grades)
-        write_lesions(staging / LESIONS_FILE, photos)
         visits = build_visits(entries, timelines, photos, grader.grade_visit, split_face)
-        if courses := build_courses(visits, timelines, grader.grade_visit):
+        followed = follow_lesions(visits, timelines, squares)
+        _note_unmatched(followed, entries, remarks)
+        write_lesions(staging / LESIONS_FILE, photos, followed)
+        if courses := build_courses(visits, timelines, grader.grade_visit, followed):
             _write_visits(staging, courses, grader, remarks)
         graded = describe_folder(out, grader, photos, hashes, entries, courses)
         if review:
@@ -103,6 +108,16 @@ def _refuse_codes(entries: Sequence[ListedPhoto], real: Sequence[float], remarks
             cells = {replace(entry.where, column=name): entry.columns[name] for entry in entries}
             refuse_codes(cells.items(), kind, real, remarks, option)
     raise_all(remarks.problems)
+
+
+def _note_unmatched(followed: Followed, entries: Sequence[ListedPhoto], remarks: Remarks) -> None:
+    if rows := [e.where for e in entries if e.path in followed and followed[e.path].is_unmatched]:
+        remarks.add(
+            "notice",
+            "the skin matches no earlier photo of that subject and view, so its lesions were not "
+            "followed. Check that it is sharp, not mirrored, and of the same person and side.",
+            at=rows,
+        )
 
 
 def _tell(remarks: Remarks) -> None:

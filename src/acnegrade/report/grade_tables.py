@@ -8,10 +8,17 @@ from statistics import fmean
 from acnegrade.boxes import sum_by_type
 from acnegrade.cohorts.photo_table import ListedPhoto
 from acnegrade.errors import NOTICE, Place, Remarks
-from acnegrade.inference.grade import Box, Grade, GradedPhoto, to_boxes
+from acnegrade.inference.following import Followed
+from acnegrade.inference.grade import STATES, Box, Grade, GradedPhoto, Lesion, to_boxes
 from acnegrade.inference.views import ViewKey, by_view, usual_views
-from acnegrade.longitudinal.course import Course, is_beyond_doubt
-from acnegrade.longitudinal.measures import REVIEW_COLUMN, measure_kind, typed_count, usual_measure
+from acnegrade.longitudinal.course import Course, TimePoint, is_beyond_doubt
+from acnegrade.longitudinal.measures import (
+    REVIEW_COLUMN,
+    SAME_SKIN,
+    measure_kind,
+    typed_count,
+    usual_measure,
+)
 from acnegrade.longitudinal.retest import RetestError
 from acnegrade.longitudinal.visit_sheet import SEVERAL
 from acnegrade.schema import count_column
@@ -51,15 +58,17 @@ def grade_rows(grades: Sequence[Grade]) -> list[dict[str, object]]:
     return with_user_cells(rows, kept) if rows else []
 
 
-def write_lesions(path: Path, photos: Sequence[GradedPhoto]) -> None:
-    """Write a row for each box. A model that counts nothing gets no file."""
+def write_lesions(path: Path, photos: Sequence[GradedPhoto], followed: Followed) -> None:
+    """Write a row for each lesion. A model that counts nothing gets no file."""
     rows = (
-        [photo.grade.image, *box, *LAST_COLUMNS.values()]
-        for photo in photos
-        for box in to_boxes(photo.guarded)
+        [grade.image, *box, *rest, *LAST_COLUMNS.values()]
+        for file, guarded, grade in photos
+        for box, *rest in (
+            followed[file].lesions if file in followed else map(Lesion, to_boxes(guarded))
+        )
     )
     if any(photo.grade.count is not None for photo in photos):
-        write_csv(path, ["image", *Box._fields, *LAST_COLUMNS], rows)
+        write_csv(path, ["image", *Box._fields, *Lesion._fields[1:], *LAST_COLUMNS], rows)
 
 
 def write_visits(
@@ -72,6 +81,7 @@ def write_visits(
 ) -> None:
     points = [(course, point) for course in courses for point in course.points]
     types, rows = list(sum_by_type(point.visit.grade.typed_counts for _, point in points)), []
+    is_followed = any(point.states for _, point in points)
     for course, point in points:
         visit, pair = point.visit, point.pair
         changes = {
@@ -98,11 +108,12 @@ def write_visits(
                 if pair and point.is_reliable
                 else None,
                 **changes,
+                **(_followed_cells(point) if is_followed else {}),
                 "retest_from": retest.source if retest and point.is_reliable else None,
                 "caveats": point.caveats,
             }
         )
-    write_rows(path, rows, _user_cells_by_visit(courses, remarks))
+    write_rows(path, rows, user_cells_by_visit(courses, remarks))
 
 
 def write_courses(
@@ -184,11 +195,21 @@ def with_user_cells(
     ]
 
 
+def _followed_cells(point: TimePoint) -> dict[str, object]:
+    earlier = dict.fromkeys(p.earlier for p in point.followed.values() if p.earlier is not None)
+    count = point.visit.grade.count
+    return {
+        SAME_SKIN: None if count is None else count + point.out_of_sight,
+        **{count_column(state): point.states.get(state) for state in STATES},
+        "followed_from": SEVERAL.join(earlier),
+    }
+
+
 def _side_cell(course: Course) -> dict[str, str]:
     return {} if course.side is None else {"side": course.side}
 
 
-def _user_cells_by_visit(courses: Sequence[Course], remarks: Remarks) -> list[dict[str, str]]:
+def user_cells_by_visit(courses: Sequence[Course], remarks: Remarks) -> list[dict[str, str]]:
     """Join the cells of each visit's rows. Where they differ between views, counts are added and
     scores are averaged. Anything else is listed."""
     visits = [point.visit.entries for course in courses for point in course.points]

@@ -142,6 +142,13 @@ class CacheBucket(Generic[V]):
         computed, asked = _count_photos(missing), _count_photos(items)
         log.info("%s: computed %d of %d %s", self._stage, computed, asked, self._unit)
 
+    def get(self, key: str) -> V | None:
+        """Return a value if it is stored and intact, for work whose next step depends on it."""
+        try:
+            return self._read_segment(key)[1][key]
+        except KeyError:
+            return None
+
     def in_stored_order(self, keys: Iterable[str]) -> list[str]:
         """Sort keys into the order in which they are read fastest."""
         return sorted(keys, key=lambda key: (self._segment_of[key].name, key))
