@@ -23,7 +23,8 @@ from acnegrade.report.reviewed_tables import update_tables
 KEYS, REACHED = 25, 72
 NEXT_PHOTO = """() => new Promise((resolve) => {
   const [face, start] = [document.getElementById("face"), performance.now()];
-  const painted = () => requestAnimationFrame(() => setTimeout(() => resolve(performance.now() - start)));
+  const stop = () => resolve(performance.now() - start);
+  const painted = () => requestAnimationFrame(() => setTimeout(stop));
   face.addEventListener("load", painted, { once: true });
   document.body.dispatchEvent(new KeyboardEvent("keydown", { key: "Enter", bubbles: true }));
 })"""

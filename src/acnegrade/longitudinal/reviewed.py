@@ -69,10 +69,12 @@ def reviewed_courses(graded: GradedFolder, reviews: Mapping[str, Review]) -> lis
     ]
     timelines = {s: Timeline(t.visits, {}, t.baseline) for s, t in graded.timelines.items()}
     visits = build_visits(entries, timelines, photos, grade_visit, graded.split_face)
-    visits = [
-        visit if reviews_of(visit, graded, reviews) else replace(visit, grade=models)
-        for visit, models in zip(visits, graded.visits, strict=True)
-    ]
+    for place, (visit, models) in enumerate(zip(visits, graded.visits, strict=True)):
+        if not reviews_of(visit, graded, reviews):
+            visits[place] = replace(visit, grade=models)
+        elif models.status == "graded" and visit.views and "missing_view" not in visit.grade.flags:
+            # A milder view's wide set did not defer the visit before, and does not now.
+            visits[place] = replace(visit, grade=replace(visit.grade, status="graded"))
     return build_courses(visits, timelines, grade_visit)
 
 
