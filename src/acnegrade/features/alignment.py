@@ -44,7 +44,7 @@ class Search(NamedTuple):
     step: int
 
 
-WIDE, NEAR, FINE = Search(256, 24, 16, 18), Search(256, 24, 6, 18), Search(512, 32, 6, 24)
+WIDE, NEAR, FINE = Search(256, 24, 16, 18), Search(256, 20, 10, 16), Search(512, 32, 6, 24)
 
 
 @dataclass(frozen=True, eq=False)
@@ -262,7 +262,11 @@ def _fit(matches: Matches, search: Search) -> tuple[Warp, Mask] | None:
         weights = inverse @ bends[used]
         misses = bends - kernel[:, used] @ weights
         misses[used] = weights / inverse.diagonal()[:, None]  # each as if it were left out
-        agree = usable & (np.hypot(*misses.T) < 3.5 * noise)
+        # Far from the others less is foretold, so there a clear match may stray further.
+        doubt = BEND**2 - ((kernel[:, used] @ inverse) * kernel[:, used]).sum(axis=1)
+        doubt[used] = 1 / inverse.diagonal()
+        leeway = 3 * np.sqrt(doubt.clip(min=0)) * (matches.margin > DISTINCT / 3)
+        agree = usable & (np.hypot(*misses.T) < np.maximum(3.5 * noise, leeway))
     return Warp.from_nodes(_affine(matrix, NODES) + _kernel(NODES, points[used]) @ weights), agree
 
 
