@@ -223,6 +223,9 @@ grading:
   routing: null  # your own guards and wording
   review: false  # true: write a page that shows the photos
   real_values: []  # as for a cohort
+  leave_out: []  # regions that do not count: forehead, left_cheek, right_cheek, nose or chin
+  count_outside: false  # true: lesions on the neck, ears, lips and eyes count too
+  mirrored: false  # true: the photos are mirror images, as some selfies are
 
 defaults:
   cohort:

@@ -364,6 +364,9 @@ class Grading(Settings):
     routing: Location | None
     review: bool
     real_values: tuple[float, ...] = ()
+    leave_out: tuple[Text, ...] = ()
+    count_outside: bool = False
+    mirrored: bool = False
 
 
 class Audit(Settings):

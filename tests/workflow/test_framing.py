@@ -48,6 +48,8 @@ def test_a_face_in_a_wider_frame_is_found_by_the_study_its_bundle_and_its_export
     export_bundle(Bundle.open(bundle), tmp_path / "export", Runtime(tmp_path / "cache", "cpu", 1))
     [grade], [exported] = (Grader.load(its).grade([wide]) for its in (bundle, tmp_path / "export"))
     np.testing.assert_allclose(exported.map, grade.map, atol=0.002)
+    assert (exported.coverage, exported.region_counts) == (grade.coverage, grade.region_counts)
+    assert Bundle.open(tmp_path / "export").regions_file
     cells = np.array(grade.map)
     assert cells.sum() > 0.5
     assert cells[:, : len(cells) // 2].sum() == 0  # the left half was not searched

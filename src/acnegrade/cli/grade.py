@@ -33,6 +33,8 @@ from acnegrade.cohorts.labelled_table import RowFilter
 from acnegrade.cohorts.photo_table import read_listed_photos
 from acnegrade.cohorts.withdrawn import find_withdrawn
 from acnegrade.errors import NOTICE, Remarks
+from acnegrade.features.regions import REGIONS
+from acnegrade.inference.counting import Protocol
 from acnegrade.inference.grader import Grader, open_for_grading
 from acnegrade.inference.language_model import LanguageModel
 from acnegrade.inference.sources import photo_files
@@ -61,6 +63,15 @@ def grade(
     split_face: Annotated[
         bool, Option("--split-face", help="Keep the sides apart, in a table that has no arms.")
     ] = False,
+    leave_out: Annotated[
+        list[str] | None, Option(help=f"A region that does not count: {', '.join(REGIONS)}.")
+    ] = None,
+    count_outside: Annotated[
+        bool, Option("--count-outside", help="Count the neck, ears, lips and eyes too.")
+    ] = False,
+    mirrored: Annotated[
+        bool, Option("--mirrored", help="The photos are mirror images, as some selfies are.")
+    ] = False,
     review: Annotated[bool, Option("--review", help="Write a page that needs no server.")] = False,
     fold: OneFold = None,
     routing: Annotated[Path | None, Option(help="Your own routing rules and wording.")] = None,
@@ -84,7 +95,11 @@ def grade(
         )
     language_model = LanguageModel(llm_url, llm_model) if llm_url and llm_model else None
     withdrawn = find_withdrawn(filter(None, [bundle, *paths, table, out]), configfile or ())
-    grader = Grader(open_for_grading(bundle), runtime, fold, routing, language_model)
+    opened, protocol = (
+        open_for_grading(bundle),
+        Protocol(tuple(leave_out or ()), count_outside, mirrored),
+    )
+    grader = Grader(opened, runtime, fold, routing, language_model, protocol=protocol)
     column, date = _without_date(column or [])
     columns, chosen = parse_columns(column), parse_conditions(where)
     stated = parse_timing(visits, date_format, baseline)

@@ -107,7 +107,7 @@ def _draw_scene(photo: Image.Image, rng: np.random.Generator) -> tuple[Image.Ima
     share = min(1, rng.uniform(SMALLEST, 1.2))
     photo, face = ImageOps.scale(photo, share), ImageOps.scale(face, share)
     corner = int(rng.integers(SIDE - photo.width + 1)), int(rng.integers(SIDE - photo.height + 1))
-    scene, mask = _clutter(rng), Image.new("L", (SIDE, SIDE))
+    scene, mask = clutter(rng), Image.new("L", (SIDE, SIDE))
     photo = _darkened(photo, rng) if rng.random() < DARKENED else photo
     scene.paste(relit(photo, rng) if rng.random() < 0.5 else photo, corner)
     mask.paste(face, corner)
@@ -135,7 +135,7 @@ def _darkened(photo: Image.Image, rng: np.random.Generator) -> Image.Image:
     return photo.point(3 * curve.round().astype(int).tolist())
 
 
-def _clutter(rng: np.random.Generator) -> Image.Image:
+def clutter(rng: np.random.Generator) -> Image.Image:
     """Draw shapes of all sizes that hide one another, which is much like a room to an encoder."""
     grey = rng.uniform(0, 255, (6, 1))
     palette = (grey + rng.normal(0, rng.uniform(0, 70), (6, 3))).clip(0, 255).astype(int).tolist()

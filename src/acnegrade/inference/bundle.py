@@ -30,6 +30,7 @@ MANIFEST_FILE = "bundle.json"
 CARD_FILE = "model_card.md"
 ROUTING_FILE = "routing.json"
 GLOBAL_HEADS_FILE = "global.safetensors"
+REGIONS_FILE = "regions.safetensors"  # beside the face finder's encoder, if it fits that
 PROBE_FILE = "probe.json"
 DETECTOR_FOLDER = "detector/"
 EDITABLE = (CARD_FILE, ROUTING_FILE)
@@ -47,6 +48,7 @@ class FrozenEncoder(Settings):
 
 class FrozenFinder(FrozenEncoder):
     weights: tuple[float, ...]  # of the face finder, and then its bias
+    by_halves: bool = False  # the model learnt from side views, so its scale is for half a face
 
 
 class BundleConfig(Settings):
@@ -166,6 +168,12 @@ class Bundle:
     def falls_back(self) -> bool:
         """Whether a shift makes it give the global answer. A site's last step does not fit that."""
         return self.config.method.falls_back and not (self.site and self.site.weights)
+
+    @property
+    def regions_file(self) -> Path | None:
+        """The weights that tell a face's regions, if it has any."""
+        names = (name for name in self.hashes("encoders/") if name.endswith(REGIONS_FILE))
+        return next((self.folder / name for name in names), None)
 
     def read_card(self) -> str:
         """Return its card's Markdown. Its owner may have saved it in any program, or deleted it."""

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from acnegrade import __version__
 from acnegrade.errors import UserError, first_line
-from acnegrade.features.encoder import DESCRIPTION_FILE
 from acnegrade.inference.bundle import EDITABLE, Bundle, load_encoder, write_manifest
 from acnegrade.inference.frozen_fold import FrozenFold, activation_map
 from acnegrade.inference.packing import copy_file
@@ -47,7 +46,7 @@ def export_bundle(
 def _copy_files(bundle: Bundle, folder: Path, runtime: Runtime) -> dict[Path, set[Path]]:
     """Copy the files, and return where each belongs. Two encoders may share their weights."""
     names = [name for name in EDITABLE if (bundle.folder / name).is_file()]
-    names += [name for name in bundle.hashes("encoders/") if name.endswith(DESCRIPTION_FILE)]
+    names += [name for name in bundle.hashes("encoders/") if not name.endswith(WEIGHTS_FILE)]
     places = {bundle.folder / name: {folder / name} for name in names}
     for number in bundle.folds():
         files = bundle.fold_files(number).items()

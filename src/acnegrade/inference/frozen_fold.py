@@ -18,6 +18,7 @@ from acnegrade.features.embeddings import face_embeddings, face_image, lesion_se
 from acnegrade.features.framing import FaceFinder, crop_photos
 from acnegrade.features.masks import cached_masks, compute_mask, has_little_skin, mask_recipe
 from acnegrade.features.quality import cached_quality
+from acnegrade.features.region_finder import RegionFinder
 from acnegrade.features.tokens import GridEncoder
 from acnegrade.features.window import Frame, mean_token
 from acnegrade.inference.bundle import (
@@ -203,6 +204,11 @@ class FrozenFold:
             return None
         encoder = load_encoder(self.bundle, frozen, self.runtime)
         return FaceFinder(encoder, frozen.layers, frozen.weights)
+
+    @cached_property
+    def region_finder(self) -> RegionFinder | None:
+        head = self.bundle.regions_file
+        return RegionFinder(self.face_finder.encoder, head) if head and self.face_finder else None
 
     @cached_property
     def _finder(self) -> Finder[Any]:

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from acnegrade.errors import NOTICE
+from acnegrade.features.regions import RegionMap
 from acnegrade.inference.guards import GuardedPrediction
 
 STATES = ("new", "persisting", "resolved")
@@ -19,6 +20,19 @@ class Box(NamedTuple):
     y1: float
     confidence: float | None  # None for a lesion that is carried over from an earlier visit
     lesion_type: str | None
+    region: str | None = None  # of the face, or `outside`; None where that is not known
+    counted: bool = True  # in its photo's count
+
+    @property
+    def centre(self) -> tuple[float, float]:
+        return (self.x0 + self.x1) / 2, (self.y0 + self.y1) / 2
+
+    def placed(self, regions: RegionMap | None) -> "Box":
+        """Say in which region it lies, and whether it counts there."""
+        if regions is None:
+            return self
+        [region], [counted] = regions.at(self.centre), regions.counts(self.centre).tolist()
+        return self._replace(region=region, counted=counted)
 
 
 class Lesion(NamedTuple):
@@ -49,8 +63,11 @@ class Grade:
     notice: str = NOTICE
     score: float | None = None  # of severity, in no unit, from a model that learnt no counts
     typed_counts: dict[str, int] = field(default_factory=dict)  # they add up to the count
-    # Only the Python API fills these. Like the rest, they are plain values that JSON can hold.
+    region_counts: dict[str, int] = field(default_factory=dict)  # of the regions that are in sight
+    coverage: str | None = None  # of the count: whole face, part of the face or sum of views
     boxes: tuple[Box, ...] = field(default=(), repr=False)
+    regions: dict[str, Any] | None = field(default=None, repr=False)  # as `RegionMap.to_json` has
+    # Only the Python API fills these. Like the rest, they are plain values that JSON can hold.
     map: list[list[float]] | None = field(default=None, repr=False)  # rows of lesions per cell
     columns: dict[str, str] = field(default_factory=dict, repr=False)  # of the table's row
     visit: "Grade | None" = field(default=None, repr=False)  # from all the views of its visit
@@ -76,4 +93,5 @@ def to_boxes(guarded: GuardedPrediction) -> tuple[Box, ...]:
     if shown.learnt == "grades" or not shown.boxes:
         return ()
     rows = shown.boxes.rows.astype(float).round(3).tolist()
-    return tuple(Box._make([*row, n]) for row, n in zip(rows, shown.boxes.lesion_type, strict=True))
+    typed = zip(rows, shown.boxes.lesion_type, strict=True)
+    return tuple(Box(*row, name).placed(shown.regions) for row, name in typed)  # type: ignore[call-arg]

@@ -2,7 +2,7 @@
 
 1. `predict` reads it and checks its quality. Each fold of the bundle then makes a `Prediction`.
 2. `predict` hands those to `guard`, which joins them into one calibrated `GuardedPrediction`.
-3. `to_grade` routes and words that as a `Grade`.
+3. `to_grade` routes and words that as a `Grade`, once the protocol has said which lesions count.
 """
 
 import hashlib
@@ -23,6 +23,7 @@ from acnegrade.cohorts.withdrawn import find_withdrawn
 from acnegrade.errors import NOTICE, Remarks, UserError
 from acnegrade.features.quality import cached_quality
 from acnegrade.inference.bundle import ROUTING_FILE, Bundle
+from acnegrade.inference.counting import USUAL, Protocol, with_counts
 from acnegrade.inference.following import count_states, follow_lesions
 from acnegrade.inference.frozen_fold import FrozenFold
 from acnegrade.inference.grade import Grade, GradedPhoto, to_boxes
@@ -41,7 +42,7 @@ from acnegrade.inference.sources import (
     refuse_withdrawn,
 )
 from acnegrade.inference.squares import Squares
-from acnegrade.inference.views import is_split_face
+from acnegrade.inference.views import is_split_face, mirror_images, named_half, side_of
 from acnegrade.inference.visits import build_visits, order_visits, sum_views, with_worst_grade
 from acnegrade.jobs import Withdrawn
 from acnegrade.methods.prediction import Prediction
@@ -69,6 +70,7 @@ class Grader:
         routing: Path | None = None,
         language_model: "LanguageModel | None" = None,
         cached: bool = True,
+        protocol: Protocol = USUAL,
     ) -> None:
         if not bundle.exported and not find_spec("torch"):
             raise UserError(
@@ -78,7 +80,12 @@ class Grader:
         refuse_inside_bundle(runtime.cache)
         self.bundle, self.runtime, self.scale = bundle, runtime, bundle.scale
         self.folds = [FrozenFold(bundle, number, runtime) for number in bundle.folds(fold)]
-        self.provenance = bundle.provenance(fold)
+        self.protocol, self.provenance = protocol, bundle.provenance(fold) + protocol.suffix
+        if protocol != USUAL and not bundle.regions_file:
+            raise UserError(
+                f"{bundle.folder}: knows no regions of the face, so it counts every lesion. Train "
+                "the model `best` again with the default face finder, or ask for no regions."
+            )
         own = bundle.folder / ROUTING_FILE
         if not own.exists():
             warn(f"{own} is missing, so the usual routing rules stand in for the bundle's own.")
@@ -98,16 +105,25 @@ class Grader:
         routing: Location | None = None,
         cache: Location | None = None,
         configfile: Location | None = None,
+        leave_out: str | Iterable[str] = (),
+        count_outside: bool = False,
+        mirrored: bool = False,
     ) -> "Grader":
         """Open a bundle's folder, and check it against its probe.
 
         `fold` picks one of the ensemble. With a `cache` folder, a photo is computed once.
-        A `configfile` leads to the withdrawals of a study that lies elsewhere."""
+        A `configfile` leads to the withdrawals of a study that lies elsewhere. The rest say which
+        regions count, and that the photos are mirror images."""
         if device not in DEVICES:
             raise UserError(f"The device is auto, cpu, cuda or mps, not `{device}`.")
         runtime = Runtime(Path(cache or os.devnull), device, usable_cores())
         rules = Path(routing) if routing else None
-        grader = cls(open_for_grading(Path(bundle)), runtime, fold, rules, cached=bool(cache))
+        regions = (leave_out,) if isinstance(leave_out, str) else tuple(leave_out)
+        protocol, opened = (
+            Protocol(regions, count_outside, mirrored),
+            open_for_grading(Path(bundle)),
+        )
+        grader = cls(opened, runtime, fold, rules, cached=bool(cache), protocol=protocol)
         grader._configfiles = [Path(configfile).absolute()] if configfile else []
         check_probes(grader.folds)
         return grader
@@ -148,10 +164,12 @@ class Grader:
         sources: Sequence[Source],
         entries: Sequence[ListedPhoto] = (),
         squares: Squares | None = None,
+        split_face: bool = False,
     ) -> list[GradedPhoto]:
         """Take each photo through the three steps. Those that only a table's `entries` list
         follow, as unreadable."""
         results = list(zip(sources, self.predict(sources, squares), strict=True))
+        results = list(self._apply_protocol(results, entries, split_face))
         given = set(sources)
         for path in (entry.path for entry in entries if entry.path not in given):
             problem = f"listed in the table, but not among the photos.{encoding_hint(str(path))}"
@@ -201,6 +219,33 @@ class Grader:
                 predictions, refusals, problem = from_record(next(compute([source])))
             yield self.guard(predictions) if predictions else GuardedPrediction(problem, refusals)
 
+    def _apply_protocol(
+        self,
+        results: Sequence[tuple[Source, GuardedPrediction]],
+        entries: Sequence[ListedPhoto],
+        split_face: bool,
+    ) -> Iterator[tuple[Source, GuardedPrediction]]:
+        """Keep each photo's count and grade to the regions that count."""
+        seen = {Path(str(s)): guarded.regions.side for s, guarded in results if guarded.regions}
+        mirrored, finder = mirror_images(entries, seen), self.bundle.config.finder
+        by_halves = bool(finder and finder.by_halves)
+        halves = {entry.path: named_half(side_of(entry)) for entry in entries if split_face}
+        for source, guarded in results:
+            path, predictions = Path(str(source)), guarded.predictions
+            if not (predictions and self.bundle.regions_file):
+                yield source, guarded
+                continue
+            if guarded.regions and mirrored.get(path, self.protocol.mirrored):
+                regions = guarded.regions.mirrored()
+                predictions = [
+                    replace(p, regions=regions, flags=[*p.flags, "mirrored"]) for p in predictions
+                ]
+            counted = [
+                self.protocol.apply(prediction, fold.model.regrade, by_halves, halves.get(path))
+                for prediction, fold in zip(predictions, self.folds, strict=True)
+            ]
+            yield source, self.guard(counted)
+
     def _open(self, source: Source, sha256: str) -> tuple[Photo, Record] | str:
         """Return the photo and the measures of its quality, or else why it cannot be decoded."""
         data = read_source(source)
@@ -220,6 +265,9 @@ class Grader:
             return to_record(refusals=refusals)
         check_probes(self.folds)
         predictions = [fold.predict([photo], memory)[0] for fold in self.folds]
+        if (finder := self.folds[0].region_finder) and (frame := predictions[0].frame):
+            regions = finder.find(photo.image(), frame.window)
+            predictions = [replace(prediction, regions=regions) for prediction in predictions]
         if squares and predictions[0].count is not None:
             squares.note(photo, predictions[0].frame)
         return to_record(predictions)
@@ -260,7 +308,7 @@ class Grader:
         if advice:
             # No words of a language model can talk someone out of a clinician or a retake.
             message = advice[1] if route == "skin_care" else f"{advice[1]} {message}"
-        return replace(
+        grade = replace(
             grade,
             image=image.encode(errors="replace").decode(),
             flags=(*flags, "synthetic") if self.bundle.config.synthetic else grade.flags,
@@ -268,7 +316,10 @@ class Grader:
             message=f"{message} {NOTICE}",
             wording="language_model" if advice else "fixed",
             bundle=self.provenance,
+            boxes=to_boxes(guarded),
+            regions=guarded.regions.to_json() if guarded.regions else None,
         )
+        return with_counts(grade, [grade])
 
     def join_views(self, views: Sequence[GuardedPrediction]) -> list[GuardedPrediction]:
         """Give each view of a visit the visit's grade. It keeps its own count and flags."""
@@ -282,7 +333,7 @@ class Grader:
         """Grade a visit from views that each have a grade. `doubts` are its own further flags."""
         guarded = sum_views(self.join_views([view.guarded for view in views]), doubts)
         referred = any(view.grade.route == "clinician" for view in views)
-        return self.to_grade(guarded, referred=referred)
+        return with_counts(self.to_grade(guarded, referred=referred), [v.grade for v in views])
 
     def _grade_without_table(self, sources: list[Source]) -> list[Grade]:
         files = files_behind(sources)
@@ -304,8 +355,9 @@ class Grader:
         for notice in remarks.notices:
             warnings.warn(notice, stacklevel=3)
         squares = Squares(entries, admit_photos(files, entries, withdrawn, self.cache), self.cache)
-        photos = self.grade_photos(files, entries, squares)
-        visits = build_visits(entries, timelines, photos, self.grade_visit, is_split_face(entries))
+        split_face = is_split_face(entries)
+        photos = self.grade_photos(files, entries, squares, split_face)
+        visits = build_visits(entries, timelines, photos, self.grade_visit, split_face)
         followed = follow_lesions(visits, timelines, squares)
         visit_grades = {
             entry.path: replace(visit.grade, state_counts=count_states(visit, followed))
@@ -362,4 +414,4 @@ def _cause(error: UserError, source: Source) -> str:
 def _with_lesions(photo: GradedPhoto) -> Grade:
     density = photo.guarded.density
     rows = None if density is None else density.tolist()
-    return replace(photo.grade, boxes=to_boxes(photo.guarded), map=rows)
+    return replace(photo.grade, map=rows)

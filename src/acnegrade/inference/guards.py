@@ -12,6 +12,7 @@ from acnegrade.boxes import split_count, sum_by_type
 from acnegrade.cohorts.photo_formats import cropped
 from acnegrade.dtypes import Floats
 from acnegrade.features.quality import SIDE, is_in_colour, measure, measure_sharpness
+from acnegrade.features.regions import RegionMap
 from acnegrade.features.window import Window
 from acnegrade.inference.calibration import (
     Conformal,
@@ -61,7 +62,11 @@ DOUBTS = {
     "missing_view": "one of the visit's views is missing or has no grade",
     "wide_set": "too many grades are plausible",
     "detector_at_cap": "the count stopped at the detector's limit",
+    "no_regions": "the regions of its face cannot be told, so all its lesions count",
+    "by_halves": "it is frontal, so it has the grade of its worse half",
+    "mirrored": "it is taken for a mirror image",
 }
+TOLERATED = {"detector_at_cap", "no_regions", "by_halves", "mirrored"}  # these defer nothing
 
 
 @dataclass(frozen=True)
@@ -93,6 +98,10 @@ class GuardedPrediction:
         """The prediction with the median number of boxes, whose boxes stand for the ensemble's."""
         by_boxes = sorted(self.predictions, key=lambda prediction: len(prediction.boxes or ()))
         return by_boxes[len(by_boxes) // 2]
+
+    @property
+    def regions(self) -> RegionMap | None:
+        return self.predictions[0].regions if self.predictions else None
 
     @property
     def density(self) -> Floats | None:

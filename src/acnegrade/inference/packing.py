@@ -10,11 +10,14 @@ from pathlib import Path
 from acnegrade import __version__
 from acnegrade.cohorts.photos import Photo, read_photos
 from acnegrade.detectors.origin import Origin
-from acnegrade.features.encoder import DESCRIPTION_FILE
+from acnegrade.features.encoder import DESCRIPTION_FILE, StoredEncoder
+from acnegrade.features.framing import read_frames
+from acnegrade.features.region_finder import ENCODER_SHA256, SHIPPED_HEAD, SIZE, RegionFinder
 from acnegrade.features.tokens import input_size
 from acnegrade.inference.bundle import (
     DETECTOR_FOLDER,
     EDITABLE,
+    REGIONS_FILE,
     ROUTING_FILE,
     Bundle,
     BundleConfig,
@@ -38,6 +41,8 @@ from acnegrade.store.output_folder import OutputFolder
 from acnegrade.store.records import read_record, write_record
 from acnegrade.store.tables import read_facts, read_frame, read_splits
 
+POSE_SAMPLE, MOST_FRONTAL = 30, 0.15  # photos, and the share of them in a cohort of side views
+
 
 def pack_bundle(
     job: BundleJob, untaught: list[str], frames: Path | None, folder: Path, runtime: Runtime
@@ -51,12 +56,13 @@ def pack_bundle(
         _pack_fold(model, number, files, folder / f"folds/{number}")
     for name, source in job.encoders.items():
         _pack_encoder(source, folder / "encoders" / name, job.include_encoders)
+    config = _with_regions(_freeze(model, photos, frames), job, photos, frames, folder, runtime)
     rules = read_routing(SHIPPED_ROUTING, model.scale).model_dump(mode="json", exclude_none=True)
     rules["sensitivity"] = model.guards.sensitivity
     write_record(folder / ROUTING_FILE, "routing", rules)
     values = {
         "made_by": f"acnegrade {__version__}",
-        "recipe": _freeze(model, photos, frames).stored(),
+        "recipe": config.stored(),
         "folds": list(job.folds),
         # What each fold's boxes are cached under.
         "detectors": {
@@ -143,6 +149,31 @@ def _freeze(model: ModelDescription, photos: list[Photo], frames: Path | None) -
         dense=dense,
         finder=finder,
     )
+
+
+def _with_regions(
+    config: BundleConfig,
+    job: BundleJob,
+    photos: list[Photo],
+    frames: Path | None,
+    folder: Path,
+    runtime: Runtime,
+) -> BundleConfig:
+    """Pack the head for regions if it fits the face finder's encoder, and see with it whether the
+    cohort's photos are side views."""
+    if not (frames and (frozen := config.finder)):
+        return config
+    encoder = StoredEncoder(job.encoders[frozen.name], frozen.size, frozen.precision, runtime)
+    if (encoder.recipe["sha256"], frozen.size) != (ENCODER_SHA256, SIZE):
+        return config
+    copy_file(SHIPPED_HEAD, folder / "encoders" / frozen.name / REGIONS_FILE)
+    finder, sample = RegionFinder(encoder), sorted(photos, key=lambda p: p.sha256)[:POSE_SAMPLE]
+    maps = (
+        finder.find(p.image(), frame.window) for p, frame in read_frames(frames, sample).items()
+    )
+    sides = [regions.side for regions in maps if regions]
+    by_halves = 2 * len(sides) > len(sample) and sides.count(None) <= MOST_FRONTAL * len(sides)
+    return config.model_copy(update={"finder": frozen.model_copy(update={"by_halves": by_halves})})
 
 
 def _fingerprints(job: BundleJob, runtime: Runtime) -> Fingerprints:

@@ -100,6 +100,8 @@ def _readings(fold: FrozenFold, photo: Photo, memory: Cache) -> Mapping[str, Flo
     if finder := fold.face_finder:
         whole = Window.whole(photo.width, photo.height)
         readings["face finder"] = finder.tokens(photo.image(), whole).mean((0, 1), np.float32)
+        if fold.region_finder:
+            readings["region finder"] = fold.region_finder.read(photo.image(), whole)[1]
     features = fold.features([photo], memory, found)
     stored = {
         "face embedding": ("faces", "embedding"),

@@ -7,7 +7,7 @@ from pydantic import Field, PositiveInt, ValidationError
 
 from acnegrade.errors import raise_all
 from acnegrade.inference.grade import Grade
-from acnegrade.inference.guards import DOUBTS, REFUSALS, GuardedPrediction
+from acnegrade.inference.guards import DOUBTS, REFUSALS, TOLERATED, GuardedPrediction
 from acnegrade.scale import Scale, first_severe
 from acnegrade.settings import (
     AnyCase,
@@ -71,7 +71,7 @@ class Routing(Settings):
             return "retake", flags, REFUSALS[flags[0]]
         if len(guarded.plausible) > self.widest_set:
             flags = [*flags, "wide_set"]
-        tolerated = {"detector_at_cap"}
+        tolerated = set(TOLERATED)
         if falls_back and "face" not in guarded.shifted:  # or the global head is in doubt too
             tolerated.add("shift")
         reason = " and ".join(DOUBTS[flag] for flag in flags if flag not in tolerated)

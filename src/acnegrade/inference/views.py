@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations, count
+from pathlib import Path
 from typing import NamedTuple
 
 from acnegrade.cohorts.groups import group_by
@@ -66,6 +67,27 @@ def side_of(entry: ListedPhoto) -> str:
     """Return the `left` of a view such as `left cheek`, or else its `side` or its whole name."""
     word = SIDE.search(normalise_name(entry.view))
     return word[0] if word else _side_cell(entry) or entry.view
+
+
+def named_half(name: str) -> str | None:
+    """Return `left` or `right` if a view's or a side's name has that word, or its letter."""
+    word = SIDE.search(normalise_name(name))
+    return word and {"l": "left", "r": "right"}[word[0][0]]
+
+
+def mirror_images(
+    entries: Sequence[ListedPhoto], seen: Mapping[Path, str | None]
+) -> dict[Path, bool]:
+    """Tell for each photo whether it is a mirror image, where the table shows that: its view names
+    one side and the other is `seen`. Its visit's frontal views follow if all side views agree."""
+    mirrored: dict[Path, bool] = {}
+    for rows in by_visit(entries):
+        named = {e.path: half for e in rows if (half := named_half(e.view)) and seen.get(e.path)}
+        told = {path: half != seen[path] for path, half in named.items()}
+        if len(answers := set(told.values())) == 1:
+            mirrored |= dict.fromkeys((entry.path for entry in rows), answers.pop())
+        mirrored |= told
+    return mirrored
 
 
 def _differs_by_view(entries: Sequence[ListedPhoto], column: str) -> bool:

@@ -1,6 +1,6 @@
 """A table's photos as visits: their order in time, and a grade for each from its views."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from acnegrade.cohorts.groups import group_by
 from acnegrade.cohorts.photo_table import ListedPhoto
 from acnegrade.cohorts.timeline import Timeline, Timing, VisitRow, build_calendar, name_unscheduled
 from acnegrade.errors import Remarks
+from acnegrade.inference.counting import SUMMED
 from acnegrade.inference.grade import Grade, GradedPhoto
 from acnegrade.inference.guards import GuardedPrediction
 from acnegrade.inference.views import ViewKey, by_view, by_visit, name_views, side_of, usual_views
@@ -83,17 +84,27 @@ def build_visits(
     """Grade the visits, subject by subject, side by side and in the order of each timeline."""
     by_path = {photo.path: photo for photo in photos}
     side = side_of if split_face else lambda _: None
-    visits = []
+    visits: list[Visit] = []
     for theirs in group_by((e for e in entries if e.subject), lambda e: (e.subject, side(e))):
         timeline = timelines[theirs[0].subject]
         listed = {rows[0].visit: rows for rows in by_visit(theirs)}
         usual = usual_views({n: by_view(rows) for n, rows in listed.items()}, timeline.baseline)
-        visits += [
+        own = [
             _build_visit(listed[name], side(theirs[0]), usual, by_path, grade_visit)
             for name in timeline.visits
             if name in listed
         ]
+        visits += _flag_other_counts(own, timeline.baseline)
     return visits
+
+
+def _flag_other_counts(visits: list[Visit], baseline: str | None) -> Iterator[Visit]:
+    """A sum of views cannot be compared with a count that has each lesion once."""
+    joined = {v.visit: v.grade.coverage == SUMMED for v in visits if len(v.views) > 1}
+    usual = joined.get(baseline or "", next(iter(joined.values()), None))
+    for visit in visits:
+        flags = ["counted_otherwise"] * (joined.get(visit.visit, usual) != usual)
+        yield replace(visit, grade=replace(visit.grade, flags=(*visit.grade.flags, *flags)))
 
 
 def _build_visit(
@@ -116,8 +127,10 @@ def _build_visit(
     if extra:  # which spoils a comparison of counts, but not the grade
         grade = replace(grade, flags=(*grade.flags, "extra_view"))
         caveats.append(f"It has {_describe(extra)} more than usual.")
-    if len(views) > 1 and grade.count is not None:
+    if grade.coverage == SUMMED:
         caveats.append(f"The count adds {len(views)} photos, and counts their overlap twice.")
+    elif grade.coverage and (unplaced := [v for v in views if not views[v].grade.regions]):
+        caveats.append(f"The count leaves out {_describe(unplaced)} whose regions are not known.")
     if repeated := [view.name for view in takes if takes[view][1:]]:
         caveats.append(f"Only one take of {', '.join(repeated)} counts.")
     subject, visit = entries[0].subject, entries[0].visit

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from acnegrade.boxes import split_count
 from acnegrade.cohorts.groups import group_by
 from acnegrade.cohorts.timeline import Timeline
+from acnegrade.inference.counting import SUMMED
 from acnegrade.inference.following import Followed, FollowedPhoto, count_states
 from acnegrade.inference.grade import Box, Grade
 from acnegrade.inference.views import ViewKey
@@ -118,16 +119,21 @@ def _against_baseline(
         return point()
     common = [view for view in visit.views if view in baseline.views]
     names = [view.name for view in common if view.name]
+
+    def compared(before: Grade, after: Grade, *caveats: str) -> TimePoint:
+        if (before.coverage == SUMMED) != (after.coverage == SUMMED):
+            return point("Only one of it and the baseline has regions, so no change is given.")
+        return replace(point(*caveats), compared=names, pair=(before, after))
+
     if all(end.is_whole and len(end.views) == len(common) for end in (baseline, visit)):
-        return replace(point(), compared=names, pair=(baseline.grade, visit.grade))
+        return compared(baseline.grade, visit.grade)
     if not names:
         return point("No named view is in both this visit and the baseline, so no change is given.")
     before, after = (
         grade_visit([end.views[view] for view in common if view.name], ())
         for end in (baseline, visit)
     )
-    caveat = f"The change is for {', '.join(names)} alone."
-    return replace(point(caveat), compared=names, pair=(before, after))
+    return compared(before, after, f"The change is for {', '.join(names)} alone.")
 
 
 def _with_lesions(point: TimePoint, baseline: Visit | None, followed: Followed) -> TimePoint:

@@ -15,7 +15,7 @@ from acnegrade.store.records import Record, read_record
 from acnegrade.store.sheet import Row
 from acnegrade.text import decimal_number, is_given, normalise_name, plain, whole_number
 
-BUNDLE = re.compile(r"[0-9a-f]{64}( fold \d+)?")  # as `Bundle.provenance` names it
+BUNDLE = re.compile(r"[0-9a-f]{64}( fold \d+)?( with(out)? \w+)*")  # as in `Grader.provenance`
 REVIEW_FILE = "review.json"
 CHECKED = re.compile(
     r"(reviewed )?(status|flags|grade|score|count( .+)?)|photos (reviewed|changed)"

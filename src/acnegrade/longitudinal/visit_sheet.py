@@ -55,7 +55,8 @@ from acnegrade.text import decimal_number, identifier, is_given, normalise_name,
 KEYS = ("subject", "visit", "date", "arm", "side")
 SEVERAL = "; "  # between the cells of a visit's rows, in visits.csv
 SIDED_ID = re.compile(r"(.*\d)[\W_]*(l|r|left|right)\)?", re.IGNORECASE)
-OTHER_VIEWS = {"missing_view", "extra_view"}  # flags of a visit whose counts are not comparable
+# The flags of a visit whose counts are not comparable.
+OTHER_VIEWS = {"missing_view", "extra_view", "counted_otherwise"}
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,10 @@ class Model(ABC, Generic[M]):
         """A model that learnt from the grades of visits gives each view its visit's answer."""
         return views
 
+    def regrade(self, prediction: Prediction, share: float) -> Prediction:
+        """Grade a photo as if it had only this share of its lesions, if the model can."""
+        return prediction
+
     def cross_validated(self, fold: Fold, features: Features) -> Iterable[Prediction]:
         """After `fit`, predict the photos that it learnt from, with copies of the model that did
         not. They take the place of those from `predict`, and so keep calibration honest."""

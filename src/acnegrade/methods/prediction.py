@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from acnegrade.boxes import Boxes, Learnt, count_by_type, split_count
 from acnegrade.cohorts.groups import group_by
+from acnegrade.features.regions import RegionMap
 from acnegrade.features.window import Frame
 from acnegrade.methods.features import Features
 from acnegrade.store.tables import typed_counts_cell
@@ -42,6 +43,7 @@ class Prediction:
     global_probabilities: NDArray[np.floating[Any]] | None = None
     density: NDArray[np.floating[Any]] | None = None
     excess: dict[str, float] = field(default_factory=dict)  # of each of the monitor's signals
+    regions: RegionMap | None = None  # if they can be told
     frame: Frame | None = None  # where a face finder saw the face
     size: tuple[int, int] | None = None  # the photo's width and height, from a bundle
 
@@ -69,6 +71,7 @@ class Prediction:
             "boxes": boxes.rows.tolist() if boxes else [],
             "box_types": boxes.lesion_type.tolist() if boxes and self.typed_counts else None,
             "density": None if density is None else np.rint(1000 * density).astype(int).tolist(),
+            "regions": self.regions and self.regions.to_json(),
             "frame": self.frame and self.frame.row,
             "size": self.size,
         }
@@ -82,6 +85,7 @@ class Prediction:
             global_probabilities=values["anchor"] and np.array(values["anchor"]),
             boxes=Boxes.of(values["boxes"], values.get("box_types")),
             density=values["density"] and np.array(values["density"]) / 1000,
+            regions=RegionMap.from_json(values["regions"]) if values.get("regions") else None,
             frame=Frame.from_row(values["frame"]) if values.get("frame") else None,
             size=values.get("size") and tuple(values["size"]),
             **{name: values[name] for name in CACHED_FIELDS if name in values},

@@ -235,9 +235,8 @@ def _methods(result: Record) -> Iterator[str]:
     grades = ", ".join(f"{name} {number}" for number, name in enumerate(result["scale"] or ()))
     yield (
         f"Visits that a model deferred {deferred}. Visits with other views than the subject's "
-        "usual ones count as missing. A count that adds several views counts their overlap twice."
-        + f" In means and changes, the grades are numbered {grades}."
-        * bool(grades)
+        "usual ones count as missing. A count whose `coverage` is a sum of views has their overlap "
+        "twice." + f" In means and changes, the grades are numbered {grades}." * bool(grades)
     )
 
 

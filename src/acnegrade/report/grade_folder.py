@@ -12,6 +12,7 @@ from acnegrade.cohorts.photo_table import ListedPhoto, read_listed_photos
 from acnegrade.cohorts.timeline import UNSTATED, Timing
 from acnegrade.errors import Remarks, raise_all
 from acnegrade.inference.corrections import Corrections
+from acnegrade.inference.counting import Protocol
 from acnegrade.inference.following import Followed, follow_lesions
 from acnegrade.inference.grade import Grade
 from acnegrade.inference.graded_folder import GRADED_FILE
@@ -40,7 +41,9 @@ VISIT_FILES = ("visits.csv", "course.csv", COURSE_PAGE, COURSE_PICTURES)
 
 def grade_folder(job: GradingJob, runtime: Runtime, bundle: Path, out: Path) -> None:
     """Run the workflow's stage `grade`."""
-    grader = Grader(open_for_grading(bundle, job.encoders), runtime, routing=job.routing)
+    opened = open_for_grading(bundle, job.encoders)
+    protocol = Protocol(job.leave_out, job.count_outside, job.mirrored)
+    grader = Grader(opened, runtime, routing=job.routing, protocol=protocol)
     grade_into(
         out, grader, [job.photos], job.table, {}, job.review, job.withdrawn, real=job.real_values
     )
@@ -81,7 +84,7 @@ def grade_into(
         _check_earlier_bundle(out / GRADES_FILE, grader, remarks)
         hashes = admit_photos(files, entries, withdrawn, grader.cache if entries else None)
         squares = Squares(entries, hashes, grader.cache)
-        photos = grader.grade_photos(files, entries, squares)
+        photos = grader.grade_photos(files, entries, squares, split_face)
         write_grades(staging / GRADES_FILE, photos, entries, grader.scale.grades)
         visits = build_visits(entries, timelines, photos, grader.grade_visit, split_face)
         followed = follow_lesions(visits, timelines, squares)

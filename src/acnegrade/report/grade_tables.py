@@ -8,6 +8,7 @@ from statistics import fmean
 from acnegrade.boxes import sum_by_type
 from acnegrade.cohorts.photo_table import ListedPhoto
 from acnegrade.errors import NOTICE, Place, Remarks
+from acnegrade.features.regions import REGIONS
 from acnegrade.inference.following import Followed
 from acnegrade.inference.grade import STATES, Box, Grade, GradedPhoto, Lesion, to_boxes
 from acnegrade.inference.views import ViewKey, by_view, usual_views
@@ -26,6 +27,7 @@ from acnegrade.text import decimal_number, is_given, normalise_name, plain, writ
 from acnegrade.versions import FORMATS
 
 LAST_COLUMNS = {"notice": NOTICE, "format_version": FORMATS["grades"]}
+IF_KNOWN = (*map(count_column, REGIONS), "coverage")  # left out where no row has a value
 
 
 def write_grades(
@@ -155,6 +157,8 @@ def grade_cells(grade: Grade, names: Sequence[str], types: Sequence[str]) -> dic
         **{f"p_{name}": _rounded(grade.probabilities.get(name)) for name in names},
         "count": grade.count,
         **{count_column(name): grade.typed_counts.get(name) for name in types},
+        **{count_column(name): grade.region_counts.get(name) for name in REGIONS},
+        "coverage": grade.coverage,
         "plausible": "; ".join(grade.plausible),
         "gate": _rounded(grade.gate),
         "flags": "; ".join(grade.flags),
@@ -176,6 +180,8 @@ def with_user_cells(
     rows: Sequence[Mapping[str, object]], kept: Sequence[Mapping[str, str]]
 ) -> list[dict[str, object]]:
     """Put the user's `kept` cells after ours in each row. A name that we use gets a prefix."""
+    unused = [name for name in IF_KNOWN if all(row.get(name) is None for row in rows)]
+    rows = [{name: cell for name, cell in row.items() if name not in unused} for row in rows]
     ours = {normalise_name(name) for name in (*rows[0], *LAST_COLUMNS)}
     theirs = dict.fromkeys(name for cells in kept for name in cells)
     taken, names = ours | set(map(normalise_name, theirs)), {}

@@ -83,6 +83,12 @@ class OrdinalModel(Model[Ordinal]):
         [probabilities], _ = self.grader.grade(pooled, by_type)
         return [replace(view, probabilities=probabilities) for view in views]
 
+    def regrade(self, prediction: Prediction, share: float) -> Prediction:
+        score = share * (prediction.score or 0)
+        sums = {name: share * value for name, value in prediction.type_sums.items()}
+        [probabilities], _ = self.grader.grade(np.array([score]), np.array([[*sums.values()]]))
+        return replace(prediction, probabilities=probabilities, score=score, type_sums=sums)
+
     def cross_validated(self, fold: Fold, features: Features) -> list[Prediction]:
         return self.unseen
 
