@@ -4,16 +4,16 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import combinations, count
+from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
+from acnegrade.cohorts.arms import ARM, arms_differ_by_side
 from acnegrade.cohorts.groups import group_by
 from acnegrade.cohorts.photo_table import ListedPhoto
-from acnegrade.text import identifier, is_given, normalise_name, plain
+from acnegrade.text import is_given, normalise_name, plain
 
 TAKE = re.compile(r"(?<=\w)[\W_]+(retake|repeat|retest|take)[\W_]*\d*\W*$", re.IGNORECASE)
-ARM = re.compile(r"((treatment|study) )?(arm|group)|treatment|allocation")
 SIDE = re.compile(r"\b(left|right|l|r)\b")
 
 
@@ -58,9 +58,13 @@ def usual_views(visits: Mapping[str, Collection[ViewKey]], baseline: str | None)
 
 
 def is_split_face(entries: Sequence[ListedPhoto]) -> bool:
-    """Tell whether most subjects have two views in different arms. A few would be slips."""
-    columns = entries[0].columns if entries else ()
-    return any(_differs_by_view(entries, n) for n in columns if ARM.fullmatch(normalise_name(n)))
+    """Tell whether most visits with several views have two of them in different arms."""
+    rows = [e for own in by_visit(entries) if len({e.view for e in own}) > 1 for e in own]
+    return any(
+        arms_differ_by_side(((e.subject, e.visit), e.view, e.columns[name]) for e in rows)
+        for name in (rows[0].columns if rows else ())
+        if ARM.fullmatch(normalise_name(name))
+    )
 
 
 def side_of(entry: ListedPhoto) -> str:
@@ -88,16 +92,6 @@ def mirror_images(
             mirrored |= dict.fromkeys((entry.path for entry in rows), answers.pop())
         mirrored |= told
     return mirrored
-
-
-def _differs_by_view(entries: Sequence[ListedPhoto], column: str) -> bool:
-    differs: dict[str, bool] = {}
-    for rows in by_visit(entry for entry in entries if entry.columns[column]):
-        for a, b in combinations(rows, 2):
-            if a.view != b.view:
-                arms = {plain(identifier(entry.columns[column])) for entry in (a, b)}
-                differs[a.subject] = differs.get(a.subject) or len(arms) > 1
-    return 2 * sum(differs.values()) > len(differs)
 
 
 def _side_cell(entry: ListedPhoto) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
+from acnegrade.cohorts.arms import ARMS, is_arm
 from acnegrade.cohorts.groups import group_by
 from acnegrade.cohorts.ids import id_key, id_skeleton, read_ids
 from acnegrade.cohorts.labelled_table import Condition, LabelledTable, meets_conditions, skip_rows
@@ -13,20 +14,9 @@ from acnegrade.errors import Remarks, UserError, rows_named, some
 from acnegrade.schema import SUBJECT
 from acnegrade.store.frames import TableSource
 from acnegrade.store.sheet import Row, Sheet, read_sheet
-from acnegrade.text import is_given, normalise_name, plain
+from acnegrade.text import is_given, normalise_name
 
-ARMS = (
-    *("arm", "trtp", "trt01p", "trta", "trt01a"),  # ADaM's planned arm comes before the actual
-    r"(treatment|trt|tx|study|trial|randomi[sz](ed|ation)) ?(arm|group|grp)|armcd|allocation",
-    r"((assigned|allocated|planned|randomi[sz]ed) )?(treatment|trt|tx|intervention)|treat",
-    r"actarm|group|grp",
-)
 CONTROLS = ("control", "placebo", "vehicle", "sham", "untreated")
-NO_ARM = re.compile(r"screen(ing)? fail(ure|ed)?|scrnfail|not (assigned|randomi[sz]ed)|notassgn")
-
-
-def is_arm(text: str) -> bool:
-    return plain(text) == "none" or (is_given(text) and not NO_ARM.fullmatch(normalise_name(text)))
 
 
 @dataclass(frozen=True)

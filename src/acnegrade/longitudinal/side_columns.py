@@ -4,9 +4,10 @@ import re
 from collections.abc import Collection
 from dataclasses import replace
 
+from acnegrade.cohorts.arms import ARM
 from acnegrade.cohorts.labelled_table import LabelledTable
 from acnegrade.errors import Remarks, some
-from acnegrade.longitudinal.arms_table import ARMS, CONTROLS
+from acnegrade.longitudinal.arms_table import CONTROLS
 from acnegrade.longitudinal.measures import is_measure
 from acnegrade.longitudinal.wide_table import SEPARATORS, stem_names
 from acnegrade.store.sheet import Row, Sheet
@@ -35,7 +36,7 @@ def melt_sides(
     by_arm = (own for stem, own in stems.items() if is_measure(stem) and own.keys() & CONTROLS)
     sides = list(named := next((own for own in by_arm if len(own) == 2), {})) or ["left", "right"]
     stems = {s: own for s, own in stems.items() if own.keys() >= {*sides} and s not in sheet}
-    arms = [s for s in stems if s == stated or re.fullmatch("|".join(ARMS), s)]
+    arms = [s for s in stems if s == stated or ARM.fullmatch(s)]
     arms += [s for s, own in stems.items() for k in own.values() if _cells(sheet, k) & {*CONTROLS}]
     if not (stems.keys() - arms and (arms or named or treated or is_split_face)):
         return table

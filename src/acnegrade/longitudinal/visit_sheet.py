@@ -6,12 +6,13 @@ import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from itertools import chain, combinations
+from itertools import chain
 from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 
+from acnegrade.cohorts.arms import arms_differ_by_side, is_arm
 from acnegrade.cohorts.grades import GradeReader, grade_names, parse_grade_number
 from acnegrade.cohorts.groups import group_by
 from acnegrade.cohorts.ids import id_key
@@ -26,7 +27,7 @@ from acnegrade.cohorts.timeline import UNSTATED, Timing, VisitRow
 from acnegrade.dtypes import Floats
 from acnegrade.errors import Place, Remarks, UserError, raise_all, some
 from acnegrade.jobs import Withdrawn
-from acnegrade.longitudinal.arms_table import ArmsTable, is_arm
+from acnegrade.longitudinal.arms_table import ArmsTable
 from acnegrade.longitudinal.measures import (
     CLINICIAN,
     KINDS,
@@ -258,14 +259,7 @@ def _refuse_summed_sides(rows: Sequence[Row], arm: str, side: str | None, remark
 
 
 def _is_split_face(allocations: Iterable[Allocation]) -> bool:
-    """Tell whether most subjects have different arms on different sides, and none on both."""
-    arms: dict[str, dict[str, set[str]]] = {}
-    for given in allocations:
-        if given.side and is_arm(given.arm):
-            sides = arms.setdefault(plain(given.subject), {})
-            sides.setdefault(plain(given.side), set()).add(plain(given.arm))
-    split = sum(any(a.isdisjoint(b) for a, b in combinations(s.values(), 2)) for s in arms.values())
-    return 2 * split > len(arms)
+    return arms_differ_by_side((plain(a.subject), a.side, a.arm) for a in allocations)
 
 
 def _read_covariate(

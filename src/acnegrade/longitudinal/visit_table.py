@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
 
+from acnegrade.cohorts.arms import ARMS
 from acnegrade.cohorts.groups import group_by
 from acnegrade.cohorts.labelled_table import (
     REDCAP_RECORD,
@@ -19,7 +20,6 @@ from acnegrade.cohorts.labelled_table import (
 )
 from acnegrade.errors import Remarks, UserError
 from acnegrade.longitudinal import long_table
-from acnegrade.longitudinal.arms_table import ARMS
 from acnegrade.longitudinal.long_table import Declared
 from acnegrade.longitudinal.measures import KINDS, is_measure, measure_kind
 from acnegrade.longitudinal.side_columns import melt_sides

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from acnegrade.boxes import Boxes, sum_by_type
+from acnegrade.cohorts.arms import ARM
 from acnegrade.cohorts.photo_table import ListedPhoto
 from acnegrade.inference.grade import GradedPhoto
 from acnegrade.inference.graded_folder import (
@@ -20,7 +21,7 @@ from acnegrade.inference.graded_folder import (
 )
 from acnegrade.inference.grader import Grader
 from acnegrade.inference.guards import GuardedPrediction
-from acnegrade.inference.views import ARM, side_of
+from acnegrade.inference.views import side_of
 from acnegrade.longitudinal.course import Course
 from acnegrade.text import normalise_name
 
