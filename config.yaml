@@ -106,7 +106,7 @@ encoders:
   face:
     weights: google/vit-base-patch16-224@3f49326eb077187dfe1c2a2bb15fbd74e6ab91e3
   patch:
-    weights: &resnet18 timm/resnet18.a1_in1k@491b427b45c94c7fb0e78b5474cc919aff584bbf
+    weights: timm/resnet18.a1_in1k@491b427b45c94c7fb0e78b5474cc919aff584bbf
     size: 80
   dense:
     weights: facebook/dinov2-small@ed25f3a31f01632728cabb09d1542f84ab7b0056
@@ -125,7 +125,9 @@ encoders:
     layers: [8]
     lesion_pixels: 21
   resnet50: {weights: timm/resnet50.a1_in1k@767268603ca0cb0bfe326fa87277f19c419566ef}
-  sketch: {weights: *resnet18, size: 96}  # proposes near-duplicates
+  sketch:  # proposes near-duplicates
+    weights: timm/mobilenetv3_small_100.lamb_in1k@76b303ec28c466e9df37f4745dfb7aef20ab87ae
+    size: 96
 
 detectors:
   yolo: {}

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, combinations, product
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -23,7 +24,9 @@ from acnegrade.cohorts.homography import (
     find_keypoints,
     fit_homography,
     folds_over,
+    resize_matrix,
     to_grey,
+    warp_points,
 )
 from acnegrade.cohorts.photos import Photo, Pixels, read_photos, resized, shrunk
 from acnegrade.runtime import Runtime, prefetch
@@ -34,9 +37,11 @@ from acnegrade.store.tables import Duplicate, write_table
 from acnegrade.text import write_csv
 
 SIMILARITIES_AT_ONCE = 2**24
+WHITENED_AXES = 512
 
 MATCH_SIDE = 384
-KEYPOINTS = 600
+KEYPOINT_SIDE = 192  # SIFT doubles it. Finer keypoints cost more, and are mostly noise.
+KEYPOINTS = 400
 SKIN_SIDE = 96
 SKIN_YCRCB = np.array([0, 137, 77]), np.array([255, 255, 127])
 TOLERANCE = 3  # pixels
@@ -77,9 +82,10 @@ def _whiten(vectors: NDArray[np.float32]) -> NDArray[np.float32]:
     which a copy may change."""
     vectors = np.sign(vectors) * np.sqrt(np.abs(vectors))
     vectors -= vectors.mean(axis=0)
-    if len(vectors) < 2 * vectors.shape[1]:  # so few, whitened, would be equally far apart
+    kept = min(WHITENED_AXES, vectors.shape[1])
+    if len(vectors) < 2 * kept:  # so few, whitened, would be equally far apart
         return _normalise(vectors)
-    variances, axes = np.linalg.eigh(vectors.T @ vectors)
+    variances, axes = (part[..., -kept:] for part in np.linalg.eigh(vectors.T @ vectors))
     floor = 1e-4 * variances.max() + 1e-12
     return _normalise(vectors @ (axes / (variances.clip(min=0) + floor) ** 0.375))
 
@@ -104,7 +110,7 @@ class MatchablePhoto:
         colours = cv2.cvtColor(resized(pixels, SKIN_SIDE, SKIN_SIDE), cv2.COLOR_RGB2YCrCb)
         skin = cv2.inRange(cv2.blur(colours, (3, 3)), *SKIN_YCRCB)
         image = to_grey(pixels, MATCH_SIDE)
-        return cls(image, find_keypoints(image, KEYPOINTS), np.asarray(skin, np.uint8))
+        return cls(image, _coarse_keypoints(image), np.asarray(skin, np.uint8))
 
     def on_skin(self, points: NDArray[np.float32]) -> NDArray[np.bool_]:
         cells = (points / self.image.shape[::-1] * SKIN_SIDE).astype(int).clip(0, SKIN_SIDE - 1)
@@ -124,6 +130,15 @@ class MatchablePhoto:
         return cls(image.reshape(height, width), keypoints, skin.reshape(SKIN_SIDE, SKIN_SIDE))
 
 
+def _coarse_keypoints(image: GreyImage) -> Keypoints:
+    """Find keypoints on a smaller copy. Their descriptors are RootSIFT, which matches more."""
+    small = shrunk(image, KEYPOINT_SIDE)
+    found = find_keypoints(small, KEYPOINTS)
+    points = warp_points(found.points, resize_matrix(small.shape, image.shape))
+    shares = found.descriptors / found.descriptors.sum(axis=1, keepdims=True).clip(min=1)
+    return Keypoints(points.astype(np.float32), (255 * np.sqrt(shares)).astype(np.uint8))
+
+
 def compare_photos(first: MatchablePhoto, second: MatchablePhoto) -> Record:
     """The pair's `kind`, which is empty for unrelated photos, and the evidence.
 
@@ -135,10 +150,10 @@ def compare_photos(first: MatchablePhoto, second: MatchablePhoto) -> Record:
         return verdict
     if not SCALES[0] < LocalTransform.from_matrix(fit.matrix, first.image.shape).scale < SCALES[1]:
         return verdict
-    strict = detail_correlation(first.image, second.image, fit.matrix, COPY_SLACK, first.skin)
-    if strict >= COPY_AGREEMENT:
+    agreement = partial(detail_correlation, first.image, second.image, fit.matrix, focus=first.skin)
+    loose = agreement(FACE_SLACK)
+    if loose >= COPY_AGREEMENT - 0.1 and (strict := agreement(COPY_SLACK)) >= COPY_AGREEMENT:
         return verdict | {"kind": "near", "agreement": strict}
-    loose = detail_correlation(first.image, second.image, fit.matrix, FACE_SLACK, first.skin)
     on_skin = (first.on_skin(fit.pairs[:, 0]) & second.on_skin(fit.pairs[:, 1])).sum()
     same_face = loose >= FACE_AGREEMENT or on_skin >= max(MIN_INLIERS, fit.inliers / 2)
     return verdict | {"kind": "same_face" if same_face else "", "agreement": loose}
@@ -253,7 +268,7 @@ def _matchable_photos(
 
 
 def _packed_keypoints(photo: Photo) -> NDArray[np.uint8]:
-    return MatchablePhoto.from_pixels(photo.pixels()).packed()
+    return MatchablePhoto.from_pixels(photo.pixels(MATCH_SIDE)).packed()
 
 
 def _duplicate_row(

@@ -68,7 +68,8 @@ def matched_points(first: Keypoints, second: Keypoints) -> NDArray[np.float32]:
     passed = passed[np.argsort(best[passed], kind="stable")]
     pairs = np.stack([first.points[passed], second.points[nearest[passed]]], axis=1)
     for image in (0, 1):  # many matches to one point would let a collapsed homography win
-        pairs = pairs[np.sort(np.unique(pairs[:, image], axis=0, return_index=True)[1])]
+        places = pairs[:, image] @ [1, 1j]
+        pairs = pairs[np.sort(np.unique(places, return_index=True)[1])]
     return pairs
 
 
@@ -98,8 +99,12 @@ def fit_homography(
 def _ransac(pairs: NDArray[np.float32], tolerance: float, fewest: int) -> HomographyFit:
     if len(pairs) < max(fewest, 4):
         return HomographyFit(len(pairs), pairs[:0])
+    # Draw only as often as it takes to hit a fit of `fewest` inliers, 99.5 times in 100.
+    draws = min(2000, math.ceil(-math.log(0.005) * (len(pairs) / fewest) ** 4))
     # OpenCV's RANSAC starts from a fixed seed of its own on every call.
-    matrix, chosen = cv2.findHomography(pairs[:, 0], pairs[:, 1], cv2.RANSAC, tolerance)
+    matrix, chosen = cv2.findHomography(
+        pairs[:, 0], pairs[:, 1], cv2.RANSAC, tolerance, None, draws
+    )
     if matrix is None or not np.isfinite(matrix).all() or np.linalg.cond(matrix) > 1e12:
         return HomographyFit(len(pairs), pairs[:0])
     matrix = np.asarray(matrix, np.float64)
@@ -165,7 +170,8 @@ def detail_correlation(
             near = np.s_[
                 top - slack : top + BLOCK_SIDE + slack, left - slack : left + BLOCK_SIDE + slack
             ]
-            if shared[near].all() and min(ours[block].std(), theirs[block].std()) > MIN_DETAIL:
+            detail = min(cv2.meanStdDev(image[block])[1].item() for image in (ours, theirs))
+            if detail > MIN_DETAIL and shared[near].all():
                 fits = cv2.matchTemplate(theirs[near], ours[block], cv2.TM_CCOEFF_NORMED)
                 scores.append(fits.max())
                 in_focus += scores[-1:] if focus[block].all() else []

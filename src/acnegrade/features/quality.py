@@ -94,7 +94,7 @@ def _burnt(pixels: Pixels) -> float:
     """Return the share of pure white in the photo's middle, which no white backdrop reaches."""
     height, width, _ = pixels.shape
     middle = pixels[height // 3 : height - height // 3, width // 3 : width - width // 3]
-    return float((middle.min(axis=2) >= 250).mean())
+    return float((np.min(cv2.split(middle), axis=0) >= 250).mean())
 
 
 def measure_sharpness(pixels: Pixels) -> float:
@@ -103,7 +103,7 @@ def measure_sharpness(pixels: Pixels) -> float:
 
     def steepest(sigma: float) -> float:
         smooth = cv2.GaussianBlur(grey, (0, 0), sigma)
-        slopes = np.hypot(cv2.Sobel(smooth, -1, 1, 0), cv2.Sobel(smooth, -1, 0, 1))
+        slopes = cv2.magnitude(cv2.Sobel(smooth, -1, 1, 0), cv2.Sobel(smooth, -1, 0, 1))
         return float(np.percentile(slopes, 99.5))
 
     return 1 - (steepest(2.5) + 1e-3) / (steepest(1) + 1e-3)
@@ -112,5 +112,6 @@ def measure_sharpness(pixels: Pixels) -> float:
 def _letters(grey: Grey) -> float:
     """Return the share of the photo that small, dark marks take, if they stand on even ground."""
     ground = cv2.morphologyEx(grey, cv2.MORPH_CLOSE, np.ones((11, 11), np.uint8))
-    is_paper = np.abs(ground - np.median(ground)) < 0.15 * np.median(ground)
+    paper = np.median(ground)
+    is_paper = np.abs(ground - paper) < 0.15 * paper
     return float(((grey < 0.75 * ground - 10) & is_paper).mean() * (is_paper.mean() > 0.7))
