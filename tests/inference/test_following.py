@@ -14,8 +14,11 @@ from acnegrade.boxes import Boxes
 from acnegrade.cli.app import app
 from acnegrade.detectors.density.maps import target_map
 from acnegrade.features.alignment import SIDE, Skin, register
+from acnegrade.features.regions import PARTS, RegionMap
+from acnegrade.features.window import Window
 from acnegrade.files import file_sha256
 from acnegrade.inference import grader, squares
+from acnegrade.inference.bundle import Bundle
 from acnegrade.inference.frozen_fold import FrozenFold
 from acnegrade.methods.prediction import Prediction
 
@@ -80,14 +83,16 @@ def study(tmp_path, monkeypatch):
         boxes = Boxes.of(np.column_stack([centres - 7, centres + 7, np.ones(len(centres))]))
         density = target_map(boxes.over(SIDE, SIDE), 100)[0]
         chances = np.array([0.97, 0.01, 0.01, 0.01])
-        return [Prediction("", chances, count=len(boxes), boxes=boxes, density=density)]
+        evidence = {"boxes": boxes, "density": density, "regions": found.get("regions")}
+        return [Prediction("", chances, count=len(boxes), score=len(boxes), **evidence)]
 
     monkeypatch.setattr(FrozenFold, "predict", predict)
     monkeypatch.setattr(FrozenFold, "refusals", lambda *_: [])
     monkeypatch.setattr(grader, "check_probes", lambda _: None)
     Path("photos").mkdir()
 
-    def run(*visits):
+    def run(*visits, regions=None):
+        found["regions"] = regions
         table, places = ["image,subject,visit,view,arm,score"], []
         for n, visit in enumerate(visits):
             letters, _, how = visit.partition(" ")
@@ -145,7 +150,7 @@ def test_hair_is_no_cure_and_what_it_hid_keeps_its_id(study):
     assert third["c"]["lesion"] == first["c"]["lesion"]
     columns = ("count", "change_count", "percent_change_count", "count_same_skin")
     assert [visits[1][name] for name in columns] == ["1", "-1", "-50.0", "3"]
-    assert "leaves out 2 of the baseline's lesions" in visits[1]["caveats"]
+    assert "from 2 to 1 lesions, on the skin" in visits[1]["caveats"]
 
 
 def test_a_strangers_photo_is_named_and_breaks_no_chain(study, caplog):
@@ -172,6 +177,22 @@ def test_a_mark_that_stays_for_months_is_a_likely_mole_and_a_further_visit_adds_
     assert [lesions[3][x]["likely_mole_or_scar"] for x in "ab"] == ["True", "False"]
     assert len(pairs) == 2  # with the visit before, and with the baseline
     assert "still counted: p1-left-L1." in Path("out/course.html").read_text()
+
+
+def test_lesions_on_the_neck_are_followed_but_not_counted(study, monkeypatch):
+    monkeypatch.setattr(Bundle, "regions_file", Path("regions"))
+    monkeypatch.setattr(FrozenFold, "region_finder", None)
+    parts = [2 * PARTS.index(part) for part in ("cheek", "cheek", "cheek", "neck", "neck")]
+    regions = RegionMap(Window.whole(SIDE, SIDE), np.uint8([parts] * 5).T, 50, 10)
+    (_, visit), (_, lesions) = study("abd", "acf", regions=regions)
+    assert [(lesions[x]["region"], lesions[x]["state"]) for x in "bdf"] == [
+        ("left_cheek", "resolved"),
+        ("outside", "resolved"),
+        ("outside", "new"),
+    ]
+    columns = ("count_new", "count_persisting", "count_resolved", "change_count", "count_same_skin")
+    assert [visit[name] for name in columns] == ["1", "1", "1", "0", "2"]
+    assert Path("out/course.html").read_text().count('y="94" font-weight="600">2<') == 2
 
 
 def test_python_gets_the_same_lesions_and_counts(study):

@@ -38,7 +38,9 @@ def cut_grafts(pixels: Pixels, boxes: Boxes) -> list[Float32Array]:
 
 def stands_alone(pixels: Pixels, boxes: Boxes) -> NDArray[np.bool_]:
     """Tell which lesions lie on even skin. Another's graft would bring along an edge or a lock."""
-    rings = (np.log(_patch(pixels, *box)[_RING]) for box in zip(boxes.centres, boxes.sizes, strict=True))
+    rings = (
+        np.log(_patch(pixels, *box)[_RING]) for box in zip(boxes.centres, boxes.sizes, strict=True)
+    )
     return np.array([ring.std(axis=0).max() < UNEVEN for ring in rings], bool)
 
 

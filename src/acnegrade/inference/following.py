@@ -1,17 +1,18 @@
 """Following each view of each subject from visit to visit. A photo is in a few pairs at most."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from itertools import compress, count
+from dataclasses import dataclass, field, replace
+from itertools import count
 from pathlib import Path
 
 from acnegrade.cohorts.groups import group_by
 from acnegrade.cohorts.timeline import Timeline
 from acnegrade.cohorts.visit_names import parse_moment
 from acnegrade.features.alignment import UNMOVED, Warp
-from acnegrade.inference.grade import STATES, Box, GradedPhoto, Lesion, to_boxes
-from acnegrade.inference.squares import Square, Squares
-from acnegrade.inference.tracks import Spots, Track, advance
+from acnegrade.inference.counting import counted_boxes
+from acnegrade.inference.grade import STATES, Box, Lesion
+from acnegrade.inference.squares import Squares
+from acnegrade.inference.tracks import Spots, Track, advance, on_shared_skin
 from acnegrade.inference.views import ViewKey
 from acnegrade.inference.visits import Visit
 from acnegrade.progress import Progress
@@ -30,8 +31,8 @@ class FollowedPhoto:
     is_unmatched: bool = False  # it has earlier photos, and registered to none
     pose: Warp = UNMOVED  # from the square of the first photo of its chain
     from_baseline: Warp | None = None
-    # The baseline's boxes and its own that lie on skin which the other photo does not show.
-    unshared: tuple[list[Box], list[Box]] | None = None
+    # The baseline's boxes and its own, on the skin that both show.
+    shared: tuple[list[Box], list[Box]] | None = None
     lesions: list[Lesion] = field(default_factory=list)
 
 
@@ -58,16 +59,14 @@ def follow_lesions(
     for rows in series:
         timeline = timelines[rows[0][0].subject]
         days = _days(timeline)
-        photos = {p.path: _unfollowed(v.visit, p, cut[p.path], days[v.visit]) for v, _, p in rows}
+        photos = {
+            p.path: FollowedPhoto(v.visit, Spots(cut[p.path], p, days[v.visit])) for v, _, p in rows
+        }
         _follow_view([*photos.values()], timeline.baseline, squares, _names(*rows[0][:2]))
         squares.save()
         followed |= photos
         progress.advance()
     return followed
-
-
-def _unfollowed(visit: str, photo: GradedPhoto, square: Square, day: float | None) -> FollowedPhoto:
-    return FollowedPhoto(visit, Spots(square, to_boxes(photo.guarded), photo.guarded.density, day))
 
 
 def _follow_view(
@@ -90,10 +89,7 @@ def _follow_view(
             photo.tracks = [spots.track(n, next(names)) for n in range(len(spots.boxes))]
         if baseline and step:
             photo.from_baseline, photo.pose = step.warp, baseline.pose.then(step.warp)
-            photo.unshared = (
-                [*compress(baseline.spots.boxes, ~step.shows(baseline.spots.centres))],
-                [*compress(spots.boxes, ~step.shows(step.warp.inverse(spots.centres)))],
-            )
+            photo.shared = on_shared_skin(baseline.spots, spots, step)
         baseline = photo if photo.visit == first else baseline
     lasting = {t.row.lesion for p in photos for t in p.tracks if t.row.likely_mole_or_scar}
     for photo in photos:
@@ -116,9 +112,15 @@ def _days(timeline: Timeline) -> dict[str, float | None]:
 
 
 def count_states(visit: Visit, followed: Followed) -> dict[str, int]:
-    """Count a visit's lesions in each state. A view that was not followed leaves them unknown."""
+    """Count a visit's lesions in each state, each in its best view, if all views were followed."""
     photos = [followed.get(photo.path) for photo in visit.views.values()]
     if not (photos and all(photo and photo.earlier is not None for photo in photos)):
         return {}
-    states = [lesion.state for photo in photos if photo for lesion in photo.lesions]
+    lesions = [photo.lesions for photo in photos if photo]
+    views = [
+        replace(photo.grade, boxes=tuple(lesion.box for lesion in own))
+        for photo, own in zip(visit.views.values(), lesions, strict=True)
+    ]
+    counted = zip(lesions, map(set, counted_boxes(views)), strict=True)
+    states = [lesion.state for own, boxes in counted for lesion in own if lesion.box in boxes]
     return {state: states.count(state) for state in STATES}

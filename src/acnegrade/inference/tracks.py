@@ -7,13 +7,14 @@ photo is judged by both maps at its place, and by how much of its look both phot
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 
 import cv2
 import numpy as np
 
 from acnegrade.dtypes import Float32Array, Floats
 from acnegrade.features.alignment import Registration, blurred
-from acnegrade.inference.grade import Box, Lesion
+from acnegrade.inference.grade import Box, GradedPhoto, Lesion
 from acnegrade.inference.squares import Square
 
 RADII = (4, 16)  # pixels of a square, within which a box's size is believed
@@ -28,14 +29,21 @@ class Spots:
     """What a model found in a photo, in the points of the photo's square."""
 
     square: Square
-    boxes: Sequence[Box]
-    density: Floats | None
+    photo: GradedPhoto
     day: float | None
+
+    @property
+    def boxes(self) -> Sequence[Box]:
+        return self.photo.grade.boxes
+
+    @cached_property
+    def density(self) -> Floats | None:
+        return self.photo.guarded.density
 
     @cached_property
     def centres(self) -> Float32Array:
-        corners = np.array([box[:4] for box in self.boxes], np.float32).reshape(-1, 2, 2)
-        return self.square.from_photo(corners.mean(axis=1))
+        centres = np.array([box.centre for box in self.boxes], np.float32).reshape(-1, 2)
+        return self.square.from_photo(centres)
 
     @cached_property
     def radii(self) -> Floats:
@@ -51,6 +59,16 @@ class Spots:
         sigma = np.maximum(0.8 * radius * self.square.pixel, 0.6 * cell)[:, None]
         across, down = np.exp(-0.5 * (offsets / sigma) ** 2)
         return float(down @ self.density @ across)
+
+    def carry(self, box: Box, source: "Spots", centre: Float32Array) -> Box:
+        """Place another photo's box in this one, where it has no confidence."""
+        zoom, (x, y) = (
+            self.square.pixel / source.square.pixel,
+            self.square.to_photo(centre).tolist(),
+        )
+        across, down = zoom * (box.x1 - box.x0) / 2, zoom * (box.y1 - box.y0) / 2
+        x0, y0, x1, y1 = (round(edge, 3) for edge in (x - across, y - down, x + across, y + down))
+        return Box(x0, y0, x1, y1, None, box.lesion_type).placed(self.photo.guarded.regions)
 
     def track(self, number: int, lesion: str | None) -> "Track":
         """Start a track at one of the boxes."""
@@ -96,7 +114,8 @@ def advance(
 
     for number in sorted(set(range(len(tracks))) - set(pairs.values())):
         old = tracks[number]
-        track = _moved(old, moved[number], before.square, after.square)
+        box = after.carry(old.row.box, before, moved[number])
+        track = replace(old, row=old.row._replace(box=box), centre=moved[number])
         if old.is_hidden or not step.shows(old.centre[None])[0]:
             result.append(_in_state(replace(track, is_hidden=True), None, after.day))
             continue
@@ -106,6 +125,13 @@ def advance(
         since = old.since if look >= UNCHANGED and state == "persisting" else after.day
         result.append(_in_state(replace(track, look=look, since=since), state, after.day))
     return result
+
+
+def on_shared_skin(before: Spots, after: Spots, step: Registration) -> tuple[list[Box], list[Box]]:
+    """Return the boxes of each photo on the skin that both show, all placed in the later one."""
+    earlier = zip(before.boxes, step.warp(before.centres), step.shows(before.centres), strict=True)
+    later = compress(after.boxes, step.shows(step.warp.inverse(after.centres)))
+    return [after.carry(box, before, at) for box, at, shown in earlier if shown], list(later)
 
 
 def _pair_up(tracks: Sequence[Track], moved: Float32Array, after: Spots) -> dict[int, int]:
@@ -145,16 +171,6 @@ def _kept_look(
 
 def _ratio(part: float, whole: float) -> float:
     return float(np.clip(part / (whole + 1e-9), 0, 1))
-
-
-def _moved(track: Track, centre: Float32Array, before: Square, after: Square) -> Track:
-    """Carry a lesion into a photo where it has no box of its own, and so no confidence."""
-    box, (x, y) = track.row.box, after.to_photo(centre).tolist()
-    zoom = after.pixel / before.pixel / 2
-    across, down = zoom * (box.x1 - box.x0), zoom * (box.y1 - box.y0)
-    x0, y0, x1, y1 = (round(edge, 3) for edge in (x - across, y - down, x + across, y + down))
-    box = box._replace(x0=x0, y0=y0, x1=x1, y1=y1, confidence=None)
-    return replace(track, row=track.row._replace(box=box), centre=centre)
 
 
 def _in_state(track: Track, state: str | None, day: float | None) -> Track:

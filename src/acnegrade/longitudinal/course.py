@@ -9,7 +9,7 @@ from typing import NamedTuple
 from acnegrade.boxes import split_count
 from acnegrade.cohorts.groups import group_by
 from acnegrade.cohorts.timeline import Timeline
-from acnegrade.inference.counting import SUMMED
+from acnegrade.inference.counting import SUMMED, with_counts
 from acnegrade.inference.following import Followed, FollowedPhoto, count_states
 from acnegrade.inference.grade import Box, Grade
 from acnegrade.inference.views import ViewKey
@@ -38,9 +38,7 @@ class TimePoint:
     pair: tuple[Grade, Grade] | None = None  # the baseline and the visit, on those views
     followed: Mapping[ViewKey, FollowedPhoto] = field(default_factory=dict)
     states: Mapping[str, int] = field(default_factory=dict)  # how many lesions are in each
-    out_of_sight: int = (
-        0  # the baseline's lesions on skin that it lacks, less its own on other skin
-    )
+    out_of_sight: int = 0  # what the change in the count gains by keeping to the shared skin
 
     @property
     def is_reliable(self) -> bool:
@@ -145,36 +143,40 @@ def _with_lesions(point: TimePoint, baseline: Visit | None, followed: Followed) 
         caveats.append(
             f"No lesions were followed in {', '.join(lost)}: its skin matches no earlier photo."
         )
-    if baseline and point.pair:
-        views = [view for view in photos if view in baseline.views]
-        firsts = [followed[baseline.views[view].path] for view in views]
-        unshared = [photos[view].unshared or ([], []) for view in views]
-        before, after = (
-            _on_shared_skin(grade, own, [box for boxes in unshared for box in boxes[end]])
-            for end, grade, own in zip(
-                (0, 1), point.pair, (firsts, [photos[v] for v in views]), strict=True
-            )
+    if baseline and point.pair and any(photo.shared for photo in photos.values()):
+        before, after = pair = _on_shared_skin(point.pair, baseline, point.visit, followed)
+        first, own = (
+            (a.count or 0) - (b.count or 0) for a, b in zip(pair, point.pair, strict=True)
         )
-        hidden, added = (
-            (a.count or 0) - (b.count or 0)
-            for a, b in zip(point.pair, (before, after), strict=True)
-        )
-        point = replace(point, pair=(before, after), out_of_sight=hidden - added)
-        if hidden or added:
+        point = replace(point, pair=pair, out_of_sight=own - first)
+        if first or own:
             caveats.append(
-                f"The change leaves out {hidden} of the baseline's lesions and {added} of its own, "
-                "on skin that only one of them shows."
+                f"The change is from {before.count} to {after.count} lesions, on the skin that "
+                "both it and the baseline show."
             )
     return replace(point, caveats=" ".join(filter(None, caveats)))
 
 
 def _on_shared_skin(
-    grade: Grade, photos: Sequence[FollowedPhoto], unshared: Sequence[Box]
-) -> Grade:
-    """Take from a count the share of its boxes that are `unshared`, and so for each type."""
-    if not (unshared and grade.count):
-        return grade
-    count = round(grade.count * (1 - len(unshared) / sum(len(p.spots.boxes) for p in photos)))
-    gone = Counter(box.lesion_type for box in unshared)
-    left = {name: max(n - gone[name], 0) for name, n in grade.typed_counts.items()}
-    return replace(grade, count=count, typed_counts=split_count(count, left))
+    pair: tuple[Grade, Grade], baseline: Visit, visit: Visit, followed: Followed
+) -> tuple[Grade, Grade]:
+    """Count both visits again. The later one's regions serve both, so that each piece of skin is
+    counted in the same view."""
+    before, after = [], []
+    is_whole = pair[1] is visit.grade  # if not, the pair is of the named views alone
+    for view in (v for v in visit.views if v in baseline.views and (v.name or is_whole)):
+        first, (path, _, later) = baseline.views[view].grade, visit.views[view]
+        if shared := followed[path].shared:
+            first = replace(_with_boxes(first, shared[0]), regions=later.regions)
+            later = _with_boxes(later, shared[1])
+        before.append(first)
+        after.append(later)
+    return with_counts(pair[0], before), with_counts(pair[1], after)
+
+
+def _with_boxes(photo: Grade, boxes: Sequence[Box]) -> Grade:
+    """Give a photo other boxes, each of which is worth as much of a count as its own are."""
+    own, kept = (Counter(b.lesion_type for b in some if b.counted) for some in (photo.boxes, boxes))
+    count = round((photo.count or 0) * (kept.total() / own.total() if own else 1))
+    typed = {n: max(total - own[n] + kept[n], 0) for n, total in photo.typed_counts.items()}
+    return replace(photo, boxes=tuple(boxes), count=count, typed_counts=split_count(count, typed))

@@ -76,5 +76,5 @@ def _draw(photo: FollowedPhoto, file: Path) -> Picture:
     shown = [track for track in photo.tracks if not track.is_hidden]
     centres = photo.pose.inverse(np.array([t.centre for t in shown], np.float32).reshape(-1, 2))
     rows = zip(photo.lesions, centres.tolist(), shown, strict=True)
-    marks = [(lesion, x, y, track.radius) for lesion, (x, y), track in rows]
+    marks = [(lesion, x, y, track.radius) for lesion, (x, y), track in rows if lesion.box.counted]
     return Picture(f"{file.parent.name}/{file.name}", photo, marks)

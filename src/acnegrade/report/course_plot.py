@@ -9,7 +9,7 @@ from itertools import groupby, pairwise
 from statistics import fmean
 from typing import NamedTuple
 
-from acnegrade.inference.views import ARM
+from acnegrade.cohorts.arms import ARM
 from acnegrade.longitudinal.course import Course, TimePoint
 from acnegrade.longitudinal.measures import CLINICIAN, usual_measure
 from acnegrade.longitudinal.retest import RetestError, counts_or_score
