@@ -12,13 +12,17 @@ from typer.testing import CliRunner
 
 from acnegrade.boxes import Boxes
 from acnegrade.cli.app import app
+from acnegrade.errors import UserError
 from acnegrade.features.regions import PARTS, RegionMap
 from acnegrade.features.window import Window
 from acnegrade.inference import grader
 from acnegrade.inference.bundle import Bundle, FrozenFinder
+from acnegrade.inference.corrections import Action, Corrections, Reader
+from acnegrade.inference.graded_folder import GradedFolder
 from acnegrade.longitudinal.endpoints import compute_endpoints
 from acnegrade.longitudinal.visit_sheet import EndpointRequest
 from acnegrade.methods.prediction import Prediction
+from acnegrade.report.reviewed_tables import update_tables
 
 RELEASE = Path(__file__).parents[1] / "released/v2"
 EXPORT = RELEASE / "exports/ordinal"
@@ -144,3 +148,33 @@ def test_a_sum_of_views_keeps_its_lesions_and_is_not_compared_with_a_face(grade)
     result = compute_endpoints(EndpointRequest(Path("out/visits.csv"), keep_deferred=True))
     assert {row["subject"] for row in result["left_out"] if "count" in row["measures"]} == {"c"}
     assert "count_left_cheek" in {row["measure"] for row in result["change"]}
+
+
+def test_a_readers_marks_count_once_in_their_regions(grade):
+    def act(photo, action, **details):
+        action = Action(action=action, bundle="", **details)
+        Corrections(Path("out")).record(action, Reader("A", False), photo, "a")
+
+    def reviewed():
+        update_tables(Path("out"))
+        return counts(
+            {
+                n.removeprefix("reviewed_"): v
+                for n, v in table("visits")[0].items()
+                if "reviewed_" in n
+            }
+        )
+
+    grade(visit("left", "front", "right"), "--leave-out", "nose")
+    left, front, right = GradedFolder.read(Path("out")).photos
+    assert len(left.lesions) == 3 + 2 + 12 + 2 + 2  # neither the nose nor the neck
+    for photo in (left, front, right):
+        act(photo, "accept")
+    assert reviewed() == [28, 5, 12, 7, None, 4]
+    act(front, "add", lesion=(12, 30, 13, 31, None))  # on the left cheek, which another view counts
+    act(right, "add", lesion=(9, 30, 10, 31, None))
+    act(left, "remove", lesion=(15, 0, 16, 1, None))
+    act(front, "add", lesion=(33, 30, 34, 31, None))  # just below the chin
+    assert reviewed() == [29, 5, 11, 8, None, 5]
+    with pytest.raises(UserError, match="leaves that part of the face out"):
+        act(front, "add", lesion=(22, 30, 23, 31, None))

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 import pytest
 from PIL import Image
+from released.pinned import read_csv
 from typer.testing import CliRunner
 
 from acnegrade.boxes import Boxes
@@ -19,8 +20,11 @@ from acnegrade.features.window import Window
 from acnegrade.files import file_sha256
 from acnegrade.inference import grader, squares
 from acnegrade.inference.bundle import Bundle
+from acnegrade.inference.corrections import Action, Corrections, Reader
 from acnegrade.inference.frozen_fold import FrozenFold
+from acnegrade.inference.graded_folder import GradedFolder
 from acnegrade.methods.prediction import Prediction
+from acnegrade.report.reviewed_tables import update_tables
 
 BUNDLE = Path(__file__).parents[1] / "released/v2/bundles/ordinal"
 PLACES = dict(
@@ -151,6 +155,16 @@ def test_hair_is_no_cure_and_what_it_hid_keeps_its_id(study):
     columns = ("count", "change_count", "percent_change_count", "count_same_skin")
     assert [visits[1][name] for name in columns] == ["1", "-1", "-50.0", "3"]
     assert "from 2 to 1 lesions, on the skin" in visits[1]["caveats"]
+
+    for photo in GradedFolder.read(Path("out")).photos:  # nor is it once a reader has accepted all
+        accept = Action(action="accept", bundle="")
+        Corrections(Path("out")).record(accept, Reader("A", False), photo, "p1")
+    update_tables(Path("out"))
+    reviewed = read_csv(Path("out/visits.csv"))[1]
+    assert [reviewed[f"reviewed_{name}"] for name in columns] == ["1", "-1", "-50.0", "3"]
+    assert read_csv(Path("out/reviewed_lesions.csv"))[-1]["lesion"] in {
+        row["lesion"] for row in third.values()
+    }
 
 
 def test_a_strangers_photo_is_named_and_breaks_no_chain(study, caplog):

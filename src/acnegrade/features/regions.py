@@ -57,6 +57,12 @@ class RegionMap:
         """Tell whether each point lies on the skin of the face."""
         return np.array([region != OUTSIDE for region in self.at(points)], bool)
 
+    def skin_points(self, half: str | None = None) -> NDArray[np.float64]:
+        """Return the middle of each cell on the skin of the face, or of one half of it."""
+        wanted = [n for n, z in enumerate(ZONES) if z.region != OUTSIDE and half in (None, z.half)]
+        shares = (np.argwhere(np.isin(self.cells, wanted))[:, ::-1] + 0.5) / len(self.cells)
+        return np.asarray(self.window[:2] + shares * self.window[2:])
+
     def counts(self, points: ArrayLike) -> NDArray[np.bool_]:
         """Tell whether a lesion at each point is counted."""
         return np.array([zone not in self.left_out for zone in self.zones(points)], bool)

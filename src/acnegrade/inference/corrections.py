@@ -141,6 +141,9 @@ class Corrections:
         """Apply an action to the reader's answer so far, and save the result."""
         with self.locked():
             last = self.latest.get(photo.sha256, {}).get(reader)
+            for box in photo.placed([action.lesion] if action.lesion else ()):
+                if action.action == "add" and not box.counted:
+                    raise UserError("This study leaves that part of the face out of its counts.")
             start = Answer() if reader.blind else photo.answer
             answer = action.applied_to(last.answer if last and last.answer else start)
             if action.action == "remove" and not answer.lesions and start.lesions is None:

@@ -1,20 +1,25 @@
 """graded.json: what the model said of a folder's photos, so that reviewing them needs no bundle."""
 
 import os
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote, unquote_to_bytes
 
+import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from acnegrade.boxes import Learnt
 from acnegrade.errors import UserError
-from acnegrade.inference.grade import Grade
+from acnegrade.features.regions import OUTSIDE, RegionMap
+from acnegrade.inference.grade import Box, Grade
 from acnegrade.scale import Scale
 from acnegrade.store.records import read_record
 from acnegrade.versions import FORMATS
 
 GRADED_FILE = "graded.json"
+
+Shares = dict[str, float]  # by measure
 
 
 class Lesion(NamedTuple):
@@ -42,11 +47,24 @@ class StoredPhoto(BaseModel):
     lesions: tuple[Lesion, ...] | None
     face: tuple[int, int, int, int] | None  # its corners, which may lie beyond the photo
     evidence: list[str]  # sentences on what led the model to its grade
+    counts_for: list[str] = []  # the regions that its visit counts in it, if not all
     pictures: dict[str, str] = {}  # those of `grade --review`: their files by their captions
 
     @property
     def answer(self) -> Answer:
         return Answer(grade=self.grade.grade, lesions=self.lesions, retake=not self.grade.grade)
+
+    def placed(self, lesions: Iterable[Lesion]) -> Iterator[Box]:
+        """Give a reader's lesions their regions. The face's outline is only the model's, so one
+        beyond it is moved to the nearest skin in its half."""
+        regions = RegionMap.from_json(self.grade.regions) if self.grade.regions else None
+        for lesion in lesions:
+            box = Box(*lesion[:4], 1, lesion.lesion_type).placed(regions)
+            if regions and box.region == OUTSIDE and not box.counted:
+                skin = regions.skin_points(regions.zones(box.centre)[0].half)
+                for x, y in skin[np.linalg.norm(skin - box.centre, axis=1).argsort()[:1]].tolist():
+                    box = Box(x, y, x, y, 1, lesion.lesion_type).placed(regions)
+            yield box
 
     def path(self, folder: Path) -> Path:
         paths = [folder / os.fsdecode(unquote_to_bytes(place)) for place in self.places]
@@ -83,6 +101,8 @@ class GradedFolder(BaseModel):
     timelines: dict[str, StoredTimeline]  # by subject
     split_face: bool
     visits: list[Grade]  # in the order of visits.csv
+    # For each of them, how much of the baseline's counts and of its own lies on shared skin.
+    shared_skin: list[tuple[Shares, Shares] | None] = []
 
     @classmethod
     def read(cls, folder: Path) -> "GradedFolder":

@@ -8,17 +8,18 @@ from pathlib import Path
 
 import numpy as np
 
-from acnegrade.boxes import sum_by_type
 from acnegrade.cohorts.photo_table import ListedPhoto
 from acnegrade.cohorts.timeline import Timeline
 from acnegrade.errors import Place
 from acnegrade.evaluation.metrics import kappa
 from acnegrade.inference.corrections import Corrections, Reader, Review
+from acnegrade.inference.counting import with_counts
 from acnegrade.inference.grade import Grade, GradedPhoto
-from acnegrade.inference.graded_folder import Answer, GradedFolder, StoredPhoto
+from acnegrade.inference.graded_folder import Answer, GradedFolder, Shares, StoredPhoto
 from acnegrade.inference.guards import GuardedPrediction
 from acnegrade.inference.visits import Visit, build_visits
-from acnegrade.longitudinal.course import Course, build_courses
+from acnegrade.longitudinal.course import Course, TimePoint, build_courses
+from acnegrade.schema import count_column
 from acnegrade.store.records import Record
 
 
@@ -28,13 +29,16 @@ def reviewed_grade(photo: StoredPhoto, review: Review | None, types: Sequence[st
         return photo.grade
     answer = review.answer
     grade = replace(photo.grade, status="retake" if answer.retake else "graded", grade=answer.grade)
-    if answer.lesions is not None:
-        by_type = Counter(lesion.lesion_type for lesion in answer.lesions)
-        typed = {name: by_type[name] for name in types if by_type.keys() <= set(types)}
-        return replace(grade, count=len(answer.lesions), typed_counts=typed)
-    # A reader who only graded has not lifted the doubt from a deferred count.
-    is_sound = photo.grade.status == grade.status == "graded"
-    return grade if is_sound else replace(grade, count=None, typed_counts={})
+    if answer.lesions is None:
+        # A reader who only graded has not lifted the doubt from a deferred count.
+        return grade if photo.grade.status == grade.status == "graded" else _uncounted(grade)
+    if set(answer.lesions) == set(photo.lesions or ()) and len(answer.lesions) == grade.count:
+        return grade
+    boxes = tuple(box for box in photo.placed(answer.lesions) if box.counted)
+    by_type = Counter(box.lesion_type for box in boxes)
+    typed = {name: by_type[name] for name in types if by_type.keys() <= set(types)}
+    grade = replace(grade, count=len(boxes), typed_counts=typed, boxes=boxes)
+    return with_counts(grade, [grade])
 
 
 def reviewed_courses(graded: GradedFolder, reviews: Mapping[str, Review]) -> list[Course]:
@@ -43,15 +47,9 @@ def reviewed_courses(graded: GradedFolder, reviews: Mapping[str, Review]) -> lis
 
     def grade_visit(views: Sequence[GradedPhoto], doubts: Sequence[str]) -> Grade:
         grades = [view.grade for view in views]
-        counts = [grade.count for grade in grades if grade.count is not None]
-        is_counted = len(counts) == len(grades)
-        return replace(
-            max(grades, key=lambda grade: names.index(grade.grade or "")),
-            status="deferred" if doubts or any(g.status != "graded" for g in grades) else "graded",
-            count=sum(counts) if is_counted else None,
-            typed_counts=sum_by_type(grade.typed_counts for grade in grades if is_counted),
-            flags=tuple(doubts),
-        )
+        worst = max(grades, key=lambda grade: names.index(grade.grade or ""))
+        status = "deferred" if doubts or any(g.status != "graded" for g in grades) else "graded"
+        return with_counts(replace(_uncounted(worst), status=status, flags=tuple(doubts)), grades)
 
     photos = [
         GradedPhoto(
@@ -75,7 +73,30 @@ def reviewed_courses(graded: GradedFolder, reviews: Mapping[str, Review]) -> lis
         elif models.status == "graded" and visit.views and "missing_view" not in visit.grade.flags:
             # A milder view's wide set did not defer the visit before, and does not now.
             visits[place] = replace(visit, grade=replace(visit.grade, status="graded"))
-    return build_courses(visits, timelines, grade_visit)
+    courses, shared = build_courses(visits, timelines, grade_visit), iter(graded.shared_skin)
+    return [
+        replace(course, points=[_on_shared_skin(p, next(shared, None)) for p in course.points])
+        for course in courses
+    ]
+
+
+def _uncounted(grade: Grade) -> Grade:
+    return replace(grade, count=None, typed_counts={}, region_counts={}, coverage=None)
+
+
+def _on_shared_skin(point: TimePoint, shares: tuple[Shares, Shares] | None) -> TimePoint:
+    """Keep a change to the skin that both visits show, in the shares that held for the model."""
+    if not (point.pair and shares):
+        return point
+
+    def kept(grade: Grade, share: Shares) -> Grade:
+        typed = {n: round(c * share.get(count_column(n), 1)) for n, c in grade.typed_counts.items()}
+        count = grade.count and round(grade.count * share.get("count", 1))
+        return replace(grade, count=count, typed_counts=typed)
+
+    pair = kept(point.pair[0], shares[0]), kept(point.pair[1], shares[1])
+    hidden, added = ((a.count or 0) - (b.count or 0) for a, b in zip(point.pair, pair, strict=True))
+    return replace(point, pair=pair, out_of_sight=hidden - added)
 
 
 def reviews_of(visit: Visit, graded: GradedFolder, reviews: Mapping[str, Review]) -> list[Review]:

@@ -217,6 +217,7 @@ def read_visit_sheet(request: EndpointRequest, remarks: Remarks) -> VisitSheet:
 def _source(row: Row, column: str) -> str:
     """Return the column to read. In a visit that nobody reviewed, the model's value stands."""
     is_models = column.startswith(REVIEWED) and row.get("photos_reviewed") in ("0", "0.0")
+    is_models = is_models and not is_given(row.get(column))  # a baseline's review can set it
     return column.removeprefix(REVIEWED) if is_models else column
 
 
@@ -463,7 +464,7 @@ def _read_measures(
 def _order(name: str) -> tuple[object, ...]:
     """The first count leads a trial's result: the readers', or else that on the same skin."""
     kind = KINDS.index(measure_kind(name) or "")
-    return kind, CLINICIAN in name, REVIEWED not in name, name != SAME_SKIN, name
+    return kind, CLINICIAN in name, REVIEWED not in name, not name.endswith(SAME_SKIN), name
 
 
 def _highest_grade(text: str, reader: GradeReader) -> float:

@@ -232,10 +232,11 @@ function fillPanel() {
       return button(`type ${name}`, mode !== "file" && name === pen, element("i", { style: `color: ${colourOf(name)}` }), name, element("span", {}, own));
     }),
   );
-  const byCount = count != null && scale.count_limits && scale.grades[scale.count_limits.filter((limit) => limit < count).length];
+  const byCount = count != null && !photo.flags?.includes("by_halves") && scale.count_limits && scale.grades[scale.count_limits.filter((limit) => limit < count).length];
   $("counted").textContent = [
     photo.count != null && photo.count !== count && `The model counted ${photo.count}.`,
     photo.score != null && `Severity score ${photo.score.toFixed(1)}, which only ranks photos.`,
+    photo.counts_for?.length && `The visit's count takes from this photo: ${photo.counts_for.join(", ")}.`,
     byCount && byCount !== answer.grade && `On this scale, that many lesions are ${byCount}.`,
   ].filter(Boolean).join(" ");
   fillVisits();

@@ -111,9 +111,9 @@ def render_review(
 
 
 def _facts(photo: StoredPhoto) -> Record:
-    own = ("image", "status", "count", "score", "plausible", "reason")
+    own = ("image", "status", "count", "score", "plausible", "reason", "flags")
     return {
-        **{name: getattr(photo, name) for name in ("sha256", "evidence", "pictures")},
+        **{name: getattr(photo, name) for name in ("sha256", "evidence", "pictures", "counts_for")},
         **{name: getattr(photo.grade, name) for name in own},
         "chances": [round(chance, 2) for chance in photo.grade.probabilities.values()],
         "model": dict(photo.answer),

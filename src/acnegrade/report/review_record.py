@@ -10,10 +10,13 @@ import numpy as np
 from acnegrade.boxes import Boxes, sum_by_type
 from acnegrade.cohorts.arms import ARM
 from acnegrade.cohorts.photo_table import ListedPhoto
+from acnegrade.features.regions import REGIONS
+from acnegrade.inference.counting import region_maps
 from acnegrade.inference.grade import GradedPhoto
 from acnegrade.inference.graded_folder import (
     GradedFolder,
     Lesion,
+    Shares,
     StoredPhoto,
     StoredRow,
     StoredTimeline,
@@ -22,8 +25,13 @@ from acnegrade.inference.graded_folder import (
 from acnegrade.inference.grader import Grader
 from acnegrade.inference.guards import GuardedPrediction
 from acnegrade.inference.views import side_of
-from acnegrade.longitudinal.course import Course
+from acnegrade.inference.visits import Visit
+from acnegrade.longitudinal.course import Course, TimePoint, build_courses
+from acnegrade.longitudinal.retest import counts_or_score
 from acnegrade.text import normalise_name
+
+MOST_SPARE = 500
+AROUND_A_FACE = 0.08  # of its longer side
 
 
 def describe_folder(
@@ -37,6 +45,11 @@ def describe_folder(
     config, places = grader.bundle.config, {photo.path: n for n, photo in enumerate(photos)}
     learnt = (p.learnt for photo in photos for p in photo.guarded.predictions if config.detector)
     arm = next((n for e in entries[:1] for n in e.columns if ARM.fullmatch(normalise_name(n))), "")
+    points = [point for course in courses for point in course.points]
+    timelines = {course.subject: course.timeline for course in courses}
+    unfollowed = build_courses([point.visit for point in points], timelines, grader.grade_visit)
+    wholes = (point for course in unfollowed for point in course.points)
+    counts_for = dict(pair for point in points for pair in _regions_by_view(point.visit))
     return GradedFolder(
         model=config.model,
         bundle=grader.provenance,
@@ -51,6 +64,7 @@ def describe_folder(
                 grade=grade,
                 lesions=_marks(guarded),
                 face=_face(guarded),
+                counts_for=counts_for.get(path, []),
                 evidence=list(_evidence(guarded, config.scale.grades)),
             )
             for path, guarded, grade in photos
@@ -67,12 +81,33 @@ def describe_folder(
             for e in entries
         ],
         timelines={
-            c.subject: StoredTimeline(visits=c.timeline.visits, baseline=c.timeline.baseline)
-            for c in courses
+            s: StoredTimeline(visits=t.visits, baseline=t.baseline) for s, t in timelines.items()
         },
         split_face=any(course.side is not None for course in courses),
-        visits=[point.visit.grade for course in courses for point in course.points],
+        visits=[point.visit.grade for point in points],
+        shared_skin=list(map(_shared_skin, points, wholes)),
     )
+
+
+def _regions_by_view(visit: Visit) -> Iterator[tuple[Path, list[str]]]:
+    views = list(visit.views.values())
+    maps = region_maps([view.grade for view in views]) if views[1:] else []
+    for view, regions in zip(views, maps, strict=False):
+        if regions:
+            own = {
+                z.region for z, area in regions.areas.items() if area and z not in regions.left_out
+            }
+            yield view.path, [name.replace("_", " ") for name in REGIONS if name in own]
+
+
+def _shared_skin(point: TimePoint, whole: TimePoint) -> tuple[Shares, Shares] | None:
+    if not (point.pair and whole.pair) or point.pair == whole.pair:
+        return None
+    before, after = (
+        {name: counts_or_score(part)[name] / n for name, n in counts_or_score(grade).items() if n}
+        for part, grade in zip(point.pair, whole.pair, strict=True)
+    )
+    return before, after
 
 
 def _marks(guarded: GuardedPrediction) -> tuple[Lesion, ...] | None:
@@ -82,8 +117,11 @@ def _marks(guarded: GuardedPrediction) -> tuple[Lesion, ...] | None:
     """
     if guarded.count is None:
         return None
-    boxes = (guarded.median_fold.boxes or Boxes.of()).ranked()[: guarded.count]
-    spare = _spare_places(guarded, boxes.typical_side)
+    boxes = guarded.median_fold.boxes or Boxes.of()
+    spare = _spare_places(guarded, boxes.typical_side) if guarded.count else Boxes.of()
+    if regions := guarded.regions:
+        boxes, spare = (some[regions.counts(some.centres)] for some in (boxes, spare))
+    boxes = boxes.ranked()[: guarded.count]
     while len(boxes) < guarded.count and len(spare := spare[~boxes.contain(spare.centres)]):
         boxes, spare = Boxes.of([*boxes.rows, spare.rows[0]], [*boxes.lesion_type, None]), spare[1:]
     left, types = Counter(guarded.typed_counts), []
@@ -91,7 +129,7 @@ def _marks(guarded: GuardedPrediction) -> tuple[Lesion, ...] | None:
         types.append(name if left[name] > 0 else None)
         left[name] -= 1
     lacking = left.elements()
-    rows = zip(boxes.corners.astype(float).round(1).tolist(), types, strict=True)
+    rows = zip(boxes.corners.astype(float).round(3).round(1).tolist(), types, strict=True)
     return tuple(Lesion._make([*corners, name or next(lacking, None)]) for corners, name in rows)
 
 
@@ -106,11 +144,20 @@ def _spare_places(guarded: GuardedPrediction, side: float | None) -> Boxes:
     is_peak = density >= cv2.dilate(density, np.ones((3, 3)))
     centres, half = (np.argwhere(density > 0)[:, ::-1] + 0.5) * cell, (side or cell.mean()) / 2
     corners = np.hstack([centres - half, centres + half]).clip(0, [*size, *size])
-    return Boxes.of(np.column_stack([corners, (density + is_peak)[density > 0]])).ranked()
+    return Boxes.of(np.column_stack([corners, (density + is_peak)[density > 0]])).ranked()[
+        :MOST_SPARE
+    ]
 
 
 def _face(guarded: GuardedPrediction) -> tuple[int, int, int, int] | None:
-    """Return the corners of the square that was searched, so that no mark lies out of sight."""
+    """Return the corners of the face's skin, or else of the square that was searched."""
+    if (regions := guarded.regions) and len(skin := regions.skin_points()):
+        boxes = guarded.median_fold.boxes or Boxes.of()
+        points = np.vstack([skin, boxes.centres[regions.counts(boxes.centres)]])
+        margin = AROUND_A_FACE * np.ptp(points, axis=0).max()
+        return tuple(
+            np.hstack([points.min(0) - margin, points.max(0) + margin]).astype(int).tolist()
+        )
     if not (guarded.predictions and (frame := guarded.predictions[0].frame) and frame.faces):
         return None
     left, top, width, height = frame.window

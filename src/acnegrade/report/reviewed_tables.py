@@ -9,13 +9,16 @@ from collections import UserString
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from acnegrade.errors import UserError
+from acnegrade.features.regions import REGIONS
 from acnegrade.files import digest
 from acnegrade.inference.corrections import CORRECTIONS_FILE, Corrections, Review
 from acnegrade.inference.grade import Grade
 from acnegrade.inference.graded_folder import GRADED_FILE, GradedFolder, Lesion
 from acnegrade.longitudinal.course import Course, TimePoint
-from acnegrade.longitudinal.measures import REVIEW_COLUMN, REVIEWED
+from acnegrade.longitudinal.measures import REVIEW_COLUMN, REVIEWED, SAME_SKIN
 from acnegrade.longitudinal.provenance import REVIEW_FILE, row_check
 from acnegrade.longitudinal.retest import counts_or_score
 from acnegrade.longitudinal.reviewed import (
@@ -24,6 +27,7 @@ from acnegrade.longitudinal.reviewed import (
     reviewed_grade,
     reviews_of,
 )
+from acnegrade.longitudinal.visit_sheet import OTHER_VIEWS
 from acnegrade.report.course import COURSE_PAGE
 from acnegrade.report.grade_tables import LAST_COLUMNS
 from acnegrade.report.html import TEMPLATES
@@ -55,7 +59,7 @@ def update_tables(folder: Path) -> Record | None:
                 f"{folder / CORRECTIONS_FILE}: is missing. Put it back or, to do without the "
                 "corrections, grade the photos again."
             )
-        for name in output.edited("grade", [GRADED_FILE, *AMENDED, *REVIEWED_FILES]):
+        for name in output.edited("grade", [GRADED_FILE, "lesions.csv", *AMENDED, *REVIEWED_FILES]):
             raise UserError(
                 f"{folder / name}: was edited, so it cannot take in the latest corrections, which "
                 f"are safe in {CORRECTIONS_FILE}. Move or rename it, and grade the photos again."
@@ -70,6 +74,7 @@ def write_reviewed(
     reviews = corrections.reviews(graded)
     courses = reviewed_courses(graded, reviews) if reviews else []
     counts = ["count", *map(count_column, graded.types)] * (graded.learnt in ("boxes", "counts"))
+    regions = REGIONS if any(photo.grade.region_counts for photo in graded.photos) else ()
 
     def cells(own: Sequence[Review], grade: Grade) -> Cells:
         amounts = counts_or_score(grade)
@@ -78,6 +83,7 @@ def write_reviewed(
             "status": grade.status,
             "grade": grade.grade,
             **{name: amounts.get(name) for name in counts},
+            **{count_column(name): grade.region_counts.get(name) for name in regions},
         }
         return _tally(own) | {REVIEWED + n: value if own else None for n, value in values.items()}
 
@@ -92,9 +98,12 @@ def write_reviewed(
             mine, grade = own[point.visit.visit], point.visit.grade
             is_touched = mine or own.get(course.timeline.baseline or "")
             changes = _changes(point, counts, graded.scale.grades)
+            changes[SAME_SKIN] = None if grade.count is None else grade.count + point.out_of_sight
             yield {
                 **cells(mine, grade),
-                "reviewed_flags": "; ".join(f for f in grade.flags if mine and f.endswith("_view")),
+                "reviewed_flags": "; ".join(
+                    f for f in grade.flags if is_touched and f in OTHER_VIEWS
+                ),
                 **{REVIEWED + n: value if is_touched else None for n, value in changes.items()},
             }
 
@@ -117,8 +126,10 @@ def write_reviewed(
         "corrections": _fingerprint(corrections),
     }
     write_record(out / REVIEW_FILE, "review", summary)
-    header = ["image", *Lesion._fields, "review", *LAST_COLUMNS]
-    write_csv(out / LESIONS_FILE, header, _lesion_rows(graded, reviews))
+    header = ["image", *Lesion._fields, "region", "lesion", "review", *LAST_COLUMNS]
+    write_csv(
+        out / LESIONS_FILE, header, _lesion_rows(graded, reviews, _ids(source / "lesions.csv"))
+    )
     if graded.visits and (source / COURSE_PAGE).exists():
         fill = TEMPLATES.get_template("reviewed_course.html").render
 
@@ -186,14 +197,36 @@ def _course_cells(visits: Sequence[tuple[TimePoint, Cells]]) -> Cells:
     return {**tally, "reviewed_course": course if tally["photos_reviewed"] else None}
 
 
-def _lesion_rows(graded: GradedFolder, reviews: Mapping[str, Review]) -> Iterable[list[object]]:
+def _ids(lesions: Path) -> dict[tuple[object, ...], str]:
+    """Return the ids of the followed lesions, by their photo and their corners as marked."""
+    if not lesions.exists():
+        return {}
+    with lesions.open(encoding="utf-8-sig", newline="") as file:
+        rows = [row for row in csv.DictReader(file) if row.get("lesion")]
+    corners = np.round([[float(row[n]) for n in Lesion._fields[:4]] for row in rows], 1).tolist()
+    return {(r["image"], *c): r["lesion"] for r, c in zip(rows, corners, strict=True)}
+
+
+def _lesion_rows(
+    graded: GradedFolder, reviews: Mapping[str, Review], ids: Mapping[tuple[object, ...], str]
+) -> Iterable[list[object]]:
     for photo in graded.photos:
         if (review := reviews.get(photo.sha256)) and review.answer.lesions is not None:
             marked = {lesion[:4]: lesion for lesion in photo.lesions or ()}
-            for lesion in review.answer.lesions:
+            for lesion, box in zip(
+                review.answer.lesions, photo.placed(review.answer.lesions), strict=True
+            ):
                 was = marked.pop(lesion[:4], None)
                 verdict = "added" if was is None else "kept" if was == lesion else "retyped"
-                yield [photo.grade.image, *lesion, verdict, *LAST_COLUMNS.values()]
+                name = ids.get((photo.grade.image, *lesion[:4]))
+                yield [
+                    photo.grade.image,
+                    *lesion,
+                    box.region,
+                    name,
+                    verdict,
+                    *LAST_COLUMNS.values(),
+                ]
 
 
 def _amend(table: Path, out: Path, added: Sequence[Cells], is_checked: bool = False) -> None:
@@ -204,13 +237,18 @@ def _amend(table: Path, out: Path, added: Sequence[Cells], is_checked: bool = Fa
         header, *lines = csv.reader(file)
     kept = [name for name in header if not REVIEW_COLUMN.fullmatch(normalise_name(name))]
     place = kept.index("plausible" if "plausible" in kept else "first")
-    names = [*kept[:place], *(added[0] if added else ()), *kept[place:]]
+    ours = (
+        name
+        for name in (added[0] if added else ())
+        if name != REVIEWED + SAME_SKIN or SAME_SKIN in kept
+    )
+    names = [*kept[:place], *ours, *kept[place:]]
     names[-2:-2] = ["row_check"] * is_checked
     rows = []
     for line, cells in zip(lines, added or [{}] * len(lines), strict=True):
         # These cells are escaped already, and as strings they would be escaped again.
         row: Cells = {name: UserString(text) for name, text in zip(header, line, strict=True)}
-        row = {name: row[name] for name in kept} | cells
+        row = {name: cells.get(name, row.get(name)) for name in names}
         row["row_check"] = is_checked and row_check(row)
         rows.append([row[name] for name in names])
     write_csv(out / table.name, names, rows)
