@@ -4,10 +4,12 @@ python -m acnegrade.features.regions_fit FOLDER_OF_THE_FINDERS_ENCODER
 """
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -16,23 +18,25 @@ from safetensors.numpy import save_file
 from torch import nn
 from torch.nn import functional
 
+from acnegrade.cohorts.demo_faces import draw_appearance, draw_face, draw_spots
 from acnegrade.features.augmentation import relit
-from acnegrade.features.drawn_heads import Head, pose
-from acnegrade.features.encoder import StoredEncoder
+from acnegrade.features.drawn_heads import Head, Picture, pose
+from acnegrade.features.encoder import GREY, StoredEncoder
 from acnegrade.features.framing_fit import clutter
 from acnegrade.features.region_finder import LAYERS, SHIPPED_HEAD, SIZE
 from acnegrade.features.regions import PARTS
 from acnegrade.runtime import Runtime, usable_cores
 
-HEADS, VIEWS = 300, 3
+Example = tuple[NDArray[Any], ...]  # a picture's tokens, and the parts and places that it shows
+
+HEADS, VIEWS, FLAT_FACES = 300, 3, 120
 DRAWN = 320  # pixels a side, of which every fifth is a label
 HIDDEN, STEPS, BATCH, RATE = 96, 2000, 8, 5e-3
 DROPOUT, SHIFT = 0.2, 0.3  # of whole channels, since real photos differ from drawn ones throughout
 UNIT = 5  # cm
 
 
-def draw_examples(encoder: StoredEncoder) -> Iterator[tuple[NDArray[Any], ...]]:
-    """Yield each picture's tokens, with the parts and the places that it shows."""
+def draw_heads() -> Iterator[Picture]:
     for number in range(HEADS):
         rng = np.random.default_rng(number)
         head = Head.random(rng, spots=int(rng.exponential(200)))
@@ -40,14 +44,52 @@ def draw_examples(encoder: StoredEncoder) -> Iterator[tuple[NDArray[Any], ...]]:
             tilt = rng.uniform(-180, 180) if rng.random() < 0.08 else rng.normal(0, 11)
             placed = pose(rng.uniform(-95, 95), rng.normal(0, 12), tilt, rng.normal((0, 1), 2))
             room = np.asarray(clutter(rng).resize((DRAWN, DRAWN)), np.float32)
-            pixels, parts, places = head.draw(placed, rng.uniform(15, 34), room, rng)
-            image = Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
-            image = image.filter(ImageFilter.GaussianBlur(rng.uniform(0.3, 1.2)))
-            tokens = encoder.token_grid(np.asarray(relit(image.resize((SIZE, SIZE)), rng)), LAYERS)
-            yield tokens, parts[2::5, 2::5].clip(min=0), places[2::5, 2::5].copy()
+            yield head.draw(placed, rng.uniform(15, 34), room, rng)
 
 
-def fit_head(examples: list[tuple[NDArray[Any], ...]]) -> dict[str, NDArray[np.float16]]:
+def draw_flat_faces() -> Iterator[Picture]:
+    """Draw the demo's faces, and label them as heads that are turned a little."""
+    for number in range(FLAT_FACES):
+        rng = np.random.default_rng([2, number])
+        look, turn = draw_appearance(number % 10, rng), rng.uniform(-1, 1)
+        face, skin = draw_face(look, turn, DRAWN, rng)
+        draw_spots(face, skin, int(rng.exponential(20)) % 70, 3, rng)
+        face += rng.normal(0, 2, (*skin.shape, 1))
+        rows, columns = np.indices(skin.shape)
+        left, right, bottom = columns[skin].min(), columns[skin].max(), rows[skin].max()
+        radius = (right - left) / 2
+        x, y = (columns - left) / radius - 1, 1 - (bottom - rows) * 0.82 * look.breadth / radius
+        off, is_within = x - 0.28 * turn, np.hypot(x, y) < 1
+        rules = {
+            "none": np.where(is_within, ~skin & (y < -0.6), (y < 0.8) | (np.abs(x) > 0.5)),
+            "neck": ~is_within,
+            "lips": ~skin & (y > 0.33),
+            "nose": (y > -0.25) & (y < 0.3) & (np.abs(off - 0.07 * turn) < 0.17),
+            "eye": np.hypot((np.abs(off) - 0.36 * look.features[0]) / 2, y + 0.2) < 0.1,
+            "forehead": y < -0.22,
+            "chin": (y > 0.3) & (np.abs(off) < 0.35),
+        }
+        parts = np.select(list(rules.values()), list(map(PARTS.index, rules)), PARTS.index("cheek"))
+        sunk, angle = 5 * off**2, np.radians(-15 * turn)
+        places = [(7.3 * off - sunk * np.sin(angle)) / np.cos(angle), 9.5 * (y + 0.2), 9 - sunk]
+        layers = np.dstack([face - GREY, parts, *places]).astype(np.float32)
+        zoom = rng.uniform(0.75, 1.15)
+        shift = (DRAWN - zoom * np.array(skin.shape[::-1])) / 2 + rng.normal(0, 8, 2)
+        moved = np.column_stack([zoom * np.eye(2), shift])
+        layers = np.asarray(cv2.warpAffine(layers, moved, (DRAWN, DRAWN), flags=cv2.INTER_NEAREST))
+        yield Picture(layers[..., :3] + GREY, layers[..., 3].astype(np.int64), layers[..., 4:])
+
+
+def encode(pictures: Iterable[Picture], encoder: StoredEncoder) -> Iterator[Example]:
+    rng = np.random.default_rng(0)
+    for pixels, parts, places in pictures:
+        image = Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
+        image = image.filter(ImageFilter.GaussianBlur(rng.uniform(0.3, 1.2))).resize((SIZE, SIZE))
+        tokens = encoder.token_grid(np.asarray(relit(image, rng)), LAYERS)
+        yield tokens, parts[2::5, 2::5].clip(min=0), places[2::5, 2::5].copy()
+
+
+def fit_head(examples: list[Example]) -> dict[str, NDArray[np.float16]]:
     """Return the weights as `RegionFinder.read` applies them."""
     torch.manual_seed(0)
     tokens, parts, places = (torch.from_numpy(np.stack(a)) for a in zip(*examples, strict=True))
@@ -86,4 +128,4 @@ def fit_head(examples: list[tuple[NDArray[Any], ...]]) -> dict[str, NDArray[np.f
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
     dinov2 = StoredEncoder(folder, SIZE, "auto", Runtime(folder, "cpu", usable_cores()))
-    save_file(fit_head(list(draw_examples(dinov2))), SHIPPED_HEAD)
+    save_file(fit_head(list(encode(chain(draw_heads(), draw_flat_faces()), dinov2))), SHIPPED_HEAD)
