@@ -10,6 +10,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 from released.pinned import HERE, read_csv
@@ -18,11 +19,13 @@ from typer.testing import CliRunner
 
 import acnegrade
 from acnegrade import UserError
+from acnegrade.boxes import Boxes
 from acnegrade.cli.app import app
 from acnegrade.files import file_sha256
 from acnegrade.inference import grader
 from acnegrade.inference.corrections import read_reviewed_labels
 from acnegrade.inference.graded_folder import GradedFolder
+from acnegrade.methods.prediction import Prediction
 from acnegrade.report.review_server import ReviewedFolder, create_app
 from acnegrade.report.reviewed_tables import update_tables
 from acnegrade.store import output_folder
@@ -238,6 +241,34 @@ def test_two_tabs_a_second_grade_and_a_new_name_lose_nothing():
     assert tabs[0].get(f"whole/{hash_of(0)}").status_code == 404
     command(GRADE)
     assert (read_reviewed_labels(Path("graded")), len(lines())) == ([], 20)
+
+
+def test_each_counted_lesion_has_a_mark_of_its_type_which_a_reader_can_change(monkeypatch):
+    density = np.zeros((10, 10))
+    density[[0, 5, 8], [0, 2, 7]] = 0.9, 0.2, 0.4
+    found = Prediction(
+        "",
+        np.array([0.7, 0.1, 0.1, 0.1]),
+        count=2,
+        typed_counts={"comedo": 1, "papule": 1},
+        boxes=Boxes.of([[0, 0, 10, 10, 0.9]], ["papule"]),
+        density=density,
+        size=(100, 200),
+    )
+    monkeypatch.setattr(
+        grader.Grader, "predict", lambda self, files: [self.guard([found])] * len(files)
+    )
+    command(GRADE)
+    marks = GradedFolder.read(Path("graded")).photos[0].lesions
+    assert marks == ((0, 0, 10, 10, "papule"), (70, 165, 80, 175, "comedo"))
+    Tab().act("retype", lesion=[70, 165, 80, 175, "papule"])
+    assert [column(f"reviewed_count{end}")[1] for end in ("", "_comedo", "_papule")] == [
+        "2",
+        "0",
+        "2",
+    ]
+    assert column("review", "reviewed_lesions") == ["kept", "retyped"]
+    assert list(read_reviewed_labels(Path("graded"))[0].boxes.lesion_type) == ["papule"] * 2
 
 
 def test_readers_are_compared_and_the_middle_one_decides():

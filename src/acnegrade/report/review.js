@@ -151,7 +151,7 @@ function loadWhole() {
 }
 
 /** A ring lies around its lesion, and is never too small to see or to hit. */
-const radiusOf = ([x0, y0, x1, y1]) => Math.max((x1 - x0 + y1 - y0) / 3.5, 7 / view.zoom);
+const radiusOf = ([x0, y0, x1, y1]) => Math.max(Math.min((x1 - x0 + y1 - y0) / 3.5, picture.face.height / 36), 7 / view.zoom);
 
 function pointed() {
   const away = (lesion) => distance(centre(lesion), pointer);
