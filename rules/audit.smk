@@ -110,6 +110,7 @@ rule measure_photos:
         study.benchmark("quality/{cohort}")
     conda:
         ENVIRONMENT
+    threads: 8
     resources:
         **needs(2000, minutes=240),
     params:
