@@ -17,7 +17,7 @@ from ratios import draw_photos, seconds, show
 
 from acnegrade import Grader
 from acnegrade.cohorts.photos import read_photo
-from acnegrade.report.grade_folder import grade_into
+from acnegrade.report import grade_folder
 from acnegrade.report.reviewed_tables import update_tables
 
 KEYS, REACHED = 25, 72
@@ -39,8 +39,11 @@ def grade_study(bundle: Path, at: Path, count: int) -> Path:
         rows.append(f"{n:05d}.jpg,s{n // 6},Week {n % 3 * 6},{['left', 'right'][n // 3 % 2]}")
     (at / "table.csv").write_text("\n".join(rows))
     [answer] = grader.predict([first])
-    grader.predict = lambda sources: [answer] * len(sources)
-    grade_into(at / "graded", grader, [at / "photos"], at / "table.csv", {}, review=False)
+    grader.predict = lambda sources, _: [answer] * len(sources)
+    grade_folder.follow_lesions = lambda *_: {}
+    grade_folder.grade_into(
+        at / "graded", grader, [at / "photos"], at / "table.csv", {}, review=False
+    )
     return first
 
 

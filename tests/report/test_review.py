@@ -256,7 +256,7 @@ def test_each_counted_lesion_has_a_mark_of_its_type_which_a_reader_can_change(mo
         size=(100, 200),
     )
     monkeypatch.setattr(
-        grader.Grader, "predict", lambda self, files: [self.guard([found])] * len(files)
+        grader.Grader, "predict", lambda self, files, _: [self.guard([found])] * len(files)
     )
     command(GRADE)
     marks = GradedFolder.read(Path("graded")).photos[0].lesions
