@@ -358,13 +358,16 @@ class LearningCurve(Settings):
     folds: OneOrMore[NonNegativeInt] | None
 
 
+Region = Literal["forehead", "left_cheek", "right_cheek", "nose", "chin"]  # the subject's own left
+
+
 class Grading(Settings):
     photos: Location | None
     table: Location | None
     routing: Location | None
     review: bool
     real_values: tuple[float, ...] = ()
-    leave_out: tuple[Text, ...] = ()
+    leave_out: tuple[Annotated[Region, AnyCase], ...] = ()
     count_outside: bool = False
     mirrored: bool = False
 

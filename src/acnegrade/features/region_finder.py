@@ -21,11 +21,12 @@ ENCODER_SHA256 = "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14b
 LAYERS, SIZE = (6, 10), 224
 
 CELLS = 96  # along a map's side
-LEAST_CHANCE = 0.4  # of facial skin; under a half, as it is worse to lose a lesion on the jaw
+LEAST_CHANCE = 0.3  # of facial skin; under a half, as it is worse to lose a lesion on the jaw
 FEWEST_TOKENS = 12  # of facial skin
 MOST_MISFIT = 0.85  # cm, between the tokens' places and those of a rigid head
-LEAST_NOSE, LEAST_EYES_AND_LIPS = 3, 1.5  # cm²; a photo with less is a close-up
+LEAST_NOSE, LEAST_EYES_AND_LIPS = 2, 0.5  # cm²; a photo with less is a close-up
 HORIZON = 90  # degrees around a head from the camera, beyond which no skin is seen
+LEAN = 0.6  # cm; the head puts the nose and the chin too far back, which shifts the midline
 FIRST_SKIN = PARTS.index("forehead")
 
 
@@ -95,6 +96,7 @@ def _sides(points: Floats, places: Float32Array, camera: Floats) -> Floats:
     across = np.array([camera[1, 1], -camera[1, 0]])
     turn = np.arctan2(-camera[2] @ across, camera[0] @ across)
     offsets = (points - places[..., 1:] @ camera[1:3] - camera[3]) @ across
+    offsets += LEAN * np.sin(turn) * (across @ across)
     is_hidden = np.arctan2(places[..., 0], places[..., 2]) + abs(turn) > np.radians(HORIZON)
     return np.asarray(np.sign(np.where(is_hidden, turn, offsets)))
 

@@ -5,14 +5,15 @@ import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from acnegrade.features.window import Window
+from acnegrade.schema import Region
 
-REGIONS = ("forehead", "left_cheek", "right_cheek", "nose", "chin")  # the subject's own left
+REGIONS: tuple[str, ...] = get_args(Region)
 OUTSIDE = "outside"  # the neck, ears, lips, eyes, hair and background
 HALVES = ("left", "right")
 PARTS = ("none", "neck", "ear", "eye", "lips", "forehead", "cheek", "nose", "chin")  # of a head

@@ -55,7 +55,7 @@ def draw_flat_faces() -> Iterator[Picture]:
         face, skin = draw_face(look, turn, DRAWN, rng)
         draw_spots(face, skin, int(rng.exponential(20)) % 70, 3, rng)
         face += rng.normal(0, 2, (*skin.shape, 1))
-        rows, columns = np.indices(skin.shape)
+        rows, columns = np.mgrid[: len(skin), : skin.shape[1]]
         left, right, bottom = columns[skin].min(), columns[skin].max(), rows[skin].max()
         radius = (right - left) / 2
         x, y = (columns - left) / radius - 1, 1 - (bottom - rows) * 0.82 * look.breadth / radius
