@@ -15,8 +15,7 @@ device: auto          # auto: CUDA where there is one; cpu; cuda: fail without a
 run: null
 usual_run:
   demo: [best, global, count_rule, lens_grf, cg_haf, count_rule_oracle, lens_grf_oracle]  # the first two are its primary comparison
-  own: [best, global, best_fixed]
-  demo_changes: {best: {boxes: light}}  # to the models of the demo's usual run, to keep it short
+  own: [best, best_fixed]
 ablate: []  # models of `run` that are also run with every ablation of their kind
 
 # Named entries. Each states what differs from `defaults` below, or, with `like: NAME`, from
@@ -110,20 +109,21 @@ encoders:
     size: 80
   dense:
     weights: facebook/dinov2-small@ed25f3a31f01632728cabb09d1542f84ab7b0056
-    size: 672
-    tile: 224
-    layers: [8]
-    lesion_pixels: 32
-  dense_light: {like: dense, size: 448, tile: 224, lesion_pixels: 21}
-  dense_fast: {like: dense, size: 336, tile: 168, layers: [6], lesion_pixels: 16, precision: auto}
-  dense_robust: {like: dense_fast, face_finder: finder, worsened_views: 2}
-  finder: {like: dense, size: 224, tile: null, layers: [6], precision: auto}
-  dense_wide:
-    weights: facebook/dinov2-base@f9e44c814b77203eaa57a6bdbbd535f21ede1415
     size: 448
     tile: 224
-    layers: [8]
+    layers: [4, 8]
     lesion_pixels: 21
+    precision: auto
+    face_finder: finder
+    worsened_views: 2
+  dense_fast: {like: dense, size: 336, tile: 168, layers: [6], lesion_pixels: 16, worsened_views: 1}
+  dense_robust: {like: dense, worsened_views: 4}
+  dense_wide:
+    like: dense
+    weights: facebook/dinov2-base@f9e44c814b77203eaa57a6bdbbd535f21ede1415
+    size: 448
+    layers: [8]
+  finder: {like: dense, size: 224, tile: null}
   resnet50: {weights: timm/resnet50.a1_in1k@767268603ca0cb0bfe326fa87277f19c419566ef}
   sketch:  # proposes near-duplicates
     weights: timm/mobilenetv3_small_100.lamb_in1k@76b303ec28c466e9df37f4745dfb7aef20ab87ae
@@ -132,9 +132,9 @@ encoders:
 detectors:
   yolo: {}
   density: {kind: density, train: true}
-  light: {kind: density, train: true, density: {encoders: [dense_light]}}  # a sixth of the work
-  fast: {kind: density, train: true, density: {encoders: [dense_fast], width: 64, epochs: 8}}
-  robust: {kind: density, train: true, density: {encoders: [dense_robust], width: 64, epochs: 12}}
+  light: {like: density, density: {width: 32, epochs: 5}}
+  fast: {like: density, density: {encoders: [dense_fast], epochs: 8}}
+  robust: {like: density, density: {encoders: [dense_robust], epochs: 14}}
 
 masks:
   afss: {}
@@ -253,7 +253,7 @@ defaults:
     rename_types: {}       # such as {papula: papule, other: null}; null leaves a class out
     count_types: null      # count these apart: {inflammatory: [papule, pustule], other: [comedone]}
     trust_box_classes: false  # true: keep the box classes even if they give the grade away
-    lesion_size: null      # a typical box's side, in the photos' pixels. Set it for large photos.
+    lesion_size: null      # a typical box's side, in the photos' pixels; null: as its boxes show
     allow_missing_photos: false  # true: go on without listed photos that are absent,
     skip_bad_photos: false       # without those that are unreadable or have no grade,
     skip_bad_boxes: false        # and without faulty boxes. The report lists them all.
@@ -286,10 +286,10 @@ defaults:
     # For grids of tokens only:
     layers: null        # blocks of a ViT or stages of a CNN, from 1; null: the last
     tile: null          # encode in tiles of this side, which costs less; null: whole
-    lesion_pixels: null # where a cohort has a `lesion_size`, `size` is chosen to give this one
+    lesion_pixels: null # a lesion's width to aim at: `size` grows if the cohort's boxes are far smaller
     skip_skinless: false  # true: a tile that shows no skin is taken to be grey, and not encoded
     face_finder: null   # an encoder that finds the face, so that only the face is encoded
-    worsened_views: 0   # copies of each photo as a worse camera would take it, to train on
+    worsened_views: 0   # copies of each photo to train on, with grafts and a worse camera's faults
 
   detector:
     kind: yolo          # yolo, or density: small heads on cached tokens

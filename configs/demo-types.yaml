@@ -3,7 +3,6 @@ study: demo-types
 run: [best, best_total]
 audit: {near_duplicates: false}
 models:
-  best: {boxes: light}
   best_total: {like: best, composition: false}
 cohorts:
   demo:

@@ -95,10 +95,11 @@ rule find_faces:
 
 
 rule embed_tokens:
-    """A grid of patch tokens for each photo."""
+    """A grid of patch tokens for each photo, and for each of its training views."""
     input:
         photos=path("photos"),
         frames=lambda w: study.frames(w.cohort, [w.encoder]),
+        boxes=lambda w: study.graft_boxes(w.cohort),
         weights=path("encoder_weights"),
         after=lambda w: [*study.shards("tokens", w), *map(ancient, study.learnable_check(w.cohort))],
     output:

@@ -13,7 +13,6 @@ from acnegrade.scale import Scale
 from acnegrade.schema import (
     Augmentation,
     CohortFiles,
-    Encoder,
     EncoderSource,
     Encoding,
     Grading,
@@ -65,12 +64,8 @@ class FacesJob(Encoding):
 
 
 class TokensJob(GridEncoding):
-    zoom: float | None  # by which photos are resized, in place of `size`
-
-    @classmethod
-    def from_encoder(cls, encoder: Encoder, lesion_size: float | None) -> "TokensJob":
-        zoom = lesion_size and encoder.lesion_pixels and encoder.lesion_pixels / lesion_size
-        return cls.from_settings(encoder, zoom=None if encoder.face_finder else zoom)
+    lesion_pixels: float | None = None
+    lesion_size: float | None = None  # the cohort's, if it declares one
 
 
 class PatchesJob(FacesJob):

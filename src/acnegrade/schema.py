@@ -393,4 +393,3 @@ class Registration(Settings):
 class UsualRun(Settings):
     demo: tuple[Name, ...]
     own: tuple[Name, ...]
-    demo_changes: dict[Name, dict[str, object]] = Field(default_factory=dict)

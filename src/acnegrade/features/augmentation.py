@@ -12,19 +12,17 @@ from PIL import Image, ImageFilter, ImageOps
 from acnegrade.boxes import Boxes
 from acnegrade.cohorts.photos import Pixels, resized
 from acnegrade.dtypes import Float32Array
-from acnegrade.features.window import Window
 from acnegrade.files import seed_from
 from acnegrade.schema import Augmentation
 
 # Worsened views imitate a worse camera.
-ZOOMS = (0.85, 1.35)  # the window's side, against the plain view's
-DRIFT = 0.04  # of that side
-MOST_BLUR = 0.008  # sigma, as a share of the side
-MOST_NOISE = 12  # levels of 255
-QUALITIES = (8, 50)  # of JPEG
+MOST_BLUR = 0.005  # sigma, as a share of the side
+MOST_NOISE = 8  # levels of 255
+QUALITIES = (12, 50)  # of JPEG
+FAULT_CHANCE = 0.3  # of each of these three
 MOST_CAST = 0.3
 EXPOSURES = (0.3, 1.4)
-CHANCE = 0.45  # of each of the last five
+LIGHT_CHANCE = 0.45  # of each of these two
 
 WALL = (150, 155, 160)  # the colour behind a photo that a stress shrinks or tilts
 
@@ -104,37 +102,35 @@ def draw_views(sha256: str, settings: Augmentation) -> list[View]:
     return views
 
 
-def worsened_window(window: Window, sha256: str, view: int) -> Window:
-    """Zoom and shift a window at random, unless the view is 0, the plain one."""
-    if not view:
-        return window
-    rng, size = np.random.default_rng(seed_from(sha256, view, "window")), np.array(window[2:])
-    zoomed = size * np.exp(rng.uniform(*np.log(ZOOMS)))
-    corner = window[:2] + (size - zoomed) / 2 + size * rng.uniform(-DRIFT, DRIFT, 2)
-    return Window(*np.rint([*corner, *zoomed]).astype(int).tolist())
-
-
-def worsened(cut: Callable[[int], Image.Image], side: int, sha256: str, view: int) -> Image.Image:
-    """`cut` gives the view at any side. The faults come in the order in which a camera makes
-    them, and at a resolution of the view's own, which is up to twice this side."""
-    rng = np.random.default_rng(seed_from(sha256, view, "faults"))
-    square = cut(round(side * rng.uniform(1, 2)))
-    if rng.random() < CHANCE:
-        square = square.filter(ImageFilter.GaussianBlur(square.width * MOST_BLUR * rng.random()))
+def worsened(square: Image.Image, rng: np.random.Generator) -> Image.Image:
+    """Add a camera's faults, each by chance, in the order in which a camera makes them."""
+    if rng.random() < FAULT_CHANCE:
+        square = blur(square, MOST_BLUR * rng.random())
     square = relit(square, rng)
-    if rng.random() < CHANCE:
+    if rng.random() < FAULT_CHANCE / 2:
         noise = rng.standard_normal((*square.size, 3), np.float32) * MOST_NOISE * rng.random()
         square = Image.fromarray((np.asarray(square) + noise).clip(0, 255).astype(np.uint8))
-    if rng.random() < CHANCE:
+    if rng.random() < FAULT_CHANCE:
         square = jpeg(square, np.exp(rng.uniform(*np.log(QUALITIES))))
     return square
 
 
 def relit(image: Image.Image, rng: np.random.Generator) -> Image.Image:
     """Change the light's colour and the exposure, each by chance."""
-    warmth, tint = MOST_CAST * rng.uniform(-1, 1, 2) * (rng.random() < CHANCE)
-    exposure = np.exp(rng.uniform(*np.log(EXPOSURES)) * (rng.random() < CHANCE))
+    warmth, tint = MOST_CAST * rng.uniform(-1, 1, 2) * (rng.random() < LIGHT_CHANCE)
+    exposure = np.exp(rng.uniform(*np.log(EXPOSURES)) * (rng.random() < LIGHT_CHANCE))
     return scaled(image, *exposure * np.array([1 + warmth, 1 + tint / 3, 1 - warmth]))
+
+
+def darkened(pixels: Pixels, rng: np.random.Generator) -> Pixels:
+    """Turn light skin brown. The light that its surface reflects stays, so it shines more."""
+    melanin = rng.uniform(0.3, 1.25) * np.array([0.8, 1, 1.08]) * rng.uniform(0.93, 1.07, 3)
+    curves = 200 * (np.arange(256)[:, None, None] / 200) ** rng.uniform(1, 1.6) * np.exp(-melanin)
+    white = np.min(cv2.split(pixels), axis=0).astype(np.float32)
+    usual = np.median(white[tuple(slice(n // 3, n - n // 3) for n in white.shape)])
+    shine = rng.uniform(0, 0.8) * (white - usual).clip(min=0) + rng.uniform(0, 12)
+    dark = cv2.LUT(pixels, curves.astype(np.float32)) + shine[..., None]
+    return np.asarray(dark.clip(0, 255), np.uint8)
 
 
 def jpeg(image: Image.Image, quality: float) -> Image.Image:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple
@@ -15,7 +14,6 @@ from PIL import Image
 
 from acnegrade.cohorts.photos import Photo
 from acnegrade.dtypes import Floats
-from acnegrade.features.augmentation import worsened, worsened_window
 from acnegrade.features.encoder import StoredEncoder
 from acnegrade.features.window import Frame, Window
 from acnegrade.files import digest
@@ -44,34 +42,26 @@ class Crop(Photo):
 
     source: Photo = field(compare=False)
     window: Window
-    view: int  # 0 is the plain one, and the others are worsened
 
     @classmethod
-    def from_window(cls, photo: Photo, window: Window, side: int, view: int = 0) -> "Crop":
-        window, named = worsened_window(window, photo.sha256, view), (photo.photo, photo.path)
-        return cls(*named, photo.sha256, side, side, source=photo, window=window, view=view)
+    def from_window(cls, photo: Photo, window: Window, side: int) -> "Crop":
+        return cls(photo.photo, photo.path, photo.sha256, side, side, source=photo, window=window)
 
     @property
     def key(self) -> str:
         """A whole photo shares its tokens with the encoders that look for no face."""
-        if not self.view and self.window == Window.whole(self.source.width, self.source.height):
-            return self.source.sha256
-        return photo_key(self.source.sha256, [self.window, self.view])
+        if self.window == Window.whole(self.source.width, self.source.height):
+            return self.sha256
+        return photo_key(self.sha256, self.window)
 
     def image(self) -> Image.Image:
-        image = self.source.image()
-        if not self.view:
-            return cut(image, self.window, self.width)
-        square = worsened(partial(cut, image, self.window), self.width, self.sha256, self.view)
-        return square.resize((self.width,) * 2, Image.Resampling.BICUBIC)
+        return cut(self.source.image(), self.window, self.width)
 
 
-def crop_photos(
-    photos: Sequence[Photo], frames: Mapping[Photo, Frame], side: int, view: int = 0
-) -> list[Crop]:
+def crop_photos(photos: Sequence[Photo], frames: Mapping[Photo, Frame], side: int) -> list[Crop]:
     """Crop each photo to its frame. Without a face finder there are none, and it stays whole."""
     windows = (frames[p].window if frames else Window.whole(p.width, p.height) for p in photos)
-    return [Crop.from_window(*pair, side, view) for pair in zip(photos, windows, strict=True)]
+    return [Crop.from_window(*pair, side) for pair in zip(photos, windows, strict=True)]
 
 
 def cut(
@@ -180,6 +170,7 @@ def _window_side(face: Face, short: int, long: int) -> float:
     return long if side >= ALL_BUT_A_SLIVER * long else side
 
 
-def read_frames(table: Path, photos: Sequence[Photo]) -> dict[Photo, Frame]:
-    rows = {row["photo"]: row for row in read_table(table, "frames")}
-    return {photo: Frame.from_row(rows[photo.photo]) for photo in photos}
+def read_frames(table: Path | None, photos: Sequence[Photo]) -> dict[Photo, Frame]:
+    """Read each photo's frame. There are none if no face finder could be trained."""
+    rows = {row["photo"]: row for row in read_table(table, "frames")} if table else {}
+    return {photo: Frame.from_row(rows[photo.photo]) for photo in photos if rows}

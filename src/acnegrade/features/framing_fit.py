@@ -14,7 +14,6 @@ from sklearn.preprocessing import StandardScaler
 
 from acnegrade.cohorts.photo_formats import cropped
 from acnegrade.cohorts.photos import Photo, read_photos
-from acnegrade.errors import UserError
 from acnegrade.features.augmentation import relit
 from acnegrade.features.encoder import StoredEncoder
 from acnegrade.features.framing import FaceFinder
@@ -22,6 +21,7 @@ from acnegrade.features.quality import find_skin
 from acnegrade.features.window import Window
 from acnegrade.files import seed_from
 from acnegrade.jobs import TokensJob
+from acnegrade.progress import warn
 from acnegrade.runtime import Runtime
 from acnegrade.store.cache import cached_model, recipe_folder
 from acnegrade.store.tables import write_table
@@ -50,19 +50,20 @@ def find_faces(job: TokensJob, runtime: Runtime, photos: Path, weights: Path, ou
     folder = recipe_folder(runtime.cache, "frames", [finder.recipe, hashes])
     trained = cached_model(folder, ".weights", hashes, train)
     finder = replace(finder, weights=json.loads(trained.read_text()))
-    frames = zip(cohort, finder.frames(cohort, runtime.cache), strict=True)
-    rows = [{"photo": photo.photo, **frame.row} for photo, frame in frames]
-    if (found := sum(row["faces"] > 0 for row in rows)) < len(rows) / 2:
-        raise UserError(
-            f"The face finder sees a face in only {found} of the cohort's {len(rows)} photos, so "
-            "the model would refuse most photos. Give it the default encoder and photos with the "
-            "face in their middle, or set the encoder's `face_finder` to null."
+    frames = finder.frames(cohort, runtime.cache) if finder.weights else ()
+    rows = [{"photo": p.photo, **frame.row} for p, frame in zip(cohort, frames, strict=False)]
+    if (found := sum(row["faces"] > 0 for row in rows)) < len(cohort) / 2:
+        rows, finder = [], replace(finder, weights=())
+        warn(
+            f"The face finder sees a face in only {found} of the cohort's {len(cohort)} photos, so "
+            "they are encoded whole. New photos must then be framed as these are."
         )
     write_table(out, "frames", rows, recipe=finder.recipe, weights=finder.weights)
 
 
 def fit_weights(finder: FaceFinder, photos: Sequence[Photo]) -> list[float]:
-    """Train on photos that are shrunk onto drawn backgrounds, which needs no label."""
+    """Train on photos that are shrunk onto drawn backgrounds, which needs no label. There are
+    no weights if the photos show no skin in their middle."""
     prefetch = finder.encoder.runtime.prefetch
     # This is judged for the whole cohort, since in one photo the colours can hide much of a face.
     shares = prefetch(lambda photo: _face_by_colour(photo.image()).mean(), photos)
@@ -78,10 +79,7 @@ def fit_weights(finder: FaceFinder, photos: Sequence[Photo]) -> list[float]:
         grids.append(grid := finder.tokens(scene, Window.whole(*scene.size)))
         masks.append(np.asarray(mask.resize(grid.shape[:2], Image.Resampling.BOX)) > 127)
     if not np.any(masks):
-        raise UserError(
-            f"{photos[0].path}: this photo and the others show no skin in their middle, so no "
-            "face finder can learn from them. Set the encoder's `face_finder` to null."
-        )
+        return []
     tokens = np.concatenate(grids, dtype=np.float32).reshape(-1, grids[0].shape[-1])
     scaler = StandardScaler(copy=False).fit(tokens)
     model = LogisticRegression(C=LOGISTIC_C).fit(scaler.transform(tokens), np.ravel(masks))

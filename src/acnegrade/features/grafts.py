@@ -22,7 +22,8 @@ OTHER_LIGHT, OTHER_HUE = 0.5, 0.15  # how far skin strays from the middle's, as 
 UNEVEN = 0.15  # the SD of log colour in the ring around a lesion
 APART = 1.3  # between lesions' centres, in their sides
 
-_RADII = np.hypot(*np.meshgrid(*[np.linspace(-1, 1, PATCH, dtype=np.float32)] * 2))
+_PLACES = np.dstack(np.meshgrid(*[np.linspace(-1, 1, PATCH, dtype=np.float32)] * 2))
+_RADII = np.linalg.norm(_PLACES, axis=2)
 _FADE = ((1 - _RADII) / 0.4).clip(0, 1)[..., None]
 _RING = (_RADII > 0.75) & (_RADII < 1)
 
@@ -34,6 +35,20 @@ def cut_grafts(pixels: Pixels, boxes: Boxes) -> list[Float32Array]:
         colours = _patch(pixels, centre, size)
         grafts.append(1 + _FADE * (colours / np.median(colours[_RING], axis=0) - 1))
     return grafts
+
+
+def draw_graft(rng: np.random.Generator) -> Float32Array:
+    """Draw a red papule, which is lit from one side and may have a pale head."""
+    outline = cv2.resize(rng.normal(0, 0.07, (5, 5)), _RADII.shape, interpolation=cv2.INTER_CUBIC)
+    radius, redness = rng.uniform(0.22, 0.48), rng.uniform(0.12, 0.36)
+    core = np.exp(-((np.abs(_RADII + outline) / radius) ** rng.uniform(1.5, 3)))[..., None]
+    factors = 1 - core * redness * np.array([rng.uniform(0.15, 0.55), 1, rng.uniform(0.75, 1.05)])
+    factors *= 1 + core * (_PLACES @ rng.normal(0, 0.06, 2))[..., None] / radius
+    if rng.random() < 0.4:
+        away = np.linalg.norm(_PLACES - rng.normal(0, 0.05, 2), axis=2, keepdims=True)
+        head = np.exp(-((away / (radius * rng.uniform(0.15, 0.4))) ** 2))
+        factors += rng.uniform(0.5, 1) * head * (1.03 - factors)
+    return np.asarray(1 + _FADE * (factors - 1), np.float32)
 
 
 def stands_alone(pixels: Pixels, boxes: Boxes) -> NDArray[np.bool_]:

@@ -1,28 +1,40 @@
 """The tokens stage: a grid of a frozen encoder's features for each photo."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from acnegrade.boxes import Boxes
 from acnegrade.cohorts.photos import Photo, Pixels, read_photos, resized
 from acnegrade.dtypes import Float32Array
 from acnegrade.errors import UserError
 from acnegrade.features.encoder import StoredEncoder
 from acnegrade.features.framing import Crop, crop_photos, read_frames
 from acnegrade.features.quality import find_skin
-from acnegrade.features.window import Frame, mean_token
+from acnegrade.features.training_views import MOST_GRAFTS, TrainingView
+from acnegrade.features.window import mean_token
 from acnegrade.jobs import TokensJob
+from acnegrade.progress import warn
 from acnegrade.runtime import Runtime
-from acnegrade.store.cache import ArraySegments, Cache, CacheBucket, cached, write_tokens
-from acnegrade.store.tables import read_facts
+from acnegrade.store.cache import (
+    ArraySegments,
+    Cache,
+    CacheBucket,
+    RecordSegments,
+    cached,
+    write_tokens,
+)
+from acnegrade.store.records import Record
+from acnegrade.store.tables import read_boxes, read_facts
 
-MAX_SIDE = 4096
+MAX_SIDE, MAX_UNASKED = 4096, 1344  # pixels of a square
+LEAST_OF_WANTED = 2 / 3  # boxed lesions may be this much smaller than `lesion_pixels`
 READ_AT_ONCE = 16  # grids take megabytes each
 SKIN_SIDE = 112  # pixels of a tile, as it is searched for skin
 LEAST_SKIN = 0.01  # of a tile that is encoded
@@ -35,37 +47,50 @@ def embed_tokens(
     weights: Path,
     out: Path,
     frames: Path | None = None,
+    boxes: Path | None = None,
 ) -> None:
-    cohort = read_photos(photos)
-    side, chosen = input_size(job, cohort), runtime.shard_items(cohort)
+    """Encode each photo, and its training views. The `boxes` give the lesions' size, and grafts."""
+    cohort, drawn = read_photos(photos), read_boxes(boxes) if boxes else {}
+    framed, chosen = read_frames(frames, cohort), runtime.shard_items(cohort)
+    side = input_size(job, crop_photos(cohort, framed, job.size), drawn)
     encoder = StoredEncoder(weights, job.tile or side, job.precision, runtime)
     grids = GridEncoder(encoder, side, job.layers, job.skip_skinless)
     bucket = CacheBucket(runtime.cache, "tokens", grids.recipe, ArraySegments())
-    framed = read_frames(frames, chosen) if frames else {}
-    views = [crop_photos(chosen, framed, side, view) for view in range(job.worsened_views + 1)]
-    bucket.fill({crop.key: crop for crops in views for crop in crops}, grids.compute)
-    finder = frames and read_facts(frames, "frames")["recipe"]
-    recipe = [*grids.recipe, finder, job.worsened_views]
-    beside = _view_arrays(views, framed, bucket) if frames or job.worsened_views else {}
-    keys = [[crop.key for crop in crops] for crops in views]
-    write_tokens(out, bucket, [photo.photo for photo in chosen], keys, recipe, beside)
+    plain = crop_photos(chosen, framed, side)
+    views = [
+        [TrainingView.from_crop(crop, number, drawn.get(crop.photo)) for crop in plain]
+        for number in range(1, job.worsened_views + 1)
+    ]
+    by_view: list[Sequence[Crop]] = [plain, *views]
+    bucket.fill({crop.key: crop for crops in by_view for crop in crops}, grids.compute)
+    beside = {"windows": np.stack([[crop.window for crop in crops] for crops in by_view], axis=1)}
+    if framed:
+        beside["frame"] = np.stack([framed[photo].array for photo in chosen])
+    if views:
+        means = (bucket.read([view.key for view in some], READ_AT_ONCE) for some in views)
+        beside |= {
+            "worsened_means": np.stack(
+                [[mean_token(g, bool(framed)) for g in m] for m in means], 1
+            ),
+            "grafts": np.stack([_graft_rows(some, side, runtime.cache) for some in views], 1),
+            "from_boxes": np.array([bool(view.lesions) for view in views[0]]),
+        }
+    recipe = [*grids.recipe, frames and read_facts(frames, "frames")["recipe"], job.worsened_views]
+    facts = {"recipe": recipe, "precision": encoder.recipe["precision"]}
+    keys = [[crop.key for crop in crops] for crops in by_view]
+    write_tokens(out, bucket, [photo.photo for photo in chosen], keys, facts, beside)
 
 
-def _view_arrays(
-    views: list[list[Crop]], frames: Mapping[Photo, Frame], bucket: CacheBucket[NDArray[Any]]
-) -> dict[str, NDArray[Any]]:
-    """Return the small arrays that are stored beside the grids. Each has a row for each photo."""
+def _graft_rows(views: Sequence[TrainingView], side: int, cache: Cache) -> Float32Array:
+    """Return the boxes of each view's grafts, with NaN in the rows left over: (views, most, 5)."""
 
-    def means(crops: list[Crop]) -> list[Float32Array]:
-        grids = bucket.read([crop.key for crop in crops], READ_AT_ONCE)
-        return [mean_token(grid, bool(frames)) for grid in grids]
+    def compute(missing: list[TrainingView]) -> Iterator[Record]:
+        return ({"rows": view.grafts.rows.tolist()} for view in missing)
 
-    arrays = {"windows": np.stack([[crop.window for crop in crops] for crops in views], axis=1)}
-    if frames:
-        arrays["frame"] = np.stack([frames[crop.source].array for crop in views[0]])
-    if worsened := views[1:]:
-        arrays["worsened_means"] = np.stack(list(map(means, worsened)), axis=1)
-    return arrays
+    items = [(view.key, view) for view in views]
+    records = cached(cache, "grafts", side, RecordSegments(), items, compute)
+    rows = [(record["rows"] + MOST_GRAFTS * [5 * [np.nan]])[:MOST_GRAFTS] for record in records]
+    return np.array(rows, np.float32)
 
 
 @dataclass(frozen=True)
@@ -104,16 +129,26 @@ def _skinless_tiles(square: Pixels, across: int) -> NDArray[np.bool_]:
     return np.asarray(skinless & ~skinless.all())
 
 
-def input_size(job: TokensJob, photos: list[Photo]) -> int:
-    """Return the side of all photos' squares: the encoder's, or that which suits their lesions."""
-    if job.zoom is None:
+def input_size(job: TokensJob, crops: Sequence[Crop], boxes: Mapping[str, Boxes]) -> int:
+    """Return the side of all photos' squares: the encoder's, or that which suits their lesions.
+
+    Boxes only ever enlarge it, as far as keeps lesions in sight and the photos have the pixels."""
+    step, whole = job.tile or job.size, median(math.prod(c.window[2:]) ** 0.5 for c in crops)
+    if job.lesion_pixels and job.lesion_size:
+        side = step * max(1, round(job.lesion_pixels / job.lesion_size * whole / step))
+        if side > MAX_SIDE:
+            raise UserError(
+                f"The photos would be encoded at {side} pixels a side, over the limit of "
+                f"{MAX_SIDE}. Crop them to the face, or lower the encoder's `lesion_pixels`."
+            )
+        return side
+    shares = (crop.window.shares(boxes[crop.photo]) for crop in crops if crop.photo in boxes)
+    if not (job.lesion_pixels and (sides := [b.typical_side or 0 for b in shares if b])):
         return job.size
-    step = job.tile or job.size
-    wanted = job.zoom * median((photo.width * photo.height) ** 0.5 for photo in photos)
-    side = step * max(1, round(wanted / step))
-    if side > MAX_SIDE:
-        raise UserError(
-            f"The photos would be encoded at {side} pixels a side, over the limit of {MAX_SIDE}. "
-            "Crop them to the face, or lower the encoder's `lesion_pixels`."
+    wanted = min(LEAST_OF_WANTED * job.lesion_pixels / max(median(sides), 1e-6), whole - step + 1)
+    if wanted > MAX_UNASKED:
+        warn(
+            f"The boxed lesions are only {median(sides) * MAX_UNASKED:.0f} pixels wide at "
+            f"{MAX_UNASKED} pixels a side. To encode the photos larger, set `lesion_size`."
         )
-    return side
+    return max(job.size, step * math.ceil(min(wanted, MAX_UNASKED) / step))

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from acnegrade.boxes import Boxes
 from acnegrade.dtypes import Float32Array, Floats
 
+TYPICAL_SIDE = 0.045  # of a lesion, as a share of the side of a window around a face
+
 
 class Window(NamedTuple):
     """In the photo's pixels. It may reach beyond the photo, where it shows grey."""
@@ -80,6 +82,13 @@ class Frame(NamedTuple):
     def from_array(cls, array: Float32Array) -> "Frame":
         *window, faces, share = array.tolist()
         return cls(Window(*map(int, window)), int(faces), share)
+
+
+def mirrored(shares: Boxes) -> Boxes:
+    """Flip boxes, whose corners run from 0 to 1, from left to right."""
+    return shares.with_corners(
+        shares.corners[:, [2, 1, 0, 3]] * np.array([-1, 1, -1, 1]) + [1, 0, 1, 0]
+    )
 
 
 def mean_token(grid: NDArray[np.float16], is_framed: bool) -> Float32Array:

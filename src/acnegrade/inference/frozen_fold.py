@@ -20,6 +20,7 @@ from acnegrade.features.masks import cached_masks, compute_mask, has_little_skin
 from acnegrade.features.quality import cached_quality
 from acnegrade.features.region_finder import RegionFinder
 from acnegrade.features.tokens import GridEncoder
+from acnegrade.features.training_views import TrainingView
 from acnegrade.features.window import Frame, mean_token
 from acnegrade.inference.bundle import (
     DETECTOR_FOLDER,
@@ -109,8 +110,9 @@ class FrozenFold:
         frames = self.frames(photos, cache)
 
         def means(frozen: FrozenEncoder, view: int) -> list[Float32Array]:
+            crops = crop_photos(photos, frames, frozen.size)
             grids = self._grids(frozen).encode(
-                crop_photos(photos, frames, frozen.size, view), cache
+                [TrainingView.from_crop(c, view) for c in crops], cache
             )
             return [mean_token(grid, bool(frames)) for grid in grids]
 

@@ -13,7 +13,6 @@ from acnegrade.detectors.origin import Origin
 from acnegrade.features.encoder import DESCRIPTION_FILE, StoredEncoder
 from acnegrade.features.framing import read_frames
 from acnegrade.features.region_finder import ENCODER_SHA256, SHIPPED_HEAD, SIZE, RegionFinder
-from acnegrade.features.tokens import input_size
 from acnegrade.inference.bundle import (
     DETECTOR_FOLDER,
     EDITABLE,
@@ -31,7 +30,6 @@ from acnegrade.inference.frozen_fold import FrozenFold
 from acnegrade.inference.guards import FoldGuards
 from acnegrade.inference.probe import drawn_probe, write_probes
 from acnegrade.inference.routing import SHIPPED_ROUTING, read_routing
-from acnegrade.jobs import TokensJob
 from acnegrade.methods.features import Features
 from acnegrade.methods.fold import Fold
 from acnegrade.runtime import Runtime
@@ -51,12 +49,12 @@ def pack_bundle(
 
     `untaught` are the grades that its training photos lack, and `frames` is their table of faces.
     """
-    model, photos = _resolve_precisions(job), read_photos(next(iter(job.folds.values()))["photos"])
+    model, photos = _as_computed(job), read_photos(next(iter(job.folds.values()))["photos"])
     for number, files in job.folds.items():
         _pack_fold(model, number, files, folder / f"folds/{number}")
     for name, source in job.encoders.items():
         _pack_encoder(source, folder / "encoders" / name, job.include_encoders)
-    config = _with_regions(_freeze(model, photos, frames), job, photos, frames, folder, runtime)
+    config = _with_regions(_freeze(model, frames), job, photos, frames, folder, runtime)
     rules = read_routing(SHIPPED_ROUTING, model.scale).model_dump(mode="json", exclude_none=True)
     rules["sensitivity"] = model.guards.sensitivity
     write_record(folder / ROUTING_FILE, "routing", rules)
@@ -116,28 +114,27 @@ def copy_file(source: Path, to: Path) -> None:
     shutil.copyfile(source, to)
 
 
-def _resolve_precisions(job: BundleJob) -> ModelDescription:
-    """Replace each `auto` by the precision that it came to on the machine that ran the encoder."""
+def _as_computed(job: BundleJob) -> ModelDescription:
+    """Give each encoder the precision that it ran in and, for a grid, the side that it saw."""
     encoders = dict(job.model.encoders)
     for name, (kind, store) in job.stores.items():
         facts = Arrays(store, kind).facts
-        recipe = facts["recipe"][0] if kind == "tokens" else facts["encoder"]
-        encoders[name] = encoders[name].model_copy(update={"precision": recipe["precision"]})
+        recipe, side, *_ = facts["recipe"] if kind == "tokens" else (facts["encoder"], None)
+        used = {"precision": recipe["precision"], "size": side or encoders[name].size}
+        if kind == "tokens" and "frame" not in Arrays(store, kind):
+            used["face_finder"] = None
+        encoders[name] = encoders[name].model_copy(update=used)
     return job.model.model_copy(update={"encoders": encoders})
 
 
-def _freeze(model: ModelDescription, photos: list[Photo], frames: Path | None) -> BundleConfig:
-    """Fix the model's settings. The side at which its photos were encoded holds for new ones."""
+def _freeze(model: ModelDescription, frames: Path | None) -> BundleConfig:
 
     def frozen(name: str, **changes: object) -> FrozenEncoder:
         return FrozenEncoder.from_settings(model.encoders[name], name=name, **changes)
 
-    inputs, dense, finder = model.method.inputs(), [], None
-    for name in model.detector.token_encoders if model.detector else ():
-        tokens = TokensJob.from_encoder(model.encoders[name], model.lesion_size)
-        dense.append(frozen(name, size=input_size(tokens, photos)))
-    if frames:
-        facts = read_facts(frames, "frames")
+    inputs, finder = model.method.inputs(), None
+    dense = list(map(frozen, model.detector.token_encoders)) if model.detector else []
+    if frames and (facts := read_facts(frames, "frames"))["weights"]:
         [name] = {encoder.face_finder for encoder in model.encoders.values() if encoder.face_finder}
         learnt = {"precision": facts["recipe"][0]["precision"], "weights": facts["weights"]}
         finder = FrozenFinder.from_settings(model.encoders[name], name=name, tile=None, **learnt)

@@ -1,5 +1,7 @@
 """A model's answer for one photo, before any guard has had its say."""
 
+import base64
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -62,7 +64,7 @@ class Prediction:
         }
 
     def to_json(self) -> dict[str, Any]:
-        """Return it as a bundle's cache keeps it, with the density in thousandths."""
+        """Return it as a bundle's cache keeps it, with the root of the density in thousandths."""
         anchor, boxes, density = self.global_probabilities, self.boxes, self.density
         return {
             **{name: getattr(self, name) for name in CACHED_FIELDS},
@@ -70,7 +72,7 @@ class Prediction:
             "anchor": None if anchor is None else anchor.tolist(),
             "boxes": boxes.rows.tolist() if boxes else [],
             "box_types": boxes.lesion_type.tolist() if boxes and self.typed_counts else None,
-            "density": None if density is None else np.rint(1000 * density).astype(int).tolist(),
+            "density": None if density is None else _packed(density),
             "regions": self.regions and self.regions.to_json(),
             "frame": self.frame and self.frame.row,
             "size": self.size,
@@ -84,12 +86,22 @@ class Prediction:
             seed=None,
             global_probabilities=values["anchor"] and np.array(values["anchor"]),
             boxes=Boxes.of(values["boxes"], values.get("box_types")),
-            density=values["density"] and np.array(values["density"]) / 1000,
+            density=values["density"] and _unpacked(*values["density"]),
             regions=RegionMap.from_json(values["regions"]) if values.get("regions") else None,
             frame=Frame.from_row(values["frame"]) if values.get("frame") else None,
             size=values.get("size") and tuple(values["size"]),
             **{name: values[name] for name in CACHED_FIELDS if name in values},
         )
+
+
+def _packed(density: NDArray[np.floating[Any]]) -> tuple[int, str]:
+    levels = np.rint(1000 * np.sqrt(density.clip(min=0))).astype("<u2")
+    return len(levels), base64.b64encode(zlib.compress(levels.tobytes(), 1)).decode()
+
+
+def _unpacked(rows: int, text: str) -> NDArray[np.floating[Any]]:
+    levels = np.frombuffer(zlib.decompress(base64.b64decode(text)), "<u2")
+    return np.asarray((levels.reshape(rows, -1) / np.float32(1000)) ** 2)
 
 
 def for_each(

@@ -17,6 +17,8 @@ from acnegrade.files import atomic_write
 from acnegrade.store.records import check_format, with_format
 
 COMPRESSION: dict[str, Any] = {"name": "zstd", "configuration": {"level": 3, "checksum": True}}
+# Tokens hardly shrink, and training reads them many times. This level reads 3× as fast.
+QUICK_COMPRESSION = COMPRESSION | {"configuration": {"level": -1, "checksum": True}}
 CHUNK_BYTES = 2**18
 SHARD_BYTES = 2**26
 

@@ -30,7 +30,7 @@ from numpy.typing import NDArray
 from acnegrade.errors import UserError
 from acnegrade.files import atomic_write, digest, file_sha256, remove, stat_signature
 from acnegrade.progress import Progress
-from acnegrade.store.arrays import COMPRESSION
+from acnegrade.store.arrays import COMPRESSION, QUICK_COMPRESSION
 from acnegrade.store.records import Record, with_format
 from acnegrade.versions import BUILT_ON, FORMATS, STAGES
 
@@ -284,7 +284,7 @@ class ArraySegments:
             shape=joined.shape,
             chunks=(max(1, rows), *joined.shape[1:]),
             dtype=joined.dtype,
-            compressors=COMPRESSION,
+            compressors=QUICK_COMPRESSION,
             chunk_key_encoding={"name": "default", "separator": "."},
             attributes={"keys": list(values), "lengths": [len(v) for v in values.values()]},
             config={"write_empty_chunks": True},
@@ -390,7 +390,7 @@ def write_tokens(
     bucket: CacheBucket[NDArray[Any]],
     photos: Sequence[str],
     views: Sequence[Sequence[str]],
-    recipe: object,
+    facts: Record,
     beside: Mapping[str, NDArray[Any]],
 ) -> None:
     """Write a study's store of token grids, whose chunks are hard links to the cache's files.
@@ -404,7 +404,7 @@ def write_tokens(
     form = ArraySegments()
     keys_in, values_in = cache(form.keys), lru_cache(1)(form.read)
     with atomic_write(path) as draft:
-        attributes = with_format("tokens", {"photos": list(photos), "recipe": recipe})
+        attributes = with_format("tokens", {"photos": list(photos), **facts})
         group = zarr.create_group(draft, attributes=attributes)
         for name, values in beside.items():
             group.create_array(name, data=values, compressors=COMPRESSION)
@@ -414,7 +414,7 @@ def write_tokens(
                 shape=(len(keys), *first.shape),
                 chunks=(1, *first.shape),
                 dtype=first.dtype,
-                compressors=COMPRESSION,
+                compressors=QUICK_COMPRESSION,
                 chunk_key_encoding={"name": "default", "separator": "."},
             )
             for row, (key, segment) in enumerate(zip(keys, bucket.segments(keys), strict=True)):

@@ -129,8 +129,6 @@ def _framing_faults(inputs: Inputs, grids: tuple[str, ...], config: Config) -> I
     keys, dense = "`face_finder` and `worsened_views`", [config.encoders[name] for name in grids]
     if len({(encoder.face_finder, encoder.worsened_views) for encoder in dense}) > 1:
         yield Fault(f"its encoders {some(grids)} must all have the same {keys}.")
-    if any(encoder.face_finder for encoder in dense) and not inputs.density:
-        yield Fault("a `face_finder` needs a model that grades from the map, as `best` does.")
     for name in (part.encoder for part in (inputs.faces, inputs.patches) if part):
         encoder = config.encoders[name]
         if name not in grids and (encoder.face_finder or encoder.worsened_views):

@@ -115,13 +115,13 @@ class JobSettings:
         return encode("faces", job)
 
     def frames(self, encoder: str) -> str:
-        return encode("frames", jobs.TokensJob.from_encoder(self.config.encoders[encoder], None))
+        settings = self.config.encoders[encoder].model_dump(include={"size", "precision", "layers"})
+        return encode("frames", jobs.TokensJob(**settings, tile=None))
 
     def tokens(self, cohort: str, encoder: str) -> str:
         lesion_size = self.config.cohorts[cohort].lesion_size
-        return encode(
-            "tokens", jobs.TokensJob.from_encoder(self.config.encoders[encoder], lesion_size)
-        )
+        job = jobs.TokensJob.from_settings(self.config.encoders[encoder], lesion_size=lesion_size)
+        return encode("tokens", job)
 
     def detector(self, stage: str, cohort: str, name: str, fold: str) -> str:
         job = self._detector_job(cohort, name, fold)

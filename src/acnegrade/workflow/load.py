@@ -161,13 +161,9 @@ def _fill_in(config: dict[str, Any]) -> bool:
                     "Say so with `defaults: {model: {cohort: NAME}}`."
                 )
             model["cohort"] = main[0]
-    if left_open and not own:
-        for name, change in config["usual_run"]["demo_changes"].items():
-            models[name] = merge(models[name], change)
-        if len(demo := config["usual_run"]["demo"]) > 1:
-            config["statistics"] = config["statistics"] | {
-                "primary": config["statistics"]["primary"] or demo[:2]
-            }
+    if left_open and not own and len(demo := config["usual_run"]["demo"]) > 1:
+        primary = config["statistics"]["primary"] or demo[:2]
+        config["statistics"] = config["statistics"] | {"primary": primary}
     config["run"] = list(models) if left_open else config["run"]
     if config["study"] is None:
         config["study"] = "-".join(main)

@@ -98,6 +98,11 @@ class Study:
         finder = next(iter(self.config.face_finders(encoders)), None)
         return self.path("frames", cohort=cohort, encoder=finder) if finder else []
 
+    def graft_boxes(self, cohort: str) -> str | list[str]:
+        """Return the boxes that the tokens may go by, unless some are held back from training."""
+        every = self.config.cohorts[cohort].learn_from.boxes is None
+        return self.path("rater_boxes", cohort=cohort) if every else []
+
     def held_out_maps(self, cohort: str) -> list[str]:
         """Return each fold's maps by the first detector that has not seen the photos it maps."""
         runs = [
@@ -202,8 +207,8 @@ class Study:
         return by_fold
 
     def auto_stores(self, name: str) -> dict[str, tuple[str, str]]:
-        """Return the kind and the path of a store of features for each encoder whose precision is
-        `auto`. That tells which precision the machine chose."""
+        """Return the kind and the path of a store of features for each encoder that has a choice to
+        make. That tells which precision it took for `auto`, and at which side it made its grids."""
         cohort, inputs, stores = self.models[name].cohort, self.inputs[name], {}
         files = self.model_files(name, self.sources[cohort].folds[0])
         if inputs.faces:
@@ -212,9 +217,8 @@ class Study:
             stores[inputs.patches.encoder] = "lesions", files["patches"]
         for encoder in self.detectors[inputs.detector].token_encoders if inputs.detector else ():
             stores[encoder] = "tokens", self.path("tokens", cohort=cohort, encoder=encoder)
-        return {
-            n: store for n, store in stores.items() if self.config.encoders[n].precision == "auto"
-        }
+        auto = {name for name in stores if self.config.encoders[name].precision == "auto"}
+        return {n: store for n, store in stores.items() if n in auto or store[0] == "tokens"}
 
     def bundle_frames(self, name: str) -> str | list[str]:
         detector = self.config.model_detector(model := self.models[name])

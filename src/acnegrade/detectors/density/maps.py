@@ -20,39 +20,49 @@ from acnegrade.store.heads import load_heads
 MARGIN = 12  # cells that repeat the edge, so that a spline's own ends have no say
 SPREAD = 0.2  # a lesion's Gaussian, as a share of its box
 NARROWEST = 0.35  # cells
-FINER = 4  # a peak is placed to this fraction of a cell
+FINER = 4  # a peak is placed to this fraction of a token
 REACH = 0.6  # of a box's side: how far around it the map is used up
 
 
-def _gaussians(boxes: Boxes, cells: int) -> Floats:
-    """Draw each lesion as a Gaussian that sums to 1: (boxes, cells, cells)."""
+def _gaussians(boxes: Boxes, cells: int) -> tuple[Floats, Floats]:
+    """Return each lesion's Gaussian down and across the map. Each sums to 1: (boxes, cells)."""
     sigma = np.maximum(SPREAD * (boxes.sizes * cells), NARROWEST)[..., None]
     offsets = np.arange(cells) + 0.5 - cells * boxes.centres[..., None]
     along = np.exp(-0.5 * (offsets / sigma) ** 2)
     along /= along.sum(axis=-1, keepdims=True)
-    return np.asarray(along[:, 1, :, None] * along[:, 0, None, :])
+    return along[:, 1], along[:, 0]
 
 
-def target_map(boxes: Boxes, cells: int) -> tuple[Float32Array, Float32Array]:
-    """Return the lesions in each cell: (cells, cells). Also the log of their width and height
-    there, in cells: (cells, cells, 2)."""
-    spreads, extent = _gaussians(boxes, cells), boxes.sizes * cells
-    lesions = spreads.sum(axis=0)
-    log_size = np.tensordot(spreads, np.log(extent), (0, 0)) / (lesions[..., None] + 1e-12)
-    return lesions.astype(np.float32), log_size.astype(np.float32)
+def target_map(boxes: Boxes, tokens: int, finer: int = 1) -> tuple[Float32Array, Float32Array]:
+    """Return the lesions in each cell: (finer × tokens, finer × tokens). Also the log of their
+    width and height at each token, in tokens: (tokens, tokens, 2)."""
+    down, across = _gaussians(boxes, tokens)
+    sizes = [down.T * side @ across for side in np.log(boxes.sizes * tokens).T]
+    log_size = np.dstack(sizes) / (down.T @ across + 1e-12)[..., None]
+    down, across = _gaussians(boxes, finer * tokens)
+    return (down.T @ across).astype(np.float32), log_size.astype(np.float32)
+
+
+def covered_cells(boxes: Boxes, cells: int) -> NDArray[np.bool_]:
+    """Mark the cells whose middles lie in a box: (cells, cells)."""
+    offsets = (np.arange(cells) + 0.5) / cells - boxes.centres[..., None]
+    inside = (np.abs(offsets) <= boxes.sizes[..., None] / 2).astype(np.float32)
+    return np.asarray(inside[:, 1].T @ inside[:, 0] > 0)
 
 
 def boxes_from_map(lesions: Float32Array, log_size: Float32Array, most: int) -> Boxes:
     """Place as many boxes as the map sums to. Each sits on the highest peak that is left, and damps
     the map around it. Its confidence is the Poisson chance of a lesion at that density."""
-    left = resize_cubic(lesions.astype(np.float64), FINER * len(lesions)).clip(min=0)
+    tokens = len(log_size)
+    per_token = lesions.astype(np.float64) * (len(lesions) / tokens) ** 2
+    left = resize_cubic(per_token, FINER * tokens).clip(min=0)
     middles = (np.arange(len(left)) + 0.5) / FINER
     boxes = []
     for _ in range(min(round(float(lesions.sum())), most)):
         row, column = np.unravel_index(left.argmax(), left.shape)
         centre = middles[[column, row]]
-        size = np.exp(log_size[row // FINER, column // FINER]).clip(0.1, len(lesions))
-        corners = np.concatenate([centre - size / 2, centre + size / 2]) / len(lesions)
+        size = np.exp(log_size[row // FINER, column // FINER]).clip(0.1, tokens)
+        corners = np.concatenate([centre - size / 2, centre + size / 2]) / tokens
         boxes.append([*corners.clip(0, 1), -np.expm1(-left[row, column] * size.prod())])
         across, down = ((middles - centre[:, None]) / (REACH * size[:, None])) ** 2
         near = np.ix_(down < 4, across < 4)
@@ -94,7 +104,8 @@ def typed_map(
 
 def typed_boxes(boxes: Boxes, by_type: Floats, types: Sequence[str]) -> Boxes:
     """Give the boxes types, each as frequent among them as in the map."""
-    under = np.tensordot(_gaussians(boxes, len(by_type)), by_type, 2) + 1e-12
+    down, across = _gaussians(boxes, len(by_type))
+    under = (np.tensordot(down, by_type, 1) * across[..., None]).sum(axis=1) + 1e-12
     return assign_types(boxes, under / under.sum(1, keepdims=True), types, by_type.sum((0, 1)))
 
 
@@ -107,6 +118,8 @@ def resize_linear(maps: Floats, cells: int) -> Floats:
 
 def resize_cubic(values: Floats, cells: int) -> Floats:
     """Interpolate by cubic splines: (side, side) -> (cells, cells)."""
+    if len(values) == cells:
+        return values
     weights = _spline_weights(len(values), cells)
     return weights @ values @ weights.T
 

@@ -1,4 +1,4 @@
-"""The density head: from a frozen encoder's patch tokens to lesions per token."""
+"""The density head: from a frozen encoder's patch tokens to a map of lesions."""
 
 import math
 from collections.abc import Sequence
@@ -8,15 +8,24 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import gelu, interpolate, logsigmoid, pad, smooth_l1_loss, softplus
+from torch.nn.functional import (
+    conv2d,
+    gelu,
+    interpolate,
+    logsigmoid,
+    pad,
+    pixel_shuffle,
+    smooth_l1_loss,
+    softplus,
+)
 
 from acnegrade.cohorts.folds import SEEN_BY_ALL
+from acnegrade.features.window import TYPICAL_SIDE
 from acnegrade.networks.in_torch import TorchNetwork, load_modules
 from acnegrade.scale import Scale
 from acnegrade.store.records import Record
 
 TYPICAL_COUNT = 12
-TYPICAL_SIDE = 0.045  # of a lesion, as a share of the photo's
 CONTEXT = 0.3  # at full weight the mean token is a way to learn each photo's count by heart
 USUAL_LIMITS = (3, 50)  # the first and the last, where a scale has none to start from
 FIRST_SLOPE = 4.0
@@ -24,16 +33,24 @@ FAR = 50.0  # stands for the open end of the lowest and of the highest grade
 
 
 class DensityMap(NamedTuple):
-    lesions: Tensor  # (batch, rows, columns): the expected number in each cell
-    log_size: Tensor  # (batch, rows, columns, 2): a box's width and height there, in cells
+    lesions: Tensor  # (batch, cells, cells): the expected number in each cell
+    log_size: Tensor  # (batch, tokens, tokens, 2): a box's width and height there, in tokens
+
+    @property
+    def by_token(self) -> Tensor:
+        """Add up each token's cells: (batch, tokens, tokens)."""
+        tokens = self.log_size.shape[1]
+        finer = self.lesions.shape[1] // tokens
+        return self.lesions.reshape(-1, tokens, finer, tokens, finer).sum((2, 4))
 
 
 class DensityHead(nn.Module):
     mean: Tensor
     spread: Tensor
 
-    def __init__(self, mean: Tensor, spread: Tensor, cells: int, width: int) -> None:
-        """`mean` and `spread` are each channel's, over training tokens."""
+    def __init__(self, mean: Tensor, spread: Tensor, tokens: int, width: int, finer: int) -> None:
+        """`mean` and `spread` are each channel's, over training tokens. A photo has so many
+        `tokens`, and each divides its lesions among `finer` × `finer` cells."""
         super().__init__()
         self.register_buffer("mean", mean.clone())
         self.register_buffer("spread", spread.clone())
@@ -42,8 +59,10 @@ class DensityHead(nn.Module):
         self.neighbours = nn.Conv2d(width, width, 3, padding=1)
         self.lesions = nn.Linear(width, 1)
         self.log_size = nn.Linear(width, 2)
+        self.within = nn.Linear(width, finer**2) if finer > 1 else None
+        self.finer = finer
         nn.init.zeros_(self.context.weight)
-        nn.init.constant_(self.lesions.bias, math.log(TYPICAL_COUNT / cells))
+        nn.init.constant_(self.lesions.bias, math.log(TYPICAL_COUNT / tokens))
 
     def fix_sizes(self, side: int) -> None:
         """Set a typical box size on a grid of this side, for a head that will see no box."""
@@ -51,29 +70,39 @@ class DensityHead(nn.Module):
         nn.init.constant_(self.log_size.bias, math.log(TYPICAL_SIDE * side))
 
     def forward(self, tokens: Tensor, pooled: Tensor) -> DensityMap:
-        """Take tokens (batch, rows, columns, channels) and their mean (batch, channels)."""
+        """Take tokens (batch, rows, columns, channels) and their mean (batch, channels). The two
+        large products are in the tokens' precision."""
         # Standardising the weights instead of the tokens gives the same, with far less work.
         weight = self.local.weight / self.spread
         context = CONTEXT * self.context((pooled - self.mean) / self.spread)
         bias = self.local.bias - weight @ self.mean + context
-        hidden = gelu(tokens @ weight.T + bias[:, None, None])
-        hidden = hidden + gelu(self.neighbours(hidden.permute(0, 3, 1, 2))).permute(0, 2, 3, 1)
-        return DensityMap(softplus(self.lesions(hidden)[..., 0]), self.log_size(hidden.detach()))
+        hidden = gelu(tokens @ weight.T.to(tokens.dtype) + bias[:, None, None].to(tokens.dtype))
+        kernel, offset = (part.to(tokens.dtype) for part in self.neighbours.parameters())
+        around = conv2d(hidden.permute(0, 3, 1, 2), kernel, offset, padding=1).permute(0, 2, 3, 1)
+        hidden = (hidden + gelu(around)).float()
+        lesions = softplus(self.lesions(hidden))
+        if self.within is not None:
+            lesions = lesions * self.within(hidden).softmax(-1)
+        lesions = pixel_shuffle(lesions.permute(0, 3, 1, 2), self.finer)[:, 0]
+        return DensityMap(lesions, self.log_size(hidden.detach()))
 
 
 def count_loss(sums: Tensor, counts: Tensor, reduction: str = "mean") -> Tensor:
     return smooth_l1_loss(sums.log1p(), counts.log1p(), reduction=reduction, beta=0.2)
 
 
+def poisson_loss(found: Tensor, true: Tensor) -> Tensor:
+    """A crowded face has more to teach than a clear one, but not in proportion."""
+    by_photo = (found - true * (found + 1e-9).log()).sum((1, 2))
+    return (by_photo / (TYPICAL_COUNT * (1 + true.sum((1, 2)))).sqrt()).mean()
+
+
 def density_loss(found: DensityMap, true: DensityMap, count_weight: float) -> Tensor:
     """Add up a Poisson loss on the cells, the error of the count, and that of the boxes' sizes."""
     count = true.lesions.sum((1, 2))
-    poisson = (found.lesions - true.lesions * (found.lesions + 1e-8).log()).sum((1, 2))
-    # A crowded face has more to teach than a clear one, but not in proportion.
-    places = poisson / (TYPICAL_COUNT * (1 + count)).sqrt()
-    counting = count_loss(found.lesions.sum((1, 2)), count)
-    sizes = (true.lesions * (found.log_size - true.log_size).abs().mean(-1)).sum((1, 2))
-    return places.mean() + count_weight * counting + 0.1 * (sizes / (1 + count)).mean()
+    counting = count_weight * count_loss(found.lesions.sum((1, 2)), count)
+    sizes = (true.by_token * (found.log_size - true.log_size).abs().mean(-1)).sum((1, 2))
+    return poisson_loss(found.lesions, true.lesions) + counting + 0.1 * (sizes / (1 + count)).mean()
 
 
 class Thresholds(nn.Module):
@@ -100,23 +129,23 @@ class Thresholds(nn.Module):
 
 
 class MeanMap(NamedTuple):
-    lesions: Tensor  # (cells, cells), on the first encoder's grid
-    log_size: Tensor  # (cells, cells, 2)
+    lesions: Tensor  # (cells, cells), as the first encoder's heads have them
+    log_size: Tensor  # (tokens, tokens, 2)
     embedding: Tensor  # each encoder's mean token, side by side
 
 
 def mean_map(grids: Sequence[Tensor], heads: Sequence[Sequence[DensityHead]]) -> MeanMap:
     """Average the maps over encoders and heads. Both sequences have an item for each encoder."""
-    cells = len(grids[0])
+    side = len(grids[0])
     lesions, log_sizes, pooled = [], [], []
     for grid, by_fold in zip(grids, heads, strict=True):
         tokens = grid[None].float()
         pooled.append(tokens.mean((1, 2)))
         found = [head(tokens, pooled[-1]) for head in by_fold]
         density, log_size = (torch.cat(part).mean(0) for part in zip(*found, strict=True))
-        moved = _on_grid(density[..., None], cells)[..., 0]
+        moved = _on_grid(density[..., None], side * (len(density) // len(grid)))[..., 0]
         lesions.append(moved * density.sum() / moved.sum().clamp(min=1e-9))
-        log_sizes.append(_on_grid(log_size, cells) + math.log(cells / len(grid)))
+        log_sizes.append(_on_grid(log_size, side) + math.log(side / len(grid)))
     return MeanMap(
         torch.stack(lesions).mean(0), torch.stack(log_sizes).mean(0), torch.cat(pooled, 1)[0]
     )
@@ -137,7 +166,8 @@ def saved_mean_map(paths: Sequence[Path], inner_fold: int, device: torch.device)
 
 def load_density_heads(path: Path, device: torch.device) -> list[DensityHead]:
     def create(state: dict[str, Tensor], settings: Record) -> DensityHead:
-        return DensityHead(state["mean"], state["spread"], 1, settings["width"])
+        finer = math.isqrt(len(state["within.bias"])) if "within.bias" in state else 1
+        return DensityHead(state["mean"], state["spread"], 1, settings["width"], finer)
 
     return list(load_modules(path, create, device).values())
 

@@ -1,24 +1,28 @@
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from typing import Annotated
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from acnegrade.detectors.spec import CrossFitting, Detector
 from acnegrade.settings import InnerFolds, Name, OneOrMore, Seed, Settings
 
 
 class DensitySettings(Settings):
-    encoders: OneOrMore[Name] = ("dense", "dense_wide")  # their maps are averaged
+    encoders: OneOrMore[Name] = ("dense",)  # their maps are averaged
     inner_folds: InnerFolds = 4  # a head for each; 1: one head, and no cross-fitting
-    width: PositiveInt = 32
-    epochs: PositiveInt = 5
+    width: PositiveInt = 64
+    finer: Annotated[int, Field(ge=1, le=8)] = 4  # cells of the map along a token's side
+    epochs: PositiveInt = 10
     min_steps: PositiveInt = 600  # a small cohort gets more epochs
     batch: PositiveInt = 4
     learning_rate: PositiveFloat = 0.003
-    weight_decay: NonNegativeFloat = 1
+    weight_decay: NonNegativeFloat = 0.3
     count_weight: NonNegativeFloat = 1
     seed: Seed = 0
-    memory_gb: NonNegativeFloat = 5  # of tokens held on the device; the rest are read from disk
+    memory_gb: NonNegativeFloat = 5  # of tokens held on a GPU; the rest are read from disk
 
 
 class DensityDetector(Detector):
+    version = 2
     maps = True
     needs_boxes = False
     learns_from = ("train", "validation")
