@@ -113,7 +113,6 @@ encoders:
     tile: 224
     layers: [4, 8]
     lesion_pixels: 21
-    precision: auto
     face_finder: finder
     worsened_views: 2
   dense_fast: {like: dense, size: 336, tile: 168, layers: [6], lesion_pixels: 16, worsened_views: 1}
@@ -132,9 +131,9 @@ encoders:
 detectors:
   yolo: {}
   density: {kind: density, train: true}
-  light: {like: density, density: {width: 32, epochs: 5}}
-  fast: {like: density, density: {encoders: [dense_fast], epochs: 8}}
-  robust: {like: density, density: {encoders: [dense_robust], epochs: 14}}
+  light: {kind: density, train: true, density: {width: 32, epochs: 5}}
+  fast: {kind: density, train: true, density: {encoders: [dense_fast], epochs: 8}}
+  robust: {kind: density, train: true, density: {encoders: [dense_robust], epochs: 14}}
 
 masks:
   afss: {}
@@ -282,7 +281,8 @@ defaults:
     weights: null       # a Hub name, as owner/name or owner/name@revision; a folder; or a file
     architecture: null  # the timm model that a bare file is for
     size: 224           # pixels a side
-    precision: fp32     # bf16 and int8 are faster; auto: the fastest that the machine has
+    precision: null     # fp32, bf16, int8, or auto: the fastest that the machine has;
+                        # null: auto for an encoder with `layers`, and fp32 for the others
     # For grids of tokens only:
     layers: null        # blocks of a ViT or stages of a CNN, from 1; null: the last
     tile: null          # encode in tiles of this side, which costs less; null: whole

@@ -20,7 +20,6 @@ FEATURES = (
     "faces/face/afss.zarr",
     "lesions/lens_grf_oracle/all.zarr",
     "tokens/dense.zarr",
-    "tokens/dense_wide.zarr",
 )
 STAGES = {"LENS-GRF": ("scan", "masks", "faces", "lesions"), "best": ("scan", "tokens")}
 

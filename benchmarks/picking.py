@@ -20,12 +20,13 @@ from acnegrade.cohorts.annotations.drafting import DraftCandidate, spread_over_g
 from acnegrade.cohorts.folds import SEEN_BY_ALL
 from acnegrade.cohorts.photos import read_photos
 from acnegrade.cohorts.training_labels import TrainingLabels
-from acnegrade.detectors.density.fit import TokenGrids, fit_heads
+from acnegrade.detectors.density.fit import fit_heads
+from acnegrade.detectors.density.grids import TokenGrids
 from acnegrade.detectors.density.spec import DensitySettings
 from acnegrade.detectors.model import Example, Rating, TrainingSet
 from acnegrade.detectors.origin import read_inner_folds
 from acnegrade.odds import fit_ordinal
-from acnegrade.runtime import keep_freed_memory
+from acnegrade.runtime import Runtime, keep_freed_memory
 from acnegrade.settings import parse_scale
 from acnegrade.store.tables import read_boxes, read_table
 
@@ -42,7 +43,7 @@ class Trial:
         self.boxes = read_boxes(study / f"boxes/{COHORT}/raters.parquet")
         self.inner = read_inner_folds(study / f"detectors/{COHORT}/density/0")
         tokens = {COHORT: study / f"features/{COHORT}/tokens/dense.zarr"}
-        self.grids = TokenGrids(tokens, 5e9, torch.device("cpu"))
+        self.grids = TokenGrids(tokens, 0, Runtime(study, "cpu", 1))
         self.grades = {photo: label["grade"] for photo, label in self.shown.labels.items()}
         self.belief = {
             row["photo"]: row["probabilities"][self.grades[row["photo"]]]

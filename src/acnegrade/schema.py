@@ -279,6 +279,13 @@ class Encoder(GridEncoding, EncoderSource):
     lesion_pixels: Annotated[float, Field(ge=4)] | None
     face_finder: Name | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _usual_precision(cls, values: object) -> object:
+        if isinstance(values, dict) and values.get("precision") is None:
+            return values | {"precision": "auto" if values.get("layers") else "fp32"}
+        return values
+
     @field_validator("face_finder", "worsened_views", mode="before")
     @classmethod
     def _is_no_switch(cls, value: object) -> object:

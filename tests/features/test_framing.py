@@ -96,27 +96,11 @@ def test_boxes_and_maps_go_back_to_the_photos_pixels():
     np.testing.assert_allclose(placed, expected, atol=1e-5)
 
 
-@pytest.mark.parametrize("view", range(6))
-def test_a_lesion_stays_under_its_box_in_every_view(view):
-    image = Image.new("RGB", (500, 400), (200, 200, 200))
-    ImageDraw.Draw(image).rectangle([280, 150, 309, 179], "black")
-    shot = Crop.from_window(
-        DecodedPhoto.from_image(image, "hash"), Window(150, 50, 300, 300), 200, view
-    )
-    grey = np.asarray(shot.image().convert("L"), float)
-    rows, columns = np.nonzero(grey < 0.35 * np.median(grey))
-    [centre] = shot.window.shares(Boxes.of([[280, 150, 310, 180, 1]])).centres
-    assert [columns.mean() + 0.5, rows.mean() + 0.5] == pytest.approx(200 * centre, abs=2)
-    assert shot.image().tobytes() == shot.image().tobytes()
-
-
-def test_only_the_plain_whole_photo_shares_the_photos_key():
-    photo, whole = DecodedPhoto.from_image(Image.new("RGB", (90, 90)), "hash"), Window(0, 0, 90, 90)
-    shots = [(whole, 0), (whole, 1), (whole, 2), (Window(0, 0, 60, 60), 0)]
-    keys = [Crop.from_window(photo, window, 32, view).key for window, view in shots]
-    assert keys[0] == photo.sha256
-    assert len(set(keys)) == 4
-    assert all(key.startswith("hash") for key in keys)  # so that a withdrawal finds them
+def test_only_the_whole_photo_shares_the_photos_key():
+    photo = DecodedPhoto.from_image(Image.new("RGB", (90, 90)), "hash")
+    whole, part = (Crop.from_window(photo, Window(0, 0, n, n), 32).key for n in (90, 60))
+    assert whole == photo.sha256
+    assert part.startswith("hash-")  # so that a withdrawal finds it
 
 
 @pytest.mark.parametrize("tone", [0, 4])

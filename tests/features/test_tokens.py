@@ -10,17 +10,20 @@ import zarr
 from torch.nn.functional import layer_norm
 from transformers import Dinov2Model
 
+from acnegrade.boxes import Boxes
 from acnegrade.cohorts.photos import Photo
 from acnegrade.cohorts.scan import scan
 from acnegrade.errors import UserError
+from acnegrade.features.framing import Crop, crop_photos
 from acnegrade.features.pretrained import fetch_encoder
 from acnegrade.features.tokens import embed_tokens, input_size
+from acnegrade.features.window import Window
 from acnegrade.jobs import EncoderWeightsJob, TokensJob
 from acnegrade.runtime import Runtime, _processor_has
 from acnegrade.store.arrays import Arrays
 from helpers import DEFAULTS, a_face, changed, noise, save_photo, save_tiny_encoder
 
-JOB = TokensJob(size=64, precision="fp32", layers=None, tile=None, zoom=None)
+JOB = TokensJob(size=64, precision="fp32", layers=None, tile=None)
 
 
 def tokens(at, pixels, weights, architecture=None, **settings):
@@ -73,10 +76,29 @@ def test_a_cnns_stages_lie_side_by_side_on_the_finest_grid(tmp_path):
 
 
 def test_a_declared_lesion_size_sets_the_number_of_tiles():
-    photos = [Photo("", "", "", 4000, 3000)]
-    assert input_size(changed(JOB, tile=224, zoom=32 / 100), photos) == 5 * 224
+    crops = crop_photos([Photo("", "", "", 4000, 3000)], {}, 64)
+    job = changed(JOB, size=448, tile=224, lesion_pixels=32)
+    assert input_size(changed(job, lesion_size=100), crops, {}) == 5 * 224
     with pytest.raises(UserError, match="over the limit of 4096"):
-        input_size(changed(JOB, tile=224, zoom=32 / 4), photos)
+        input_size(changed(job, lesion_size=4), crops, {})
+
+
+@pytest.mark.parametrize(
+    ("face", "lesion", "side"),
+    [
+        (3000, 300, 448),
+        (3000, 100, 448),
+        (3000, 50, 896),
+        (1500, 50, 448),
+        (700, 5, 672),
+        (3000, 9, 1344),
+    ],
+)
+def test_small_boxes_enlarge_the_face_until_they_fill_a_token(face, lesion, side, capsys):
+    crop = Crop.from_window(Photo("a", "", "", 4000, 3000), Window(0, 0, face, face), 448)
+    job = changed(JOB, size=448, tile=224, lesion_pixels=21)
+    assert input_size(job, [crop], {"a": Boxes.of([[0, 0, lesion, lesion, 1]])}) == side
+    assert ("only 4 pixels wide" in "".join(capsys.readouterr())) == (lesion == 9)
 
 
 def test_bf16_is_refused_where_the_processor_lacks_it(tmp_path, monkeypatch):

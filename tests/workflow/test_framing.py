@@ -29,7 +29,10 @@ def test_a_face_in_a_wider_frame_is_found_by_the_study_its_bundle_and_its_export
         encoders={"dense": robust, "finder": {"size": 64, "layers": [1]}},
         stress={"report": True, "photos": 2, "shake": 0.01, "shadow": 0.4, "tilt": 20},
     )
-    assert "sees a face in only 0 of the cohort's 30 photos" in fresh.attempt().output  # untrained
+    for name in sorted(path.name for path in (fresh.data / "boxes").iterdir())[:2]:
+        (fresh.data / "boxes" / name).unlink()
+    assert "they are encoded whole" in fresh.run("bundles").output  # its finder is untrained
+    assert Bundle.open(fresh.results / "bundles/best").config.finder is None
     fresh.configure(encoders={"finder": PRETRAINED | {"size": 224, "layers": [6]}})
     fresh.run()
     report = (fresh.results / "report.html").read_text(encoding="utf-8")
@@ -66,7 +69,7 @@ def test_a_face_in_a_wider_frame_is_found_by_the_study_its_bundle_and_its_export
     [temple] = grader.grade([load_sample_image("china.jpg")])
     assert (temple.status, temple.reason) == ("retake", "no face was found in it")
 
-    # `adapt` must teach its monitor the same views that the study's monitor had.
+    # `adapt` teaches its monitor the views that the study's monitor had of photos without boxes.
     photos = read_photos(fresh.results / "cohorts/clinic/photos.parquet")[:2]
     stored = Arrays(fresh.results / "features/clinic/density/density/0.zarr", "density")
     views = [
@@ -75,8 +78,12 @@ def test_a_face_in_a_wider_frame_is_found_by_the_study_its_bundle_and_its_export
     expected = np.hstack([views[0][:, None], views[1]])
     np.testing.assert_allclose(fold.observe(photos, {}).views("tokens"), expected, atol=1e-3)
 
-    fresh.configure(models={"count_rule": {"boxes": "density"}}, run=["count_rule"])
-    assert "a `face_finder` needs a model that grades from the map" in fresh.attempt().output
+    fresh.configure(
+        models={"count_rule": {"boxes": "density", "confidence": 0}}, run=["count_rule"]
+    )
+    fresh.run("bundles")
+    [counted] = Grader.load(fresh.results / "bundles/count_rule").grade([wide])
+    assert [box[:4] for box in counted.boxes] == [box[:4] for box in grade.boxes]
 
 
 def test_a_finder_that_learns_from_distant_faces_frames_each_one_whole(fresh, tmp_path):

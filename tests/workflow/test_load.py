@@ -25,9 +25,9 @@ def test_an_entry_states_only_what_differs():
 def test_one_entry_is_a_study_with_the_models_that_it_can_feed():
     bare = config_with(cohorts={"mine": {"table": "t.csv"}})
     assert (bare.study, bare.models["global"].cohort) == ("mine", "mine")
-    assert (bare.run, bare.models["best"].boxes) == (("best", "global"), "density")
-    assert config_with().models["best"].boxes == "light"
-    assert config_with(run=["best"]).models["best"].boxes == "density"
+    assert (bare.run, bare.models["best"].boxes) == (("best",), "density")
+    assert config_with().models["best"].boxes == "density"  # the demo runs the real one
+    assert not any(DEFAULTS.models[name].inputs().faces for name in DEFAULTS.usual_run.own)
     assert config_with(cohorts={"mine": {"boxes": "b"}}).run == DEFAULTS.usual_run.own
 
 
@@ -70,7 +70,7 @@ def test_numbers_that_yaml_reads_as_text_are_numbers():
         ("detectors: {density: {train: false}}", "a density detector is always trained"),
         ("encoders: {dense_robust: {worsened_views: true}}", "worsened_views: it is no switch"),
         ("encoders: {face: {face_finder: finder}}", "its encoder `face` gives no grid of tokens"),
-        ("{run: [best], encoders: {dense: {worsened_views: 1}}}", "dense, dense_wide must all"),
+        ("detectors: {density: {density: {encoders: [dense, dense_fast]}}}", "dense_fast must all"),
         ("models: []", "config, models: expected a mapping"),
         ("defaults: {model: {confidence: 2}}", "config, defaults.model.confidence: Input should"),
         ("models: {cg_haf: {confidence: 2}}", "config, models.cg_haf.confidence: Input should"),

@@ -71,10 +71,11 @@ def paste_grafts(pixels: Pixels, grafts: Sequence[Float32Array], places: Boxes) 
     for graft, centre, size in zip(grafts, places.centres, places.sizes, strict=True):
         extent = np.rint(SURROUND * size).clip(min=2).astype(int)
         corner = np.rint(centre - extent / 2).astype(int)
-        if corner.min() >= 0 and (corner + extent <= pixels.shape[1::-1]).all():
-            skin = pasted[corner[1] : corner[1] + extent[1], corner[0] : corner[0] + extent[0]]
-            factors = cv2.resize(graft, extent.tolist(), interpolation=cv2.INTER_AREA)
-            skin[:] = np.rint(skin * factors).clip(0, 255)
+        (left, top), (right, bottom) = corner.clip(min=0), (corner + extent).clip(min=0)
+        skin = pasted[top:bottom, left:right]
+        factors = cv2.resize(graft, extent.tolist(), interpolation=cv2.INTER_AREA)
+        shown = factors[top - corner[1] :, left - corner[0] :][: len(skin), : skin.shape[1]]
+        skin[:] = np.rint(skin * shown).clip(0, 255)
     return pasted
 
 

@@ -13,7 +13,7 @@ BOXES = Boxes.of([[0.1, 0.6, 0.16, 0.68, 1], [0.7, 0.2, 0.78, 0.25, 1], [0, 0, 0
 
 def a_head():
     torch.manual_seed(0)
-    head = DensityHead(torch.randn(8), torch.rand(8) + 0.5, cells=36, width=4)
+    head = DensityHead(torch.randn(8), torch.rand(8) + 0.5, tokens=36, width=4, finer=2)
     torch.nn.init.normal_(head.context.weight)
     return head
 
@@ -23,6 +23,13 @@ def test_a_map_sums_to_its_count_and_gives_its_boxes_back():
     assert lesions.sum() == pytest.approx(3)
     assert BOXES.iou(boxes_from_map(lesions, log_size, most=9)).max(axis=1).min() > 0.75
     assert len(boxes_from_map(lesions, log_size, most=2)) == 2
+
+
+def test_a_finer_map_parts_two_lesions_under_one_token():
+    pair = Boxes.of([[0.3, 0.3, 0.325, 0.325, 1], [0.375, 0.375, 0.4, 0.4, 1]])
+    lesions, log_size = target_map(pair, 10, finer=4)
+    assert (lesions.shape, log_size.shape) == ((40, 40), (10, 10, 2))
+    assert pair.iou(boxes_from_map(lesions, log_size, most=9)).max(axis=1).min() > 0.9
 
 
 def test_no_lesions_and_lesions_on_one_spot_are_counted():
@@ -40,7 +47,7 @@ def test_the_head_standardises_its_tokens():
 
 def test_every_parameter_gets_a_gradient_and_the_truth_has_the_least_loss():
     head, tokens = a_head(), torch.randn(1, 6, 6, 8)
-    true = DensityMap(*(torch.from_numpy(part)[None] for part in target_map(BOXES, 6)))
+    true = DensityMap(*(torch.from_numpy(part)[None] for part in target_map(BOXES, 6, 2)))
     density_loss(head(tokens, tokens.mean((1, 2))), true, 1).backward()
     assert all(parameter.grad.abs().sum() > 0 for parameter in head.parameters())
     wrong = [1.2 * true.lesions, 0.8 * true.lesions, true.lesions.flip(2)]

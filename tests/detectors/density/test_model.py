@@ -171,16 +171,37 @@ LABELS = {
 
 
 @pytest.mark.parametrize("labels", LABELS.values(), ids=LABELS)
-def test_no_photos_sum_depends_on_its_own_labels_or_on_test_labels_or_on_memory(cohort, labels):
+def test_no_photos_sum_depends_on_its_own_labels_or_on_test_labels(cohort, labels):
     cohort.label(**labels)
     sums, rows = cohort.sums(min_steps=1, epochs=1), cohort.predictions()
     assert np.bincount(cohort.folds[:64]).tolist() == [16] * 4
     assert np.array_equal(cohort.folds[:64:2], cohort.folds[1:64:2])
     cohort.label(**labels, scrambled=TESTED)
-    assert np.array_equal(cohort.sums(min_steps=1, epochs=1, memory_gb=0), sums)
+    assert np.array_equal(cohort.sums(min_steps=1, epochs=1), sums)
     assert cohort.predictions() == rows
     cohort.label(**labels, scrambled=np.array(NAMES)[cohort.folds == 0])
     assert np.array_equal(cohort.sums(min_steps=1, epochs=1) == sums, cohort.folds == 0)
+
+
+@pytest.mark.parametrize(("from_boxes", "is_used"), [(True, False), (False, True)])
+def test_a_view_with_grafts_from_boxes_is_not_used_without_them(cohort, from_boxes, is_used):
+    def sums(noise):
+        rows = [
+            {
+                "tokens": (tokens := plain.one("tokens", name)),
+                "worsened_1": tokens + np.float16(noise),
+                "windows": np.array([[0, 0, 240, 120]] * 2),
+                "grafts": np.array([[[0.1, 0.1, 0.2, 0.2, 1]]], np.float32),
+                "from_boxes": np.asarray(from_boxes),
+            }
+            for name in NAMES
+        ]
+        write_arrays(cohort.at / "tokens", "tokens", NAMES, rows, recipe=noise)
+        return cohort.sums(min_steps=1, epochs=1)
+
+    cohort.label(boxed=())
+    plain = Arrays((cohort.at / "tokens").rename(cohort.at / "plain"), "tokens")
+    assert np.array_equal(sums(0), sums(1)) != is_used
 
 
 def test_boxes_on_one_subject_are_too_few_to_cross_fit(cohort):
@@ -193,4 +214,5 @@ def test_the_heads_train_on_a_gpu_as_on_the_cpu(tmp_path):
     (cohort := Cohort(tmp_path)).label(boxed=NAMES[:20], counted=NAMES[20:40])
     with fake_gpu():
         on_gpu = cohort.sums("mps", min_steps=20, epochs=1)
+        assert np.array_equal(cohort.sums("mps", min_steps=20, epochs=1, memory_gb=0), on_gpu)
     np.testing.assert_allclose(on_gpu, cohort.sums(min_steps=20, epochs=1), rtol=1e-3)

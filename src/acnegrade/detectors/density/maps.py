@@ -91,9 +91,10 @@ def load_type_classifiers(path: Path) -> tuple[list[TypeHead], tuple[str, ...]]:
 def typed_map(
     lesions: Float32Array, grids: Sequence[NDArray[np.float16]], heads: Sequence[Sequence[TypeHead]]
 ) -> Floats:
-    """Divide each cell's lesions among the types: (cells, cells, types). The shares are the mean
-    over encoders and heads, and both sequences have an item for each encoder."""
-    shares = []
+    """Divide each token's lesions among the types: (tokens, tokens, types). The shares are the
+    mean over encoders and heads, and both sequences have an item for each encoder."""
+    side, shares = len(grids[0]), []
+    lesions = lesions.reshape(side, len(lesions) // side, side, -1).sum((1, 3))
     for grid, by_fold in zip(grids, heads, strict=True):
         tokens = grid.astype(np.float32)
         logits = (tokens @ head.weight.T + head.bias for head in by_fold)
