@@ -38,7 +38,7 @@ from acnegrade.inference.counting import Protocol
 from acnegrade.inference.grader import Grader, open_for_grading
 from acnegrade.inference.language_model import LanguageModel
 from acnegrade.inference.sources import photo_files
-from acnegrade.report.course import COURSE_PAGE
+from acnegrade.report.course import COURSE_PAGE, COURSE_PICTURES
 from acnegrade.report.grade_folder import GRADES_FILE, grade_into
 from acnegrade.report.review import REVIEW_FOLDER
 from acnegrade.settings import parse_scale
@@ -126,6 +126,8 @@ def grade(
         print(notice)
     if (out / COURSE_PAGE).exists() and table:
         print(f"Each subject's course: {out / COURSE_PAGE}")
+    if any(out.glob(COURSE_PICTURES)):
+        print(f"{out} now holds pictures of faces. Protect it as you protect the photos.")
     if review:
         print(f"Review page: {out / REVIEW_FOLDER / 'index.html'}")
     print(f"To check and correct the grades: acnegrade review {shlex.quote(str(out))}")

@@ -132,11 +132,11 @@ class Warp:
     def then(self, other: "Warp") -> "Warp":
         return Warp.from_nodes(other(self(NODES)))
 
-    def pull(self, image: NDArray[Any]) -> NDArray[Any]:
+    def pull(self, image: NDArray[Any], beyond: float = 0) -> NDArray[Any]:
         """Lay an image of the second square, at any size, over the first."""
         side = len(image)
         places = _grid(side) + cv2.resize(self.shifts * (side / SIDE), (side, side))
-        return cv2.remap(image, places, None, cv2.INTER_LINEAR)
+        return cv2.remap(image, places, None, cv2.INTER_LINEAR, borderValue=(beyond,) * 3)
 
 
 class Matches(NamedTuple):

@@ -143,6 +143,10 @@ def _with_lesions(point: TimePoint, baseline: Visit | None, followed: Followed) 
         caveats.append(
             f"No lesions were followed in {', '.join(lost)}: its skin matches no earlier photo."
         )
+    elif point.pair and not all(photo.shared for photo in photos.values()):
+        caveats.append(
+            "Not all its skin was matched with the baseline's, so whole photos are compared."
+        )
     if baseline and point.pair and any(photo.shared for photo in photos.values()):
         before, after = pair = _on_shared_skin(point.pair, baseline, point.visit, followed)
         first, own = (

@@ -71,7 +71,7 @@ def _pictures(course: Course, files: Iterator[Path]) -> list[tuple[str, list[Pic
 
 def _draw(photo: FollowedPhoto, file: Path) -> Picture:
     file.parent.mkdir(exist_ok=True)
-    pixels = photo.pose.pull(photo.spots.square.skin.pixels)
+    pixels = photo.pose.pull(photo.spots.square.skin.pixels, beyond=128)
     Image.fromarray(pixels).save(file, quality=85, comment=PICTURE_MARK)
     shown = [track for track in photo.tracks if not track.is_hidden]
     centres = photo.pose.inverse(np.array([t.centre for t in shown], np.float32).reshape(-1, 2))
