@@ -1,4 +1,4 @@
-# `robust` beside `fast` on ACNE04, and both on photos that are made worse:
+# The presets `robust` and `fast` on ACNE04, and both on photos that are made worse:
 #   snakemake --cores 8 --configfile configs/acne04-robust.yaml --config data=/path/to/ACNE04
 study: acne04-robust
 data: data/acne04  # the folder that holds Classification/ and Detection/

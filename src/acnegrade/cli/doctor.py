@@ -21,7 +21,7 @@ from acnegrade.workflow.study import Study
 
 OLDEST_CONDA = (24, 7, 1)
 FIXED_GB = 2  # weights and their copies
-MB_PER_PHOTO = {False: 0.5, True: 7.5}  # by whether grids of tokens are kept
+MB_PER_PHOTO = {False: 0.5, True: 5.5}  # by whether grids of tokens are kept
 
 
 class Check(NamedTuple):
