@@ -35,6 +35,7 @@ class LabelsJob(CohortFiles):
     folds: tuple[int, ...]
     withdrawn: Withdrawn | None
     subjects: Path | None = None  # a table of whom ACNE04's photos show, which its release lacks
+    keep_counted: bool = Field(False, exclude=True)  # a photo with a count and no grade is not bad
 
 
 class SplitsJob(Splitting):

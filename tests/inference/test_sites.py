@@ -127,7 +127,7 @@ def test_without_a_gain_the_bundle_keeps_its_grades(name, cache, tmp_path, monke
 @pytest.mark.parametrize("scale", ["hayashi", "iga"])
 def test_training_photos_are_left_out_and_a_visit_counts_once(cache, tmp_path, monkeypatch, scale):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("acnegrade.inference.recalibration.FEWEST_SUBJECTS", 5)
+    monkeypatch.setattr("acnegrade.inference.finetuning.FEWEST_SUBJECTS", 5)
     photos, bundle = (
         sorted((STUDY / "photos").iterdir()),
         Bundle.open(RELEASED / "v2/bundles/ordinal"),

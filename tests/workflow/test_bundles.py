@@ -253,7 +253,7 @@ def test_recalibration_learns_a_sites_own_scale(first, tmp_path, monkeypatch):
     with pytest.raises(UserError, match="in rising order"):
         command("recalibrate", bundle, tmp_path / "site.csv", "--out", tmp_path / "no", *options)
     options[options.index("high,low")] = "low,high,worst"
-    monkeypatch.setattr("acnegrade.inference.recalibration.FEWEST_SUBJECTS", 5)
+    monkeypatch.setattr("acnegrade.inference.finetuning.FEWEST_SUBJECTS", 5)
     milder = [line for line, step in zip(lines, steps, strict=True) if step < max(steps)]
     (tmp_path / "site.csv").write_text("\n".join(["image,grade", *milder]))
     command("recalibrate", bundle, tmp_path / "site.csv", "--out", tmp_path / "mild", *options)

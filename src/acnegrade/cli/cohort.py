@@ -8,11 +8,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, BadParameter, Exit, Option
 
 from acnegrade import jobs
-from acnegrade.api.options import CacheFolder, ConfigFiles, start_runtime
-from acnegrade.cli.drafts import write_round
+from acnegrade.api.options import (
+    CacheFolder,
+    ColumnPairs,
+    ConfigFiles,
+    Device,
+    parse_columns,
+    start_runtime,
+)
+from acnegrade.cli.drafts import write_bundle_round, write_round
 from acnegrade.cohorts.discovery import passed_over, passed_over_notices
 from acnegrade.cohorts.duplicates import (
     DUPLICATES_FILE,
@@ -27,6 +34,7 @@ from acnegrade.cohorts.withdrawn import find_withdrawn
 from acnegrade.errors import UserError
 from acnegrade.features.embeddings import write_thumbnails
 from acnegrade.files import digest
+from acnegrade.inference.grader import Grader, open_for_grading
 from acnegrade.runtime import Runtime
 from acnegrade.settings import project_settings, shipped_settings
 from acnegrade.store.output_folder import OutputFolder
@@ -144,10 +152,28 @@ def draft(
     model: Annotated[
         str | None, Option(help="Whose boxes. Without it: the first of `run` that finds lesions.")
     ] = None,
+    bundle: Annotated[
+        Path | None, Option(help="Take the boxes from this bundle, and not from a study.")
+    ] = None,
+    folder: Annotated[Path | None, Option("--photos", help="With --bundle: your photos.")] = None,
+    out: Annotated[Path | None, Option(help="With --bundle: the folder for all rounds.")] = None,
+    table: Annotated[
+        Path | None, Option(help="With --bundle: has image and subject, if people come up twice.")
+    ] = None,
+    column: ColumnPairs = None,
+    device: Device = "auto",
     configfile: ConfigFiles = None,
 ) -> None:
     """Pick photos to box, and export them with a model's boxes for Label Studio and CVAT."""
-    made = write_round(Study(load_config(project_settings(configfile))), model, photos)
+    if bundle and folder and out and not model:
+        grader = Grader(open_for_grading(bundle), start_runtime(None, device), cached=False)
+        withdrawn = find_withdrawn([bundle, folder, out, table or out], configfile or ())
+        columns = parse_columns(column)
+        made = write_bundle_round(grader, folder, table, columns, out, photos, withdrawn)
+    elif bundle or folder or out or table or column:
+        raise BadParameter("--bundle, --photos and --out go together, and without --model.")
+    else:
+        made = write_round(Study(load_config(project_settings(configfile))), model, photos)
     picked = counted(len(made.drafts), "photo")
     boxes = sum(len(draft.boxes) for draft in made.drafts)
     print(f"Wrote {made.folder}: {picked}, with {boxes} model-labelled boxes by {made.model}.")
@@ -158,5 +184,9 @@ def draft(
         print(f"The model has seen no boxes, so its own have one size{guessed}.")
     print(
         "Correct them in Label Studio or CVAT. Then save the tool's export beside your own files, "
-        "add it to the cohort's `boxes`, and run again."
+        + (
+            "and give it to `acnegrade finetune` as --boxes."
+            if bundle
+            else "add it to the cohort's `boxes`, and run again."
+        )
     )

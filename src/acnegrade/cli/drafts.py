@@ -1,25 +1,35 @@
-"""A round of drafts, from a study's results."""
+"""A round of drafts, from a study's results or from a bundle."""
 
-from itertools import count
+from collections.abc import Iterable
+from itertools import count, islice
 from pathlib import Path
 from typing import NamedTuple
 
-from acnegrade.boxes import Learnt
+from acnegrade.boxes import Boxes, Learnt
 from acnegrade.cohorts.annotations.drafting import (
     Draft,
+    DraftCandidate,
     pick_photos,
+    spread_over_groups,
     write_cvat,
     write_label_studio,
 )
 from acnegrade.cohorts.annotations.drafts import UNTYPED, drafted_hashes, short_hash
+from acnegrade.cohorts.labelled_table import RowFilter
+from acnegrade.cohorts.photo_table import read_listed_photos
 from acnegrade.cohorts.photos import Photo, read_photos
-from acnegrade.errors import UserError
+from acnegrade.errors import Remarks, UserError
+from acnegrade.inference.grader import Grader
+from acnegrade.inference.sources import admit_photos, photo_files
+from acnegrade.jobs import Withdrawn
+from acnegrade.schema import OwnNames
 from acnegrade.settings import did_you_mean, match_name
 from acnegrade.store.output_folder import OutputFolder
 from acnegrade.store.tables import read_boxes, read_labels, read_learnt, read_split_rows
 from acnegrade.text import write_csv
 from acnegrade.workflow.study import Study
 
+SPARE = 100  # photos that are tried in place of poor ones
 STALE = "is older than the cohort's photos or labels. Run the study again first."
 
 
@@ -40,22 +50,71 @@ def write_round(study: Study, model: str | None, most: int) -> DraftRound:
         raise UserError(f"{found}: no such file. Run the study first, up to `detections` at least.")
     rounds = Path(study.path("drafts", cohort=cohort, round="any")).parent
     with OutputFolder(rounds) as output:  # the round and its photos are chosen under the lock
-        names = (f"round-{number}" for number in count(1))
-        name = next(name for name in names if not (rounds / name).exists())
         boxes, picked = read_boxes(found), _pick_round(study, cohort, rounds, most)
         if any(photo.photo not in boxes for photo in picked):
             raise UserError(f"{found}: {STALE}")
         drafts = [Draft.from_boxes(p, boxes[p.photo].ranked(lesions.confidence)) for p in picked]
-        drafts.sort(key=lambda draft: draft.file)  # an order that tells a rater nothing
-        with output.replace(name) as staging:
-            _write_files(staging / name, drafts, study, model)
-    return DraftRound(rounds / name, drafts, model, read_learnt(found))
+        settings = study.config.cohorts[cohort]
+        offered = settings.count_types or settings.lesion_types or ()
+        folder = _write_next(output, rounds, drafts, offered, model)
+    return DraftRound(folder, drafts, model, read_learnt(found))
 
 
-def _write_files(folder: Path, drafts: list[Draft], study: Study, model: str) -> None:
-    cohort = study.models[model].cohort
-    settings = study.config.cohorts[cohort]
-    offered = settings.count_types or settings.lesion_types or ()
+def write_bundle_round(
+    grader: Grader,
+    photos: Path,
+    table: Path | None,
+    columns: OwnNames,
+    rounds: Path,
+    most: int,
+    withdrawn: Withdrawn | None,
+) -> DraftRound:
+    """Pick among a folder's photos, spread over the table's subjects. Poor ones are passed over."""
+    if grader.bundle.config.detector is None:
+        raise UserError(f"{grader.bundle.folder}: finds no lesions. Use a model such as `best`.")
+    files = [f for f in photo_files([photos]) if not f.resolve().is_relative_to(rounds.resolve())]
+    wanted = RowFilter(withdrawn)
+    entries = (
+        read_listed_photos(table, files, columns, "subject", wanted, Remarks()) if table else []
+    )
+    subjects = {entry.path: entry.subject for entry in entries}
+    hashes = admit_photos([*subjects] or files, entries, withdrawn, None)
+    by_part = {short_hash(sha256): file for file, sha256 in hashes.items()}
+    candidates = [
+        DraftCandidate(part, subjects.get(f) or part, None) for part, f in by_part.items()
+    ]
+    with OutputFolder(rounds) as output:
+        order = spread_over_groups(candidates, drafted_hashes(rounds), SPARE + 2 * most, seed=0)
+        graded = (grader.grade_photos([by_part[part]])[0] for part in order)
+        usable = ((path, guarded.median_fold) for path, guarded, grade in graded if grade.grade)
+        if not (found := dict(islice(usable, most))):
+            raise UserError(f"{photos}: no photo is left that is fit to grade and in no round yet.")
+        drafts = [
+            Draft.from_boxes(
+                Photo(f.relative_to(photos).as_posix(), str(f), hashes[f], *seen.size or (0, 0)),
+                seen.boxes or Boxes.of(),
+            )
+            for f, seen in found.items()
+        ]
+        model, first = grader.bundle.config.model, next(iter(found.values()))
+        folder = _write_next(output, rounds, drafts, first.typed_counts, model)
+    return DraftRound(folder, drafts, model, first.learnt)
+
+
+def _write_next(
+    output: OutputFolder, rounds: Path, drafts: list[Draft], offered: Iterable[str], model: str
+) -> Path:
+    names = (f"round-{number}" for number in count(1))
+    name = next(name for name in names if not (rounds / name).exists())
+    drafts.sort(key=lambda draft: draft.file)  # an order that tells a rater nothing
+    with output.replace(name) as staging:
+        _write_files(staging / name, drafts, offered, rounds.resolve().name, model)
+    return rounds / name
+
+
+def _write_files(
+    folder: Path, drafts: list[Draft], offered: Iterable[str], cohort: str, model: str
+) -> None:
     drawn = sorted({box.label for draft in drafts for box in draft.boxes})
     labels = list(dict.fromkeys([*offered, *drawn])) or [UNTYPED]
     (folder / "photos").mkdir(parents=True)

@@ -1,6 +1,5 @@
-"""The commands that use a bundle: grade, adapt, recalibrate and export."""
+"""The commands that use a bundle: grade and export."""
 
-import json
 import shlex
 from collections import Counter
 from pathlib import Path
@@ -9,18 +8,14 @@ from typing import Annotated, Literal
 from typer import Argument, BadParameter, Exit, Option
 
 from acnegrade.api.options import (
-    AsJson,
     Baseline,
     BundleFolder,
-    CacheFolder,
     ColumnPairs,
     ConfigFiles,
     DateFormat,
     Device,
-    FirstGrade,
     OneFold,
     RealValues,
-    ScaleName,
     VisitOrder,
     Where,
     parse_columns,
@@ -29,19 +24,15 @@ from acnegrade.api.options import (
     start_runtime,
 )
 from acnegrade.cohorts.discovery import passed_over, passed_over_notices
-from acnegrade.cohorts.labelled_table import RowFilter
-from acnegrade.cohorts.photo_table import read_listed_photos
 from acnegrade.cohorts.withdrawn import find_withdrawn
-from acnegrade.errors import NOTICE, Remarks
+from acnegrade.errors import NOTICE
 from acnegrade.features.regions import REGIONS
 from acnegrade.inference.counting import Protocol
 from acnegrade.inference.grader import Grader, open_for_grading
 from acnegrade.inference.language_model import LanguageModel
-from acnegrade.inference.sources import photo_files
 from acnegrade.report.course import COURSE_PAGE, COURSE_PICTURES
 from acnegrade.report.grade_folder import GRADES_FILE, grade_into
 from acnegrade.report.review import REVIEW_FOLDER
-from acnegrade.settings import parse_scale
 from acnegrade.text import counted
 
 SOME_UNGRADED = 3
@@ -135,86 +126,6 @@ def grade(
         print("This model learnt from SYNTHETIC photos.")
     print(NOTICE)
     raise Exit(SOME_UNGRADED if ungraded else 0)
-
-
-def recalibrate(
-    bundle: BundleFolder,
-    table: Annotated[Path, Argument(help="With the columns image, grade and, if known, subject.")],
-    photos: Annotated[Path, Option(help="The folder of your photos.")],
-    out: Annotated[Path, Option(help="A new folder, for the new bundle.")],
-    scale: ScaleName = None,
-    first_grade: FirstGrade = None,
-    column: ColumnPairs = None,
-    fold: OneFold = None,
-    as_json: AsJson = False,
-    device: Device = "auto",
-    cache: CacheFolder = None,
-    configfile: ConfigFiles = None,
-) -> None:
-    """Refit a bundle's last step to a few dozen graded photos of your own site."""
-    runtime = start_runtime(cache, device, bar=True)
-    from acnegrade.inference import recalibration
-    from acnegrade.inference.packing import new_bundle
-    from acnegrade.report.bundle_cards import write_recalibrated_card
-    from acnegrade.report.headline import comparison_text
-
-    if cache and cache.resolve().is_relative_to(out.resolve()):
-        raise BadParameter("it must lie outside the new bundle.", param_hint="--cache")
-    grader = Grader(open_for_grading(bundle), runtime, fold, cached=bool(cache))
-    theirs = parse_scale(scale) if scale else None
-    columns = parse_columns(column)
-    withdrawn = find_withdrawn([bundle, table, photos, out], configfile or ())
-    with new_bundle(out) as folder:
-        site, notices = recalibration.recalibrate(
-            grader, table, photos, columns, theirs, first_grade, folder, withdrawn
-        )
-        write_recalibrated_card(grader.bundle, folder, site)
-    result = {**site.scores, "notices": notices}
-    if as_json:
-        print(json.dumps({**result, "notice": NOTICE}, indent=1))
-        return
-    print(comparison_text(result))
-    print(
-        f"`after` is cross-validated by subject. The old monitor flags {result['shifted']} of "
-        "these photos."
-    )
-    print(f"New bundle: {out}\n{NOTICE}")
-
-
-def adapt(
-    bundle: BundleFolder,
-    paths: Annotated[list[Path], Argument(help="Your site's usual photos, or folders of them.")],
-    out: Annotated[Path, Option(help="A new folder, for the new bundle.")],
-    table: Annotated[
-        Path | None, Option(help="With the columns image and subject, if people come up twice.")
-    ] = None,
-    column: ColumnPairs = None,
-    fold: OneFold = None,
-    device: Device = "auto",
-    configfile: ConfigFiles = None,
-) -> None:
-    """Teach a bundle's shift monitor your camera, from photos that need no grades."""
-    runtime = start_runtime(None, device, bar=True)
-    from acnegrade.inference import adapting
-    from acnegrade.inference.packing import new_bundle
-    from acnegrade.report.bundle_cards import write_adapted_card
-
-    grader = Grader(open_for_grading(bundle), runtime, fold, cached=False)
-    files = photo_files(paths)
-    remarks, columns = Remarks(), parse_columns(column)
-    withdrawn = find_withdrawn(filter(None, [bundle, *paths, table, out]), configfile or ())
-    wanted = RowFilter(withdrawn)
-    entries = read_listed_photos(table, files, columns, "subject", wanted, remarks) if table else []
-    with new_bundle(out) as folder:
-        result = adapting.adapt(grader, files, entries, folder, withdrawn)
-        write_adapted_card(grader.bundle, folder, result.photos)
-    for notice in [*remarks.notices, *result.notices]:
-        print(f"Notice: {notice}")
-    print(
-        f"The monitor has learnt from {result.photos} photos, of which the old one flags "
-        f"{result.shifted}.\nAccuracy at your site is unmeasured until you run "
-        f"`acnegrade evaluate` on graded photos.\nNew bundle: {out}\n{NOTICE}"
-    )
 
 
 def export(

@@ -127,7 +127,8 @@ def _usable(
     usable, ungraded = {}, []
     for photo, row in listings.items():
         if row.grade is None and not row.faulty:
-            if row.count is None or row.rater_grades or job.skip_bad_photos:
+            is_unwanted = job.skip_bad_photos and not job.keep_counted
+            if row.count is None or row.rater_grades or is_unwanted:
                 problem = f"{photo} has no grade."
                 remarks.refuse(problem, "skip_bad_photos", job.skip_bad_photos, at=row.where)
                 continue

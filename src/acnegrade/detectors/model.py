@@ -140,6 +140,11 @@ class Finder(ABC, Generic[D]):
     def fit(self, training: TrainingSet, folder: Path) -> Origin:
         """Train, and save into a folder. A bundle keeps the .safetensors files at its top."""
 
+    def finetune(self, training: TrainingSet, files: Mapping[str, Path]) -> None:
+        """Go on training the weights in these files, and replace them by one set for each inner
+        fold. Only a spec that `finetunes` needs this."""
+        raise NotImplementedError
+
     @abstractmethod
     def load(self, files: Mapping[str, Path], identity: str, inner_fold: int) -> None:
         """Take up what `fit` saved, by its names in the folder. Unless `inner_fold` is

@@ -26,6 +26,7 @@ class FirstWeights(NamedTuple):
 class Detector(Kind):
     threads: ClassVar[int] = 1  # that its jobs ask for
     maps: ClassVar[bool] = False  # it gives a density map beside its boxes
+    finetunes: ClassVar[bool] = False  # a site can go on training it
     needs_boxes: ClassVar[bool] = True  # false: it learns from counts and grades too
     learns_from: ClassVar[tuple[str, ...]] = ("train",)  # these splits of its own cohort
     training_only: ClassVar[set[str]] = set()  # settings that a bundle leaves out, such as paths

@@ -146,7 +146,7 @@ def gather_training_set(
             )
         if not job.detector.needs_boxes:
             units = grading_units(tables.labels)
-            rated += _ratings(cohort, photos, units, labels, boxed, usable)
+            rated += to_ratings(cohort, photos, units, labels, boxed, usable)
     _require_labels(job, list(cohorts), examples, rated)
     dealt = {photo: fold for photo, fold in inner.items() if fold != SEEN_BY_ALL}
     examples.sort(key=lambda example: example.photo.sha256)
@@ -157,11 +157,11 @@ def gather_training_set(
     return training, dealt
 
 
-def _ratings(
+def to_ratings(
     cohort: str,
     photos: list[Photo],
     units: Mapping[str, object],
-    labels: Mapping[str, Label],
+    labels: Mapping[str, Mapping[str, Any]],
     boxed: Container[str],
     folds: Mapping[str, int],
 ) -> Iterator[Rating]:

@@ -18,7 +18,7 @@ from acnegrade.features.encoder import StoredEncoder
 from acnegrade.features.framing import Crop, crop_photos, read_frames
 from acnegrade.features.quality import find_skin
 from acnegrade.features.training_views import MOST_GRAFTS, TrainingView
-from acnegrade.features.window import mean_token
+from acnegrade.features.window import Frame, mean_token
 from acnegrade.jobs import TokensJob
 from acnegrade.progress import warn
 from acnegrade.runtime import Runtime
@@ -55,30 +55,45 @@ def embed_tokens(
     side = input_size(job, crop_photos(cohort, framed, job.size), drawn)
     encoder = StoredEncoder(weights, job.tile or side, job.precision, runtime)
     grids = GridEncoder(encoder, side, job.layers, job.skip_skinless)
-    bucket = CacheBucket(runtime.cache, "tokens", grids.recipe, ArraySegments())
-    plain = crop_photos(chosen, framed, side)
+    framing = frames and read_facts(frames, "frames")["recipe"]
+    store_tokens(out, grids, chosen, framed, drawn, job.worsened_views, runtime.cache, framing)
+
+
+def store_tokens(
+    out: Path,
+    grids: "GridEncoder",
+    photos: Sequence[Photo],
+    framed: Mapping[Photo, Frame],
+    drawn: Mapping[str, Boxes],
+    worsened_views: int,
+    cache: Path,
+    framing: object = None,
+) -> None:
+    """Write the store that heads train on. `framing` is the recipe of the frames."""
+    bucket = CacheBucket(cache, "tokens", grids.recipe, ArraySegments())
+    plain = crop_photos(photos, framed, grids.side)
     views = [
         [TrainingView.from_crop(crop, number, drawn.get(crop.photo)) for crop in plain]
-        for number in range(1, job.worsened_views + 1)
+        for number in range(1, worsened_views + 1)
     ]
     by_view: list[Sequence[Crop]] = [plain, *views]
-    bucket.fill({crop.key: crop for crops in by_view for crop in crops}, grids.compute)
+    bucket.fill({c.key: c for crops in zip(*by_view, strict=True) for c in crops}, grids.compute)
     beside = {"windows": np.stack([[crop.window for crop in crops] for crops in by_view], axis=1)}
     if framed:
-        beside["frame"] = np.stack([framed[photo].array for photo in chosen])
+        beside["frame"] = np.stack([framed[photo].array for photo in photos])
     if views:
         means = (bucket.read([view.key for view in some], READ_AT_ONCE) for some in views)
         beside |= {
             "worsened_means": np.stack(
                 [[mean_token(g, bool(framed)) for g in m] for m in means], 1
             ),
-            "grafts": np.stack([_graft_rows(some, side, runtime.cache) for some in views], 1),
+            "grafts": np.stack([_graft_rows(some, grids.side, cache) for some in views], 1),
             "from_boxes": np.array([bool(view.lesions) for view in views[0]]),
         }
-    recipe = [*grids.recipe, frames and read_facts(frames, "frames")["recipe"], job.worsened_views]
-    facts = {"recipe": recipe, "precision": encoder.recipe["precision"]}
+    recipe = [*grids.recipe, framing, worsened_views]
+    facts = {"recipe": recipe, "precision": grids.encoder.recipe["precision"]}
     keys = [[crop.key for crop in crops] for crops in by_view]
-    write_tokens(out, bucket, [photo.photo for photo in chosen], keys, facts, beside)
+    write_tokens(out, bucket, [photo.photo for photo in photos], keys, facts, beside)
 
 
 def _graft_rows(views: Sequence[TrainingView], side: int, cache: Cache) -> Float32Array:

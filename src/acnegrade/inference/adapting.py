@@ -7,13 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from acnegrade.cohorts.folds import assign_inner_folds
 from acnegrade.cohorts.photo_formats import read_photo_bytes
 from acnegrade.cohorts.photo_table import ListedPhoto
 from acnegrade.errors import UserError
-from acnegrade.files import seed_from
+from acnegrade.inference.bundle import Bundle
 from acnegrade.inference.grader import Grader
-from acnegrade.inference.guards import MONITOR_FOLDS, REFUSALS
+from acnegrade.inference.guards import MONITOR_FOLDS, REFUSALS, FoldGuards
 from acnegrade.inference.monitor import ShiftMonitor, Signals
 from acnegrade.inference.packing import copy_bundle
 from acnegrade.inference.probe import check_probes
@@ -49,21 +48,28 @@ def adapt(
     seen = dict(_observe(grader, distinct, notices))
     _require_enough({groups[sha256] for sha256 in seen}, notices)
 
-    inner = assign_inner_folds(groups, seen, MONITOR_FOLDS, lambda photos: seed_from(photos[0]))
-    held_out, share = np.array([inner[sha256] for sha256 in seen]), bundle.manifest["flagged_share"]
     guards, flagged = {}, []
     for fold, by_photo in zip(grader.folds, zip(*seen.values(), strict=True), strict=True):
-        observed, old = Signals.joined(by_photo), fold.guards.monitor
-        new = ShiftMonitor.fit(observed, held_out, share)
-        # Where few photos have enough boxes, what was usual for boxes still stands.
-        monitor = ShiftMonitor(new.gaussians, old.trends | new.trends)
-        guards[fold.number] = replace(fold.guards, monitor=monitor)
-        flagged.append(np.max([np.zeros(len(seen)), *old.excess(observed).values()], axis=0))
+        observed = Signals.joined(by_photo)
+        guards[fold.number] = with_new_monitor(
+            fold.guards, observed, [groups[h] for h in seen], bundle
+        )
+        excess = fold.guards.monitor.excess(observed)
+        flagged.append(np.max([np.zeros(len(seen)), *excess.values()], axis=0))
     # Limits that a recalibration widened were those of the old monitor.
     site = {**bundle.manifest["site"], "limits": {}} if bundle.site else None
     fingerprints = bundle.fingerprints.adding("adapted", seen)
     copy_bundle(bundle, out, list(guards), fingerprints, guards, site=site)
     return Adaptation(len(seen), int((np.median(flagged, axis=0) > 1).sum()), notices)
+
+
+def with_new_monitor(
+    guards: FoldGuards, signals: Signals, subjects: Sequence[str], bundle: Bundle
+) -> FoldGuards:
+    """Refit the shift monitor. Where few photos have enough boxes, its trends for them stand."""
+    folds = np.unique(subjects, return_inverse=True)[1] % MONITOR_FOLDS
+    new = ShiftMonitor.fit(signals, folds, bundle.manifest["flagged_share"])
+    return replace(guards, monitor=ShiftMonitor(new.gaussians, guards.monitor.trends | new.trends))
 
 
 def _observe(

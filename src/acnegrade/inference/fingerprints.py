@@ -27,7 +27,7 @@ DIGITS = 16
 SIDE, BITS = 32, 256
 MOST_FLIPPED = 25  # bits in which a copy may differ; see docs/results.md
 
-Use = Literal["recalibrated", "adapted"]
+Use = Literal["finetuned", "recalibrated", "adapted"]
 Thumbnails = Mapping[str, Floats]  # (SIDE, SIDE) and grey, by the hash of each photo's file
 
 
@@ -52,6 +52,7 @@ class Fingerprints(BaseModel, frozen=True):
 
     salt: str = ""
     trained: dict[int, str] | None = None  # by fold; None if the bundle is older than this record
+    finetuned: str = ""  # the heads went on training on them
     recalibrated: str = ""  # their grades shaped the last step or the plausible sets
     adapted: str = ""  # they shaped only the shift monitor
     perceptual: dict[str, str] = {}  # by fingerprint, of the photos whose labels it has seen
@@ -105,7 +106,8 @@ class Fingerprints(BaseModel, frozen=True):
 
     @property
     def _learnt(self) -> set[str]:
-        return set(" ".join([self.recalibrated, *(self.trained or {}).values()]).split())
+        texts = self.finetuned, self.recalibrated, *(self.trained or {}).values()
+        return set(" ".join(texts).split())
 
     def _signs(self, thumbnails: Sequence[Floats]) -> NDArray[np.bool_]:
         """Hash to (photos, BITS). Unlike NumPy's generators, SHAKE never changes its axes."""

@@ -55,6 +55,8 @@ class FrozenFold:
 
     The networks are loaded on first use, so a run with no new photo needs no torch."""
 
+    inner_fold = SEEN_BY_ALL  # whose photos its detector's weights must not have seen
+
     def __init__(self, bundle: Bundle, number: int, runtime: Runtime) -> None:
         if lacking := [name for name in bundle.config.precisions if not runtime.supports(name)]:
             _tell_once(f"this machine lacks {lacking[0]}, so {bundle.folder} is run in fp32.")
@@ -102,8 +104,10 @@ class FrozenFold:
         refused = photo_refusals(quality, photo.width, photo.height, sharpness)
         return [*(name for name in refused if name != "no_skin"), "no_face"] if frame else refused
 
-    def observe(self, photos: Sequence[Photo], cache: Cache) -> Signals:
-        """Return the signals that a shift monitor is fitted on."""
+    def observe(
+        self, photos: Sequence[Photo], cache: Cache, drawn: Mapping[str, Boxes] = {}
+    ) -> Signals:
+        """Return the signals that a shift monitor is fitted on. The `drawn` boxes give grafts."""
         seen = Signals.from_features(self.features(photos, cache, self.find(photos, cache)))
         if not (views := range(1, self._config.worsened_views + 1)):
             return seen
@@ -111,8 +115,8 @@ class FrozenFold:
 
         def means(frozen: FrozenEncoder, view: int) -> list[Float32Array]:
             crops = crop_photos(photos, frames, frozen.size)
-            grids = self._grids(frozen).encode(
-                [TrainingView.from_crop(c, view) for c in crops], cache
+            grids = self.grid_encoder(frozen).encode(
+                [TrainingView.from_crop(c, view, drawn.get(c.photo)) for c in crops], cache
             )
             return [mean_token(grid, bool(frames)) for grid in grids]
 
@@ -173,7 +177,7 @@ class FrozenFold:
         """Detect lesions. With `one_tile`, a photo is one tile, which then fills its grid."""
 
         def tokens(frozen: FrozenEncoder) -> Tokens:
-            grids = self._grids(frozen, one_tile)
+            grids = self.grid_encoder(frozen, one_tile)
             across = frozen.size // grids.side
 
             def encode(batch: Sequence[Photo]) -> Iterator[NDArray[np.float16]]:
@@ -189,7 +193,7 @@ class FrozenFold:
         search = Search(photos, self._config.lesion_size, grids, cache, frames)
         return list(self._finder.find(search))
 
-    def _grids(self, frozen: FrozenEncoder, one_tile: bool = False) -> GridEncoder:
+    def grid_encoder(self, frozen: FrozenEncoder, one_tile: bool = False) -> GridEncoder:
         encoder = load_encoder(self.bundle, frozen, self.runtime)
         side = encoder.size if one_tile else frozen.size
         return GridEncoder(encoder, side, frozen.layers, frozen.skip_skinless)
@@ -217,7 +221,7 @@ class FrozenFold:
         assert self._config.detector is not None
         finder = create_finder(self._config.detector, self.runtime)
         identity = self.bundle.manifest["detectors"].get(str(self.number), "")
-        finder.load(self.bundle.fold_files(self.number, DETECTOR_FOLDER), identity, SEEN_BY_ALL)
+        finder.load(self.bundle.fold_files(self.number, DETECTOR_FOLDER), identity, self.inner_fold)
         return finder
 
     @cached_property

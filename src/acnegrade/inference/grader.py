@@ -227,8 +227,7 @@ class Grader:
     ) -> Iterator[tuple[Source, GuardedPrediction]]:
         """Keep each photo's count and grade to the regions that count."""
         seen = {Path(str(s)): guarded.regions.side for s, guarded in results if guarded.regions}
-        mirrored, finder = mirror_images(entries, seen), self.bundle.config.finder
-        by_halves = bool(finder and finder.by_halves)
+        mirrored = mirror_images(entries, seen)
         halves = {entry.path: named_half(side_of(entry)) for entry in entries if split_face}
         for source, guarded in results:
             path, predictions = Path(str(source)), guarded.predictions
@@ -241,10 +240,18 @@ class Grader:
                     replace(p, regions=regions, flags=[*p.flags, "mirrored"]) for p in predictions
                 ]
             counted = [
-                self.protocol.apply(prediction, fold.model.regrade, by_halves, halves.get(path))
+                self.counted(prediction, fold, halves.get(path))
                 for prediction, fold in zip(predictions, self.folds, strict=True)
             ]
             yield source, self.guard(counted)
+
+    def counted(
+        self, prediction: Prediction, fold: FrozenFold, half: str | None = None
+    ) -> Prediction:
+        """Keep one fold's count and grade to the regions that count."""
+        if not (self.bundle.regions_file and (finder := self.bundle.config.finder)):
+            return prediction
+        return self.protocol.apply(prediction, fold.model.regrade, finder.by_halves, half)
 
     def _open(self, source: Source, sha256: str) -> tuple[Photo, Record] | str:
         """Return the photo and the measures of its quality, or else why it cannot be decoded."""

@@ -13,11 +13,11 @@ from acnegrade.cohorts.labelled_table import LabelledTable, RowFilter
 from acnegrade.cohorts.names import PhotoNames
 from acnegrade.cohorts.photo_table import open_photo_table, read_photo_rows
 from acnegrade.cohorts.photos import Photo
-from acnegrade.cohorts.scan import Scan
+from acnegrade.cohorts.scan import Scan, scan
 from acnegrade.errors import Place, Remarks, UserError, raise_all, some
 from acnegrade.jobs import LabelsJob
 from acnegrade.scale import Scale
-from acnegrade.schema import Cohort
+from acnegrade.schema import RATER, Cohort, Rater
 from acnegrade.settings import shipped_settings
 from acnegrade.store.frames import Frame
 
@@ -52,12 +52,17 @@ class SiteTable:
         cache: Path,
         scale_is_stated: bool = False,
         frame: Frame | None = None,
+        to_train: bool = False,
     ) -> "SiteTable":
-        """Read the table on a bundle's `scale`, and stop at its problems."""
+        """Read the table on a bundle's `scale`, and stop at its problems. `to_train` on it, a count
+        will do in place of a grade."""
         path = cohort.table
         assert path is not None
         name = file_name(path.stem)
-        job = LabelsJob.from_settings(cohort, cohort=name, scale=scale, folds=(), withdrawn=None)
+        raters = {RATER: Rater(boxes=cohort.boxes)} if cohort.boxes else {}
+        given = {"cohort": name, "scale": scale, "raters": raters, "keep_counted": to_train}
+        given["reference_boxes"] = next(iter(raters), None)
+        job = LabelsJob.from_settings(cohort, folds=(), withdrawn=None, **given)
         table = open_photo_table(frame or path, cohort.columns, {}, [scale], cohort.sheet)
         files, column = _photo_files(cohort.folder, table), table.column("grade")
         # This first reading only looks at the scale and for withdrawals. The check remarks on all.
@@ -68,14 +73,20 @@ class SiteTable:
             require_scale(scale, written.values(), column, path)
 
         # Grading decodes each photo, and names those that it cannot. Doing so here would double it.
-        unopened = Scan({n: Photo(n, str(file), "", 0, 0) for n, file in files.items()}, {})
-        checked = check_cohort(job, unopened, cache, wanted.conditions, frame)
+        photos = {n: Photo(n, str(file), "", 0, 0) for n, file in files.items()}
+        opened = scan(cohort.folder, cache) if raters else Scan({}, {})  # boxes need the sizes
+        checked = check_cohort(
+            job, Scan(photos | opened.photos, opened.unreadable), cache, wanted.conditions, frame
+        )
         _raise_problems(checked.remarks, written, scale)
         graded = {n: files[n] for n, row in checked.listings.items() if row.grade is not None}
         if not graded:
-            raise UserError(_without_grades(table))
+            hint = " Counts or boxes give the grades only on a scale with count limits."
+            told = (f"\n  {notice}" for notice in checked.remarks.notices if raters)
+            raise UserError(_without_grades(table) + hint * to_train + "".join(told))
         _adjust_notices(checked, job, {Path(name).parent for name in graded})
-        return cls(cohort, job, checked, graded)
+        counted = {n: files[n] for n, row in checked.listings.items() if row.count is not None}
+        return cls(cohort, job, checked, graded | counted if to_train else graded)
 
 
 def _photo_files(folder: Path, table: LabelledTable) -> dict[str, Path]:
@@ -122,7 +133,7 @@ def _without_grades(table: LabelledTable) -> str:
     sheet, column = table.sheet, table.column("grade")
     found = "is empty for every photo" if column in sheet else "is missing"
     return (
-        f"{sheet.path}: has no grades to evaluate against, as the column `{column}` "
+        f"{sheet.path}: has no grades to go by, as the column `{column}` "
         f"{found}. If one of {some(list(sheet.columns.values()), most=20)} holds them, name it: "
         "--column grade=NAME. Without grades, `acnegrade grade` grades the photos, and "
         "`acnegrade adapt` teaches the bundle your camera, but neither measures accuracy."

@@ -42,6 +42,10 @@ class Model(ABC, Generic[M]):
         """Grade a photo as if it had only this share of its lesions, if the model can."""
         return prediction
 
+    def follow_detector(self, path: Path, counted: bool) -> None:
+        """Change what `save` wrote to suit a fine-tuned detector, which may have learnt a site's
+        counts. Only a spec that `finetunes` needs this."""
+
     def cross_validated(self, fold: Fold, features: Features) -> Iterable[Prediction]:
         """After `fit`, predict the photos that it learnt from, with copies of the model that did
         not. They take the place of those from `predict`, and so keep calibration honest."""

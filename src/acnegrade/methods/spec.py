@@ -27,6 +27,7 @@ class Method(Kind):
     gpu: ClassVar[bool] = False  # its job asks for one, if there is one
     graded_confidence: ClassVar[bool] = True  # false: its probabilities only restate its grade
     joins_views: ClassVar[bool] = False  # it learns a visit's grade from the views together
+    finetunes: ClassVar[bool] = False  # it still works once a site has fine-tuned its detector
     balancing: ClassVar[str] = ""  # for the model card: how it evens out rare grades, if it does
 
     cohort: Name = "unnamed"  # the config always names it, and a bundle never

@@ -7,7 +7,7 @@ it is added here, before the folder is moved into place.
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from acnegrade.blocks import format_estimate, heading
+from acnegrade.blocks import format_estimate, format_number, heading
 from acnegrade.inference.bundle import CARD_FILE, EDITABLE, Bundle
 from acnegrade.inference.calibration import SiteCalibration
 from acnegrade.inference.description import BundleJob
@@ -17,10 +17,27 @@ from acnegrade.report.findings import POOR_RECALL, baseline_findings, baseline_s
 from acnegrade.report.methods_text import model_card
 from acnegrade.runtime import Runtime
 from acnegrade.store.output_folder import OutputFolder
-from acnegrade.store.records import read_record
+from acnegrade.store.records import Record, read_record
 
 ABOUT_THE_GRADES = ("8a", "12e", "21", "23a")  # in TRIPOD+AI: the outcome, and the figures about it
 SITE_METRICS = ("accuracy", "balanced_accuracy", "kappa", "grade_mae")
+LINEAGE = "Lineage"
+# Each one's name, and what the card says if it is kept.
+CANDIDATES = {
+    "unchanged": (
+        "As it was",
+        "Refitting showed no gain, so it keeps its earlier thresholds between the grades.",
+    ),
+    "thresholds": (
+        "New thresholds",
+        "Its last step, from the model's severity to the grade, was refitted to them.",
+    ),
+    "heads": (
+        "Trained heads",
+        "The heads of one fold went on training on them, and it has only that fold. Its counts "
+        "changed too, so never compare them with the earlier bundle's.",
+    ),
+}
 
 
 def write_bundle(
@@ -57,20 +74,21 @@ def write_adapted_card(original: Bundle, folder: Path, photos: int) -> None:
         "there. That does not make its grades any more accurate. Every figure below was measured "
         "before the adaptation."
     )
-    _update_card(original, folder, [CardPart(AT_THE_SITE, "23a", text)])
+    step = f"was adapted to a camera with {photos} photos"
+    _update_card(original, folder, [CardPart(AT_THE_SITE, "23a", text), _lineage(original, step)])
 
 
-def write_recalibrated_card(original: Bundle, folder: Path, site: SiteCalibration) -> None:
+def write_site_card(original: Bundle, folder: Path, site: SiteCalibration) -> None:
     scores, grades = site.scores, site.scale.grades
-    last_step = (
-        "Its last step, from the model's severity to the grade, was refitted to them."
-        if scores["refitted"]
-        else "Refitting showed no gain, so it keeps its earlier thresholds between the grades."
+    kept, held_out_by = scores["kept"], scores["held_out_by"]
+    step = (
+        f"was {'fine-tuned' if kept == 'heads' else 'recalibrated'} on {scores['rows']} photos of "
+        f"{scores['subjects']} {held_out_by}s"
     )
     outcome = (
-        f"The grade that a site's raters give: {escaped(', '.join(grades))}. The bundle was "
-        f"recalibrated on {scores['rows']} photos of {scores['subjects']} subjects there. "
-        f"{last_step} The parts on data and on the model below describe its first training."
+        f"The grade that a site's raters give: {escaped(', '.join(grades))}. The bundle {step} "
+        f"there. {CANDIDATES[kept][1]} The parts on data and on the model below describe its first "
+        "training."
     )
     figures = [
         *(
@@ -85,15 +103,57 @@ def write_recalibrated_card(original: Bundle, folder: Path, site: SiteCalibratio
             if row[k] < POOR_RECALL * sum(row)
         ),
     ]
+    others = "They are of under four people, so it may do worse on others. " * (
+        held_out_by == "visit"
+    )
+    confusion = [[name, *row] for name, row in zip(grades, scores["confusion"], strict=True)]
     performance = (
-        "Cross-validated by subject on those photos, with 95% intervals. "
-        f"{escaped(' '.join(figures))} The same photos guided the recalibration, so confirm this "
-        f"on other patients, with `acnegrade evaluate`.\n\n"
-        + _confusion(grades, scores["confusion"])
+        f"Cross-validated by {held_out_by} on those photos, with 95% intervals. {others}"
+        f"{escaped(' '.join(figures))} The same photos guided the choice among these candidates, "
+        "so confirm this on other patients, with `acnegrade evaluate`.\n\n"
+        f"{_table(candidate_rows(scores))}\n\n"
+        + _table([["The site's grade, against the bundle's in columns", *grades], *confusion])
     )
     parts = [CardPart("Outcome", "8a", outcome), CardPart(AT_THE_SITE, "21, 23a", performance)]
-    regrades = scores["refitted"] or grades != original.scale.grades
+    regrades = kept != "unchanged" or grades != original.scale.grades
+    parts.append(_lineage(original, f"{step}. {_changes(scores)}"))
     _update_card(original, folder, parts, ABOUT_THE_GRADES if regrades else ())
+
+
+def candidate_rows(scores: Record) -> list[list[str]]:
+    """Tabulate the cross-validated scores of all that was tried at a site, under a header."""
+    candidates = scores["candidates"]
+    metrics = [
+        m for m in candidates[scores["kept"]] if any(c[m] is not None for c in candidates.values())
+    ]
+    return [
+        ["Candidate", *map(heading, metrics)],
+        *(
+            [CANDIDATES[name][0] + " (kept)" * (name == scores["kept"])]
+            + [format_number(values[metric], metric) for metric in metrics]
+            for name, values in candidates.items()
+        ),
+    ]
+
+
+def _changes(scores: Record) -> str:
+    """Give the scores at the site from before and after a step."""
+    both = [
+        scores["candidates"][n] for n in ("unchanged", scores["kept"]) if n in scores["candidates"]
+    ]
+    return "; ".join(
+        f"{heading(metric)}: {' to '.join(format_number(c[metric], metric) for c in both)}"
+        for metric, value in both[-1].items()
+        if value is not None
+    )
+
+
+def _lineage(original: Bundle, step: str) -> CardPart:
+    """Add a line to those of the earlier steps. A bundle goes by the start of its checksum."""
+    parts = ModelCard.from_markdown(original.read_card()).parts
+    earlier = [part.markdown for part in parts if part.topic == LINEAGE]
+    line = f"- The bundle `{original.provenance()[:12]}` {step}."
+    return CardPart(LINEAGE, "", "\n".join([*earlier, line]))
 
 
 def write_exported_card(original: Bundle, export: Bundle) -> str:
@@ -117,11 +177,7 @@ def _update_card(
     (folder / CARD_FILE).write_text(str(card), encoding="utf-8")
 
 
-def _confusion(grades: Sequence[str], confusion: Sequence[Sequence[int]]) -> str:
-    names = list(map(escaped, grades))
-    rows = [
-        ["The site's grade, against the bundle's in columns", *names],
-        ["---", *["---:"] * len(names)],
-        *([name, *map(str, row)] for name, row in zip(names, confusion, strict=True)),
-    ]
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+def _table(rows: Sequence[Sequence[object]]) -> str:
+    header, *body = ([escaped(str(cell)) for cell in row] for row in rows)
+    rule = ["---", *["---:"] * len(header[1:])]
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, rule, *body])

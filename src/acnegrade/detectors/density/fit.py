@@ -2,17 +2,18 @@
 
 import math
 import shutil
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import deepcopy
 from itertools import groupby
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeVar, get_args
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import dropout
 
-from acnegrade.boxes import Boxes
+from acnegrade.boxes import Boxes, Learnt
 from acnegrade.detectors.density.fit_types import fit_type_heads
 from acnegrade.detectors.density.grids import TokenGrids
 from acnegrade.detectors.density.maps import covered_cells, target_map, type_file
@@ -33,7 +34,7 @@ from acnegrade.files import digest, file_sha256
 from acnegrade.progress import Progress
 from acnegrade.runtime import Runtime
 from acnegrade.store.cache import cached_model, recipe_folder
-from acnegrade.store.heads import save_heads
+from acnegrade.store.heads import save_heads, settings_of
 from acnegrade.store.tables import box_rows
 
 BOXED_SHARE = 0.5  # few boxed photos are repeated until they have this share of the others' steps
@@ -44,6 +45,7 @@ GRADE_WEIGHT = 0.3
 # each of those steps misses a share of the tokens' channels.
 RATED_SHARE, DROPPED_CHANNELS = 0.6, 0.3
 GRAFT_WEIGHT = 0.3  # of drawn lesions, against the grade
+FINETUNING_STEPS, FINETUNING_EPOCHS = 270, 5  # at least
 
 Loss = Callable[[DensityHead, dict[str, Thresholds]], Tensor]  # of one batch, for any head
 T = TypeVar("T", Example, Rating)
@@ -84,6 +86,18 @@ def fit_detector(
     return Origin(f"density heads on {', '.join(training.tokens)}", digest(hashes))
 
 
+def finetune_detector(
+    training: TrainingSet, settings: DensitySettings, files: Mapping[str, Path], runtime: Runtime
+) -> None:
+    """Fine-tune each encoder's heads in their file. The type heads stay as they are."""
+    for encoder, stores in training.tokens.items():
+        path = files[f"{encoder}.safetensors"]
+        grids, facts = TokenGrids(stores, settings.memory_gb * 1e9, runtime), settings_of(path)
+        heads = finetune_heads(load_density_heads(path, grids.device), training, grids, settings)
+        facts["learnt"] = min(facts["learnt"], training.learnt, key=get_args(Learnt).index)
+        save_heads(path, dict(enumerate(heads)), facts)
+
+
 def _density_recipe(training: TrainingSet, grids: TokenGrids, settings: DensitySettings) -> object:
     """Cohorts go by their number, since their names change no weight."""
     number = list(grids.recipes).index
@@ -105,14 +119,51 @@ def _density_recipe(training: TrainingSet, grids: TokenGrids, settings: DensityS
 def fit_heads(
     training: TrainingSet, grids: TokenGrids, settings: DensitySettings
 ) -> list[DensityHead]:
-    """Train a head for each inner fold. They step together, so each batch is read only once."""
+    """Train a new head for each inner fold."""
     torch.manual_seed(settings.seed)
     heads = _new_heads(training, grids, settings)
     thresholds = [
-        {name: Thresholds(scale).to(grids.device) for name, scale in training.scales.items()}
+        {name: Thresholds.from_scale(scale) for name, scale in training.scales.items()}
         for _ in heads
     ]
+    return _train(heads, thresholds, training, grids, settings)
+
+
+def finetune_heads(
+    trained: Sequence[DensityHead],
+    training: TrainingSet,
+    grids: TokenGrids,
+    settings: DensitySettings,
+) -> list[DensityHead]:
+    """Go on training on one new cohort, briefly and gently, with a head for each inner fold."""
+    torch.manual_seed(settings.seed)
+    gentle = {"learning_rate": settings.learning_rate / 3, "min_steps": FINETUNING_STEPS}
+    settings = settings.model_copy(update=gentle | {"epochs": FINETUNING_EPOCHS})
+    heads = [deepcopy(trained[fold % len(trained)]) for fold in training.inner_folds]
+    [(cohort, scale)], thresholds = training.scales.items(), []
+    graded = [unit for unit in training.rated if unit.grade is not None]
+    with torch.no_grad():
+        views = ([(cohort, photo, 0) for photo in unit.photos] for unit in graded)
+        sums = np.array([heads[0](*grids.batch(v)).lesions.sum().item() / len(v) for v in views])
+    for fold, head in enumerate(heads):
+        head.requires_grad_().context.requires_grad_(False)
+        seen = [n for n, unit in enumerate(graded) if unit.inner_fold != fold]
+        shares = np.bincount([graded[n].grade or 0 for n in seen], minlength=len(scale.grades))
+        cuts = Thresholds.from_sums(sums[seen], shares) if seen else Thresholds.from_scale(scale)
+        thresholds.append({cohort: cuts})
+    return _train(heads, thresholds, training, grids, settings)
+
+
+def _train(
+    heads: Sequence[DensityHead],
+    thresholds: Sequence[dict[str, Thresholds]],
+    training: TrainingSet,
+    grids: TokenGrids,
+    settings: DensitySettings,
+) -> list[DensityHead]:
+    """The heads step together, so each batch is read only once."""
     cuts = nn.ModuleList(module for by_cohort in thresholds for module in by_cohort.values())
+    cuts.to(grids.device)
     batches = _all_batches(training.examples, training.rated, settings)
     optimiser = torch.optim.AdamW(
         [
@@ -125,10 +176,10 @@ def fit_heads(
     schedule = torch.optim.lr_scheduler.OneCycleLR(
         optimiser, settings.learning_rate, total_steps=max(len(batches), 20), pct_start=0.1
     )
-    progress = Progress("density head steps", len(batches))
+    progress = Progress("density head steps", len(batches), unit="step")
     for batch in batches:
         if isinstance(batch[0], Example):
-            loss = _box_loss(batch, grids, settings)
+            loss = _box_loss(batch, grids, heads[0].finer, settings)
         else:
             loss = _rating_loss(batch, grids, heads[0])
         optimiser.zero_grad()
@@ -191,7 +242,9 @@ def _batches(items: Sequence[T], size: int) -> list[list[T]]:
     return [run[start : start + size] for run in runs for start in range(0, len(run), size)]
 
 
-def _box_loss(batch: Sequence[Example], grids: TokenGrids, settings: DensitySettings) -> Loss:
+def _box_loss(
+    batch: Sequence[Example], grids: TokenGrids, finer: int, settings: DensitySettings
+) -> Loss:
     views = [(e.cohort, e.photo, grids.draw_view(e.cohort, e.photo, boxed=True)) for e in batch]
     tokens, pooled = grids.batch(views)
     lesions = (
@@ -203,7 +256,7 @@ def _box_loss(batch: Sequence[Example], grids: TokenGrids, settings: DensitySett
         )
         for e, (cohort, photo, view) in zip(batch, views, strict=True)
     )
-    true = _targets(lesions, tokens, settings.finer)
+    true = _targets(lesions, tokens, finer)
     return lambda head, _: density_loss(head(tokens, pooled), true, settings.count_weight)
 
 

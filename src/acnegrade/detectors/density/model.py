@@ -36,6 +36,11 @@ class DensityFinder(Finder[DensityDetector]):
 
         return fit_detector(training, self.spec.density, folder, self.runtime)
 
+    def finetune(self, training: TrainingSet, files: Mapping[str, Path]) -> None:
+        from acnegrade.detectors.density.fit import finetune_detector
+
+        finetune_detector(training, self.spec.density, files, self.runtime)
+
     def load(self, files: Mapping[str, Path], identity: str, inner_fold: int) -> None:
         weights = [files[f"{encoder}.safetensors"] for encoder in self.spec.token_encoders]
 
@@ -53,7 +58,7 @@ class DensityFinder(Finder[DensityDetector]):
             paths.append(files[name])
         self._identity: list[object] = [file_sha256(path) for path in sorted(paths)]
         if inner_fold != SEEN_BY_ALL:
-            self._type_heads = [[heads[inner_fold]] for heads in self._type_heads]
+            self._type_heads = [[heads[inner_fold % len(heads)]] for heads in self._type_heads]
             self._identity.append(inner_fold)
 
     def find(self, search: Search) -> Iterator[Found]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ from torch.nn.functional import (
 )
 
 from acnegrade.cohorts.folds import SEEN_BY_ALL
+from acnegrade.dtypes import Floats, Integers
 from acnegrade.features.window import TYPICAL_SIDE
 from acnegrade.networks.in_torch import TorchNetwork, load_modules
 from acnegrade.scale import Scale
@@ -29,6 +31,7 @@ TYPICAL_COUNT = 12
 CONTEXT = 0.3  # at full weight the mean token is a way to learn each photo's count by heart
 USUAL_LIMITS = (3, 50)  # the first and the last, where a scale has none to start from
 FIRST_SLOPE = 4.0
+LEAST_SPREAD = 0.3  # of log(1 + sum), over photos that differ in grade
 FAR = 50.0  # stands for the open end of the lowest and of the highest grade
 
 
@@ -109,13 +112,25 @@ class Thresholds(nn.Module):
     """A cumulative-logit model on log(1 + sum), through which a head learns from grades alone. Its
     cuts rise, whatever is learnt."""
 
-    def __init__(self, scale: Scale) -> None:
+    def __init__(self, start: Floats) -> None:
         super().__init__()
-        limits = np.array(scale.count_limits or np.geomspace(*USUAL_LIMITS, len(scale.grades) - 1))
-        cuts = torch.tensor(np.log1p(limits + 0.5), dtype=torch.float32)
+        cuts = torch.tensor(start, dtype=torch.float32)
         self.first = nn.Parameter(cuts[:1].clone())
         self.log_gaps = nn.Parameter(cuts.diff().log())
         self.log_slope = nn.Parameter(torch.tensor(math.log(FIRST_SLOPE)))
+
+    @classmethod
+    def from_scale(cls, scale: Scale) -> "Thresholds":
+        limits = np.array(scale.count_limits or np.geomspace(*USUAL_LIMITS, len(scale.grades) - 1))
+        return cls(np.log1p(limits + 0.5))
+
+    @classmethod
+    def from_sums(cls, sums: Floats, photos: Integers) -> "Thresholds":
+        """Cut a trained head's sums so that each grade gets about so many `photos`. The grades
+        can then reorder the sums, and have no cause to move them all away from the counts."""
+        usual = NormalDist(np.log1p(sums).mean(), max(np.log1p(sums).std(), LEAST_SPREAD))
+        shares = np.cumsum(photos + 0.5)[:-1] / (photos + 0.5).sum()
+        return cls(np.array([usual.inv_cdf(share) for share in shares]))
 
     def loss(self, sums: Tensor, grades: Tensor) -> Tensor:
         """Return the negative log-likelihood of each grade: (batch,), (batch,) -> (batch,)"""

@@ -24,6 +24,7 @@ class DensitySettings(Settings):
 class DensityDetector(Detector):
     version = 2
     maps = True
+    finetunes = True
     needs_boxes = False
     learns_from = ("train", "validation")
 

@@ -25,6 +25,7 @@ from acnegrade.store.records import Record, read_record, write_record
 
 FEWEST_OF_A_GRADE = 3
 FEWEST_COUNTS = 50
+SLOPE = 6.0  # of the log-odds of a higher grade, on log(1 + count)
 INNER_FOLDS = 4  # where the detector has none, because it learnt from other cohorts
 
 
@@ -68,6 +69,10 @@ class OrdinalModel(Model[Ordinal]):
         record = read_record(path, "grader")
         self.grader = self._unfitted.with_parts(record["fitted"])
         self.by_visit = record["by_visit"]
+
+    def follow_detector(self, path: Path, counted: bool) -> None:
+        grader = (replace(self.grader, count_factor=1) if counted else self.grader).smoothed()
+        write_record(path, "grader", read_record(path, "grader") | {"fitted": grader.parts()})
 
     def predict(self, features: Features) -> Iterator[Prediction]:
         return _predictions(
@@ -132,6 +137,13 @@ class CountGrader:
         if candidate.refit_counts and (counted := np.isfinite(data.true_count)).any():
             count_factor = _ratio(data.true_count[counted], data.soft_count[counted])
         return replace(self, ordinal=ordinal, count_factor=count_factor)
+
+    def smoothed(self) -> "CountGrader":
+        """Turn the scale's limits into smooth steps, between which a site can put its own."""
+        if self.ordinal is not None:
+            return self
+        cuts = np.log1p((np.array(self.scale.count_limits) + 0.5) / self.count_factor)
+        return replace(self, ordinal=ProportionalOdds(np.array([SLOPE]), SLOPE * cuts))
 
     def count(self, soft_counts: Floats) -> Integers:
         """Scale the map's sum. Any curve would copy the way that raters bunch their counts."""

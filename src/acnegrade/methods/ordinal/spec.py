@@ -11,6 +11,7 @@ class Ordinal(Method):
     version = 2
     fitted_file = "grader.json"
     joins_views = True
+    finetunes = True
 
     kind: str = "ordinal"
     boxes: Name = "density"
