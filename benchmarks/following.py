@@ -103,7 +103,7 @@ def grafted(grader: Grader, data: Path, work: Path, people: list[dict[str, str]]
             skin = "dark" if person["ethnicity"] in DARK else "light"
             tally.setdefault((skin, str(truth)), Counter())[state] += 1
     for (skin, truth), states in sorted(tally.items()):
-        right = states[truth] / (states.total() - states["not found"])
+        right = states[truth] / max(states.total() - states["not found"], 1)
         print(f"grafts on {skin} skin, {truth}: {right:.0%} of those found; {dict(states)}")
 
 
