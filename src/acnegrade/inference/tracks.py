@@ -18,8 +18,9 @@ from acnegrade.inference.grade import Box, GradedPhoto, Lesion
 from acnegrade.inference.squares import Square
 
 RADII = (4, 16)  # pixels of a square, within which a box's size is believed
+CORE = 0.5  # of a box. The skin around a lesion looks the same with it and without it
 SLACK = 1  # pixels by which a registration may be off
-STILL_THERE = 0.75  # the shares of a lesion's map and of its look that the other photo has, added
+STILL_THERE = 0.7  # the shares of a lesion's map and of its look that the other photo has, added
 UNCHANGED = 0.5  # the share of its look that a mole keeps, forwards and backwards
 MONTHS = 77  # days: twelve weeks, less a visit's window
 
@@ -149,6 +150,7 @@ def _kept_look(
     own: Float32Array, other: Float32Array, centre: Float32Array, radius: float
 ) -> float:
     """Return how much of one image's spot the other shows, as the slope of a regression."""
+    radius *= CORE
     reach = round(2 * radius)
     x, y = np.mgrid[-reach : reach + 1, -reach : reach + 1].reshape(2, -1)
     weights = np.exp(-0.25 * (x**2 + y**2) / radius**2)  # the roots of a Gaussian's
