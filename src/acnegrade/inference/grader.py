@@ -249,9 +249,10 @@ class Grader:
         self, prediction: Prediction, fold: FrozenFold, half: str | None = None
     ) -> Prediction:
         """Keep one fold's count and grade to the regions that count."""
-        if not (self.bundle.regions_file and (finder := self.bundle.config.finder)):
+        if not self.bundle.regions_file:
             return prediction
-        return self.protocol.apply(prediction, fold.model.regrade, finder.by_halves, half)
+        by_halves = bool((finder := self.bundle.config.finder) and finder.by_halves)
+        return self.protocol.apply(prediction, fold.model.regrade, by_halves, half)
 
     def _open(self, source: Source, sha256: str) -> tuple[Photo, Record] | str:
         """Return the photo and the measures of its quality, or else why it cannot be decoded."""
