@@ -16,8 +16,8 @@ from acnegrade.settings import did_you_mean
 
 WHOLE_FACE, PART, SUMMED = "whole face", "part of the face", "sum of views"
 CHEEKS = {"left_cheek", "right_cheek"}
-# The cm² of a region that must be in sight for it to have a count: about half of its front view.
-LEAST_AREAS = dict(zip(REGIONS, (20, 20, 20, 3, 8), strict=True))
+# The cm² of a region that must be in sight for a count. A side view has less of the far cheek.
+LEAST_AREAS = dict(zip(REGIONS, (10, 13, 13, 2, 4), strict=True))
 
 
 @dataclass(frozen=True)
