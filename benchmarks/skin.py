@@ -23,9 +23,10 @@ from acnegrade.methods.prediction import Prediction
 from acnegrade.store.tables import read_boxes, read_splits
 
 GRAFTS = 15
-# Model-labelled. The first six were in view while the drawn stubble was designed.
-BEARDED = ("004", "017", "041", "070", "105", "131", "008", "036", "092", "103", "119", "123", "125", "132", "140")  # fmt: skip
-SEEN = 6
+BEARDED = {  # model-labelled. The first were in view while the drawn stubble was designed.
+    "seen": ("004", "017", "041", "070", "105", "131"),
+    "other": ("008", "036", "092", "103", "119", "123", "125", "132", "140"),
+}
 
 
 def rows(path: Path) -> list[dict[str, str]]:
@@ -79,9 +80,8 @@ if __name__ == "__main__":
     ]
     detector = next((study / "boxes/acne04").glob("*/"))
     found = read_boxes(detector / "0.parquet")
-    print(
-        f"Peaks in a box of their own: {own_box_share((found[p.photo], drawn[p.photo]) for p in tested):.0%}"
-    )
+    share = own_box_share((found[p.photo], drawn[p.photo]) for p in tested)
+    print(f"Peaks in a box of their own: {share:.0%}")
     sources = []
     for photo in tested:
         grafts = cut_grafts(np.asarray(photo.image()), drawn[photo.photo])
@@ -89,15 +89,11 @@ if __name__ == "__main__":
     people = rows(portraits / "people.csv")
     for name, step in (("white", 3), ("black", 1)):
         chosen = [portraits / "photos" / row["image"] for row in people if row["ethnicity"] == name]
-        print(
-            f"Grafts counted on {len(chosen[::step])} portraits of {name} sitters: {uptake(chosen[::step]):.2f}"
-        )
-    for name, sitters in (("seen", BEARDED[:SEEN]), ("other", BEARDED[SEEN:])):
+        print(f"Grafts counted on {name} sitters: {uptake(chosen[::step]):.2f}")
+    for name, sitters in BEARDED.items():
         paths = [path for n in sitters for path in sorted(portraits.glob(f"*/{n}_neutral*"))]
         counts = [predict(read(path)).count for path in paths]
-        print(
-            f"Lesions on {len(paths)} portraits of {name} bearded sitters: {np.mean(counts):.1f}, at most {max(counts)}"
-        )
+        print(f"Lesions on {name} bearded sitters: {np.mean(counts):.1f}, at most {max(counts)}")
     scores = rows(diary / "scores.csv")
     for person in "123":
         own = [row for row in scores if row["Id"] == person]
