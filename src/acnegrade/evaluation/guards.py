@@ -1,4 +1,5 @@
-"""How a bundle's guards do: its sets, its calibration and its flags, at home and under stress."""
+"""How a bundle's guards do: its sets, its calibration and its flags, at home and under stress. Also
+how its count responds to grafts and to light."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -7,8 +8,15 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
+from acnegrade.cohorts.groups import group_by
 from acnegrade.dtypes import Integers
-from acnegrade.evaluation.intervals import Resampling, estimate_mean, estimate_share
+from acnegrade.evaluation.intervals import (
+    Jackknife,
+    Resampling,
+    by_subject,
+    estimate_mean,
+    estimate_share,
+)
 from acnegrade.evaluation.metrics import Answers
 from acnegrade.evaluation.referral import referral_shares
 from acnegrade.evaluation.scoring import compare_pairs, score_answers
@@ -37,6 +45,29 @@ def score_guards(
         truth = np.array([labels[photo]["grade"] for photo in part["photo"]])
         subjects = [persons[photo] for photo in part["photo"]]
         models.setdefault(model, {})[stress] = _scores(part, truth, subjects, resampling)
+    return models
+
+
+def score_responsiveness(rows: Sequence[Record], persons: Mapping[str, str]) -> dict[str, Record]:
+    """Score each model, from its counts of changed photos. Some photos have no room for a graft."""
+    models = {}
+    for own in group_by((row for row in rows if row["grafts"]), lambda row: row["model"]):
+        table, subjects = pl.DataFrame(own), [persons[row["photo"]] for row in own]
+        gains = {
+            "own": table["grafted"] - table["plain"],
+            "dark": table["dark_grafted"] - table["dark"],
+        }
+        tallies = {
+            n: by_subject(np.c_[gain, table["grafts"]], subjects) for n, gain in gains.items()
+        }
+        models[own[0]["model"]] = {
+            "photos": len(own),
+            **{name: table[name].sum() for name in ("grafts", "drawn")},
+            "is_score": table["is_score"].any(),
+            "counted": {n: Jackknife.from_ratio(*sums.T).student() for n, sums in tallies.items()},
+            "rose": {name: (gain > 0).sum() for name, gain in gains.items()},
+            "means": {name: table[name].mean() for name in ("plain", "grafted", "dark", "relit")},
+        }
     return models
 
 

@@ -40,7 +40,8 @@ def cached_quality(photos: Sequence[Photo], runtime: Runtime, cache: Cache) -> I
     return cached(cache, "quality", None, RecordSegments(), items, compute)
 
 
-def measure(pixels: Pixels) -> Record:
+def measure(pixels: Pixels, parts: Sequence[Pixels] = ()) -> Record:
+    """Measure a photo. With `parts`, its sharpness is that of the least sharp of them."""
     calm = _without_specks(pixels)
     grey, skin = _grey(calm), find_skin(calm)
     darkest, brightest = np.percentile(np.max(cv2.split(calm), axis=0), [0.5, 99.5])
@@ -49,7 +50,7 @@ def measure(pixels: Pixels) -> Record:
         "contrast": float((brightest - darkest) / max(brightest, 1)),
         "brightest": float(brightest),
         "burnt": _burnt(calm),
-        "sharpness": measure_sharpness(pixels),
+        "sharpness": min(map(measure_sharpness, parts or [pixels])),
         "letters": _letters(grey),
     }
 

@@ -1,8 +1,8 @@
 """Frozen models on labelled photos, whose grades they never see.
 
-At home, each fold meets its own test photos, as they are or under stress. On another cohort, all
-folds meet every photo, but for those that they were trained on in some form. `site_scores.py`
-makes the same rows for bundles that come from elsewhere.
+At home, each fold meets its own test photos: as they are, with grafts, or under stress. On another
+cohort, all folds meet every photo, but for those that they were trained on in some form.
+`site_scores.py` makes the same rows for bundles that come from elsewhere.
 """
 
 import json
@@ -17,14 +17,14 @@ from acnegrade.boxes import Boxes
 from acnegrade.cohorts.groups import linked_to, person_by_photo, visit_key
 from acnegrade.cohorts.photos import DecodedPhoto, Photo, read_photos
 from acnegrade.errors import UserError
-from acnegrade.evaluation.guards import score_guards
+from acnegrade.evaluation.guards import score_guards, score_responsiveness
 from acnegrade.evaluation.intervals import Resampling
 from acnegrade.features.augmentation import STRESSES
-from acnegrade.features.quality import cached_quality
 from acnegrade.files import seed_from
 from acnegrade.inference.bundle import Bundle
 from acnegrade.inference.grader import Grader, from_record, to_record
 from acnegrade.inference.guards import GuardedPrediction
+from acnegrade.inference.responsiveness import choose_photos, count_changed_photos
 from acnegrade.jobs import BundleScoresJob
 from acnegrade.methods.prediction import Prediction, join_by_visit
 from acnegrade.runtime import Runtime
@@ -34,6 +34,7 @@ from acnegrade.store.records import Record, write_record
 from acnegrade.store.tables import (
     as_stored,
     read_all_boxes,
+    read_boxes,
     read_duplicates,
     read_labels,
     read_leaked,
@@ -60,8 +61,11 @@ def score_bundles(
     cohort = [photo for photo in read_photos(photos) if photo.photo in used]
     visits, rows = {photo: visit_key(label) for photo, label in used.items()}, list[Record]()
     leaked = set() if job.source else read_leaked(splits)
-    for fold in opened[0].folds():
-        sides = read_splits(splits, fold)
+    by_fold, drawn = {n: read_splits(splits, n) for n in opened[0].folds()}, read_boxes(boxes)
+    tested = {photo for sides in by_fold.values() for photo in sides if sides[photo] == "test"}
+    to_graft = choose_photos(p for p in cohort if p.photo in tested and p.photo not in leaked)
+    responses = list[Record]()
+    for fold, sides in by_fold.items():
         graders = [Grader(bundle, runtime, fold) for bundle in opened]
         if job.source:
             trained_on = {photo for photo, split in sides.items() if split != "test"}
@@ -70,11 +74,16 @@ def score_bundles(
             unseen = [photo for photo in cohort if photo.photo not in barred]
         else:
             unseen = [photo for photo in cohort if sides.get(photo.photo) == "test"]
+        scored = [photo for photo in unseen if photo.photo not in leaked]
         if job.stress:
-            scored = [photo for photo in unseen if photo.photo not in leaked]
             rows += _stressed_rows(job, job.stress, scored, graders, runtime)
-        else:
-            rows += _plain_rows(job, unseen, visits, graders, boxes, runtime)
+            continue
+        rows += _plain_rows(job, unseen, visits, graders, boxes, runtime)
+        if not job.source:
+            lesions = {p: drawn[p.photo].ranked() for p in scored if p.photo in drawn}
+            chosen, folds = [p for p in scored if p in to_graft], [g.folds[0] for g in graders]
+            responses += count_changed_photos(chosen, lesions, folds, runtime.cache)
+            to_graft -= set(chosen)  # two folds may test one photo
     if not rows:
         raise UserError(
             f"Every photo of the cohort `{job.cohort}` shows a face that the models were trained "
@@ -84,7 +93,8 @@ def score_bundles(
     persons = person_by_photo(job.cohort, used, read_duplicates(duplicates))
     resampling = Resampling(job.resamples, job.seed)
     models = score_guards(prediction_frame(rows), used, persons, resampling, leaked)
-    write_record(scores, "guard_scores", {"models": models})
+    responsiveness = score_responsiveness(responses, persons)
+    write_record(scores, "guard_scores", {"models": models, "responsiveness": responsiveness})
 
 
 def prediction_row(
@@ -119,10 +129,9 @@ def _plain_rows(
     boxes: Path,
     runtime: Runtime,
 ) -> Iterator[Record]:
-    measured = dict(zip(photos, cached_quality(photos, runtime, runtime.cache), strict=True))
     for grader in graders:
         [fold] = grader.folds
-        refused = {p: fold.refusals(p, runtime.cache, quality) for p, quality in measured.items()}
+        refused = fold.refusals_by_photo(photos, runtime.cache)
         model = grader.bundle.config.model
         sources: Mapping[str, Mapping[str, Boxes] | None] = {model: None}
         if grader.bundle.config.privileged:

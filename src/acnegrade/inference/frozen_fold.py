@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from acnegrade.boxes import Boxes
+from acnegrade.boxes import Boxes, Learnt
 from acnegrade.cohorts.folds import SEEN_BY_ALL
 from acnegrade.cohorts.photos import Photo
 from acnegrade.detectors.model import Finder, Found, Search, Tokens, create_finder
@@ -44,7 +44,7 @@ from acnegrade.methods.prediction import Prediction, add_counts_and_flags, avera
 from acnegrade.progress import warn
 from acnegrade.runtime import Runtime
 from acnegrade.store.arrays import InMemoryArrays
-from acnegrade.store.cache import Cache
+from acnegrade.store.cache import Cache, RecordSegments, cached, photo_key
 from acnegrade.store.records import Record
 
 _tell_once = lru_cache(warn)
@@ -92,17 +92,42 @@ class FrozenFold:
             for row, by_seed in enumerate(by_photo.values())
         ]
 
-    def refusals(self, photo: Photo, cache: Cache, quality: Record | None = None) -> list[str]:
-        """Return the flags that refuse a photo. Where a face is found, only its square is judged.
+    def count(self, photo: Photo, cache: Cache) -> float:
+        """Return a photo's count, or its map's sum if the detector learnt only grades. This spares
+        the encoders that only a grade needs."""
+        inputs, [found] = self._config.method.inputs(), self.find([photo], cache)
+        if self.learnt == "grades" and found.density is not None:
+            return float(found.density.sum())
+        if inputs.lesions and (inputs.faces or inputs.patches):
+            return len(found.boxes.ranked(inputs.lesions.confidence))
+        return self.predict([photo], cache)[0].count or 0
 
-        `quality` is the whole photo's, if it has been measured already."""
+    def refusals(self, photo: Photo, cache: Cache, quality: Record | None = None) -> list[str]:
+        """Return the flags that refuse a photo. `quality` is its own, if that is measured."""
+        return self.refusals_by_photo([photo], cache, quality and [quality])[photo]
+
+    def refusals_by_photo(
+        self, photos: Sequence[Photo], cache: Cache, qualities: Sequence[Record] | None = None
+    ) -> dict[Photo, list[str]]:
+        """Where a face is found, only its square is judged, and otherwise the whole photo."""
         sharpness = LEAST_SHARPNESS_AUGMENTED if self._config.worsened_views else LEAST_SHARPNESS
-        frame = self.frames([photo], cache).get(photo)
-        if frame and frame.faces:
-            return face_refusals(photo.image(), frame.window, sharpness)
-        quality = quality or next(cached_quality([photo], self.runtime, cache))
-        refused = photo_refusals(quality, photo.width, photo.height, sharpness)
-        return [*(name for name in refused if name != "no_skin"), "no_face"] if frame else refused
+        frames = self.frames(photos, cache)
+        windows = {photo: frame.window for photo, frame in frames.items() if frame.faces}
+
+        def judge(photo: Photo) -> Record:
+            return {"flags": face_refusals(photo.image(), windows[photo], sharpness)}
+
+        items = [(photo_key(photo.sha256, window), photo) for photo, window in windows.items()]
+        compute = partial(self.runtime.prefetch, judge)
+        records = cached(cache, "refusals", sharpness, RecordSegments(), items, compute)
+        refused = {photo: record["flags"] for photo, record in zip(windows, records, strict=True)}
+        if len(refused) < len(photos):
+            measured = qualities or cached_quality(photos, self.runtime, cache)
+            for photo, quality in zip(photos, measured, strict=True):
+                flags = photo_refusals(quality, photo.width, photo.height, sharpness)
+                flags = [*(f for f in flags if f != "no_skin"), "no_face"] if frames else flags
+                refused.setdefault(photo, flags)
+        return refused
 
     def observe(
         self, photos: Sequence[Photo], cache: Cache, drawn: Mapping[str, Boxes] = {}
@@ -154,7 +179,7 @@ class FrozenFold:
             boxes, views = {p: lesions[p.photo] for p in photos}, {p: [View()] for p in photos}
             rows = lesion_sets(boxes, views, inputs.patches.most, encoder, cache)
             stores["patches"] = InMemoryArrays(names, rows)
-        learnt, types = (self._finder.learnt, self._finder.types) if detector else ("boxes", ())
+        learnt, types = self.learnt, self._finder.types if detector else ()
         return replace(features, lesions=lesions, max_boxes=max_boxes, learnt=learnt, types=types)
 
     def _faces(self, photos: Sequence[Photo], cache: Cache) -> InMemoryArrays:
@@ -203,6 +228,10 @@ class FrozenFold:
         if self.face_finder is None:
             return {}
         return dict(zip(photos, self.face_finder.frames(photos, cache), strict=True))
+
+    @property
+    def learnt(self) -> Learnt:
+        return self._finder.learnt if self._config.detector else "boxes"
 
     @cached_property
     def face_finder(self) -> FaceFinder | None:

@@ -11,7 +11,7 @@ from PIL import Image, ImageOps
 from acnegrade.boxes import split_count, sum_by_type
 from acnegrade.cohorts.photo_formats import cropped
 from acnegrade.dtypes import Floats
-from acnegrade.features.quality import SIDE, is_in_colour, measure, measure_sharpness
+from acnegrade.features.quality import SIDE, is_in_colour, measure
 from acnegrade.features.regions import RegionMap
 from acnegrade.features.window import Window
 from acnegrade.inference.calibration import (
@@ -276,7 +276,6 @@ def face_refusals(image: Image.Image, window: Window, sharpness: float) -> list[
     if min(image.size) >= FEWEST_PIXELS and window.width < FEWEST_AROUND_A_FACE:
         return ["small_face"]
     face = np.asarray(ImageOps.contain(cropped(image, window.within(*image.size)), (SIDE, SIDE)))
-    middles = (face[tuple(slice(n // cut, n - n // cut) for n in face.shape[:2])] for cut in (4, 8))
-    quality = measure(face) | {"sharpness": min(map(measure_sharpness, middles))}
-    refused = photo_refusals(quality, *image.size, sharpness)
+    middles = [face[tuple(slice(n // cut, n - n // cut) for n in face.shape[:2])] for cut in (4, 8)]
+    refused = photo_refusals(measure(face, middles), *image.size, sharpness)
     return [name for name in refused if not (name == "no_skin" and is_in_colour(face))]

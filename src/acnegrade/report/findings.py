@@ -32,6 +32,9 @@ NOTABLE_LOSS = 0.02  # of accuracy
 POOR_AP50 = 0.3
 USELESS_AP50 = 0.05
 POOR_PEAKS = 0.4  # of a map's peaks that lie on a lesion, or of the lesions that have one
+FAR_FROM_ONE = 0.25  # of the share of grafts that are counted, or of a count against the plain one
+SELDOM_RISING = 0.8  # the share of photos whose score rises with grafts
+SKINS = {"own": "the photos' own skin", "dark": "darkened skin"}
 NO_TEST = (
     "There is no test: the given splits put the subject or a duplicate of every test photo into "
     "training. Correct them, or set the cohort's `splits: drawn`."
@@ -139,6 +142,34 @@ def guard_findings(scores: Record, grades: Sequence[str], coverage: float) -> It
             "is right. Do not read it as a probability."
         )
         yield Finding(Severity.WEAKNESS, text, ece["value"])
+
+
+def responsiveness_findings(scores: Record, label: str) -> Iterator[Finding]:
+    """Judge how a model's count, or its score, follows grafted lesions and bears other light."""
+    start, means = f"In a synthetic test, {label}", scores["means"]
+    what = "score" if scores["is_score"] else "count"
+    for skin, words in SKINS.items():
+        share, rose = scores["counted"][skin]["value"], scores["rose"][skin]
+        if scores["is_score"] and rose < SELDOM_RISING * scores["photos"]:
+            text = (
+                f"{start} gives a higher score to only {rose} of {scores['photos']} photos when "
+                f"lesions are grafted onto {words}. It may miss a change in acne."
+            )
+            yield Finding(Severity.WEAKNESS, text, 1 - rose / scores["photos"])
+        elif not scores["is_score"] and abs(share - 1) > FAR_FROM_ONE:
+            text = (
+                f"{start} counts {max(share, 0):.0%} of the lesions that are grafted onto {words}. "
+                f"It may {'under' if share < 1 else 'over'}state a change in the number of lesions."
+            )
+            yield Finding(Severity.WEAKNESS, text, min(abs(share - 1), 1))
+    for name, words in {"dark": "their skin is darkened", "relit": "they are relit"}.items():
+        change = abs(means[name] - means["plain"])
+        if change > max(FAR_FROM_ONE * means["plain"], NOTABLE_LESIONS):
+            text = (
+                f"{start} changes its mean {what} of the same photos from {means['plain']:.0f} to "
+                f"{means[name]:.0f} when {words}. Compare only {what}s of like skin in like light."
+            )
+            yield Finding(Severity.WEAKNESS, text, change / max(means[name], means["plain"]))
 
 
 def count_referrals(results: CohortResults, name: str) -> tuple[list[tuple[int, int]], str]:
@@ -268,6 +299,8 @@ def _leader_findings(results: CohortResults) -> Iterator[Finding]:
     yield from referral_findings(*count_referrals(results, leader), results.grades)
     if guarded := results.guards.get(leader):
         yield from guard_findings(guarded["none"], results.grades, results.coverage)
+    if responses := results.responsiveness.get(leader):
+        yield from responsiveness_findings(responses, label)
     for target in results.transfers:
         audited = audit_findings(target.intake, target.audit, target.registration, target.labels)
         if leader in (theirs := target.statistics)["test"]["models"]:

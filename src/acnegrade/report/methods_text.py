@@ -28,9 +28,14 @@ def paragraph(macro: str, *arguments: object) -> str:
 
 
 def model_card(
-    model: ModelDescription, statistics: Record, audit: Record, intake: Record
+    model: ModelDescription,
+    statistics: Record,
+    audit: Record,
+    intake: Record,
+    responsiveness: Record | None = None,
 ) -> ModelCard:
-    """Make the card of a model that a study trained, from card.jinja."""
+    """Make the card of a model that a study trained, from card.jinja. Its `responsiveness` is
+    measured on its bundle, so the card inside that lacks it."""
     parts = []
 
     def part(numbers: str, topic: str, caller: Callable[[], str]) -> str:
@@ -43,6 +48,7 @@ def model_card(
         statistics=statistics,
         audit=audit,
         intake=intake,
+        responsiveness=responsiveness,
         origin=describe_origin(model.method.cohort, model.layout, model.source, intake),
         findings=findings,
         worst_first=worst_first,

@@ -20,6 +20,7 @@ from acnegrade.report.sections.private import PRIVATE_FOLDER, PRIVATE_PAGE, priv
 from acnegrade.report.sections.provenance import methods_blocks, provenance_blocks
 from acnegrade.report.sections.raters import rater_blocks
 from acnegrade.report.sections.referral import referral_blocks
+from acnegrade.report.sections.responsiveness import responsiveness_blocks
 from acnegrade.report.sections.scores import ablation_blocks, lesion_type_blocks, score_blocks
 from acnegrade.report.sections.subgroups import mask_blocks, subgroup_blocks
 from acnegrade.report.sections.transfer import transfer_blocks
@@ -98,6 +99,10 @@ def _cohort_sections(home: CohortResults, folder: Path) -> Iterator[Section]:
             "When the model is unsure",
             "How often it doubts, and whether rightly.",
             guard_blocks(home),
+        )
+        summary = "Whether the count follows added lesions, and not the light. A synthetic test."
+        yield replace(
+            section("Responsiveness", summary, responsiveness_blocks(home)), synthetic=True
         )
         yield from _breakdowns(section, "", statistics, leader)
         if home.curve:

@@ -73,6 +73,7 @@ class CohortResults:
     detectors: Mapping[str, DetectorResults] = field(default_factory=dict)
     boxes_to_check: Sequence[Record] = ()
     stressed: Mapping[str, Record] = field(default_factory=dict)  # as `guards`
+    responsiveness: Mapping[str, Record] = field(default_factory=dict)  # by model
     transfers: Sequence["CohortResults"] = ()  # other cohorts, with these models' scores on them
     curve: Record | None = None
     # Only bundles that were made elsewhere have these.
@@ -147,10 +148,10 @@ def read_results(study: Study, name: str) -> CohortResults:
     """Read what a study's stages wrote about one of its cohorts."""
     config, path = study.config, partial(_path, study, name)
 
-    def guards(kind: str, **names: object) -> Record:
+    def guards(kind: str, part: str = "models", **names: object) -> Record:
         if not study.bundled_models(name):
             return {}
-        return dict(read_record(path(kind, **names), "guard_scores")["models"])
+        return dict(read_record(path(kind, **names), "guard_scores").get(part, {}))
 
     audited = _read_audited(study, name)
     if name not in study.graded:
@@ -191,6 +192,7 @@ def read_results(study: Study, name: str) -> CohortResults:
         detectors={d: DetectorResults(config.detectors[d], scores) for d, scores in folds.items()},
         boxes_to_check=boxes_to_check(read_boxes(path("rater_boxes")), path("photos"), maps),
         stressed=guards("stress_scores") if config.stress.report else {},
+        responsiveness=guards("guard_scores", "responsiveness"),
         transfers=transfers,
         curve=curve,
     )

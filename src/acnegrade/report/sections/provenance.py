@@ -44,7 +44,8 @@ def methods_blocks(results: CohortResults, folder: Path) -> Iterator[Block]:
     if study:
         paragraphs = list(_study_methods(results, study))
         leader = study.config.describe(results.leader)
-        card = model_card(leader, statistics, results.audit, results.intake)
+        responses = results.responsiveness.get(results.leader)
+        card = model_card(leader, statistics, results.audit, results.intake, responses)
     else:
         paragraphs, card = list(_bundle_methods(results)), _evaluated_card(results)
         caption += " All but its first row came with the bundle."
