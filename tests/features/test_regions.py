@@ -58,6 +58,14 @@ def test_the_subjects_left_cheek_is_on_the_right_of_a_frontal_photo(finder):
         assert regions.mirrored().at([(95, 175), (SIDE + 9, 175)]) == ["left_cheek", "outside"]
 
 
+def test_a_close_up_is_told_from_a_face_that_is_upside_down_or_fills_the_photo(finder):
+    face = drawn(0, 60)[0]
+    cheek = face.crop((140, 130, 210, 220)).resize((SIDE * 7 // 9, SIDE))
+    assert finder.survey(cheek, Window(-33, 0, SIDE, SIDE)) == (None, True)
+    assert finder.survey(face.rotate(180), WHOLE) == (None, False)
+    assert not finder.survey(drawn(0, 0)[0], Window(70, 70, 160, 160)).is_close_up
+
+
 def test_a_close_up_and_a_building_have_no_regions(finder):
     assert finder.find(drawn(0, 60)[0], Window(140, 140, 70, 70)) is None
     assert finder.find(Image.fromarray(load_sample_image("china.jpg")), WHOLE) is None

@@ -2,12 +2,16 @@
 
 from dataclasses import replace
 
+import cv2
 import numpy as np
 from PIL import Image
 from sklearn.datasets import load_sample_image
+from typer.testing import CliRunner
 
 from acnegrade import Grader
+from acnegrade.cli.app import app
 from acnegrade.cohorts.photos import DecodedPhoto, read_photos
+from acnegrade.features.drawn_heads import Head, pose
 from acnegrade.features.encoder import StoredEncoder
 from acnegrade.features.framing import FaceFinder
 from acnegrade.features.framing_fit import fit_weights
@@ -17,9 +21,30 @@ from acnegrade.report.review import draw_pictures
 from acnegrade.runtime import Runtime
 from acnegrade.store.arrays import Arrays
 from acnegrade.store.tables import read_table
-from helpers import SHIPPED, a_face
+from helpers import SHIPPED, a_face, save_photo
 
 PRETRAINED = {"weights": SHIPPED["encoders"]["dense"]["weights"], "architecture": None}
+
+
+def assert_close_ups_are_named_until_it_has_learnt_some(bundle, folder):
+    for seed in range(20):
+        wall, rng = np.zeros((300, 300, 3), np.float32), np.random.default_rng(seed)
+        head = Head.random(rng).draw(pose(60), 25, wall, rng).pixels
+        cheek = cv2.resize(head[140:210, 145:205], (240, 280)) + rng.normal(0, 5, (280, 240, 1))
+        save_photo(folder / f"cheeks/{seed}.png", cheek.clip(0, 255).astype(np.uint8))
+
+    def command(name, *arguments, out):
+        given = [name, *map(str, arguments), "--out", str(folder / out), "--device", "cpu"]
+        return " ".join(CliRunner().invoke(app, given, catch_exceptions=False).stdout.split())
+
+    two = folder / "cheeks/0.png", folder / "cheeks/1.png"
+    said = command("grade", bundle, *two, out="before")
+    assert "2 photos deferred, as it is a close-up" in said
+    assert "further away" in said
+    assert "further away" in (folder / "before/grades.csv").read_text(encoding="utf-8")
+    command("adapt", bundle, folder / "cheeks", out="adapted")
+    grades = Grader.load(folder / "adapted").grade(two)
+    assert [bool(grade.grade) and "close_up" not in grade.flags for grade in grades] == [True] * 2
 
 
 def test_a_face_in_a_wider_frame_is_found_by_the_study_its_bundle_and_its_export(fresh, tmp_path):
@@ -68,6 +93,8 @@ def test_a_face_in_a_wider_frame_is_found_by_the_study_its_bundle_and_its_export
 
     [temple] = grader.grade([load_sample_image("china.jpg")])
     assert (temple.status, temple.reason) == ("retake", "no face was found in it")
+
+    assert_close_ups_are_named_until_it_has_learnt_some(bundle, tmp_path)
 
     # `adapt` teaches its monitor the views that the study's monitor had of photos without boxes.
     photos = read_photos(fresh.results / "cohorts/clinic/photos.parquet")[:2]

@@ -109,6 +109,14 @@ def test_a_density_map_is_judged_by_its_peaks_and_not_by_ap50(first):
     assert f"Of the peaks of its map, {peaks['hits'] / peaks['all']:.0%} lie on a lesion" in card
 
 
+def test_each_model_that_counts_by_a_detector_is_tried_on_grafts_marked_as_synthetic(first):
+    with (first.results / "report/tables/clinic_responsiveness_count.csv").open() as file:
+        rows = {row["Model"]: row["Data"] for row in csv.DictReader(file)}
+    assert rows == dict.fromkeys(["count_rule", "lens_grf", "best", "cg_haf"], "synthetic")
+    card = (first.results / "report/clinic_model_card.md").read_text(encoding="utf-8")
+    assert ("of grafted lesions" in card) != card.startswith("# Model card: global")
+
+
 def test_every_table_is_also_a_file_with_unrounded_figures(first):
     tables = first.results / "report/tables"
     assert (

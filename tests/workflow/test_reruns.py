@@ -30,7 +30,7 @@ def test_a_cold_run_computes_each_distinct_photo_once(first):
     expected = {**dict.fromkeys(PER_PHOTO, CONTENTS), "scan": PHOTOS, "detector": 1, "density": 1}
     expected |= {"quality": CONTENTS, "readings": sum(row["split"] == "test" for row in first.rows)}
     expected["thumbnails"] = sum(row["split"] != "test" for row in first.rows) - 1  # less a copy
-    assert first.run.computed == expected
+    assert first.run.computed == expected | {"responsiveness": 6}
 
 
 def test_a_second_run_has_nothing_to_do_and_snakemake_can_report_on_it(project):

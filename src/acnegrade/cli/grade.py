@@ -2,7 +2,9 @@
 
 import shlex
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from textwrap import fill
 from typing import Annotated, Literal
 
 from typer import Argument, BadParameter, Exit, Option
@@ -28,14 +30,25 @@ from acnegrade.cohorts.withdrawn import find_withdrawn
 from acnegrade.errors import NOTICE
 from acnegrade.features.regions import REGIONS
 from acnegrade.inference.counting import Protocol
+from acnegrade.inference.grade import Grade
 from acnegrade.inference.grader import Grader, open_for_grading
+from acnegrade.inference.guards import DOUBTS, REFUSALS, REMEDIES
 from acnegrade.inference.language_model import LanguageModel
+from acnegrade.inference.routing import main_cause
 from acnegrade.report.course import COURSE_PAGE, COURSE_PICTURES
 from acnegrade.report.grade_folder import GRADES_FILE, grade_into
 from acnegrade.report.review import REVIEW_FOLDER
 from acnegrade.text import counted
 
 SOME_UNGRADED = 3
+# What whoever runs the command can do about a cause.
+FOR_THE_SITE = {
+    "unreadable": "Copy it again, or save it as a JPEG.",
+    "close_up": "To grade close-ups, teach the model yours with `acnegrade finetune`.",
+    "shift": "If your usual photos look so, teach the model your camera with `acnegrade adapt`.",
+    "beyond_site": "Have a clinician grade it, and recalibrate with worse cases too.",
+    "wide_set": "Have a clinician choose among them.",
+}
 
 
 def grade(
@@ -122,6 +135,8 @@ def grade(
     if review:
         print(f"Review page: {out / REVIEW_FOLDER / 'index.html'}")
     print(f"To check and correct the grades: acnegrade review {shlex.quote(str(out))}")
+    for line in _causes(grades):
+        print(line)
     if grader.bundle.config.synthetic:
         print("This model learnt from SYNTHETIC photos.")
     print(NOTICE)
@@ -152,6 +167,17 @@ def export(
     megabytes = sum(path.stat().st_size for path in out.rglob("*")) / 1e6
     outcome = change or "It gives the original's answers on its probe."
     print(f"Exported to {out} ({megabytes:,.0f} MB). {outcome}")
+
+
+def _causes(grades: Iterable[Grade]) -> Iterator[str]:
+    """Say why photos were not simply graded, the commonest cause first, and what to do."""
+    reasons = REFUSALS | DOUBTS | {"unreadable": "the file is missing or cannot be read"}
+    causes = Counter((g.status, main_cause(g)) for g in grades if g.status != "graded")
+    for (status, cause), photos in causes.most_common():
+        outcome = "deferred" if status == "deferred" else "with no grade"
+        remedy = " ".join(filter(None, [REMEDIES.get(cause), FOR_THE_SITE.get(cause)]))
+        line = f"{counted(photos, 'photo')} {outcome}, as {reasons[cause]}. {remedy}"
+        yield fill(line, 100, subsequent_indent="  ")
 
 
 def _without_date(pairs: list[str]) -> tuple[list[str], str | None]:

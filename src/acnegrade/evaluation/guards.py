@@ -24,7 +24,7 @@ from acnegrade.scale import first_severe
 from acnegrade.store.records import Record
 from acnegrade.store.tables import Label
 
-NOT_WARNINGS = ["synthetic", "privileged"]
+NOT_WARNINGS = ["synthetic", "privileged", "no_regions", "by_halves", "mirrored"]
 # Each answer that is scored, with its column. `anchor` holds the global branch's output.
 BRANCHES = {"guarded": "guarded", "unguarded": "probabilities", "global": "anchor"}
 

@@ -2,6 +2,7 @@
 the head and its place on it. Those places give the pose, and the pose tells left from right."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -24,10 +25,17 @@ CELLS = 96  # along a map's side
 LEAST_CHANCE = 0.3  # of facial skin; under a half, as it is worse to lose a lesion on the jaw
 FEWEST_TOKENS = 12  # of facial skin
 MOST_MISFIT = 0.85  # cm, between the tokens' places and those of a rigid head
-LEAST_NOSE, LEAST_EYES_AND_LIPS = 2, 0.5  # cm²; a photo with less is a close-up
+LEAST_NOSE, LEAST_EYES_AND_LIPS = 2, 0.5  # cm²
+FILLED = 0.88  # the share of a close-up that the head takes, at least
+WIDEST_CLOSE_UP = 10.5  # cm; a face's window has about 15
 HORIZON = 90  # degrees around a head from the camera, beyond which no skin is seen
 LEAN = 0.6  # cm; the head puts the nose and the chin too far back, which shifts the midline
 FIRST_SKIN = PARTS.index("forehead")
+
+
+class Survey(NamedTuple):
+    regions: RegionMap | None
+    is_close_up: bool
 
 
 class RegionFinder:
@@ -38,7 +46,21 @@ class RegionFinder:
     def find(self, image: Image.Image, window: Window) -> RegionMap | None:
         """Map the face in a window. It is None unless a nose and an eye or the lips are seen, in
         an order that fits a head."""
+        return self.survey(image, window).regions
+
+    def survey(self, image: Image.Image, window: Window) -> Survey:
+        """Also tell a close-up, which the head fills with no room for a whole face. A face whose
+        regions cannot be told, as when it is upside down, still has an outline."""
         logits, places = self.read(image, window)
+        regions = self._map(logits, places, window)
+        points = window[:2] + _middles(len(logits)) * window[2:]
+        shown = ((points > 0) & (points < image.size)).all(axis=-1).astype(np.uint8)
+        clear = cv2.erode(shown, np.ones((5, 5), np.uint8)) > 0  # of the grey beyond the photo
+        is_filled = (logits.argmax(axis=-1) > 0)[clear].sum() > FILLED * clear.sum()
+        side = CELLS * (regions.cell_area * shown.mean()) ** 0.5 if regions else 0
+        return Survey(regions, bool(is_filled and side < WIDEST_CLOSE_UP))
+
+    def _map(self, logits: Float32Array, places: Float32Array, window: Window) -> RegionMap | None:
         chances = np.exp(_enlarged(logits - logits.max(axis=-1, keepdims=True)))
         chances /= chances.sum(axis=-1, keepdims=True)
         on_face = chances[..., PARTS.index("eye") :].sum(axis=-1)

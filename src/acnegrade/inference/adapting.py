@@ -12,7 +12,7 @@ from acnegrade.cohorts.photo_table import ListedPhoto
 from acnegrade.errors import UserError
 from acnegrade.inference.bundle import Bundle
 from acnegrade.inference.grader import Grader
-from acnegrade.inference.guards import MONITOR_FOLDS, REFUSALS, FoldGuards
+from acnegrade.inference.guards import MONITOR_FOLDS, REFUSALS, FoldGuards, has_many_close_ups
 from acnegrade.inference.monitor import ShiftMonitor, Signals
 from acnegrade.inference.packing import copy_bundle
 from acnegrade.inference.probe import check_probes
@@ -45,7 +45,8 @@ def adapt(
     distinct = dict(sorted((sha256, file) for file, sha256 in hashes.items()))
     groups = {sha256: subjects.get(sha256) or sha256 for sha256 in distinct}
     _require_enough(set(groups.values()), notices)
-    seen = dict(_observe(grader, distinct, notices))
+    observed_photos = list(_observe(grader, distinct, notices))
+    seen = {sha256: signals for sha256, signals, _ in observed_photos}
     _require_enough({groups[sha256] for sha256 in seen}, notices)
 
     guards, flagged = {}, []
@@ -59,7 +60,8 @@ def adapt(
     # Limits that a recalibration widened were those of the old monitor.
     site = {**bundle.manifest["site"], "limits": {}} if bundle.site else None
     fingerprints = bundle.fingerprints.adding("adapted", seen)
-    copy_bundle(bundle, out, list(guards), fingerprints, guards, site=site)
+    close_ups = bundle.takes_close_ups or has_many_close_ups([row[-1] for row in observed_photos])
+    copy_bundle(bundle, out, list(guards), fingerprints, guards, site=site, close_ups=close_ups)
     return Adaptation(len(seen), int((np.median(flagged, axis=0) > 1).sum()), notices)
 
 
@@ -74,8 +76,9 @@ def with_new_monitor(
 
 def _observe(
     grader: Grader, files: dict[str, Path], notices: list[str]
-) -> Iterator[tuple[str, list[Signals]]]:
-    """Yield the hash of each photo that is fit to grade, and what each fold's monitor sees."""
+) -> Iterator[tuple[str, list[Signals], bool]]:
+    """Yield the hash of each photo that is fit to grade, what each fold's monitor sees, and whether
+    it is a close-up."""
     check_probes(grader.folds)
     progress = Progress("adapt", len(files))
     for sha256, file in files.items():
@@ -88,7 +91,8 @@ def _observe(
             if refused := grader.folds[0].refusals(photo, memory):
                 notices.append(f"{file}: left out, as {REFUSALS[refused[0]]}.")
             else:
-                yield sha256, [fold.observe([photo], memory) for fold in grader.folds]
+                signals = [fold.observe([photo], memory) for fold in grader.folds]
+                yield sha256, signals, grader.folds[0].survey(photo, memory).is_close_up
         progress.advance()
 
 

@@ -170,6 +170,11 @@ class Bundle:
         return self.config.method.falls_back and not (self.site and self.site.weights)
 
     @property
+    def takes_close_ups(self) -> bool:
+        """Whether it has learnt from close-ups, in its study or at a site."""
+        return bool(self.manifest.get("close_ups"))
+
+    @property
     def regions_file(self) -> Path | None:
         """The weights that tell a face's regions, if it has any."""
         names = (name for name in self.hashes("encoders/") if name.endswith(REGIONS_FILE))

@@ -18,10 +18,11 @@ from acnegrade.features.embeddings import face_embeddings, face_image, lesion_se
 from acnegrade.features.framing import FaceFinder, crop_photos
 from acnegrade.features.masks import cached_masks, compute_mask, has_little_skin, mask_recipe
 from acnegrade.features.quality import cached_quality
-from acnegrade.features.region_finder import RegionFinder
+from acnegrade.features.region_finder import RegionFinder, Survey
+from acnegrade.features.regions import RegionMap
 from acnegrade.features.tokens import GridEncoder
 from acnegrade.features.training_views import TrainingView
-from acnegrade.features.window import Frame, mean_token
+from acnegrade.features.window import Frame, Window, mean_token
 from acnegrade.inference.bundle import (
     DETECTOR_FOLDER,
     GLOBAL_HEADS_FILE,
@@ -46,6 +47,8 @@ from acnegrade.runtime import Runtime
 from acnegrade.store.arrays import InMemoryArrays
 from acnegrade.store.cache import Cache, RecordSegments, cached, photo_key
 from acnegrade.store.records import Record
+
+MOSTLY_SKIN = 0.6  # by its colour; a photo with less is no close-up
 
 _tell_once = lru_cache(warn)
 
@@ -102,13 +105,11 @@ class FrozenFold:
             return len(found.boxes.ranked(inputs.lesions.confidence))
         return self.predict([photo], cache)[0].count or 0
 
-    def refusals(self, photo: Photo, cache: Cache, quality: Record | None = None) -> list[str]:
-        """Return the flags that refuse a photo. `quality` is its own, if that is measured."""
-        return self.refusals_by_photo([photo], cache, quality and [quality])[photo]
+    def refusals(self, photo: Photo, cache: Cache) -> list[str]:
+        """Return the flags that refuse a photo."""
+        return self.refusals_by_photo([photo], cache)[photo]
 
-    def refusals_by_photo(
-        self, photos: Sequence[Photo], cache: Cache, qualities: Sequence[Record] | None = None
-    ) -> dict[Photo, list[str]]:
+    def refusals_by_photo(self, photos: Sequence[Photo], cache: Cache) -> dict[Photo, list[str]]:
         """Where a face is found, only its square is judged, and otherwise the whole photo."""
         sharpness = LEAST_SHARPNESS_AUGMENTED if self._config.worsened_views else LEAST_SHARPNESS
         frames = self.frames(photos, cache)
@@ -121,12 +122,10 @@ class FrozenFold:
         compute = partial(self.runtime.prefetch, judge)
         records = cached(cache, "refusals", sharpness, RecordSegments(), items, compute)
         refused = {photo: record["flags"] for photo, record in zip(windows, records, strict=True)}
-        if len(refused) < len(photos):
-            measured = qualities or cached_quality(photos, self.runtime, cache)
-            for photo, quality in zip(photos, measured, strict=True):
-                flags = photo_refusals(quality, photo.width, photo.height, sharpness)
-                flags = [*(f for f in flags if f != "no_skin"), "no_face"] if frames else flags
-                refused.setdefault(photo, flags)
+        others = [photo for photo in photos if photo not in windows]
+        for photo, quality in zip(others, cached_quality(others, self.runtime, cache), strict=True):
+            flags = photo_refusals(quality, photo.width, photo.height, sharpness)
+            refused[photo] = [*(f for f in flags if f != "no_skin"), "no_face"] if frames else flags
         return refused
 
     def observe(
@@ -224,10 +223,38 @@ class FrozenFold:
         return GridEncoder(encoder, side, frozen.layers, frozen.skip_skinless)
 
     def frames(self, photos: Sequence[Photo], cache: Cache) -> dict[Photo, Frame]:
-        """Find each photo's face. The result is empty for a bundle without a face finder."""
+        """Find each photo's face. The result is empty for a bundle without a face finder.
+
+        A close-up is taken whole, as the finder sees no face in it, or one in some part of it."""
         if self.face_finder is None:
             return {}
-        return dict(zip(photos, self.face_finder.frames(photos, cache), strict=True))
+        frames = dict(zip(photos, self.face_finder.frames(photos, cache), strict=True))
+        whole = {
+            p: Window.square(np.zeros(2), max(p.width, p.height), p.width, p.height) for p in photos
+        }
+        unsure = [p for p in photos if frames[p][:2] != (whole[p], 1)] if self.region_finder else []
+        for photo, quality in zip(unsure, cached_quality(unsure, self.runtime, cache), strict=True):
+            if (
+                quality["skin"] > MOSTLY_SKIN
+                and self.survey(photo, cache, whole[photo]).is_close_up
+            ):
+                frames[photo] = Frame(whole[photo], 1, 1)
+        return frames
+
+    def survey(self, photo: Photo, cache: Cache, window: Window | None = None) -> Survey:
+        """Find the regions in a window, or in the photo's frame, and tell if it is a close-up."""
+        if (finder := self.region_finder) is None:
+            return Survey(None, False)
+        window = window or self.frames([photo], cache)[photo].window
+
+        def compute(_: list[Photo]) -> Iterator[Record]:
+            regions, is_close_up = finder.survey(photo.image(), window)
+            yield {"regions": regions and regions.to_json(), "is_close_up": is_close_up}
+
+        recipe = [finder.encoder.recipe, self.bundle.hashes("encoders/")]
+        items = [(photo_key(photo.sha256, window), photo)]
+        [row] = cached(cache, "regions", recipe, RecordSegments(), items, compute)
+        return Survey(row["regions"] and RegionMap.from_json(row["regions"]), row["is_close_up"])
 
     @property
     def learnt(self) -> Learnt:

@@ -254,8 +254,8 @@ class Grader:
         by_halves = bool((finder := self.bundle.config.finder) and finder.by_halves)
         return self.protocol.apply(prediction, fold.model.regrade, by_halves, half)
 
-    def _open(self, source: Source, sha256: str) -> tuple[Photo, Record] | str:
-        """Return the photo and the measures of its quality, or else why it cannot be decoded."""
+    def _open(self, source: Source, sha256: str) -> tuple[Photo, Cache] | str:
+        """Return the photo and a memory that holds its quality, or why it cannot be decoded."""
         data = read_source(source)
         if hashlib.sha256(data).hexdigest() != sha256:
             raise UserError(f"{source}: changed while it was being graded. Run again.")
@@ -263,19 +263,21 @@ class Grader:
             photo = decode_photo(data, source, sha256)
         except UserError as error:
             return _cause(error, source)
-        return photo, next(cached_quality([photo], self.runtime, {}))
+        memory: Cache = {}  # the folds share it, and so what the encoders computed
+        cached_quality([photo], self.runtime, memory)
+        return photo, memory
 
-    def _run_folds(self, photo: Photo, quality: Record, squares: Squares | None) -> Record:
-        memory: Cache = {}  # the folds share what the encoders computed
+    def _run_folds(self, photo: Photo, memory: Cache, squares: Squares | None) -> Record:
         if self.folds[0].face_finder:  # its refusals rest on a network too
             check_probes(self.folds)
-        if refusals := self.folds[0].refusals(photo, memory, quality):
+        if refusals := self.folds[0].refusals(photo, memory):
             return to_record(refusals=refusals)
         check_probes(self.folds)
         predictions = [fold.predict([photo], memory)[0] for fold in self.folds]
-        if (finder := self.folds[0].region_finder) and (frame := predictions[0].frame):
-            regions = finder.find(photo.image(), frame.window)
-            predictions = [replace(prediction, regions=regions) for prediction in predictions]
+        if self.folds[0].region_finder:
+            regions, is_close_up = self.folds[0].survey(photo, memory)
+            flags = ["close_up"] * is_close_up
+            predictions = [replace(p, regions=regions, flags=p.flags + flags) for p in predictions]
         if squares and predictions[0].count is not None:
             squares.note(photo, predictions[0].frame)
         return to_record(predictions)
@@ -283,7 +285,10 @@ class Grader:
     def guard(self, predictions: Sequence[Prediction]) -> GuardedPrediction:
         """Join one photo's predictions, of which there is one for each fold."""
         guards = [fold.guards for fold in self.folds]
-        return apply_guards(predictions, guards, self.bundle.site, self.bundle.falls_back)
+        guarded = apply_guards(predictions, guards, self.bundle.site, self.bundle.falls_back)
+        if self.bundle.takes_close_ups:
+            return replace(guarded, flags=[flag for flag in guarded.flags if flag != "close_up"])
+        return guarded
 
     def to_grade(
         self, guarded: GuardedPrediction, image: str = "", referred: bool = False

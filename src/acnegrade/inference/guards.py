@@ -55,6 +55,7 @@ REFUSALS = {
 }
 # One with these keeps its grade, but is mostly deferred.
 DOUBTS = {
+    "close_up": "it is a close-up, and the model learnt from whole faces",
     "shift": "it is unlike the photos that the model learnt from",
     "little_skin": "the model's skin mask misses the face",
     "several_faces": "it shows more than one face",
@@ -67,6 +68,23 @@ DOUBTS = {
     "mirrored": "it is taken for a mirror image",
 }
 TOLERATED = {"detector_at_cap", "no_regions", "by_halves", "mirrored"}  # these defer nothing
+# What whoever took the photo can do about a flag. The first that a photo has is its main cause.
+REMEDIES = {
+    "too_small": "Use the camera's own file, and not a shrunk copy.",
+    "blank": "Take it again, with nothing in front of the lens.",
+    "too_dark": "Take it again in more light.",
+    "too_bright": "Take it again out of the sun, or with no flash.",
+    "text": "Use a photo of the face.",
+    "no_skin": "Take it again in colour and in white light, with the face filling most of it.",
+    "blurred": "Take it again with the camera held still, and focused on the skin.",
+    "no_face": "Take it again with the whole face in view, from the forehead to the chin.",
+    "small_face": "Take it again from nearer, or use the camera's own file.",
+    "close_up": "Take it again from further away, with the forehead and the chin in view.",
+    "several_faces": "Crop it to one face.",
+    "little_skin": "Take it again in even, white light.",
+    "shift": "Take it again upright, sharp and in even light, with no filter or make-up.",
+}
+CLOSE_UP_SHARE = 0.2  # of the photos that a model learnt from, for it to grade close-ups
 
 
 @dataclass(frozen=True)
@@ -250,6 +268,11 @@ def median_excess(predictions: Sequence[Prediction]) -> dict[str, float]:
     """Return each signal's median over the folds that watch it."""
     names = dict.fromkeys(name for prediction in predictions for name in prediction.excess)
     return {n: float(np.median([p.excess[n] for p in predictions if n in p.excess])) for n in names}
+
+
+def has_many_close_ups(are_close_ups: Sequence[bool]) -> bool:
+    """Tell whether a model that learns from these photos has learnt to grade close-ups."""
+    return sum(are_close_ups) >= CLOSE_UP_SHARE * len(are_close_ups) > 0
 
 
 def photo_refusals(

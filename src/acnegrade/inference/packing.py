@@ -12,7 +12,13 @@ from acnegrade.cohorts.photos import Photo, read_photos
 from acnegrade.detectors.origin import Origin
 from acnegrade.features.encoder import DESCRIPTION_FILE, StoredEncoder
 from acnegrade.features.framing import read_frames
-from acnegrade.features.region_finder import ENCODER_SHA256, SHIPPED_HEAD, SIZE, RegionFinder
+from acnegrade.features.region_finder import (
+    ENCODER_SHA256,
+    SHIPPED_HEAD,
+    SIZE,
+    RegionFinder,
+    Survey,
+)
 from acnegrade.inference.bundle import (
     DETECTOR_FOLDER,
     EDITABLE,
@@ -27,7 +33,7 @@ from acnegrade.inference.bundle import (
 from acnegrade.inference.description import OTHER_PHOTOS, BundleJob, ModelDescription
 from acnegrade.inference.fingerprints import Fingerprints, compute_thumbnails
 from acnegrade.inference.frozen_fold import FrozenFold
-from acnegrade.inference.guards import FoldGuards
+from acnegrade.inference.guards import FoldGuards, has_many_close_ups
 from acnegrade.inference.probe import drawn_probe, write_probes
 from acnegrade.inference.routing import SHIPPED_ROUTING, read_routing
 from acnegrade.methods.features import Features
@@ -54,13 +60,14 @@ def pack_bundle(
         _pack_fold(model, number, files, folder / f"folds/{number}")
     for name, source in job.encoders.items():
         _pack_encoder(source, folder / "encoders" / name, job.include_encoders)
-    config = _with_regions(_freeze(model, frames), job, photos, frames, folder, runtime)
+    config = _freeze(model, frames)
+    surveys = _pack_regions(config, job, photos, frames, folder, runtime)
     rules = read_routing(SHIPPED_ROUTING, model.scale).model_dump(mode="json", exclude_none=True)
     rules["sensitivity"] = model.guards.sensitivity
     write_record(folder / ROUTING_FILE, "routing", rules)
     values = {
         "made_by": f"acnegrade {__version__}",
-        "recipe": config.stored(),
+        "recipe": _with_pose(config, surveys).stored(),
         "folds": list(job.folds),
         # What each fold's boxes are cached under.
         "detectors": {
@@ -70,6 +77,7 @@ def pack_bundle(
         },
         **model.guards.model_dump(),
         "site": None,
+        "close_ups": has_many_close_ups([survey.is_close_up for survey in surveys]),
         "untaught": untaught,
         "fingerprints": _fingerprints(job, runtime).model_dump(mode="json"),
     }
@@ -148,29 +156,32 @@ def _freeze(model: ModelDescription, frames: Path | None) -> BundleConfig:
     )
 
 
-def _with_regions(
+def _pack_regions(
     config: BundleConfig,
     job: BundleJob,
     photos: list[Photo],
     frames: Path | None,
     folder: Path,
     runtime: Runtime,
-) -> BundleConfig:
-    """Pack the head for regions if it fits the face finder's encoder, and see with it whether the
-    cohort's photos are side views."""
+) -> list[Survey]:
+    """Pack the head for regions if it fits the face finder's encoder, and survey some of the
+    cohort's photos with it."""
     if not (frames and (frozen := config.finder)):
-        return config
+        return []
     encoder = StoredEncoder(job.encoders[frozen.name], frozen.size, frozen.precision, runtime)
     if (encoder.recipe["sha256"], frozen.size) != (ENCODER_SHA256, SIZE):
-        return config
+        return []
     copy_file(SHIPPED_HEAD, folder / "encoders" / frozen.name / REGIONS_FILE)
     finder, sample = RegionFinder(encoder), sorted(photos, key=lambda p: p.sha256)[:POSE_SAMPLE]
-    maps = (
-        finder.find(p.image(), frame.window) for p, frame in read_frames(frames, sample).items()
-    )
-    sides = [regions.side for regions in maps if regions]
-    by_halves = 2 * len(sides) > len(sample) and sides.count(None) <= MOST_FRONTAL * len(sides)
-    return config.model_copy(update={"finder": frozen.model_copy(update={"by_halves": by_halves})})
+    return [finder.survey(p.image(), f.window) for p, f in read_frames(frames, sample).items()]
+
+
+def _with_pose(config: BundleConfig, surveys: list[Survey]) -> BundleConfig:
+    """Note whether the cohort's photos are side views."""
+    sides = [survey.regions.side for survey in surveys if survey.regions]
+    by_halves = 2 * len(sides) > len(surveys) and sides.count(None) <= MOST_FRONTAL * len(sides)
+    finder = config.finder and config.finder.model_copy(update={"by_halves": by_halves})
+    return config.model_copy(update={"finder": finder})
 
 
 def _fingerprints(job: BundleJob, runtime: Runtime) -> Fingerprints:

@@ -7,7 +7,7 @@ from pydantic import Field, PositiveInt, ValidationError
 
 from acnegrade.errors import raise_all
 from acnegrade.inference.grade import Grade
-from acnegrade.inference.guards import DOUBTS, REFUSALS, TOLERATED, GuardedPrediction
+from acnegrade.inference.guards import DOUBTS, REFUSALS, REMEDIES, TOLERATED, GuardedPrediction
 from acnegrade.scale import Scale, first_severe
 from acnegrade.settings import (
     AnyCase,
@@ -94,7 +94,15 @@ class Routing(Settings):
     def message(self, grade: Grade, route: str) -> str:
         text: str = getattr(self.messages, route if grade.status == "graded" else grade.status)
         reason = grade.reason or "the model is unsure"
+        text = text.replace("{remedy}", REMEDIES.get(main_cause(grade), "")).strip()
         return text.replace("{reason}", reason).replace("{grade}", grade.grade or "unknown")
+
+
+def main_cause(grade: Grade) -> str:
+    """Return the flag that best explains a refusal or a deferral, or else the status."""
+    reasons = REFUSALS | DOUBTS
+    flags = (flag for flag in [*REMEDIES, *DOUBTS] if flag in grade.flags)
+    return next((flag for flag in flags if reasons[flag] in grade.reason), grade.status)
 
 
 def _severe_grades(grade: Grade) -> set[str]:

@@ -15,10 +15,10 @@ guards:
   - {flags: [shift, detector_at_cap], allow: [clinician]}
   - {confidence_below: 0.6, allow: [clinician, skin_care]}
 
-# {grade} and {reason} are filled in.
+# {grade}, {reason} and {remedy} are filled in.
 messages:
-  retake: "This photo could not be graded, as {reason}. Please take it again, close up and in even light."
+  retake: "This photo could not be graded, as {reason}. {remedy}"
   unreadable: "This file could not be read: {reason}."
-  deferred: "The model cannot be relied on for this photo, as {reason}. Please ask a clinician."
+  deferred: "The model cannot be relied on for this photo, as {reason}. Please ask a clinician. {remedy}"
   clinician: "The model's grade for this photo is {grade}. Please have a clinician look at your skin."
   skin_care: "The model's grade for this photo is {grade}. General skin care may be enough. See a clinician if it gets worse or troubles you."

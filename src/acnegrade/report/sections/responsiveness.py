@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from acnegrade.blocks import Block, Cautions, NamedRow, Table, cell, worst_first
+from acnegrade.blocks import Block, Cautions, Cell, NamedRow, Table, cell, worst_first
 from acnegrade.report.findings import responsiveness_findings
 from acnegrade.report.results import CohortResults
 from acnegrade.store.records import Record
@@ -36,11 +36,11 @@ def responsiveness_blocks(results: CohortResults) -> Iterator[Block]:
 
 
 def _row(name: str, scores: Record, what: str) -> NamedRow:
-    row, means = {"Model": name}, scores["means"]
+    row: dict[str, str | Cell] = {"Model": name}
     for skin, words in {"own": "", "dark": " on darkened skin"}.items():
         if scores["is_score"]:
             row[f"Photos that it rose on{words}"] = f"{scores['rose'][skin]} of {scores['photos']}"
         else:
             row[f"Grafts counted{words}, %"] = cell(scores["counted"][skin], "percent")
     titles = {f"Mean {what}": "plain", "Grafted": "grafted", "Darkened": "dark", "Relit": "relit"}
-    return row | {title: cell(means[key]) for title, key in titles.items()}
+    return row | {title: cell(scores["means"][key]) for title, key in titles.items()}
