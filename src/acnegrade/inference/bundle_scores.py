@@ -61,10 +61,10 @@ def score_bundles(
     cohort = [photo for photo in read_photos(photos) if photo.photo in used]
     visits, rows = {photo: visit_key(label) for photo, label in used.items()}, list[Record]()
     leaked = set() if job.source else read_leaked(splits)
-    by_fold, drawn = {n: read_splits(splits, n) for n in opened[0].folds()}, read_boxes(boxes)
+    by_fold = {fold: read_splits(splits, fold) for fold in opened[0].folds()}
     tested = {photo for sides in by_fold.values() for photo in sides if sides[photo] == "test"}
     to_graft = choose_photos(p for p in cohort if p.photo in tested and p.photo not in leaked)
-    responses = list[Record]()
+    drawn, responses = {} if job.source else read_boxes(boxes), list[Record]()
     for fold, sides in by_fold.items():
         graders = [Grader(bundle, runtime, fold) for bundle in opened]
         if job.source:
