@@ -48,7 +48,7 @@ from acnegrade.store.arrays import InMemoryArrays
 from acnegrade.store.cache import Cache, RecordSegments, cached, photo_key
 from acnegrade.store.records import Record
 
-MOSTLY_SKIN = 0.6  # by its colour; a photo with less is no close-up
+MOSTLY_SKIN, ONLY_SKIN = 0.6, 0.97  # shares of a photo, by its colour
 
 _tell_once = lru_cache(warn)
 
@@ -229,23 +229,22 @@ class FrozenFold:
         if self.face_finder is None:
             return {}
         frames = dict(zip(photos, self.face_finder.frames(photos, cache), strict=True))
-        whole = {
-            p: Window.square(np.zeros(2), max(p.width, p.height), p.width, p.height) for p in photos
-        }
-        unsure = [p for p in photos if frames[p][:2] != (whole[p], 1)] if self.region_finder else []
-        for photo, quality in zip(unsure, cached_quality(unsure, self.runtime, cache), strict=True):
-            if (
-                quality["skin"] > MOSTLY_SKIN
-                and self.survey(photo, cache, whole[photo]).is_close_up
-            ):
-                frames[photo] = Frame(whole[photo], 1, 1)
+        unsure = [
+            p for p, (window, faces, _) in frames.items() if faces != 1 or window != _whole(p)
+        ]
+        qualities = cached_quality(unsure, self.runtime, cache) if self.region_finder else ()
+        for photo, quality in zip(unsure, qualities, strict=False):
+            whole = frames[photo]._replace(window=_whole(photo))
+            if quality["skin"] > MOSTLY_SKIN and self.survey(photo, cache, whole).is_close_up:
+                frames[photo] = Frame(whole.window, 1, 1)
         return frames
 
-    def survey(self, photo: Photo, cache: Cache, window: Window | None = None) -> Survey:
-        """Find the regions in a window, or in the photo's frame, and tell if it is a close-up."""
+    def survey(self, photo: Photo, cache: Cache, frame: Frame | None = None) -> Survey:
+        """Find the regions in a photo's frame, and tell whether it is a close-up. Bare skin gives
+        the region finder nothing to go by, so there its colour and the face finder decide."""
         if (finder := self.region_finder) is None:
             return Survey(None, False)
-        window = window or self.frames([photo], cache)[photo].window
+        window, faces, _ = frame or self.frames([photo], cache)[photo]
 
         def compute(_: list[Photo]) -> Iterator[Record]:
             regions, is_close_up = finder.survey(photo.image(), window)
@@ -254,7 +253,10 @@ class FrozenFold:
         recipe = [finder.encoder.recipe, self.bundle.hashes("encoders/")]
         items = [(photo_key(photo.sha256, window), photo)]
         [row] = cached(cache, "regions", recipe, RecordSegments(), items, compute)
-        return Survey(row["regions"] and RegionMap.from_json(row["regions"]), row["is_close_up"])
+        if row["regions"]:
+            return Survey(RegionMap.from_json(row["regions"]), row["is_close_up"])
+        [quality] = cached_quality([photo], self.runtime, cache)
+        return Survey(None, row["is_close_up"] or (faces > 0 and quality["skin"] > ONLY_SKIN))
 
     @property
     def learnt(self) -> Learnt:
@@ -289,6 +291,10 @@ class FrozenFold:
         method = self._config.method
         fitted = self._files[method.fitted_file] if method.fitted_file else None
         return create_model(method, self._config.scale, self.runtime, fitted)
+
+
+def _whole(photo: Photo) -> Window:
+    return Window.square(np.zeros(2), max(photo.width, photo.height), photo.width, photo.height)
 
 
 def activation_map(photo: Photo, folds: Sequence[FrozenFold]) -> Float32Array | None:

@@ -55,7 +55,7 @@ REFUSALS = {
 }
 # One with these keeps its grade, but is mostly deferred.
 DOUBTS = {
-    "close_up": "it is a close-up, and the model learnt from whole faces",
+    "close_up": "it is a close-up rather than a whole face",
     "shift": "it is unlike the photos that the model learnt from",
     "little_skin": "the model's skin mask misses the face",
     "several_faces": "it shows more than one face",
