@@ -66,6 +66,15 @@ def test_a_close_up_is_told_from_a_face_that_is_upside_down_or_fills_the_photo(f
     assert not finder.survey(drawn(0, 0)[0], Window(70, 70, 160, 160)).is_close_up
 
 
+def test_a_face_is_cut_off_without_its_chin_and_not_without_its_forehead(finder):
+    face, (_, parts, _) = drawn(0, 30)
+    chin, brow = (np.argwhere(parts == PARTS.index(name))[:, 0].min() for name in ("chin", "eye"))
+    assert finder.survey(face, WHOLE).flags == []
+    assert finder.survey(face.crop((0, 0, SIDE, chin)), WHOLE).flags == ["cut_off"]
+    lower = face.crop((0, brow - 15, SIDE, SIDE))
+    assert finder.survey(lower, Window(0, 15 - brow, SIDE, SIDE)).flags == []
+
+
 def test_a_close_up_and_a_building_have_no_regions(finder):
     assert finder.find(drawn(0, 60)[0], Window(140, 140, 70, 70)) is None
     assert finder.find(Image.fromarray(load_sample_image("china.jpg")), WHOLE) is None

@@ -1,11 +1,14 @@
 import json
 import threading
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import numpy as np
 import pytest
 
 from acnegrade.errors import UserError
 from acnegrade.inference.grade import Grade
+from acnegrade.inference.guards import REFUSALS, REMEDIES, GuardedPrediction, usual_framings
 from acnegrade.inference.language_model import LanguageModel
 from acnegrade.inference.routing import SHIPPED_ROUTING, read_routing
 from helpers import HAYASHI
@@ -34,6 +37,26 @@ def test_the_shipped_routes():
     assert allowed(a_grade("graded", 1, 0.7, [1, 2])) == ["clinician"]
     assert allowed(a_grade("graded", 0, 0.55, [0, 1])) == ["clinician", "skin_care"]
     assert allowed(a_grade("graded", 0, 0.9, [0], ["shift"])) == ["clinician"]
+
+
+def test_a_message_has_the_remedy_for_the_flag_that_explains_most():
+    routing = read_routing(SHIPPED_ROUTING, HAYASHI)
+
+    def message(flags, probabilities=()):
+        guarded = GuardedPrediction(flags=flags, probabilities=np.array(probabilities))
+        status, flags, reason = routing.triage(guarded, falls_back=False)
+        return routing.message(replace(a_grade(status, flags=flags), reason=reason), "clinician")
+
+    assert message(["too_dark", "blurred"]).endswith("too dark. Take it again in more light.")
+    assert "from further away" in message(["no_regions", "shift", "close_up"], [1, 0, 0, 0])
+    assert message(["beyond_site"], [1, 0, 0, 0]).endswith("Please ask a clinician.")
+    assert REFUSALS.keys() <= REMEDIES.keys()
+
+
+def test_a_framing_is_learnt_from_a_fifth_of_the_photos_and_never_unlearnt():
+    photos = [["close_up", "mirrored"]] * 2 + [["cut_off"]] + [[]] * 7
+    assert (usual_framings(photos), usual_framings([])) == (["close_up"], [])
+    assert usual_framings(photos[2:], earlier=["close_up"]) == ["close_up"]
 
 
 def test_a_mild_photo_that_severe_ones_have_resembled_goes_to_a_clinician(tmp_path):

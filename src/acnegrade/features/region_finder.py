@@ -27,6 +27,7 @@ FEWEST_TOKENS = 12  # of facial skin
 MOST_MISFIT = 0.85  # cm, between the tokens' places and those of a rigid head
 LEAST_NOSE, LEAST_EYES_AND_LIPS = 2, 0.5  # cm²
 FILLED = 0.88  # the share of a close-up that the head takes, at least
+LEAST_CHIN = 2.5  # cm²; a side view shows about 12
 WIDEST_CLOSE_UP = 10.5  # cm; a face's window has about 15
 HORIZON = 90  # degrees around a head from the camera, beyond which no skin is seen
 LEAN = 0.6  # cm; the head puts the nose and the chin too far back, which shifts the midline
@@ -36,6 +37,14 @@ FIRST_SKIN = PARTS.index("forehead")
 class Survey(NamedTuple):
     regions: RegionMap | None
     is_close_up: bool
+
+    @property
+    def flags(self) -> list[str]:
+        """Name a framing that loses lesions. One without the forehead seldom does."""
+        if self.is_close_up or self.regions is None:
+            return ["close_up"] * self.is_close_up
+        chin = sum(area for zone, area in self.regions.areas.items() if zone.region == "chin")
+        return ["cut_off"] * (chin < LEAST_CHIN)
 
 
 class RegionFinder:

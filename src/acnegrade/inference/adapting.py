@@ -12,7 +12,7 @@ from acnegrade.cohorts.photo_table import ListedPhoto
 from acnegrade.errors import UserError
 from acnegrade.inference.bundle import Bundle
 from acnegrade.inference.grader import Grader
-from acnegrade.inference.guards import MONITOR_FOLDS, REFUSALS, FoldGuards, has_many_close_ups
+from acnegrade.inference.guards import MONITOR_FOLDS, REFUSALS, FoldGuards, usual_framings
 from acnegrade.inference.monitor import ShiftMonitor, Signals
 from acnegrade.inference.packing import copy_bundle
 from acnegrade.inference.probe import check_probes
@@ -60,8 +60,8 @@ def adapt(
     # Limits that a recalibration widened were those of the old monitor.
     site = {**bundle.manifest["site"], "limits": {}} if bundle.site else None
     fingerprints = bundle.fingerprints.adding("adapted", seen)
-    close_ups = bundle.takes_close_ups or has_many_close_ups([row[-1] for row in observed_photos])
-    copy_bundle(bundle, out, list(guards), fingerprints, guards, site=site, close_ups=close_ups)
+    framings = usual_framings([flags for *_, flags in observed_photos], bundle.framings)
+    copy_bundle(bundle, out, list(guards), fingerprints, guards, site=site, framings=framings)
     return Adaptation(len(seen), int((np.median(flagged, axis=0) > 1).sum()), notices)
 
 
@@ -76,9 +76,9 @@ def with_new_monitor(
 
 def _observe(
     grader: Grader, files: dict[str, Path], notices: list[str]
-) -> Iterator[tuple[str, list[Signals], bool]]:
-    """Yield the hash of each photo that is fit to grade, what each fold's monitor sees, and whether
-    it is a close-up."""
+) -> Iterator[tuple[str, list[Signals], list[str]]]:
+    """Yield the hash of each photo that is fit to grade, what each fold's monitor sees, and the
+    flags of its framing."""
     check_probes(grader.folds)
     progress = Progress("adapt", len(files))
     for sha256, file in files.items():
@@ -92,7 +92,7 @@ def _observe(
                 notices.append(f"{file}: left out, as {REFUSALS[refused[0]]}.")
             else:
                 signals = [fold.observe([photo], memory) for fold in grader.folds]
-                yield sha256, signals, grader.folds[0].survey(photo, memory).is_close_up
+                yield sha256, signals, grader.folds[0].survey(photo, memory).flags
         progress.advance()
 
 

@@ -170,9 +170,9 @@ class Bundle:
         return self.config.method.falls_back and not (self.site and self.site.weights)
 
     @property
-    def takes_close_ups(self) -> bool:
-        """Whether it has learnt from close-ups, in its study or at a site."""
-        return bool(self.manifest.get("close_ups"))
+    def framings(self) -> list[str]:
+        """Those that it has learnt besides whole faces, in its study or at a site."""
+        return list(self.manifest.get("framings", ()))
 
     @property
     def regions_file(self) -> Path | None:

@@ -25,7 +25,7 @@ from acnegrade.inference.bundle import Bundle
 from acnegrade.inference.calibration import Conformal, SiteCalibration
 from acnegrade.inference.fingerprints import Thumbnails, compute_thumbnails
 from acnegrade.inference.grader import Grader
-from acnegrade.inference.guards import ANSWER, FoldGuards, GuardedPrediction, has_many_close_ups
+from acnegrade.inference.guards import ANSWER, FoldGuards, GuardedPrediction, usual_framings
 from acnegrade.inference.packing import copy_bundle
 from acnegrade.inference.recalibration import (
     Cases,
@@ -108,10 +108,10 @@ def finetune(
         if kept == "heads" and len(set(groups.values())) >= adapting.FEWEST_SUBJECTS:
             calibration = calibration.model_copy(update={"limits": {}})
         folds, seen = [f.number for f in grader.folds], fingerprints.with_thumbnails(thumbnails)
-        close = has_many_close_ups(["close_up" in a.predictions[0].flags for a in answers.values()])
+        flags = [answer.predictions[0].flags for answer in answers.values()]
         changes = {
             "site": calibration.model_dump(mode="json"),
-            "close_ups": close or bundle.takes_close_ups,
+            "framings": usual_framings(flags, bundle.framings),
         }
         copy_bundle(grader.bundle, out, folds, seen, guards, **changes)
     notices += site_notices(bundle.scale, calibration, truth.grades)

@@ -48,7 +48,7 @@ from acnegrade.store.arrays import InMemoryArrays
 from acnegrade.store.cache import Cache, RecordSegments, cached, photo_key
 from acnegrade.store.records import Record
 
-MOSTLY_SKIN, ONLY_SKIN = 0.6, 0.97  # shares of a photo, by its colour
+MOSTLY_SKIN, ONLY_SKIN = 0.6, 0.93  # shares of a photo, by its colour
 
 _tell_once = lru_cache(warn)
 

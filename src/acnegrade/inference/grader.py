@@ -275,8 +275,8 @@ class Grader:
         check_probes(self.folds)
         predictions = [fold.predict([photo], memory)[0] for fold in self.folds]
         if self.folds[0].region_finder:
-            regions, is_close_up = self.folds[0].survey(photo, memory)
-            flags = ["close_up"] * is_close_up
+            survey = self.folds[0].survey(photo, memory)
+            regions, flags = survey.regions, survey.flags
             predictions = [replace(p, regions=regions, flags=p.flags + flags) for p in predictions]
         if squares and predictions[0].count is not None:
             squares.note(photo, predictions[0].frame)
@@ -286,9 +286,7 @@ class Grader:
         """Join one photo's predictions, of which there is one for each fold."""
         guards = [fold.guards for fold in self.folds]
         guarded = apply_guards(predictions, guards, self.bundle.site, self.bundle.falls_back)
-        if self.bundle.takes_close_ups:
-            return replace(guarded, flags=[flag for flag in guarded.flags if flag != "close_up"])
-        return guarded
+        return replace(guarded, flags=[f for f in guarded.flags if f not in self.bundle.framings])
 
     def to_grade(
         self, guarded: GuardedPrediction, image: str = "", referred: bool = False

@@ -56,6 +56,7 @@ REFUSALS = {
 # One with these keeps its grade, but is mostly deferred.
 DOUBTS = {
     "close_up": "it is a close-up rather than a whole face",
+    "cut_off": "the lower part of the face is cut off or hidden",
     "shift": "it is unlike the photos that the model learnt from",
     "little_skin": "the model's skin mask misses the face",
     "several_faces": "it shows more than one face",
@@ -77,14 +78,16 @@ REMEDIES = {
     "text": "Use a photo of the face.",
     "no_skin": "Take it again in colour and in white light, with the face filling most of it.",
     "blurred": "Take it again with the camera held still, and focused on the skin.",
-    "no_face": "Take it again with the whole face in view, from the forehead to the chin.",
+    "no_face": "Take it again with the whole face in view, and not as a close-up.",
     "small_face": "Take it again from nearer, or use the camera's own file.",
     "close_up": "Take it again from further away, with the forehead and the chin in view.",
+    "cut_off": "Take it again with the jaw and the chin in view.",
     "several_faces": "Crop it to one face.",
     "little_skin": "Take it again in even, white light.",
     "shift": "Take it again upright, sharp and in even light, with no filter or make-up.",
 }
-CLOSE_UP_SHARE = 0.2  # of the photos that a model learnt from, for it to grade close-ups
+FRAMINGS = ("close_up", "cut_off")
+USUAL_SHARE = 0.2  # of the photos that a model learns from; such a framing is then no flag
 
 
 @dataclass(frozen=True)
@@ -270,9 +273,10 @@ def median_excess(predictions: Sequence[Prediction]) -> dict[str, float]:
     return {n: float(np.median([p.excess[n] for p in predictions if n in p.excess])) for n in names}
 
 
-def has_many_close_ups(are_close_ups: Sequence[bool]) -> bool:
-    """Tell whether a model that learns from these photos has learnt to grade close-ups."""
-    return sum(are_close_ups) >= CLOSE_UP_SHARE * len(are_close_ups) > 0
+def usual_framings(flags: Sequence[Sequence[str]], earlier: Sequence[str] = ()) -> list[str]:
+    """List the framings that a model knows, once it has learnt from photos with these flags."""
+    shares = {name: sum(name in own for own in flags) / max(len(flags), 1) for name in FRAMINGS}
+    return [name for name in FRAMINGS if name in earlier or shares[name] >= USUAL_SHARE]
 
 
 def photo_refusals(

@@ -33,7 +33,7 @@ from acnegrade.inference.bundle import (
 from acnegrade.inference.description import OTHER_PHOTOS, BundleJob, ModelDescription
 from acnegrade.inference.fingerprints import Fingerprints, compute_thumbnails
 from acnegrade.inference.frozen_fold import FrozenFold
-from acnegrade.inference.guards import FoldGuards, has_many_close_ups
+from acnegrade.inference.guards import FoldGuards, usual_framings
 from acnegrade.inference.probe import drawn_probe, write_probes
 from acnegrade.inference.routing import SHIPPED_ROUTING, read_routing
 from acnegrade.methods.features import Features
@@ -77,7 +77,7 @@ def pack_bundle(
         },
         **model.guards.model_dump(),
         "site": None,
-        "close_ups": has_many_close_ups([survey.is_close_up for survey in surveys]),
+        "framings": usual_framings([survey.flags for survey in surveys]),
         "untaught": untaught,
         "fingerprints": _fingerprints(job, runtime).model_dump(mode="json"),
     }
