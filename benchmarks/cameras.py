@@ -1,10 +1,10 @@
 """A study's model on its test photos, as other cameras would have taken them.
 
-python benchmarks/cameras.py RESULTS COHORT MODEL BACKGROUNDS [PHOTOS_PER_FOLD]
+python benchmarks/cameras.py RESULTS COHORT MODEL BACKGROUNDS [PHOTOS_PER_FOLD [CHANGE...]]
 """
 
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from acnegrade import Grader
 from acnegrade.cohorts.photos import read_photos
 from acnegrade.features.augmentation import STRESSES
 from acnegrade.files import seed_from
+from acnegrade.inference.routing import main_cause
 from acnegrade.store.tables import read_labels, read_splits
 
 LEVELS = {
@@ -39,19 +40,21 @@ def retaken(
         return frame
 
     yield "clean", photo
-    yield "wider frame", framed(*[1 / rng.uniform(0.4, 0.6)] * 2)
+    yield "wider", framed(*[1 / rng.uniform(0.4, 0.6)] * 2)
     yield "3:4", framed(1, 4 / 3)
     yield "4:3", framed(4 / 3, 1)
     for name, level in LEVELS.items():
-        yield f"{name} {level}", STRESSES[name](photo, level)
+        yield name, STRESSES[name](photo, level)
 
 
-def main(results: Path, cohort: str, model: str, backgrounds: Path, most: int) -> None:
+def main(
+    results: Path, cohort: str, model: str, backgrounds: Path, most: int, wanted: list[str]
+) -> None:
     tables = results / "cohorts" / cohort
     labels = read_labels(tables / "labels.parquet")
     photos = sorted(read_photos(tables / "photos.parquet"), key=lambda photo: photo.sha256)
     behind = [Image.open(file).convert("RGB") for file in sorted(backgrounds.iterdir())]
-    outcomes = defaultdict(list)
+    outcomes, causes = defaultdict(list), defaultdict(Counter)
     for bundle in sorted((results / "fold_bundles" / model).iterdir()):
         grader, sides = (
             Grader.load(bundle),
@@ -59,18 +62,22 @@ def main(results: Path, cohort: str, model: str, backgrounds: Path, most: int) -
         )
         for photo in [its for its in photos if sides.get(its.photo) == "test"][:most]:
             rng = np.random.default_rng(seed_from(photo.sha256))
-            changed = dict(retaken(photo.image(), behind, rng))
+            copies = retaken(photo.image(), behind, rng)
+            changed = {name: copy for name, copy in copies if name in wanted or not wanted}
             for name, found in zip(changed, grader.grade(changed.values()), strict=True):
                 right = (
                     list(found.probabilities)[labels[photo.photo]["grade"]] if found.grade else ""
                 )
                 deferred, refused = found.status == "deferred", found.grade is None
                 outcomes[name].append((found.grade == right, deferred, refused))
+                causes[name].update([main_cause(found)] * (found.status != "graded"))
     for name, its in outcomes.items():
         right, deferred, refused = np.mean(its, axis=0)
         print(f"{name}: {right:.1%} of {len(its)}, {deferred:.1%} deferred, {refused:.1%} refused")
+        print("  ", dict(causes[name]))
 
 
 if __name__ == "__main__":
-    _, results, cohort, model, backgrounds, *most = sys.argv
-    main(Path(results), cohort, model, Path(backgrounds), int(most[0]) if most else sys.maxsize)
+    _, results, cohort, model, backgrounds, *rest = sys.argv
+    most = int(rest[0]) if rest else sys.maxsize
+    main(Path(results), cohort, model, Path(backgrounds), most, rest[1:])
