@@ -30,7 +30,7 @@ def assert_close_ups_are_named_until_it_has_learnt_some(bundle, folder):
     wall, rng = np.zeros((300, 300, 3), np.float32), np.random.default_rng(1)
     head = Head.random(rng).draw(pose(30), 25, wall, rng).pixels
     for number in range(20):
-        cheek = cv2.resize(head[125:215, 125:202], (240, 280)) + rng.normal(0, 5, (280, 240, 1))
+        cheek = cv2.resize(head[110:210, 90:176], (240, 280)) + number
         save_photo(folder / f"cheeks/{number}.png", cheek.clip(0, 255).astype(np.uint8))
 
     def command(name, *arguments, out):
