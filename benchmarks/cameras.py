@@ -13,7 +13,7 @@ from PIL import Image, ImageOps
 
 from acnegrade import Grader
 from acnegrade.cohorts.photos import read_photos
-from acnegrade.features.augmentation import STRESSES
+from acnegrade.features.augmentation import STRESSES, darkened
 from acnegrade.files import seed_from
 from acnegrade.inference.routing import main_cause
 from acnegrade.store.tables import read_labels, read_splits
@@ -26,6 +26,11 @@ LEVELS = {
     "shake": 0.01,
     "shadow": 0.4,
     "tilt": 25,
+}
+CROPS = {
+    "zoomed": (0.3, 0.35, 0.7, 0.75),
+    "no-chin": (0, 0, 1, 0.6),
+    "no-forehead": (0, 0.4, 1, 1),
 }
 
 
@@ -45,6 +50,11 @@ def retaken(
     yield "4:3", framed(4 / 3, 1)
     for name, level in LEVELS.items():
         yield name, STRESSES[name](photo, level)
+    yield "dark", Image.fromarray(darkened(np.asarray(photo), rng))
+    yield "upside-down", photo.rotate(180)
+    for name, shares in CROPS.items():
+        corners = np.multiply(shares, photo.size * 2)
+        yield name, ImageOps.contain(photo.crop(tuple(corners.tolist())), photo.size)
 
 
 def main(
@@ -69,12 +79,12 @@ def main(
                     list(found.probabilities)[labels[photo.photo]["grade"]] if found.grade else ""
                 )
                 deferred, refused = found.status == "deferred", found.grade is None
-                outcomes[name].append((found.grade == right, deferred, refused))
+                outcomes[name].append((found.grade == right, deferred, refused, found.count or 0))
                 causes[name].update([main_cause(found)] * (found.status != "graded"))
     for name, its in outcomes.items():
-        right, deferred, refused = np.mean(its, axis=0)
+        right, deferred, refused, count = np.mean(its, axis=0)
         print(f"{name}: {right:.1%} of {len(its)}, {deferred:.1%} deferred, {refused:.1%} refused")
-        print("  ", dict(causes[name]))
+        print(f"  mean count {count:.1f}, causes {dict(causes[name])}")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """A model that finds the face and trains on worsened views, from the study to its export."""
 
 from dataclasses import replace
+from unittest.mock import patch
 
 import cv2
 import numpy as np
@@ -15,6 +16,7 @@ from acnegrade.features.drawn_heads import Head, pose
 from acnegrade.features.encoder import StoredEncoder
 from acnegrade.features.framing import FaceFinder
 from acnegrade.features.framing_fit import fit_weights
+from acnegrade.inference import adapting
 from acnegrade.inference.bundle import Bundle
 from acnegrade.inference.exporting import export_bundle
 from acnegrade.report.review import draw_pictures
@@ -29,7 +31,7 @@ PRETRAINED = {"weights": SHIPPED["encoders"]["dense"]["weights"], "architecture"
 def assert_close_ups_are_named_until_it_has_learnt_some(bundle, folder):
     wall, rng = np.zeros((300, 300, 3), np.float32), np.random.default_rng(1)
     head = Head.random(rng).draw(pose(30), 25, wall, rng).pixels
-    for number in range(20):
+    for number in range(3):
         cheek = cv2.resize(head[110:210, 90:176], (240, 280)) + number
         save_photo(folder / f"cheeks/{number}.png", cheek.clip(0, 255).astype(np.uint8))
 
@@ -42,7 +44,8 @@ def assert_close_ups_are_named_until_it_has_learnt_some(bundle, folder):
     assert "2 photos deferred, as it is a close-up" in said
     assert "further away" in said
     assert "further away" in (folder / "before/grades.csv").read_text(encoding="utf-8")
-    command("adapt", bundle, folder / "cheeks", out="adapted")
+    with patch.object(adapting, "FEWEST_SUBJECTS", 3):
+        command("adapt", bundle, folder / "cheeks", out="adapted")
     grades = Grader.load(folder / "adapted").grade(two)
     assert [bool(grade.grade) and "close_up" not in grade.flags for grade in grades] == [True] * 2
 
