@@ -68,6 +68,16 @@ def test_values_come_in_the_asked_order_from_many_segments(tmp_path, monkeypatch
     assert fill(tmp_path, np.random.default_rng(0).permutation(30).tolist()) == []
 
 
+def test_grids_are_read_in_blocks_and_checked_again_once_they_change(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "SETTLED_SECONDS", 0)
+    grids, asked = {str(n): np.full((2, 2, 3), n + 1, np.float16) for n in range(6)}, list("41503")
+    bucket = CacheBucket(tmp_path, "tokens", None, ArraySegments())
+    bucket.fill(grids, iter)
+    assert [grid.mean() for grid in bucket.read(asked, at_once=2)] == [5, 2, 6, 1, 4]
+    next(tmp_path.rglob("c.4.*")).write_bytes(b"damaged")
+    assert [grid.mean() for grid in bucket.read(asked, at_once=2)] == [5, 2, 6, 1, 4]
+
+
 def test_an_interrupted_job_keeps_what_it_finished(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         fill(tmp_path, [1, 2, 4, 5], fail_at=4)

@@ -15,7 +15,7 @@ import logging
 import os
 import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from functools import cache, lru_cache
@@ -37,6 +37,7 @@ from acnegrade.versions import BUILT_ON, FORMATS, STAGES
 SEGMENT_BYTES = 2**26
 SEGMENT_SECONDS = 120  # the most work that a killed job loses
 READ_BLOCK = 256
+SETTLED_SECONDS = 3
 GRID_AXES = 3
 CHECKSUMMED = "[0-9a-f]*-*"  # the pattern of the files' names
 PHOTO_LIST_SUFFIX = ".json"  # of the list of photos that a cached model was trained on
@@ -162,19 +163,21 @@ class CacheBucket(Generic[V]):
             block = keys[start : start + at_once]
             found: dict[str, V] = {}
             for key in sorted(block, key=lambda key: self._segment_of[key].name):
-                if self._segment_of[key] != held:
-                    held, values = self._read_segment(key)
+                if self._segment_of[key] != held or key not in values:
+                    held, values = self._read_segment(key, block)
                 found[key] = copy(values[key])  # a view would keep its whole segment in memory
             yield from (found[key] for key in block)
 
-    def _read_segment(self, key: str) -> tuple[Path, dict[str, V]]:
+    def _read_segment(self, key: str, wanted: Sequence[str] = ()) -> tuple[Path, dict[str, V]]:
         """The last file of records is kept, as the next call's photo is likely to be in it too."""
+        if isinstance(self._form, ArraySegments):
+            arrays: Record = self._form.read(segment := self._intact_segment(key), {key, *wanted})
+            return segment, arrays
         segment, (known, values) = self._segment_of[key], self._index.last_read
         if segment.is_file() and known == (segment, stat_signature(segment)):
             return segment, values
         values = self._form.read(segment := self._intact_segment(key))
-        if segment.is_file():
-            self._index.last_read = (segment, stat_signature(segment)), values
+        self._index.last_read = (segment, stat_signature(segment)), values
         return segment, values
 
     def segments(self, keys: Iterable[str]) -> Iterator[Path]:
@@ -294,10 +297,13 @@ class ArraySegments:
     def keys(self, path: Path) -> list[str]:
         return list(self._open(path).attrs["keys"])
 
-    def read(self, path: Path) -> dict[str, NDArray[Any]]:
+    def read(self, path: Path, wanted: Container[str] = ()) -> dict[str, NDArray[Any]]:
+        """Return all values, but of grids only those that are `wanted`, if any are."""
         array = self._open(path)
-        parts = np.split(array[:], np.cumsum(array.attrs["lengths"])[:-1])
-        return dict(zip(array.attrs["keys"], parts, strict=True))
+        keys, edges = array.attrs["keys"], np.cumsum([0, *array.attrs["lengths"]])
+        if wanted and array.ndim == GRID_AXES:
+            return {k: array[edges[n] : edges[n + 1]] for n, k in enumerate(keys) if k in wanted}
+        return dict(zip(keys, np.split(array[:], edges[1:-1]), strict=True))
 
     def _open(self, path: Path) -> Any:
         import zarr
@@ -381,8 +387,21 @@ def _first_intact(folder: Path, suffix: str) -> Path | None:
 
 def _checksum(path: Path) -> str:
     files = sorted(path.iterdir()) if path.is_dir() else [path]
-    hashes = (file_sha256(file) for file in files if path == file or file.name[0] != ".")
+    hashes = (_hash(file, file.stat()) for file in files if path == file or file.name[0] != ".")
     return hashlib.sha256("".join(hashes).encode()).hexdigest()[:16]
+
+
+def _hash(file: Path, status: os.stat_result) -> str:
+    """A job that reads some grids of each segment in turn hashes each file once. One that has just
+    changed could change again within the clock's step."""
+    if time.time() - status.st_ctime < SETTLED_SECONDS:
+        return file_sha256(file)
+    return _settled_hash(file, status.st_size, status.st_ctime_ns)
+
+
+@lru_cache(maxsize=2**16)
+def _settled_hash(file: Path, *_signature: int) -> str:
+    return file_sha256(file)
 
 
 def write_tokens(
