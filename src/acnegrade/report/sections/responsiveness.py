@@ -8,17 +8,19 @@ from acnegrade.report.results import CohortResults
 from acnegrade.store.records import Record
 from acnegrade.text import counted
 
+COPIES = {"plain": "", "grafted": ", grafted", "dark": ", darkened", "relit": ", relit"}
+
 
 def responsiveness_blocks(results: CohortResults) -> Iterator[Block]:
     if not (models := results.responsiveness):
         return
     first = next(iter(models.values()))
-    drawn = "all" if first["drawn"] == first["photos"] else first["drawn"]
-    source = f"On {drawn} of the photos they were drawn, for want of boxed ones."
+    source = "They were cut from other test photos, and never trained on."
+    if drawn := first["drawn"]:
+        source = f"{'They' if drawn == first['photos'] else 'Some'} were drawn, for want of boxes."
     yield (
         f"{first['grafts']} lesions were grafted onto the smooth skin of "
-        f"{counted(first['photos'], 'test photo')}, and onto the same skin darkened. "
-        f"{source if drawn else 'They were cut from other test photos, and never trained on.'} "
+        f"{counted(first['photos'], 'test photo')}, and onto the same skin darkened. {source} "
         "Each photo was also relit: dimmer, tinted and shaded on one side. A good count takes up "
         "100% of the grafts, and is otherwise unchanged."
     )
@@ -39,8 +41,9 @@ def _row(name: str, scores: Record, what: str) -> NamedRow:
     row: dict[str, str | Cell] = {"Model": name}
     for skin, words in {"own": "", "dark": " on darkened skin"}.items():
         if scores["is_score"]:
-            row[f"Photos that it rose on{words}"] = f"{scores['rose'][skin]} of {scores['photos']}"
+            row[f"Rises with grafts{words}"] = f"{scores['rose'][skin]} of {scores['photos']}"
         else:
             row[f"Grafts counted{words}, %"] = cell(scores["counted"][skin], "percent")
-    titles = {f"Mean {what}": "plain", "Grafted": "grafted", "Darkened": "dark", "Relit": "relit"}
-    return row | {title: cell(scores["means"][key]) for title, key in titles.items()}
+    return row | {
+        f"Mean {what}{words}": cell(scores["means"][key]) for key, words in COPIES.items()
+    }
