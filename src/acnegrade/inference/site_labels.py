@@ -92,8 +92,17 @@ class SiteLabels:
             label = label if marked else label._replace(boxes=None)
             photo = SitePhoto(path, where, label.subject, visits.get(label.sha256, ""), 0, 0, None)
             photos.append(_corrected(photo, label, stored[label.sha256], graded.scale))
-        notice = f"Left out, as gone or changed: {some(lost)}. Name their folder with --photos."
-        return cls(folder, graded.scale, photos, False, [notice] if lost else [])
+        notices = []
+        if lost:
+            notices.append(
+                f"Left out, as gone or changed: {some(lost)}. Name their folder with --photos."
+            )
+        if not graded.rows:
+            notices.append(
+                f"{folder}: names no subjects, so each photo counts as another patient. If anyone "
+                "appears twice, grade again with a --table, which keeps the corrections."
+            )
+        return cls(folder, graded.scale, photos, False, notices)
 
 
 def _has_new_marks(label: ReviewedLabel, stored: StoredPhoto) -> bool:
