@@ -147,8 +147,8 @@ def scores(fold: FrozenFold, drawn: Draw) -> dict[str, np.ndarray]:
 
 
 def summarise(found: list[dict[str, np.ndarray]]) -> None:
-    for name in found[0]:
-        own, old = (np.array([d[key] for d in found if name in d]) for key in (name, "unchanged"))
+    for name in found[-1]:
+        own, old = (np.array([drawn[key] for drawn in found]) for key in (name, "unchanged"))
         print(
             f"{name}, in {len(own)} draws: accuracy {100 * own[:, 0].mean():.1f}, kappa "
             f"{own[:, 1].mean():.3f} ({(own - old)[:, 1].mean():+.3f}). Clear harm in "
@@ -166,12 +166,13 @@ def main() -> None:
     given = parser.parse_args()
     read = diary if (given.site / "scores.csv").exists() else doctors
     sites = cycle(read(given.study, given.site, Runtime(given.cache, "cpu", 1)))
-    summarise(
-        [
-            scores(site.fold, draw(site, np.random.default_rng(seed), seed < given.afresh))
-            for seed, site in enumerate(islice(sites, given.draws))
-        ]
-    )
+    found = [
+        scores(site.fold, draw(site, np.random.default_rng(seed), seed < given.afresh))
+        for seed, site in enumerate(islice(sites, given.draws))
+    ]
+    summarise(found)
+    if given.afresh:
+        summarise(found[: given.afresh])
 
 
 if __name__ == "__main__":

@@ -108,7 +108,7 @@ def _write_next(
     name = next(name for name in names if not (rounds / name).exists())
     drafts.sort(key=lambda draft: draft.file)  # an order that tells a rater nothing
     with output.replace(name) as staging:
-        _write_files(staging / name, drafts, offered, rounds.resolve().name, model)
+        _write_files(staging / name, drafts, offered, rounds.absolute().name, model)
     return rounds / name
 
 

@@ -26,6 +26,7 @@ from acnegrade.inference.calibration import Conformal, SiteCalibration
 from acnegrade.inference.fingerprints import Thumbnails, compute_thumbnails
 from acnegrade.inference.grader import Grader
 from acnegrade.inference.guards import ANSWER, FoldGuards, GuardedPrediction, usual_framings
+from acnegrade.inference.monitor import Signals
 from acnegrade.inference.packing import copy_bundle
 from acnegrade.inference.recalibration import (
     Cases,
@@ -248,5 +249,6 @@ def _refit_guards(
         if len(conformal.severe_chances) >= FEWEST_SEVERE:
             guards = replace(guards, photos=len(raw), conformal={ANSWER: conformal})
     if len(set(subjects)) >= adapting.FEWEST_SUBJECTS:
-        guards = adapting.with_new_monitor(guards, retrained.signals, subjects, bundle)
+        signals = Signals.joined(list(retrained.signals))
+        guards = adapting.with_new_monitor(guards, signals, subjects, bundle)
     return {fold.number: guards}

@@ -185,6 +185,11 @@ def site_notices(old: Scale, site: SiteCalibration, truth: Integers) -> Iterator
         )
     elif site.ceiling is not None:
         yield f"With no photo that is {names[-1]}, it defers what looks worse than these photos."
+    if site.scores["kept"] == "heads" and not truth.any():
+        yield (
+            f"Every photo is {names[0]}, so the heads have learnt to mark less, and will miss true "
+            "lesions too. To count acne, add photos that show it, and fine-tune the original again."
+        )
     if site.scores["held_out_by"] == "visit":
         yield (
             "There are too few people to hold any out, so visits were held out. The scores hold "

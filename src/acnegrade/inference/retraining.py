@@ -1,6 +1,6 @@
 """Training a fold's heads further on a site's photos, cross-fitted as in a study."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -34,7 +34,7 @@ class Retrained(NamedTuple):
 
     grader: Grader
     answers: dict[SitePhoto, GuardedPrediction]
-    signals: Signals  # in the order of the answers
+    signals: Iterator[Signals]  # in the order of the answers, and computed on use
 
 
 class RecentPhoto(Photo):
@@ -85,21 +85,24 @@ def retrain(
     tokens = {}
     for frozen in fold.bundle.config.dense:
         tokens[frozen.name] = {SITE: (store := scratch / f"{frozen.name}.zarr")}
+        # Further views pay where they bring grafts of the site's own lesions.
         grids, views = fold.grid_encoder(frozen), frozen.worsened_views
+        views = views if any(drawn.values()) else min(views, 1)
         store_tokens(store, grids, list(photos.values()), frames, drawn, views, cache)
     training = replace(_training_set(site, photos, inner_folds), tokens=tokens)
     bundle = _write_fold(fold, training, scratch / "bundle")
 
     retrained = Grader(bundle, runtime, cached=False)
-    held_out, signals = {}, []
+    held_out, parts = {}, []
     for inner in training.inner_folds:
         entries = [entry for entry in photos if inner_folds[entry] == inner]
         unseen, head = [photos[e] for e in entries], HeldOutFold(bundle, runtime, inner, frames)
         for entry, prediction in zip(entries, head.predict(unseen, cache), strict=True):
             prediction = replace(prediction, regions=first[entry].regions)
             held_out[entry] = retrained.guard([retrained.counted(prediction, head)])
-        signals.append(head.observe(unseen, cache, drawn))
-    return Retrained(retrained, held_out, Signals.joined(signals))
+        parts.append((head, unseen))
+    signals = (head.observe(unseen, cache, drawn) for head, unseen in parts)
+    return Retrained(retrained, held_out, signals)
 
 
 def _training_set(

@@ -137,7 +137,9 @@ def finetune_heads(
 ) -> list[DensityHead]:
     """Go on training on one new cohort, briefly and gently, with a head for each inner fold."""
     torch.manual_seed(settings.seed)
-    gentle = {"learning_rate": settings.learning_rate / 3, "min_steps": FINETUNING_STEPS}
+    # Grades say so little that a head which trains as long on them learns their noise.
+    steps = FINETUNING_STEPS // (4 if training.learnt == "grades" else 1)
+    gentle = {"learning_rate": settings.learning_rate / 3, "min_steps": steps}
     settings = settings.model_copy(update=gentle | {"epochs": FINETUNING_EPOCHS})
     heads = [deepcopy(trained[fold % len(trained)]) for fold in training.inner_folds]
     [(cohort, scale)], thresholds = training.scales.items(), []
