@@ -124,9 +124,7 @@ encoders:
     layers: [8]
   finder: {like: dense, size: 224, tile: null}
   resnet50: {weights: timm/resnet50.a1_in1k@767268603ca0cb0bfe326fa87277f19c419566ef}
-  sketch:  # proposes near-duplicates
-    weights: timm/mobilenetv3_small_100.lamb_in1k@76b303ec28c466e9df37f4745dfb7aef20ab87ae
-    size: 96
+  sketch: {weights: *resnet18, size: 96}  # proposes near-duplicates
 
 detectors:
   yolo: {}
