@@ -105,7 +105,7 @@ encoders:
   face:
     weights: google/vit-base-patch16-224@3f49326eb077187dfe1c2a2bb15fbd74e6ab91e3
   patch:
-    weights: timm/resnet18.a1_in1k@491b427b45c94c7fb0e78b5474cc919aff584bbf
+    weights: &resnet18 timm/resnet18.a1_in1k@491b427b45c94c7fb0e78b5474cc919aff584bbf
     size: 80
   dense:
     weights: facebook/dinov2-small@ed25f3a31f01632728cabb09d1542f84ab7b0056
