@@ -44,6 +44,7 @@ from acnegrade.store.records import Record
 FEWEST_SUBJECTS = 10
 FEWEST_SEVERE = 10  # photos, for the site's own to say which are referred
 CLEARLY = 1.0  # standard errors
+CLEARLY_IN_GRADES = 2.0  # training seldom gains on grades, so a small lead is mostly chance
 
 Answered = Mapping[SitePhoto, GuardedPrediction]
 
@@ -140,7 +141,7 @@ def choose(candidates: Mapping[str, Candidate], truth: Truth) -> str:
             counting = _standard_errors(
                 _count_errors(old, truth) - _count_errors(new, truth), truth.counted
             )
-            grades_better = grading > CLEARLY and gains[1] > 0
+            grades_better = grading > CLEARLY_IN_GRADES and gains[1] > 0
             wins = (grades_better or counting > CLEARLY) and min(grading, counting) > -CLEARLY
         kept = name if wins else kept
     return kept
