@@ -99,7 +99,7 @@ rule embed_tokens:
     input:
         photos=path("photos"),
         frames=lambda w: study.frames(w.cohort, [w.encoder]),
-        boxes=lambda w: study.graft_boxes(w.cohort),
+        boxes=lambda w: study.token_boxes(w.cohort, w.encoder),
         weights=path("encoder_weights"),
         after=lambda w: [*study.shards("tokens", w), *map(ancient, study.learnable_check(w.cohort))],
     output:

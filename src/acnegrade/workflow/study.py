@@ -98,10 +98,11 @@ class Study:
         finder = next(iter(self.config.face_finders(encoders)), None)
         return self.path("frames", cohort=cohort, encoder=finder) if finder else []
 
-    def graft_boxes(self, cohort: str) -> str | list[str]:
-        """Return the boxes that the tokens may go by, unless some are held back from training."""
-        every = self.config.cohorts[cohort].learn_from.boxes is None
-        return self.path("rater_boxes", cohort=cohort) if every else []
+    def token_boxes(self, cohort: str, name: str) -> str | list[str]:
+        """Return the boxes that give an encoder its grafts and its size, unless some are held back."""
+        encoder, held = self.config.encoders[name], self.config.cohorts[cohort].learn_from.boxes
+        is_used = (encoder.worsened_views or encoder.lesion_pixels) and held is None
+        return self.path("rater_boxes", cohort=cohort) if is_used else []
 
     def held_out_maps(self, cohort: str) -> list[str]:
         """Return each fold's maps by the first detector that has not seen the photos it maps."""
