@@ -80,14 +80,14 @@ def study(tmp_path, monkeypatch):
     hides c and f. It returns each visit's row, and its lesions by their letters."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(logging.getLogger("acnegrade"), "propagate", True)
-    found = {}
+    found, maps = {}, {}
 
     def predict(_, photos, cache):
         centres = np.reshape(found[photos[0].sha256], (-1, 2)) + 0.5
         boxes = Boxes.of(np.column_stack([centres - 7, centres + 7, np.ones(len(centres))]))
         density = target_map(boxes.over(SIDE, SIDE), 100)[0]
         chances = np.array([0.97, 0.01, 0.01, 0.01])
-        evidence = {"boxes": boxes, "density": density, "regions": found.get("regions")}
+        evidence = {"boxes": boxes, "density": density, "regions": maps[photos[0].sha256]}
         return [Prediction("", chances, count=len(boxes), score=len(boxes), **evidence)]
 
     monkeypatch.setattr(FrozenFold, "predict", predict)
@@ -95,8 +95,7 @@ def study(tmp_path, monkeypatch):
     monkeypatch.setattr(grader, "check_probes", lambda _: None)
     Path("photos").mkdir()
 
-    def run(*visits, regions=None):
-        found["regions"] = regions
+    def run(*visits, regions=()):
         table, places = ["image,subject,visit,view,arm,score"], []
         for n, visit in enumerate(visits):
             letters, _, how = visit.partition(" ")
@@ -104,6 +103,7 @@ def study(tmp_path, monkeypatch):
             Image.fromarray(photo).save(file := Path(f"photos/{n}.png"), compress_level=1)
             hidden = "cf" * (how == "hair")
             found[file_sha256(file)] = [at[x] for x in letters if x.islower() and x not in hidden]
+            maps[file_sha256(file)] = regions[n] if regions else None
             table.append(f"{n}.png,p1,Week {4 * n},left,<b>gel,{n}")
             places.append(at)
         Path("table.csv").write_text("\n".join(table))
@@ -198,7 +198,7 @@ def test_lesions_on_the_neck_are_followed_but_not_counted(study, monkeypatch):
     monkeypatch.setattr(FrozenFold, "region_finder", None)
     parts = [2 * PARTS.index(part) for part in ("cheek", "cheek", "cheek", "neck", "neck")]
     regions = RegionMap(Window.whole(SIDE, SIDE), np.uint8([parts] * 5).T, 50, 10)
-    (_, visit), (_, lesions) = study("abd", "acf", regions=regions)
+    (_, visit), (_, lesions) = study("abd", "acf", regions=[regions] * 2)
     assert [(lesions[x]["region"], lesions[x]["state"]) for x in "bdf"] == [
         ("left_cheek", "resolved"),
         ("outside", "resolved"),
@@ -207,6 +207,18 @@ def test_lesions_on_the_neck_are_followed_but_not_counted(study, monkeypatch):
     columns = ("count_new", "count_persisting", "count_resolved", "change_count", "count_same_skin")
     assert [visit[name] for name in columns] == ["1", "1", "1", "0", "2"]
     assert Path("out/course.html").read_text().count('y="94" font-weight="600">2<') == 2
+
+
+def test_a_cure_is_no_negative_count_though_the_later_regions_take_in_more(study, monkeypatch):
+    monkeypatch.setattr(Bundle, "regions_file", Path("regions"))
+    monkeypatch.setattr(FrozenFold, "region_finder", None)
+    cheek, neck = (2 * PARTS.index(part) for part in ("cheek", "neck"))
+    regions = [
+        RegionMap(Window.whole(SIDE, SIDE), np.uint8([[cheek] * 3 + [below] * 2] * 5).T, 50, 10)
+        for below in (neck, cheek)
+    ]
+    (first, cured), _ = study("ad", "", regions=regions)
+    assert (first["count"], cured["change_count"], cured["count_same_skin"]) == ("1", "-2", "0")
 
 
 def test_python_gets_the_same_lesions_and_counts(study):

@@ -45,6 +45,12 @@ class TimePoint:
         """A deferred answer must not be relied on, so neither must its change."""
         return self.pair is not None and {visit.status for visit in self.pair} == {"graded"}
 
+    @property
+    def count_same_skin(self) -> int | None:
+        """The baseline's count plus the change. Counted again, the baseline may have had more."""
+        count = self.visit.grade.count
+        return None if count is None else max(count + self.out_of_sight, 0)
+
     def change(self, measure: str, retest: RetestError | None) -> Change:
         before, after = (
             (counts_or_score(grade).get(measure) for grade in self.pair)

@@ -203,9 +203,8 @@ def with_user_cells(
 
 def _followed_cells(point: TimePoint) -> dict[str, object]:
     earlier = dict.fromkeys(p.earlier for p in point.followed.values() if p.earlier is not None)
-    count = point.visit.grade.count
     return {
-        SAME_SKIN: None if count is None else count + point.out_of_sight,
+        SAME_SKIN: point.count_same_skin,
         **{count_column(state): point.states.get(state) for state in STATES},
         "followed_from": SEVERAL.join(earlier),
     }

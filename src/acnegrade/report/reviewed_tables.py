@@ -98,7 +98,7 @@ def write_reviewed(
             mine, grade = own[point.visit.visit], point.visit.grade
             is_touched = mine or own.get(course.timeline.baseline or "")
             changes = _changes(point, counts, graded.scale.grades)
-            changes[SAME_SKIN] = None if grade.count is None else grade.count + point.out_of_sight
+            changes[SAME_SKIN] = point.count_same_skin
             yield {
                 **cells(mine, grade),
                 "reviewed_flags": "; ".join(
