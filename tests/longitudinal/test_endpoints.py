@@ -15,6 +15,7 @@ from acnegrade.errors import UserError
 from acnegrade.longitudinal.endpoints import compute_endpoints
 from acnegrade.longitudinal.estimates import Design, compare_means
 from acnegrade.longitudinal.visit_sheet import EndpointRequest
+from acnegrade.report.endpoints import endpoints_text
 from acnegrade.settings import parse_scale
 
 IGA = parse_scale("iga")
@@ -335,6 +336,12 @@ def test_an_arm_that_looks_like_another_is_named(arm, is_named):
     result = analysed(SMALL.replace("d,Baseline,gel", f"d,Baseline,{arm}"))
     notice = f"t.csv, row 8: the arm `{arm}` looks like `gel`, but counts as another."
     assert (notice in result["notices"]) == is_named
+
+
+def test_a_visit_that_lacks_one_measure_is_not_said_to_have_no_value():
+    table = SMALL.replace("Mild,21", "Mild,").replace("Mild,31", ",")
+    expected = "No value: b at Week 12 (for some measures), f at Week 12."
+    assert expected in endpoints_text(analysed(table))
 
 
 def test_new_lesions_are_compared_at_the_baselines_count_and_the_same_skin_leads():

@@ -252,8 +252,13 @@ def _notices(result: Record) -> list[str]:
         for row in result["left_out"]
         if not (is_reviewed and row["reason"] == "deferred") or any(map(rater_of, row["measures"]))
     ]
+
+    def named_visit(row: Record) -> str:
+        has_some = row["reason"] == "no_value" and len(row["measures"]) < len(result["measures"])
+        return f"{row['subject']} at {row['visit']}" + " (for some measures)" * has_some
+
     for reason, words in REASONS.items():
-        if visits := [f"{r['subject']} at {r['visit']}" for r in left if r["reason"] == reason]:
+        if visits := [named_visit(row) for row in left if row["reason"] == reason]:
             lines.append(f"{words}: {some(visits)}.")
     if any(row["reason"] == "deferred" for row in left):
         lines.append("Deferred visits count as missing. --keep-deferred shows whether it matters.")
