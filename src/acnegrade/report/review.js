@@ -355,7 +355,10 @@ function showSaved(action, one) {
 function addLesion() {
   const { width, height } = picture.whole;
   if (!pointer) return toast("Point at the lesion first, with Shift and the arrows.");
-  if (pointer.x < 0 || pointer.y < 0 || pointer.x > width || pointer.y > height) return;
+  const seen = $("whole").hasAttribute("href") ? picture.whole : picture.face;
+  const isSeen = pointer.x >= seen.x && pointer.y >= seen.y && pointer.x <= seen.x + seen.width && pointer.y <= seen.y + seen.height;
+  toast(isSeen ? "" : "That is beside the picture, so nothing was marked.");
+  if (!isSeen) return;
   const sides = (photo.model?.lesions ?? []).map(([x0, y0, x1, y1]) => (x1 - x0 + y1 - y0) / 2).sort((a, b) => a - b);
   const half = (sides[sides.length >> 1] ?? picture.face.height / 50) / 2;
   const corners = [-half, half].flatMap((by) => [clamp(pointer.x + by, 0, width), clamp(pointer.y + by, 0, height)]);
