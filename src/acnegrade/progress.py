@@ -26,7 +26,7 @@ class Progress:
         self._done = 0
         self._started = self._printed = time.monotonic()
         self._bar = None
-        if self.style == "bar":
+        if self.style == "bar" and total > 1:
             from tqdm import tqdm
 
             self._bar = tqdm(desc=task, total=total, unit=unit)
