@@ -22,7 +22,7 @@ from acnegrade.inference import grader, squares
 from acnegrade.inference.bundle import Bundle
 from acnegrade.inference.corrections import Action, Corrections, Reader
 from acnegrade.inference.frozen_fold import FrozenFold
-from acnegrade.inference.graded_folder import GradedFolder
+from acnegrade.inference.graded_folder import GradedFolder, Lesion
 from acnegrade.methods.prediction import Prediction
 from acnegrade.report.reviewed_tables import update_tables
 
@@ -165,6 +165,12 @@ def test_hair_is_no_cure_and_what_it_hid_keeps_its_id(study):
     assert read_csv(Path("out/reviewed_lesions.csv"))[-1]["lesion"] in {
         row["lesion"] for row in third.values()
     }
+    baseline = GradedFolder.read(Path("out")).photos[0]
+    for x in (20, 60):  # hair hid two of the model's lesions, and hides no more of a reader's
+        add = Action(action="add", bundle="", lesion=Lesion(x, 20, x + 9, 29, None))
+        Corrections(Path("out")).record(add, Reader("A", False), baseline, "p1")
+    update_tables(Path("out"))
+    assert read_csv(Path("out/visits.csv"))[1]["reviewed_change_count"] == "-3"
 
 
 def test_a_strangers_photo_is_named_and_breaks_no_chain(study, caplog):

@@ -84,10 +84,11 @@ def _grades_are_of_visits(
     visits = [views.values() for views in group_by_visit(listings).values() if len(views) > 1]
     if not views_always_agree([row.grade for row in views] for views in visits):
         return False
+    rows = [row for views in visits for row in views]
+    taught = [row for row in rows if set(row.splits.values()) != {"test"}]
     if job.scale.count_limits and all(
         row.count is not None and row.grade in (None, job.scale.grade_of(row.count))
-        for views in visits
-        for row in views
+        for row in taught or rows
     ):
         return False
     remarks.add(

@@ -19,7 +19,7 @@ from acnegrade.versions import FORMATS
 
 GRADED_FILE = "graded.json"
 
-Shares = dict[str, float]  # by measure
+Unshared = dict[str, float]  # by measure: the model's lesions on skin that one visit alone shows
 
 
 class Lesion(NamedTuple):
@@ -101,8 +101,8 @@ class GradedFolder(BaseModel):
     timelines: dict[str, StoredTimeline]  # by subject
     split_face: bool
     visits: list[Grade]  # in the order of visits.csv
-    # For each of them, how much of the baseline's counts and of its own lies on shared skin.
-    shared_skin: list[tuple[Shares, Shares] | None] = []
+    # For each of them, what its change leaves out of the baseline's counts and of its own.
+    unshared: list[tuple[Unshared, Unshared] | None] = []
 
     @classmethod
     def read(cls, folder: Path) -> "GradedFolder":

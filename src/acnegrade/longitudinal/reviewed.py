@@ -15,7 +15,7 @@ from acnegrade.evaluation.metrics import kappa
 from acnegrade.inference.corrections import Corrections, Reader, Review
 from acnegrade.inference.counting import with_counts
 from acnegrade.inference.grade import Grade, GradedPhoto
-from acnegrade.inference.graded_folder import Answer, GradedFolder, Shares, StoredPhoto
+from acnegrade.inference.graded_folder import Answer, GradedFolder, StoredPhoto, Unshared
 from acnegrade.inference.guards import GuardedPrediction
 from acnegrade.inference.visits import Visit, build_visits
 from acnegrade.longitudinal.course import Course, TimePoint, build_courses
@@ -73,7 +73,7 @@ def reviewed_courses(graded: GradedFolder, reviews: Mapping[str, Review]) -> lis
         elif models.status == "graded" and visit.views and "missing_view" not in visit.grade.flags:
             # A milder view's wide set did not defer the visit before, and does not now.
             visits[place] = replace(visit, grade=replace(visit.grade, status="graded"))
-    courses, shared = build_courses(visits, timelines, grade_visit), iter(graded.shared_skin)
+    courses, shared = build_courses(visits, timelines, grade_visit), iter(graded.unshared)
     return [
         replace(course, points=[_on_shared_skin(p, next(shared, None)) for p in course.points])
         for course in courses
@@ -84,17 +84,20 @@ def _uncounted(grade: Grade) -> Grade:
     return replace(grade, count=None, typed_counts={}, region_counts={}, coverage=None)
 
 
-def _on_shared_skin(point: TimePoint, shares: tuple[Shares, Shares] | None) -> TimePoint:
-    """Keep a change to the skin that both visits show, in the shares that held for the model."""
-    if not (point.pair and shares):
+def _on_shared_skin(point: TimePoint, unshared: tuple[Unshared, Unshared] | None) -> TimePoint:
+    """Keep a change to the skin that both visits show, leaving out as many as the model did."""
+    if not (point.pair and unshared):
         return point
 
-    def kept(grade: Grade, share: Shares) -> Grade:
-        typed = {n: round(c * share.get(count_column(n), 1)) for n, c in grade.typed_counts.items()}
-        count = grade.count and round(grade.count * share.get("count", 1))
+    def kept(grade: Grade, left_out: Unshared) -> Grade:
+        def less(count: int, measure: str) -> int:
+            return max(0, count - round(left_out.get(measure, 0)))
+
+        typed = {name: less(n, count_column(name)) for name, n in grade.typed_counts.items()}
+        count = None if grade.count is None else less(grade.count, "count")
         return replace(grade, count=count, typed_counts=typed)
 
-    pair = kept(point.pair[0], shares[0]), kept(point.pair[1], shares[1])
+    pair = kept(point.pair[0], unshared[0]), kept(point.pair[1], unshared[1])
     hidden, added = ((a.count or 0) - (b.count or 0) for a, b in zip(point.pair, pair, strict=True))
     return replace(point, pair=pair, out_of_sight=hidden - added)
 

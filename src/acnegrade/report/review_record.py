@@ -16,10 +16,10 @@ from acnegrade.inference.grade import GradedPhoto
 from acnegrade.inference.graded_folder import (
     GradedFolder,
     Lesion,
-    Shares,
     StoredPhoto,
     StoredRow,
     StoredTimeline,
+    Unshared,
     places_of,
 )
 from acnegrade.inference.grader import Grader
@@ -85,7 +85,7 @@ def describe_folder(
         },
         split_face=any(course.side is not None for course in courses),
         visits=[point.visit.grade for point in points],
-        shared_skin=list(map(_shared_skin, points, wholes)),
+        unshared=list(map(_unshared, points, wholes)),
     )
 
 
@@ -100,11 +100,11 @@ def _regions_by_view(visit: Visit) -> Iterator[tuple[Path, list[str]]]:
             yield view.path, [name.replace("_", " ") for name in REGIONS if name in own]
 
 
-def _shared_skin(point: TimePoint, whole: TimePoint) -> tuple[Shares, Shares] | None:
+def _unshared(point: TimePoint, whole: TimePoint) -> tuple[Unshared, Unshared] | None:
     if not (point.pair and whole.pair) or point.pair == whole.pair:
         return None
     before, after = (
-        {name: counts_or_score(part)[name] / n for name, n in counts_or_score(grade).items() if n}
+        {name: n - counts_or_score(part).get(name, n) for name, n in counts_or_score(grade).items()}
         for part, grade in zip(point.pair, whole.pair, strict=True)
     )
     return before, after

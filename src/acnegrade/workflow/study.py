@@ -99,7 +99,7 @@ class Study:
         return self.path("frames", cohort=cohort, encoder=finder) if finder else []
 
     def token_boxes(self, cohort: str, name: str) -> str | list[str]:
-        """Return the boxes that give an encoder its grafts and its size, unless some are held back."""
+        """Return the boxes that give an encoder its grafts and size, unless some are held back."""
         encoder, held = self.config.encoders[name], self.config.cohorts[cohort].learn_from.boxes
         is_used = (encoder.worsened_views or encoder.lesion_pixels) and held is None
         return self.path("rater_boxes", cohort=cohort) if is_used else []
