@@ -164,7 +164,7 @@ augmentation:
 audit:
   near_duplicates: true  # false: identical files only, with no encoder
   encoder: sketch
-  neighbours: 10         # the most alike photos that each photo is matched against
+  neighbours: 16         # the most alike photos that each photo is matched against
 
 # What a rater's crop must meet to be placed on its photo.
 registration:
