@@ -87,7 +87,8 @@ def test_the_small_install_grades_reviews_and_keeps_a_cache_that_can_forget(name
     def traces():
         return [path for path in cache.rglob("*.*") if photo.encode() in path.read_bytes()]
 
-    assert len(traces()) == 2  # its grade, and whose it is
+    stages = sorted(path.relative_to(cache).parts[1] for path in traces())
+    assert stages == ["alignments", "grades", "owners", "squares"]
     others = {owner.sha256 for owner in read_owners(cache)} - {photo}
     for entry in list_recipe_folders(cache):
         for step in list(plan_removal(entry, photo.__eq__)):
