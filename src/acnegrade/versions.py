@@ -21,7 +21,7 @@ STAGES = {
     "faces": 1,
     "frames": 3,
     "tokens": 2,
-    "grafts": 1,
+    "grafts": 2,
     "density": 2,
     "detector": 1,
     "detections": 1,

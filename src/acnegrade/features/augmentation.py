@@ -16,10 +16,9 @@ from acnegrade.files import seed_from
 from acnegrade.schema import Augmentation
 
 # Worsened views imitate a worse camera.
-MOST_BLUR = 0.005  # sigma, as a share of the side
+MOST_BLUR = 0.007  # sigma, as a share of the side
 MOST_NOISE = 8  # levels of 255
 QUALITIES = (12, 50)  # of JPEG
-FAULT_CHANCE = 0.3  # of each of these three
 MOST_CAST = 0.3
 EXPOSURES = (0.3, 1.4)
 LIGHT_CHANCE = 0.45  # of each of these two
@@ -102,15 +101,15 @@ def draw_views(sha256: str, settings: Augmentation) -> list[View]:
     return views
 
 
-def worsened(square: Image.Image, rng: np.random.Generator) -> Image.Image:
-    """Add a camera's faults, each by chance, in the order in which a camera makes them."""
-    if rng.random() < FAULT_CHANCE:
+def worsened(square: Image.Image, chance: float, rng: np.random.Generator) -> Image.Image:
+    """Add a camera's faults, each by that chance, in the order in which a camera makes them."""
+    if rng.random() < chance:
         square = blur(square, MOST_BLUR * rng.random())
-    square = relit(square, rng)
-    if rng.random() < FAULT_CHANCE / 2:
+    square = relit(square, rng) if rng.random() < 2 * chance else square
+    if rng.random() < chance / 2:
         noise = rng.standard_normal((*square.size, 3), np.float32) * MOST_NOISE * rng.random()
         square = Image.fromarray((np.asarray(square) + noise).clip(0, 255).astype(np.uint8))
-    if rng.random() < FAULT_CHANCE:
+    if rng.random() < chance:
         square = jpeg(square, np.exp(rng.uniform(*np.log(QUALITIES))))
     return square
 

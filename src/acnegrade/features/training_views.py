@@ -30,16 +30,18 @@ from acnegrade.store.cache import photo_key
 ZOOMS = (0.85, 1.15)  # the window's side, against the plain view's
 DRIFT = 0.04  # of that side
 RESOLUTIONS = (1.2, 1.7)  # at which a view is made, against that at which it is encoded
-FEWEST_GRAFTS, MOST_GRAFTS = 4, 20
+FEWEST_GRAFTS, MOST_GRAFTS = 8, 20
 SHAMS = 2  # grafts of plain skin, so that a head cannot go by the traces of grafting
 LOOKALIKE_PLACES = 10
-DARKENED = 0.4  # of the views
+# Of darker skin and of each fault, in a view with grafts. In the others it is twice this, which makes
+# up for the plain photo. Otherwise a head learns that dark or blurred skin has more lesions.
+CHANCE = 0.25
 CONTRASTS = (0.5, 1)  # of a graft on darkened skin, which hides some of a lesion's redness
 
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingView(Crop):
-    number: int  # from 1. Those with an odd number are mirrored.
+    number: int  # from 1. Those with an odd number have grafts, and are mirrored.
     lesions: Boxes = field(compare=False)  # the rater's, in the photo's pixels
 
     @classmethod
@@ -69,35 +71,39 @@ class TrainingView(Crop):
         rng = np.random.default_rng(seed_from(self.sha256, self.number, "pixels"))
         side = round(self.width * rng.uniform(*RESOLUTIONS))
         pixels = np.asarray(cut(self.source.image(), self.window, side))
-        pixels, grafts = _grafted(pixels, self.window.shares(self.lesions).times(side, side), rng)
-        image = worsened(Image.fromarray(pixels), rng)
+        lesions, is_grafted = self.window.shares(self.lesions).times(side, side), self.number % 2
+        chance = CHANCE if is_grafted else 2 * CHANCE
+        count = is_grafted * int(rng.integers(FEWEST_GRAFTS, MOST_GRAFTS + 1))
+        pixels, grafts = _grafted(pixels, lesions, count, rng.random() < chance, rng)
+        image = worsened(Image.fromarray(pixels), chance, rng)
         image = image.resize((self.width,) * 2, Image.Resampling.BICUBIC)
         grafts = grafts.over(side, side)
-        return (ImageOps.mirror(image), mirrored(grafts)) if self.number % 2 else (image, grafts)
+        return (ImageOps.mirror(image), mirrored(grafts)) if is_grafted else (image, grafts)
 
 
-def _grafted(pixels: Pixels, lesions: Boxes, rng: np.random.Generator) -> tuple[Pixels, Boxes]:
+def _grafted(
+    pixels: Pixels, lesions: Boxes, count: int, is_dark: bool, rng: np.random.Generator
+) -> tuple[Pixels, Boxes]:
     """Add things that are not lesions, maybe darken the skin, and graft where it is smooth."""
     side = lesions.typical_side or TYPICAL_SIDE * len(pixels)
-    grafts, sizes = _choose_grafts(pixels, lesions, side, rng)
+    grafts, sizes = _choose_grafts(pixels, lesions, count, side, rng)
     free = smooth_places(pixels, np.full((LOOKALIKE_PLACES, 2), side), lesions, rng)
     apart = np.linalg.norm(free.centres[:, None] - lesions.centres, axis=2) / side
     free = free[np.argsort(np.exp(-((apart / 3) ** 2)).sum(axis=1))]  # so that no beard hides any
     shams = cut_grafts(pixels, free[-SHAMS:])
     pixels = draw_lookalikes(pixels, free.centres.astype(float), side, rng)
     places = smooth_places(pixels, np.vstack([free[-SHAMS:].sizes, sizes]), lesions, rng)
-    if rng.random() < DARKENED:
+    if is_dark:
         pixels, contrast = darkened(pixels, rng), rng.uniform(*CONTRASTS)
         grafts = [1 + contrast * (graft - 1) for graft in grafts]
     return paste_grafts(pixels, [*shams, *grafts][: len(places)], places), places[len(shams) :]
 
 
 def _choose_grafts(
-    pixels: Pixels, lesions: Boxes, side: float, rng: np.random.Generator
+    pixels: Pixels, lesions: Boxes, count: int, side: float, rng: np.random.Generator
 ) -> tuple[list[Float32Array], Floats]:
     """Return grafts, and the sizes of their boxes."""
-    count = rng.integers(FEWEST_GRAFTS, MOST_GRAFTS + 1)
-    if not (usable := lesions[stands_alone(pixels, lesions)]):
+    if not (count and (usable := lesions[stands_alone(pixels, lesions)])):
         sizes = side * rng.lognormal(-0.1, 0.25, (count, 1)) * rng.uniform(0.85, 1.15, (count, 2))
         return [draw_graft(rng) for _ in sizes], sizes
     chosen = usable[rng.integers(len(usable), size=count)]
