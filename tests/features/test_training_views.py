@@ -67,11 +67,26 @@ def test_the_lesions_of_a_view_are_its_raters_and_its_grafts_and_no_others(numbe
     boxes = Boxes.of([*(mirrored(own) if number % 2 else own).rows, *shown.grafts.rows]).times(
         300, 300
     )
-    assert len(boxes) >= 5
+    assert len(shown.grafts) >= 8 if number % 2 else not shown.grafts
     assert all(redness[y, x] > 0.15 for x, y in boxes.centres.astype(int))
     assert boxes.contain(np.argwhere(redness > 0.3)[:, ::-1]).all()
     assert np.array_equal(view(number).grafts.rows, shown.grafts.rows)
     assert view(number).image().tobytes() == shown.image().tobytes()
+
+
+def test_dark_skin_tells_nothing_of_whether_a_view_has_grafts(monkeypatch):
+    seen = []
+
+    def note(pixels, lesions, count, is_dark, rng):
+        seen.append((count > 0, is_dark))
+        return pixels, Boxes.of()
+
+    monkeypatch.setattr(training_views, "_grafted", note)
+    crop = Crop.from_window(DecodedPhoto.from_image(skin(LIGHT), "hash"), Window(0, 0, 40, 40), 16)
+    for number in range(1, 601):
+        TrainingView.from_crop(crop, number).image()
+    grafted, dark = np.array(seen + 300 * [(False, False)]).T  # and the plain photos
+    assert grafted[dark].mean() == pytest.approx(grafted[~dark].mean(), abs=0.1)
 
 
 def test_without_boxes_the_grafts_are_drawn_and_the_key_differs():
