@@ -33,8 +33,8 @@ RESOLUTIONS = (1.2, 1.7)  # at which a view is made, against that at which it is
 FEWEST_GRAFTS, MOST_GRAFTS = 8, 20
 SHAMS = 2  # grafts of plain skin, so that a head cannot go by the traces of grafting
 LOOKALIKE_PLACES = 10
-# Of darker skin and of each fault, in a view with grafts. In the others it is twice this, which makes
-# up for the plain photo. Otherwise a head learns that dark or blurred skin has more lesions.
+# Of darker skin and of each fault, in a view with grafts. The others have twice this, which
+# makes up for the plain photo. Otherwise a head learns that dark or blurred skin has more lesions.
 CHANCE = 0.25
 CONTRASTS = (0.5, 1)  # of a graft on darkened skin, which hides some of a lesion's redness
 
