@@ -10,6 +10,7 @@ from acnegrade.features.encoder import StoredEncoder
 from acnegrade.features.pretrained import fetch_encoder
 from acnegrade.features.region_finder import ENCODER_SHA256, SIZE, RegionFinder
 from acnegrade.features.regions import PARTS
+from acnegrade.features.regions_fit import trained_head
 from acnegrade.features.window import Window
 from acnegrade.jobs import EncoderWeightsJob
 from acnegrade.runtime import Runtime
@@ -28,7 +29,7 @@ def finder(tmp_path_factory):
     fetch_encoder(EncoderWeightsJob(weights=weights, architecture=None), folder)
     encoder = StoredEncoder(folder, SIZE, "fp32", Runtime(folder, "cpu", 1))
     assert encoder.recipe["sha256"] == ENCODER_SHA256
-    return RegionFinder(encoder)
+    return RegionFinder(encoder, trained_head(encoder))
 
 
 def drawn(seed, turn, tilt=0):

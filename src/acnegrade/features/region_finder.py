@@ -16,7 +16,6 @@ from acnegrade.features.framing import REDUCING_GAP, cut
 from acnegrade.features.regions import PARTS, RegionMap
 from acnegrade.features.window import Window
 
-SHIPPED_HEAD = Path(__file__).with_name("regions.safetensors")
 # The head fits these blocks of DINOv2-small, at this size, and no other encoder.
 ENCODER_SHA256 = "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"
 LAYERS, SIZE = (6, 10), 224
@@ -48,7 +47,7 @@ class Survey(NamedTuple):
 
 
 class RegionFinder:
-    def __init__(self, encoder: StoredEncoder, head: Path = SHIPPED_HEAD) -> None:
+    def __init__(self, encoder: StoredEncoder, head: Path) -> None:
         self.encoder = encoder
         self._weights = {name: w.astype(np.float32) for name, w in load_file(head).items()}
 

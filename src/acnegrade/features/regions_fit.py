@@ -1,9 +1,5 @@
-"""Trains the shipped head for regions on drawn heads alone, in a few minutes:
+"""Trains the head for regions on drawn heads alone. That takes a few minutes, once for a cache."""
 
-python -m acnegrade.features.regions_fit FOLDER_OF_THE_FINDERS_ENCODER
-"""
-
-import sys
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
@@ -14,7 +10,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from PIL import Image, ImageFilter
-from safetensors.numpy import save_file
+from safetensors.numpy import save
 from torch import nn
 from torch.nn import functional
 
@@ -23,9 +19,9 @@ from acnegrade.features.augmentation import relit
 from acnegrade.features.drawn_heads import Head, Picture, pose
 from acnegrade.features.encoder import GREY, StoredEncoder
 from acnegrade.features.framing_fit import clutter
-from acnegrade.features.region_finder import LAYERS, SHIPPED_HEAD, SIZE
+from acnegrade.features.region_finder import LAYERS, SIZE
 from acnegrade.features.regions import PARTS
-from acnegrade.runtime import Runtime, usable_cores
+from acnegrade.store.cache import cached_model, recipe_folder
 
 Example = tuple[NDArray[Any], ...]  # a picture's tokens, and the parts and places that it shows
 
@@ -125,7 +121,12 @@ def fit_head(examples: list[Example]) -> dict[str, NDArray[np.float16]]:
     return {name: values.half().contiguous().numpy() for name, values in weights.items()}
 
 
-if __name__ == "__main__":
-    folder = Path(sys.argv[1])
-    dinov2 = StoredEncoder(folder, SIZE, "auto", Runtime(folder, "cpu", usable_cores()))
-    save_file(fit_head(list(encode(chain(draw_heads(), draw_flat_faces()), dinov2))), SHIPPED_HEAD)
+def trained_head(encoder: StoredEncoder) -> Path:
+    """Return the file of the head's weights, which are trained if the cache lacks them."""
+
+    def train(path: Path) -> None:
+        examples = list(encode(chain(draw_heads(), draw_flat_faces()), encoder))
+        path.write_bytes(save(fit_head(examples)))
+
+    folder = recipe_folder(encoder.runtime.cache, "frames", ["regions", encoder.recipe, LAYERS])
+    return cached_model(folder, ".safetensors", [], train)

@@ -14,7 +14,6 @@ from acnegrade.features.encoder import DESCRIPTION_FILE, StoredEncoder
 from acnegrade.features.framing import read_frames
 from acnegrade.features.region_finder import (
     ENCODER_SHA256,
-    SHIPPED_HEAD,
     SIZE,
     RegionFinder,
     Survey,
@@ -171,8 +170,13 @@ def _pack_regions(
     encoder = StoredEncoder(job.encoders[frozen.name], frozen.size, frozen.precision, runtime)
     if (encoder.recipe["sha256"], frozen.size) != (ENCODER_SHA256, SIZE):
         return []
-    copy_file(SHIPPED_HEAD, folder / "encoders" / frozen.name / REGIONS_FILE)
-    finder, sample = RegionFinder(encoder), sorted(photos, key=lambda p: p.sha256)[:POSE_SAMPLE]
+    from acnegrade.features.regions_fit import trained_head  # it needs torch
+
+    copy_file(head := trained_head(encoder), folder / "encoders" / frozen.name / REGIONS_FILE)
+    finder, sample = (
+        RegionFinder(encoder, head),
+        sorted(photos, key=lambda p: p.sha256)[:POSE_SAMPLE],
+    )
     return [finder.survey(p.image(), f.window) for p, f in read_frames(frames, sample).items()]
 
 
