@@ -1,4 +1,4 @@
-"""The shipped head for regions, on drawn heads that it did not learn from."""
+"""The head for regions, on drawn heads that it did not learn from."""
 
 import numpy as np
 import pytest
@@ -29,7 +29,8 @@ def finder(tmp_path_factory):
     fetch_encoder(EncoderWeightsJob(weights=weights, architecture=None), folder)
     encoder = StoredEncoder(folder, SIZE, "fp32", Runtime(folder, "cpu", 1))
     assert encoder.recipe["sha256"] == ENCODER_SHA256
-    return RegionFinder(encoder, trained_head(encoder))
+    as_in_a_study = StoredEncoder(folder, SIZE, "auto", encoder.runtime)
+    return RegionFinder(encoder, trained_head(as_in_a_study))
 
 
 def drawn(seed, turn, tilt=0):
