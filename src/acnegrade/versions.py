@@ -22,7 +22,7 @@ STAGES = {
     "frames": 3,
     "tokens": 2,
     "grafts": 2,
-    "density": 2,
+    "density": 3,
     "detector": 1,
     "detections": 1,
     "lesions": 1,

@@ -23,7 +23,7 @@ from acnegrade.features.grafts import (
     stands_alone,
 )
 from acnegrade.features.lookalikes import draw_lookalikes
-from acnegrade.features.window import TYPICAL_SIDE, Window, mirrored
+from acnegrade.features.window import TYPICAL_SIDE, Window, is_grafted, mirrored
 from acnegrade.files import seed_from
 from acnegrade.store.cache import photo_key
 
@@ -41,7 +41,7 @@ CONTRASTS = (0.5, 1)  # of a graft on darkened skin, which hides some of a lesio
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingView(Crop):
-    number: int  # from 1. Those with an odd number have grafts, and are mirrored.
+    number: int  # from 1
     lesions: Boxes = field(compare=False)  # the rater's, in the photo's pixels
 
     @classmethod
@@ -71,14 +71,17 @@ class TrainingView(Crop):
         rng = np.random.default_rng(seed_from(self.sha256, self.number, "pixels"))
         side = round(self.width * rng.uniform(*RESOLUTIONS))
         pixels = np.asarray(cut(self.source.image(), self.window, side))
-        lesions, is_grafted = self.window.shares(self.lesions).times(side, side), self.number % 2
-        chance = CHANCE if is_grafted else 2 * CHANCE
-        count = is_grafted * int(rng.integers(FEWEST_GRAFTS, MOST_GRAFTS + 1))
+        lesions, has_grafts = (
+            self.window.shares(self.lesions).times(side, side),
+            is_grafted(self.number),
+        )
+        chance = CHANCE if has_grafts else 2 * CHANCE
+        count = has_grafts * int(rng.integers(FEWEST_GRAFTS, MOST_GRAFTS + 1))
         pixels, grafts = _grafted(pixels, lesions, count, rng.random() < chance, rng)
         image = worsened(Image.fromarray(pixels), chance, rng)
         image = image.resize((self.width,) * 2, Image.Resampling.BICUBIC)
         grafts = grafts.over(side, side)
-        return (ImageOps.mirror(image), mirrored(grafts)) if is_grafted else (image, grafts)
+        return (ImageOps.mirror(image), mirrored(grafts)) if has_grafts else (image, grafts)
 
 
 def _grafted(

@@ -84,6 +84,11 @@ class Frame(NamedTuple):
         return cls(Window(*map(int, window)), int(faces), share)
 
 
+def is_grafted(view: int) -> bool:
+    """Every other training view has grafts, and is mirrored. View 0 is the plain photo."""
+    return view % 2 == 1
+
+
 def mirrored(shares: Boxes) -> Boxes:
     """Flip boxes, whose corners run from 0 to 1, from left to right."""
     return shares.with_corners(

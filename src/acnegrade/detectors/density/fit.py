@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn.functional import dropout
 
 from acnegrade.boxes import Boxes, Learnt
+from acnegrade.cohorts.photos import Photo
 from acnegrade.detectors.density.fit_types import fit_type_heads
 from acnegrade.detectors.density.grids import TokenGrids
 from acnegrade.detectors.density.maps import covered_cells, target_map, type_file
@@ -30,6 +31,7 @@ from acnegrade.detectors.density.spec import DensitySettings
 from acnegrade.detectors.model import Example, Rating, TrainingSet
 from acnegrade.detectors.origin import Origin
 from acnegrade.errors import UserError
+from acnegrade.features.window import is_grafted
 from acnegrade.files import digest, file_sha256
 from acnegrade.progress import Progress
 from acnegrade.runtime import Runtime
@@ -41,10 +43,12 @@ BOXED_SHARE = 0.5  # few boxed photos are repeated until they have this share of
 MOST_REPEATS = 10
 SAMPLED_FOR_MOMENTS = 100
 GRADE_WEIGHT = 0.3
-# A head soon learns grades by heart, so it meets these photos in only a share of the epochs, and
-# each of those steps misses a share of the tokens' channels.
-RATED_SHARE, DROPPED_CHANNELS = 0.6, 0.3
-GRAFT_WEIGHT = 0.3  # of drawn lesions, against the grade
+DROPPED_CHANNELS = 0.2  # in a step without boxes, as a head soon learns grades by heart
+PLAIN_SHARE = 0.7  # of those steps take the photo as it is, since faults drown what a grade says
+# Heads that see no box find drawn lesions in this first share of the steps. Later those would
+# teach them to count every red mark, which raters do not.
+PRETRAINING_SHARE = 0.2
+FEWEST_FOR_CONTEXT = 300  # on fewer photos a head grades by the mean token, and not by lesions
 FINETUNING_STEPS, FINETUNING_EPOCHS = 270, 5  # at least
 
 Loss = Callable[[DensityHead, dict[str, Thresholds]], Tensor]  # of one batch, for any head
@@ -126,7 +130,8 @@ def fit_heads(
         {name: Thresholds.from_scale(scale) for name, scale in training.scales.items()}
         for _ in heads
     ]
-    return _train(heads, thresholds, training, grids, settings)
+    pretraining = 0 if training.examples else PRETRAINING_SHARE
+    return _train(heads, thresholds, training, grids, settings, pretraining)
 
 
 def finetune_heads(
@@ -162,6 +167,7 @@ def _train(
     training: TrainingSet,
     grids: TokenGrids,
     settings: DensitySettings,
+    pretraining: float = 0,
 ) -> list[DensityHead]:
     """The heads step together, so each batch is read only once."""
     cuts = nn.ModuleList(module for by_cohort in thresholds for module in by_cohort.values())
@@ -179,11 +185,11 @@ def _train(
         optimiser, settings.learning_rate, total_steps=max(len(batches), 20), pct_start=0.1
     )
     progress = Progress("density head steps", len(batches), unit="step")
-    for batch in batches:
+    for step, batch in enumerate(batches):
         if isinstance(batch[0], Example):
             loss = _box_loss(batch, grids, heads[0].finer, settings)
         else:
-            loss = _rating_loss(batch, grids, heads[0])
+            loss = _rating_loss(batch, grids, heads[0], step < pretraining * len(batches))
         optimiser.zero_grad()
         for number, head in enumerate(heads):
             if number != batch[0].inner_fold:
@@ -208,7 +214,7 @@ def _new_heads(
         for _ in range(settings.inner_folds)
     ]
     for head in heads:
-        if training.rated:  # or it would grade by the mean token, and never look for lesions
+        if training.rated and len(photos) < FEWEST_FOR_CONTEXT:
             head.context.requires_grad_(False)
         if not training.examples:
             head.fix_sizes(side)
@@ -224,8 +230,7 @@ def _all_batches(
 
     def epoch() -> list[list[Example] | list[Rating]]:
         boxed = [batch for _ in range(repeats) for batch in _batches(examples, settings.batch)]
-        met = [rated[n] for n in torch.randperm(len(rated))[: math.ceil(RATED_SHARE * len(rated))]]
-        batches = [*boxed, *_batches(met, settings.batch)]
+        batches = [*boxed, *_batches(rated, settings.batch)]
         return [batches[index] for index in torch.randperm(len(batches))]
 
     epochs = max(settings.epochs, math.ceil(settings.min_steps / len(epoch())))
@@ -247,7 +252,7 @@ def _batches(items: Sequence[T], size: int) -> list[list[T]]:
 def _box_loss(
     batch: Sequence[Example], grids: TokenGrids, finer: int, settings: DensitySettings
 ) -> Loss:
-    views = [(e.cohort, e.photo, grids.draw_view(e.cohort, e.photo, boxed=True)) for e in batch]
+    views = [(e.cohort, e.photo, _draw(grids.views(e.cohort, e.photo, boxed=True))) for e in batch]
     tokens, pooled = grids.batch(views)
     lesions = (
         Boxes.of(
@@ -262,15 +267,26 @@ def _box_loss(
     return lambda head, _: density_loss(head(tokens, pooled), true, settings.count_weight)
 
 
-def _rating_loss(batch: Sequence[Rating], grids: TokenGrids, like: DensityHead) -> Loss:
+def _rating_loss(
+    batch: Sequence[Rating], grids: TokenGrids, like: DensityHead, is_pretraining: bool
+) -> Loss:
     """A visit's grade is about the mean of its views' sums. The grafts are no part of those."""
     cohort, sizes = batch[0].cohort, [len(unit.photos) for unit in batch]
-    views = [(cohort, p, grids.draw_view(cohort, p, boxed=False)) for u in batch for p in u.photos]
+
+    def draw_view(photo: Photo) -> int:
+        views = grids.views(cohort, photo, boxed=False)
+        if is_pretraining:
+            return _draw([view for view in views if is_grafted(view)] or views)
+        return _draw([0] if torch.rand(()) < PLAIN_SHARE else views)
+
+    views = [(cohort, photo, draw_view(photo)) for unit in batch for photo in unit.photos]
     (tokens, pooled), grafts = grids.batch(views), [grids.grafts(*view) for view in views]
     kept = dropout(torch.ones_like(like.mean), DROPPED_CHANNELS)
     tokens = torch.lerp(like.mean.to(tokens.dtype), tokens, kept.to(tokens.dtype))
-    true = _targets(grafts, tokens, like.finer).lesions
-    grafted = true.new_tensor(np.stack([covered_cells(boxes, true.shape[1]) for boxes in grafts]))
+    pooled = like.mean + dropout(pooled - like.mean, DROPPED_CHANNELS)
+    cells = like.finer * tokens.shape[1]
+    grafted = pooled.new_tensor(np.stack([covered_cells(boxes, cells) for boxes in grafts]))
+    true = _targets(grafts, tokens, like.finer).lesions if is_pretraining else None
     counted = torch.tensor([unit.count is not None for unit in batch], device=grids.device)
     counts = torch.tensor([float(unit.count or 0) for unit in batch], device=grids.device)
     grades = torch.tensor([unit.grade or 0 for unit in batch], device=grids.device)
@@ -281,9 +297,14 @@ def _rating_loss(batch: Sequence[Rating], grids: TokenGrids, like: DensityHead) 
         sums = torch.stack([sums.mean() for sums in by_view.split(sizes)])
         grading = GRADE_WEIGHT * thresholds[cohort].loss(sums, grades)
         rating = torch.where(counted, count_loss(sums, counts, "none"), grading).mean()
-        return rating + GRAFT_WEIGHT * poisson_loss(lesions * grafted, true * grafted)
+        return rating if true is None else rating + poisson_loss(lesions * grafted, true * grafted)
 
     return loss
+
+
+def _draw(views: Sequence[int]) -> int:
+    """One number is used up whatever the views, so no photo changes what the others draw."""
+    return views[int(torch.randint(2**16, ())) % len(views)]
 
 
 def _targets(lesions: Iterable[Boxes], tokens: Tensor, finer: int) -> DensityMap:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from acnegrade.boxes import Boxes
 from acnegrade.cohorts.photos import Photo
-from acnegrade.features.window import Window, mirrored
+from acnegrade.features.window import Window, is_grafted, mirrored
 from acnegrade.runtime import Runtime
 from acnegrade.store.arrays import Arrays
 from acnegrade.store.cache import view_array
@@ -39,18 +39,18 @@ class TokenGrids:
         )
         self.dtype = torch.bfloat16 if rough and runtime.supports("bf16") else torch.float32
 
-    def draw_view(self, cohort: str, photo: Photo, boxed: bool) -> int:
+    def views(self, cohort: str, photo: Photo, boxed: bool) -> range:
         """Grafts from boxes that training may not see would give those boxes away."""
-        views = 1 + len(self._beside.get((cohort, photo.photo, "grafts"), ()))
-        drawn = int(torch.randint(2**16, ())) % views
-        return drawn if boxed or not self._beside.get((cohort, photo.photo, "from_boxes")) else 0
+        if self._beside.get((cohort, photo.photo, "from_boxes")) and not boxed:
+            return range(1)
+        return range(1 + len(self._beside.get((cohort, photo.photo, "grafts"), ())))
 
     def shares(self, cohort: str, photo: Photo, boxes: Boxes, view: int = 0) -> Boxes:
         """Return the photo's boxes, with corners from 0 to 1 of that view's grid."""
         if (windows := self._beside.get((cohort, photo.photo, "windows"))) is None:
             return boxes.over(photo.width, photo.height)
         shares = Window(*windows[view].tolist()).shares(boxes)
-        return mirrored(shares) if view % 2 else shares
+        return mirrored(shares) if is_grafted(view) else shares
 
     def grafts(self, cohort: str, photo: Photo, view: int) -> Boxes:
         if not view:

@@ -30,7 +30,7 @@ from acnegrade.store.records import Record
 TYPICAL_COUNT = 12
 CONTEXT = 0.3  # at full weight the mean token is a way to learn each photo's count by heart
 USUAL_LIMITS = (3, 50)  # the first and the last, where a scale has none to start from
-FIRST_SLOPE = 4.0
+FIRST_SLOPE = 8.0
 LEAST_SPREAD = 0.3  # of log(1 + sum), over photos that differ in grade
 FAR = 50.0  # stands for the open end of the lowest and of the highest grade
 
