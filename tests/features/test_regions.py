@@ -29,8 +29,7 @@ def finder(tmp_path_factory):
     fetch_encoder(EncoderWeightsJob(weights=weights, architecture=None), folder)
     encoder = StoredEncoder(folder, SIZE, "fp32", Runtime(folder, "cpu", 1))
     assert encoder.recipe["sha256"] == ENCODER_SHA256
-    as_in_a_study = StoredEncoder(folder, SIZE, "auto", encoder.runtime)
-    return RegionFinder(encoder, trained_head(as_in_a_study))
+    return RegionFinder(encoder, trained_head(encoder))
 
 
 def drawn(seed, turn, tilt=0):
@@ -60,8 +59,9 @@ def test_the_subjects_left_cheek_is_on_the_right_of_a_frontal_photo(finder):
         assert regions.mirrored().at([(95, 175), (SIDE + 9, 175)]) == ["left_cheek", "outside"]
 
 
-def test_a_close_up_is_told_from_a_face_that_is_upside_down_or_fills_the_photo(finder):
-    face = drawn(0, 60)[0]
+@pytest.mark.parametrize("seed", range(5))
+def test_a_close_up_is_told_from_a_face_that_is_upside_down_or_fills_the_photo(finder, seed):
+    face = drawn(seed, 60)[0]
     cheek = face.crop((140, 130, 210, 220)).resize((SIDE * 7 // 9, SIDE))
     assert finder.survey(cheek, Window(-33, 0, SIDE, SIDE)) == (None, True)
     assert finder.survey(face.rotate(180), WHOLE) == (None, False)

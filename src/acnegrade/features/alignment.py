@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from acnegrade.cohorts.photos import Pixels
 from acnegrade.dtypes import Float32Array
+from acnegrade.features.quality import colour_near
 
 SIDE = 512
 CELL = 16  # pixels between the nodes of a warp
@@ -69,10 +70,9 @@ class Skin:
     @cached_property
     def is_skin(self) -> Mask:
         """Where it has the colour of its middle, but for the corners, which show the room."""
-        colours = np.log(cv2.medianBlur(_resized(self.pixels, SIDE // 4), 5) + np.float32(8))
+        calm = np.asarray(cv2.medianBlur(_resized(self.pixels, SIDE // 4), 5), np.uint8)
         radius = _radius(4 * _grid(SIDE // 4))
-        away = colours - np.median(colours[radius < 0.4], axis=0)
-        skin = (np.abs(away.mean(axis=2)) < LIGHTER) & (np.ptp(away, axis=2) < OTHER_HUE)
+        skin = colour_near(calm, radius < 0.4, LIGHTER, OTHER_HUE)
         return _resized((skin & (radius < 1.15)).astype(np.float32), SIDE) > 0.5
 
     @cached_property
@@ -302,7 +302,5 @@ def _grid(side: int) -> Float32Array:
     return np.dstack(np.meshgrid(np.arange(side), np.arange(side))).astype(np.float32)
 
 
-NODES: Float32Array = (_grid(SIDE // CELL).reshape(-1, 2) + np.float32(0.5)) * CELL - np.float32(
-    0.5
-)
+NODES: Float32Array = _grid(SIDE // CELL).reshape(-1, 2) * CELL + np.float32(CELL - 1) / 2
 UNMOVED = Warp.from_nodes(NODES)

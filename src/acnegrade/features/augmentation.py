@@ -12,6 +12,7 @@ from PIL import Image, ImageFilter, ImageOps
 from acnegrade.boxes import Boxes
 from acnegrade.cohorts.photos import Pixels, resized
 from acnegrade.dtypes import Float32Array
+from acnegrade.features.quality import middle
 from acnegrade.files import seed_from
 from acnegrade.schema import Augmentation
 
@@ -126,7 +127,7 @@ def darkened(pixels: Pixels, rng: np.random.Generator) -> Pixels:
     melanin = rng.uniform(0.3, 1.25) * np.array([0.8, 1, 1.08]) * rng.uniform(0.93, 1.07, 3)
     curves = 200 * (np.arange(256)[:, None, None] / 200) ** rng.uniform(1, 1.6) * np.exp(-melanin)
     white = np.min(cv2.split(pixels), axis=0).astype(np.float32)
-    usual = np.median(white[tuple(slice(n // 3, n - n // 3) for n in white.shape)])
+    usual = np.median(middle(white))
     shine = rng.uniform(0, 0.8) * (white - usual).clip(min=0) + rng.uniform(0, 12)
     dark = cv2.LUT(pixels, curves.astype(np.float32)) + shine[..., None]
     return np.asarray(dark.clip(0, 255), np.uint8)

@@ -17,7 +17,7 @@ from acnegrade.cohorts.photos import Photo, read_photos
 from acnegrade.features.augmentation import relit
 from acnegrade.features.encoder import StoredEncoder
 from acnegrade.features.framing import FaceFinder
-from acnegrade.features.quality import find_skin
+from acnegrade.features.quality import find_middle_skin
 from acnegrade.features.window import Window
 from acnegrade.files import seed_from
 from acnegrade.jobs import TokensJob
@@ -116,13 +116,7 @@ def _face_by_colour(photo: Image.Image) -> NDArray[np.uint8]:
     """Mark the skin of the colour that the photo's middle has, with the eyes and the mouth. A wall
     of that colour can spoil this in one photo, but the finder learns from many."""
     pixels = np.asarray(ImageOps.contain(photo, (SIDE, SIDE)))
-    calm = np.asarray(cv2.medianBlur(pixels, 5), np.uint8)
-    skin, middle = find_skin(calm), tuple(slice(n // 3, n - n // 3) for n in pixels.shape[:2])
-    if not skin[middle].any():
-        return np.zeros_like(skin, np.uint8)
-    colours = np.log(calm + np.float32(8))
-    away = colours - np.median(colours[middle][skin[middle]], axis=0)
-    skin &= (np.abs(away.mean(axis=2)) < LIGHTER) & (np.ptp(away, axis=2) < OTHER_HUE)
+    skin = find_middle_skin(np.asarray(cv2.medianBlur(pixels, 5), np.uint8), LIGHTER, OTHER_HUE)
     opened = cv2.morphologyEx(skin.astype(np.uint8), cv2.MORPH_OPEN, np.ones((7, 7), np.uint8))
     return np.asarray(cv2.morphologyEx(opened, cv2.MORPH_CLOSE, np.ones((31, 31), np.uint8)))
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from acnegrade.boxes import Boxes
 from acnegrade.cohorts.photos import Pixels, resized
 from acnegrade.dtypes import Float32Array, Floats
-from acnegrade.features.quality import find_skin
+from acnegrade.features.quality import find_middle_skin
 
 PATCH = 48  # pixels a side
 SURROUND = 1.4  # a patch's side, against its box's
@@ -99,13 +99,9 @@ def smooth_places(pixels: Pixels, sizes: Floats, taken: Boxes, rng: np.random.Ge
 
 def _smooth_skin(pixels: Pixels, side: int) -> Float32Array:
     """Mark where a square of this side holds even skin, of the colour of the photo's middle."""
-    skin, middle = find_skin(pixels), tuple(slice(n // 3, n - n // 3) for n in pixels.shape[:2])
-    if not skin[middle].any():
+    if not (skin := find_middle_skin(pixels, OTHER_LIGHT, OTHER_HUE)).any():
         return np.zeros(skin.shape, np.float32)
-    colours = np.log(pixels + np.float32(8))
-    away = colours - np.median(colours[middle][skin[middle]], axis=0)
-    skin &= (np.abs(away.mean(axis=2)) < OTHER_LIGHT) & (np.ptp(away, axis=2) < OTHER_HUE)
-    square = np.ones((side, side), np.uint8)
+    colours, square = np.log(pixels + np.float32(8)), np.ones((side, side), np.uint8)
     inside = cv2.erode(skin.astype(np.uint8), square, borderValue=(0,))
     detail = np.abs(colours - cv2.blur(colours, square.shape)).max(axis=2)
     roughness = cv2.dilate(detail, square)

@@ -5,6 +5,7 @@ The measures go by hue and by contrast relative to the surroundings, never by ho
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -24,6 +25,7 @@ COLOUR_SIDE = 128
 LEAST_COLOUR = 0.015  # how far red strays from its trend with green, as a share of the brightness
 
 Grey = NDArray[np.float32]
+T = TypeVar("T", bound=np.generic)
 
 
 def measure_photos(runtime: Runtime, photos: Path, out: Path) -> None:
@@ -91,11 +93,32 @@ def find_skin(pixels: Pixels) -> NDArray[np.bool_]:
     )  # fmt: skip
 
 
+def colour_near(
+    pixels: Pixels, sample: NDArray[np.bool_], light: float, hue: float
+) -> NDArray[np.bool_]:
+    """Mark what strays from the sample's median colour by less than these logs of ratios."""
+    colours = np.log(pixels + np.float32(8))
+    away = colours - np.median(colours[sample], axis=0)
+    return np.asarray((np.abs(away.mean(axis=2)) < light) & (np.ptp(away, axis=2) < hue))
+
+
+def find_middle_skin(pixels: Pixels, light: float, hue: float) -> NDArray[np.bool_]:
+    """Mark the skin that has about the colour of the skin in the photo's middle."""
+    skin = find_skin(pixels)
+    sample = np.zeros_like(skin)
+    middle(sample)[:] = middle(skin)
+    return skin & colour_near(pixels, sample, light, hue) if sample.any() else sample
+
+
+def middle(image: NDArray[T]) -> NDArray[T]:
+    """Return a view of the image's middle ninth."""
+    height, width = image.shape[:2]
+    return image[height // 3 : height - height // 3, width // 3 : width - width // 3]
+
+
 def _burnt(pixels: Pixels) -> float:
     """Return the share of pure white in the photo's middle, which no white backdrop reaches."""
-    height, width, _ = pixels.shape
-    middle = pixels[height // 3 : height - height // 3, width // 3 : width - width // 3]
-    return float((np.min(cv2.split(middle), axis=0) >= 250).mean())
+    return float((np.min(cv2.split(middle(pixels)), axis=0) >= 250).mean())
 
 
 def measure_sharpness(pixels: Pixels) -> float:

@@ -1,4 +1,4 @@
-"""Trains the head for regions on drawn heads alone. That takes a few minutes, once for a cache."""
+"""Trains the head for regions on drawn heads alone. That takes over a minute, once for a cache."""
 
 from collections.abc import Iterable, Iterator
 from itertools import chain
@@ -19,16 +19,17 @@ from acnegrade.features.augmentation import relit
 from acnegrade.features.drawn_heads import Head, Picture, pose
 from acnegrade.features.encoder import GREY, StoredEncoder
 from acnegrade.features.framing_fit import clutter
-from acnegrade.features.region_finder import LAYERS, SIZE
+from acnegrade.features.region_finder import FIRST_SKIN, LAYERS, SIZE
 from acnegrade.features.regions import PARTS
 from acnegrade.store.cache import cached_model, recipe_folder
 
 Example = tuple[NDArray[Any], ...]  # a picture's tokens, and the parts and places that it shows
 
-HEADS, VIEWS, FLAT_FACES = 300, 3, 120
+HEADS, VIEWS, FLAT_FACES = 100, 3, 60
+CLOSE_UPS = 0.3  # the share of heads that are also shown close up
 DRAWN = 320  # pixels a side, of which every fifth is a label
-HIDDEN, STEPS, BATCH, RATE = 96, 2000, 8, 5e-3
-DROPOUT, SHIFT = 0.2, 0.3  # of whole channels, since real photos differ from drawn ones throughout
+HIDDEN, STEPS, BATCH, RATE = 96, 1500, 8, 5e-3
+DROPOUT, SHIFT = 0.4, 0.3  # of whole channels, since real photos differ from drawn ones throughout
 UNIT = 5  # cm
 
 
@@ -40,7 +41,18 @@ def draw_heads() -> Iterator[Picture]:
             tilt = rng.uniform(-180, 180) if rng.random() < 0.08 else rng.normal(0, 11)
             placed = pose(rng.uniform(-95, 95), rng.normal(0, 12), tilt, rng.normal((0, 1), 2))
             room = np.asarray(clutter(rng).resize((DRAWN, DRAWN)), np.float32)
-            yield head.draw(placed, rng.uniform(15, 34), room, rng)
+            yield (picture := head.draw(placed, rng.uniform(15, 34), room, rng))
+        if rng.random() < CLOSE_UPS:
+            yield _close_up(picture, rng)
+
+
+def _close_up(picture: Picture, rng: np.random.Generator) -> Picture:
+    """Enlarge some of the face, since a network that never met bare skin may take it for a wall."""
+    centre = rng.choice(np.argwhere(picture.parts >= FIRST_SKIN))
+    offsets = np.linspace(-1, 1, DRAWN) * DRAWN * rng.uniform(0.08, 0.2)
+    rows, columns = (centre[:, None] + offsets).astype(int).clip(0, DRAWN - 1)
+    pixels, parts, places = (layer[np.ix_(rows, columns)] for layer in picture)
+    return Picture(np.asarray(cv2.blur(pixels, (5, 5))), parts, places)
 
 
 def draw_flat_faces() -> Iterator[Picture]:
@@ -128,5 +140,5 @@ def trained_head(encoder: StoredEncoder) -> Path:
         examples = list(encode(chain(draw_heads(), draw_flat_faces()), encoder))
         path.write_bytes(save(fit_head(examples)))
 
-    folder = recipe_folder(encoder.runtime.cache, "frames", ["regions", encoder.recipe, LAYERS])
+    folder = recipe_folder(encoder.runtime.cache, "regions", ["head", encoder.recipe])
     return cached_model(folder, ".safetensors", [], train)
