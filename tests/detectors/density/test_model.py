@@ -204,6 +204,27 @@ def test_a_view_with_grafts_from_boxes_is_not_used_without_them(cohort, from_box
     assert np.array_equal(sums(0), sums(1)) != is_used
 
 
+@pytest.mark.parametrize("is_grafted", [True, False])
+def test_drawn_lesions_teach_where_lesions_lie_when_the_grades_say_nothing(cohort, is_grafted):
+    def views(name, cell):
+        grafted, (row, column) = plain.one("tokens", name).copy(), 3 * np.array(divmod(cell, 4))
+        grafted[row, column] += 3
+        box = np.array([column - 0.25, row - 0.25, column + 1.25, row + 1.25, 12], np.float32) / 12
+        return {
+            "tokens": plain.one("tokens", name),
+            "worsened_1": grafted,
+            "grafts": box[None, None] if is_grafted else np.full((1, 1, 5), np.nan, np.float32),
+            "from_boxes": np.asarray(False),
+        }
+
+    plain = Arrays((cohort.at / "tokens").rename(cohort.at / "plain"), "tokens")
+    rows = [views(name, number % 16) for number, name in enumerate(NAMES)]
+    write_arrays(cohort.at / "tokens", "tokens", NAMES, rows, recipe=1)
+    counts, cohort.counts = cohort.counts, np.random.default_rng(1).permutation(cohort.counts)
+    cohort.label(boxed=())
+    assert (np.corrcoef(cohort.sums(), counts)[0, 1] > 0.8) == is_grafted
+
+
 def test_boxes_on_one_subject_are_too_few_to_cross_fit(cohort):
     cohort.label(scrambled=NAMES[2:])
     with pytest.raises(UserError, match="needs lesions boxed on two or more subjects"):
