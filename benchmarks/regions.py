@@ -23,7 +23,8 @@ from acnegrade.boxes import Boxes
 from acnegrade.cohorts.groups import group_by
 from acnegrade.cohorts.photos import decode
 from acnegrade.features.drawn_heads import Head, pose
-from acnegrade.features.regions import PARTS, RegionMap
+from acnegrade.features.region_finder import Survey
+from acnegrade.features.regions import PARTS
 from acnegrade.features.window import Window
 from acnegrade.inference.counting import USUAL, with_counts
 from acnegrade.inference.grade import Grade
@@ -63,14 +64,14 @@ def score_photos(grader: Grader, table: Path) -> None:
     paths, names = [table.parent / row["image"] for row in rows], grader.scale.grades
     finder, spent = grader.folds[0].region_finder, []
     grader.grade_photos(paths[:1])
-    find = finder.find
+    survey = finder.survey
 
-    def timed(*arguments: object) -> RegionMap | None:
-        start, regions = time.process_time(), find(*arguments)
+    def timed(*arguments: object) -> Survey:
+        start, found = time.process_time(), survey(*arguments)
         spent.append(time.process_time() - start)
-        return regions
+        return found
 
-    finder.find, start = timed, time.process_time()
+    finder.survey, start = timed, time.process_time()
     whole = [grader.to_grade(guarded) for guarded in grader.predict(paths)]
     rest = time.process_time() - start - sum(spent)
     print(f"Regions take {np.mean(spent):.3f} s, {sum(spent) / rest:.2f} times the rest")
