@@ -2,6 +2,7 @@
 
 import csv
 import hashlib
+import logging
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -18,6 +19,7 @@ from acnegrade.features.window import Window
 from acnegrade.inference import grader
 from acnegrade.inference.bundle import Bundle, FrozenFinder
 from acnegrade.inference.corrections import Action, Corrections, Reader
+from acnegrade.inference.frozen_fold import FrozenFold
 from acnegrade.inference.graded_folder import GradedFolder
 from acnegrade.longitudinal.endpoints import compute_endpoints
 from acnegrade.longitudinal.visit_sheet import EndpointRequest
@@ -53,6 +55,7 @@ def prediction(view, fold):
 def grade(tmp_path, monkeypatch):
     """Grades a table whose rows start with the view that the photo really is."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(logging.getLogger("acnegrade"), "propagate", True)
     monkeypatch.setattr(Bundle, "regions_file", Path("regions"))
     shown = {}
 
@@ -122,6 +125,28 @@ def test_a_mirror_image_is_known_by_the_name_of_its_view(grade):
     assert counts(row) == [31, 5, 7, 12, 3, 4]
     assert all("mirrored" in photo["flags"] for photo in table("grades"))
     assert counts(grade(visit("front"), "--mirrored")[0]) == [31, 5, 7, 12, 3, 4]
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "notice"),
+    [
+        ("right,a,1,left", [], "it is a mirror image"),
+        (visit("left"), ["--mirrored"], "it is no mirror image"),
+        (visit("left", "right") + visit("left", at="a,2"), [], "its visit is deferred"),
+        (visit("close-up"), ["--leave-out", "chin"], "0_close-up.jpg: nothing is left out"),
+    ],
+)
+def test_what_is_graded_otherwise_than_asked_is_said(grade, caplog, rows, options, notice):
+    grade(visit("left", "front", "close-up"))
+    assert notice not in caplog.text
+    grade(rows, *options)
+    assert notice in caplog.text
+
+
+def test_a_model_that_counts_nothing_refuses_to_leave_out_a_region(grade, monkeypatch):
+    monkeypatch.setattr(FrozenFold, "learnt", "grades")
+    with pytest.raises(UserError, match="learnt from grades alone"):
+        grader.Grader.load(EXPORT, leave_out="nose")
 
 
 def test_a_side_of_a_split_face_counts_its_own_half(grade):

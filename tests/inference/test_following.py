@@ -196,7 +196,7 @@ def test_a_mark_that_stays_for_months_is_a_likely_mole_and_a_further_visit_adds_
     _, lesions = study(*months)
     assert [lesions[3][x]["likely_mole_or_scar"] for x in "ab"] == ["True", "False"]
     assert len(pairs) == 2  # with the visit before, and with the baseline
-    assert "still counted: p1-left-L1." in Path("out/course.html").read_text()
+    assert "counted as any lesion is: p1-left-L1." in Path("out/course.html").read_text()
 
 
 def test_lesions_on_the_neck_are_followed_but_not_counted(study, monkeypatch):
@@ -225,6 +225,19 @@ def test_a_cure_is_no_negative_count_though_the_later_regions_take_in_more(study
     ]
     (first, cured), _ = study("ad", "", regions=regions)
     assert (first["count"], cured["change_count"], cured["count_same_skin"]) == ("1", "-2", "0")
+
+
+def test_a_view_that_is_missing_or_extra_changes_no_count_on_the_same_skin(study):
+    study("abc", "ab", "de", "abc", "f")
+    rows = ["0.png,1,left", "2.png,1,front", "1.png,2,left", "3.png,3,left", "4.png,3,chin"]
+    Path("table.csv").write_text(
+        "\n".join(["image,visit,view,subject", *(f"{r},p1" for r in rows)])
+    )
+    CliRunner().invoke(
+        app, ["grade", str(BUNDLE), "photos", "--table", "table.csv", "--out", "out"]
+    )
+    counts = [(row["count"], row["count_same_skin"]) for row in _rows("visits")]
+    assert counts == [("5", "5"), ("2", "4"), ("4", "5")]
 
 
 def test_python_gets_the_same_lesions_and_counts(study):

@@ -86,6 +86,12 @@ class Grader:
                 f"{bundle.folder}: knows no regions of the face, so it counts every lesion. Train "
                 "the model `best` again with the default face finder, or ask for no regions."
             )
+        if protocol.suffix and self.folds[0].learnt == "grades":
+            raise UserError(
+                f"{bundle.folder}: learnt from grades alone, so it grades the whole photo and has "
+                "no count to take regions out of. Train it with some counts or boxes, or ask for "
+                "no regions."
+            )
         own = bundle.folder / ROUTING_FILE
         if not own.exists():
             warn(f"{own} is missing, so the usual routing rules stand in for the bundle's own.")

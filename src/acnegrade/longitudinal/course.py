@@ -38,7 +38,7 @@ class TimePoint:
     pair: tuple[Grade, Grade] | None = None  # the baseline and the visit, on those views
     followed: Mapping[ViewKey, FollowedPhoto] = field(default_factory=dict)
     states: Mapping[str, int] = field(default_factory=dict)  # how many lesions are in each
-    out_of_sight: int = 0  # what the change in the count gains by keeping to the shared skin
+    baseline_count: int | None = None  # in all of its views, where there is a pair
 
     @property
     def is_reliable(self) -> bool:
@@ -48,8 +48,10 @@ class TimePoint:
     @property
     def count_same_skin(self) -> int | None:
         """The baseline's count plus the change. Counted again, the baseline may have had more."""
-        count = self.visit.grade.count
-        return None if count is None else max(count + self.out_of_sight, 0)
+        change = self.change("count", None).change
+        if change is None or self.baseline_count is None:
+            return self.visit.grade.count
+        return max(self.baseline_count + round(change), 0)
 
     def change(self, measure: str, retest: RetestError | None) -> Change:
         before, after = (
@@ -127,7 +129,8 @@ def _against_baseline(
     def compared(before: Grade, after: Grade, *caveats: str) -> TimePoint:
         if (before.coverage == SUMMED) != (after.coverage == SUMMED):
             return point("Only one of it and the baseline has regions, so no change is given.")
-        return replace(point(*caveats), compared=names, pair=(before, after))
+        pair, count = (before, after), baseline.grade.count
+        return replace(point(*caveats), compared=names, pair=pair, baseline_count=count)
 
     if all(end.is_whole and len(end.views) == len(common) for end in (baseline, visit)):
         return compared(baseline.grade, visit.grade)
@@ -155,15 +158,12 @@ def _with_lesions(point: TimePoint, baseline: Visit | None, followed: Followed) 
         )
     if baseline and point.pair and any(photo.shared for photo in photos.values()):
         before, after = pair = _on_shared_skin(point.pair, baseline, point.visit, followed)
-        first, own = (
-            (a.count or 0) - (b.count or 0) for a, b in zip(pair, point.pair, strict=True)
-        )
-        point = replace(point, pair=pair, out_of_sight=own - first)
-        if first or own:
+        if [before.count, after.count] != [grade.count for grade in point.pair]:
             caveats.append(
                 f"The change is from {before.count} to {after.count} lesions, on the skin that "
                 "both it and the baseline show."
             )
+        point = replace(point, pair=pair)
     return replace(point, caveats=" ".join(filter(None, caveats)))
 
 

@@ -97,9 +97,7 @@ def _on_shared_skin(point: TimePoint, unshared: tuple[Unshared, Unshared] | None
         count = None if grade.count is None else less(grade.count, "count")
         return replace(grade, count=count, typed_counts=typed)
 
-    pair = kept(point.pair[0], unshared[0]), kept(point.pair[1], unshared[1])
-    hidden, added = ((a.count or 0) - (b.count or 0) for a, b in zip(point.pair, pair, strict=True))
-    return replace(point, pair=pair, out_of_sight=hidden - added)
+    return replace(point, pair=(kept(point.pair[0], unshared[0]), kept(point.pair[1], unshared[1])))
 
 
 def reviews_of(visit: Visit, graded: GradedFolder, reviews: Mapping[str, Review]) -> list[Review]:

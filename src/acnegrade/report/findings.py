@@ -435,8 +435,8 @@ def _detector_training_findings(results: CohortResults, name: str) -> Iterator[F
     detector = results.detectors[name].spec
     if not results.detectors[name].counts:
         text = (
-            f"The detector {name} learnt from grades, so the sum of its map is a severity "
-            "score and not a number of lesions. No model on it gives a count."
+            f"No model on the detector {name} gives a count. It learnt from grades, so the sum "
+            "of its map is a severity score and not a number of lesions."
         )
         yield Finding(Severity.NOTE, text, 1)
     if not detector.train:

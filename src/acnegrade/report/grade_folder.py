@@ -2,7 +2,7 @@
 
 import csv
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,17 +10,18 @@ from acnegrade.cohorts.labelled_table import Condition, RowFilter
 from acnegrade.cohorts.missing_codes import refuse_codes
 from acnegrade.cohorts.photo_table import ListedPhoto, read_listed_photos
 from acnegrade.cohorts.timeline import UNSTATED, Timing
-from acnegrade.errors import Remarks, raise_all
+from acnegrade.errors import Remarks, raise_all, some
 from acnegrade.inference.corrections import Corrections
 from acnegrade.inference.counting import Protocol
 from acnegrade.inference.following import Followed, follow_lesions
-from acnegrade.inference.grade import Grade
+from acnegrade.inference.grade import Grade, GradedPhoto
 from acnegrade.inference.graded_folder import GRADED_FILE
 from acnegrade.inference.grader import Grader, open_for_grading
+from acnegrade.inference.guards import DOUBTS
 from acnegrade.inference.sources import admit_photos, photo_files
 from acnegrade.inference.squares import Squares
 from acnegrade.inference.views import is_split_face
-from acnegrade.inference.visits import build_visits, order_visits
+from acnegrade.inference.visits import Visit, build_visits, order_visits
 from acnegrade.jobs import GradingJob, Withdrawn
 from acnegrade.longitudinal.course import Course, build_courses
 from acnegrade.longitudinal.measures import measure_kind, usual_measure
@@ -88,7 +89,7 @@ def grade_into(
         write_grades(staging / GRADES_FILE, photos, entries, grader.scale.grades)
         visits = build_visits(entries, timelines, photos, grader.grade_visit, split_face)
         followed = follow_lesions(visits, timelines, squares)
-        _note_unmatched(followed, entries, remarks)
+        _note_doubts(photos, visits, followed, grader.protocol, remarks)
         write_lesions(staging / LESIONS_FILE, photos, followed)
         if courses := build_courses(visits, timelines, grader.grade_visit, followed):
             _write_visits(staging, courses, grader, remarks)
@@ -113,14 +114,38 @@ def _refuse_codes(entries: Sequence[ListedPhoto], real: Sequence[float], remarks
     raise_all(remarks.problems)
 
 
-def _note_unmatched(followed: Followed, entries: Sequence[ListedPhoto], remarks: Remarks) -> None:
-    if rows := [e.where for e in entries if e.path in followed and followed[e.path].is_unmatched]:
-        remarks.add(
-            "notice",
-            "the skin matches no earlier photo of that subject and view, so its lesions were not "
-            "followed. Check that it is sharp, not mirrored, and of the same person and side.",
-            at=rows,
-        )
+def _note_doubts(
+    photos: Sequence[GradedPhoto],
+    visits: Sequence[Visit],
+    followed: Followed,
+    protocol: Protocol,
+    remarks: Remarks,
+) -> None:
+    """Name the rows and photos that were graded otherwise than the user may expect."""
+
+    def note(text: str, entries: Iterable[ListedPhoto]) -> None:
+        if rows := [entry.where for entry in entries]:
+            remarks.add("notice", text, at=rows)
+
+    listed = [entry for visit in visits for entry in visit.entries]
+    note(
+        "the skin matches no earlier photo of that subject and view, so its lesions were not "
+        "followed. Check that it is sharp, not mirrored, and of the same person and side.",
+        (e for e in listed if e.path in followed and followed[e.path].is_unmatched),
+    )
+    mirrored = {p.path: "mirrored" in p.grade.flags for p in photos if p.grade.regions}
+    note(
+        f"by the side that the table names, it is {'no' if protocol.mirrored else 'a'} mirror "
+        "image, and is taken so. Check that left and right are the subject's own.",
+        (e for e in listed if mirrored.get(e.path, protocol.mirrored) != protocol.mirrored),
+    )
+    note(
+        f"its visit is deferred, as {DOUBTS['missing_view']}.",
+        (visit.entries[0] for visit in visits if "missing_view" in visit.grade.flags),
+    )
+    if protocol.leave_out and (whole := [p for p in photos if "no_regions" in p.grade.flags]):
+        names = some([photo.grade.image for photo in whole])
+        remarks.add("notice", f"{names}: nothing is left out, as {DOUBTS['no_regions']}.")
 
 
 def _tell(remarks: Remarks) -> None:

@@ -100,7 +100,7 @@ def _cohort_sections(home: CohortResults, folder: Path) -> Iterator[Section]:
             "How often it doubts, and whether rightly.",
             guard_blocks(home),
         )
-        summary = "Whether the count follows added lesions, and not the light. A synthetic test."
+        summary = "Whether the model follows added lesions, and not the light. A synthetic test."
         yield replace(
             section("Responsiveness", summary, responsiveness_blocks(home)), synthetic=True
         )

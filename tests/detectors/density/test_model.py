@@ -204,25 +204,26 @@ def test_a_view_with_grafts_from_boxes_is_not_used_without_them(cohort, from_box
     assert np.array_equal(sums(0), sums(1)) != is_used
 
 
-@pytest.mark.parametrize("is_grafted", [True, False])
-def test_drawn_lesions_teach_where_lesions_lie_when_the_grades_say_nothing(cohort, is_grafted):
-    def views(name, cell):
-        grafted, (row, column) = plain.one("tokens", name).copy(), 3 * np.array(divmod(cell, 4))
-        grafted[row, column] += 3
-        box = np.array([column - 0.25, row - 0.25, column + 1.25, row + 1.25, 12], np.float32) / 12
+@pytest.mark.parametrize("within", [0.125, 0.875])
+def test_drawn_lesions_teach_the_place_within_a_token_of_which_grades_say_nothing(cohort, within):
+    def views(name, place):
+        grafted = plain.one("tokens", name).copy()
+        grafted[place, place] += 3
+        corners = (place + within + np.array([-0.5, -0.5, 0.5, 0.5])) / 12
         return {
             "tokens": plain.one("tokens", name),
             "worsened_1": grafted,
-            "grafts": box[None, None] if is_grafted else np.full((1, 1, 5), np.nan, np.float32),
+            "grafts": np.float32([[[*corners, 1]]]),
             "from_boxes": np.asarray(False),
         }
 
     plain = Arrays((cohort.at / "tokens").rename(cohort.at / "plain"), "tokens")
-    rows = [views(name, number % 16) for number, name in enumerate(NAMES)]
+    rows = [views(name, 3 + number % 3 * 3) for number, name in enumerate(NAMES)]
     write_arrays(cohort.at / "tokens", "tokens", NAMES, rows, recipe=1)
-    counts, cohort.counts = cohort.counts, np.random.default_rng(1).permutation(cohort.counts)
     cohort.label(boxed=())
-    assert (np.corrcoef(cohort.sums(), counts)[0, 1] > 0.8) == is_grafted
+    cohort.sums(**QUICK)
+    peaks = [found.ranked().centres[0] / (20, 10) for found, true in cohort.pairs() if true]
+    assert np.median(np.array(peaks) % 1, axis=0) == pytest.approx([within] * 2, abs=0.1)
 
 
 def test_boxes_on_one_subject_are_too_few_to_cross_fit(cohort):

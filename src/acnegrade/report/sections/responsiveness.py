@@ -21,9 +21,10 @@ def responsiveness_blocks(results: CohortResults) -> Iterator[Block]:
     yield (
         f"{first['grafts']} lesions were grafted onto the smooth skin of "
         f"{counted(first['photos'], 'test photo')}, and onto the same skin darkened. {source} "
-        "Each photo was also relit: dimmer, tinted and shaded on one side. A good count takes up "
-        "100% of the grafts, and is otherwise unchanged."
+        "Each photo was also relit: dimmer, tinted and shaded on one side."
     )
+    if not all(scores["is_score"] for scores in models.values()):
+        yield "A good count takes up 100% of the grafts, and is otherwise unchanged."
     for is_score, what in enumerate(["count", "score"]):
         rows = (_row(name, s, what) for name, s in models.items() if s["is_score"] == is_score)
         yield Table.from_rows(f"responsiveness_{what}", f"The {what} of changed photos.", rows)
