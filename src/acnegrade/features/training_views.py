@@ -71,10 +71,8 @@ class TrainingView(Crop):
         rng = np.random.default_rng(seed_from(self.sha256, self.number, "pixels"))
         side = round(self.width * rng.uniform(*RESOLUTIONS))
         pixels = np.asarray(cut(self.source.image(), self.window, side))
-        lesions, has_grafts = (
-            self.window.shares(self.lesions).times(side, side),
-            is_grafted(self.number),
-        )
+        lesions = self.window.shares(self.lesions).times(side, side)
+        has_grafts = is_grafted(self.number)
         chance = CHANCE if has_grafts else 2 * CHANCE
         count = has_grafts * int(rng.integers(FEWEST_GRAFTS, MOST_GRAFTS + 1))
         pixels, grafts = _grafted(pixels, lesions, count, rng.random() < chance, rng)

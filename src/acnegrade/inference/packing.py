@@ -12,12 +12,7 @@ from acnegrade.cohorts.photos import Photo, read_photos
 from acnegrade.detectors.origin import Origin
 from acnegrade.features.encoder import DESCRIPTION_FILE, StoredEncoder
 from acnegrade.features.framing import read_frames
-from acnegrade.features.region_finder import (
-    ENCODER_SHA256,
-    SIZE,
-    RegionFinder,
-    Survey,
-)
+from acnegrade.features.region_finder import ENCODER_SHA256, SIZE, RegionFinder, Survey
 from acnegrade.inference.bundle import (
     DETECTOR_FOLDER,
     EDITABLE,
@@ -172,11 +167,10 @@ def _pack_regions(
         return []
     from acnegrade.features.regions_fit import trained_head  # it needs torch
 
-    copy_file(head := trained_head(encoder), folder / "encoders" / frozen.name / REGIONS_FILE)
-    finder, sample = (
-        RegionFinder(encoder, head),
-        sorted(photos, key=lambda p: p.sha256)[:POSE_SAMPLE],
-    )
+    head = trained_head(encoder)
+    copy_file(head, folder / "encoders" / frozen.name / REGIONS_FILE)
+    finder = RegionFinder(encoder, head)
+    sample = sorted(photos, key=lambda p: p.sha256)[:POSE_SAMPLE]
     return [finder.survey(p.image(), f.window) for p, f in read_frames(frames, sample).items()]
 
 
